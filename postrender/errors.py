@@ -1,0 +1,33 @@
+"""Failures that end a run. Each message is one line and never holds a Secret's value."""
+
+from collections.abc import Iterable
+
+
+class PostrenderError(Exception):
+    """Base of every error that postrender raises on purpose."""
+
+
+class InputError(PostrenderError):
+    """The manifests cannot be read."""
+
+
+class ConfigError(PostrenderError):
+    """The configuration or an option is wrong."""
+
+
+class RefusalError(PostrenderError):
+    """The user asked for an edit that would not be safe."""
+
+
+class HostError(PostrenderError):
+    """Helm, kustomize or kubectl is missing or has failed."""
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """The end of a sentence about a misspelt name."""
+    from difflib import get_close_matches
+
+    names = sorted(valid)
+    if nearest := get_close_matches(word, names, n=1, cutoff=0.5):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from {', '.join(names)}" if names else "none is allowed here"

@@ -1,0 +1,1 @@
+"""YAML text only: splitting, parsing and splicing. Nothing here knows about webhooks."""

@@ -1,0 +1,80 @@
+"""One document of a stream: read from the spool on demand, and parsed only when asked."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from postrender.errors import InputError
+from postrender.manifests import emit, text
+from postrender.manifests.data import Path
+from postrender.manifests.nodes import Node, YamlError
+from postrender.manifests.spool import Spool
+
+_SOURCE = re.compile(
+    rb"^# Source: ([^\r\n]+)|postrender-filename[\"']?:\s+[\"']?([^\s\"',}]+)", re.MULTILINE
+)
+
+
+class Document:
+    def __init__(self, spool: Spool, raw: bytes, file: str, number: int, line: int) -> None:
+        self._spool = spool
+        self._offset = spool.append(raw)
+        self._size = len(raw)
+        self.file = file
+        self.number = number
+        self.line = line
+
+    def raw(self) -> bytes:
+        return self._spool.read(self._offset, self._size)
+
+    def text(self) -> str:
+        raw = self.raw()
+        try:
+            return raw.decode()
+        except UnicodeDecodeError as error:
+            line = self.line + raw.count(b"\n", 0, error.start)
+            raise self.error("the text is not UTF-8; save it as UTF-8", line) from None
+
+    @cached_property
+    def source(self) -> str:
+        """The chart template that Helm says it came from."""
+        found = _SOURCE.search(self.raw())
+        return (found[1] or found[2]).decode(errors="replace").strip() if found else ""
+
+    @cached_property
+    def data(self) -> Any:
+        # The positions are let go: few documents need them, and they cost ten times the memory.
+        root = self._parse()
+        return root.value if root else None
+
+    @cached_property
+    def _root(self) -> Node:
+        root = self._parse()
+        assert root is not None
+        return root
+
+    def _parse(self) -> Node | None:
+        try:
+            return text.parse(self.text())
+        except YamlError as error:
+            raise self.error(error.problem, self._line_at(error.offset)) from None
+
+    def line_of(self, path: Path) -> int:
+        return self._line_at(self._root.offset_of(path))
+
+    def _line_at(self, offset: int) -> int:
+        own = self.text()
+        return self.line + own.count("\n", 0, min(offset, len(own) - 1))
+
+    def error(self, problem: str, line: int) -> InputError:
+        source = f" (# Source: {self.source})" if self.source else ""
+        return InputError(f"{self.file}:{line}: document {self.number}{source}: {problem}")
+
+    def style(self) -> emit.Style:
+        return text.style(self.text(), self._root)
+
+    def rewritten(self, new: Any) -> str:
+        try:
+            return text.rewrite(self.text(), self._root, new)
+        except YamlError as error:
+            raise self.error(error.problem, self._line_at(error.offset)) from None

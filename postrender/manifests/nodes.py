@@ -1,0 +1,171 @@
+"""Parses one YAML document into plain data, with the place of each value in the text."""
+
+from typing import Any
+
+from _ruamel_yaml import CParser
+from ruamel.yaml import events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from postrender.manifests import limits, scalars
+
+SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
+FLOW = "flow"
+
+
+class YamlError(Exception):
+    def __init__(self, problem: str, offset: int) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.offset = offset
+
+
+class Node:
+    """A value and its span in characters. A mapping's children alternate key and value."""
+
+    __slots__ = ("children", "end", "kind", "start", "style", "value")
+
+    def __init__(self, kind: str, start: int, end: int, style: str, value: Any) -> None:
+        self.kind = kind
+        self.start = start
+        self.end = end
+        self.style = style
+        self.value = value
+        self.children: list[Node] = []
+
+    def pairs(self) -> list[tuple["Node", "Node"]]:
+        return list(zip(self.children[::2], self.children[1::2], strict=True))
+
+    def offset_of(self, path: tuple[str | int, ...]) -> int:
+        """Where the path is written, or its nearest ancestor when it is not."""
+        node, offset = self, self.start
+        for step in path:
+            if node.kind == SEQUENCE and isinstance(step, int) and step < len(node.children):
+                node = node.children[step]
+                offset = node.start
+            elif node.kind == MAPPING and (
+                found := [pair for pair in node.pairs() if pair[0].value == step]
+            ):
+                offset, node = found[-1][0].start, found[-1][1]
+            else:
+                break
+        return offset
+
+
+def parse(text: str) -> Node | None:
+    """The root of the only document in the text, or None when there is none."""
+    parser = CParser(text)
+    try:
+        return _Composer(text).compose(parser)
+    except MarkedYAMLError as error:
+        # The library's own message quotes the line, which may be a Secret's.
+        offset = error.problem_mark.index if error.problem_mark else 0
+        raise YamlError(f"malformed YAML: {error.problem}", offset) from None
+    except ReaderError as error:
+        offset = len(text.encode()[: error.position].decode(errors="ignore"))
+        raise YamlError(f"malformed YAML: {error.reason}", offset) from None
+    finally:
+        parser.dispose()
+
+
+class _Composer:
+    """Works from events, because the library's composer overflows the C stack on deep input."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.anchors: dict[str, Any] = {}
+        self.alias_nodes = 0
+        self.alias_characters = 0
+
+    def compose(self, parser: Any) -> Node | None:
+        top = parent = Node(SEQUENCE, 0, 0, "", None)
+        open_nodes: list[tuple[Node, str | None]] = []
+        while (event := parser.get_event()) is not None:
+            kind = type(event)
+            start, end = event.start_mark.index, event.end_mark.index
+            if kind is events.ScalarEvent:
+                parent.children.append(self._scalar(event, start, end))
+            elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
+                if len(open_nodes) >= limits.MAX_DEPTH:
+                    raise _too_deep(start)
+                shape = MAPPING if kind is events.MappingStartEvent else SEQUENCE
+                node = Node(shape, start, end, FLOW if event.flow_style else "", None)
+                parent.children.append(node)
+                open_nodes.append((parent, event.anchor))
+                parent = node
+            elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
+                node = parent
+                parent, anchor = open_nodes.pop()
+                # The parser's end of a block collection takes in the comments after it.
+                node.end = end if node.style else node.children[-1].end
+                node.value = (
+                    _mapping(node) if node.kind == MAPPING else [c.value for c in node.children]
+                )
+                if anchor:
+                    self.anchors[anchor] = node.value
+            elif kind is events.AliasEvent:
+                value = self._expand(event.anchor, start, len(open_nodes))
+                parent.children.append(Node(ALIAS, start, end, "", value))
+            elif kind is events.DocumentStartEvent and top.children:
+                raise YamlError("a second document starts here; end lines with LF or CRLF", start)
+        return top.children[0] if top.children else None
+
+    def _scalar(self, event: Any, start: int, end: int) -> Node:
+        style = event.style or ""
+        value = event.value
+        if event.tag:
+            try:
+                value = scalars.resolve_tagged(str(event.tag), value)
+            except ValueError:
+                raise YamlError("malformed YAML: !!binary needs base64", start) from None
+        elif not style:
+            value = scalars.resolve(value)
+        if style in ("|", ">") and self.text[end - 1] == "\n":
+            end -= 2 if self.text[end - 2] == "\r" else 1
+        if event.anchor:
+            self.anchors[event.anchor] = value
+        return Node(SCALAR, start, end, style, value)
+
+    def _expand(self, anchor: str, offset: int, depth: int) -> Any:
+        if anchor not in self.anchors:
+            # An unquoted password can look like an alias, so the name is not repeated.
+            raise YamlError("an alias has no anchor before it in this document", offset)
+        pending = [(self.anchors[anchor], depth)]
+        while pending:
+            value, level = pending.pop()
+            self.alias_nodes += 1
+            if isinstance(value, str):
+                self.alias_characters += len(value)
+            elif isinstance(value, dict | list):
+                if level >= limits.MAX_DEPTH:
+                    raise _too_deep(offset)
+                inner = [*value, *value.values()] if isinstance(value, dict) else value
+                pending.extend((child, level + 1) for child in inner)
+            if self.alias_nodes > limits.MAX_ALIAS_NODES:
+                raise YamlError(f"aliases expand past {limits.MAX_ALIAS_NODES:,} values", offset)
+            if self.alias_characters > limits.MAX_ALIAS_CHARACTERS:
+                raise YamlError("aliases expand past the size limit of a document", offset)
+        return self.anchors[anchor]
+
+
+def _too_deep(offset: int) -> YamlError:
+    return YamlError(f"nested deeper than {limits.MAX_DEPTH} levels", offset)
+
+
+def _mapping(node: Node) -> dict[str, Any]:
+    """The last of two equal keys wins, and a merge overrides the keys above it."""
+    result: dict[str, Any] = {}
+    children = iter(node.children)
+    for key, child in zip(children, children, strict=True):
+        if not isinstance(key.value, str):
+            if isinstance(key.value, dict | list):
+                raise YamlError("a key must be a string; is a template left unrendered?", key.start)
+            key.value = scalars.as_key(key.value)
+        if key.value == "<<" and not key.style:
+            for merged in reversed(child.value if isinstance(child.value, list) else [child.value]):
+                if not isinstance(merged, dict):
+                    raise YamlError("a merge key needs a mapping or a list of them", key.start)
+                result.update(merged)
+        else:
+            result[key.value] = child.value
+    return result

@@ -1,0 +1,201 @@
+"""Writes the difference between a document and its edited data into the original text."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from postrender.manifests import emit
+from postrender.manifests.align import align
+from postrender.manifests.data import same
+from postrender.manifests.emit import Style
+from postrender.manifests.nodes import FLOW, MAPPING, SCALAR, SEQUENCE, Node
+
+_TO_INDICATOR = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
+_Layout = Callable[[Any, int, Style, str], tuple[str, list[str]]]
+
+
+def splice(text: str, root: Node, new: Any, style: Style) -> str | None:
+    """The edited text, still to be verified, or None when the root itself cannot be kept."""
+    splicer = _Splicer(text, style)
+    if not splicer.patch(root, new):
+        return None
+    pieces, position = [], 0
+    # The sort is stable: at one offset, an inner collection's additions come before the outer's.
+    for start, end, replacement in sorted(splicer.cuts, key=lambda cut: cut[:2]):
+        pieces += [splicer.text[position:start], replacement]
+        position = max(position, end)
+    result = "".join([*pieces, splicer.text[position:]])
+    return result if text.endswith("\n") else result.removesuffix(style.newline)
+
+
+def style_of(text: str, root: Node, *, is_json: bool) -> Style:
+    """The document's own indentation and line ends."""
+    found: dict[str, int] = {}
+    pending = [root]
+    while pending and len(found) < 2:
+        node = pending.pop()
+        if node.kind == MAPPING and not node.style:
+            for key, child in node.pairs():
+                if child.children and not child.style:
+                    first = _TO_INDICATOR.match(text, child.start)
+                    inner = _column(text, first.end() if first else child.start)
+                    found.setdefault(child.kind, inner - _column(text, key.start))
+        pending += reversed(node.children)
+    newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
+    return Style(max(found.get(MAPPING, 2), 1), max(found.get(SEQUENCE, 0), 0), newline, is_json)
+
+
+def _column(text: str, offset: int) -> int:
+    return len(text[text.rfind("\n", 0, offset) + 1 : offset].removeprefix("\ufeff"))
+
+
+def _quote(node: Node) -> str:
+    return node.style if node.style in ("'", '"') else ""
+
+
+class _Splicer:
+    def __init__(self, text: str, style: Style) -> None:
+        self.text = text if text.endswith("\n") else text + style.newline
+        self.style = style
+        self.cuts: list[tuple[int, int, str]] = []
+
+    def patch(self, node: Node, new: Any) -> bool:
+        """Edits inside the node. False means that the caller has to replace all of it."""
+        if same(node.value, new):
+            return True
+        if node.kind == MAPPING and isinstance(new, dict):
+            return self._mapping(node, new)
+        if node.kind == SEQUENCE and isinstance(new, list):
+            return self._sequence(node, new)
+        return False
+
+    def _mapping(self, node: Node, new: dict[str, Any]) -> bool:
+        pairs = node.pairs()
+        written = {key.value: (key, child) for key, child in pairs}
+        merges = "<<" in written and "<<" not in node.value
+        kept = [key.value in new or (merges and key.value == "<<") for key, _ in pairs]
+        if not any(kept) or (merges and node.value.keys() - new.keys()):
+            return False
+        added = {}
+        for name, value in new.items():
+            if name in node.value and same(node.value[name], value):
+                continue
+            if name not in written:
+                added[name] = value
+                continue
+            key, child = written[name]
+            if self.patch(child, value):
+                continue
+            if not node.style:
+                column = _column(self.text, key.start)
+                self._replace(self._indicator(key.end), column, child, value, emit.after_key)
+            elif child.start < child.end:
+                self._replace_in_flow(child, value)
+            else:
+                colon = self._indicator(key.end)
+                end = colon + 1 if self.text[colon] == ":" else key.end
+                self.cuts.append((key.end, end, ": " + emit.flow(value, self.style)))
+        spans = [(key.start, child.end) for key, child in pairs]
+        if node.style == FLOW:
+            texts = [emit.flow_pair(name, value, self.style) for name, value in added.items()]
+            self._rearrange_flow(spans, kept, {len(spans): texts})
+        else:
+            lines = emit.block(added, _column(self.text, spans[0][0]), self.style)
+            self._rearrange_block(spans, kept, {len(spans): lines})
+        return True
+
+    def _sequence(self, node: Node, new: list[Any]) -> bool:
+        survivors = align(node.value, new)
+        if not survivors:
+            return False
+        items = node.children
+        spans = [(item.start, item.end) for item in items]
+        if not node.style:
+            previous_ends = [node.start, *(item.end for item in items)]
+            spans = [(self._indicator(previous_ends[i]), item.end) for i, item in enumerate(items)]
+        column = _column(self.text, spans[0][0])
+        additions, following = {}, 0
+        for index, new_index in [*survivors.items(), (len(items), len(new))]:
+            values, following = new[following:new_index], new_index + 1
+            quote = _quote(items[max(index - 1, 0)])
+            if node.style:
+                additions[index] = list(
+                    map(partial(emit.flow, style=self.style, quote=quote), values)
+                )
+            else:
+                additions[index] = emit.block(values, column, self.style, quote)
+            if index == len(items) or self.patch(items[index], new[new_index]):
+                continue
+            if node.style:
+                self._replace_in_flow(items[index], new[new_index])
+            else:
+                self._replace(
+                    spans[index][0], column, items[index], new[new_index], emit.after_dash
+                )
+        kept = [index in survivors for index in range(len(items))]
+        (self._rearrange_flow if node.style else self._rearrange_block)(spans, kept, additions)
+        return True
+
+    def _replace(self, indicator: int, column: int, old: Node, new: Any, layout: _Layout) -> None:
+        """Replaces the value after a colon or a dash. A comment on its line stays there."""
+        head, body = layout(new, column, self.style, _quote(old))
+        if old.kind == SCALAR and old.start < old.end and not body:
+            self.cuts.append((old.start, old.end, head[1:]))
+            return
+        self.cuts.append((indicator + 1, max(old.end, indicator + 1), head))
+        self._add_lines(self._next_line(old.end), body)
+
+    def _replace_in_flow(self, old: Node, new: Any) -> None:
+        self.cuts.append((old.start, old.end, emit.flow(new, self.style, _quote(old))))
+
+    def _rearrange_block(
+        self, spans: list[tuple[int, int]], kept: list[bool], additions: dict[int, list[str]]
+    ) -> None:
+        """Removes entries, and adds lines before the entry that has their index."""
+        first_kept = kept.index(True)
+        shares_line = not self._starts_line(spans[0][0])
+        if shares_line and first_kept:
+            self.cuts.append((spans[0][0], spans[first_kept][0], ""))
+        for index, (start, end) in enumerate(spans):
+            if not kept[index] and not (shares_line and index < first_kept):
+                self.cuts.append((start - _column(self.text, start), self._next_line(end), ""))
+        for index, lines in additions.items():
+            if index > first_kept:
+                self._add_lines(self._next_line(spans[index - 1][1]), lines)
+            elif lines:
+                start, margin = spans[index][0], " " * _column(self.text, spans[0][0])
+                self.cuts.append((start, start, self.style.newline.join([*lines, margin]).lstrip()))
+
+    def _rearrange_flow(
+        self, spans: list[tuple[int, int]], kept: list[bool], additions: dict[int, list[str]]
+    ) -> None:
+        last_kept = max(index for index, keep in enumerate(kept) if keep)
+        comma = ", "
+        if self._starts_line(start := spans[last_kept][0]):
+            comma = "," + self.style.newline + self.text[start - _column(self.text, start) : start]
+        for index in range(last_kept):
+            if not kept[index]:
+                self.cuts.append((spans[index][0], spans[index + 1][0], ""))
+        for index, texts in additions.items():
+            if index < len(spans):
+                self.cuts.append(
+                    (spans[index][0], spans[index][0], "".join(t + comma for t in texts))
+                )
+            else:
+                self.cuts.append(
+                    (spans[last_kept][1], spans[-1][1], "".join(comma + t for t in texts))
+                )
+
+    def _add_lines(self, offset: int, lines: list[str]) -> None:
+        self.cuts.append((offset, offset, "".join(line + self.style.newline for line in lines)))
+
+    def _indicator(self, offset: int) -> int:
+        gap = _TO_INDICATOR.match(self.text, offset)
+        return min(gap.end() if gap else offset, len(self.text) - 1)
+
+    def _next_line(self, offset: int) -> int:
+        return self.text.find("\n", offset) + 1 or len(self.text)
+
+    def _starts_line(self, offset: int) -> bool:
+        return not self.text[offset - _column(self.text, offset) : offset].strip()

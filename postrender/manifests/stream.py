@@ -1,0 +1,74 @@
+"""A stream of documents, and the same stream with some replaced, removed or added."""
+
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+from postrender.errors import InputError
+from postrender.manifests import emit, text
+from postrender.manifests.document import Document
+from postrender.manifests.encoding import read_utf8
+from postrender.manifests.limits import MAX_DOCUMENT_BYTES
+from postrender.manifests.peek import peek
+from postrender.manifests.split import split
+from postrender.manifests.spool import Spool
+
+
+class Stream:
+    """Close it when done: a large one holds a temporary file."""
+
+    def __init__(self, source: IO[bytes], file: str) -> None:
+        self._spool = Spool()
+        self.file = file
+        self.documents: list[Document] = []
+        self.types: dict[Document, tuple[str, str]] = {}
+        self._has_separators = False
+        try:
+            self.encoding, chunks = read_utf8(source, file)
+            self._read(chunks)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise InputError(f"cannot read {file}: {error.strerror}") from None
+            raise
+
+    def _read(self, chunks: Iterator[bytes]) -> None:
+        line = 1
+        for number, raw in enumerate(split(chunks), 1):
+            if len(raw) > MAX_DOCUMENT_BYTES:
+                start = Document(self._spool, raw[:4096], self.file, number, line)
+                raise start.error(f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB", line)
+            document = Document(self._spool, raw, self.file, number, line)
+            self.documents.append(document)
+            if known := peek(raw):
+                self.types[document] = known
+            self._has_separators |= raw.startswith(b"---")
+            line += raw.count(b"\n")
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def replacement(self, document: Document, new: Any, added: list[Any]) -> str:
+        """The text for a document's place: `added`, then `new` unless that is None."""
+        if new is None:
+            own = text.end_marker(document.text())
+        else:
+            own = document.text() if new is document.data else document.rewritten(new)
+        if not added:
+            return own
+        style = document.style()
+        if style.json and not self._has_separators:
+            return "".join(emit.document(data, style) for data in added) + own
+        separator = "---" + style.newline
+        head = separator
+        if b"\n# Source: " in b"\n" + document.raw():
+            head += f"# Source: {document.source}{style.newline}"
+        before = "".join(head + emit.document(data, style) for data in added)
+        if own.startswith("%"):
+            return before + "..." + style.newline + own
+        return before + (own if own.startswith("---") else separator + own)
+
+    def pieces(self, replacements: Mapping[Document, str]) -> Iterator[bytes]:
+        yield self.encoding.mark
+        for document in self.documents:
+            new = replacements.get(document)
+            yield self.encoding.encode(document.raw() if new is None else new.encode())

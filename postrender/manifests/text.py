@@ -1,0 +1,83 @@
+"""Reads and rewrites the text of one document. No rewrite leaves here unverified."""
+
+import json
+import re
+from typing import Any
+
+from postrender.manifests import emit, nodes
+from postrender.manifests.data import same
+from postrender.manifests.nodes import Node, YamlError
+from postrender.manifests.splice import splice, style_of
+
+_JSON_ESCAPE = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\."
+_PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
+
+
+def parse(text: str) -> Node | None:
+    return nodes.parse(_for_parser(text))
+
+
+def load(text: str) -> Any:
+    root = parse(text)
+    return root.value if root else None
+
+
+def _for_parser(text: str) -> str:
+    """Respells what Kubernetes accepts and the parser does not, keeping every offset."""
+    if "\ufeff" in text:
+        text = re.sub(r"(?m)^\ufeff", "\n", text)
+    if ("\\ud" in text or "\\uD" in text) and is_json(text):
+        text = re.sub(_JSON_ESCAPE, _join_surrogates, text)
+    return text
+
+
+def _join_surrogates(escape: re.Match[str]) -> str:
+    if len(escape[0]) == 2:
+        return escape[0]
+    character = json.loads('"' + escape[0] + '"')
+    return f"\\\n\\U{ord(character):08x}"
+
+
+def is_json(text: str) -> bool:
+    if not text.lstrip().startswith("{"):
+        return False
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def style(text: str, root: Node) -> emit.Style:
+    return style_of(text, root, is_json=is_json(text[root.start : root.end]))
+
+
+def rewrite(text: str, root: Node, new: Any) -> str:
+    """Text that means `new`: spliced where that works, and otherwise written afresh."""
+    own = style(text, root)
+    # Deeply indented blank lines or comments can run into a new block scalar; quotes are immune.
+    for attempt in (own, own._replace(literals=False)):
+        spliced = splice(text, root, new, attempt)
+        if spliced is not None and _means(spliced, new):
+            return spliced
+    preamble = re.match(_PREAMBLE, text)
+    head = preamble[0] if preamble else ""
+    if text.startswith("---", len(head)):
+        head += "---" + own.newline
+    afresh = head + emit.document(new, own) + end_marker(text)
+    if not _means(afresh, new):
+        raise YamlError("the edit cannot be written without changing other values", root.start)
+    return afresh
+
+
+def end_marker(text: str) -> str:
+    """The closing `...` line, which the next document may rely on."""
+    last_line = text[text.rfind("\n", 0, -1) + 1 :]
+    return last_line if re.match(r"\.\.\.(\s|$)", last_line) else ""
+
+
+def _means(text: str, expected: Any) -> bool:
+    try:
+        return same(load(text), expected)
+    except YamlError:
+        return False
