@@ -1,6 +1,5 @@
 """Decides which items of an edited list are the old ones, so that these keep their text."""
 
-from collections.abc import Hashable
 from os.path import commonprefix
 from typing import Any
 
@@ -9,7 +8,7 @@ from postrender.manifests.data import same
 
 def align(old: list[Any], new: list[Any]) -> dict[int, int]:
     """Maps the index of each surviving old item to its new index, in order."""
-    before, after = list(map(_identity, old)), list(map(_identity, new))
+    before, after = list(map(repr, old)), list(map(repr, new))
     if len(old) == len(new):
         known = set(before)
         if all(a == b or b not in known for a, b in zip(before, after, strict=True)):
@@ -28,11 +27,6 @@ def align(old: list[Any], new: list[Any]) -> dict[int, int]:
             kept[i] = j
             i, j = i + 1, j + 1
     return kept
-
-
-def _identity(value: Any) -> Hashable:
-    # Edits copy what they change, so an untouched collection is still the same object.
-    return id(value) if isinstance(value, dict | list) else (type(value), value)
 
 
 def _likest(value: Any, candidates: list[Any]) -> int:

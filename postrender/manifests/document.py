@@ -48,7 +48,7 @@ class Document:
         return root.value if root else None
 
     @cached_property
-    def _root(self) -> Node:
+    def root(self) -> Node:
         root = self._parse()
         assert root is not None
         return root
@@ -60,7 +60,7 @@ class Document:
             raise self.error(error.problem, self._line_at(error.offset)) from None
 
     def line_of(self, path: Path) -> int:
-        return self._line_at(self._root.offset_of(path))
+        return self._line_at(self.root.offset_of(path))
 
     def _line_at(self, offset: int) -> int:
         own = self.text()
@@ -71,10 +71,10 @@ class Document:
         return InputError(f"{self.file}:{line}: document {self.number}{source}: {problem}")
 
     def style(self) -> emit.Style:
-        return text.style(self.text(), self._root)
+        return text.style(self.text(), self.root)
 
     def rewritten(self, new: Any) -> str:
         try:
-            return text.rewrite(self.text(), self._root, new)
+            return text.rewrite(self.text(), self.root, new)
         except YamlError as error:
             raise self.error(error.problem, self._line_at(error.offset)) from None

@@ -1,0 +1,81 @@
+"""The Python API. It reads no environment variables and prints nothing."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from postrender.config import file
+from postrender.config.merge import Overrides, merge
+from postrender.manifests.stream import Stream
+from postrender.rendering import Rendering
+from postrender.results import Finding, Result
+from postrender.settings import Settings
+
+ConfigSource = Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def render(
+    text: str,
+    *,
+    namespace: str | None = None,
+    hooks: str | None = None,
+    config: ConfigSource = None,
+    options: Mapping[str, Any] | None = None,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+) -> Result:
+    """Rewrites manifests. `config` is a path or a mapping, and `options` maps RULE.OPTION to a value.
+
+    Raises a PostrenderError for bad input, a bad option, or an unsafe edit that was demanded.
+    """
+    settings = _settings(config, namespace, hooks, options, only, skip)
+    with closing(_stream(text, "<input>")) as stream:
+        rendering = Rendering(stream, settings)
+        return Result(b"".join(rendering.pieces()).decode(), rendering.changes, rendering.findings)
+
+
+def check(
+    *texts: str,
+    namespace: str | None = None,
+    hooks: str | None = None,
+    config: ConfigSource = None,
+    options: Mapping[str, Any] | None = None,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+) -> list[Finding]:
+    """Every finding, advice included. Several renders are also checked for colliding names."""
+    from contextlib import ExitStack
+
+    from postrender.auditing import audit
+
+    settings = _settings(config, namespace, hooks, options, only, skip)
+    with ExitStack() as stack:
+        streams = [
+            stack.enter_context(closing(_stream(t, f"<input {i}>"))) for i, t in enumerate(texts, 1)
+        ]
+        return audit(streams, settings)
+
+
+def _stream(text: str, name: str) -> Stream:
+    return Stream(io.BytesIO(text.encode(errors="surrogatepass")), name)
+
+
+def _settings(
+    config: ConfigSource,
+    namespace: str | None,
+    hooks: str | None,
+    options: Mapping[str, Any] | None,
+    only: Sequence[str],
+    skip: Sequence[str],
+) -> Settings:
+    stored = None
+    if config is not None:
+        stored = (
+            file.from_mapping(config) if isinstance(config, Mapping) else file.from_path(config)
+        )
+    only, skip = (ids.split(",") if isinstance(ids, str) else ids for ids in (only, skip))
+    return merge(
+        Overrides(namespace, hooks, only, skip, None, list((options or {}).items())), stored
+    )

@@ -1,0 +1,5 @@
+"""Hazards that are reported and not repaired. Checks see the release after the rules."""
+
+from postrender.checks import collisions, interception, servers, tuning
+
+CHECKS = (interception.CHECK, servers.CHECK, tuning.CHECK, collisions.CHECK)

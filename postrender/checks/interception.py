@@ -1,0 +1,171 @@
+"""Webhooks that stand in the way of the cluster, or of their own recovery."""
+
+from collections.abc import Iterator
+
+from postrender.checks.base import Check
+from postrender.kube import lockout
+from postrender.kube.release import Release
+from postrender.kube.resource import Field
+from postrender.kube.webhooks import Coverage, Webhook
+from postrender.outcomes import Hazard, Problem
+
+SELF = Hazard(
+    "blocks-own-pods", "error", "A fail-closed webhook intercepts what its own pods need to start."
+)
+SYSTEM = Hazard(
+    "blocks-kube-system", "warning", "A fail-closed webhook intercepts what kube-system runs on."
+)
+LEASES = Hazard(
+    "blocks-leases", "warning", "A fail-closed webhook intercepts node or leader Leases."
+)
+NODES = Hazard(
+    "blocks-nodes",
+    "warning",
+    "A fail-closed webhook intercepts Nodes or CertificateSigningRequests.",
+)
+REVIEWS = Hazard(
+    "blocks-auth-reviews",
+    "warning",
+    "A fail-closed webhook intercepts TokenReviews or SubjectAccessReviews.",
+)
+RBAC = Hazard(
+    "blocks-cluster-rbac",
+    "warning",
+    "A fail-closed webhook intercepts ClusterRoles or their bindings.",
+)
+BOOTSTRAP = Hazard(
+    "blocks-cluster-objects",
+    "warning",
+    "A fail-closed webhook intercepts CRDs, APIServices, PriorityClasses or the kube-system Namespace.",
+)
+DEFAULT = Hazard(
+    "blocks-default-services",
+    "warning",
+    "A fail-closed webhook intercepts Services or Endpoints in default.",
+)
+SLOW_LEASES = Hazard(
+    "slow-on-leases",
+    "warning",
+    "A timeout over 3 s applies to kube-system Leases, even with Ignore.",
+)
+TOUCHES = Hazard(
+    "intercepts-system",
+    "info",
+    "A webhook intercepts system objects, though an outage would not stop the cluster.",
+)
+
+_CONTROL_PLANE = {
+    "nodes": (NODES, "nodes cannot join or report"),
+    "certificatesigningrequests": (NODES, "nodes cannot join or report"),
+    "tokenreviews": (REVIEWS, "delegated authentication and authorisation can fail"),
+    "subjectaccessreviews": (REVIEWS, "delegated authentication and authorisation can fail"),
+    "clusterroles": (RBAC, "a restarting API server cannot reconcile its roles"),
+    "clusterrolebindings": (RBAC, "a restarting API server cannot reconcile its roles"),
+}
+_ESSENTIAL = (
+    *(
+        ("", name)
+        for name in ("pods", "secrets", "configmaps", "serviceaccounts", "services", "endpoints")
+    ),
+    *(("apps", name) for name in ("deployments", "replicasets", "daemonsets", "statefulsets")),
+    ("discovery.k8s.io", "endpointslices"),
+    ("rbac.authorization.k8s.io", "roles"),
+    ("rbac.authorization.k8s.io", "rolebindings"),
+)
+_EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
+_NARROW = (
+    "Take these resources out of the webhook's rules, or require a label with an objectSelector."
+)
+
+
+def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    coverage, servers = webhook.coverage, release.behind(webhook.service)
+    blocks = list(_blocks(release, coverage, webhook.field))
+    if own := next(lockout.own_pods(release, coverage, webhook.service, servers), None):
+        blocks.append(_deadlock(webhook.field, own))
+    # CEL conditions cannot be judged from here, and are a common way to make these exclusions.
+    if webhook.fails_closed and not (webhook.field / "matchConditions").items() and blocks:
+        yield from blocks
+    elif blocks or any(lockout.system(release, coverage)):
+        message = "Requests for system objects, or for its own pods, wait for this webhook."
+        yield TOUCHES.at(
+            webhook.field, message, _EXCLUDE.format("kube-system and its own namespace")
+        )
+    yield from _slow_leases(release, webhook)
+
+
+def find(release: Release) -> Iterator[Problem]:
+    for webhook in release.webhooks:
+        yield from of_webhook(release, webhook)
+    for operator in release.operators:
+        if operator.fails_closed and operator.setting("namespaceSelectorFlag"):
+            place, coverage = operator.field("namespaceSelectorFlag"), operator.current_coverage
+            yield from _blocks(release, coverage, place)
+            if own := next(
+                lockout.own_pods(release, coverage, operator.service, [operator.workload]), None
+            ):
+                yield _deadlock(place, own)
+
+
+def _deadlock(field: Field, blocked: lockout.Lockout) -> Problem:
+    message = f"Once its server is down, the webhook blocks {blocked.what}, so it cannot come back."
+    return SELF.at(field, message, _EXCLUDE.format("the server's namespace"))
+
+
+def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Problem]:
+    def outage(hazard: Hazard, consequence: str, remedy: str) -> Problem:
+        return hazard.at(field, f"While the webhook is down, {consequence}.", remedy)
+
+    in_system = lockout.reaches(release, coverage, "kube-system")
+    if in_system and any(coverage.intercepts(*resource) for resource in _ESSENTIAL):
+        yield outage(
+            SYSTEM,
+            "workloads in kube-system cannot be created or repaired",
+            _EXCLUDE.format("kube-system"),
+        )
+    if (in_system or lockout.reaches(release, coverage, "kube-node-lease")) and _on_leases(
+        coverage
+    ):
+        remedy = _EXCLUDE.format("kube-node-lease and kube-system")
+        yield outage(LEASES, "nodes turn NotReady and controllers lose their leadership", remedy)
+    for blocked in lockout.control_plane(coverage):
+        default = (
+            BOOTSTRAP,
+            "the control plane cannot update the cluster-wide objects it relies on",
+        )
+        yield outage(*_CONTROL_PLANE.get(blocked.what, default), _NARROW)
+    if in_system and coverage.intercepts("", "namespaces", namespaced=False):
+        yield outage(
+            BOOTSTRAP, "the kube-system Namespace cannot be updated", _EXCLUDE.format("kube-system")
+        )
+    if lockout.reaches(release, coverage, "default") and any(
+        coverage.intercepts("", r) for r in ("services", "endpoints")
+    ):
+        yield outage(
+            DEFAULT,
+            "the API server cannot repair its own Service in default",
+            _EXCLUDE.format("default"),
+        )
+
+
+def _on_leases(coverage: Coverage) -> bool:
+    return coverage.intercepts("coordination.k8s.io", "leases")
+
+
+def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    timeout = webhook.field / "timeoutSeconds"
+    if (
+        timeout.integer(10) > 3
+        and _on_leases(webhook.coverage)
+        and lockout.reaches(release, webhook.coverage, "kube-system")
+    ):
+        yield SLOW_LEASES.at(
+            timeout,
+            "If the webhook hangs, controllers in kube-system miss their Lease renewal and restart, whatever the policy.",
+            "Set timeoutSeconds to 3 or less, or exclude kube-system.",
+        )
+
+
+CHECK = Check(
+    find, (SELF, SYSTEM, LEASES, NODES, REVIEWS, RBAC, BOOTSTRAP, DEFAULT, SLOW_LEASES, TOUCHES)
+)

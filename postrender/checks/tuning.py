@@ -1,0 +1,110 @@
+"""Settings of a webhook that cost time or miss requests."""
+
+from collections.abc import Iterator
+
+from postrender.checks.base import Check
+from postrender.kube import hooks, kinds
+from postrender.kube.rbac import configuration_kinds
+from postrender.kube.release import Release
+from postrender.kube.webhooks import Webhook
+from postrender.outcomes import Hazard, Problem
+
+INVALID_TIMEOUT = Hazard("timeout-invalid", "error", "timeoutSeconds is outside 1 to 30.")
+LONG_TIMEOUT = Hazard("timeout-long", "info", "timeoutSeconds is unset or over 15.")
+ANY_SCOPE = Hazard("scope-wildcard", "info", "A rule on any resource covers both scopes.")
+UNSCOPED = Hazard("no-selector", "info", "No selector or condition narrows the webhook.")
+EXACT = Hazard("match-policy-exact", "info", "matchPolicy: Exact misses other API versions.")
+SIDE_EFFECTS = Hazard(
+    "side-effects", "warning", "Side effects are undeclared, or happen on dry runs."
+)
+ORDER = Hazard("no-reinvocation", "info", "A pod mutation is not repeated after later webhooks.")
+EARLY = Hazard(
+    "registered-before-server",
+    "info",
+    "A fail-closed webhook is registered by a hook, before its server.",
+)
+WRITE_ACCESS = Hazard(
+    "broad-write-access", "info", "A role may rewrite every webhook configuration."
+)
+
+
+def find(release: Release) -> Iterator[Problem]:
+    for webhook in release.webhooks:
+        yield from _settings(webhook)
+        yield from _reach(webhook)
+    for role in release.of_kind("ClusterRole") if release.webhooks or release.operators else ():
+        for rule in (
+            (role / "rules").items() if role.may_contain(b"admissionregistration", b"*") else ()
+        ):
+            writes = not {"*", "update", "patch", "delete"}.isdisjoint((rule / "verbs").words())
+            if writes and configuration_kinds(rule) and not (rule / "resourceNames").value:
+                message = (
+                    "Whoever holds this role can switch off or redirect any webhook in the cluster."
+                )
+                yield WRITE_ACCESS.at(rule, message, "Limit the rule with resourceNames.")
+
+
+def _settings(webhook: Webhook) -> Iterator[Problem]:
+    timeout = webhook.field / "timeoutSeconds"
+    if not 1 <= timeout.integer(10) <= 30:
+        yield INVALID_TIMEOUT.at(
+            timeout, "The API server rejects this timeout.", "Set timeoutSeconds between 1 and 30."
+        )
+    elif not timeout or timeout.integer(10) > 15:
+        message = (
+            "A hanging server holds each request for the whole timeout, which is 10 s when unset."
+        )
+        yield LONG_TIMEOUT.at(timeout, message, "Set timeoutSeconds to a few seconds.")
+    if (policy := webhook.field / "matchPolicy").text() == "Exact":
+        message = "A request in another API version of the same resource passes unseen."
+        yield EXACT.at(policy, message, "Set matchPolicy to Equivalent.")
+    if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
+        message = "The v1 API rejects this webhook, and older ones reject every dry run that it intercepts."
+        yield SIDE_EFFECTS.at(effects, message, "Set sideEffects to None or NoneOnDryRun.")
+
+
+def _reach(webhook: Webhook) -> Iterator[Problem]:
+    coverage, field = webhook.coverage, webhook.field
+    for rule in (field / "rules").items():
+        wildcard = any(name.startswith("*") for name in (rule / "resources").words())
+        if (rule / "scope").text() == "*" or (wildcard and not rule / "scope"):
+            message = "The rule also matches cluster-scoped objects, which no namespaceSelector can exclude."
+            yield ANY_SCOPE.at(
+                rule / "scope", message, "Set scope to Namespaced, unless they are meant."
+            )
+    if not (coverage.namespaces or coverage.objects or (field / "matchConditions").value):
+        message = "Every matching request in the cluster waits for this webhook."
+        yield UNSCOPED.at(
+            field, message, "Add a namespaceSelector, an objectSelector or matchConditions."
+        )
+    again = field / "reinvocationPolicy"
+    if (
+        webhook.resource.kind == kinds.MUTATING
+        and coverage.intercepts("", "pods")
+        and again.text() != "IfNeeded"
+    ):
+        message = "Containers that a later webhook adds to the pod miss this mutation."
+        yield ORDER.at(
+            again, message, "Set reinvocationPolicy to IfNeeded, if the mutation is idempotent."
+        )
+    if webhook.fails_closed and "pre-install" in hooks.events(webhook.resource):
+        message = "On install, matching requests fail until the server is up."
+        yield EARLY.at(
+            field, message, "Make the configuration an ordinary resource, or a post-install hook."
+        )
+
+
+CHECK = Check(
+    find,
+    (
+        INVALID_TIMEOUT,
+        LONG_TIMEOUT,
+        ANY_SCOPE,
+        UNSCOPED,
+        EXACT,
+        SIDE_EFFECTS,
+        ORDER,
+        EARLY,
+        WRITE_ACCESS,
+    ),
+)

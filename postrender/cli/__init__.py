@@ -1,0 +1,95 @@
+"""The command line: parse, call, print. A command's module is imported only when it runs."""
+
+import gc
+import signal
+import sys
+from importlib import import_module
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from postrender.cli import console
+from postrender.errors import PostrenderError, suggestion
+from postrender.version import __version__
+
+_COMMANDS = (
+    "render",
+    "diff",
+    "check",
+    "rules",
+    "helm",
+    "argocd",
+    "kustomize",
+    "doctor",
+    "completion",
+)
+_OWN_OPTIONS = ("-h", "--help", "--version")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"postrender.cli.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        first = args[0] if args else ""
+        if ctx.resilient_parsing and not args:
+            return super().parse_args(ctx, args)
+        if not args and sys.stdin is not None and sys.stdin.isatty():
+            args = ["--help"]
+        elif first not in (*_COMMANDS, *_OWN_OPTIONS):
+            _reject_misspelt_command(first)
+            args = ["render", *args]
+        return super().parse_args(ctx, args)
+
+
+def _reject_misspelt_command(word: str) -> None:
+    import os
+
+    if word.isalpha() and not os.path.exists(word):
+        raise click.UsageError(
+            f"'{word}' is neither a file nor a command; {suggestion(word, _COMMANDS)}"
+        )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="postrender", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Rewrite rendered Helm output so that admission webhooks stay reliable.
+
+    \b
+    With no command, render is run:
+      helm template spark CHART -n spark | postrender
+    """
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    # As an exception, so that temporary folders are removed on the way out.
+    raise SystemExit(128 + number)
+
+
+def main() -> NoReturn:
+    # A run is short and frees little, so collection would only cost time.
+    gc.disable()
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        status = cli.main(prog_name="postrender", standalone_mode=False)
+    except PostrenderError as error:
+        console.fail(str(error))
+        status = 2
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = 2
+    except click.ClickException as error:
+        console.fail(error.format_message())
+        status = 2
+    except click.Abort:
+        status = 130
+    gc.freeze()
+    sys.exit(status or 0)

@@ -1,0 +1,92 @@
+"""Standard input and output, and getting a message to a user whose host swallows stderr."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import IO
+
+import click
+
+from postrender.errors import InputError, PostrenderError
+from postrender.manifests.spool import write_all
+from postrender.manifests.stream import Stream
+
+_BATCH_BYTES = 256 * 1024
+
+
+@contextmanager
+def reading(path: str) -> Iterator[Stream]:
+    if path == "-":
+        if sys.stdin is None:
+            raise InputError("standard input is closed")
+        stream = Stream(sys.stdin.buffer, "<stdin>")
+    else:
+        try:
+            with open(path, "rb") as file:
+                stream = Stream(file, path)
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+    with closing(stream):
+        yield stream
+
+
+def write(pieces: Iterable[bytes]) -> None:
+    """Unbuffered, so that a failure shows here and not when Python exits."""
+    try:
+        with open(1, "wb", buffering=0, closefd=False) as out:
+            batch = bytearray()
+            for piece in pieces:
+                batch += piece
+                if len(batch) >= _BATCH_BYTES:
+                    write_all(out, bytes(batch))
+                    batch.clear()
+            write_all(out, bytes(batch))
+    except OSError as error:
+        raise PostrenderError(f"cannot write the output: {error.strerror}") from None
+
+
+def _for(file: IO[str] | None, lines: Sequence[str]) -> str:
+    text = "".join(line + "\n" for line in lines)
+    coloured = file is not None and file.isatty() and not os.environ.get("NO_COLOR")
+    return text if coloured and os.environ.get("TERM") != "dumb" else click.unstyle(text)
+
+
+def show(lines: Sequence[str]) -> None:
+    write([_for(sys.stdout, lines).encode(errors="replace")])
+
+
+def say(lines: Sequence[str]) -> None:
+    # Losing a message must not fail a run whose output is whole.
+    with suppress(OSError), open(2, "wb", buffering=0, closefd=False) as out:
+        write_all(out, _for(sys.stderr, lines).encode(errors="replace"))
+
+
+def reach_terminal(lines: Sequence[str]) -> None:
+    """Helm 4 discards a post-renderer's stderr, and Helm 3 shows it only on failure."""
+    if lines and not os.isatty(2):
+        with suppress(OSError), open("/dev/tty", "w", errors="replace") as terminal:
+            if _is_helm_plugin() or _parent_name().startswith("helm"):
+                terminal.write(_for(terminal, lines))
+
+
+def fail(message: str) -> None:
+    lines = [f"postrender: {click.style('error', fg='red', bold=True)}: {message}"]
+    say(lines)
+    if _is_helm_plugin():
+        reach_terminal(lines)
+
+
+def _is_helm_plugin() -> bool:
+    return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
+
+
+def _parent_name() -> str:
+    with suppress(OSError), open(f"/proc/{os.getppid()}/comm") as file:
+        return file.read()
+    import subprocess
+
+    listed = subprocess.run(
+        ["ps", "-o", "comm=", "-p", str(os.getppid())], capture_output=True, text=True
+    )
+    return os.path.basename(listed.stdout.strip())

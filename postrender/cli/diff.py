@@ -1,0 +1,27 @@
+"""postrender diff"""
+
+import click
+
+from postrender.cli import console
+from postrender.cli.options import Request, input_file, with_request
+from postrender.rendering import Rendering
+from postrender.report import text
+from postrender.report.diff import diff
+
+
+@click.command("diff")
+@input_file
+@with_request
+def command(request: Request, path: str) -> int:
+    """Show what render would change, and why."""
+    settings = request.settings()
+    with console.reading(path) as stream:
+        rendering = Rendering(stream, settings)
+        request.save(rendering.changes, rendering.findings)
+        console.show(diff(rendering))
+    if not request.quiet:
+        console.say(
+            text.findings(rendering.findings)
+            + ([] if rendering.changes else ["Nothing to change."])
+        )
+    return int(settings.strict and rendering.has_warnings)

@@ -1,0 +1,34 @@
+"""postrender kustomize"""
+
+import click
+
+from postrender.cli import console, render
+from postrender.cli.options import Request, with_request
+from postrender.config import file
+from postrender.hosts import kustomize
+
+
+@click.group("kustomize")
+def command() -> None:
+    """Set up the legacy exec transformer, for kubectl kustomize."""
+
+
+@command.command()
+def install() -> None:
+    """Install the transformer in kustomize's plugin folder."""
+    console.show(
+        [
+            f"Installed {kustomize.install()}",
+            "Use it with: kubectl kustomize --enable-alpha-plugins DIR",
+        ]
+    )
+
+
+@command.command()
+@click.argument("transformer", metavar="FILE", type=click.Path(readable=False))
+@with_request
+def transform(request: Request, transformer: str) -> int:
+    """What the installed transformer runs: render, configured by FILE."""
+    settings = request.settings(kustomize.DEFAULTS, file.from_path(transformer))
+    with console.reading("-") as stream:
+        return render.run(request, stream, settings)

@@ -1,0 +1,35 @@
+"""postrender rules"""
+
+import click
+
+from postrender.checks import CHECKS
+from postrender.checks.live import LIVE_HAZARDS
+from postrender.cli import console
+from postrender.engine import HAZARDS, OPTED_OUT
+from postrender.errors import ConfigError, suggestion
+from postrender.report import manual
+from postrender.rules import BY_ID, RULES
+
+
+@click.command("rules")
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--markdown", is_flag=True, help="Print the whole reference, with every check.")
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of the configuration file.")
+def command(name: str | None, markdown: bool, schema: bool) -> None:
+    """List the rules, or explain one rule or finding."""
+    if schema:
+        from postrender.config.file import SCHEMA_FILE
+
+        with open(SCHEMA_FILE, "rb") as file:
+            console.write([file.read()])
+    elif markdown:
+        checks = [*(hazard for check in CHECKS for hazard in check.hazards), OPTED_OUT]
+        console.show(manual.markdown(RULES, {"Checks": checks, "Doctor": list(LIVE_HAZARDS)}))
+    elif name is None:
+        console.show(manual.overview(RULES))
+    elif name in BY_ID:
+        console.show(manual.rule_text(BY_ID[name]))
+    elif name in HAZARDS:
+        console.show([manual.hazard_text(HAZARDS[name])])
+    else:
+        raise ConfigError(f"unknown id '{name}'; {suggestion(name, [*BY_ID, *HAZARDS])}")

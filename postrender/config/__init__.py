@@ -1,0 +1,1 @@
+"""The configuration file, and how it merges with flags and variables into Settings."""

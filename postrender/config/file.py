@@ -1,0 +1,117 @@
+"""Reads a configuration and validates it, naming the line of the first mistake."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+
+from postrender.errors import ConfigError, InputError, suggestion
+from postrender.manifests import nodes
+from postrender.manifests.data import Path, dotted
+from postrender.manifests.document import Document
+from postrender.manifests.stream import Stream
+
+SCHEMA_FILE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "schemas", "config.json")
+
+_TYPE_NAMES = {"object": "a mapping", "array": "a list", "boolean": "true or false"}
+
+
+class Config:
+    def __init__(self, data: Any, place: Callable[[Path], str]) -> None:
+        self.data: dict[str, Any] = {} if data is None else data
+        self._place = place
+        if self.data != {}:
+            self._validate()
+
+    def error(self, path: Path, problem: str) -> ConfigError:
+        return ConfigError(f"{self._place(path)}: {dotted(path) or 'the configuration'}: {problem}")
+
+    def _validate(self) -> None:
+        # Imported here: it costs more than a whole run without a configuration.
+        from jsonschema import Draft202012Validator
+
+        with open(SCHEMA_FILE, encoding="utf-8") as file:
+            validator = Draft202012Validator(json.load(file))
+        errors = list(validator.iter_errors(self.data))
+        if errors:
+            # An unknown key explains the errors that follow from it, such as a missing one.
+            first = min(errors, key=lambda error: error.validator != "additionalProperties")
+            raise self.error(*_explained(first))
+
+
+def _explained(error: Any) -> tuple[Path, str]:
+    path, expected = tuple(error.absolute_path), error.validator_value
+    if error.validator == "additionalProperties":
+        valid = error.schema["properties"]
+        key = next(key for key in error.instance if key not in valid)
+        return (*path, key), f"unknown key; {suggestion(str(key), valid)}"
+    if error.validator == "enum":
+        return path, f"'{error.instance}' is not valid; {suggestion(str(error.instance), expected)}"
+    if error.validator == "const":
+        return path, f"must be {expected}"
+    if error.validator == "type":
+        first = expected if isinstance(expected, str) else expected[0]
+        return path, f"must be {_TYPE_NAMES.get(first, 'a ' + first)}"
+    if error.validator in ("required", "dependentRequired"):
+        return path, error.message
+    return path, error.schema.get("$comment", "is not valid here")
+
+
+def from_mapping(data: Mapping[str, Any], name: str = "configuration") -> Config:
+    return Config(json.loads(json.dumps(data)), lambda path: name)
+
+
+def from_path(path: str | os.PathLike[str]) -> Config:
+    try:
+        with open(path, "rb") as file:
+            return from_source(file, os.fspath(path))
+    except OSError as error:
+        raise ConfigError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+
+
+def from_source(source: IO[bytes], name: str) -> Config:
+    try:
+        documents = [d for d in Stream(source, name).documents if d.data is not None]
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    if len(documents) > 1:
+        raise ConfigError(
+            f"{name}:{documents[1].line}: a configuration is one document, and a second starts here"
+        )
+    return from_document(documents[0], ()) if documents else from_mapping({}, name)
+
+
+def from_document(document: Document, at: Path) -> Config:
+    node = document.root
+    for step in at:
+        node = next(child for key, child in reversed(node.pairs()) if key.value == step)
+    data = _as_meant(node, (), document.text())
+    return Config(data, lambda path: f"{document.file}:{document.line_of(at + path)}")
+
+
+def _is_text(path: Path) -> bool:
+    """Where only text makes sense, `on`, `no` and `123` mean what they say."""
+    if path[:1] == ("patches",):
+        return len(path) > 2 and path[2] not in ("jsonPatch", "optional")
+    if path[:1] == ("profiles",):
+        return len(path) > 3 or path[-1] == "name"
+    return path == ("namespace",)
+
+
+def _as_meant(node: nodes.Node, path: Path, text: str) -> Any:
+    if node.kind == nodes.SEQUENCE:
+        return [_as_meant(child, (*path, i), text) for i, child in enumerate(node.children)]
+    if node.kind == nodes.MAPPING:
+        written = {key.value: (key, child) for key, child in node.pairs()}
+        result = {}
+        for name, value in node.value.items():
+            if name in written and written[name][1].value is value:
+                key, child = written[name]
+                spelt = text[key.start : key.end]
+                name = spelt if name in ("true", "false") and not key.style else name
+                value = _as_meant(child, (*path, name), text)
+            result[name] = value
+        return result
+    if node.kind == nodes.SCALAR and isinstance(node.value, int | float) and _is_text(path):
+        return text[node.start : node.end].split()[-1]
+    return node.value

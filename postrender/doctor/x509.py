@@ -1,0 +1,115 @@
+"""Certificates: reading them, fetching one from a server, and judging them. Keys are never parsed."""
+
+import ipaddress
+import re
+import socket
+import ssl
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509 import Certificate
+
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
+_NOTICE = timedelta(days=21)
+_SHORT_LIVED = timedelta(days=2)
+_HANDSHAKE_SECONDS = 5
+
+
+def parse(pem: bytes) -> list[Certificate]:
+    found = []
+    for block in _PEM.findall(pem):
+        with suppress(ValueError):
+            found.append(x509.load_pem_x509_certificate(block))
+    return found
+
+
+def _handshake(context: ssl.SSLContext, host: str, port: int, name: str) -> bytes:
+    with (
+        socket.create_connection((host, port), _HANDSHAKE_SECONDS) as raw,
+        context.wrap_socket(raw, server_hostname=name) as tls,
+    ):
+        return tls.getpeercert(binary_form=True) or b""
+
+
+def served(host: str, port: int, name: str, trusted: list[Certificate]) -> tuple[Certificate, bool]:
+    """What the server shows, and whether it chains to `trusted`, or to the system's roots if that is empty."""
+    unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+    leaf = x509.load_der_x509_certificate(_handshake(unchecked, host, port, name))
+    if chains_to([leaf], trusted):
+        return leaf, True
+    # Only a verifying handshake sees the intermediates that the server sends.
+    verifying = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    verifying.check_hostname = False
+    verifying.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if trusted:
+        verifying.load_verify_locations(
+            cadata=b"".join(each.public_bytes(Encoding.DER) for each in trusted)
+        )
+    else:
+        verifying.load_default_certs()
+    try:
+        _handshake(verifying, host, port, name)
+    except ssl.SSLCertVerificationError:
+        return leaf, False
+    except ssl.SSLError:
+        # The chain was accepted, and the server went on to ask for a client certificate.
+        return leaf, True
+    return leaf, True
+
+
+def signed(certificate: Certificate, issuer: Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def anchors(chain: list[Certificate], trusted: list[Certificate]) -> list[Certificate]:
+    """The trusted certificates at which the chain ends."""
+    reached = chain[:1]
+    for link in chain[1:]:
+        if signed(reached[-1], link):
+            reached.append(link)
+    return [root for root in trusted if any(each == root or signed(each, root) for each in reached)]
+
+
+def chains_to(chain: list[Certificate], trusted: list[Certificate]) -> bool:
+    return bool(anchors(chain, trusted))
+
+
+def names(certificate: Certificate) -> list[str]:
+    """The API server ignores the common name."""
+    try:
+        listed = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except (x509.ExtensionNotFound, ValueError):
+        return []
+    return [
+        *listed.get_values_for_type(x509.DNSName),
+        *map(str, listed.get_values_for_type(x509.IPAddress)),
+    ]
+
+
+def is_for(certificate: Certificate, name: str) -> bool:
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(name)) in names(certificate)
+    return any(own.lower() in (name, "*." + name.partition(".")[2]) for own in names(certificate))
+
+
+def validity(certificate: Certificate) -> Literal["valid", "expiring", "invalid"]:
+    now, start, end = (
+        datetime.now(UTC),
+        certificate.not_valid_before_utc,
+        certificate.not_valid_after_utc,
+    )
+    # A minute of slack, for clocks that differ.
+    if now > end or now < start - timedelta(minutes=1):
+        return "invalid"
+    # A certificate that lives a day or two is renewed by a machine, shortly before its end.
+    notice = (end - start) / 10 if end - start <= _SHORT_LIVED else _NOTICE
+    return "expiring" if end - now < notice else "valid"

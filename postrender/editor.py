@@ -1,0 +1,86 @@
+"""Applies each step's edits to plain data, and refuses two writes that contradict each other."""
+
+from collections import defaultdict
+from typing import Any
+
+from postrender.errors import ConfigError
+from postrender.kube.resource import Edit, Resource
+from postrender.manifests import data
+from postrender.manifests.data import Path
+
+
+class Editor:
+    def __init__(self, resources: list[Resource]) -> None:
+        self.resources = resources
+        self.added: list[Resource] = []
+        self.dropped: list[Resource] = []
+        self._writes: dict[Resource, list[tuple[Edit, str]]] = defaultdict(list)
+
+    def apply(self, edits: list[Edit], author: str) -> None:
+        """All the edits were planned on the same view, so their paths refer to that."""
+        by_resource: dict[Resource, list[Edit]] = defaultdict(list)
+        for edit in edits:
+            if not any(data.same(list(edit), list(other)) for other in by_resource[edit.resource]):
+                by_resource[edit.resource].append(edit)
+        dropped = {edit.resource for edit in edits if edit.action == "drop"}
+        added = [edit.resource for edit in edits if edit.action == "add"]
+        for resource, own in by_resource.items():
+            self._edit(
+                resource, [edit for edit in own if edit.action not in ("add", "drop")], author
+            )
+        self.added += added
+        self.dropped += [resource for resource in by_resource if resource in dropped]
+        self.resources = [
+            resource for resource in self.resources + added if resource not in dropped
+        ]
+
+    def _edit(self, resource: Resource, edits: list[Edit], author: str) -> None:
+        if not edits:
+            return
+        content = resource.data
+        shifting = [
+            e for e in edits if e.action in ("insert", "remove") and isinstance(e.path[-1], int)
+        ]
+        substitutions = [edit for edit in edits if edit.action == "substitute"]
+        for edit in edits:
+            if edit.action in ("set", "update"):
+                self._require_agreement(edit, data.get(content, edit.path), author)
+                content = data.with_value(content, edit.path, edit.value)
+                self._writes[resource].append((edit, author))
+            elif edit.action == "remove" and edit not in shifting:
+                content = data.without(content, edit.path)
+        # From the end backwards, so that no edit moves the place of one that is still to come.
+        for edit in sorted(substitutions, key=lambda edit: edit.value, reverse=True):
+            (start, end, new), text = edit.value, data.get(content, edit.path)
+            content = data.with_value(content, edit.path, text[:start] + new + text[end:])
+        for edit in reversed(sorted(shifting, key=_position)):  # noqa: C413
+            if edit.action == "insert":
+                content = data.with_item(content, edit.path, edit.value)
+                self._writes[resource].append((edit, author))
+            else:
+                content = data.without(content, edit.path)
+        resource.edited = content
+
+    def _require_agreement(self, edit: Edit, current: Any, author: str) -> None:
+        for earlier, other in self._writes[edit.resource]:
+            written = _written_at(earlier, edit.path)
+            if written is None or not data.same(written, current):
+                continue
+            if (edit.action == "set" or other == author) and not data.same(current, edit.value):
+                raise ConfigError(
+                    f"{other} and {author} write different values to {edit.resource.title} at "
+                    f"{data.dotted(edit.path)}; change one of them, or skip the rule"
+                )
+
+
+def _position(edit: Edit) -> tuple[list[tuple[bool, Any]], bool]:
+    return [(isinstance(step, int), step) for step in edit.path], edit.action == "remove"
+
+
+def _written_at(earlier: Edit, path: Path) -> Any:
+    if earlier.action == "insert" and earlier.path[:-1] == path[:-1]:
+        return earlier.value
+    # A list that was replaced whole also holds items that nobody wrote.
+    if path[: len(earlier.path)] == earlier.path and not isinstance(earlier.value, list):
+        return data.get(earlier.value, path[len(earlier.path) :])
+    return None

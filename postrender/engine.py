@@ -1,0 +1,152 @@
+"""Runs the patches, the rules and the checks over one release, each on the result of the last."""
+
+from collections.abc import Iterable
+
+from postrender.checks import CHECKS
+from postrender.checks.live import LIVE_HAZARDS
+from postrender.editor import Editor
+from postrender.errors import RefusalError
+from postrender.kube import hooks, kinds
+from postrender.kube.release import Release
+from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
+from postrender.manifests.data import dotted
+from postrender.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.profiles import Profiles
+from postrender.results import Change, Finding, Location, grouped
+from postrender.rules import RULES, opt_out, patches
+from postrender.settings import Settings
+
+HAZARDS = {
+    hazard.id: hazard
+    for hazard in (
+        *(hazard for rule in RULES for hazard in rule.hazards),
+        *(hazard for check in CHECKS for hazard in check.hazards),
+        *LIVE_HAZARDS,
+    )
+}
+OPTED_OUT = Hazard(
+    "opted-out", "info", "A fix was not made, because a resource that it needs opts out."
+)
+HAZARDS[OPTED_OUT.id] = OPTED_OUT
+SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)
+
+_ACTIONS = {
+    "update": "set",
+    "substitute": "set",
+    "insert": "add",
+    "add": "create",
+    "drop": "delete",
+}
+
+
+class Run:
+    """With `auditing`, each fix is also a finding, and advice is included."""
+
+    def __init__(
+        self, resources: list[Resource], settings: Settings, *, auditing: bool = False
+    ) -> None:
+        self.editor = Editor(resources)
+        self.changes: list[Change] = []
+        self._settings = settings
+        self._auditing = auditing
+        self.problems: list[tuple[Finding, tuple[str, ...]]] = []
+        self._host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
+        self._profiles = Profiles(settings.profiles)
+        self._require_known_ids(resources)
+        self.release = self._view()
+        for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
+            label = f"patches[{index}]"
+            self._step(patches.ID, patches.plan(self.release, patch, label), label)
+        for rule in RULES:
+            if rule.id in settings.enabled:
+                self._step(rule.id, rule.plan(self.release, settings), rule.id)
+        for check in CHECKS:
+            if auditing or not check.is_advice:
+                for problem in check.find(self.release):
+                    if auditing or problem.hazard.severity != "info":
+                        self._report(problem, "")
+        self.findings = grouped(self.problems)
+
+    def _view(self) -> Release:
+        return Release(self.editor.resources, self._settings.namespace, self._host, self._profiles)
+
+    def _require_known_ids(self, resources: list[Resource]) -> None:
+        for resource in resources:
+            if resource.kind != kinds.CRD and resource.may_contain(b"postrender/s"):
+                opt_out.require_known(resource, SKIP, SKIPPABLE)
+                opt_out.require_known(resource, SILENCE, HAZARDS)
+
+    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
+        edits: list[Edit] = []
+        for outcome in outcomes:
+            if opt_out.skips(outcome.field.resource, rule):
+                continue
+            if isinstance(outcome, Problem):
+                self._report(outcome, rule)
+            elif outcome.edits and self._is_allowed(outcome, rule):
+                edits += outcome.edits
+                self._record(outcome, rule)
+        if edits:
+            self.editor.apply(edits, author)
+            self.release = self._view()
+
+    def _is_allowed(self, fix: Fix, rule: str) -> bool:
+        for resource in dict.fromkeys(edit.resource for edit in fix.edits):
+            if opt_out.skips(resource, rule):
+                message = f"{rule} changed nothing here, since it would also have to edit {resource.title}, which opts out."
+                self._report(
+                    OPTED_OUT.at(fix.field, message, f"Remove {SKIP} there to get the fix."), rule
+                )
+                return False
+        return True
+
+    def _record(self, fix: Fix, rule: str) -> None:
+        for edit in fix.edits:
+            resource, action = edit.resource, _ACTIONS.get(edit.action, edit.action)
+            where = (
+                resource.title,
+                resource.namespace,
+                dotted(edit.path),
+                resource.document.source,
+            )
+            self.changes.append(Change(rule, action, *where, fix.reason))
+        if not self._auditing:
+            for note in fix.notes:
+                self._report(note, rule)
+        elif rule != patches.ID:
+            message = fix.reason[0].upper() + fix.reason[1:] + "."
+            self._report(
+                fix.hazard.at(
+                    fix.field, message, f"Render through postrender: its rule {rule} repairs this."
+                ),
+                rule,
+            )
+
+    def _report(self, problem: Problem, rule: str) -> None:
+        if problem.is_fatal:
+            place = locate(problem.field)
+            where = f"{place.file}:{place.line}: {place.resource} {place.field}"
+            raise RefusalError(f"{where}: {rule}: {problem.message} {problem.remedy}")
+        self.problems += finding_for(problem, rule, self._settings)
+
+
+def finding_for(
+    problem: Problem, rule: str, settings: Settings
+) -> list[tuple[Finding, tuple[str, ...]]]:
+    """Nothing when the user has silenced it."""
+    hazard = problem.hazard
+    if hazard.id in settings.silenced or opt_out.names(problem.field.resource, SILENCE, hazard.id):
+        return []
+    places = (locate(problem.field),)
+    finding = Finding(
+        hazard.id, hazard.severity, problem.message, problem.remedy, places, rule, problem.is_step
+    )
+    return [(finding, problem.operands)]
+
+
+def locate(field: Field) -> Location:
+    resource, document = field.resource, field.resource.document
+    line = resource.line_of(field.path)
+    return Location(
+        resource.title, resource.namespace, dotted(field.path), document.file, line, document.source
+    )

@@ -1,0 +1,1 @@
+"""The programs that postrender runs under: Helm, Argo CD and kustomize."""

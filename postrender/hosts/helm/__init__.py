@@ -1,0 +1,1 @@
+"""`postrender helm`: runs either major of Helm so that hooks are rewritten too."""

@@ -1,0 +1,62 @@
+"""Renders a manifest together with the hooks that Helm 3 keeps from post-renderers."""
+
+import io
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from postrender.kube.hooks import HOOK
+from postrender.manifests import data
+from postrender.manifests.stream import Stream
+from postrender.rendering import Rendering
+from postrender.results import Change, Finding
+from postrender.settings import Settings
+
+
+class Rendered(NamedTuple):
+    """A document as Helm rendered it, and the template that it came from."""
+
+    source: str
+    text: str
+
+
+class Split(NamedTuple):
+    """`hooks` has each hook's new text, which is empty if it is gone or no longer a hook."""
+
+    manifest: bytes
+    hooks: list[str]
+    changes: list[Change]
+    findings: list[Finding]
+
+
+def documents(output: bytes) -> list[Rendered]:
+    with closing(Stream(io.BytesIO(output), "<helm>")) as stream:
+        return [
+            Rendered(each.source, _body(each.text())) for each in stream.documents if each.source
+        ]
+
+
+def _body(text: str) -> str:
+    """Without the separator and the `# Source:` line that Helm puts first."""
+    return text.partition("# Source: ")[2].partition("\n")[2].strip()
+
+
+def render(manifest: bytes, hooks: Sequence[Rendered], settings: Settings) -> Split:
+    head = manifest if manifest.endswith(b"\n") or not manifest else manifest + b"\n"
+    tail = "".join(f"---\n# Source: {hook.source}\n{hook.text}\n" for hook in hooks)
+    first_hook_line = head.count(b"\n") + 1
+    with closing(Stream(io.BytesIO(head + tail.encode()), "<helm>")) as stream:
+        rendering = Rendering(stream, settings)
+        ordinary, edited = [], []
+        for document in stream.documents:
+            text = rendering.replacements.get(document, document.text())
+            if document.line < first_hook_line:
+                ordinary.append(text)
+            elif document not in rendering.contents:
+                edited += [_body(text)] if text.startswith("---") else []
+            else:
+                content, added = rendering.contents[document]
+                is_hook = data.get(content, ("metadata", "annotations", HOOK)) is not None
+                edited.append(_body(stream.replacement(document, content, [])) if is_hook else "")
+                ordinary.append(stream.replacement(document, None if is_hook else content, added))
+        return Split("".join(ordinary).encode(), edited, rendering.changes, rendering.findings)

@@ -1,0 +1,152 @@
+"""Makes a copy of a chart whose hook templates edit their own output.
+
+The original template becomes a partial. A new one includes it and swaps the lines that changed,
+so values that differ on each render, such as passwords, still come from Helm's one real render.
+"""
+
+import io
+import posixpath
+import tarfile
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from postrender.errors import HostError
+from postrender.hosts.helm.hook_split import Rendered
+from postrender.manifests import text
+
+Files = dict[str, bytes]
+Swap = tuple[str, str]
+
+_CHANGED = (
+    "postrender: this hook rendered differently the second time, so it cannot be edited; use Helm 4"
+)
+
+
+def wrapped(
+    archive: bytes, ordinary: Sequence[Rendered], hooks: Sequence[Rendered], edited: Sequence[str]
+) -> bytes:
+    outputs: dict[str, str] = defaultdict(str)
+    for document in (*ordinary, *hooks):
+        outputs[document.source] += f"---\n{document.text}\n"
+    swaps: dict[str, list[Swap]] = defaultdict(list)
+    for hook, new in zip(hooks, edited, strict=True):
+        for old_part, new_part in (
+            _swaps(hook, new, outputs[hook.source]) if new != hook.text else ()
+        ):
+            swaps[hook.source].append((old_part, new_part))
+            outputs[hook.source] = outputs[hook.source].replace(old_part, new_part)
+    files = _unpacked(archive)
+    for source, own in swaps.items():
+        if not _wrap(files, source.split("/")[1:], source, own):
+            raise HostError(f"cannot find {source} in the chart, so its hooks cannot be edited")
+    return _packed(files)
+
+
+def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
+    """The smallest parts that each occur once in the template's output."""
+    old_lines, new_lines = hook.text.splitlines(keepends=True), new.splitlines(keepends=True)
+    for context in range(1, len(old_lines) + 1):
+        swaps = [
+            (
+                "".join(old_lines[group[0][1] : group[-1][2]]),
+                "".join(new_lines[group[0][3] : group[-1][4]]),
+            )
+            for group in SequenceMatcher(None, old_lines, new_lines, False).get_grouped_opcodes(
+                context
+            )
+        ]
+        if _apply_cleanly(swaps, output):
+            return swaps
+    raise HostError(
+        f"{hook.source} renders the same hook twice, so it cannot be edited; use Helm 4"
+    )
+
+
+def _apply_cleanly(swaps: list[Swap], output: str) -> bool:
+    for old, new in swaps:
+        if output.count(old) != 1:
+            return False
+        output = output.replace(old, new)
+    return True
+
+
+def _wrap(files: Files, steps: list[str], source: str, swaps: list[Swap], chart: str = "") -> bool:
+    """`steps` is what remains of the source path, below the chart whose folder is `chart`."""
+    if steps[0] != "charts":
+        return _wrap_template(files, chart, "/".join(steps), source, swaps)
+    name, found = _real_name(files, chart, steps[1]), False
+    for path in [path for path in files if path.startswith(f"{chart}charts/")]:
+        parts = path.removeprefix(f"{chart}charts/").split("/")
+        if parts[1:] == ["Chart.yaml"] and _metadata(files, path).get("name") == name:
+            found |= _wrap(files, steps[2:], source, swaps, path.removesuffix("Chart.yaml"))
+        elif len(parts) == 1 and path.endswith(".tgz"):
+            inner = _unpacked(files[path])
+            if _metadata(inner, "Chart.yaml").get("name") == name and _wrap(
+                inner, steps[2:], source, swaps
+            ):
+                files[path], found = _packed(inner), True
+    return found
+
+
+def _metadata(files: Files, path: str) -> dict[str, object]:
+    content = text.load(files.get(path, b"").decode("utf-8-sig", errors="replace"))
+    return content if isinstance(content, dict) else {}
+
+
+def _real_name(files: Files, chart: str, alias: str) -> object:
+    for file in ("Chart.yaml", "requirements.yaml"):
+        dependencies = _metadata(files, chart + file).get("dependencies")
+        for dependency in dependencies if isinstance(dependencies, list) else ():
+            if dependency.get("alias") == alias:
+                return dependency.get("name")
+    return alias
+
+
+def _literal(value: str) -> str:
+    return f'(b64dec "{b64encode(value.encode()).decode()}")'
+
+
+def _wrap_template(files: Files, chart: str, template: str, source: str, swaps: list[Swap]) -> bool:
+    if chart + template not in files:
+        return False
+    folder, base = posixpath.split(template)
+    # One subchart can be wrapped once for each of its aliases.
+    while chart + (partial := f"{folder}/_postrender.{base}") in files:
+        base = "_" + base
+    included = _literal(partial.removeprefix("templates"))
+    lines = [
+        f'$text := include (print $.Template.BasePath {included}) . | replace "<no value>" ""',
+        f"if eq $.Template.BasePath {_literal(source.removesuffix(template) + 'templates')}",
+    ]
+    for old, new in swaps:
+        lines += [f"if ne (len (splitList {_literal(old)} $text)) 2", f'fail "{_CHANGED}"', "end"]
+        lines.append(f"$text = replace {_literal(old)} {_literal(new)} $text")
+    files[chart + partial] = files[chart + template]
+    files[chart + template] = "\n".join(
+        f"{{{{- {line} -}}}}" for line in (*lines, "end", "$text")
+    ).encode()
+    return True
+
+
+def _unpacked(archive: bytes) -> Files:
+    """Into memory, so that no path in the archive reaches the disk."""
+    files = {}
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        for member in tar:
+            if member.isfile() and (content := tar.extractfile(member)):
+                files[posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])] = (
+                    content.read()
+                )
+    return files
+
+
+def _packed(files: Files) -> bytes:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+        for path, content in files.items():
+            member = tarfile.TarInfo(f"chart/{path}")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()

@@ -1,0 +1,1 @@
+"""What the documents mean to Kubernetes: workloads, webhooks, selectors, hooks and references."""

@@ -1,0 +1,42 @@
+"""Argo CD's per-resource annotations."""
+
+from typing import Any
+
+from postrender.kube.resource import Edit, Resource
+from postrender.manifests import emit, text
+from postrender.manifests.nodes import YamlError
+
+IGNORE_DIFFERENCES = "argocd.argoproj.io/ignore-differences"
+SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+
+
+def _ignore_rules(resource: Resource) -> dict[str, Any]:
+    annotation = resource.annotation(IGNORE_DIFFERENCES)
+    try:
+        rules = text.load(annotation.text()) or {} if annotation.text() else {}
+    except YamlError:
+        rules = None
+    pointers = rules.get("jsonPointers") or [] if isinstance(rules, dict) else None
+    if not isinstance(pointers, list) or not all(isinstance(item, str) for item in pointers):
+        raise annotation.error("must be YAML with a jsonPointers list of strings")
+    return {**rules, "jsonPointers": pointers}
+
+
+def ignored_pointers(resource: Resource) -> list[str]:
+    return list(_ignore_rules(resource)["jsonPointers"])
+
+
+def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
+    rules = _ignore_rules(resource)
+    if set(pointers).issubset(rules["jsonPointers"]):
+        return []
+    rules["jsonPointers"] = list(dict.fromkeys([*rules["jsonPointers"], *pointers]))
+    return resource.annotation(IGNORE_DIFFERENCES).update(emit.document(rules))
+
+
+def apply_server_side(resource: Resource) -> list[Edit]:
+    """A choice that the chart has made, either way, stands."""
+    annotation = resource.annotation(SYNC_OPTIONS)
+    if any(option.startswith("ServerSideApply=") for option in annotation.commas()):
+        return []
+    return annotation.update(",".join([*annotation.commas(), "ServerSideApply=true"]))

@@ -1,0 +1,81 @@
+"""Jobs that handle a webhook's certificate, and what each does to it."""
+
+import re
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from postrender.kube.certificates import webhook_secrets
+from postrender.kube.release import Release
+from postrender.kube.workloads import Container, Workload
+
+Role = Literal["deletes", "rotates", "creates", "maintains", "unknown"]
+
+_SAME_COMMAND = r"[^;&|\n]*"
+_WRITES = r"\b(create|apply|replace|patch)\b|(-X|--request)[ =]*(POST|PUT|PATCH)"
+_MINTS = r"\b(openssl\s+(req|genrsa|genpkey|ecparam)|cfssl|step\s+certificate)\b"
+_OVERWRITES = r"\b(apply|replace|patch)\b|(-X|--request)[ =]*(PUT|PATCH)"
+
+
+class CertJob(NamedTuple):
+    workload: Workload
+    role: Role
+    secrets: list[str]
+
+
+def cert_jobs(release: Release) -> list[CertJob]:
+    jobs = [release.workloads[resource] for resource in release.of_kind("Job")]
+    known: dict[str, set[str]] = defaultdict(set)
+    for secret in release.analysis(webhook_secrets) if jobs else ():
+        known[secret.name].add(secret.namespace)
+    found = []
+    for job in jobs:
+        scripts = {container: _script(release, container) for container in job.containers}
+        words = dict.fromkeys(re.findall(r"[\w.-]+", " ".join(scripts.values())))
+        secrets = [word for word in words if word in known]
+        roles = {_role(container, script, secrets) for container, script in scripts.items()} - {
+            None
+        }
+        if roles:
+            role = roles.pop() if len(roles) == 1 else None
+            found.append(CertJob(job, role or "unknown", secrets))
+    return found
+
+
+def _script(release: Release, container: Container) -> str:
+    """The command line with its variables filled in, and any script that it runs from a ConfigMap."""
+    text = " ".join(container.words)
+    workload = container.workload
+    for name in sorted(workload.config_maps):
+        for rendered in release.find("ConfigMap", name, release.namespace_of(workload.resource)):
+            files = (rendered / "data").words_by_key()
+            text += "".join(f"\n{content}" for file, content in files.items() if file in text)
+    values = {name: (entry / "value").word() for name, entry in container.variables.items()}
+    values |= dict(re.findall(r"(?m)^\s*(\w+)=[\"']?([\w.-]+)[\"']?\s*$", text))
+    text = re.sub(r"\$[({]?(\w+)[)}]?", lambda found: values.get(found[1]) or found[0], text)
+    return re.sub(r"(?m)\\\n|^\s*#.*$", " ", text)
+
+
+def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
+    if known := container.profile.get("certificateJob"):
+        role: Role = known
+        return role
+    names = "|".join(re.escape(name) for name in secrets if name in script)
+    if not names or not re.search("secret|cert", re.sub(names, "", script), re.IGNORECASE):
+        return None
+    target = rf"secrets?[ /]{_SAME_COMMAND}?(?<![\w.-])({names})(?![\w.-])"
+    deletes = re.search(rf"(\bdelete\s|(-X|--request)[ =]*DELETE){_SAME_COMMAND}{target}", script)
+    if not re.search(_WRITES, script):
+        if deletes:
+            return "deletes"
+        return (
+            None
+            if re.search(rf"\b(get|wait|describe)\s{_SAME_COMMAND}{target}", script)
+            else "unknown"
+        )
+    if not deletes and re.search(rf"\bget\s{_SAME_COMMAND}{target}", script):
+        return "maintains"
+    # Whatever also writes the caBundle or restarts the server may be all that keeps them in step.
+    if re.search("caBundle|webhookconfiguration|rollout", script, re.IGNORECASE):
+        return "unknown"
+    replaces = deletes or re.search(_OVERWRITES, script)
+    return "rotates" if replaces and re.search(_MINTS, script) else "unknown"

@@ -1,0 +1,189 @@
+"""Where a release keeps its webhook certificates: caBundles, Secrets, and which belong together."""
+
+import binascii
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from postrender.kube import hooks, kinds
+from postrender.kube.release import Release
+from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import ServiceRef, service_of
+from postrender.kube.workloads import Workload
+
+TLS_TYPE = "kubernetes.io/tls"
+_INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
+_CERTIFICATE_WORD = re.compile(r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])", re.IGNORECASE)
+_CERTIFICATE_KEY = re.compile(r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]", re.IGNORECASE)
+
+
+def decoded(text: str) -> bytes | None:
+    """None for text that is not base64, such as a marker for a later tool."""
+    try:
+        return binascii.a2b_base64("".join(text.split()), strict_mode=True)
+    except ValueError:
+        return None
+
+
+def is_blank(field: Field) -> bool:
+    """Absent, empty or only white space, as in `Cg==`."""
+    content = field.text().encode() if field.path[0] == "stringData" else decoded(field.text())
+    return content is not None and not content.strip()
+
+
+def is_real(field: Field) -> bool:
+    return not is_blank(field) and (field.path[0] == "stringData" or bool(decoded(field.text())))
+
+
+def is_injected(resource: Resource) -> bool:
+    """A controller finds the object by its annotation, whatever its name, and fills the caBundle."""
+    sources = ("cert-manager.io/inject-ca-from", _INJECT_FROM_SECRET)
+    switches = ("cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle")
+    return any("/" in resource.annotation(key).word() for key in sources) or any(
+        resource.annotation(key).word() == "true" for key in switches
+    )
+
+
+def values_of(secret: Resource) -> list[Field]:
+    return [field for key in ("data", "stringData") for field in (secret / key).entries().values()]
+
+
+def certificate_values(secret: Resource) -> list[Field]:
+    return [field for field in values_of(secret) if _CERTIFICATE_KEY.search(str(field.path[-1]))]
+
+
+class Bundle(NamedTuple):
+    field: Field
+    service: ServiceRef | None
+
+
+def bundles(release: Release) -> list[Bundle]:
+    clients = [webhook.client for webhook in release.webhooks]
+    for definition in release.of_kind(kinds.CRD):
+        if definition.may_contain(b"clientConfig", b"ClientConfig"):
+            conversion = definition / "spec" / "conversion"
+            clients += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
+    for api in release.of_kind("APIService") if release.webhooks else ():
+        if api / "spec" / "service" and not (api / "spec" / "insecureSkipTLSVerify").value:
+            clients.append(api / "spec")
+    return [Bundle(client / "caBundle", service_of(client)) for client in clients if client]
+
+
+class WebhookSecret(NamedTuple):
+    """`rendered` is empty when a Job, a controller or the user makes the Secret."""
+
+    namespace: str
+    name: str
+    server: Workload | None
+    mounted: bool
+    rendered: list[Resource]
+
+
+def webhook_secrets(release: Release) -> list[WebhookSecret]:
+    found = [
+        secret
+        for server, namespace in release.servers.items()
+        for secret in secrets_of(release, server, namespace)
+    ]
+    for configuration in release.configurations:
+        namespace, _, name = configuration.annotation(_INJECT_FROM_SECRET).word().partition("/")
+        if name:
+            found.append(
+                WebhookSecret(namespace, name, None, False, release.find("Secret", name, namespace))
+            )
+    return found
+
+
+def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
+    """The Secrets that a server mounts or names, and that look like certificates."""
+    hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
+    mounted = set(hints)
+    for container in server.containers:
+        settings = {flag.name: container.setting(flag.name) for flag in container.flags.all}
+        settings |= {name: (entry / "value").word() for name, entry in container.variables.items()}
+        for key, value in settings.items():
+            if value and "secret" in key.lower() and "namespace" not in key.lower():
+                hints.setdefault(value, key.lower().replace("webhook", "cert"))
+    for name, hint in hints.items():
+        rendered = release.find("Secret", name, namespace)
+        if any(values_of(secret) for secret in rendered):
+            fits = any(certificate_values(secret) for secret in rendered)
+        else:
+            fits = bool(_CERTIFICATE_WORD.search(f"{name} {hint}"))
+        if fits:
+            yield WebhookSecret(namespace, name, server, name in mounted, rendered)
+
+
+class Unit(NamedTuple):
+    """Rendered Secrets and the caBundles that trust them. They only work if they change together."""
+
+    secrets: list[Resource]
+    bundles: list[Field]
+
+    @property
+    def members(self) -> list[Resource]:
+        return list(dict.fromkeys([*self.secrets, *(field.resource for field in self.bundles)]))
+
+    def can_freeze(self, release: Release) -> bool:
+        """A hook is made anew on each upgrade, whatever an ignore rule says."""
+        recreated = release.host.runs_hooks and any(map(hooks.is_hook, self.members))
+        return bool(self.secrets) and not recreated
+
+
+def units(release: Release) -> list[Unit]:
+    real = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
+    if not real:
+        return []
+    groups = _Groups()
+    for bundle in real:
+        groups.join(bundle.field.resource, _content(bundle.field))
+        for server in release.behind(bundle.service):
+            groups.join(bundle.field.resource, server)
+    holders = {s: certificate_values(s) for s in release.of_kind("Secret")}
+    holders = {s: values for s, values in holders.items() if any(map(is_real, values))}
+    for secret, values in holders.items():
+        for value in filter(is_real, values):
+            groups.join(secret, _content(value))
+    trusted = {groups.root(bundle.field.resource) for bundle in real}
+    mounted = [s for used in release.analysis(webhook_secrets) for s in used.rendered]
+    paired = {groups.root(secret) for secret in mounted if _has_key(secret)} & trusted
+    links = [
+        (secret, used.server)
+        for used in release.analysis(webhook_secrets)
+        for secret in used.rendered
+        # Where a Secret holds the very CA, the server's other Secrets are for something else.
+        if secret in holders and _has_key(secret) and groups.root(used.server) not in paired
+    ]
+    for secret, server in links:
+        groups.join(secret, server or secret)
+    found: dict[Hashable, Unit] = defaultdict(lambda: Unit([], []))
+    for bundle in real:
+        found[groups.root(bundle.field.resource)].bundles.append(bundle.field)
+    for secret in holders:
+        if groups.root(secret) in found:
+            found[groups.root(secret)].secrets.append(secret)
+    return list(found.values())
+
+
+def _has_key(secret: Resource) -> bool:
+    return any("key" in str(value.path[-1]).lower() for value in certificate_values(secret))
+
+
+def _content(field: Field) -> bytes:
+    text = field.text()
+    return (text.encode() if field.path[0] == "stringData" else decoded(text) or b"").strip()
+
+
+class _Groups:
+    def __init__(self) -> None:
+        self._parent: dict[Hashable, Hashable] = {}
+
+    def root(self, item: Hashable) -> Hashable:
+        while (parent := self._parent.get(item, item)) != item:
+            self._parent[item] = self._parent.get(parent, parent)
+            item = parent
+        return item
+
+    def join(self, left: Hashable, right: Hashable) -> None:
+        self._parent[self.root(left)] = self.root(right)

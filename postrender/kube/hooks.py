@@ -1,0 +1,65 @@
+"""Hook annotations, and what each host makes of them."""
+
+from typing import NamedTuple
+
+from postrender.kube.kinds import CRD
+from postrender.kube.resource import HELM_FILENAME, Resource
+
+HOOK = "helm.sh/hook"
+DELETE_POLICY = "helm.sh/hook-delete-policy"
+ARGO_HOOK = "argocd.argoproj.io/hook"
+ARGO_DELETE_POLICY = "argocd.argoproj.io/hook-delete-policy"
+
+INSTALL = frozenset({"pre-install", "post-install"})
+UPGRADE = frozenset({"pre-upgrade", "post-upgrade"})
+DELETE = frozenset({"pre-delete", "post-delete"})
+_ARGO_SYNC = frozenset({"PreSync", "Sync", "PostSync"})
+
+
+class Host(NamedTuple):
+    shows_hooks: bool = True
+    runs_hooks: bool = True
+    repeats_install_hooks: bool = False
+
+    def reruns(self, resource: Resource, hooks: list[str] | None = None) -> bool:
+        """Whether each upgrade or sync makes the resource anew, given these hooks or its own."""
+        own = events(resource) if hooks is None else hooks
+        if not self.repeats_install_hooks:
+            return self.runs_hooks and not UPGRADE.isdisjoint(own)
+        if argo := resource.annotation(ARGO_HOOK).commas():
+            return not _ARGO_SYNC.isdisjoint(argo)
+        return not (INSTALL | UPGRADE).isdisjoint(own)
+
+
+HOSTS = {
+    "helm": Host(),
+    "argocd": Host(repeats_install_hooks=True),
+    "hidden": Host(shows_hooks=False),
+    "inert": Host(runs_hooks=False),
+}
+
+
+def events(resource: Resource) -> list[str]:
+    return [event.lower() for event in resource.annotation(HOOK).commas()]
+
+
+def is_hook(resource: Resource) -> bool:
+    return resource.may_contain(b"/hook") and bool(
+        resource.annotation(HOOK) or resource.annotation(ARGO_HOOK)
+    )
+
+
+def is_short_lived(resource: Resource) -> bool:
+    """A hook that the host deletes as soon as the hooks have run."""
+    policies = (resource.annotation(key).commas() for key in (DELETE_POLICY, ARGO_DELETE_POLICY))
+    return is_hook(resource) and any({"hook-succeeded", "HookSucceeded"} & set(p) for p in policies)
+
+
+def detect(resources: list[Resource]) -> str:
+    """Helm 3 passes neither hooks nor its file names, so a stream with either has its hooks."""
+    for resource in sorted(resources, key=lambda resource: resource.kind == CRD):
+        if resource.may_contain(HOOK.encode(), HELM_FILENAME.encode()) and (
+            resource.annotation(HOOK) or resource.annotation(HELM_FILENAME)
+        ):
+            return "helm"
+    return "hidden"

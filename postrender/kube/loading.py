@@ -1,0 +1,43 @@
+"""Finds the Kubernetes objects in a stream, parsing only the documents that hide their type."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from postrender.kube.resource import Resource
+from postrender.manifests.data import Path
+from postrender.manifests.document import Document
+from postrender.manifests.stream import Stream
+
+
+def resources_of(stream: Stream) -> list[Resource]:
+    found = []
+    for document in stream.documents:
+        known = stream.types.get(document)
+        if known and not known[1].endswith("List"):
+            found.append(Resource(document, (), *known))
+        else:
+            found += _parsed(document, (), document.data, {})
+    return found
+
+
+def _parsed(
+    document: Document, path: Path, content: Any, implied: dict[str, Any]
+) -> Iterator[Resource]:
+    if content is None:
+        return
+    if not isinstance(content, dict):
+        raise document.error("not a Kubernetes object: expected a mapping", document.line_of(path))
+    kind, api_version = (content.get(key, implied.get(key)) or "" for key in ("kind", "apiVersion"))
+    for key, value in (("kind", kind), ("apiVersion", api_version)):
+        if not isinstance(value, str):
+            raise document.error(f"{key} must be a string", document.line_of((*path, key)))
+    if not kind:
+        return
+    resource = Resource(document, path, api_version, kind)
+    if not kind.endswith("List") or "items" not in content:
+        yield resource
+        return
+    # The items of a typed list, such as SecretList, may leave out their own type.
+    implied = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
+    for item in (resource / "items").items():
+        yield from _parsed(document, path + item.path, item.value, implied)

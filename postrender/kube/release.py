@@ -1,0 +1,144 @@
+"""A read-only view of the whole release, indexed so that work grows linearly with its size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+from postrender.kube import kinds, selectors
+from postrender.kube.hooks import Host
+from postrender.kube.operators import Operator
+from postrender.kube.resource import Resource
+from postrender.kube.selectors import LabelIndex
+from postrender.kube.webhooks import ServiceRef, Webhook
+from postrender.kube.workloads import TEMPLATE_PATHS, Workload
+from postrender.profiles import Profile, Profiles
+
+T = TypeVar("T")
+_NAMESPACE_KEY = " namespace"
+
+
+class Release:
+    def __init__(
+        self, resources: list[Resource], namespace: str, host: Host, profiles: Profiles
+    ) -> None:
+        self.resources = resources
+        self.given_namespace = namespace
+        self.host = host
+        self.profiles = profiles
+        self._analyses: dict[Any, Any] = {}
+        self._by_name: dict[str, dict[tuple[str, str], list[Resource]]] = {}
+        self._by_kind: dict[str, list[Resource]] = defaultdict(list)
+        for resource in resources:
+            # Other projects reuse names such as Job and Service for kinds of their own.
+            if (resource.group, resource.kind) in kinds.BUILT_IN or not resource.api_version:
+                self._by_kind[resource.kind].append(resource)
+
+    def analysis(self, compute: Callable[["Release"], T]) -> T:
+        """Runs a whole-release analysis once, however many rules ask for it."""
+        if compute not in self._analyses:
+            self._analyses[compute] = compute(self)
+        return cast(T, self._analyses[compute])
+
+    def of_kind(self, *wanted: str) -> list[Resource]:
+        return [resource for kind in wanted for resource in self._by_kind.get(kind, ())]
+
+    def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
+        """An object that names no namespace is taken to be in the one that is asked for."""
+        if kind not in self._by_name:
+            index = self._by_name[kind] = defaultdict(list)
+            for resource in self.of_kind(kind):
+                scoped = not kinds.is_cluster_scoped(resource.group, kind)
+                index[resource.namespace if scoped else "", resource.name].append(resource)
+        index = self._by_name[kind]
+        return index.get((namespace, name)) or index.get(("", name), [])
+
+    @cached_property
+    def namespace(self) -> str:
+        """The one given, or the only one that the webhooks' Services are said to be in."""
+        if self.given_namespace:
+            return self.given_namespace
+        named = {webhook.service.namespace for webhook in self.webhooks if webhook.service}
+        named |= {operator.service.namespace for operator in self.operators}
+        named.discard("")
+        return named.pop() if len(named) == 1 else ""
+
+    def namespace_of(self, resource: Resource) -> str:
+        return resource.namespace or self.namespace
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        rendered = [item for found in self.find("Namespace", name) for item in found.labels.items()]
+        return {**dict(rendered), kinds.NAME_LABEL: name}
+
+    @cached_property
+    def configurations(self) -> list[Resource]:
+        return self.of_kind(*kinds.CONFIGURATIONS)
+
+    @cached_property
+    def webhooks_of(self) -> dict[Resource, list[Webhook]]:
+        return {c: [Webhook(f) for f in (c / "webhooks").items()] for c in self.configurations}
+
+    @cached_property
+    def webhooks(self) -> list[Webhook]:
+        return [webhook for own in self.webhooks_of.values() for webhook in own]
+
+    @cached_property
+    def workloads(self) -> dict[Resource, Workload]:
+        return {
+            resource: Workload(resource, resource.namespace or self.given_namespace, self.profiles)
+            for resource in self.of_kind(*TEMPLATE_PATHS)
+        }
+
+    @cached_property
+    def operators(self) -> list[Operator]:
+        found = [
+            Operator(container)
+            for workload in self.workloads.values()
+            for container in workload.containers
+            if "registers" in container.profile and not workload.is_job
+        ]
+        return [operator for operator in found if operator.enabled]
+
+    @cached_property
+    def _pods(self) -> LabelIndex[Workload]:
+        return LabelIndex(
+            (workload, {**workload.labels, _NAMESPACE_KEY: workload.resource.namespace})
+            for workload in self.workloads.values()
+        )
+
+    def selected_by(self, service: Resource) -> list[Workload]:
+        labels = (service / "spec" / "selector").words_by_key()
+        selector = selectors.equal_to(labels)
+        if namespace := self.namespace_of(service):
+            selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
+        return list(self._pods.select(selector)) if labels else []
+
+    def behind(self, service: ServiceRef | None) -> list[Workload]:
+        """The long-running workloads that a Service sends requests to."""
+        found = self.find("Service", service.name, service.namespace) if service else []
+        return [w for rendered in found for w in self.selected_by(rendered) if not w.is_job]
+
+    @cached_property
+    def servers(self) -> dict[Workload, str]:
+        """Each workload that serves a webhook, with its namespace."""
+        found = {
+            op.workload: op.workload.namespace or op.service.namespace for op in self.operators
+        }
+        for service in dict.fromkeys(webhook.service for webhook in self.webhooks):
+            if service:
+                found |= dict.fromkeys(self.behind(service), service.namespace)
+        return found
+
+    def profile_of(self, configuration: Resource) -> Profile:
+        """What is known about whoever serves it, or about its webhooks by name."""
+        return {
+            key: value
+            for profile in self._profiles(configuration)
+            for key, value in profile.items()
+        }
+
+    def _profiles(self, configuration: Resource) -> Iterator[Profile]:
+        webhooks = self.webhooks_of[configuration]
+        for service in dict.fromkeys(webhook.service for webhook in webhooks):
+            yield from (c.profile for workload in self.behind(service) for c in workload.containers)
+        yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])

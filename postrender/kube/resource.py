@@ -1,0 +1,188 @@
+"""One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
+
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from postrender.errors import InputError
+from postrender.manifests import data, scalars
+from postrender.manifests.data import Path
+from postrender.manifests.document import Document
+
+SKIP = "postrender/skip"
+SILENCE = "postrender/silence"
+ORIGINAL_NAME = "postrender/original-name"
+HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
+
+_TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
+
+
+class Edit(NamedTuple):
+    """`set` overrules the value that is there, and `update` builds on it.
+
+    `substitute` replaces a part of a string: its value is the start, the end and the new text.
+    """
+
+    action: Literal["set", "update", "substitute", "remove", "insert", "drop", "add"]
+    resource: "Resource"
+    path: Path = ()
+    value: Any = None
+
+
+class Resource:
+    """Addressed by position, since two documents may share an identity."""
+
+    def __init__(self, document: Document, path: Path, api_version: str, kind: str) -> None:
+        self.document = document
+        self.path = path
+        self.kind = kind
+        self.group = api_version.rpartition("/")[0]
+        self.api_version = api_version
+        self.edited: dict[str, Any] | None = None
+        self.anchor: Resource | None = None
+
+    def sibling(self, content: dict[str, Any]) -> "Resource":
+        """A new object, to be written just before this one."""
+        added = Resource(self.document, self.path, content["apiVersion"], content["kind"])
+        added.edited, added.anchor = content, self
+        return added
+
+    @property
+    def data(self) -> Any:
+        return data.get(self.document.data, self.path) if self.edited is None else self.edited
+
+    @property
+    def root(self) -> "Field":
+        return Field(self, (), self.data)
+
+    def __truediv__(self, key: str) -> "Field":
+        return self.root / key
+
+    @property
+    def name(self) -> str:
+        return (self / "metadata" / "name").word()
+
+    @property
+    def namespace(self) -> str:
+        return (self / "metadata" / "namespace").word()
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return (self / "metadata" / "labels").words_by_key()
+
+    def annotation(self, key: str) -> "Field":
+        return self / "metadata" / "annotations" / key
+
+    @cached_property
+    def title(self) -> str:
+        """Kind and name as they came in, so that messages match the user's input."""
+        content = self.data if self.anchor else data.get(self.document.data, self.path)
+        return f"{self.kind}/{data.get(content, ('metadata', 'name')) or ''}"
+
+    def may_contain(self, *needles: bytes) -> bool:
+        """False proves that none of the words is there, without a parse."""
+        if self.edited is not None:
+            return True
+        raw = self.document.raw()
+        return any(needle in raw for needle in needles)
+
+    def line_of(self, path: Path) -> int:
+        return self.document.line_of(self.path if self.anchor else self.path + path)
+
+
+class Field:
+    """A place in a resource. Reading it as the wrong type is an error that names the line."""
+
+    __slots__ = ("path", "resource", "value")
+
+    def __init__(self, resource: Resource, path: Path, value: Any) -> None:
+        self.resource = resource
+        self.path = path
+        self.value = value
+
+    def __truediv__(self, key: str) -> "Field":
+        return Field(self.resource, (*self.path, key), self.mapping().get(key))
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    def mapping(self) -> dict[str, Any]:
+        if isinstance(self.value, dict):
+            return self.value
+        if self.value is None:
+            return {}
+        raise self._wrong("a mapping")
+
+    def entries(self) -> dict[str, "Field"]:
+        return {key: self / key for key in self.mapping()}
+
+    def items(self) -> list["Field"]:
+        if self.value is not None and not isinstance(self.value, list):
+            raise self._wrong("a list")
+        return [Field(self.resource, (*self.path, i), v) for i, v in enumerate(self.value or ())]
+
+    def text(self, default: str = "") -> str:
+        if self.value is not None and not isinstance(self.value, str):
+            raise self._wrong("a string")
+        return default if self.value is None else self.value
+
+    def word(self) -> str:
+        """Any scalar as text, for the places where charts often forget the quotes."""
+        if isinstance(self.value, str):
+            return self.value
+        if isinstance(self.value, dict | list):
+            raise self._wrong("a string")
+        return "" if self.value is None else scalars.as_key(self.value)
+
+    def words(self) -> list[str]:
+        return [item.word() for item in self.items()]
+
+    def words_by_key(self) -> dict[str, str]:
+        return {key: entry.word() for key, entry in self.entries().items()}
+
+    def commas(self) -> list[str]:
+        return [part.strip() for part in self.word().split(",") if part.strip()]
+
+    def integer(self, default: int) -> int:
+        if self.value is None:
+            return default
+        if type(self.value) not in (int, float) or self.value % 1:
+            raise self._wrong("a whole number")
+        return int(self.value)
+
+    def choice(self, *valid: str, default: str = "") -> str:
+        if self.text() and self.value not in valid:
+            raise self.error(f"must be one of {', '.join(valid)}")
+        return self.text() or default
+
+    def error(self, problem: str) -> InputError:
+        line = self.resource.line_of(self.path)
+        where = f"{self.resource.title}: {data.dotted(self.path)}"
+        return self.resource.document.error(f"{where} {problem}", line)
+
+    def _wrong(self, expected: str) -> InputError:
+        return self.error(
+            f"must be {expected}, not {_TYPE_NAMES.get(type(self.value), 'a number')}"
+        )
+
+    def set(self, value: Any) -> list[Edit]:
+        return (
+            [] if data.same(self.value, value) else [Edit("set", self.resource, self.path, value)]
+        )
+
+    def update(self, value: Any) -> list[Edit]:
+        return [edit._replace(action="update") for edit in self.set(value)]
+
+    def insert(self, index: int, value: Any) -> list[Edit]:
+        return [Edit("insert", self.resource, (*self.path, index), value)]
+
+    def append(self, value: Any) -> list[Edit]:
+        return self.insert(len(self.items()), value)
+
+    @property
+    def written(self) -> bool:
+        """True for an explicit null too."""
+        parent = data.get(self.resource.data, self.path[:-1])
+        return isinstance(parent, list) or self.path[-1] in (parent or ())
+
+    def remove(self) -> list[Edit]:
+        return [Edit("remove", self.resource, self.path)] if self.written else []

@@ -1,0 +1,92 @@
+"""Label selectors: reading, matching, and finding matches without trying every object."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from postrender.kube.resource import Field
+
+T = TypeVar("T")
+Labels = Mapping[str, str]
+
+_KEY = r"(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
+_VALUE = r"(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?"
+_TERM = r"(!?)\s*([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*)|\s(in|notin)\s*\(([^()]*)\))?"
+
+
+class Term(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def holds(self, labels: Labels) -> bool:
+        if self.operator in ("Exists", "DoesNotExist"):
+            return (self.key in labels) == (self.operator == "Exists")
+        return (labels.get(self.key) in self.values) == (self.operator == "In")
+
+
+Selector = tuple[Term, ...]
+
+
+def matches(selector: Selector, labels: Labels) -> bool:
+    return all(term.holds(labels) for term in selector)
+
+
+def equal_to(labels: Labels) -> Selector:
+    return tuple(Term(key, "In", (value,)) for key, value in labels.items())
+
+
+def read(field: Field) -> Selector:
+    return equal_to((field / "matchLabels").words_by_key()) + tuple(
+        Term(
+            (term / "key").word(),
+            (term / "operator").choice("In", "NotIn", "Exists", "DoesNotExist", default="In"),
+            tuple((term / "values").words()),
+        )
+        for term in (field / "matchExpressions").items()
+    )
+
+
+def parse_pairs(text: str) -> Selector | None:
+    """`key=value,key=value` and nothing else; None for any other text."""
+    pairs = [re.fullmatch(f"({_KEY})=({_VALUE})", part, re.ASCII) for part in text.split(",")]
+    return equal_to({pair[1]: pair[2] for pair in pairs if pair}) if all(pairs) else None
+
+
+def parse(text: str) -> Selector | None:
+    """kubectl's selector syntax; None when it is malformed."""
+    terms = []
+    for part in re.split(r",(?![^()]*\))", text) if text.strip() else ():
+        match = re.fullmatch(_TERM, part.strip())
+        if match is None:
+            return None
+        negated, key, sign, value, word, values = match.groups()
+        if sign:
+            terms.append(Term(key, "NotIn" if sign == "!=" else "In", (value,)))
+        elif word:
+            listed = tuple(item.strip() for item in values.split(","))
+            terms.append(Term(key, "In" if word == "in" else "NotIn", listed))
+        else:
+            terms.append(Term(key, "DoesNotExist" if negated else "Exists"))
+    return tuple(terms)
+
+
+class LabelIndex(Generic[T]):
+    def __init__(self, labelled: Iterable[tuple[T, Labels]]) -> None:
+        self._all = list(labelled)
+        self._having: dict[tuple[str, str | None], list[tuple[T, Labels]]] = defaultdict(list)
+        for entry in self._all:
+            for key, value in entry[1].items():
+                self._having[key, value].append(entry)
+                self._having[key, None].append(entry)
+
+    def select(self, selector: Selector) -> Iterator[T]:
+        shortest = [self._all]
+        for term in selector:
+            if term.operator in ("In", "Exists"):
+                values = dict.fromkeys(term.values) if term.operator == "In" else [None]
+                lists = [self._having.get((term.key, value), []) for value in values]
+                if sum(map(len, lists)) < sum(map(len, shortest)):
+                    shortest = lists
+        return (item for part in shortest for item, labels in part if matches(selector, labels))

@@ -1,0 +1,96 @@
+"""Admission webhooks: where they are served, and which requests they intercept."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+from postrender.kube import selectors
+from postrender.kube.resource import Field
+from postrender.kube.selectors import Selector
+
+WRITES = ("CREATE", "UPDATE")
+ANY_OPERATION = (*WRITES, "DELETE", "CONNECT")
+
+
+class Rule(NamedTuple):
+    groups: Collection[str]
+    resources: Collection[str]
+    operations: Collection[str]
+    scope: str = "*"
+
+    def reaches(self, group: str, operations: Collection[str], namespaced: bool) -> bool:
+        return (
+            ("*" in self.groups or group in self.groups)
+            and ("*" in self.operations or any(op in self.operations for op in operations))
+            and self.scope in ("*", "Namespaced" if namespaced else "Cluster")
+        )
+
+
+class Coverage(NamedTuple):
+    rules: tuple[Rule, ...]
+    namespaces: Selector
+    objects: Selector
+
+    def intercepts(
+        self,
+        group: str,
+        resource: str,
+        operations: Collection[str] = WRITES,
+        *,
+        namespaced: bool = True,
+    ) -> bool:
+        """Whether a rule names the resource or one of its subresources. Selectors are not asked."""
+        return any(
+            rule.reaches(group, operations, namespaced)
+            and any(named.partition("/")[0] in ("*", resource) for named in rule.resources)
+            for rule in self.rules
+        )
+
+    @property
+    def only_deletes(self) -> bool:
+        return {op for rule in self.rules for op in rule.operations} == {"DELETE"}
+
+
+class ServiceRef(NamedTuple):
+    namespace: str
+    name: str
+    port: int = 443
+
+
+def service_of(client: Field) -> ServiceRef | None:
+    """The Service of a webhook's or a conversion's clientConfig, or of an APIService's spec."""
+    service = client / "service"
+    if not service:
+        return None
+    port = (service / "port").integer(443)
+    return ServiceRef((service / "namespace").word(), (service / "name").word(), port)
+
+
+class Webhook:
+    """One entry of a rendered configuration."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.resource = field.resource
+        self.name = (field / "name").word()
+        self.client = field / "clientConfig"
+        self.service = service_of(self.client)
+
+    @property
+    def fails_closed(self) -> bool:
+        default = "Ignore" if self.resource.api_version.endswith("/v1beta1") else "Fail"
+        return (self.field / "failurePolicy").choice("Fail", "Ignore", default=default) == "Fail"
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        rules = tuple(
+            Rule(
+                (rule / "apiGroups").words(),
+                (rule / "resources").words(),
+                (rule / "operations").words(),
+                (rule / "scope").text() or "*",
+            )
+            for rule in (self.field / "rules").items()
+        )
+        namespaces = selectors.read(self.field / "namespaceSelector")
+        return Coverage(rules, namespaces, selectors.read(self.field / "objectSelector"))

@@ -1,0 +1,131 @@
+"""Anything that runs pods, with its containers and the Secrets that they mount."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from postrender.kube.flags import Flags
+from postrender.kube.resource import Field, Resource
+from postrender.profiles import Profile, Profiles
+
+_TEMPLATE = ("spec", "template")
+TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
+    "Deployment": _TEMPLATE,
+    "StatefulSet": _TEMPLATE,
+    "DaemonSet": _TEMPLATE,
+    "ReplicaSet": _TEMPLATE,
+    "ReplicationController": _TEMPLATE,
+    "Job": _TEMPLATE,
+    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
+    "Pod": (),
+}
+
+
+class Mount(NamedTuple):
+    secret: str
+    volume: str
+    paths: list[str]
+    required_keys: list[str]
+    optional: bool
+
+
+class Workload:
+    def __init__(self, resource: Resource, namespace: str, profiles: Profiles) -> None:
+        self.resource = resource
+        self.namespace = namespace
+        self.template = resource.root
+        for key in TEMPLATE_PATHS[resource.kind]:
+            self.template /= key
+        self.pod = self.template / "spec"
+        self.containers = [
+            Container(self, field, profiles)
+            for key in ("containers", "initContainers")
+            for field in (self.pod / key).items()
+        ]
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return (self.template / "metadata" / "labels").words_by_key()
+
+    @property
+    def account(self) -> str:
+        named = (self.pod / "serviceAccountName").word() or (self.pod / "serviceAccount").word()
+        return named or "default"
+
+    @property
+    def is_job(self) -> bool:
+        return self.resource.kind in ("Job", "CronJob")
+
+    @cached_property
+    def mounts(self) -> list[Mount]:
+        found = []
+        uses = [use for c in self.containers for use in (c.field / "volumeMounts").items()]
+        for volume in (self.pod / "volumes").items():
+            name = (volume / "name").word()
+            own = [use for use in uses if (use / "name").word() == name]
+            paths = [(use / "mountPath").word() for use in own]
+            sub_paths = [(use / "subPath").word() for use in own if use / "subPath"]
+            for holder in (volume, *(volume / "projected" / "sources").items()):
+                source = holder / "secret"
+                if secret := (source / "secretName").word() or (source / "name").word():
+                    keys = [(item / "key").word() for item in (source / "items").items()]
+                    optional = bool((source / "optional").value)
+                    found.append(Mount(secret, name, paths, keys + sub_paths, optional))
+        return found
+
+    def required_keys(self, secret: str) -> set[str]:
+        """The keys without which the pod does not start, or starts with a folder for a file."""
+        keys = {
+            key for mount in self.mounts if mount.secret == secret for key in mount.required_keys
+        }
+        for container in self.containers:
+            for variable in container.variables.values():
+                source = variable / "valueFrom" / "secretKeyRef"
+                if (source / "name").word() == secret:
+                    keys.add((source / "key").word())
+        return keys
+
+    @cached_property
+    def config_maps(self) -> set[str]:
+        sources = []
+        for volume in (self.pod / "volumes").items():
+            sources += [
+                s / "configMap" for s in (volume, *(volume / "projected" / "sources").items())
+            ]
+        for container in self.containers:
+            sources += [s / "configMapRef" for s in (container.field / "envFrom").items()]
+            sources += [v / "valueFrom" / "configMapKeyRef" for v in container.variables.values()]
+        return {(source / "name").word() for source in sources if source}
+
+
+class Container:
+    def __init__(self, workload: Workload, field: Field, profiles: Profiles) -> None:
+        self.workload = workload
+        self.field = field
+        self.name = (field / "name").word()
+        self.flags = Flags(field)
+        self.words = [word.word() for word in self.flags.words]
+        flag_names = {flag.name for flag in self.flags.all}
+        self.profile: Profile = profiles.for_container(
+            (field / "image").word(), flag_names, self.words
+        )
+        if registers := self.profile.get("registers"):
+            self.flags = Flags(field, self.profile.get("booleanFlags", ()))
+            self.flags.stop_after(registers.get("enabledFlag") or registers["nameFlag"])
+
+    @cached_property
+    def variables(self) -> dict[str, Field]:
+        return {(entry / "name").word(): entry for entry in (self.field / "env").items()}
+
+    def setting(self, flag: str, default: str = "") -> str:
+        """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""
+        value = self.flags.value(flag, default)
+        return re.sub(r"\$\((\w+)\)", self._expand, value) if "$(" in value else value
+
+    def _expand(self, reference: re.Match[str]) -> str:
+        if variable := self.variables.get(reference[1]):
+            if variable / "value":
+                return (variable / "value").word()
+            if (variable / "valueFrom" / "fieldRef" / "fieldPath").word() == "metadata.namespace":
+                return self.workload.namespace or reference[0]
+        return reference[0]

@@ -1,0 +1,52 @@
+"""What rules and checks yield. The engine turns these into edits and public results."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from postrender.kube.resource import Edit, Field
+
+Severity = Literal["info", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+
+
+class Hazard(NamedTuple):
+    """A kind of finding. Users store its id, so it never changes."""
+
+    id: str
+    severity: Severity
+    summary: str
+
+    def at(self, field: Field, message: str, remedy: str) -> "Problem":
+        return Problem(self, field, message, remedy)
+
+
+class Problem(NamedTuple):
+    """Problems with equal words become one finding, and their operands end its remedy."""
+
+    hazard: Hazard
+    field: Field
+    message: str
+    remedy: str
+    operands: tuple[str, ...] = ()
+    is_step: bool = False
+    is_fatal: bool = False
+
+    def step(self, *operands: str) -> "Problem":
+        """Something that is left for the user to do."""
+        return self._replace(is_step=True, operands=operands)
+
+    def fatal_if(self, demanded: bool) -> "Problem":
+        return self._replace(is_fatal=demanded)
+
+
+class Fix(NamedTuple):
+    """Edits that are made together or not at all. `reason` says what would happen without them."""
+
+    hazard: Hazard
+    field: Field
+    reason: str
+    edits: Sequence[Edit]
+    notes: Sequence[Problem] = ()
+
+
+Outcome = Fix | Problem

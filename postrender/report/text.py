@@ -1,0 +1,65 @@
+"""Changes and findings for people."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from click import style
+
+from postrender.outcomes import SEVERITIES
+from postrender.results import Change, Finding, Location
+
+_COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
+_PLACES_SHOWN = 3
+
+
+def changes(made: Sequence[Change]) -> list[str]:
+    fields: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for change in made:
+        fields[change.rule, change.resource, change.reason].append(
+            change.field or f"{change.action}d"
+        )
+    return [
+        f"{style(rule, fg='green')}: {resource}: {reason} ({_few(list(dict.fromkeys(own)))})"
+        for (rule, resource, reason), own in fields.items()
+    ]
+
+
+def _few(words: list[str]) -> str:
+    rest = len(words) - _PLACES_SHOWN
+    return ", ".join(words[:_PLACES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def findings(found: Sequence[Finding]) -> list[str]:
+    lines = []
+    for finding in found:
+        severity = style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+        lines.append(f"{severity} [{finding.id}] {finding.message}")
+        lines += [f"  at {place(location)}" for location in finding.locations[:_PLACES_SHOWN]]
+        if (rest := len(finding.locations) - _PLACES_SHOWN) > 0:
+            lines.append(f"  and {rest} more")
+        lines.append(f"  remedy: {finding.remedy}")
+    return lines
+
+
+def place(location: Location) -> str:
+    text = f"{location.resource} {location.field}".strip()
+    if not location.line:
+        return f"{text} in {location.namespace}" if location.namespace else text
+    source = f", from {location.source}" if location.source else ""
+    return f"{text} ({location.file}:{location.line}{source})"
+
+
+def tally(shown: Sequence[Finding], hidden: int) -> str:
+    counts = Counter(finding.severity for finding in shown)
+    parts = [
+        f"{counts[name]} {name}{'s' * (counts[name] > 1 and name != 'info')}"
+        for name in reversed(SEVERITIES)
+        if counts[name]
+    ]
+    advice = f" --info shows {hidden} more, as advice." if hidden else ""
+    return (", ".join(parts) or "No warnings") + "." + advice
+
+
+def steps(found: Sequence[Finding]) -> list[str]:
+    left = [f"  - {finding.message}\n    {finding.remedy}" for finding in found if finding.step]
+    return [style("Left for you to do:", bold=True), *left] if left else []

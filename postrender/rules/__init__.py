@@ -1,0 +1,23 @@
+"""The rules, in the order in which they run. Each sees the edits of those before it."""
+
+from postrender.rules import (
+    cert_hooks,
+    fail_on_error,
+    failure_policy,
+    ignore_differences,
+    self_heal,
+    single_replica,
+    unique_names,
+)
+
+RULES = (
+    # First, since a rename is safe only if the Jobs that carry the name still run on upgrade.
+    cert_hooks.RULE,
+    unique_names.RULE,
+    single_replica.RULE,
+    fail_on_error.RULE,
+    failure_policy.RULE,
+    self_heal.RULE,
+    ignore_differences.RULE,
+)
+BY_ID = {rule.id: rule for rule in RULES}

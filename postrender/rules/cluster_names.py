@@ -1,0 +1,88 @@
+"""The part of unique-names that deals with cluster-scoped objects other than webhooks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from postrender.kube import kinds
+from postrender.kube.release import Release
+from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
+from postrender.outcomes import Fix, Hazard, Outcome
+from postrender.rules import naming
+
+STILL_SHARED = Hazard(
+    "shared-cluster-objects", "info", "Two installs would share other cluster-scoped objects."
+)
+
+_RBAC = ("ClusterRole", "ClusterRoleBinding")
+_REASON = "a second install would take over the cluster-wide name, and with it the permissions"
+
+
+def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
+    renames_rbac = scope == "cluster" and bool(release.namespace)
+    if renames_rbac:
+        yield from _rename_rbac(release, pattern)
+    for resource in release.resources:
+        # Sharing CRDs and Namespaces is what they are for.
+        if resource.kind in (kinds.CRD, "Namespace", *kinds.CONFIGURATIONS):
+            continue
+        if not kinds.is_cluster_scoped(resource.group, resource.kind) or (
+            renames_rbac and resource.kind in _RBAC
+        ):
+            continue
+        if not resource.annotation(ORIGINAL_NAME):
+            yield STILL_SHARED.at(
+                resource / "metadata" / "name",
+                "A second install under the same release name would share this cluster-scoped object.",
+                "Use another release name, or set unique-names.scope=cluster for ClusterRoles and their bindings.",
+            )
+
+
+def _new_name(release: Release, resource: Resource, pattern: str) -> str:
+    original = resource.annotation(ORIGINAL_NAME).word() or resource.name
+    return naming.from_pattern(pattern, original, release.namespace)
+
+
+def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
+    edits = (resource / "metadata" / "name").update(_new_name(release, resource, pattern))
+    original = resource.annotation(ORIGINAL_NAME)
+    return edits + original.update(original.word() or resource.name) if edits else []
+
+
+def _rename_rbac(release: Release, pattern: str) -> Iterator[Outcome]:
+    bindings: dict[str, list[Resource]] = defaultdict(list)
+    for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
+        name = (binding / "roleRef" / "name").word()
+        if (binding / "roleRef" / "kind").word() == "ClusterRole" and release.find(
+            "ClusterRole", name
+        ):
+            bindings[name].append(binding)
+        elif binding.kind == "ClusterRoleBinding":
+            yield Fix(
+                STILL_SHARED,
+                binding / "metadata" / "name",
+                _REASON,
+                _rename(release, binding, pattern),
+            )
+    granted = _granted_names(release)
+    for role in release.of_kind("ClusterRole"):
+        new = _new_name(release, role, pattern)
+        edits = _rename(release, role, pattern)
+        for binding in bindings[role.name]:
+            repointed = (binding / "roleRef" / "name").update(new)
+            # roleRef is immutable, so a binding that points elsewhere needs a new name too.
+            if repointed or binding.kind == "ClusterRoleBinding":
+                edits += repointed + _rename(release, binding, pattern)
+        for names in granted[role.name]:
+            edits += [] if new in names.words() else names.append(new)
+        yield Fix(STILL_SHARED, role / "metadata" / "name", _REASON, edits)
+
+
+def _granted_names(release: Release) -> dict[str, list[Field]]:
+    """The `resourceNames` lists that speak of ClusterRoles, as in a right to bind one."""
+    found = defaultdict(list)
+    for role in release.of_kind("ClusterRole", "Role"):
+        for rule in (role / "rules").items():
+            if "clusterroles" in (rule / "resources").words():
+                for name in (rule / "resourceNames").words():
+                    found[name].append(rule / "resourceNames")
+    return found

@@ -1,0 +1,203 @@
+"""Makes an operator that registers its own webhook fail closed, through its flag.
+
+The flag always comes with a namespace selector, since Spark's operator does not start without
+one: the option's, else the chart's, else one derived from the job namespace. An empty object
+selector is narrowed to the operator's own kind of pod, unless quota enforcement shares it.
+
+The rule refuses where no selector exists, or where the operator's own pod or a system namespace
+would be blocked. A fail-closed operator never deregisters, so the release gains an empty
+configuration under the new name, which uninstall then removes.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from postrender.kube import kinds, lockout, selectors
+from postrender.kube.operators import Operator
+from postrender.kube.release import Release
+from postrender.kube.resource import Edit
+from postrender.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.rules import choice, ownership
+from postrender.rules.base import Option, Rule
+from postrender.settings import Settings
+
+ID = "fail-on-error"
+OPEN = Hazard(
+    "operator-fails-open", "warning", "A self-registered webhook is skipped when its server fails."
+)
+REFUSED = Hazard(
+    "fail-on-error-refused",
+    "warning",
+    "The operator still fails open, since failing closed is not safe.",
+)
+DERIVED = Hazard(
+    "selector-derived", "info", "The namespace selector was derived from the job namespace."
+)
+BROAD = Hazard(
+    "outage-blocks-namespace", "info", "An outage blocks every pod in the selected namespaces."
+)
+UNOWNED = Hazard(
+    "survives-uninstall", "warning", "Uninstalling leaves a fail-closed webhook behind."
+)
+OWNED = Hazard(
+    "configuration-owned", "info", "The release now owns a self-registered configuration."
+)
+
+_GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
+
+
+def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+    for operator in release.operators:
+        if not operator.flag("failOnErrorFlag"):
+            continue
+        policy = choice.policy_for(operator, settings)
+        if policy != "Ignore":
+            yield from close(release, operator, settings, demanded=policy == "Fail")
+    yield from _unreadable(release)
+
+
+def close(
+    release: Release, operator: Operator, settings: Settings, *, demanded: bool
+) -> Iterator[Outcome]:
+    chosen = settings.option(ID, "namespaceSelector")
+    place = operator.field("failOnErrorFlag")
+    if operator.fails_closed and operator.setting("namespaceSelectorFlag") and not chosen:
+        yield from _own(release, operator, settings)
+        return
+    selector = chosen or operator.setting("namespaceSelectorFlag") or _derived_selector(operator)
+    objects = _object_selector(operator)
+    if objection := _objection(release, operator, selector, objects):
+        state = "cannot start" if operator.fails_closed and not chosen else "still fails open"
+        message = f"The operator {state}: {objection[0]}."
+        yield REFUSED.at(place, message, objection[1]).fatal_if(demanded or bool(chosen))
+        return
+    edits: list[Edit] = [] if operator.fails_closed else operator.set("failOnErrorFlag", "true")
+    notes: list[Problem] = []
+    if selector != operator.setting("namespaceSelectorFlag"):
+        edits += operator.set("namespaceSelectorFlag", selector)
+        if not chosen:
+            message = f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets from 1.21."
+            notes.append(
+                DERIVED.at(
+                    place, message, "On an older cluster, add that label to the namespace yourself."
+                )
+            )
+    if objects != operator.setting("objectSelectorFlag"):
+        edits += operator.set("objectSelectorFlag", objects)
+    if not objects:
+        message = "While the operator is down, no pod of any kind can be created in the selected namespaces."
+        notes.append(
+            BROAD.at(
+                place,
+                message,
+                "Keep other workloads out of them, or use an operator with an object selector.",
+            )
+        )
+    for outcome in _own(release, operator, settings):
+        if isinstance(outcome, Fix):
+            edits += outcome.edits
+            notes += outcome.notes
+        elif edits:
+            notes.append(outcome)
+        else:
+            yield outcome
+    yield Fix(
+        OPEN, place, "an outage or a wrong certificate would admit pods unchanged", edits, notes
+    )
+
+
+def _derived_selector(operator: Operator) -> str:
+    watched = operator.setting("watchedNamespaceFlag")
+    selector = f"{kinds.NAME_LABEL}={watched}"
+    return selector if watched and selectors.parse_pairs(selector) else ""
+
+
+def _object_selector(operator: Operator) -> str:
+    """Only a flag that the chart passes is known to exist. The quota webhook would share it."""
+    current = operator.setting("objectSelectorFlag")
+    if current or not operator.has("objectSelectorFlag") or operator.is_on("validatingFlag"):
+        return current
+    return operator.flag("objectSelector")
+
+
+def _objection(
+    release: Release, operator: Operator, selector: str, objects: str
+) -> tuple[str, str] | None:
+    if not selector:
+        return (
+            "failing closed needs a namespace selector, and none follows from its flags",
+            _GIVE_SELECTOR,
+        )
+    namespaces = selectors.parse_pairs(selector)
+    if namespaces is None:
+        return "its namespace selector is not of the form KEY=VALUE", _GIVE_SELECTOR
+    if not (operator.workload.namespace or operator.service.namespace):
+        return (
+            "the input does not tell its namespace, so it might block its own pod",
+            "Pass --namespace.",
+        )
+    coverage = operator.coverage(namespaces, objects)
+    own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
+    for blocked in chain(own, lockout.system(release, coverage)):
+        return (
+            f"failing closed would block {blocked.what} whenever it is down",
+            f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
+        )
+    return None
+
+
+def _own(release: Release, operator: Operator, settings: Settings) -> Iterator[Outcome]:
+    missing = ownership.missing_configurations(release, operator, operator.name)
+    place = operator.field("nameFlag")
+    if not missing:
+        return
+    if operator.name != operator.original_name or settings.option(ID, "own"):
+        note = OWNED.at(
+            place,
+            "The release now owns the operator's configuration, so that uninstall removes it.",
+            "If the operator has already registered that name, pass --take-ownership to Helm once.",
+        )
+        reason = "a fail-closed operator never deregisters, so uninstall would leave its webhook blocking pods"
+        yield Fix(UNOWNED, place, reason, missing, [note])
+    else:
+        yield UNOWNED.at(
+            place,
+            "A fail-closed operator never deregisters, so after an uninstall its webhook blocks pods.",
+            "Set fail-on-error.own=true and pass --take-ownership to Helm, or after uninstalling run: kubectl delete",
+        ).step(*ownership.kubectl_names(operator.kinds, operator.name))
+
+
+def _unreadable(release: Release) -> Iterator[Problem]:
+    for workload in release.workloads.values():
+        for container in workload.containers:
+            script = " ".join(word for word in container.words if " -" in word)
+            if script and "registers" not in container.profile and not workload.is_job:
+                flags = {
+                    word.lstrip("-").partition("=")[0] for word in script.split() if word[0] == "-"
+                }
+                if "registers" in release.profiles.for_container("", flags, []):
+                    yield REFUSED.at(
+                        container.field,
+                        "The operator's flags are inside a shell command, where no rule can safely edit them.",
+                        "Pass each flag as its own item of args.",
+                    )
+
+
+RULE = Rule(
+    ID,
+    __doc__,
+    plan,
+    (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, OWNED),
+    (
+        Option(
+            "namespaceSelector",
+            "",
+            "The namespaces that the webhook covers, as `KEY=VALUE,KEY=VALUE`.",
+        ),
+        Option(
+            "own",
+            False,
+            "Add the empty configuration without a rename. Helm then needs `--take-ownership` once.",
+        ),
+    ),
+)

@@ -1,0 +1,161 @@
+"""Sets `failurePolicy: Fail` wherever an outage could not then lock up the cluster.
+
+- `auto` refuses when the webhook would block built-in resources in a system namespace, what the
+  control plane or its own pods need, or an object of this release. It leaves DELETE-only
+  webhooks alone. A namespace is taken to have its name label and any labels rendered for it.
+- `Fail` also adds the namespace exclusions that make it safe, and exits 2 where none can.
+- `Ignore` sets that, and turns fail-on-error off.
+
+A webhook that already fails closed keeps its selectors. On an operator that registers its own
+webhook, the policy is carried out through its flag.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from postrender.kube import kinds, lockout
+from postrender.kube.operators import Operator
+from postrender.kube.release import Release
+from postrender.kube.resource import Edit, Resource
+from postrender.kube.webhooks import Webhook
+from postrender.kube.workloads import Container
+from postrender.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.rules import choice, fail_on_error
+from postrender.rules.base import Option, Rule
+from postrender.settings import Settings
+
+ID = choice.RULE_ID
+OPEN = Hazard(
+    "fails-open", "warning", "A webhook is skipped when its server fails, and nothing reports it."
+)
+REFUSED = Hazard(
+    "fail-closed-refused",
+    "warning",
+    "A webhook still fails open, since failing closed is not safe.",
+)
+EXCLUDED = Hazard(
+    "namespaces-excluded", "info", "Namespaces were excluded from a webhook to make Fail safe."
+)
+OVERRULED = Hazard(
+    "policy-overruled", "info", "The failure policy differs from the one that was asked for."
+)
+CONTROLLED = Hazard(
+    "policy-owned-by-controller",
+    "warning",
+    "A controller rewrites failurePolicy, so applies conflict with it.",
+)
+
+
+def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+    choice.require_matches(release, settings)
+    policy = settings.option(ID, "policy")
+    demanded = policy == "Fail" or bool(settings.option(ID, "webhooks"))
+    for configuration, webhooks in release.webhooks_of.items():
+        chosen = [webhook for webhook in webhooks if choice.is_chosen(webhook, settings)]
+        differing = [webhook for webhook in chosen if webhook.fails_closed == (policy == "Ignore")]
+        if differing and release.profile_of(configuration).get("ownsFailurePolicy"):
+            yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
+            continue
+        outcomes = [_decide(release, webhook, policy, demanded) for webhook in differing]
+        yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
+    for operator in release.operators:
+        yield from _through_flag(release, operator, settings)
+
+
+def _controlled(webhook: Webhook) -> Problem:
+    return CONTROLLED.at(
+        webhook.field / "failurePolicy",
+        "Left as it is: the controller sets failurePolicy itself, so a rendered value is "
+        "overwritten, and conflicts under server-side apply.",
+        "Use the chart's own setting, and have Argo CD ignore that field.",
+    )
+
+
+def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> Outcome | None:
+    field = webhook.field / "failurePolicy"
+    if policy == "Ignore":
+        return Fix(OVERRULED, field, "failure-policy.policy is Ignore", field.set("Ignore"))
+    if webhook.coverage.only_deletes and not demanded:
+        return None
+    excluded: dict[str, None] = {}
+    for blocked in lockout.lockouts(
+        release, webhook.coverage, webhook.service, release.behind(webhook.service)
+    ):
+        if policy != "Fail" or not blocked.namespace:
+            if blocked.namespace and policy != "Fail":
+                remedy = "Set failure-policy.policy=Fail to exclude the namespaces at risk, or narrow the webhook in the chart."
+            else:
+                remedy = "Narrow the webhook's rules or objectSelector in the chart, or choose others with failure-policy.webhooks."
+            message = f"Still fails open: with Fail, it would block {blocked.what} whenever its server is down or has no CA yet."
+            return REFUSED.at(field, message, remedy).fatal_if(demanded)
+        excluded[blocked.namespace] = None
+    edits, notes = field.set("Fail"), []
+    if excluded:
+        term = {"key": kinds.NAME_LABEL, "operator": "NotIn", "values": sorted(excluded)}
+        edits += (webhook.field / "namespaceSelector" / "matchExpressions").append(term)
+        message = (
+            f"To make Fail safe, the webhook is no longer called for {', '.join(sorted(excluded))}."
+        )
+        notes.append(EXCLUDED.at(field, message, "Keep objects that need it in other namespaces."))
+    return Fix(
+        OPEN, field, "an outage or a wrong certificate would admit objects unchanged", edits, notes
+    )
+
+
+def _policy_writers(release: Release) -> dict[str, list[Container]]:
+    found = defaultdict(list)
+    for workload in release.workloads.values():
+        for container in workload.containers:
+            if container.flags.value(container.profile.get("failurePolicyFlag", "")):
+                for key in container.profile.get("nameKeys", ()):
+                    found[container.setting(key)].append(container)
+    return found
+
+
+def _in_step_with_jobs(
+    release: Release, configuration: Resource, outcomes: list[Outcome], policy: str
+) -> Iterator[Outcome]:
+    """A Job such as certgen's writes one policy over every webhook, after the release is applied."""
+    fixes = [outcome for outcome in outcomes if isinstance(outcome, Fix)]
+    yield from (outcome for outcome in outcomes if not isinstance(outcome, Fix))
+    if not fixes:
+        return
+    wanted = "Ignore" if policy == "Ignore" else "Fail"
+    peers = [c for kind in kinds.CONFIGURATIONS for c in release.find(kind, configuration.name)]
+    edits: list[Edit] = []
+    for container in release.analysis(_policy_writers).get(configuration.name, ()):
+        flag = container.profile["failurePolicyFlag"]
+        # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
+        others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)
+        if container.flags.value(flag) != wanted:
+            edits += container.flags.set(flag, "" if wanted == "Fail" and others else wanted)
+    yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
+
+
+def _through_flag(release: Release, operator: Operator, settings: Settings) -> Iterator[Outcome]:
+    policy = choice.policy_for(operator, settings)
+    if policy == "Ignore" and operator.fails_closed:
+        place, edits = operator.field("failOnErrorFlag"), operator.set("failOnErrorFlag", "false")
+        yield Fix(OVERRULED, place, "failure-policy.policy is Ignore", edits)
+    elif (
+        policy == "Fail"
+        and operator.flag("failOnErrorFlag")
+        and fail_on_error.ID not in settings.enabled
+    ):
+        yield from fail_on_error.close(release, operator, settings, demanded=True)
+
+
+RULE = Rule(
+    ID,
+    __doc__,
+    plan,
+    (OPEN, REFUSED, EXCLUDED, OVERRULED, CONTROLLED),
+    (
+        Option("policy", "auto", "The policy to set.", ("auto", "Fail", "Ignore")),
+        Option(
+            "webhooks",
+            (),
+            "Globs on the names of webhooks or their configurations. Empty means all.",
+        ),
+    ),
+)

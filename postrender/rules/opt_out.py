@@ -1,0 +1,33 @@
+"""The annotations by which a resource opts out of rules and findings."""
+
+from collections.abc import Collection
+
+from postrender.errors import suggestion
+from postrender.kube.resource import SKIP, Field, Resource
+from postrender.kube.workloads import TEMPLATE_PATHS
+
+
+def listed(resource: Resource, key: str) -> list[Field]:
+    """Many charts let users annotate only the pod, so its template counts too."""
+    holders = [resource.root]
+    if resource.kind in TEMPLATE_PATHS and resource.kind != "Pod":
+        holders.append(resource.root)
+        for step in TEMPLATE_PATHS[resource.kind]:
+            holders[-1] /= step
+    return [field for holder in holders if (field := holder / "metadata" / "annotations" / key)]
+
+
+def names(resource: Resource, key: str, word: str) -> bool:
+    return any(not {word, "all"}.isdisjoint(field.commas()) for field in listed(resource, key))
+
+
+def skips(resource: Resource, rule: str) -> bool:
+    return names(resource, SKIP, rule)
+
+
+def require_known(resource: Resource, key: str, valid: Collection[str]) -> None:
+    """A misspelt opt-out would let through the very edit that it was meant to stop."""
+    for field in listed(resource, key):
+        for word in field.commas():
+            if word != "all" and word not in valid:
+                raise field.error(f"names the unknown id '{word}'; {suggestion(word, valid)}")

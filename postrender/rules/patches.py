@@ -1,0 +1,140 @@
+"""The user's own patches. Each is a step of its own, and runs before the rules."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from postrender.errors import ConfigError, suggestion
+from postrender.kube import selectors
+from postrender.kube.release import Release
+from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
+from postrender.kube.workloads import Container
+from postrender.manifests import data, scalars
+from postrender.manifests.data import Path
+from postrender.outcomes import Fix, Hazard, Outcome
+
+ID = "patches"
+PATCH = Hazard("user-patch", "info", "One of the user's own patches applies.")
+
+Patch = dict[str, Any]
+_SHELLS = ("sh", "bash", "ash", "dash")
+
+
+def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
+    matched = False
+    for resource in release.resources:
+        if not _is_target(resource, patch["target"]):
+            continue
+        containers = _containers(release, resource, patch)
+        if _edits_flags(patch) and not containers:
+            continue
+        matched = True
+        edits = [edit for container in containers for edit in _flag_edits(container, patch, label)]
+        for key, value in patch.get("setAnnotations", {}).items():
+            edits += resource.annotation(key).set(scalars.as_key(value))
+        if "jsonPatch" in patch:
+            edits += _json_edits(resource, patch["jsonPatch"], label)
+        yield Fix(PATCH, resource.root, f"{label} of the configuration asks for it", edits)
+    if not matched and not patch.get("optional") and release.resources:
+        raise ConfigError(
+            f"{label} matches nothing{_hint(release, patch)}; if that is intended, mark it `optional: true`"
+        )
+
+
+def _is_target(resource: Resource, target: dict[str, Any]) -> bool:
+    if target.get("kind", resource.kind) != resource.kind:
+        return False
+    names = (resource.name, resource.annotation(ORIGINAL_NAME).word() or resource.name)
+    labels = {key: scalars.as_key(value) for key, value in target.get("labels", {}).items()}
+    named = any(fnmatchcase(name, target.get("name", "*")) for name in names)
+    return named and selectors.matches(selectors.equal_to(labels), resource.labels)
+
+
+def _hint(release: Release, patch: Patch) -> str:
+    target = patch["target"]
+    if "kind" in target and target["kind"] not in (known := {r.kind for r in release.resources}):
+        return f": there is no {target['kind']} ({suggestion(target['kind'], known)})"
+    found = [w for resource, w in release.workloads.items() if _is_target(resource, target)]
+    if names := {container.name for workload in found for container in workload.containers}:
+        return f": no such container ({suggestion(patch['container'], names)})"
+    return ""
+
+
+def _edits_flags(patch: Patch) -> bool:
+    return "setFlags" in patch or "removeFlags" in patch
+
+
+def _containers(release: Release, resource: Resource, patch: Patch) -> list[Container]:
+    if not _edits_flags(patch) or resource not in release.workloads:
+        return []
+    return [
+        c for c in release.workloads[resource].containers if fnmatchcase(c.name, patch["container"])
+    ]
+
+
+def _flag_edits(container: Container, patch: Patch, label: str) -> list[Edit]:
+    words = container.words
+    if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and fnmatchcase(words[1], "-*c"):
+        raise ConfigError(
+            f"{label}: container {container.name} runs a shell command, whose flags cannot be edited; use jsonPatch"
+        )
+    edits = [
+        e for name in patch.get("removeFlags", ()) for e in container.flags.remove(name.lstrip("-"))
+    ]
+    removed = {name.lstrip("-") for name in patch.get("removeFlags", ())}
+    for spelt, value in patch.get("setFlags", {}).items():
+        name = spelt.lstrip("-")
+        if name in removed:
+            raise ConfigError(f"{label} both sets and removes the flag {name}")
+        text = None if value is None else scalars.as_key(value)
+        edits += container.flags.set(name, text, dashes=spelt.removesuffix(name))
+    return edits
+
+
+def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str) -> list[Edit]:
+    import json
+
+    import jsonpatch
+    from jsonpointer import JsonPointerException
+
+    # Through JSON, so that two aliases of one anchor become two values.
+    patched = json.loads(json.dumps(resource.data))
+    for index, operation in enumerate(operations):
+        try:
+            patched = jsonpatch.apply_patch(
+                patched, json.loads(json.dumps([operation])), in_place=True
+            )
+        except (
+            jsonpatch.JsonPatchException,
+            JsonPointerException,
+            TypeError,
+            LookupError,
+        ) as error:
+            # The library's message quotes the values, which may be a Secret's.
+            problem = (
+                "its test fails"
+                if isinstance(error, jsonpatch.JsonPatchTestFailed)
+                else "the path does not exist"
+            )
+            raise ConfigError(
+                f"{label}.jsonPatch[{index}]: cannot {operation['op']} {operation['path']} in {resource.title}: {problem}"
+            ) from None
+    if not isinstance(patched, dict) or patched.get("kind") != resource.data.get("kind"):
+        raise ConfigError(f"{label}.jsonPatch must not change the kind of {resource.title}")
+    return list(_differences(resource, (), resource.data, patched))
+
+
+def _differences(resource: Resource, path: Path, old: Any, new: Any) -> Iterator[Edit]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from (Edit("remove", resource, (*path, key)) for key in old if key not in new)
+        for key, value in new.items():
+            if key in old:
+                yield from _differences(resource, (*path, key), old[key], value)
+            else:
+                yield Edit("update", resource, (*path, key), value)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            yield from _differences(resource, (*path, index), before, after)
+    elif not data.same(old, new):
+        yield Edit("update", resource, path, new)

@@ -1,0 +1,96 @@
+"""Adds a liveness probe that restarts an operator whose registered CA is stale or gone.
+
+It is for an operator that reloads its certificate from a mounted Secret but registers its CA only
+at start, such as Spark's up to v1beta2-1.5. The probe compares the mounted CA with the registered
+one. It passes while the webhook's port is still closed, and whenever the API server gives no
+clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe is never replaced.
+"""
+
+from collections.abc import Iterator
+
+from postrender.kube import kinds
+from postrender.kube.operators import Operator
+from postrender.kube.release import Release
+from postrender.outcomes import Fix, Hazard, Outcome
+from postrender.rules.base import Rule
+from postrender.settings import Settings
+
+STALE = Hazard(
+    "stale-ca-unnoticed",
+    "warning",
+    "Nothing restarts the operator when its registered CA goes stale.",
+)
+REFUSED = Hazard(
+    "self-heal-refused", "warning", "The probe that self-heal adds cannot be used here."
+)
+
+_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+# The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
+_SCRIPT = """\
+ca=$1 port=$2 account=$3 object=$4
+[ -s "$ca" ] || exit 0
+curl -sk --noproxy '*' -m 3 -o /dev/null "https://127.0.0.1:$port/" || exit 0
+host=$KUBERNETES_SERVICE_HOST
+case $host in *:*) host="[$host]" ;; esac
+token=`cat "$account/token"` || exit 0
+reply=`printf 'header = "Authorization: Bearer %s"' "$token" | curl -sg --noproxy '*' -m 5 -K - \\
+  --cacert "$account/ca.crt" -w ' %{http_code}' \\
+  "https://$host:$KUBERNETES_SERVICE_PORT/apis/admissionregistration.k8s.io/v1/$object"` || exit 0
+mounted=`base64 <"$ca" | tr -d '\\n'`
+[ -n "$mounted" ] || exit 0
+case $reply in
+  *'"NotFound"'*' 404') echo "the webhook is not registered"; exit 1 ;;
+  *"\\"$mounted\\""*' 200') exit 0 ;;
+  *' 200') echo "the registered CA is not the mounted one"; exit 1 ;;
+esac
+"""
+
+
+def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+    for operator in release.operators:
+        field = operator.container.field / "livenessProbe"
+        if objection := _objection(operator):
+            yield REFUSED.at(
+                field, f"No probe was added: {objection}.", "Turn self-heal off for this release."
+            )
+        elif field.mapping() and not _is_ours(field.value):
+            message = "No probe was added: the container has a liveness probe of its own."
+            yield REFUSED.at(
+                field, message, "Remove that probe in the chart, or turn self-heal off."
+            )
+        else:
+            reason = (
+                "a replaced certificate or a lost registration would go unnoticed until a restart"
+            )
+            yield Fix(STALE, field, reason, field.update(_probe(operator)))
+
+
+def _objection(operator: Operator) -> str:
+    ca_file = operator.setting("caFileFlag")
+    folders = [path for mount in operator.workload.mounts for path in mount.paths]
+    if not any(ca_file.startswith(folder.rstrip("/") + "/") for folder in folders):
+        return "the operator does not read its CA from a mounted Secret"
+    if not operator.setting("portFlag").isdigit() or "$(" in operator.name:
+        return "the render does not show the webhook's port and name"
+    if (operator.workload.pod / "automountServiceAccountToken").value is False:
+        return "the pod has no token for the API server"
+    return ""
+
+
+def _is_ours(probe: object) -> bool:
+    return "postrender-self-heal" in str(probe)
+
+
+def _probe(operator: Operator) -> dict[str, object]:
+    target = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
+    arguments = [operator.setting("caFileFlag"), operator.setting("portFlag"), _ACCOUNT, target]
+    return {
+        "exec": {"command": ["sh", "-c", _SCRIPT, "postrender-self-heal", *arguments]},
+        "initialDelaySeconds": 60,
+        "periodSeconds": 30,
+        "timeoutSeconds": 15,
+        "failureThreshold": 3,
+    }
+
+
+RULE = Rule("self-heal", __doc__, plan, (STALE, REFUSED), on_by_default=False)

@@ -1,0 +1,35 @@
+"""Runs one replica of an operator whose replicas each make their own CA.
+
+The API server trusts only the CA that was registered last, so calls to every other replica fail.
+A profile's `singleReplica` marks such an operator. Spark's chart 1.4 is one.
+"""
+
+from collections.abc import Iterator
+
+from postrender.kube.release import Release
+from postrender.outcomes import Fix, Hazard, Outcome
+from postrender.rules.base import Rule
+from postrender.settings import Settings
+
+SPLIT = Hazard(
+    "replicas-split-ca", "warning", "Each replica makes its own CA, and only one is trusted."
+)
+NO_HA = Hazard("no-high-availability", "info", "The operator was reduced to one replica.")
+
+
+def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+    for server in release.servers:
+        advice = next(
+            (c.profile["singleReplica"] for c in server.containers if "singleReplica" in c.profile),
+            None,
+        )
+        replicas = server.resource / "spec" / "replicas"
+        if advice and replicas.integer(1) > 1:
+            note = NO_HA.at(
+                replicas, "The operator now runs one replica, since more cannot share a CA.", advice
+            )
+            reason = "each replica makes its own CA, so calls to all but one would fail"
+            yield Fix(SPLIT, replicas, reason, replicas.set(1), [note])
+
+
+RULE = Rule("single-replica", __doc__, plan, (SPLIT, NO_HA))
