@@ -34,12 +34,13 @@ class Rendering:
 
     def _content(self, document: Document) -> tuple[Any, list[Any]]:
         """The document's new data, or None, and the objects to write before it."""
-        content, before = document.data, []
+        content = document.data
+        before: list[Any] = []
         for resource in self.touched[document]:
             if not resource.anchor and resource.edited is not None:
                 content = data.with_value(content, resource.path, resource.edited)
         # From the end of a List backwards, so that the positions still to come hold.
-        for resource in sorted(self.touched[document][::-1], key=_position, reverse=True):
+        for resource in sorted(self.touched[document], key=_position)[::-1]:
             if resource.anchor and resource.path:
                 content = data.with_item(content, resource.path, resource.data)
             elif resource.anchor:

@@ -19,7 +19,7 @@ def _ignore_rules(resource: Resource) -> dict[str, Any]:
     pointers = rules.get("jsonPointers") or [] if isinstance(rules, dict) else None
     if not isinstance(pointers, list) or not all(isinstance(item, str) for item in pointers):
         raise annotation.error("must be YAML with a jsonPointers list of strings")
-    return {**rules, "jsonPointers": pointers}
+    return {**(rules or {}), "jsonPointers": pointers}
 
 
 def ignored_pointers(resource: Resource) -> list[str]:

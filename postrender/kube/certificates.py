@@ -149,14 +149,14 @@ def units(release: Release) -> list[Unit]:
     mounted = [s for used in release.analysis(webhook_secrets) for s in used.rendered]
     paired = {groups.root(secret) for secret in mounted if _has_key(secret)} & trusted
     links = [
-        (secret, used.server)
+        (secret, used.server or secret)
         for used in release.analysis(webhook_secrets)
         for secret in used.rendered
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
         if secret in holders and _has_key(secret) and groups.root(used.server) not in paired
     ]
-    for secret, server in links:
-        groups.join(secret, server or secret)
+    for secret, user in links:
+        groups.join(secret, user)
     found: dict[Hashable, Unit] = defaultdict(lambda: Unit([], []))
     for bundle in real:
         found[groups.root(bundle.field.resource)].bundles.append(bundle.field)

@@ -46,10 +46,12 @@ class Release:
     def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
         """An object that names no namespace is taken to be in the one that is asked for."""
         if kind not in self._by_name:
-            index = self._by_name[kind] = defaultdict(list)
+            self._by_name[kind] = defaultdict(list)
             for resource in self.of_kind(kind):
                 scoped = not kinds.is_cluster_scoped(resource.group, kind)
-                index[resource.namespace if scoped else "", resource.name].append(resource)
+                self._by_name[kind][resource.namespace if scoped else "", resource.name].append(
+                    resource
+                )
         index = self._by_name[kind]
         return index.get((namespace, name)) or index.get(("", name), [])
 

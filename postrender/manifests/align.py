@@ -1,6 +1,7 @@
 """Decides which items of an edited list are the old ones, so that these keep their text."""
 
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from postrender.manifests.data import same
@@ -37,5 +38,5 @@ def _likeness(left: Any, right: Any) -> int:
     if isinstance(left, dict) and isinstance(right, dict):
         return sum(key in right and same(value, right[key]) for key, value in left.items())
     if isinstance(left, str) and isinstance(right, str):
-        return len(commonprefix([left, right]))
+        return sum(takewhile(bool, map(eq, left, right)))
     return 0

@@ -103,6 +103,13 @@ def _hidden(release: Release) -> Iterator[Outcome]:
     issued = {
         (r / "spec" / "secretName").word() for r in release.resources if r.kind == "Certificate"
     }
+    # A program that is told the Secret's name may be the one that makes it.
+    issued |= {
+        flag.value or ""
+        for workload in release.workloads.values()
+        for container in workload.containers
+        for flag in container.flags.all
+    }
     issued |= {name for job in release.analysis(cert_jobs) for name in job.secrets}
     places += [
         secret.server.resource.root

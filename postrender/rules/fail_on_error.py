@@ -93,17 +93,10 @@ def close(
                 "Keep other workloads out of them, or use an operator with an object selector.",
             )
         )
-    for outcome in _own(release, operator, settings):
-        if isinstance(outcome, Fix):
-            edits += outcome.edits
-            notes += outcome.notes
-        elif edits:
-            notes.append(outcome)
-        else:
-            yield outcome
     yield Fix(
         OPEN, place, "an outage or a wrong certificate would admit pods unchanged", edits, notes
     )
+    yield from _own(release, operator, settings)
 
 
 def _derived_selector(operator: Operator) -> str:

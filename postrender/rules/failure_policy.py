@@ -13,7 +13,7 @@ webhook, the policy is carried out through its flag.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.kube import kinds, lockout
+from postrender.kube import certificates, kinds, lockout
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
 from postrender.kube.resource import Edit, Resource
@@ -57,6 +57,12 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
             continue
         outcomes = [_decide(release, webhook, policy, demanded) for webhook in differing]
+        if (
+            not demanded
+            and policy == "auto"
+            and (early := _needed_before_its_ca(release, differing))
+        ):
+            outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
         yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
     for operator in release.operators:
         yield from _through_flag(release, operator, settings)
@@ -99,6 +105,27 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
         notes.append(EXCLUDED.at(field, message, "Keep objects that need it in other namespaces."))
     return Fix(
         OPEN, field, "an outage or a wrong certificate would admit objects unchanged", edits, notes
+    )
+
+
+def _needed_before_its_ca(release: Release, webhooks: list[Webhook]) -> lockout.Lockout | None:
+    """A chart that installs objects ahead of its caBundle has chosen Ignore for the whole set."""
+    for webhook in webhooks:
+        if certificates.is_blank(webhook.client / "caBundle") and not webhook.coverage.only_deletes:
+            servers = release.behind(webhook.service)
+            first = next(
+                lockout.lockouts(release, webhook.coverage, webhook.service, servers), None
+            )
+            if first and first.victim == "release":
+                return first
+    return None
+
+
+def _held(fix: Fix, early: lockout.Lockout) -> Problem:
+    return REFUSED.at(
+        fix.field,
+        f"Still fails open: its configuration intercepts {early.what} before its CA arrives.",
+        "If the release holds nothing that this webhook intercepts, name it in failure-policy.webhooks.",
     )
 
 

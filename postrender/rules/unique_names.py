@@ -101,7 +101,7 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             message = f"Not renamed, so a second install would take it over: {objection[0]}."
             yield REFUSED.at(name.field, message, objection[1])
         else:
-            reason = "another install would take over the cluster-wide name"
+            reason = "another install would take over the webhook configuration's name"
             edits = _rename(release, name, new, mentions)
             yield Fix(SHARED, name.field, reason, edits, [_leftover(name)])
     if names:

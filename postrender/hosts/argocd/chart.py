@@ -66,10 +66,10 @@ def _values(app: App, scratch: Path) -> list[str]:
             f"{flag}={key}={_escaped(app.expanded(value))}"
             for key, value in app.map(parameter).items()
         ]
-    for key, path in app.map("setFile").items():
+    for key, named in app.map("setFile").items():
         if re.search("[,={}]", key) or key.endswith("\\"):
             raise ConfigError(f"setFile: {key!r} is not a valid key")
-        flags.append(f"--set-file={key}={copied(_read(app.path(path)))}")
+        flags.append(f"--set-file={key}={copied(_read(app.path(named)))}")
     for pattern in app.array("valueFiles"):
         path = app.path(pattern)
         found = (

@@ -31,7 +31,8 @@ class FlagTable:
         self.needs_value = {name for _, name, kind in found if kind and "[=" not in kind}
 
     def parse(self, words: Sequence[str]) -> list[Argument]:
-        parsed, rest = [], list(words)
+        parsed: list[Argument] = []
+        rest = list(words)
         while rest:
             word = rest.pop(0)
             if word == "--":

@@ -1,0 +1,35 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench tools
+
+demo: .venv/.runtime
+	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
+	@$(BIN)/postrender diff samples/renders/cert-jobs.yaml
+
+test: .venv/.development tools
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.runtime
+	$(BIN)/postrender rules --markdown > docs/rules.md
+
+bench: .venv/.runtime tools
+	$(BIN)/python benchmarks/compare.py $(CHART)
+
+tools:
+	@sh scripts/install-tools.sh
+
+$(BIN)/python:
+	python=$$(sh scripts/find-python.sh) && $$python -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.runtime

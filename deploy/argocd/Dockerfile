@@ -1,0 +1,17 @@
+# From the repository's root: docker build -f deploy/argocd/Dockerfile -t postrender .
+# Helm and kustomize come from Argo CD's own image, so the plugin renders as a native source does.
+ARG ARGOCD_IMAGE=quay.io/argoproj/argocd:v3.5.1
+FROM ${ARGOCD_IMAGE} AS argocd
+
+FROM python:3.13-slim
+# kustomize fetches remote bases with git.
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
+COPY --from=argocd /usr/local/bin/helm /usr/local/bin/kustomize /usr/local/bin/
+COPY pyproject.toml README.md LICENSE /src/
+COPY postrender /src/postrender
+RUN pip install --no-cache-dir /src && rm -r /src
+COPY deploy/argocd/plugin.yaml /home/argocd/cmp-server/config/plugin.yaml
+# The root file system is read-only, and /tmp is the sidecar's own volume.
+ENV HOME=/tmp
+USER 999
+ENTRYPOINT ["/var/run/argocd/argocd-cmp-server"]

@@ -1,0 +1,29 @@
+# A kustomize patch for Argo CD's own manifests. Set the image to the one that you built.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: argocd-repo-server
+spec:
+  template:
+    metadata:
+      annotations:
+        # The merge puts the sidecar first, which would make it kubectl's default.
+        kubectl.kubernetes.io/default-container: argocd-repo-server
+    spec:
+      containers:
+        - name: postrender
+          image: registry.example/postrender:0.1.0
+          command: [/var/run/argocd/argocd-cmp-server]
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 999
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: var-files, mountPath: /var/run/argocd}
+            - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
+            - {name: postrender-tmp, mountPath: /tmp}
+      volumes:
+        - {name: postrender-tmp, emptyDir: {}}

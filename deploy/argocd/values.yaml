@@ -1,0 +1,19 @@
+# Values for the argo-cd Helm chart. Set the image to the one that you built.
+repoServer:
+  extraContainers:
+    - name: postrender
+      image: registry.example/postrender:0.1.0
+      command: [/var/run/argocd/argocd-cmp-server]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 999
+        readOnlyRootFilesystem: true
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
+      volumeMounts:
+        - {name: var-files, mountPath: /var/run/argocd}
+        - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
+        - {name: postrender-tmp, mountPath: /tmp}
+  volumes:
+    - {name: postrender-tmp, emptyDir: {}}

@@ -1,0 +1,10 @@
+apiVersion: postrender/v1
+kind: Postrender
+metadata:
+  name: spark
+  annotations:
+    config.kubernetes.io/function: |
+      exec:
+        path: postrender
+rules:
+  unique-names: {scope: cluster}

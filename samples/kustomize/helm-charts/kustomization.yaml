@@ -1,0 +1,9 @@
+# kustomize build --enable-alpha-plugins --enable-exec --enable-helm --load-restrictor LoadRestrictionsNone .
+# The last flag is needed only because this chart lies outside the folder.
+helmGlobals:
+  chartHome: ../../charts
+helmCharts:
+  - name: cert-jobs
+    releaseName: spark
+    namespace: spark-operator
+transformers: [postrender.yaml]

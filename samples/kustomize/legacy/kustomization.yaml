@@ -1,0 +1,5 @@
+# postrender kustomize install
+# kubectl kustomize --enable-alpha-plugins .
+namespace: spark-operator
+resources: [../../renders]
+transformers: [postrender.yaml]

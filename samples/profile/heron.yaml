@@ -1,0 +1,20 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: heron
+  namespace: heron-system
+spec:
+  selector:
+    matchLabels: {app: heron}
+  template:
+    metadata:
+      labels: {app: heron}
+    spec:
+      containers:
+        - name: heron
+          image: registry.example/heron:1
+          args:
+            - --register-as=heron-hooks
+            - --service=heron
+            - --watch=wetland
+            - --strict-admission=false

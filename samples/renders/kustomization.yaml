@@ -1,0 +1,2 @@
+# The base of the kustomize samples.
+resources: [cert-jobs.yaml]
