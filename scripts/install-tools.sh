@@ -29,6 +29,8 @@ for pair in kustomize:kustomize kubectl:kubernetes-client kube-apiserver:kuberne
     etcd:etcd helmfile:helmfile; do
     command -v "${pair%:*}" >/dev/null || wanted="$wanted ${pair#*:}"
 done
+# kubectl should be of the server's version.
+case $wanted in *kubernetes-server*) wanted="$wanted kubernetes-client" ;; esac
 # Debian has another program named yq.
 yq --version 2>/dev/null | grep -q mikefarah || wanted="$wanted go-yq"
 # shellcheck disable=SC2086

@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.install import Install
+
+
+@pytest.fixture
+def install(api, tmp_path):
+    made = []
+
+    def make(chart, applier, release=None):
+        made.append(Install(api, chart, applier, tmp_path, release))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()

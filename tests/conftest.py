@@ -1,0 +1,60 @@
+import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import settings
+
+from tests.support.control_plane import ControlPlane
+from tests.support.programs import SEARCH_PATH
+
+settings.register_profile("quick", max_examples=300, derandomize=True, deadline=None, database=None)
+settings.register_profile("long", max_examples=30_000, deadline=None, database=None)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path_factory):
+    """No test sees the developer's clusters, Helm plugins or settings."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("HELM_", "POSTRENDER_", "ARGOCD_", "KUSTOMIZE_", "KUBE")):
+            monkeypatch.delenv(name)
+    for name in ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"):
+        monkeypatch.setenv(name, str(home / name.lower()))
+    monkeypatch.setenv("KUSTOMIZE_PLUGIN_HOME", str(home / "kustomize"))
+    monkeypatch.setenv("KUBECONFIG", str(home / "no-cluster"))
+    monkeypatch.setenv("PATH", SEARCH_PATH)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "127.0.0.1,localhost," + os.environ.get(name, ""))
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def api(control_plane, isolated, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(control_plane.kubeconfig))
+    monkeypatch.setenv("KUBECACHEDIR", str(control_plane.folder / "cache"))
+    yield control_plane.api
+    control_plane.api.remove_webhooks()
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A folder, and the loopback URL that serves it."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    folder = tmp_path / "served"
+    folder.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

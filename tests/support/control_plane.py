@@ -1,0 +1,153 @@
+"""A real etcd and kube-apiserver on loopback, with no nodes, and a small client for it."""
+
+import json
+import secrets
+import socket
+import ssl
+import subprocess
+import time
+from contextlib import ExitStack
+from http.client import HTTPSConnection
+
+from tests.support import pki
+from tests.support.programs import program
+
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+MUTATING = f"{ADMISSION}/mutatingwebhookconfigurations"
+VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def eventually(observe, expected, seconds=20):
+    """The API server takes a moment to act on new webhooks and permissions."""
+    deadline = time.monotonic() + seconds
+    while (seen := observe()) != expected and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert seen == expected
+
+
+class Api:
+    def __init__(self, port, ca, token):
+        self.port, self.ca, self.token = port, ca, token
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._context.load_verify_locations(cadata=ca.decode())
+
+    def request(self, method, path, body=None):
+        connection = HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=60)
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind, "User-Agent": "stand-in"}
+        try:
+            connection.request(method, path, body and json.dumps(body), headers)
+            response = connection.getresponse()
+            text = response.read()
+        finally:
+            connection.close()
+        return response.status, json.loads(text) if text.startswith(b"{") else text
+
+    def must(self, method, path, body=None):
+        status, answer = self.request(method, path, body)
+        assert status < 300, answer
+        return answer
+
+    def get(self, path):
+        status, answer = self.request("GET", path)
+        assert status in (200, 404), answer
+        return answer if status == 200 else None
+
+    def new_namespace(self, prefix):
+        name = f"{prefix}-{secrets.token_hex(3)}"
+        self.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        return name
+
+    def as_account(self, namespace, name):
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
+        return Api(self.port, self.ca, self.must("POST", path, {"spec": {}})["status"]["token"])
+
+    def remove_webhooks(self):
+        for path in (MUTATING, VALIDATING):
+            self.must("DELETE", path)
+
+    def write_kubeconfig(self, path):
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority-data": pki.encoded(self.ca)}
+        content = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": self.token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        }
+        path.write_text(json.dumps(content))
+        path.chmod(0o600)
+        return path
+
+
+class ControlPlane:
+    def __init__(self, folder):
+        self.folder = folder
+        self._processes = []
+
+    def __enter__(self):
+        etcd, server = program("etcd"), program("kube-apiserver")
+        client, peer, port = free_ports(3)
+        client, peer = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
+        ca, token = pki.issue(), secrets.token_hex(16)
+        serving = pki.issue("127.0.0.1", ca)
+        files = {"tls.crt": serving.pem, "tls.key": serving.key_pem, "tokens": f"{token},admin,admin,system:masters".encode()}
+        for name, content in files.items():
+            (self.folder / name).write_bytes(content)
+        self.api = Api(port, ca.pem, token)
+        self.kubeconfig = self.api.write_kubeconfig(self.folder / "kubeconfig")
+        self._start(
+            etcd,
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        )
+        self._start(
+            server,
+            f"--etcd-servers={client}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={port}",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--token-auth-file=tokens",
+            "--authorization-mode=RBAC",
+            f"--service-account-issuer=https://127.0.0.1:{port}",
+            "--service-account-key-file=tls.key",
+            "--service-account-signing-key-file=tls.key",
+            # Cluster IPs are on loopback too, so no Service can lead off this machine.
+            "--service-cluster-ip-range=127.64.0.0/20",
+            "--endpoint-reconciler-type=none",
+            "--disable-admission-plugins=ServiceAccount",
+        )
+        try:
+            eventually(self._is_ready, True, seconds=90)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _start(self, *command):
+        with open(self.folder / f"{len(self._processes)}.log", "wb") as log:
+            self._processes.append(subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log))
+
+    def _is_ready(self):
+        assert all(process.poll() is None for process in self._processes), f"see the logs in {self.folder}"
+        try:
+            return self.api.request("GET", "/readyz")[0] == 200
+        except OSError:
+            return False
+
+    def __exit__(self, *_):
+        for process in reversed(self._processes):
+            process.kill()
+            process.wait()

@@ -1,0 +1,97 @@
+"""One install of a sample chart on the real API server, with the stand-in as its pod."""
+
+import json
+
+from tests.support.control_plane import MUTATING, eventually, free_ports
+from tests.support.job_runner import JobRunner
+from tests.support.programs import CHARTS, helm, postrender, program, run
+from tests.support.stand_in import SPARK_POD, StandIn
+
+HELMS = ("helm3", "helm4")
+APPLIERS = (*HELMS, "client-side", "server-side")
+
+
+class Install:
+    def __init__(self, api, chart, applier, folder, release=None):
+        self.api, self.chart, self.applier, self._report = api, chart, applier, folder / "report.json"
+        self.namespace, self.job_namespace = api.new_namespace("operator"), api.new_namespace("jobs")
+        self.release = release or "spark" + self.namespace[-6:]
+        self.jobs = JobRunner(api, self.namespace)
+        self.pod = None
+        self.findings = []
+        self._port = free_ports(1)[0] if chart == "rendered-config" else 0
+        self._helm = helm(3 if applier == "helm3" else 4)
+
+    def close(self):
+        self.jobs.stop()
+        if self.pod:
+            self.pod.crash()
+
+    def deploy(self, fix, *values, options=(), status=0, roll=True, helm_flags=()):
+        """Installs or upgrades, through postrender when `fix` is set, and replaces the pod if needed."""
+        values = (f"jobNamespace={self.job_namespace}", "webhook.externalName=localhost", f"webhook.port={self._port}", *values)
+        chart = [self.release, CHARTS / self.chart, "-n", self.namespace, *(f"--set={value}" for value in values)]
+        options = ("--report", self._report, *options)
+        if self.applier in HELMS:
+            wrapper = [program("postrender"), "helm", *options] if fix else [self._helm]
+            done = run(*wrapper, "upgrade", "--install", *chart, *helm_flags, env={"HELM_BIN": self._helm}, status=status)
+        else:
+            manifests = run(self._helm, "template", *chart).stdout
+            if fix:
+                manifests = postrender("--hooks=inert", *options, stdin=manifests).stdout
+            mode = ["--server-side", "--force-conflicts"] if self.applier == "server-side" else []
+            done = run(program("kubectl"), "apply", "-n", self.namespace, "-f-", *mode, stdin=manifests, status=status)
+        if fix:
+            self.findings = json.loads(self._report.read_text())["findings"]
+        self.jobs.run_pending()
+        if roll and done.returncode == 0 and (self.pod is None or self.pod.template != self.template()):
+            self.restart()
+        return done
+
+    def uninstall(self):
+        run(self._helm, "uninstall", self.release, "-n", self.namespace)
+        self.pod.terminate()
+
+    def template(self):
+        path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{self.release}-operator"
+        return self.api.get(path)["spec"]["template"]
+
+    def new_pod(self):
+        return StandIn(self.api, self.namespace, self.template()).start(self._port)
+
+    def restart(self):
+        """The strategy is Recreate: the old pod goes first, and the new one must be admitted."""
+        if self.pod:
+            self.pod.terminate()
+        eventually(lambda: self.admit(self.namespace, self.template()["metadata"]["labels"]), "unchanged")
+        self.pod = self.new_pod()
+
+    def admit(self, namespace=None, labels=SPARK_POD):
+        """What becomes of a new pod: mutated by this install, unchanged or rejected."""
+        pod = {"metadata": {"name": "probe", "labels": labels}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+        path = f"/api/v1/namespaces/{namespace or self.job_namespace}/pods?dryRun=All"
+        status, answer = self.api.request("POST", path, pod)
+        if status != 201:
+            assert "failed calling webhook" in answer["message"], answer
+            return "rejected"
+        return "mutated" if answer["metadata"].get("annotations") == {"mutated-by": self.namespace} else "unchanged"
+
+    def expect(self, outcome):
+        eventually(self.admit, outcome)
+
+    def secret(self):
+        found = self.api.get(f"/api/v1/namespaces/{self.namespace}/secrets/{self.release}-webhook-certs")
+        return found and found.get("data", {})
+
+    def configurations(self, path=MUTATING):
+        items = self.api.get(path)["items"]
+        return {item["metadata"]["name"]: item for item in items if self.release in item["metadata"]["name"]}
+
+    def follow_steps(self):
+        """Does what the report leaves to the user, and nothing else."""
+        for finding in (finding for finding in self.findings if finding["step"]):
+            _, found, arguments = finding["remedy"].partition("kubectl delete --ignore-not-found")
+            if found:
+                run(program("kubectl"), "delete", "--ignore-not-found", *arguments.split())
+            if finding["id"] == "cleared-on-adoption":
+                self.restart()

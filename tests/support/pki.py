@@ -1,0 +1,53 @@
+"""Certificates for tests."""
+
+import ipaddress
+from base64 import b64encode
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+class Pair(NamedTuple):
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @property
+    def pem(self):
+        return self.certificate.public_bytes(serialization.Encoding.PEM)
+
+    @property
+    def key_pem(self):
+        form = serialization.PrivateFormat.TraditionalOpenSSL
+        return self.key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
+
+
+def issue(name=None, ca=None, days=(-30, 365)):
+    """A serving certificate, or without a name a CA. `days` is its validity, counted from now."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "server" if name else "sub-ca" if ca else "ca")])
+    start, end = (datetime.now(UTC) + timedelta(days=offset) for offset in days)
+    builder = x509.CertificateBuilder(
+        ca.certificate.subject if ca else subject, subject, key.public_key(), x509.random_serial_number(), start, end
+    ).add_extension(x509.BasicConstraints(ca=name is None, path_length=None), critical=True)
+    if name:
+        own = x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
+        builder = builder.add_extension(x509.SubjectAlternativeName([own]), critical=False)
+    return Pair(builder.sign(ca.key if ca else key, hashes.SHA256()), key)
+
+
+def encoded(content):
+    return b64encode(content).decode()
+
+
+def secret_data(ca, server):
+    """In the keys that Spark's operator uses."""
+    files = {"ca-cert": ca.pem, "ca-key": ca.key_pem, "server-cert": server.pem, "server-key": server.key_pem}
+    return {f"{name}.pem": encoded(content) for name, content in files.items()}
+
+
+def fresh_secret_data(service, namespace):
+    ca = issue()
+    return secret_data(ca, issue(f"{service}.{namespace}.svc", ca))

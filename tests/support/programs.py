@@ -1,0 +1,64 @@
+"""Finds and runs the real programs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "samples"
+CHARTS = SAMPLES / "charts"
+SEARCH_PATH = os.pathsep.join(
+    [str(Path(sys.executable).parent), str(ROOT / ".tools/main/bin"), os.environ["PATH"]]
+)
+
+
+def missing(name):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def program(name):
+    return shutil.which(name, path=SEARCH_PATH) or missing(name)
+
+
+@cache
+def helm(major):
+    for name in (str(ROOT / ".tools/helm3/bin/helm"), "helm", "helm3", "helm4"):
+        path = shutil.which(name, path=SEARCH_PATH)
+        if path and run(path, "version", "--short").stdout.startswith(f"v{major}."):
+            return path
+    return missing(f"Helm {major}")
+
+
+def run(*command, stdin="", env=None, status=0, **options):
+    """Fails the test unless the exit status is the expected one. None accepts any."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        input=stdin,
+        capture_output=True,
+        encoding=None if isinstance(stdin, bytes) else "utf-8",
+        env={**os.environ, **(env or {})},
+        # Without a terminal, so that no message lands on the developer's.
+        start_new_session=True,
+        timeout=240,
+        **options,
+    )
+    assert status in (None, done.returncode), f"{command}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def postrender(*arguments, **options):
+    return run(program("postrender"), *arguments, **options)
+
+
+def with_helm(major):
+    """Variables under which `helm` is that major."""
+    folder = Path(os.environ["HELM_CACHE_HOME"], f"bin{major}")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "helm").exists():
+        (folder / "helm").symlink_to(helm(major))
+    return {"PATH": f"{folder}{os.pathsep}{SEARCH_PATH}"}
