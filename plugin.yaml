@@ -8,10 +8,11 @@ runtimeConfig:
   platformCommand:
     - command: sh
       args: ["${HELM_PLUGIN_DIR}/deploy/helm/run.sh"]
+  # Helm fills in no variables in a hook's arguments, so a shell does.
   platformHooks:
     install:
       - command: sh
-        args: ["${HELM_PLUGIN_DIR}/deploy/helm/install.sh"]
+        args: [-c, 'sh "$HELM_PLUGIN_DIR/deploy/helm/install.sh"']
     update:
       - command: sh
-        args: ["${HELM_PLUGIN_DIR}/deploy/helm/install.sh"]
+        args: [-c, 'sh "$HELM_PLUGIN_DIR/deploy/helm/install.sh"']

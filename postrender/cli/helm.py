@@ -55,7 +55,7 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
         console.say(
             text.steps([f for f in outcome.findings if not request.quiet or f.reaches("warning")])
         )
-    return status
+    return 2 if outcome.error else status
 
 
 def _has_namespace_flag() -> bool:

@@ -15,6 +15,7 @@ def resources_of(stream: Stream) -> list[Resource]:
         known = stream.types.get(document)
         if known and not known[1].endswith("List"):
             found.append(Resource(document, (), *known))
+            found[-1].is_searchable = True
         else:
             found += _parsed(document, (), document.data, {})
     return found

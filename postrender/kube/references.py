@@ -46,7 +46,7 @@ def mentions(release: Release, names: Collection[str]) -> dict[str, list[Mention
 
 
 def _may_mention(resource: Resource, names: Collection[str]) -> bool:
-    if resource.edited is not None or resource.path:
+    if resource.edited is not None or not resource.is_searchable:
         return True
     if len(names) <= _FEW_NAMES:
         return resource.may_contain(*(name.encode() for name in names))
@@ -183,7 +183,7 @@ class _Finder:
         return writable or not self.namesakes[name]
 
     def _custom(self, resource: Resource) -> None:
-        speaks_of_one = resource.may_contain(b"WebhookConfiguration", b"webhookconfiguration")
+        speaks_of_one = "webhookconfiguration" in str(resource.data).lower()
         for field in _strings(resource.root):
             if field.path[0] == "metadata":
                 continue

@@ -39,6 +39,8 @@ class Resource:
         self.api_version = api_version
         self.edited: dict[str, Any] | None = None
         self.anchor: Resource | None = None
+        # JSON and flow style may spell a word with escapes.
+        self.is_searchable = False
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
         """A new object, to be written just before this one."""
@@ -80,7 +82,7 @@ class Resource:
 
     def may_contain(self, *needles: bytes) -> bool:
         """False proves that none of the words is there, without a parse."""
-        if self.edited is not None:
+        if self.edited is not None or not self.is_searchable:
             return True
         raw = self.document.raw()
         return any(needle in raw for needle in needles)

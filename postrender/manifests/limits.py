@@ -1,6 +1,7 @@
-"""Bounds on one document. etcd stores at most 1.5 MiB for an object, so real use is far below."""
+"""Bounds on one document. etcd stores 1.5 MiB for an object, but a List holds a whole release."""
 
-MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
+MAX_LINES_AND_COMMAS = 1_000_000
 MAX_DEPTH = 200
 MAX_ALIAS_NODES = 100_000
 MAX_ALIAS_CHARACTERS = MAX_DOCUMENT_BYTES

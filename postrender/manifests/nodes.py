@@ -1,5 +1,6 @@
 """Parses one YAML document into plain data, with the place of each value in the text."""
 
+import re
 from typing import Any
 
 from _ruamel_yaml import CParser
@@ -11,6 +12,9 @@ from postrender.manifests import limits, scalars
 
 SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
 FLOW = "flow"
+
+_COLON = "\U0010fffd"
+_INNER_COLON = r"""(?<![\s"',\[\]{}]):(?![ \t\r\n]|\Z)"""
 
 
 class YamlError(Exception):
@@ -54,9 +58,22 @@ class Node:
 
 def parse(text: str) -> Node | None:
     """The root of the only document in the text, or None when there is none."""
+    # A count of the separators bounds the work before any is done.
+    if text.count("\n") + text.count(",") > limits.MAX_LINES_AND_COMMAS:
+        raise YamlError(f"more than {limits.MAX_LINES_AND_COMMAS:,} lines and commas", 0)
+    try:
+        return _parse(text, "")
+    except YamlError as error:
+        if "unexpected ':'" not in error.problem or _COLON in text:
+            raise
+    # Kubernetes reads {image: nginx:1} and [http://host]; the library wants quotes there.
+    return _parse(re.sub(_INNER_COLON, _COLON, text), _COLON)
+
+
+def _parse(text: str, colon: str) -> Node | None:
     parser = CParser(text)
     try:
-        return _Composer(text).compose(parser)
+        return _Composer(text, colon).compose(parser)
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may be a Secret's.
         offset = error.problem_mark.index if error.problem_mark else 0
@@ -71,8 +88,9 @@ def parse(text: str) -> Node | None:
 class _Composer:
     """Works from events, because the library's composer overflows the C stack on deep input."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, colon: str) -> None:
         self.text = text
+        self.colon = colon
         self.anchors: dict[str, Any] = {}
         self.alias_nodes = 0
         self.alias_characters = 0
@@ -112,7 +130,7 @@ class _Composer:
 
     def _scalar(self, event: Any, start: int, end: int) -> Node:
         style = event.style or ""
-        value = event.value
+        value = event.value.replace(self.colon, ":") if self.colon else event.value
         if event.tag:
             try:
                 value = scalars.resolve_tagged(str(event.tag), value)

@@ -10,10 +10,13 @@ from postrender.manifests.nodes import Node, YamlError
 from postrender.manifests.splice import splice, style_of
 
 _JSON_ESCAPE = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\."
+_ONLY_END = r"(?:[ \t]*(?:#[^\n]*+)?\r?\n)*+\.\.\.(?:\s+#.*)?\s*"
 _PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
 
 
 def parse(text: str) -> Node | None:
+    if "..." in text and re.fullmatch(_ONLY_END, text):
+        return None
     return nodes.parse(_for_parser(text))
 
 

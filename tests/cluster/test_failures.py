@@ -36,7 +36,9 @@ def test_policy_fail_excludes_what_an_unscoped_webhook_would_lock_out(install):
     site.expect("mutated")
     site.pod.crash()
     site.expect("rejected")
-    assert [site.admit(namespace) for namespace in ("kube-system", site.namespace)] == ["unchanged"] * 2
+    assert [site.admit(namespace) for namespace in ("kube-system", site.namespace)] == [
+        "unchanged"
+    ] * 2
 
 
 def test_the_well_known_one_line_fix_stops_the_operator(install):
@@ -63,7 +65,11 @@ def test_a_second_apply_keeps_what_the_operator_filled_in(install, chart, applie
     assert len(before) > 100
     if applier == "helm4" and not fix:
         assert "conflict" in site.deploy(fix, "webhook.caBundle=Cg==", status=1).stderr
-    site.deploy(fix, "webhook.caBundle=Cg==", helm_flags=["--force-conflicts"] * (applier == "helm4" and not fix))
+    site.deploy(
+        fix,
+        "webhook.caBundle=Cg==",
+        helm_flags=["--force-conflicts"] * (applier == "helm4" and not fix),
+    )
     assert filled() == before if fix else filled() in (None, "", "Cg==")
 
 

@@ -17,7 +17,10 @@ def assert_uninstall_leaves_nothing_unreported(site):
     site.uninstall()
     for name, left in site.configurations().items():
         if any(webhook["failurePolicy"] == "Fail" for webhook in left["webhooks"]):
-            assert any(f["remedy"].endswith(f"/{name}") and f["severity"] == "warning" for f in site.findings)
+            assert any(
+                f["remedy"].endswith(f"/{name}") and f["severity"] == "warning"
+                for f in site.findings
+            )
 
 
 @pytest.mark.parametrize("applier", APPLIERS)
@@ -43,13 +46,18 @@ def test_adoption(install, chart, applier):
         ("rendered-config", "client-side", "webhook.failurePolicy=Fail"),
     ],
 )
-def test_adopting_a_fail_closed_release_names_the_webhook_that_stays(install, chart, applier, values):
+def test_adopting_a_fail_closed_release_names_the_webhook_that_stays(
+    install, chart, applier, values
+):
     site = install(chart, applier)
     values += f",webhook.namespaceSelector=kubernetes.io/metadata.name={site.job_namespace}"
     site.deploy(False, values)
     site.deploy(True, values)
     assert len(site.configurations()) == 2
-    assert "old-name-blocks" in [f["id"] for f in site.findings if f["severity"] == "warning"] or applier not in HELMS
+    assert (
+        "old-name-blocks" in [f["id"] for f in site.findings if f["severity"] == "warning"]
+        or applier not in HELMS
+    )
     site.follow_steps()
     assert len(site.configurations()) == 1
     site.expect("mutated")
@@ -57,11 +65,15 @@ def test_adopting_a_fail_closed_release_names_the_webhook_that_stays(install, ch
 
 @each_helm
 @pytest.mark.parametrize("switch", ["--only", "--skip"])
-@pytest.mark.parametrize(("chart", "rule"), [(c, r) for c, rules in RULES_THAT_ACT.items() for r in rules])
+@pytest.mark.parametrize(
+    ("chart", "rule"), [(c, r) for c, rules in RULES_THAT_ACT.items() for r in rules]
+)
 def test_each_rule_alone_and_skipped(install, chart, rule, switch, applier):
     site = install(chart, applier)
     site.deploy(False, "replicas=2")
-    keeps_placeholders = chart == "empty-secret" and (rule == "ignore-differences") == (switch == "--skip")
+    keeps_placeholders = chart == "empty-secret" and (rule == "ignore-differences") == (
+        switch == "--skip"
+    )
     # Helm 4 refuses to write placeholders over the operator's values, with postrender or without.
     force = ["--force-conflicts"] * (keeps_placeholders and applier == "helm4")
     site.deploy(True, "replicas=2", options=[switch, rule], helm_flags=force)

@@ -43,9 +43,17 @@ class _Handler(BaseHTTPRequestHandler):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         response = {"uid": review["request"]["uid"], "allowed": True}
         if self.server.wants(review["request"]):
-            patch = [{"op": "add", "path": "/metadata/annotations", "value": {"mutated-by": self.server.mark}}]
+            patch = [
+                {
+                    "op": "add",
+                    "path": "/metadata/annotations",
+                    "value": {"mutated-by": self.server.mark},
+                }
+            ]
             response |= {"patchType": "JSONPatch", "patch": pki.encoded(json.dumps(patch).encode())}
-        body = json.dumps({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response})
+        body = json.dumps(
+            {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+        )
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -19,7 +19,9 @@ VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
 
 def free_ports(count):
     with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        listeners = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [listener.getsockname()[1] for listener in listeners]
 
 
@@ -40,7 +42,11 @@ class Api:
     def request(self, method, path, body=None):
         connection = HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=60)
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind, "User-Agent": "stand-in"}
+        headers = {
+            "Authorization": f"Bearer {self.token}",
+            "Content-Type": kind,
+            "User-Agent": "stand-in",
+        }
         try:
             connection.request(method, path, body and json.dumps(body), headers)
             response = connection.getresponse()
@@ -73,7 +79,10 @@ class Api:
             self.must("DELETE", path)
 
     def write_kubeconfig(self, path):
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority-data": pki.encoded(self.ca)}
+        cluster = {
+            "server": f"https://127.0.0.1:{self.port}",
+            "certificate-authority-data": pki.encoded(self.ca),
+        }
         content = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -98,7 +107,11 @@ class ControlPlane:
         client, peer = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
         ca, token = pki.issue(), secrets.token_hex(16)
         serving = pki.issue("127.0.0.1", ca)
-        files = {"tls.crt": serving.pem, "tls.key": serving.key_pem, "tokens": f"{token},admin,admin,system:masters".encode()}
+        files = {
+            "tls.crt": serving.pem,
+            "tls.key": serving.key_pem,
+            "tokens": f"{token},admin,admin,system:masters".encode(),
+        }
         for name, content in files.items():
             (self.folder / name).write_bytes(content)
         self.api = Api(port, ca.pem, token)
@@ -138,10 +151,14 @@ class ControlPlane:
 
     def _start(self, *command):
         with open(self.folder / f"{len(self._processes)}.log", "wb") as log:
-            self._processes.append(subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log))
+            self._processes.append(
+                subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log)
+            )
 
     def _is_ready(self):
-        assert all(process.poll() is None for process in self._processes), f"see the logs in {self.folder}"
+        assert all(process.poll() is None for process in self._processes), (
+            f"see the logs in {self.folder}"
+        )
         try:
             return self.api.request("GET", "/readyz")[0] == 200
         except OSError:

@@ -13,8 +13,16 @@ APPLIERS = (*HELMS, "client-side", "server-side")
 
 class Install:
     def __init__(self, api, chart, applier, folder, release=None):
-        self.api, self.chart, self.applier, self._report = api, chart, applier, folder / "report.json"
-        self.namespace, self.job_namespace = api.new_namespace("operator"), api.new_namespace("jobs")
+        self.api, self.chart, self.applier, self._report = (
+            api,
+            chart,
+            applier,
+            folder / "report.json",
+        )
+        self.namespace, self.job_namespace = (
+            api.new_namespace("operator"),
+            api.new_namespace("jobs"),
+        )
         self.release = release or "spark" + self.namespace[-6:]
         self.jobs = JobRunner(api, self.namespace)
         self.pod = None
@@ -29,22 +37,54 @@ class Install:
 
     def deploy(self, fix, *values, options=(), status=0, roll=True, helm_flags=()):
         """Installs or upgrades, through postrender when `fix` is set, and replaces the pod if needed."""
-        values = (f"jobNamespace={self.job_namespace}", "webhook.externalName=localhost", f"webhook.port={self._port}", *values)
-        chart = [self.release, CHARTS / self.chart, "-n", self.namespace, *(f"--set={value}" for value in values)]
+        values = (
+            f"jobNamespace={self.job_namespace}",
+            "webhook.externalName=localhost",
+            f"webhook.port={self._port}",
+            *values,
+        )
+        chart = [
+            self.release,
+            CHARTS / self.chart,
+            "-n",
+            self.namespace,
+            *(f"--set={value}" for value in values),
+        ]
         options = ("--report", self._report, *options)
         if self.applier in HELMS:
             wrapper = [program("postrender"), "helm", *options] if fix else [self._helm]
-            done = run(*wrapper, "upgrade", "--install", *chart, *helm_flags, env={"HELM_BIN": self._helm}, status=status)
+            done = run(
+                *wrapper,
+                "upgrade",
+                "--install",
+                *chart,
+                *helm_flags,
+                env={"HELM_BIN": self._helm},
+                status=status,
+            )
         else:
             manifests = run(self._helm, "template", *chart).stdout
             if fix:
                 manifests = postrender("--hooks=inert", *options, stdin=manifests).stdout
             mode = ["--server-side", "--force-conflicts"] if self.applier == "server-side" else []
-            done = run(program("kubectl"), "apply", "-n", self.namespace, "-f-", *mode, stdin=manifests, status=status)
+            done = run(
+                program("kubectl"),
+                "apply",
+                "-n",
+                self.namespace,
+                "-f-",
+                *mode,
+                stdin=manifests,
+                status=status,
+            )
         if fix:
             self.findings = json.loads(self._report.read_text())["findings"]
         self.jobs.run_pending()
-        if roll and done.returncode == 0 and (self.pod is None or self.pod.template != self.template()):
+        if (
+            roll
+            and done.returncode == 0
+            and (self.pod is None or self.pod.template != self.template())
+        ):
             self.restart()
         return done
 
@@ -63,29 +103,44 @@ class Install:
         """The strategy is Recreate: the old pod goes first, and the new one must be admitted."""
         if self.pod:
             self.pod.terminate()
-        eventually(lambda: self.admit(self.namespace, self.template()["metadata"]["labels"]), "unchanged")
+        eventually(
+            lambda: self.admit(self.namespace, self.template()["metadata"]["labels"]), "unchanged"
+        )
         self.pod = self.new_pod()
 
     def admit(self, namespace=None, labels=SPARK_POD):
         """What becomes of a new pod: mutated by this install, unchanged or rejected."""
-        pod = {"metadata": {"name": "probe", "labels": labels}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+        pod = {
+            "metadata": {"name": "probe", "labels": labels},
+            "spec": {"containers": [{"name": "c", "image": "i"}]},
+        }
         path = f"/api/v1/namespaces/{namespace or self.job_namespace}/pods?dryRun=All"
         status, answer = self.api.request("POST", path, pod)
         if status != 201:
             assert "failed calling webhook" in answer["message"], answer
             return "rejected"
-        return "mutated" if answer["metadata"].get("annotations") == {"mutated-by": self.namespace} else "unchanged"
+        return (
+            "mutated"
+            if answer["metadata"].get("annotations") == {"mutated-by": self.namespace}
+            else "unchanged"
+        )
 
     def expect(self, outcome):
         eventually(self.admit, outcome)
 
     def secret(self):
-        found = self.api.get(f"/api/v1/namespaces/{self.namespace}/secrets/{self.release}-webhook-certs")
+        found = self.api.get(
+            f"/api/v1/namespaces/{self.namespace}/secrets/{self.release}-webhook-certs"
+        )
         return found and found.get("data", {})
 
     def configurations(self, path=MUTATING):
         items = self.api.get(path)["items"]
-        return {item["metadata"]["name"]: item for item in items if self.release in item["metadata"]["name"]}
+        return {
+            item["metadata"]["name"]: item
+            for item in items
+            if self.release in item["metadata"]["name"]
+        }
 
     def follow_steps(self):
         """Does what the report leaves to the user, and nothing else."""

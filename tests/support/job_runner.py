@@ -31,15 +31,27 @@ class JobRunner:
                 if "completionTime" not in job["status"]:
                     self._run(job["spec"]["template"]["spec"]["containers"][0])
                     self.ran.append(job["metadata"]["name"])
-                    conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
+                    conditions = [
+                        {"type": kind, "status": "True"}
+                        for kind in ("SuccessCriteriaMet", "Complete")
+                    ]
                     status = {"startTime": _DONE, "completionTime": _DONE, "conditions": conditions}
-                    self._api.request("PATCH", f"{self._jobs}/{job['metadata']['name']}/status", {"status": status})
+                    self._api.request(
+                        "PATCH",
+                        f"{self._jobs}/{job['metadata']['name']}/status",
+                        {"status": status},
+                    )
 
     def _run(self, container):
         words = container.get("command", []) + container.get("args", [])
         if words[0].endswith("gencerts.sh"):
-            namespace, service, secret = (words[words.index(flag) + 1] for flag in ("-n", "-s", "-r"))
-            content = {"metadata": {"name": secret}, "data": pki.fresh_secret_data(service, namespace)}
+            namespace, service, secret = (
+                words[words.index(flag) + 1] for flag in ("-n", "-s", "-r")
+            )
+            content = {
+                "metadata": {"name": secret},
+                "data": pki.fresh_secret_data(service, namespace),
+            }
             self._api.request("POST", f"/api/v1/namespaces/{namespace}/secrets", content)
         for path in re.findall(r"-X DELETE \$api(\S+)", " ".join(words)):
             self._api.request("DELETE", f"{path}?propagationPolicy=Background")

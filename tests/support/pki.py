@@ -21,19 +21,34 @@ class Pair(NamedTuple):
     @property
     def key_pem(self):
         form = serialization.PrivateFormat.TraditionalOpenSSL
-        return self.key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
+        return self.key.private_bytes(
+            serialization.Encoding.PEM, form, serialization.NoEncryption()
+        )
 
 
 def issue(name=None, ca=None, days=(-30, 365)):
     """A serving certificate, or without a name a CA. `days` is its validity, counted from now."""
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "server" if name else "sub-ca" if ca else "ca")])
+    subject = x509.Name(
+        [
+            x509.NameAttribute(
+                x509.NameOID.COMMON_NAME, "server" if name else "sub-ca" if ca else "ca"
+            )
+        ]
+    )
     start, end = (datetime.now(UTC) + timedelta(days=offset) for offset in days)
     builder = x509.CertificateBuilder(
-        ca.certificate.subject if ca else subject, subject, key.public_key(), x509.random_serial_number(), start, end
+        ca.certificate.subject if ca else subject,
+        subject,
+        key.public_key(),
+        x509.random_serial_number(),
+        start,
+        end,
     ).add_extension(x509.BasicConstraints(ca=name is None, path_length=None), critical=True)
     if name:
-        own = x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
+        own = (
+            x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
+        )
         builder = builder.add_extension(x509.SubjectAlternativeName([own]), critical=False)
     return Pair(builder.sign(ca.key if ca else key, hashes.SHA256()), key)
 
@@ -44,7 +59,12 @@ def encoded(content):
 
 def secret_data(ca, server):
     """In the keys that Spark's operator uses."""
-    files = {"ca-cert": ca.pem, "ca-key": ca.key_pem, "server-cert": server.pem, "server-key": server.key_pem}
+    files = {
+        "ca-cert": ca.pem,
+        "ca-key": ca.key_pem,
+        "server-cert": server.pem,
+        "server-key": server.key_pem,
+    }
     return {f"{name}.pem": encoded(content) for name, content in files.items()}
 
 

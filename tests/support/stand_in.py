@@ -20,7 +20,9 @@ class StandIn:
     def __init__(self, admin, namespace, template):
         self._admin, self.namespace, self.template = admin, namespace, template
         pod = template["spec"]
-        self.flags = dict(word.lstrip("-").partition("=")[::2] for word in pod["containers"][0]["args"])
+        self.flags = dict(
+            word.lstrip("-").partition("=")[::2] for word in pod["containers"][0]["args"]
+        )
         self.api = admin.as_account(namespace, pod["serviceAccountName"])
         self.server = None
         mounted = [volume["secret"]["secretName"] for volume in pod.get("volumes", ())]
@@ -36,7 +38,9 @@ class StandIn:
             return self
         eventually(lambda: self.api.request("GET", self._secret)[0] in (200, 404), True)
         data = self._certificates()
-        self.server = AdmissionServer(*self._pair(data), port=port, mark=self.namespace, wants=self._wants)
+        self.server = AdmissionServer(
+            *self._pair(data), port=port, mark=self.namespace, wants=self._wants
+        )
         if self._registers:
             self.register(data["ca-cert.pem"])
         else:
@@ -55,7 +59,9 @@ class StandIn:
         if self._registers:
             if stored is None:
                 raise CrashLoop("the Secret to fill does not exist")
-            self.api.must("PUT", self._secret, {**stored, "data": {**stored.get("data", {}), **data}})
+            self.api.must(
+                "PUT", self._secret, {**stored, "data": {**stored.get("data", {}), **data}}
+            )
         else:
             folder, _, name = self._secret.rpartition("/")
             self.api.must("POST", folder, {"metadata": {"name": name}, "data": data})
@@ -74,31 +80,55 @@ class StandIn:
         self.server.present(*self._pair(self._admin.get(self._secret)["data"]))
 
     def _paths(self):
-        return [MUTATING, VALIDATING][: 1 + (self.flags.get("enable-resource-quota-enforcement") == "true")]
+        return [MUTATING, VALIDATING][
+            : 1 + (self.flags.get("enable-resource-quota-enforcement") == "true")
+        ]
 
     def register(self, bundle):
         name = self.flags["webhook-config-name"]
-        service = {"namespace": self.flags["webhook-svc-namespace"], "name": self.flags["webhook-svc-name"]}
+        service = {
+            "namespace": self.flags["webhook-svc-namespace"],
+            "name": self.flags["webhook-svc-name"],
+        }
         for path in self._paths():
-            group, version, resource = ("", "v1", "pods") if path == MUTATING else ("sparkoperator.k8s.io", "v1beta2", "sparkapplications")
+            group, version, resource = (
+                ("", "v1", "pods")
+                if path == MUTATING
+                else ("sparkoperator.k8s.io", "v1beta2", "sparkapplications")
+            )
             webhook = {
                 "name": "webhook.sparkoperator.k8s.io",
-                "clientConfig": {"caBundle": bundle, "service": {**service, "port": self.server.server_port}},
-                "rules": [{"operations": ["CREATE"], "apiGroups": [group], "apiVersions": [version], "resources": [resource]}],
+                "clientConfig": {
+                    "caBundle": bundle,
+                    "service": {**service, "port": self.server.server_port},
+                },
+                "rules": [
+                    {
+                        "operations": ["CREATE"],
+                        "apiGroups": [group],
+                        "apiVersions": [version],
+                        "resources": [resource],
+                    }
+                ],
                 "failurePolicy": "Fail" if self._fails_closed else "Ignore",
                 "sideEffects": "NoneOnDryRun",
                 "admissionReviewVersions": ["v1"],
             }
             for kind in ("namespace", "object"):
                 if selector := self.flags.get(f"webhook-{kind}-selector"):
-                    webhook[f"{kind}Selector"] = {"matchLabels": dict(pair.split("=") for pair in selector.split(","))}
+                    webhook[f"{kind}Selector"] = {
+                        "matchLabels": dict(pair.split("=") for pair in selector.split(","))
+                    }
             if existing := self.api.get(f"{path}/{name}"):
                 self.api.must("PUT", f"{path}/{name}", {**existing, "webhooks": [webhook]})
             else:
                 self.api.must("POST", path, {"metadata": {"name": name}, "webhooks": [webhook]})
 
     def _inject(self, bundle):
-        for path, flag in ((MUTATING, "mutating-webhook-name"), (VALIDATING, "validating-webhook-name")):
+        for path, flag in (
+            (MUTATING, "mutating-webhook-name"),
+            (VALIDATING, "validating-webhook-name"),
+        ):
             address = f"{path}/{self.flags[flag]}"
             eventually(lambda address=address: self.api.request("GET", address)[0], 200)
             configuration = self.api.get(address)

@@ -1,0 +1,130 @@
+import pytest
+
+from tests.support.manifests import (
+    HOOK,
+    Rendered,
+    annotations,
+    configuration,
+    sample,
+    service,
+    thing,
+    without_hooks,
+    workload,
+)
+
+CHART = sample("cert-jobs")
+INIT = "spark-webhook-init"
+POLICY = "helm.sh/hook-delete-policy"
+MINT = "openssl req -x509 -out c; kubectl create secret tls heron-certs --dry-run=client -o yaml | kubectl apply -f -"
+
+
+def run(*given, hooks="helm", **options):
+    return Rendered(
+        *given,
+        hooks=hooks,
+        only=["cert-hooks"],
+        options={f"cert-hooks.{k}": v for k, v in options.items()},
+    )
+
+
+def hooks_of(result, kind="Job"):
+    return [annotations(each).get(HOOK) for each in result.all(kind)]
+
+
+def with_jobs(*scripts, hook="pre-install,pre-upgrade", **options):
+    jobs = [
+        workload("sh", "-c", s, kind="Job", name=f"job{i}", annotations={HOOK: hook})
+        for i, s in enumerate(scripts)
+    ]
+    return run(configuration(), service(), workload(secret="heron-certs"), *jobs, **options)
+
+
+def test_spark_jobs_lose_their_upgrade_hooks():
+    result = run(CHART)
+    assert hooks_of(result) == ["pre-delete", None]
+    assert annotations(result.all("Job")[1]) == {"postrender/original-name": INIT}
+    assert annotations(result.one("ServiceAccount"))[POLICY] == "hook-failed, before-hook-creation"
+    assert hooks_of(result, "ServiceAccount") == ["pre-install"]
+    assert hooks_of(result, "ClusterRole") == ["pre-install, pre-upgrade"]
+    assert "service-account-frozen" in result.ids
+
+
+def test_the_hashed_name_is_stable_and_follows_only_the_pod_template():
+    name = run(CHART).names("Job")[1]
+    assert name == f"{INIT}-ca4ec818"
+    assert run(CHART.replace('hook-weight: "50"', 'hook-weight: "5"')).names("Job")[1] == name
+    assert run(CHART.replace("3.1.1", "3.1.2")).names("Job")[1] != name
+
+
+def test_a_long_job_name_fits_a_label():
+    assert len(run(CHART.replace(INIT, "x" * 63)).names("Job")[1]) == 63
+
+
+def test_argocd_keeps_the_account_by_its_delete_policy():
+    result = run(CHART, hooks="argocd")
+    assert hooks_of(result) == ["pre-delete", None]
+    assert hooks_of(result, "ServiceAccount") == ["pre-install, pre-upgrade"]
+    assert annotations(result.one("ServiceAccount"))[POLICY] == "hook-failed"
+
+
+def test_kubectl_never_gets_the_cleanup_job():
+    assert [name.startswith(INIT) for name in run(CHART, hooks="inert").names("Job")] == [True]
+
+
+def test_hidden_hooks_are_not_claimed_as_fixed():
+    result = run(without_hooks(CHART), hooks=None)
+    assert result.unchanged
+    assert "postrender helm" in result.message("hooks-hidden")
+    assert run(sample("empty-secret"), hooks=None).ids == set()
+
+
+@pytest.mark.parametrize(
+    ("generator", "hook"), [("pre-install", "pre-install"), ("keep", "pre-install, pre-upgrade")]
+)
+def test_generator_alternatives(generator, hook):
+    assert hooks_of(run(CHART, generator=generator)) == ["pre-delete", hook]
+
+
+def test_init_stays_a_hook_when_its_permissions_are_short_lived():
+    assert (
+        hooks_of(run(CHART.replace("hook-failed,", "hook-succeeded,")))[1]
+        == "pre-install, pre-upgrade"
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (MINT, "pre-install"),
+        ("kubectl delete secret heron-certs --ignore-not-found", "pre-install"),
+        ("NAME=heron-certs\nkubectl -n marsh delete secret $NAME", "pre-install"),
+        (f"kubectl get secret heron-certs && exit; {MINT}", "pre-install,pre-upgrade"),
+        (f"{MINT}; kubectl patch mutatingwebhookconfiguration hooks", "pre-install,pre-upgrade"),
+        ("kubectl delete secret heron-certs-old", "pre-install,pre-upgrade"),
+        ("# kubectl delete secret heron-certs", "pre-install,pre-upgrade"),
+        ("migrate --all", "pre-install,pre-upgrade"),
+    ],
+)
+def test_any_charts_job_is_judged_by_its_script(script, expected):
+    assert hooks_of(with_jobs(script)) == [expected]
+
+
+def test_a_rotating_job_with_no_hook_left_is_removed():
+    assert with_jobs(MINT, hook="post-upgrade").all("Job") == []
+
+
+def test_argocd_is_told_that_a_rotating_job_still_runs():
+    result = with_jobs(MINT, hooks="argocd")
+    assert result.unchanged
+    assert result.warnings == {"cert-rotation-hook"}
+
+
+def test_cleanup_stays_when_its_partner_may_need_it_unless_strip_is_all():
+    scripts = ("kubectl delete secret heron-certs", "./make-cert --secret heron-certs")
+    assert with_jobs(*scripts).unchanged
+    assert with_jobs(*scripts).warnings == {"cert-rotation-hook"}
+    assert hooks_of(with_jobs(*scripts, strip="all")) == ["pre-install"] * 2
+
+
+def test_another_projects_job_kind_is_no_job():
+    assert run(thing("batch.volcano.sh/v1alpha1", "Job", "j", spec={"template": 5})).unchanged

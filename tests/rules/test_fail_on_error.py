@@ -1,0 +1,158 @@
+import pytest
+
+import postrender
+from tests.support.manifests import Rendered, annotations, container, load, sample
+
+JOBS, SECRET = sample("cert-jobs"), sample("empty-secret")
+FLAG = "-webhook-fail-on-error=true"
+DERIVED = "-webhook-namespace-selector=kubernetes.io/metadata.name=spark-jobs"
+OBJECTS = "-webhook-object-selector=sparkoperator.k8s.io/launched-by-spark-operator=true"
+OWN_NAMESPACE = ("-namespace=spark-jobs", "-namespace=spark-operator")
+
+
+def with_args(*args):
+    objects = load(JOBS)
+    container(next(each for each in objects if each["kind"] == "Deployment"))["args"] = list(args)
+    return Rendered(*objects, namespace="ns", only=["fail-on-error"])
+
+
+def test_the_flag_comes_with_a_selector_and_an_owned_configuration():
+    result = Rendered(JOBS)
+    assert {FLAG, DERIVED} <= set(result.args)
+    assert result.names("WebhookConfiguration") == ["spark-webhook-config-spark-operator"]
+    assert result.webhooks == []
+    assert "1.21" in result.message("selector-derived")
+    assert "outage-blocks-namespace" in result.ids
+    assert result.warnings == set()
+
+
+def test_the_option_wins_over_the_chart_and_the_chart_over_the_job_namespace():
+    chart = JOBS.replace("selector=\n", "selector=a=b\n")
+    assert "-webhook-namespace-selector=a=b" in Rendered(chart).args
+    assert (
+        "-webhook-namespace-selector=c=d"
+        in Rendered(chart, options={"fail-on-error.namespaceSelector": "c=d"}).args
+    )
+
+
+def test_the_object_selector_spares_the_operators_own_pod():
+    assert {FLAG, OBJECTS} <= set(Rendered(SECRET.replace(*OWN_NAMESPACE)).args)
+
+
+def test_quota_enforcement_keeps_the_object_selector_empty_and_owns_both_kinds():
+    result = Rendered(SECRET.replace("enforcement=false", "enforcement=true"))
+    assert "-webhook-object-selector=" in result.args
+    assert len(result.all("WebhookConfiguration")) == 2
+
+
+@pytest.mark.parametrize(
+    ("chart", "reason"),
+    [
+        (JOBS.replace("-namespace=spark-jobs", "-namespace="), "none follows"),
+        (JOBS.replace("-namespace=spark-jobs", "-namespace=a,b"), "none follows"),
+        (JOBS.replace("-namespace=spark-jobs", "-namespace=$(UNKNOWN)"), "none follows"),
+        (JOBS.replace(*OWN_NAMESPACE), "its own pods"),
+        (JOBS.replace("-namespace=spark-jobs", "-namespace=kube-system"), "pods in kube-system"),
+        (JOBS.replace("selector=\n", "selector=a!=b\n"), "KEY=VALUE"),
+    ],
+    ids=range(6),
+)
+def test_refusals_are_fatal_only_when_asked_for(chart, reason):
+    result = Rendered(chart, only=["fail-on-error"])
+    assert result.unchanged
+    assert reason in result.message("fail-on-error-refused")
+    with pytest.raises(postrender.RefusalError, match=reason):
+        postrender.render(chart, options={"failure-policy.policy": "Fail"})
+
+
+def test_labels_rendered_for_the_operators_namespace_count():
+    labelled = (
+        "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: spark-operator, labels: {a: b}}\n"
+    )
+    with pytest.raises(postrender.RefusalError, match="its own pods"):
+        postrender.render(JOBS + labelled, options={"fail-on-error.namespaceSelector": "a=b"})
+
+
+def test_without_a_rename_nothing_is_added_unless_forced():
+    result = Rendered(JOBS, skip=["unique-names"])
+    assert (result.all("WebhookConfiguration"), result.warnings) == ([], {"survives-uninstall"})
+    forced = Rendered(JOBS, skip=["unique-names"], options={"fail-on-error.own": True})
+    assert forced.names("WebhookConfiguration") == ["spark-webhook-config"]
+
+
+def test_go_flag_rules():
+    base = [
+        "--enable-webhook",
+        "--webhook-svc-name",
+        "s",
+        "--webhook-config-name",
+        "c",
+        "--namespace",
+        "j",
+    ]
+    selector = "--webhook-namespace-selector=kubernetes.io/metadata.name=j"
+    assert with_args(*base, "stop", "-x").args == [*base, f"-{FLAG}", selector, "stop", "-x"]
+    assert with_args(*base, FLAG, "--webhook-fail-on-error=false").args == [
+        *base,
+        FLAG,
+        f"-{FLAG}",
+        selector,
+    ]
+    assert with_args(*base, "-enable-webhook=false").unchanged
+
+
+def test_flags_in_a_shell_command_are_reported():
+    result = with_args(
+        "sh", "-c", "operator -enable-webhook -webhook-svc-name=s -webhook-config-name=c"
+    )
+    assert result.unchanged
+    assert "shell command" in result.message("fail-on-error-refused")
+
+
+def test_the_right_container_is_edited():
+    objects = load(JOBS)
+    containers = next(each for each in objects if each["kind"] == "Deployment")["spec"]["template"][
+        "spec"
+    ]["containers"]
+    containers.insert(0, {"name": "proxy", "image": "spark-operator-proxy", "args": ["-v=2"]})
+    proxy, operator = Rendered(*objects).one("Deployment")["spec"]["template"]["spec"]["containers"]
+    assert proxy["args"] == ["-v=2"]
+    assert FLAG in operator["args"]
+
+
+def test_policy_ignore_turns_the_flag_off_and_policy_fail_turns_it_on():
+    ignore = {"failure-policy.policy": "Ignore"}
+    assert FLAG not in Rendered(JOBS, options=ignore).args
+    assert "-webhook-fail-on-error=false" in Rendered(Rendered(JOBS).text, options=ignore).args
+    assert (
+        FLAG
+        in Rendered(JOBS, only=["failure-policy"], options={"failure-policy.policy": "Fail"}).args
+    )
+
+
+def test_a_workload_opts_out_for_its_flag_only_configuration():
+    objects = load(SECRET)
+    deployment = next(each for each in objects if each["kind"] == "Deployment")
+    deployment["spec"]["template"]["metadata"]["annotations"] = {
+        "postrender/skip": "unique-names, fail-on-error"
+    }
+    result = Rendered(*objects)
+    assert result.one("Deployment") == deployment
+    assert annotations(result.one("Secret"))
+
+
+def test_only_the_generation_with_a_ca_per_replica_is_reduced():
+    result = Rendered(SECRET.replace("replicas: 1", "replicas: 3"))
+    assert result.one("Deployment")["spec"]["replicas"] == 1
+    assert "chart 2.x" in result.message("no-high-availability")
+    for chart in (JOBS, sample("rendered-config")):
+        assert (
+            Rendered(chart.replace("replicas: 1", "replicas: 3")).one("Deployment")["spec"][
+                "replicas"
+            ]
+            == 3
+        )
+    assert (
+        Rendered(SECRET.replace("replicas: 1", "replicas: 0")).one("Deployment")["spec"]["replicas"]
+        == 0
+    )

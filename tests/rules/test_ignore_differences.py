@@ -1,0 +1,137 @@
+import pytest
+
+import postrender
+from tests.support import pki
+from tests.support.manifests import (
+    CA,
+    HOOK,
+    IGNORE,
+    Rendered,
+    annotations,
+    configuration,
+    pointers,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    workload,
+)
+
+SYNC = "argocd.argoproj.io/sync-options"
+BUNDLE = "/webhooks/0/clientConfig/caBundle"
+KEY = pki.encoded(b"a private key")
+
+
+def run(*given):
+    return Rendered(*given, only=["ignore-differences"])
+
+
+def mounting(mounted, bundle=None, *others):
+    return run(
+        configuration(webhook(bundle=bundle)),
+        service(),
+        workload(secret=mounted["metadata"]["name"]),
+        mounted,
+        *others,
+    )
+
+
+@pytest.mark.parametrize("bundle", [None, "", "Cg==", "IA==", " "])
+def test_a_blank_bundle_is_annotated_and_removed(bundle):
+    result = run(configuration(webhook(bundle=bundle), webhook("real", bundle=CA)))
+    assert pointers(result.one("Configuration")) == [BUNDLE]
+    assert [each["clientConfig"].get("caBundle") for each in result.webhooks] == [None, CA]
+    assert ("cleared-on-adoption" in result.ids) == (bundle is not None)
+
+
+@pytest.mark.parametrize("bundle", [CA, "${CA_BUNDLE}", "<path:secret/ca#pem>"])
+def test_a_real_bundle_or_a_later_tools_marker_is_left(bundle):
+    assert run(configuration(webhook(bundle=bundle))).unchanged
+
+
+def test_an_existing_annotation_is_merged_and_a_broken_one_is_an_error():
+    result = run(configuration(annotations={IGNORE: "jsonPointers: [/a]\nother: kept"}))
+    assert (
+        annotations(result.one("Configuration"))[IGNORE]
+        == f"jsonPointers:\n- /a\n- {BUNDLE}\nother: kept\n"
+    )
+    with pytest.raises(postrender.InputError, match="jsonPointers list"):
+        run(configuration(annotations={IGNORE: "- /a"}))
+
+
+def test_sparks_empty_secret():
+    kept = run(sample("empty-secret")).one("Secret")
+    assert (kept["data"], pointers(kept), annotations(kept)[SYNC]) == (
+        {},
+        ["/data"],
+        "ServerSideApply=true",
+    )
+
+
+@pytest.mark.parametrize(
+    "fields", [{"data": None}, {"stringData": {"tls.crt": ""}}, {"data": {"ca.crt": "Cg=="}}]
+)
+def test_every_spelling_of_an_empty_secret(fields):
+    kept = mounting(secret(annotations={SYNC: "Prune=false"}, **fields)).one("Secret")
+    assert (kept["data"], kept.get("stringData") or {}) == ({}, {})
+    assert annotations(kept)[SYNC] == "Prune=false,ServerSideApply=true"
+
+
+def test_a_secret_without_data_is_only_annotated():
+    kept = mounting(secret()).one("Secret")
+    assert ("data" in kept, list(annotations(kept))) == (False, [IGNORE])
+
+
+def test_required_keys_and_real_values_stay():
+    empty = {"tls.crt": "", "tls.key": ""}
+    result = mounting(secret(type="kubernetes.io/tls", data={**empty, "ca.crt": ""}))
+    assert (result.one("Secret")["data"], result.warnings) == (
+        empty,
+        {"placeholder-wipes-certificate"},
+    )
+    mixed = mounting(secret(data={"token": KEY, "ca.crt": ""})).one("Secret")
+    assert (mixed["data"], pointers(mixed)) == ({"token": KEY}, ["/data/ca.crt"])
+    listed = workload(
+        volumes=[
+            {"name": "v", "secret": {"secretName": "heron-certs", "items": [{"key": "tls.crt"}]}}
+        ]
+    )
+    assert run(configuration(), service(), listed, secret(data=empty)).one("Secret")["data"] == {
+        "tls.crt": ""
+    }
+
+
+def test_unrelated_secrets_are_left():
+    password, unmounted = (
+        secret("login", data={"password": ""}),
+        secret("web-tls", data={"tls.crt": ""}),
+    )
+    assert mounting(password, None, unmounted).all("Secret") == [password, unmounted]
+
+
+def test_render_time_certificates_are_ignored_together_or_not_at_all():
+    client = webhook(bundle=CA)["clientConfig"]
+    others = (
+        thing(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "c",
+            spec={"conversion": {"webhook": {"clientConfig": client}}},
+        ),
+        thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
+    )
+    data = {"tls.crt": KEY, "tls.key": KEY}
+    result = mounting(secret(data=data), CA, *others)
+    expected = [
+        [BUNDLE],
+        ["/data"],
+        ["/spec/conversion/webhook/clientConfig/caBundle"],
+        ["/spec/caBundle"],
+    ]
+    assert [pointers(each) for each in result.objects if pointers(each)] == expected
+    hook = mounting(secret(data=data, annotations={HOOK: "pre-upgrade"}), CA, *others)
+    assert (hook.unchanged, hook.warnings) == (True, {"render-time-certificate"})
+    assert mounting(
+        secret(data=data, annotations={"postrender/skip": "ignore-differences"}), CA, *others
+    ).unchanged

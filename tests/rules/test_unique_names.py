@@ -1,0 +1,229 @@
+import pytest
+
+from tests.support.manifests import (
+    CA,
+    HOOK,
+    Rendered,
+    annotations,
+    binding,
+    configuration,
+    container,
+    permission,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    workload,
+)
+
+INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+NEW = "hooks-marsh"
+
+
+def run(*given, hooks="helm", namespace=None, **options):
+    options = {f"unique-names.{key}": value for key, value in options.items()}
+    return Rendered(
+        *given, hooks=hooks, namespace=namespace, only=["unique-names"], options=options
+    )
+
+
+def test_only_true_references_follow():
+    result = run(sample("rendered-config"), namespace="ns")
+    assert result.names("WebhookConfiguration") == ["spark-operator-ns"] * 2
+    assert result.args[-2:] == [
+        f"--{kind}-webhook-name=spark-operator-ns" for kind in ("mutating", "validating")
+    ]
+    assert result.one("ClusterRole")["rules"][1]["resourceNames"] == ["spark-operator-ns"]
+    assert {
+        *result.names("Deployment"),
+        *result.names("ServiceAccount"),
+        *result.names("ClusterRole"),
+    } == {"spark-operator"}
+    assert (
+        "kubectl delete --ignore-not-found mutatingwebhookconfiguration/spark-operator "
+        in result.message("old-name-remains")
+    )
+    assert "shared-cluster-objects" in result.ids
+
+
+def test_a_name_that_is_only_a_flag_is_recorded_on_the_workload_and_derived_anew():
+    first = run(sample("cert-jobs"))
+    assert annotations(first.one("Deployment")) == {
+        "postrender/original-name": "spark-webhook-config"
+    }
+    assert "-webhook-config-name=spark-webhook-config-spark-operator" in first.args
+    assert (
+        "-webhook-config-name=spark-webhook-config-other" in run(first.text, namespace="other").args
+    )
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"args": ["--webhook-config-name=hooks"]}, {"args": [f"--webhook-config-name={NEW}"]}),
+        (
+            {"command": ["x", "--mutating-name", "hooks"]},
+            {"command": ["x", "--mutating-name", NEW]},
+        ),
+        ({"args": ["--webhook-configs=a,hooks"]}, {"args": [f"--webhook-configs=a,{NEW}"]}),
+        (
+            {"env": [{"name": "TARGET", "value": "hooks"}]},
+            {"env": [{"name": "TARGET", "value": NEW}]},
+        ),
+    ],
+)
+def test_flags_and_variables_are_evidence(kind, fields, expected):
+    server = workload(kind=kind)
+    container(server).update(fields)
+    result = run(configuration(), server, *permission())
+    assert result.names("WebhookConfiguration") == [NEW]
+    assert expected.items() <= container(result.one(kind)).items()
+
+
+def test_a_configuration_key_is_followed_and_its_reader_restarted():
+    settings = thing(
+        "v1",
+        "ConfigMap",
+        "settings",
+        data={"c.yaml": "secretName: hooks\nwebhookConfigName: hooks\n"},
+    )
+    reader = workload(volumes=[{"name": "c", "configMap": {"name": "settings"}}])
+    result = run(configuration(), settings, reader, *permission())
+    assert (
+        result.one("ConfigMap")["data"]["c.yaml"]
+        == f"secretName: hooks\nwebhookConfigName: {NEW}\n"
+    )
+    assert annotations(result.one("Deployment")["spec"]["template"]) == {
+        "postrender/renamed-70d0e234": NEW
+    }
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        [configuration(annotations=INJECT), *permission()],
+        [configuration(webhook(bundle=CA))],
+        [configuration(webhook(bundle=CA)), *permission(verbs=["get"])],
+        [
+            configuration(webhook(bundle=CA)),
+            workload("--secret-name=hooks", "--dns=hooks.marsh.svc"),
+        ],
+    ],
+)
+def test_renamed_without_a_reference(release):
+    result = run(*release)
+    assert result.names("WebhookConfiguration") == [NEW]
+    assert {change.resource for change in result.changes} == {"MutatingWebhookConfiguration/hooks"}
+
+
+@pytest.mark.parametrize(
+    ("release", "reason"),
+    [
+        ([configuration()], "outside the release"),
+        (
+            [configuration(annotations={"cert-manager.io/inject-ca-from": "none"})],
+            "outside the release",
+        ),
+        ([configuration(), *permission()], "nothing tells"),
+        (
+            [configuration(annotations=INJECT), *permission(resourceNames=["hooks"])],
+            "RBAC names it",
+        ),
+        ([configuration(webhook(bundle=CA)), binding("cluster-admin")], "nothing tells"),
+        (
+            [
+                configuration(webhook(bundle=CA)),
+                *permission(apiGroups=["*"], resources=["*"], verbs=["*"]),
+            ],
+            "nothing tells",
+        ),
+        (
+            [configuration(annotations=INJECT), workload("sh", "-c", "kubectl patch mwc hooks")],
+            "might be a reference",
+        ),
+        (
+            [
+                configuration(annotations=INJECT),
+                thing("x/v1", "Thing", "t", spec={"target": "hooks"}),
+            ],
+            "might be a reference",
+        ),
+        ([configuration(), workload("--webhook-config=hooks", kind="Job")], "does not run again"),
+        (
+            [
+                configuration(),
+                workload("--webhook-config=hooks", kind="Job", annotations={HOOK: "post-install"}),
+            ],
+            "does not run again",
+        ),
+        (
+            [configuration(), configuration(kind="Validating"), workload("--mutating-name=hooks")],
+            "outside the release",
+        ),
+        (
+            [configuration(annotations=INJECT), configuration(name=NEW, annotations=INJECT)],
+            "already has the new name",
+        ),
+    ],
+)
+def test_refusals(release, reason):
+    result = run(*release)
+    assert result.unchanged
+    assert reason in result.message("rename-refused")
+
+
+def test_hidden_hooks_may_hold_a_reference():
+    assert "postrender helm" in run(configuration(), hooks="hidden").message("rename-refused")
+
+
+def test_a_frozen_unit_is_renamed_only_by_force():
+    release = [
+        configuration(webhook(bundle=CA)),
+        service(),
+        workload(secret="heron-certs"),
+        secret(data={"tls.key": CA}),
+    ]
+    assert run(*release).unchanged
+    assert run(*release, force=True).names("WebhookConfiguration") == [NEW]
+
+
+def test_a_grant_that_covers_other_objects_keeps_the_old_name_too():
+    result = run(
+        configuration(),
+        workload("--webhook-config=hooks"),
+        *permission(resources=["*"], resourceNames=["hooks"]),
+    )
+    assert result.one("ClusterRole")["rules"][0]["resourceNames"] == ["hooks", NEW]
+
+
+def test_a_url_webhook_needs_a_namespace():
+    remote = configuration(webhook(clientConfig={"url": "https://127.0.0.1/", "caBundle": CA}))
+    assert "--namespace" in run(remote).message("rename-refused")
+    assert run(remote, namespace="no").names("WebhookConfiguration") == ["hooks-no"]
+
+
+def test_patterns_and_long_names():
+    assert run(configuration(annotations=INJECT), pattern="{namespace}.{name}").names(
+        "Configuration"
+    ) == ["marsh.hooks"]
+    assert run(configuration(name="a" * 250, annotations=INJECT)).names("Configuration") == [
+        "a" * 244 + "-7bad6a19"
+    ]
+
+
+def test_cluster_scope_renames_roles_with_their_bindings():
+    result = run(sample("cert-jobs"), scope="cluster", namespace="ns")
+    assert (
+        result.names("ClusterRole") == result.names("ClusterRoleBinding") == ["spark-operator-ns"]
+    )
+    assert result.one("ClusterRoleBinding")["roleRef"]["name"] == "spark-operator-ns"
+    assert result.one("ClusterRoleBinding")["subjects"][0]["name"] == "spark-operator"
+
+
+def test_an_opt_out_on_any_part_stops_the_whole_rename():
+    skipping = workload("--webhook-config=hooks", annotations={"postrender/skip": "unique-names"})
+    result = run(configuration(), skipping)
+    assert result.unchanged
+    assert result.ids == {"opted-out"}

@@ -1,0 +1,185 @@
+"""Builds small releases, and reads results with a YAML library that the product does not use."""
+
+import pytest
+import yaml
+
+import postrender
+from tests.support import pki
+from tests.support.programs import ROOT, SAMPLES
+
+CORPUS = ROOT.parent / "shared" / "corpus"
+needs_corpus = pytest.mark.skipif(
+    not CORPUS.is_dir(), reason="the corpus is not beside the checkout"
+)
+
+HOOK = "helm.sh/hook"
+IGNORE = "argocd.argoproj.io/ignore-differences"
+CA = pki.encoded(b"-----BEGIN CERTIFICATE-----\nca\n-----END CERTIFICATE-----\n")
+PODS = {"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}
+BIRDS = {"apiGroups": ["birds.example"], "resources": ["nests"], "operations": ["CREATE"]}
+CONFIGURATIONS = {
+    "apiGroups": ["admissionregistration.k8s.io"],
+    "resources": ["mutatingwebhookconfigurations"],
+}
+
+
+class _Loader(yaml.CSafeLoader):
+    pass
+
+
+_Loader.add_constructor("tag:yaml.org,2002:value", lambda loader, node: node.value)
+
+
+def load(text):
+    found = [each for each in yaml.load_all(text, _Loader) if each]
+    return [
+        item for each in found for item in (each["items"] if each.get("kind") == "List" else [each])
+    ]
+
+
+def dump(*objects):
+    return yaml.safe_dump_all(objects, sort_keys=False, explicit_start=True)
+
+
+def sample(name):
+    return (SAMPLES / "renders" / f"{name}.yaml").read_text()
+
+
+def corpus_files():
+    return sorted(CORPUS.glob("*/*.yaml")) or [CORPUS]
+
+
+def without_hooks(text):
+    """The stream as Helm 3 hands it to a post-renderer."""
+    parts = text.split("\n---\n")
+    return (
+        "\n---\n".join(
+            p for p in parts if HOOK not in p or not any(HOOK in annotations(o) for o in load(p))
+        )
+        + "\n"
+    )
+
+
+def annotations(content):
+    return (content.get("metadata") or {}).get("annotations") or {}
+
+
+def pointers(content):
+    return yaml.safe_load(annotations(content).get(IGNORE, "jsonPointers: []"))["jsonPointers"]
+
+
+def container(workload):
+    return workload["spec"]["template"]["spec"]["containers"][0]
+
+
+class Rendered:
+    """The result of a run. Every use also checks that a second run changes nothing."""
+
+    def __init__(self, *given, **options):
+        self.input = given[0] if isinstance(given[0], str) else dump(*given)
+        self.text, self.changes, self.findings = postrender.render(self.input, **options)
+        again = postrender.render(self.text, **options)
+        assert (again.output, again.changes) == (self.text, [])
+        self.objects = load(self.text)
+        self.ids = {finding.id for finding in self.findings}
+        self.warnings = {finding.id for finding in self.findings if finding.severity != "info"}
+        self.unchanged = self.text == self.input
+
+    def all(self, kind):
+        return [each for each in self.objects if each["kind"].endswith(kind)]
+
+    def one(self, kind):
+        (found,) = self.all(kind)
+        return found
+
+    def names(self, kind):
+        return [each["metadata"]["name"] for each in self.all(kind)]
+
+    @property
+    def args(self):
+        return container(self.all("Deployment")[0]).get("args")
+
+    @property
+    def webhooks(self):
+        return [w for each in self.all("WebhookConfiguration") for w in each.get("webhooks", ())]
+
+    @property
+    def policies(self):
+        return [webhook.get("failurePolicy") for webhook in self.webhooks]
+
+    def message(self, finding_id):
+        return " ".join(f"{f.message} {f.remedy}" for f in self.findings if f.id == finding_id)
+
+
+def thing(api_version, kind, name, annotations=None, **fields):
+    metadata = {"name": name} | ({"annotations": annotations} if annotations else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def webhook(name="w.heron.example", rule=BIRDS, bundle=None, **fields):
+    client = {"service": {"name": "heron", "namespace": "marsh"}}
+    client |= {} if bundle is None else {"caBundle": bundle}
+    defaults = {"failurePolicy": "Ignore", "sideEffects": "None", "rules": [rule]}
+    return {"name": name, "clientConfig": client, **defaults, **fields}
+
+
+def configuration(*webhooks, name="hooks", kind="Mutating", annotations=None):
+    own = list(webhooks or [webhook()])
+    return thing(
+        "admissionregistration.k8s.io/v1",
+        f"{kind}WebhookConfiguration",
+        name,
+        annotations,
+        webhooks=own,
+    )
+
+
+def service(target=8443, port=443, app="heron"):
+    return thing(
+        "v1",
+        "Service",
+        "heron",
+        spec={"selector": {"app": app}, "ports": [{"port": port, "targetPort": target}]},
+    )
+
+
+def workload(
+    *args, kind="Deployment", name="heron", secret=None, annotations=None, volumes=(), **fields
+):
+    own = {"name": "main", "image": "heron:1", "args": list(args), **fields}
+    pod = {"serviceAccountName": "heron", "containers": [own]}
+    if secret:
+        own["volumeMounts"] = [{"name": "v", "mountPath": "/certs"}]
+        volumes = [{"name": "v", "secret": {"secretName": secret}}]
+    pod |= {"volumes": list(volumes)} if volumes else {}
+    template = {"metadata": {"labels": {"app": "job" if kind == "Job" else "heron"}}, "spec": pod}
+    return thing(
+        "batch/v1" if kind == "Job" else "apps/v1",
+        kind,
+        name,
+        annotations,
+        spec={"template": template},
+    )
+
+
+def secret(name="heron-certs", annotations=None, **fields):
+    return thing("v1", "Secret", name, annotations, **fields)
+
+
+def binding(role="heron"):
+    reference, subject = (
+        {"kind": "ClusterRole", "name": role},
+        {"kind": "ServiceAccount", "name": "heron", "namespace": "marsh"},
+    )
+    return thing(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        "heron",
+        roleRef=reference,
+        subjects=[subject],
+    )
+
+
+def permission(**rule):
+    rules = [{**CONFIGURATIONS, "verbs": ["update"], **rule}]
+    return thing("rbac.authorization.k8s.io/v1", "ClusterRole", "heron", rules=rules), binding()

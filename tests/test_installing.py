@@ -1,0 +1,74 @@
+"""Each way to install runs the main job from outside the checkout, with schema and profiles."""
+
+import sys
+
+import pytest
+
+from tests.support.checkout import fresh_checkout
+from tests.support.manifests import sample
+from tests.support.programs import SAMPLES, program, run
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    return fresh_checkout(tmp_path_factory.mktemp("source") / "postrender")
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", checkout.parent, checkout)
+    return next(checkout.parent.glob("*.whl"))
+
+
+def assert_works(*command, folder, env=None):
+    done = run(
+        *command, "-c", SAMPLES / "postrender.yaml", stdin=sample("cert-jobs"), cwd=folder, env=env
+    )
+    assert "-webhook-fail-on-error=true" in done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip(source, wheel, checkout, tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        wheel if source == "wheel" else f"git+file://{checkout}",
+    )
+    assert_works(tmp_path / "env/bin/postrender", folder=tmp_path)
+    assert list(tmp_path.glob("env/lib/*/site-packages/postrender/py.typed"))
+    assert (
+        "postrender[doctor]"
+        in run(python, "-m", "postrender", "doctor", cwd=tmp_path, status=2).stderr
+    )
+
+
+def test_pipx(wheel, tmp_path):
+    own = {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
+    run(program("pipx"), "install", wheel, env=own | {"UV_NATIVE_TLS": "true"})
+    assert_works(tmp_path / "BIN_DIR/postrender", folder=tmp_path)
+
+
+def test_uvx(wheel, tmp_path):
+    # uv does not read pip's settings, which may name a mirror.
+    index = run(
+        sys.executable, "-m", "pip", "config", "get", "global.index-url", status=None
+    ).stdout.strip()
+    own = {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_NATIVE_TLS": "true"} | (
+        {"UV_DEFAULT_INDEX": index} if index else {}
+    )
+    assert_works(
+        program("uvx"),
+        "--python",
+        sys.executable,
+        "--from",
+        wheel,
+        "postrender",
+        folder=tmp_path,
+        env=own,
+    )
