@@ -1,9 +1,24 @@
 """Rewrites rendered Helm output so that Kubernetes admission webhooks stay reliable."""
 
-from postrender.api import check, render
+from typing import TYPE_CHECKING
+
 from postrender.errors import ConfigError, InputError, PostrenderError, RefusalError
-from postrender.results import Change, Finding, Location, Result
 from postrender.version import __version__
+
+if TYPE_CHECKING:
+    from postrender.api import check, render
+    from postrender.results import Change, Finding, Location, Result
+else:
+    # On first use, so that the command line can set itself up before the engine is imported.
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name not in __all__:
+            raise AttributeError(f"module 'postrender' has no attribute '{name}'")
+        return getattr(
+            import_module("postrender.api" if name.islower() else "postrender.results"), name
+        )
+
 
 __all__ = [
     "Change",

@@ -26,7 +26,7 @@ def render(
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
 ) -> Result:
-    """Rewrites manifests. `config` is a path or a mapping, and `options` maps RULE.OPTION to a value.
+    """Rewrites manifests. `config` is a path or a mapping; `options` is keyed by RULE.OPTION.
 
     Raises a PostrenderError for bad input, a bad option, or an unsafe edit that was demanded.
     """

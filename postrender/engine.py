@@ -50,10 +50,9 @@ class Run:
         self._settings = settings
         self._auditing = auditing
         self.problems: list[tuple[Finding, tuple[str, ...]]] = []
-        self._host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
-        self._profiles = Profiles(settings.profiles)
+        host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
         self._require_known_ids(resources)
-        self.release = self._view()
+        self.release = Release(resources, settings.namespace, host, Profiles(settings.profiles))
         for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
             label = f"patches[{index}]"
             self._step(patches.ID, patches.plan(self.release, patch, label), label)
@@ -66,9 +65,6 @@ class Run:
                     if auditing or problem.hazard.severity != "info":
                         self._report(problem, "")
         self.findings = grouped(self.problems)
-
-    def _view(self) -> Release:
-        return Release(self.editor.resources, self._settings.namespace, self._host, self._profiles)
 
     def _require_known_ids(self, resources: list[Resource]) -> None:
         for resource in resources:
@@ -88,12 +84,15 @@ class Run:
                 self._record(outcome, rule)
         if edits:
             self.editor.apply(edits, author)
-            self.release = self._view()
+            self.release = self.release.after(self.editor.resources, {e.resource for e in edits})
 
     def _is_allowed(self, fix: Fix, rule: str) -> bool:
         for resource in dict.fromkeys(edit.resource for edit in fix.edits):
             if opt_out.skips(resource, rule):
-                message = f"{rule} changed nothing here, since it would also have to edit {resource.title}, which opts out."
+                message = (
+                    f"{rule} changed nothing here, since it would also have to edit "
+                    f"{resource.title}, which opts out."
+                )
                 self._report(
                     OPTED_OUT.at(fix.field, message, f"Remove {SKIP} there to get the fix."), rule
                 )

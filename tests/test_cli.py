@@ -132,7 +132,10 @@ def test_bad_configuration(tmp_path, text, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("word", ["123", "no", "010", "1e3"])
 def test_a_configuration_means_what_it_says_however_it_was_saved(tmp_path, encoding, word):
-    text = f"--- # mine\r\nnamespace: {word}\t\r\npatches:\r\n- target: {{kind: Service}}\r\n  setAnnotations: {{n: {word}}}"
+    text = (
+        f"--- # mine\r\nnamespace: {word}\t\r\npatches:\r\n- target: {{kind: Service}}\r\n"
+        f"  setAnnotations: {{n: {word}}}"
+    )
     (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
     output = api.render(TEXT, config=tmp_path / "c.yaml").output
     assert f"=spark-webhook-config-{word}\n" in output

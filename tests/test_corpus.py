@@ -31,7 +31,7 @@ SPARK_1 = {
     "1.4.3-ha": DERIVED,
     "1.4.6-own-namespace": "kubernetes.io/metadata.name=spark-operator",
 }
-# Whether it is renamed, the edits to references, the policies set to Fail, and the Secrets annotated.
+# Renamed or not, then the counts of references edited, policies closed and Secrets annotated.
 CHARTS = {
     "ingress-nginx": (True, 1, 0, 0),
     "kube-prometheus-stack": (True, 1, 0, 0),

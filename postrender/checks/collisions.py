@@ -55,9 +55,13 @@ def across(renders: Sequence[Claims]) -> Iterator[Problem]:
         else:
             hazard, remedy = (
                 COLLISION,
-                "Render each through postrender with unique-names.scope=cluster, or use different release names.",
+                "Render each through postrender with unique-names.scope=cluster, or use "
+                "different release names.",
             )
-            message = f"More than one render claims {kind}/{name}, so the last install takes it from the others."
+            message = (
+                f"More than one render claims {kind}/{name}, so the last install takes it from "
+                "the others."
+            )
         yield from (hazard.at(field, message, remedy) for field in fields)
 
 

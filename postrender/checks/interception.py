@@ -36,7 +36,8 @@ RBAC = Hazard(
 BOOTSTRAP = Hazard(
     "blocks-cluster-objects",
     "warning",
-    "A fail-closed webhook intercepts CRDs, APIServices, PriorityClasses or the kube-system Namespace.",
+    "A fail-closed webhook intercepts CRDs, APIServices, PriorityClasses or the kube-system "
+    "Namespace.",
 )
 DEFAULT = Hazard(
     "blocks-default-services",
@@ -161,7 +162,8 @@ def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
     ):
         yield SLOW_LEASES.at(
             timeout,
-            "If the webhook hangs, controllers in kube-system miss their Lease renewal and restart, whatever the policy.",
+            "If the webhook hangs, controllers in kube-system miss their Lease renewal and "
+            "restart, whatever the policy.",
             "Set timeoutSeconds to 3 or less, or exclude kube-system.",
         )
 

@@ -52,7 +52,10 @@ def find(release: Release) -> Iterator[Problem]:
         if c.profile.get("registersUnseen")
     ]
     for field in unseen:
-        message = "The webhook is registered at run time, so its rules and certificate cannot be checked from the render."
+        message = (
+            "The webhook is registered at run time, so its rules and certificate cannot be "
+            "checked from the render."
+        )
         yield UNSEEN.at(field, message, "Run `postrender doctor` on the cluster.")
 
 
@@ -61,7 +64,10 @@ def _service(
 ) -> Iterator[Problem]:
     rendered = release.find("Service", ref.name, ref.namespace)
     if not rendered:
-        message = "The Service is not in the render, so every call fails unless another release provides it."
+        message = (
+            "The Service is not in the render, so every call fails unless another release "
+            "provides it."
+        )
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
     for service in rendered:
         spec = service / "spec"
@@ -106,9 +112,12 @@ def _pods(
         )
         yield PORT.at(target, message, "Make targetPort match the port that the server listens on.")
         return
-    # A port need not be declared, so silence proves something only beside a pod that does declare it.
+    # A port need not be declared, so its absence counts only beside a pod that declares it.
     if not (known or serving) and all(_declared(workload) for workload in selected):
-        message = f"The selected containers declare ports, but none is the targetPort {target.word()}, so calls may fail."
+        message = (
+            f"The selected containers declare ports, but none is the targetPort {target.word()}, "
+            "so calls may fail."
+        )
         yield UNDECLARED.at(
             target, message, "Make targetPort match the port that the server listens on."
         )
@@ -120,7 +129,10 @@ def _pods(
     for workload in selected:
         # A named port that a pod lacks keeps that pod out of the endpoints.
         if serving and workload not in serving and not by_name:
-            message = f"The Service also sends calls to {workload.resource.title}, which does not serve the webhook, so some fail."
+            message = (
+                f"The Service also sends calls to {workload.resource.title}, which does not "
+                "serve the webhook, so some fail."
+            )
             yield WRONG_PODS.at(
                 selector, message, "Add a label to the selector that only the server's pods have."
             )

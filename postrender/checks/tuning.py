@@ -59,7 +59,10 @@ def _settings(webhook: Webhook) -> Iterator[Problem]:
         message = "A request in another API version of the same resource passes unseen."
         yield EXACT.at(policy, message, "Set matchPolicy to Equivalent.")
     if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
-        message = "The v1 API rejects this webhook, and older ones reject every dry run that it intercepts."
+        message = (
+            "The v1 API rejects this webhook, and older ones reject every dry run that it "
+            "intercepts."
+        )
         yield SIDE_EFFECTS.at(effects, message, "Set sideEffects to None or NoneOnDryRun.")
 
 
@@ -68,7 +71,10 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
     for rule in (field / "rules").items():
         wildcard = any(name.startswith("*") for name in (rule / "resources").words())
         if (rule / "scope").text() == "*" or (wildcard and not rule / "scope"):
-            message = "The rule also matches cluster-scoped objects, which no namespaceSelector can exclude."
+            message = (
+                "The rule also matches cluster-scoped objects, which no namespaceSelector can "
+                "exclude."
+            )
             yield ANY_SCOPE.at(
                 rule / "scope", message, "Set scope to Namespaced, unless they are meant."
             )

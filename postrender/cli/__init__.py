@@ -1,6 +1,5 @@
 """The command line: parse, call, print. A command's module is imported only when it runs."""
 
-import gc
 import signal
 import sys
 from importlib import import_module
@@ -74,9 +73,7 @@ def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def main() -> NoReturn:
-    # A run is short and frees little, so collection would only cost time.
-    gc.disable()
+def run() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     try:
         status = cli.main(prog_name="postrender", standalone_mode=False)
@@ -91,5 +88,4 @@ def main() -> NoReturn:
         status = 2
     except click.Abort:
         status = 130
-    gc.freeze()
     sys.exit(status or 0)

@@ -37,7 +37,8 @@ def generate(request: Request, enable_helm: bool) -> int:
         rendering = Rendering(stream, settings)
         if not rendering.release.resources and not app.switch("allowEmpty"):
             raise HostError(
-                'the app has no resources, and Argo CD would prune them all; if that is intended, set the parameter allowEmpty to "true"'
+                "the app has no resources, and Argo CD would prune them all; if that is "
+                'intended, set the parameter allowEmpty to "true"'
             )
         if not request.deliver(settings, rendering.changes, rendering.findings):
             return 1
@@ -87,7 +88,8 @@ def ignore_differences(request: Request, path: str, target: str | None, name: st
     if entries and not request.quiet:
         console.say(
             [
-                "As a merge patch, this replaces the Application's ignoreDifferences and syncOptions. --application keeps them."
+                "As a merge patch, this replaces the Application's ignoreDifferences and "
+                "syncOptions. --application keeps them."
             ]
         )
     console.write([emit.document({"spec": application.with_entries({}, entries)}).encode()])

@@ -43,7 +43,8 @@ def command(
         from postrender.doctor.examination import examine
     except ModuleNotFoundError as error:
         raise HostError(
-            f"doctor needs the package {error.name}: install postrender with its extra, postrender[doctor]"
+            f"doctor needs the package {error.name}: install postrender with its extra, "
+            "postrender[doctor]"
         ) from None
     settings = merge(Overrides(namespace), file.from_path(config) if config else None)
     findings, count = examine(
@@ -52,9 +53,6 @@ def command(
         probe=not no_probe,
     )
     if form == "text":
-        console.show(
-            [
-                f"Examined {count} webhook{'s' * (count != 1)}{f' of the namespace {namespace}' if namespace else ''}."
-            ]
-        )
+        scope = f" of the namespace {namespace}" if namespace else ""
+        console.show([f"Examined {count} webhook{'s' * (count != 1)}{scope}."])
     return conclude(findings, form, info, fail_on)

@@ -133,7 +133,10 @@ def _assignment(key: str, value: Any) -> tuple[str, str, Any]:
 def _namespace_problem(namespace: str) -> str:
     if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         return ""
-    return f"{namespace!r} is not a valid namespace: use up to 63 lower-case letters, digits and inner dashes"
+    return (
+        f"{namespace!r} is not a valid namespace: use up to 63 lower-case letters, digits and "
+        "inner dashes"
+    )
 
 
 def _value_problem(name: str, value: Any) -> str:

@@ -59,10 +59,16 @@ def _policy(snapshot: Snapshot, webhook: Webhook) -> Iterator[Problem]:
     if any(operator.name == webhook.resource.name for operator in release.operators):
         remedy = "Upgrade through postrender: its rule fail-on-error repairs this."
     elif any(lockout.system(release, webhook.coverage)):
-        remedy = "Upgrade through postrender with failure-policy.policy=Fail, which also excludes the system namespaces."
+        remedy = (
+            "Upgrade through postrender with failure-policy.policy=Fail, which also excludes "
+            "the system namespaces."
+        )
     else:
         remedy = "Upgrade through postrender: its rule failure-policy repairs this."
-    message = "The webhook fails open: whenever a call fails, the object is admitted unchanged and nothing reports it."
+    message = (
+        "The webhook fails open: whenever a call fails, the object is admitted unchanged and "
+        "nothing reports it."
+    )
     yield failure_policy.OPEN.at(webhook.field / "failurePolicy", message, remedy)
 
 
@@ -98,7 +104,8 @@ def _service(snapshot: Snapshot, webhook: Webhook, service: ServiceRef) -> Itera
     if webhook.fails_closed and not still_wanted and snapshot.knows_workloads(service.namespace):
         yield live.ORPHAN.at(
             webhook.resource.root,
-            "The webhook fails closed and nothing is left to serve it, so every request that it matches is rejected.",
+            "The webhook fails closed and nothing is left to serve it, so every request that it "
+            "matches is rejected.",
             "If its release is gone, run: kubectl delete",
         ).step(f"{webhook.resource.kind.lower()}/{webhook.resource.name}")
 
@@ -121,14 +128,17 @@ def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
         if not webhooks and snapshot.was_read(kinds.plural(kind)):
             yield live.UNREGISTERED.at(
                 place,
-                f"The operator's {kind} {operator.name} is missing or empty, so objects are admitted unchanged.",
-                "Restart the operator, which registers it again. The rule fail-on-error stops an old pod from removing it.",
+                f"The operator's {kind} {operator.name} is missing or empty, so objects are "
+                "admitted unchanged.",
+                "Restart the operator, which registers it again. The rule fail-on-error stops "
+                "an old pod from removing it.",
             )
         for other in {w.service.namespace for w in webhooks if w.service} - {
             operator.service.namespace
         }:
             yield live.TAKEN.at(
                 place,
-                f"The operator's {kind} {operator.name} points at the install in {other}, so this one is never called.",
+                f"The operator's {kind} {operator.name} points at the install in {other}, so "
+                "this one is never called.",
                 "Upgrade both installs through postrender: its rule unique-names repairs this.",
             )

@@ -91,7 +91,7 @@ class Snapshot:
         return all(self.was_read(resource.partition(".")[0], namespace) for resource in _WORKLOADS)
 
     def webhooks(self) -> list[Webhook]:
-        """Those of the namespace that was asked for. One with a URL belongs to whoever installed it."""
+        """Those of the chosen namespace. One with a URL belongs to whoever installed it."""
         registered = {operator.name for operator in self.release.operators}
 
         def belongs(webhook: Webhook) -> bool:

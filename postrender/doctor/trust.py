@@ -1,4 +1,4 @@
-"""Whether the API server can trust a webhook's server: the caBundle, the Secret, and what is served."""
+"""Whether the API server can trust a server: its caBundle, its Secret, and what it serves."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ from postrender.kube.webhooks import Webhook
 from postrender.kube.workloads import Workload
 from postrender.outcomes import Problem
 
-_RENEW = "Issue a new certificate, by deleting its Secret and upgrading the release, then restart the server."
+_RENEW = (
+    "Issue a new certificate, by deleting its Secret and upgrading the release, then restart "
+    "the server."
+)
 _OWN_CERTIFICATE_DELAY = timedelta(minutes=5)
 
 
@@ -56,7 +59,10 @@ class Trust:
                 max(self._trusted, key=_rank), self._field, "The CA in the caBundle"
             )
         elif self._webhook.service or self._field.text():
-            remedy = f"{self._restart}, or upgrade the release. The rule ignore-differences stops the wipe."
+            remedy = (
+                f"{self._restart}, or upgrade the release. The rule ignore-differences stops the "
+                "wipe."
+            )
             yield live.EMPTY_BUNDLE.at(
                 self._field, "The caBundle holds no certificate, so every call fails.", remedy
             )
@@ -119,7 +125,10 @@ class Trust:
         try:
             leaf, is_trusted = x509.served(host, port, self._name, self._trusted)
         except (OSError, ValueError) as error:
-            message = f"Could not check the served certificate: {host}:{port} does not answer from here ({_brief(error)})."
+            message = (
+                f"Could not check the served certificate: {host}:{port} does not answer from "
+                f"here ({_brief(error)})."
+            )
             yield live.UNREACHABLE.at(
                 field,
                 message,
@@ -185,7 +194,7 @@ class Trust:
                     if chain and not _is_ca_key(value)
                 ]
         if candidates:
-            # A server may hold client certificates too; the closest fit is the one that it should serve.
+            # A server may hold client certificates too; it should serve the closest fit.
             chain, field, mounted = max(
                 candidates,
                 key=lambda c: (
@@ -203,7 +212,10 @@ class Trust:
     def _older_pods(self, made: datetime) -> Iterator[Problem]:
         for pod in (server.resource for server in self._servers if server.resource.kind == "Pod"):
             if pod not in self._healthy_pods and (started := _started(pod)) and started < made:
-                message = "The pod started before its certificate was made, and may still serve or register the old one."
+                message = (
+                    "The pod started before its certificate was made, and may still serve or "
+                    "register the old one."
+                )
                 yield live.STALE_POD.at(
                     pod.root, message, f"{self._restart}. The rule cert-hooks stops the rotation."
                 )

@@ -1,4 +1,4 @@
-"""Certificates: reading them, fetching one from a server, and judging them. Keys are never parsed."""
+"""Reads, fetches and judges certificates. Keys are never parsed."""
 
 import ipaddress
 import re
@@ -36,7 +36,7 @@ def _handshake(context: ssl.SSLContext, host: str, port: int, name: str) -> byte
 
 
 def served(host: str, port: int, name: str, trusted: list[Certificate]) -> tuple[Certificate, bool]:
-    """What the server shows, and whether it chains to `trusted`, or to the system's roots if that is empty."""
+    """What the server shows, and whether `trusted`, or else the system's roots, signed it."""
     unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
     leaf = x509.load_der_x509_certificate(_handshake(unchecked, host, port, name))

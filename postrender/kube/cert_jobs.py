@@ -42,7 +42,7 @@ def cert_jobs(release: Release) -> list[CertJob]:
 
 
 def _script(release: Release, container: Container) -> str:
-    """The command line with its variables filled in, and any script that it runs from a ConfigMap."""
+    """The command line and any script that it runs from a ConfigMap, with variables filled in."""
     # A shell's script starts on a line of its own, where a comment or an assignment can begin.
     text = "".join(w + ("\n" if re.fullmatch("-[a-z]*c", w) else " ") for w in container.words)
     workload = container.workload

@@ -37,7 +37,7 @@ def is_real(field: Field) -> bool:
 
 
 def is_injected(resource: Resource) -> bool:
-    """A controller finds the object by its annotation, whatever its name, and fills the caBundle."""
+    """A controller finds the object by its annotation, not its name, and fills the caBundle."""
     sources = ("cert-manager.io/inject-ca-from", _INJECT_FROM_SECRET)
     switches = ("cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle")
     return any("/" in resource.annotation(key).word() for key in sources) or any(
@@ -61,7 +61,8 @@ class Bundle(NamedTuple):
 def bundles(release: Release) -> list[Bundle]:
     clients = [webhook.client for webhook in release.webhooks]
     for definition in release.of_kind(kinds.CRD):
-        if definition.may_contain(b"clientConfig", b"ClientConfig"):
+        # One search for both clientConfig and the older webhookClientConfig.
+        if definition.may_contain(b"lientConfig"):
             conversion = definition / "spec" / "conversion"
             clients += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
     for api in release.of_kind("APIService") if release.webhooks else ():
@@ -116,7 +117,7 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
 
 
 class Unit(NamedTuple):
-    """Rendered Secrets and the caBundles that trust them. They only work if they change together."""
+    """Rendered Secrets and the caBundles that trust them. They must change together."""
 
     secrets: list[Resource]
     bundles: list[Field]

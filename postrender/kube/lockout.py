@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from postrender.kube import hooks, kinds
 from postrender.kube.release import Release
 from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex, Labels, Term, matches
+from postrender.kube.selectors import LabelIndex, Labels, Selector, Term, matches
 from postrender.kube.webhooks import ANY_OPERATION, WRITES, Coverage, ServiceRef
 from postrender.kube.workloads import Workload
 
@@ -121,8 +121,8 @@ def _release_objects(release: Release, coverage: Coverage) -> Iterator[Lockout]:
         spellings = (kinds.plural(kind), kind.lower(), kind.lower() + "s")
         if any(coverage.intercepts(group, r, operations, namespaced=namespaced) for r in spellings):
             by_namespace = namespaced or kind == "Namespace"
-            for namespace in inventory.index(group, kind).select(
-                selector if by_namespace else coverage.objects
+            for namespace in inventory.namespaces(
+                group, kind, selector if by_namespace else coverage.objects
             ):
                 yield Lockout("release", f"this release's own {kind} objects", namespace)
 
@@ -139,11 +139,16 @@ class _Inventory:
                 self.members[resource.group, resource.kind].append(resource)
         self.members["", "Pod"] = list(release.workloads)
 
-    def index(self, group: str, kind: str) -> LabelIndex[str]:
+    def namespaces(self, group: str, kind: str, selector: Selector) -> Iterator[str]:
+        """Where the selector finds an object. One is often enough, so the first is tried alone."""
+        members = self.members[group, kind]
+        yield from self._index(members[:1], kind).select(selector)
         if (group, kind) not in self._indexes:
-            applied = [r for r in self.members[group, kind] if hooks.events(r) != ["test"]]
-            self._indexes[group, kind] = LabelIndex(self._entry(r, kind) for r in applied)
-        return self._indexes[group, kind]
+            self._indexes[group, kind] = self._index(members[1:], kind)
+        yield from self._indexes[group, kind].select(selector)
+
+    def _index(self, resources: list[Resource], kind: str) -> LabelIndex[str]:
+        return LabelIndex(self._entry(r, kind) for r in resources if hooks.events(r) != ["test"])
 
     def _entry(self, resource: Resource, kind: str) -> tuple[str, Labels]:
         release = self._release

@@ -69,7 +69,7 @@ class Operator:
         return self.coverage(namespaces or (), self.setting("objectSelectorFlag"))
 
     def empty_configuration(self, kind: str, name: str) -> Edit:
-        """The operator fills in `webhooks`; the release owns the object, so uninstall removes it."""
+        """The operator fills in `webhooks`. The release owns it, so uninstall removes it."""
         annotations = {ORIGINAL_NAME: self.original_name} if name != self.original_name else {}
         if filename := self.resource.annotation(HELM_FILENAME).word():
             annotations[HELM_FILENAME] = filename

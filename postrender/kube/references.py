@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from postrender.kube import kinds
@@ -84,10 +85,16 @@ class _Finder:
         self.release = release
         self.names = names
         self.found: dict[str, list[Mention]] = defaultdict(list)
-        self.namesakes: dict[str, set[str]] = defaultdict(set)
-        for resource in candidates:
+        self._candidates = candidates
+
+    @cached_property
+    def namesakes(self) -> dict[str, set[str]]:
+        """The kinds of the other objects that have each name."""
+        found = defaultdict(set)
+        for resource in self._candidates:
             if resource.kind not in kinds.CONFIGURATIONS:
-                self.namesakes[resource.name].add(resource.kind)
+                found[resource.name].add(resource.kind)
+        return found
 
     @property
     def access(self) -> Access:
@@ -107,7 +114,7 @@ class _Finder:
         return (token for token in _TOKEN.finditer(field.word()) if token[0] in self.names)
 
     def _grants(self, role: Resource) -> None:
-        for rule in (role / "rules").items():
+        for rule in (role / "rules").items() if role.may_contain(b"resourceNames") else ():
             for entry in (rule / "resourceNames").items():
                 if entry.word() in self.names and (covered := configuration_kinds(rule)):
                     self.found[entry.word()].append(Mention("grant", entry, tuple(covered)))

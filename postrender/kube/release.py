@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from postrender.kube import kinds, selectors
 from postrender.kube.hooks import Host
+from postrender.kube.name_index import NameIndex
 from postrender.kube.operators import Operator
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex
@@ -27,12 +28,20 @@ class Release:
         self.host = host
         self.profiles = profiles
         self._analyses: dict[Any, Any] = {}
-        self._by_name: dict[str, dict[tuple[str, str], list[Resource]]] = {}
+        self._by_name: dict[str, NameIndex] = {}
+        self._behind: dict[ServiceRef, list[Workload]] = {}
+        self._unchanged: dict[Resource, Workload] = {}
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
             # Other projects reuse names such as Job and Service for kinds of their own.
             if (resource.group, resource.kind) in kinds.BUILT_IN or not resource.api_version:
                 self._by_kind[resource.kind].append(resource)
+
+    def after(self, resources: list[Resource], edited: set[Resource]) -> "Release":
+        """The view after a step. Workloads that it left alone are not read again."""
+        view = Release(resources, self.given_namespace, self.host, self.profiles)
+        view._unchanged = {r: w for r, w in self.workloads.items() if r not in edited}
+        return view
 
     def analysis(self, compute: Callable[["Release"], T]) -> T:
         """Runs a whole-release analysis once, however many rules ask for it."""
@@ -46,13 +55,8 @@ class Release:
     def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
         """An object that names no namespace is taken to be in the one that is asked for."""
         if kind not in self._by_name:
-            self._by_name[kind] = defaultdict(list)
-            for resource in self.of_kind(kind):
-                scoped = not kinds.is_cluster_scoped(resource.group, kind)
-                self._by_name[kind][resource.namespace if scoped else "", resource.name].append(
-                    resource
-                )
-        index = self._by_name[kind]
+            self._by_name[kind] = NameIndex(self.of_kind(kind))
+        index = self._by_name[kind].holding(name)
         return index.get((namespace, name)) or index.get(("", name), [])
 
     @cached_property
@@ -87,7 +91,8 @@ class Release:
     @cached_property
     def workloads(self) -> dict[Resource, Workload]:
         return {
-            resource: Workload(resource, resource.namespace or self.given_namespace, self.profiles)
+            resource: self._unchanged.get(resource)
+            or Workload(resource, resource.namespace or self.given_namespace, self.profiles)
             for resource in self.of_kind(*TEMPLATE_PATHS)
         }
 
@@ -117,8 +122,14 @@ class Release:
 
     def behind(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
-        found = self.find("Service", service.name, service.namespace) if service else []
-        return [w for rendered in found for w in self.selected_by(rendered) if not w.is_job]
+        if service is None:
+            return []
+        if service not in self._behind:
+            found = self.find("Service", service.name, service.namespace)
+            self._behind[service] = [
+                w for each in found for w in self.selected_by(each) if not w.is_job
+            ]
+        return self._behind[service]
 
     @cached_property
     def servers(self) -> dict[Workload, str]:

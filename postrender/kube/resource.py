@@ -50,14 +50,16 @@ class Resource:
 
     @property
     def data(self) -> Any:
-        return data.get(self.document.data, self.path) if self.edited is None else self.edited
+        if self.edited is not None:
+            return self.edited
+        return data.get(self.document.data, self.path) if self.path else self.document.data
 
     @property
     def root(self) -> "Field":
         return Field(self, (), self.data)
 
     def __truediv__(self, key: str) -> "Field":
-        return self.root / key
+        return Field(self, (key,), self.data.get(key))
 
     @property
     def name(self) -> str:
@@ -102,7 +104,8 @@ class Field:
         self.value = value
 
     def __truediv__(self, key: str) -> "Field":
-        return Field(self.resource, (*self.path, key), self.mapping().get(key))
+        parent = self.value if type(self.value) is dict else self.mapping()
+        return Field(self.resource, (*self.path, key), parent.get(key))
 
     def __bool__(self) -> bool:
         return self.value is not None

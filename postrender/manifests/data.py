@@ -1,4 +1,4 @@
-"""Edits on plain data. They copy what they change, so that aliases and earlier views keep theirs."""
+"""Edits on plain data. They copy what they change, so aliases and earlier views keep theirs."""
 
 from typing import Any
 

@@ -13,6 +13,7 @@ from postrender.manifests.spool import Spool
 _SOURCE = re.compile(
     rb"^# Source: ([^\r\n]+)|postrender-filename[\"']?:\s+[\"']?([^\s\"',}]+)", re.MULTILINE
 )
+_SMALL_BYTES = 16 * 1024
 
 
 class Document:
@@ -43,8 +44,10 @@ class Document:
 
     @cached_property
     def data(self) -> Any:
-        # The positions are let go: few documents need them, and they cost ten times the memory.
         root = self._parse()
+        # Positions cost ten times the memory of the data, so only small documents keep theirs.
+        if root and self._size < _SMALL_BYTES:
+            self.root = root
         return root.value if root else None
 
     @cached_property

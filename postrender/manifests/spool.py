@@ -25,7 +25,8 @@ class Spool:
             write_all(self._file, raw)
         except OSError as error:
             raise PostrenderError(
-                f"cannot write a temporary file: {error.strerror}; point TMPDIR at a folder with room"
+                f"cannot write a temporary file: {error.strerror}; point TMPDIR at a folder with "
+                "room"
             ) from None
         return offset
 

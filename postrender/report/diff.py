@@ -41,7 +41,7 @@ def _sides(
 ) -> tuple[list[str], list[str]]:
     if not any(resource.kind == "Secret" or resource.path for resource in resources):
         return document.text().splitlines(), rendering.replacements[document].splitlines()
-    # Written afresh from masked data, since a value can hide in a comment, an anchor or a context line.
+    # Written afresh from masked data, since a value can hide in a comment or an anchor.
     seen: dict[str, int] = {}
     new, added = rendering.contents[document]
     before = emit.document(_masked(document.data, seen))

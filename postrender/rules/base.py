@@ -16,7 +16,7 @@ class Option(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """`manual` is the module's docstring: a summary line, then what users read in `postrender rules`."""
+    """`manual` is the module's docstring: a summary line, then the text for users."""
 
     id: str
     manual: str

@@ -73,7 +73,8 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
                     resource.annotation(HOOK),
                     "This hook deletes the webhook's Secret on each upgrade, and was kept because "
                     "the Job that makes the Secret again may fail if it still exists.",
-                    "Set cert-hooks.strip=all, or describe that Job in a profile with certificateJob.",
+                    "Set cert-hooks.strip=all, or describe that Job in a profile with "
+                    "certificateJob.",
                 )
         elif job.role in ("deletes", "rotates"):
             yield from _disarm(release, job)
@@ -175,7 +176,8 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
     if release.host.repeats_install_hooks and release.host.reruns(resource, events):
         yield RERUN.at(
             place,
-            "Argo CD runs install hooks on every sync, so this certificate Job still runs each time.",
+            "Argo CD runs install hooks on every sync, so this certificate Job still runs each "
+            "time.",
             "A Job that only creates a missing Secret runs once with cert-hooks.generator=job.",
         )
     elif edits := _set_hooks(resource, events):
@@ -259,7 +261,8 @@ RULE = Rule(
         Option(
             "generator",
             "job",
-            "What becomes of a Job that only creates a missing Secret: an ordinary Job, an install hook, or no change.",
+            "What becomes of a Job that only creates a missing Secret: an ordinary Job, an "
+            "install hook, or no change.",
             ("job", "pre-install", "keep"),
         ),
     ),

@@ -32,8 +32,10 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
         if not resource.annotation(ORIGINAL_NAME):
             yield STILL_SHARED.at(
                 resource / "metadata" / "name",
-                "A second install under the same release name would share this cluster-scoped object.",
-                "Use another release name, or set unique-names.scope=cluster for ClusterRoles and their bindings.",
+                "A second install under the same release name would share this cluster-scoped "
+                "object.",
+                "Use another release name, or set unique-names.scope=cluster for ClusterRoles "
+                "and their bindings.",
             )
 
 

@@ -76,7 +76,10 @@ def close(
     if selector != operator.setting("namespaceSelectorFlag"):
         edits += operator.set("namespaceSelectorFlag", selector)
         if not chosen:
-            message = f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets from 1.21."
+            message = (
+                f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets "
+                "from 1.21."
+            )
             notes.append(
                 DERIVED.at(
                     place, message, "On an older cluster, add that label to the namespace yourself."
@@ -85,7 +88,10 @@ def close(
     if objects != operator.setting("objectSelectorFlag"):
         edits += operator.set("objectSelectorFlag", objects)
     if not objects:
-        message = "While the operator is down, no pod of any kind can be created in the selected namespaces."
+        message = (
+            "While the operator is down, no pod of any kind can be created in the selected "
+            "namespaces."
+        )
         notes.append(
             BROAD.at(
                 place,
@@ -150,13 +156,18 @@ def _own(release: Release, operator: Operator, settings: Settings) -> Iterator[O
             "The release now owns the operator's configuration, so that uninstall removes it.",
             "If the operator has already registered that name, pass --take-ownership to Helm once.",
         )
-        reason = "a fail-closed operator never deregisters, so uninstall would leave its webhook blocking pods"
+        reason = (
+            "a fail-closed operator never deregisters, so uninstall would leave its webhook "
+            "blocking pods"
+        )
         yield Fix(UNOWNED, place, reason, missing, [note])
     else:
         yield UNOWNED.at(
             place,
-            "A fail-closed operator never deregisters, so after an uninstall its webhook blocks pods.",
-            "Set fail-on-error.own=true and pass --take-ownership to Helm, or after uninstalling run: kubectl delete",
+            "A fail-closed operator never deregisters, so after an uninstall its webhook blocks "
+            "pods.",
+            "Set fail-on-error.own=true and pass --take-ownership to Helm, or after "
+            "uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
 
 
@@ -171,7 +182,8 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                 if "registers" in release.profiles.for_container("", flags, []):
                     yield REFUSED.at(
                         container.field,
-                        "The operator's flags are inside a shell command, where no rule can safely edit them.",
+                        "The operator's flags are inside a shell command, where no rule can "
+                        "safely edit them.",
                         "Pass each flag as its own item of args.",
                     )
 
@@ -190,7 +202,8 @@ RULE = Rule(
         Option(
             "own",
             False,
-            "Add the empty configuration without a rename. Helm then needs `--take-ownership` once.",
+            "Add the empty configuration without a rename. Helm then needs `--take-ownership` "
+            "once.",
         ),
     ),
 )

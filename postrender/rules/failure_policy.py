@@ -89,10 +89,19 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
     ):
         if policy != "Fail" or not blocked.namespace:
             if blocked.namespace and policy != "Fail":
-                remedy = "Set failure-policy.policy=Fail to exclude the namespaces at risk, or narrow the webhook in the chart."
+                remedy = (
+                    "Set failure-policy.policy=Fail to exclude the namespaces at risk, or "
+                    "narrow the webhook in the chart."
+                )
             else:
-                remedy = "Narrow the webhook's rules or objectSelector in the chart, or choose others with failure-policy.webhooks."
-            message = f"Still fails open: with Fail, it would block {blocked.what} whenever its server is down or has no CA yet."
+                remedy = (
+                    "Narrow the webhook's rules or objectSelector in the chart, or choose "
+                    "others with failure-policy.webhooks."
+                )
+            message = (
+                f"Still fails open: with Fail, it would block {blocked.what} whenever its server "
+                "is down or has no CA yet."
+            )
             return REFUSED.at(field, message, remedy).fatal_if(demanded)
         excluded[blocked.namespace] = None
     edits, notes = field.set("Fail"), []
@@ -125,7 +134,8 @@ def _held(fix: Fix, early: lockout.Lockout) -> Problem:
     return REFUSED.at(
         fix.field,
         f"Still fails open: its configuration intercepts {early.what} before its CA arrives.",
-        "If the release holds nothing that this webhook intercepts, name it in failure-policy.webhooks.",
+        "If the release holds nothing that this webhook intercepts, name it in "
+        "failure-policy.webhooks.",
     )
 
 
@@ -142,7 +152,7 @@ def _policy_writers(release: Release) -> dict[str, list[Container]]:
 def _in_step_with_jobs(
     release: Release, configuration: Resource, outcomes: list[Outcome], policy: str
 ) -> Iterator[Outcome]:
-    """A Job such as certgen's writes one policy over every webhook, after the release is applied."""
+    """A Job such as certgen's writes one policy over every webhook, after each apply."""
     fixes = [outcome for outcome in outcomes if isinstance(outcome, Fix)]
     yield from (outcome for outcome in outcomes if not isinstance(outcome, Fix))
     if not fixes:

@@ -122,7 +122,8 @@ def _render_time(
         hook = next(filter(hooks.is_hook, unit.members))
         yield MINTED.at(
             place,
-            f"Each render makes new certificates, and they cannot be ignored as a unit because the hook {hook.title} is made anew.",
+            "Each render makes new certificates, and they cannot be ignored as a unit because "
+            f"the hook {hook.title} is made anew.",
             "Let cert-manager issue them, or restart the server after each upgrade.",
         )
         return
@@ -140,7 +141,8 @@ def _render_time(
         place,
         "The certificates come with the render. They are now ignored as a unit, but Helm, and Argo "
         "CD without RespectIgnoreDifferences, still replace them under the running server.",
-        "Under Argo CD, apply `postrender argocd ignore-differences`. If you supply the certificate "
+        "Under Argo CD, apply `postrender argocd ignore-differences`. If you supply the "
+        "certificate "
         "yourself, annotate its Secret postrender/skip=ignore-differences so that renewals apply.",
     )
     reason = "each render makes new certificates, which the running server would not load"

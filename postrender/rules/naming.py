@@ -1,13 +1,14 @@
 """Names that end up in clusters. A change here renames objects there, so tests pin the results."""
 
 import json
+from binascii import crc32
 from typing import Any
 
 
 def digest(value: Any) -> str:
-    from hashlib import sha256
-
-    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:8]
+    # It only has to tell one version from the next, and hashlib is slow to import.
+    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return f"{crc32(canonical.encode()):08x}"
 
 
 def with_digest(name: str, value: Any, limit: int) -> str:

@@ -38,7 +38,8 @@ def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
         yield Fix(PATCH, resource.root, f"{label} of the configuration asks for it", edits)
     if not matched and not patch.get("optional") and release.resources:
         raise ConfigError(
-            f"{label} matches nothing{_hint(release, patch)}; if that is intended, mark it `optional: true`"
+            f"{label} matches nothing{_hint(release, patch)}; if that is intended, mark it "
+            "`optional: true`"
         )
 
 
@@ -77,7 +78,8 @@ def _flag_edits(container: Container, patch: Patch, label: str) -> list[Edit]:
     words = container.words
     if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and fnmatchcase(words[1], "-*c"):
         raise ConfigError(
-            f"{label}: container {container.name} runs a shell command, whose flags cannot be edited; use jsonPatch"
+            f"{label}: container {container.name} runs a shell command, whose flags cannot be "
+            "edited; use jsonPatch"
         )
     edits = [
         e for name in patch.get("removeFlags", ()) for e in container.flags.remove(name.lstrip("-"))
@@ -118,7 +120,8 @@ def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str
                 else "the path does not exist"
             )
             raise ConfigError(
-                f"{label}.jsonPatch[{index}]: cannot {operation['op']} {operation['path']} in {resource.title}: {problem}"
+                f"{label}.jsonPatch[{index}]: cannot {operation['op']} {operation['path']} in "
+                f"{resource.title}: {problem}"
             ) from None
     if not isinstance(patched, dict) or patched.get("kind") != resource.data.get("kind"):
         raise ConfigError(f"{label}.jsonPatch must not change the kind of {resource.title}")

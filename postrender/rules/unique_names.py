@@ -153,7 +153,8 @@ def _objection(
         resource = mention.field.resource
         if mention.meaning == "doubt":
             return (
-                f"{resource.title} has the name at {dotted(mention.field.path)}, which might be a reference",
+                f"{resource.title} has the name at {dotted(mention.field.path)}, which might be "
+                "a reference",
                 "If a flag or variable there is one, list it under nameKeys in a profile.",
             )
         if resource.kind in ("Job", "Pod") and not release.host.reruns(resource):
@@ -175,7 +176,6 @@ def _objection(
 def _lacks_evidence(
     release: Release, configuration: Resource, told: list[Mention], granted: bool
 ) -> tuple[str, str] | None:
-    writable = release.analysis(Access).anyone_may_write(configuration.kind, configuration.name)
     if granted and not told:
         return (
             "RBAC names it but no flag does, so its controller may have the name built in",
@@ -183,6 +183,7 @@ def _lacks_evidence(
         )
     if certificates.is_injected(configuration) or any(mention.vouched for mention in told):
         return None
+    writable = release.analysis(Access).anyone_may_write(configuration.kind, configuration.name)
     if told and (writable or release.host.shows_hooks):
         return None
     if writable:
@@ -244,7 +245,7 @@ def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
 
 
 def _restart_readers(release: Release, resource: Resource, new: str) -> list[Edit]:
-    """A running pod does not notice a changed ConfigMap, and would keep looking for the old name."""
+    """A running pod does not notice a changed ConfigMap, and would keep to the old name."""
     if resource.kind != "ConfigMap":
         return []
     key = f"{_RESTART}-{naming.digest(new)}"
@@ -267,7 +268,8 @@ def _leftover(name: _Name) -> Problem:
             name.field,
             "If this release ran under the old name, that configuration stays behind when it is "
             "applied without pruning, or when a self-registering operator did not exit cleanly.",
-            "Once the new one works, and unless another install uses the old: kubectl delete --ignore-not-found",
+            "Once the new one works, and unless another install uses the old: kubectl delete "
+            "--ignore-not-found",
         )
     return problem.step(*ownership.kubectl_names(name.kinds, name.current))
 

@@ -23,7 +23,7 @@ def doctor(*arguments, **options):
 
 
 class Site:
-    """A healthy webhook behind a Service, for a resource that does not exist: it is never called."""
+    """A healthy webhook behind a Service, never called since its resource does not exist."""
 
     def __init__(self, api):
         self.api, self.namespace = api, api.new_namespace("doctor")
@@ -195,7 +195,10 @@ def test_missing_permission_is_never_healthy(site, tmp_path):
     assert doctor(*arguments) == {"could-not-check"}
     rbac = "/apis/rbac.authorization.k8s.io/v1"
     groups = ["", "apps", "discovery.k8s.io", "admissionregistration.k8s.io"]
-    readable = "pods services namespaces deployments statefulsets daemonsets endpointslices mutatingwebhookconfigurations validatingwebhookconfigurations"
+    readable = (
+        "pods services namespaces deployments statefulsets daemonsets endpointslices "
+        "mutatingwebhookconfigurations validatingwebhookconfigurations"
+    )
     metadata, subject = (
         {"name": site.namespace},
         {"kind": "ServiceAccount", "name": "reader", "namespace": site.namespace},

@@ -1,4 +1,4 @@
-"""Adoption, upgrades and uninstall must simply succeed, and leave no blocking webhook unreported."""
+"""Adoption, upgrades and uninstall succeed, and leave no blocking webhook unreported."""
 
 import pytest
 

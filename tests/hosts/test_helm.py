@@ -14,6 +14,18 @@ from tests.support.terminal import on_terminal
 each_major = pytest.mark.parametrize("major", [3, 4])
 CHART = CHARTS / "cert-jobs"
 FLAG = "-webhook-fail-on-error=true"
+SHARED_TOKEN = """{{ define "shared" }}kept{{ end }}{{ $_ := set .Values "token" (randAlpha 12) }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}
+stringData: {a: "{{ .Values.token }}"}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: plain}
+stringData: {a: "{{ .Values.token }}"}
+"""
 
 
 def template(major, *arguments, own=(), **options):
@@ -104,13 +116,10 @@ def test_a_subchart_under_two_aliases(major, packed, tmp_path):
 def test_random_values_and_includes_in_a_hook_template_survive(major, tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
     with open(chart / "templates/rbac.yaml", "a") as file:
-        file.write(
-            '{{ define "shared" }}kept{{ end }}{{ $_ := set .Values "token" (randAlpha 12) }}\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-install}}\nstringData: {a: x{{ .Values.token }}}\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: plain}\nstringData: {a: x{{ .Values.token }}}\n'.replace(
-                "}}}", "}} }"
-            )
-        )
+        file.write(SHARED_TOKEN)
     (chart / "templates/zz.yaml").write_text(
-        'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ include "shared" . }} }\ndata: {sum: x{{ include (print .Template.BasePath "/jobs.yaml") . | sha256sum }} }'
+        'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ include "shared" . }} }\n'
+        'data: {sum: x{{ include (print .Template.BasePath "/jobs.yaml") . | sha256sum }} }'
     )
     output = template(major, "spark", chart, "-n", "ns").stdout
     assert_fixed(output)

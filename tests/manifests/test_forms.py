@@ -11,7 +11,10 @@ from tests.support.programs import postrender, program, run
 
 TEXT = sample("cert-jobs")
 FIXED = api.render(TEXT).output
-HEAD = "apiVersion: admissionregistration.k8s.io/v1\nkind: MutatingWebhookConfiguration\nmetadata: {name: egret}\n"
+HEAD = (
+    "apiVersion: admissionregistration.k8s.io/v1\nkind: MutatingWebhookConfiguration\n"
+    "metadata: {name: egret}\n"
+)
 OPEN = "webhooks:\n- name: w\n  failurePolicy: Ignore\n"
 PATCH = {"patches": [{"target": {"name": "*"}, "setAnnotations": {"note": "on"}}]}
 
@@ -63,7 +66,10 @@ def test_two_objects_with_one_identity_both_survive():
 
 
 def test_an_anchor_across_list_items_does_not_carry_an_edit():
-    item = "- apiVersion: admissionregistration.k8s.io/v1\n  kind: MutatingWebhookConfiguration\n  metadata: {name: %s}\n  webhooks: [{name: %s, failurePolicy: %s}]\n"
+    item = (
+        "- apiVersion: admissionregistration.k8s.io/v1\n  kind: MutatingWebhookConfiguration\n"
+        "  metadata: {name: %s}\n  webhooks: [{name: %s, failurePolicy: %s}]\n"
+    )
     source = (
         "apiVersion: v1\nkind: List\nitems:\n"
         + item % ("a", "a", "&p Ignore")
@@ -78,7 +84,8 @@ def test_an_anchor_across_list_items_does_not_carry_an_edit():
 def test_the_last_duplicate_key_is_edited_and_removal_takes_both():
     twice = (
         HEAD
-        + "webhooks:\n- failurePolicy: Fail\n  failurePolicy: Ignore\n  clientConfig:\n    caBundle: x\n    url: u\n    caBundle: ''\n"
+        + "webhooks:\n- failurePolicy: Fail\n  failurePolicy: Ignore\n"
+        + "  clientConfig:\n    caBundle: x\n    url: u\n    caBundle: ''\n"
     )
     assert closed(twice) == twice.replace("Ignore", "Fail")
     assert "caBundle:" not in api.render(twice).output
@@ -162,7 +169,10 @@ def test_null_args_can_be_patched():
 
 
 def test_scalars_resolve_as_kubectl_resolves_them():
-    words = "0440 0o17 089 0x1F 0b11 1_000 +1 -0 1e3 1.5e-3 1. .5 1:30 2026-03-04 2026-13-45 = y N on Off yEs ~ Null 1.2.3 7e31204 9007199254740993 0_7 1__0 _1 -.5 +.5 0. 1e +"
+    words = (
+        "0440 0o17 089 0x1F 0b11 1_000 +1 -0 1e3 1.5e-3 1. .5 1:30 2026-03-04 2026-13-45 = y N "
+        "on Off yEs ~ Null 1.2.3 7e31204 9007199254740993 0_7 1__0 _1 -.5 +.5 0. 1e +"
+    )
     source = "apiVersion: x/v1\nkind: A\nmetadata: {name: a}\nspec:\n" + "".join(
         f"  k{i}: {w}\n" for i, w in enumerate(words.split())
     )

@@ -15,7 +15,10 @@ from tests.support.manifests import (
 CHART = sample("cert-jobs")
 INIT = "spark-webhook-init"
 POLICY = "helm.sh/hook-delete-policy"
-MINT = "openssl req -x509 -out c; kubectl create secret tls heron-certs --dry-run=client -o yaml | kubectl apply -f -"
+MINT = (
+    "openssl req -x509 -out c; kubectl create secret tls heron-certs --dry-run=client -o yaml | "
+    "kubectl apply -f -"
+)
 
 
 def run(*given, hooks="helm", **options):
@@ -51,7 +54,7 @@ def test_spark_jobs_lose_their_upgrade_hooks():
 
 def test_the_hashed_name_is_stable_and_follows_only_the_pod_template():
     name = run(CHART).names("Job")[1]
-    assert name == f"{INIT}-ca4ec818"
+    assert name == f"{INIT}-5d5b8eae"
     assert run(CHART.replace('hook-weight: "50"', 'hook-weight: "5"')).names("Job")[1] == name
     assert run(CHART.replace("3.1.1", "3.1.2")).names("Job")[1] != name
 

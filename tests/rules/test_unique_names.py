@@ -96,7 +96,7 @@ def test_a_configuration_key_is_followed_and_its_reader_restarted():
         == f"secretName: hooks\nwebhookConfigName: {NEW}\n"
     )
     assert annotations(result.one("Deployment")["spec"]["template"]) == {
-        "postrender/renamed-70d0e234": NEW
+        "postrender/renamed-bcb612b3": NEW
     }
 
 
@@ -209,7 +209,7 @@ def test_patterns_and_long_names():
         "Configuration"
     ) == ["marsh.hooks"]
     assert run(configuration(name="a" * 250, annotations=INJECT)).names("Configuration") == [
-        "a" * 244 + "-7bad6a19"
+        "a" * 244 + "-50eee9f2"
     ]
 
 

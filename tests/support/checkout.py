@@ -8,6 +8,7 @@ _SHIPPED = (
     "postrender",
     "deploy",
     "scripts",
+    "samples",
     "pyproject.toml",
     "plugin.yaml",
     "README.md",

@@ -36,7 +36,7 @@ class Install:
             self.pod.crash()
 
     def deploy(self, fix, *values, options=(), status=0, roll=True, helm_flags=()):
-        """Installs or upgrades, through postrender when `fix` is set, and replaces the pod if needed."""
+        """Installs or upgrades, through postrender if `fix`, and replaces an outdated pod."""
         values = (
             f"jobNamespace={self.job_namespace}",
             "webhook.externalName=localhost",

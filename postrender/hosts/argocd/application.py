@@ -21,7 +21,7 @@ def entries(release: Release) -> list[Entry]:
         if resource.may_contain(argo.IGNORE_DIFFERENCES.encode()) and (
             pointers := argo.ignored_pointers(resource)
         ):
-            # A Secret that names no namespace follows the destination, which an ApplicationSet varies.
+            # With no namespace of its own it follows the destination, which may vary.
             namespace = (
                 "" if kinds.is_cluster_scoped(resource.group, resource.kind) else resource.namespace
             )
@@ -74,7 +74,8 @@ def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterat
         )
     if len(targets) > 1:
         raise ConfigError(
-            f"{stream.file} has several; choose one with --name: {', '.join(r.name for r in targets)}"
+            f"{stream.file} has several; choose one with --name: "
+            f"{', '.join(r.name for r in targets)}"
         )
     target = targets[0]
     spec = (

@@ -9,7 +9,7 @@ from postrender.manifests.nodes import YamlError
 
 KEY = "resource.customizations.ignoreDifferences.all"
 
-# Argo CD runs del(EXPRESSION) on every object, so it must yield only paths that exist, and never fail.
+# Argo CD runs del(EXPRESSION) on every object, so it yields only real paths, and never fails.
 EXPRESSION = rf""". as $object
 | (.metadata.annotations["{IGNORE_DIFFERENCES}"]? | strings
   | gsub("(^|\\s)#[^\\n]*"; "")

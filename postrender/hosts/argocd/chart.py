@@ -55,7 +55,7 @@ def _identity(app: App) -> list[str]:
 
 def _values(app: App, scratch: Path) -> list[str]:
     def copied(content: bytes) -> Path:
-        """Helm splits these flags at commas, which would let a file's name bring in a second path."""
+        """Helm splits these flags at commas, so a file's name could bring in a second path."""
         copy = scratch / f"values-{len(flags)}.yaml"
         copy.write_bytes(content)
         return copy

@@ -25,12 +25,13 @@ def render(app: App, enable_helm: bool) -> bytes:
         ) as scratch:
             for_charts = [name for name in _FOR_CHARTS if name in app.parameters]
             is_kustomization = any((app.folder / name).exists() for name in _KUSTOMIZATIONS)
-            # As in Argo CD, a folder with both files is a kustomization unless it has Helm settings.
+            # As in Argo CD, a kustomization wins over a chart, unless Helm settings are given.
             if (app.folder / "Chart.yaml").exists() and (for_charts or not is_kustomization):
                 return chart.render(app, Path(scratch))
             if for_charts:
                 raise ConfigError(
-                    f"the parameter {for_charts[0]} needs a Helm chart, and the app has no Chart.yaml"
+                    f"the parameter {for_charts[0]} needs a Helm chart, and the app has no "
+                    "Chart.yaml"
                 )
             if is_kustomization:
                 _require_confined_bases(app, app.folder, set())

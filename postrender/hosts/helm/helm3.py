@@ -1,4 +1,4 @@
-"""Helm 3 hides hooks from post-renderers: a dry run finds them, and a copy of the chart edits them."""
+"""Helm 3 hides hooks from post-renderers: a dry run finds them, and a chart's copy edits them."""
 
 import json
 import os

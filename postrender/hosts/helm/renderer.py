@@ -48,7 +48,8 @@ def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, Outcome]:
     split = hook_split.render(manifest, [Rendered(*hook) for hook in job["hooks"]], settings)
     if split.hooks != job["planned"]:
         raise HostError(
-            "the chart rendered differently the second time, so its hooks would not match; run it again, or use Helm 4"
+            "the chart rendered differently the second time, so its hooks would not match; run "
+            "it again, or use Helm 4"
         )
     return split.manifest, Outcome.of(split, settings)
 
@@ -56,7 +57,7 @@ def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, Outcome]:
 def main(folder: Path) -> int:
     manifest = sys.stdin.buffer.read()
     if not (folder / _JOB).exists():
-        # The dry run that finds the hooks. With no output, no name can clash with another release's.
+        # The dry run that finds the hooks. With no output, no name clashes with another release.
         (folder / CAPTURED).write_bytes(manifest)
         return 0
     try:

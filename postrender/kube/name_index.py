@@ -1,0 +1,38 @@
+"""Looks resources up by name without parsing all of their kind."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from postrender.kube import kinds
+from postrender.kube.resource import Resource
+
+_FEW_LOOKUPS = 4
+_Index = dict[tuple[str, str], list[Resource]]
+
+
+class NameIndex:
+    """Resources of one kind by namespace and name. A few lookups parse only what may match."""
+
+    def __init__(self, resources: list[Resource]) -> None:
+        self._resources = resources
+        self._narrow: dict[str, _Index] = {}
+        self._whole: _Index | None = None
+
+    def holding(self, name: str) -> _Index:
+        if name not in self._narrow and len(self._narrow) < _FEW_LOOKUPS:
+            self._narrow[name] = _indexed(
+                r for r in self._resources if r.may_contain(name.encode())
+            )
+        if name in self._narrow:
+            return self._narrow[name]
+        if self._whole is None:
+            self._whole = _indexed(self._resources)
+        return self._whole
+
+
+def _indexed(resources: Iterable[Resource]) -> _Index:
+    index = defaultdict(list)
+    for resource in resources:
+        is_shared = kinds.is_cluster_scoped(resource.group, resource.kind)
+        index["" if is_shared else resource.namespace, resource.name].append(resource)
+    return index

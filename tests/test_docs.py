@@ -1,0 +1,79 @@
+"""The docs are current, and their commands work."""
+
+import re
+import sys
+
+import pytest
+import yaml
+
+import postrender as api
+from tests.support.checkout import fresh_checkout
+from tests.support.manifests import sample
+from tests.support.programs import ROOT, postrender, run, with_helm
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    """Each block, with the comment before it."""
+    return re.findall(rf"(?:<!-- (.*) -->\n)?```{language}\n((?:.*\n)*?)```", page.read_text())
+
+
+def test_the_reference_is_not_stale():
+    assert (ROOT / "docs/rules.md").read_text() == postrender("rules", "--markdown").stdout, (
+        "run `make docs`"
+    )
+
+
+@pytest.mark.parametrize(
+    ("page", "major"),
+    [(page, 4) for page in PAGES if blocks(page, "sh")] + [(ROOT / "docs/helm.md", 3)],
+    ids=lambda value: getattr(value, "stem", value),
+)
+def test_the_commands_of_a_page(page, major, api, tmp_path):
+    checkout = fresh_checkout(tmp_path / "checkout")
+    api.request("POST", "/api/v1/namespaces", {"metadata": {"name": "argocd"}})
+    api.request("POST", "/api/v1/namespaces/argocd/configmaps", {"metadata": {"name": "argocd-cm"}})
+    scripts = [
+        script for note, script in blocks(page, "sh") if note in ("", f"only on Helm {major}")
+    ]
+    if page.stem == "helm":
+        scripts.append("helm uninstall spark -n spark-operator")
+    if page.stem == "troubleshooting":
+        scripts = [
+            script.replace("spark-operator", api.new_namespace("empty")) for script in scripts
+        ]
+    for script in scripts:
+        assert run(
+            "bash", "-eo", "pipefail", "-c", script, cwd=checkout, env=with_helm(major)
+        ).stdout
+
+
+def test_the_python_and_configuration_examples():
+    ((_, code),) = blocks(ROOT / "docs/findings.md", "python")
+    assert "unique-names" in run(sys.executable, "-c", code, cwd=ROOT).stdout
+    ((_, patches),) = blocks(ROOT / "docs/configuration.md", "yaml")
+    assert (
+        "- -logtostderr\n" in api.render(sample("cert-jobs"), config=yaml.safe_load(patches)).output
+    )
+    ((_, profile),) = blocks(ROOT / "docs/profiles.md", "yaml")
+    assert profile == (ROOT / "samples/profile/postrender.yaml").read_text()
+
+
+def test_the_readmes_diff_is_real():
+    ((_, shown),) = blocks(ROOT / "README.md", "diff")
+    assert set(shown.splitlines()) <= set(
+        postrender("diff", stdin=sample("cert-jobs")).stdout.splitlines()
+    )
+
+
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
+def test_the_sample_renders_are_current(name):
+    command = ("helm", "template", "spark", ROOT / "samples/charts" / name, "-n", "spark-operator")
+    assert run(*command, env=with_helm(3)).stdout == sample(name)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
