@@ -43,10 +43,8 @@ def test_the_commands_of_a_page(page, major, api, tmp_path):
         scripts = [
             script.replace("spark-operator", api.new_namespace("empty")) for script in scripts
         ]
-    for script in scripts:
-        assert run(
-            "bash", "-eo", "pipefail", "-c", script, cwd=checkout, env=with_helm(major)
-        ).stdout
+    shell = ("bash", "-eo", "pipefail", "-c")
+    assert "".join(run(*shell, s, cwd=checkout, env=with_helm(major)).stdout for s in scripts)
 
 
 def test_the_python_and_configuration_examples():

@@ -5,6 +5,7 @@ import re
 _UNINDENTED = re.compile(rb"\n([^ \n][^\n]*)")
 _HARMLESS = re.compile(rb"[A-Za-z][\w.-]*:(?:\s|$)|#|-(?:\s|$)|(?:---|\.\.\.)?\s*(?:#|$)")
 _TYPE = re.compile(rb"(kind|apiVersion):[ \t]+([\"']?)([A-Za-z][\w./-]*)\2(?:\s+#.*|\s*)")
+_CONTINUED = re.compile(rb"\s*\n[ \t]+[^\s#]")
 _OTHER_BREAKS = ("\x85".encode(), "\u2028".encode(), "\u2029".encode())
 
 
@@ -16,11 +17,14 @@ def peek(raw: bytes) -> tuple[str, str] | None:
     if any(mark[-1:] in raw and mark in raw for mark in _OTHER_BREAKS):
         return None
     found: dict[bytes, str] = {}
-    first_line = raw[: raw.find(b"\n")] if b"\n" in raw else raw
-    for line in (first_line, *_UNINDENTED.findall(raw)):
+    if raw.startswith(b" "):
+        return None
+    text = b"\n" + raw
+    for unindented in _UNINDENTED.finditer(text):
+        line = unindented[1]
         if line.startswith((b"kind:", b"apiVersion:")):
             match = _TYPE.fullmatch(line)
-            if match is None or match[1] in found:
+            if match is None or match[1] in found or _CONTINUED.match(text, unindented.end()):
                 return None
             found[match[1]] = match[3].decode()
         elif not _HARMLESS.match(line):

@@ -6,6 +6,7 @@ import pytest
 
 import postrender as api
 from postrender.manifests import limits, text
+from postrender.manifests.peek import peek
 from tests.support.manifests import configuration, dump, load, sample
 from tests.support.programs import postrender, program, run
 
@@ -44,6 +45,11 @@ def test_only_the_edited_word_changes(extra):
     for source in (HEAD + extra + OPEN, HEAD + OPEN + extra):
         assert closed(source) == source.replace("Ignore", "Fail")
         assert extra in api.render(source, namespace="a", config=PATCH).output
+
+
+def test_a_kind_that_goes_on_in_the_next_line_needs_a_parse():
+    assert peek(b"apiVersion: v1\nkind: Secret\n") == ("v1", "Secret")
+    assert peek(b"apiVersion: v1\nkind: Secret\n\n  more\n") is None
 
 
 def test_a_colon_inside_a_flow_scalar_is_part_of_it():
