@@ -27,10 +27,14 @@ class Rendering:
             if resource.edited is not None or resource in self.dropped:
                 self.touched[resource.document].append(resource)
         self.contents = {document: self._content(document) for document in self.touched}
+        self._amend()
         self.replacements = {
             document: stream.replacement(document, *content)
             for document, content in self.contents.items()
         }
+
+    def _amend(self) -> None:
+        """A host may add to the contents before they are written."""
 
     def _content(self, document: Document) -> tuple[Any, list[Any]]:
         """The document's new data, or None, and the objects to write before it."""

@@ -150,7 +150,9 @@ def test_a_configuration_means_what_it_says_however_it_was_saved(tmp_path, encod
             "          args: 5\n          x:\n            - -namespace",
             "args must be a list, not a number",
         ),
-        ("  replicas: 1", "\treplicas: 1", "malformed YAML"),
+        ("  replicas: 1", "\treplicas: 1", "indent with spaces"),
+        ("  replicas: 1", "```yaml", "Markdown fence"),
+        ("  replicas: 1", "  a:\xa0b: c: d", "no-break space"),
         ("  replicas: 1", "  replicas: *none", "alias has no anchor"),
     ],
 )

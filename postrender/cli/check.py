@@ -25,5 +25,7 @@ def command(request: Request, paths: tuple[str, ...], form: str, info: bool, fai
             stack.enter_context(console.reading(path)) for path in dict.fromkeys(paths or ("-",))
         ]
         findings = audit(streams, settings)
+        # A render that failed earlier in a pipe would otherwise look healthy.
+        console.say([f"{each.file} is empty." for each in streams if not each.documents])
     request.save((), findings)
     return conclude(findings, form, info, fail_on, request.quiet)

@@ -40,6 +40,7 @@ def _problems(snapshot: Snapshot, probe: bool) -> Iterator[Problem]:
     for webhook in snapshot.webhooks():
         yield from _policy(snapshot, webhook)
         unserved = list(_service(snapshot, webhook, webhook.service)) if webhook.service else []
+        unserved += _superseded(snapshot, webhook)
         yield from unserved
         host = (webhook.client / "url").text().split("/")[:3]
         route = (webhook.resource, webhook.service, *host, (webhook.client / "caBundle").text())
@@ -108,6 +109,27 @@ def _service(snapshot: Snapshot, webhook: Webhook, service: ServiceRef) -> Itera
             "matches is rejected.",
             "If its release is gone, run: kubectl delete",
         ).step(f"{webhook.resource.kind.lower()}/{webhook.resource.name}")
+
+
+def _superseded(snapshot: Snapshot, webhook: Webhook) -> Iterator[Problem]:
+    """What an operator registered under an earlier name, and will never update again."""
+    operators, resource = snapshot.release.operators, webhook.resource
+    if (
+        not webhook.fails_closed
+        or not webhook.service
+        or any(op.name == resource.name for op in operators)
+    ):
+        return
+    if any(
+        op.service[:2] == webhook.service[:2] and op.original_name == resource.name
+        for op in operators
+    ):
+        yield live.ORPHAN.at(
+            resource.root,
+            "The operator now registers another name. This one fails closed, and will reject "
+            "requests once its CA is stale.",
+            "Run: kubectl delete",
+        ).step(f"{resource.kind.lower()}/{resource.name}")
 
 
 def _has_ready_endpoint(snapshot: Snapshot, service: ServiceRef) -> bool:

@@ -12,7 +12,6 @@ from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 from postrender.rendering import Rendering
 from postrender.results import Finding, Location
-from postrender.settings import Settings
 
 # kubectl applies a hook like any other object.
 DEFAULTS = Overrides(hooks="inert")
@@ -39,9 +38,8 @@ def function_config(document: Document) -> file.Config | None:
 class FunctionRendering(Rendering):
     """Also fills the ResourceList's `results`."""
 
-    def __init__(self, stream: Stream, settings: Settings) -> None:
-        super().__init__(stream, settings)
-        document = resource_list(stream)
+    def _amend(self) -> None:
+        document = resource_list(self.stream)
         results = [
             self._result(finding, place) for finding in self.findings for place in finding.locations
         ]
@@ -57,9 +55,7 @@ class FunctionRendering(Rendering):
             content = self.contents[document][0] if document in self.contents else document.data
             earlier = content.get("results") if isinstance(content.get("results"), list) else []
             merged = [*earlier, *(result for result in results if result not in earlier)]
-            self.replacements[document] = stream.replacement(
-                document, {**content, "results": merged}, []
-            )
+            self.contents[document] = {**content, "results": merged}, []
 
     def _result(self, finding: Finding, place: Location) -> dict[str, Any]:
         message = f"{finding.message} {finding.remedy}"

@@ -8,6 +8,12 @@ from postrender.manifests.nodes import YamlError
 
 IGNORE_DIFFERENCES = "argocd.argoproj.io/ignore-differences"
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+SYNC_WAVE = "argocd.argoproj.io/sync-wave"
+
+
+def wave(resource: Resource) -> int:
+    word = resource.annotation(SYNC_WAVE).word()
+    return int(word) if word.removeprefix("-").isdecimal() else 0
 
 
 def _ignore_rules(resource: Resource) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from postrender.kube.kinds import CRD
-from postrender.kube.resource import HELM_FILENAME, Resource
+from postrender.kube.resource import HELM_FILENAME, Edit, Resource
 
 HOOK = "helm.sh/hook"
 DELETE_POLICY = "helm.sh/hook-delete-policy"
@@ -29,6 +29,12 @@ class Host(NamedTuple):
         if argo := resource.annotation(ARGO_HOOK).commas():
             return not _ARGO_SYNC.isdisjoint(argo)
         return not (INSTALL | UPGRADE).isdisjoint(own)
+
+    def keeps_as_installed(self, resource: Resource) -> bool:
+        """Whether an edit of the resource would not reach an existing release."""
+        if self.runs_hooks and is_hook(resource):
+            return not INSTALL.isdisjoint(events(resource)) and not self.reruns(resource)
+        return resource.kind in ("Job", "Pod")
 
 
 HOSTS = {
@@ -63,3 +69,17 @@ def detect(resources: list[Resource]) -> str:
         ):
             return "helm"
     return "hidden"
+
+
+def set_events(resource: Resource, wanted: list[str]) -> list[Edit]:
+    if wanted == events(resource):
+        return []
+    annotation = resource.annotation(HOOK)
+    return annotation.update((", " if ", " in annotation.word() else ",").join(wanted))
+
+
+def install_events(resource: Resource) -> list[str]:
+    """Its events without the upgrade ones, which become install events if no other is left."""
+    own = events(resource)
+    kept = [event for event in own if event not in UPGRADE]
+    return kept or [event.replace("upgrade", "install") for event in own]

@@ -77,12 +77,27 @@ def _parse(text: str, colon: str) -> Node | None:
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may be a Secret's.
         offset = error.problem_mark.index if error.problem_mark else 0
-        raise YamlError(f"malformed YAML: {error.problem}", offset) from None
+        raise YamlError(
+            f"malformed YAML: {error.problem}{_likely_cause(text, offset)}", offset
+        ) from None
     except ReaderError as error:
         offset = len(text.encode()[: error.position].decode(errors="ignore"))
         raise YamlError(f"malformed YAML: {error.reason}", offset) from None
     finally:
         parser.dispose()
+
+
+def _likely_cause(text: str, offset: int) -> str:
+    """What editors and chat windows put into YAML, and the parser's message does not name."""
+    start = text.rfind("\n", 0, offset) + 1
+    line = text[start:].partition("\n")[0]
+    if line.startswith("```"):
+        return "; remove the Markdown fence"
+    if line.lstrip(" ").startswith("\t"):
+        return "; indent with spaces, not tabs"
+    if "\xa0" in text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start] + line:
+        return "; replace the no-break space on this line or the one above with a plain space"
+    return ""
 
 
 class _Composer:

@@ -12,17 +12,18 @@ Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender hel
 
 from collections.abc import Iterator
 
-from postrender.kube import hooks
+from postrender.kube import argo, hooks
 from postrender.kube.cert_jobs import CertJob, cert_jobs
 from postrender.kube.certificates import webhook_secrets
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.rbac import Access
 from postrender.kube.release import Release
-from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
+from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
 from postrender.kube.workloads import Workload
 from postrender.outcomes import Fix, Hazard, Outcome
-from postrender.rules import naming
+from postrender.rules import account_hooks, naming
 from postrender.rules.base import Option, Rule
+from postrender.rules.opt_out import skips
 from postrender.settings import Settings
 
 ID = "cert-hooks"
@@ -33,12 +34,6 @@ ROTATION = Hazard(
 )
 RERUN = Hazard(
     "cert-job-rerun", "info", "A certificate Job runs on every upgrade, or cannot be updated."
-)
-ACCOUNT = Hazard(
-    "service-account-recreated", "warning", "An upgrade recreates the server's ServiceAccount."
-)
-FROZEN = Hazard(
-    "service-account-frozen", "info", "Upgrades no longer change the server's ServiceAccount."
 )
 HIDDEN = Hazard(
     "hooks-hidden", "warning", "The host hides hooks, so certificate Jobs cannot be fixed."
@@ -51,7 +46,6 @@ _ONLY_FOR_HOOKS = (
     "helm.sh/hook-weight",
     ARGO_HOOK,
     ARGO_DELETE_POLICY,
-    "argocd.argoproj.io/sync-wave",
 )
 
 
@@ -60,34 +54,54 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
         yield from _hidden(release)
         return
     everything = settings.option(ID, "strip") == "all"
-    generator = settings.option(ID, "generator")
     jobs = release.analysis(cert_jobs)
     unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
+    still_deleted: set[str] = set()
     for job in jobs:
-        resource = job.workload.resource
-        if job.role == "deletes" and not everything and unexplained.intersection(job.secrets):
-            if release.host.reruns(resource) or (
-                hooks.is_hook(resource) and not release.host.runs_hooks
+        if job.role in ("deletes", "rotates"):
+            is_needed = job.role == "deletes" and unexplained.intersection(job.secrets)
+            outcomes = list(
+                _keep(release, job) if is_needed and not everything else _disarm(release, job)
+            )
+            yield from outcomes
+            is_fixed = all(isinstance(outcome, Fix) for outcome in outcomes)
+            if (
+                job.role == "deletes"
+                and outcomes
+                and (not is_fixed or skips(job.workload.resource, ID))
             ):
-                yield ROTATION.at(
-                    resource.annotation(HOOK),
-                    "This hook deletes the webhook's Secret on each upgrade, and was kept because "
-                    "the Job that makes the Secret again may fail if it still exists.",
-                    "Set cert-hooks.strip=all, or describe that Job in a profile with "
-                    "certificateJob.",
-                )
-        elif job.role in ("deletes", "rotates"):
-            yield from _disarm(release, job)
-        elif (
-            job.role == "creates" and generator == "job" and _outlives_hooks(release, job.workload)
-        ):
-            yield from _run_once(resource)
-        elif everything or (job.role == "creates" and generator == "pre-install"):
-            yield from _install_only(release, resource)
-    for server, namespace in release.servers.items() if release.host.runs_hooks else ():
-        for account in release.find("ServiceAccount", server.account, namespace):
-            if release.host.reruns(account) and not hooks.is_short_lived(account):
-                yield from _keep_account(release, account)
+                still_deleted.update(job.secrets)
+    for job in jobs:
+        # While a hook still deletes the Secret, whatever makes it has to keep running too.
+        is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
+        if job.role not in ("deletes", "rotates") and not is_tied:
+            yield from _calm(release, job, settings.option(ID, "generator"), everything)
+    yield from account_hooks.plan(release)
+
+
+def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
+    resource = job.workload.resource
+    if release.host.reruns(resource) or (hooks.is_hook(resource) and not release.host.runs_hooks):
+        yield ROTATION.at(
+            resource.annotation(HOOK),
+            "This hook deletes the webhook's Secret on each upgrade, and was kept because "
+            "the Job that makes the Secret again may fail if it still exists.",
+            "Set cert-hooks.strip=all, or describe that Job in a profile with certificateJob.",
+        )
+
+
+def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> Iterator[Outcome]:
+    resource, creates = job.workload.resource, job.role == "creates"
+    if creates and generator == "job" and _outlives_hooks(release, job.workload):
+        yield from _run_once(release, resource)
+    elif creates and not hooks.is_hook(resource):
+        yield RERUN.at(
+            resource.root,
+            "This is a plain Job, so an upgrade that changes its pod template fails.",
+            "Delete the Job before such an upgrade, or set cert-hooks.generator=job.",
+        )
+    elif everything or (creates and generator == "pre-install"):
+        yield from _install_only(release, resource)
 
 
 def _hidden(release: Release) -> Iterator[Outcome]:
@@ -128,13 +142,6 @@ def _hidden(release: Release) -> Iterator[Outcome]:
         ).step()
 
 
-def _set_hooks(resource: Resource, events: list[str]) -> list[Edit]:
-    if events == hooks.events(resource):
-        return []
-    annotation = resource.annotation(HOOK)
-    return annotation.update((", " if ", " in annotation.word() else ",").join(events))
-
-
 def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
     resource, host = job.workload.resource, release.host
     place = resource.annotation(HOOK)
@@ -161,18 +168,12 @@ def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
             ROTATION,
             place,
             reason,
-            _set_hooks(resource, kept) if kept else [Edit("drop", resource)],
+            hooks.set_events(resource, kept) if kept else [Edit("drop", resource)],
         )
 
 
-def _install_events(resource: Resource) -> list[str]:
-    events = hooks.events(resource)
-    kept = [event for event in events if event not in hooks.UPGRADE]
-    return kept or [event.replace("upgrade", "install") for event in events]
-
-
 def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
-    place, events = resource.annotation(HOOK), _install_events(resource)
+    place, events = resource.annotation(HOOK), hooks.install_events(resource)
     if release.host.repeats_install_hooks and release.host.reruns(resource, events):
         yield RERUN.at(
             place,
@@ -180,7 +181,7 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
             "time.",
             "A Job that only creates a missing Secret runs once with cert-hooks.generator=job.",
         )
-    elif edits := _set_hooks(resource, events):
+    elif edits := hooks.set_events(resource, events):
         yield Fix(RERUN, place, "the certificate Job would run on every upgrade", edits)
 
 
@@ -193,7 +194,7 @@ def _outlives_hooks(release: Release, job: Workload) -> bool:
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
 
 
-def _run_once(job: Resource) -> Iterator[Outcome]:
+def _run_once(release: Release, job: Resource) -> Iterator[Outcome]:
     if job.name == "" or (
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
@@ -204,6 +205,7 @@ def _run_once(job: Resource) -> Iterator[Outcome]:
         original
     )
     edits += [edit for key in _ONLY_FOR_HOOKS for edit in job.annotation(key).remove()]
+    edits += _no_later_than_servers(release, job)
     # A Job that deletes itself would be created again by the next upgrade or sync.
     edits += (job / "spec" / "ttlSecondsAfterFinished").remove()
     if hooks.is_hook(job):
@@ -215,42 +217,21 @@ def _run_once(job: Resource) -> Iterator[Outcome]:
     yield Fix(RERUN, job.root, reason, edits)
 
 
-def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
-    # With no policy at all, Argo CD's default is to recreate.
-    return policy.update(", ".join([word for word in policy.commas() if word != removed] or [kept]))
+def _first_wave(release: Release) -> int:
+    return min((argo.wave(server.resource) for server in release.servers), default=0)
 
 
-def _keep_account(release: Release, account: Resource) -> Iterator[Outcome]:
-    if release.host.repeats_install_hooks:
-        helm, argo = account.annotation(DELETE_POLICY), account.annotation(ARGO_DELETE_POLICY)
-        edits = (
-            _without(argo, "BeforeHookCreation", "HookFailed")
-            if "BeforeHookCreation" in argo.commas()
-            else []
-        )
-        if "before-hook-creation" in helm.commas() or not (helm.commas() or argo.commas()):
-            edits += _without(helm, "before-hook-creation", "hook-failed")
-        notes = []
-    else:
-        edits = _set_hooks(account, _install_events(account))
-        notes = [
-            FROZEN.at(
-                account.annotation(HOOK),
-                "The ServiceAccount is now made on install only, so later changes to it, such as a "
-                "new name or annotation, no longer apply on upgrade.",
-                "Apply such a change with kubectl, or upgrade once with --skip cert-hooks and "
-                "restart the server.",
-            )
-        ]
-    reason = "each upgrade would recreate the ServiceAccount and void the running server's token"
-    yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits, notes)
+def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
+    """Argo CD would wait for the server, which waits for this Job's Secret."""
+    first = release.analysis(_first_wave)
+    return job.annotation(argo.SYNC_WAVE).update(str(first)) if argo.wave(job) > first else []
 
 
 RULE = Rule(
     ID,
     __doc__,
     plan,
-    (ROTATION, RERUN, ACCOUNT, FROZEN, HIDDEN),
+    (ROTATION, RERUN, account_hooks.ACCOUNT, account_hooks.FROZEN, HIDDEN),
     (
         Option(
             "strip",

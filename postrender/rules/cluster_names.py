@@ -12,6 +12,11 @@ from postrender.rules import naming
 STILL_SHARED = Hazard(
     "shared-cluster-objects", "info", "Two installs would share other cluster-scoped objects."
 )
+KEPT = Hazard(
+    "role-rename-refused",
+    "warning",
+    "A ClusterRole keeps its shared name, since a rename is not safe.",
+)
 
 _RBAC = ("ClusterRole", "ClusterRoleBinding")
 _REASON = "a second install would take over the cluster-wide name, and with it the permissions"
@@ -58,15 +63,21 @@ def _rename_rbac(release: Release, pattern: str) -> Iterator[Outcome]:
             "ClusterRole", name
         ):
             bindings[name].append(binding)
-        elif binding.kind == "ClusterRoleBinding":
-            yield Fix(
-                STILL_SHARED,
-                binding / "metadata" / "name",
-                _REASON,
-                _rename(release, binding, pattern),
-            )
-    granted = _granted_names(release)
+        elif binding.kind == "ClusterRoleBinding" and not release.host.keeps_as_installed(binding):
+            edits = _rename(release, binding, pattern)
+            yield Fix(STILL_SHARED, binding / "metadata" / "name", _REASON, edits)
+    granted, told = _granted_names(release), _roles_in_settings(release)
     for role in release.of_kind("ClusterRole"):
+        if role.name in told or any(
+            map(release.host.keeps_as_installed, (role, *bindings[role.name]))
+        ):
+            yield KEPT.at(
+                role / "metadata" / "name",
+                "Not renamed: a program is told this ClusterRole's name, or an install-only "
+                "hook has it.",
+                "Give each install its own release name.",
+            )
+            continue
         new = _new_name(release, role, pattern)
         edits = _rename(release, role, pattern)
         for binding in bindings[role.name]:
@@ -87,4 +98,18 @@ def _granted_names(release: Release) -> dict[str, list[Field]]:
             if "clusterroles" in (rule / "resources").words():
                 for name in (rule / "resourceNames").words():
                     found[name].append(rule / "resourceNames")
+    return found
+
+
+def _roles_in_settings(release: Release) -> set[str]:
+    """A controller that binds a role at run time gets its name from a flag or a variable."""
+    found = set()
+    for workload in release.workloads.values():
+        for container in workload.containers:
+            found |= {
+                flag.value or "" for flag in container.flags.all if "role" in flag.name.lower()
+            }
+            found |= {
+                (v / "value").word() for k, v in container.variables.items() if "role" in k.lower()
+            }
     return found

@@ -67,7 +67,8 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             keys = required.setdefault(secret, set())
             keys |= used.server.required_keys(used.name) if used.server else set()
     for secret, keys in required.items():
-        if all(map(is_blank, certificates.certificate_values(secret))):
+        can_be_filled = not (secret / "immutable").value
+        if can_be_filled and all(map(is_blank, certificates.certificate_values(secret))):
             yield from _empty_secret(secret, keys)
 
 

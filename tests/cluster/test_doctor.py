@@ -236,3 +236,13 @@ def test_an_unreachable_cluster_gives_one_line(kind, tmp_path):
         done = postrender("doctor", "--kubeconfig", kubeconfig, status=2)
     (line,) = done.stderr.splitlines()
     assert (done.stdout, "cannot reach the cluster" in line) == ("", True)
+
+
+def test_the_old_name_of_a_fail_closed_operator_is_an_orphan(install):
+    site = install("cert-jobs", "helm4")
+    values = ("webhook.failOnError=true", "webhook.namespaceSelector=spark=on")
+    site.deploy(False, *values)
+    site.deploy(True, *values)
+    assert doctor("-n", site.namespace) == {"orphaned-webhook"}
+    site.follow_steps()
+    assert doctor("-n", site.namespace) == set()

@@ -131,3 +131,23 @@ def test_cleanup_stays_when_its_partner_may_need_it_unless_strip_is_all():
 
 def test_another_projects_job_kind_is_no_job():
     assert run(thing("batch.volcano.sh/v1alpha1", "Job", "j", spec={"template": 5})).unchanged
+
+
+@pytest.mark.parametrize("generator", ["job", "pre-install"])
+def test_init_keeps_running_for_as_long_as_cleanup_does(generator):
+    cleanup = "helm.sh/hook: pre-delete, pre-upgrade"
+    opted_out = CHART.replace(cleanup, f"{cleanup}\n    postrender/skip: cert-hooks")
+    assert hooks_of(run(opted_out, generator=generator))[1] == "pre-install, pre-upgrade"
+    on_every_sync = CHART.replace(cleanup, "helm.sh/hook: pre-install")
+    assert (
+        hooks_of(run(on_every_sync, hooks="argocd", generator=generator))[1]
+        == "pre-install, pre-upgrade"
+    )
+
+
+def test_the_ordinary_job_syncs_no_later_than_the_server():
+    wave = "argocd.argoproj.io/sync-wave"
+    early = CHART.replace(
+        "spark-operator\nspec:", f'spark-operator\n  annotations: {{{wave}: "-1"}}\nspec:'
+    )
+    assert annotations(run(early, hooks="argocd").all("Job")[1])[wave] == "-1"

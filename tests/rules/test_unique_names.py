@@ -227,3 +227,23 @@ def test_an_opt_out_on_any_part_stops_the_whole_rename():
     result = run(configuration(), skipping)
     assert result.unchanged
     assert result.ids == {"opted-out"}
+
+
+def test_a_configuration_that_is_a_hook():
+    def hook(events):
+        return configuration(webhook(bundle=CA, failurePolicy="Fail"), annotations={HOOK: events})
+
+    assert run(hook("post-install")).unchanged
+    assert run(hook("post-install,post-upgrade")).warnings >= {"old-name-blocks"}
+
+
+def test_an_uninstall_job_follows_a_rename_and_is_no_evidence_for_one():
+    job = workload("--webhook-config=hooks", kind="Job", annotations={HOOK: "pre-delete"})
+    assert run(configuration(), job).unchanged
+    result = run(configuration(annotations=INJECT), job)
+    assert container(result.one("Job"))["args"] == [f"--webhook-config={NEW}"]
+
+
+def test_cluster_scope_leaves_a_role_that_a_program_knows_by_name():
+    result = run(configuration(), workload("--cluster-role=heron"), *permission(), scope="cluster")
+    assert (result.unchanged, "role-rename-refused" in result.warnings) == (True, True)
