@@ -58,7 +58,9 @@ def _reject_misspelt_command(word: str) -> None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="postrender", message="%(prog)s %(version)s")
+@click.version_option(
+    __version__, prog_name="postrender", message="%(prog)s %(version)s", help="Show the version."
+)
 def cli() -> None:
     """Rewrite rendered Helm output so that admission webhooks stay reliable.
 

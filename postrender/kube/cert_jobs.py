@@ -61,7 +61,7 @@ def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
         role: Role = known
         return role
     names = "|".join(re.escape(name) for name in secrets if name in script)
-    if not names or not re.search("secret|cert", re.sub(names, "", script), re.IGNORECASE):
+    if not names or not re.search("secret|cert", re.sub(names, "", script).lower()):
         return None
     target = rf"secrets?[ /]{_SAME_COMMAND}?(?<![\w.-])({names})(?![\w.-])"
     deletes = re.search(rf"(\bdelete\s|(-X|--request)[ =]*DELETE){_SAME_COMMAND}{target}", script)

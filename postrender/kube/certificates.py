@@ -14,8 +14,8 @@ from postrender.kube.workloads import Workload
 
 TLS_TYPE = "kubernetes.io/tls"
 _INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
-_CERTIFICATE_WORD = re.compile(r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])", re.IGNORECASE)
-_CERTIFICATE_KEY = re.compile(r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]", re.IGNORECASE)
+_CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
+_CERTIFICATE_KEY = r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]"
 
 
 def decoded(text: str) -> bytes | None:
@@ -50,7 +50,7 @@ def values_of(secret: Resource) -> list[Field]:
 
 
 def certificate_values(secret: Resource) -> list[Field]:
-    return [field for field in values_of(secret) if _CERTIFICATE_KEY.search(str(field.path[-1]))]
+    return [f for f in values_of(secret) if re.search(_CERTIFICATE_KEY, str(f.path[-1]).lower())]
 
 
 class Bundle(NamedTuple):
@@ -111,7 +111,7 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
         if any(values_of(secret) for secret in rendered):
             fits = any(certificate_values(secret) for secret in rendered)
         else:
-            fits = bool(_CERTIFICATE_WORD.search(f"{name} {hint}"))
+            fits = bool(re.search(_CERTIFICATE_WORD, f"{name} {hint}".lower()))
         if fits:
             yield WebhookSecret(namespace, name, server, name in mounted, rendered)
 

@@ -13,14 +13,16 @@ from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 
 _TOKEN = re.compile(r"[\w-]+(?:\.[\w-]+)*")
-_MEANS_CONFIGURATION = re.compile(
-    r"(?:webhooks?|admission|injector)-?(?:config(?:uration)?|cfg)|(?:mutat|validat)(?:ing|ion|or)|mwc|vwc"
+# These three are compiled on first use, which most runs never reach.
+_MEANS_CONFIGURATION = (
+    r"(?:webhooks?|admission|injector)-?(?:config(?:uration)?|cfg)"
+    r"|(?:mutat|validat)(?:ing|ion|or)|mwc|vwc"
 )
-_MEANS_OTHER = re.compile(
+_MEANS_OTHER = (
     r"secret|service|svc|dns|host|account|lease|leader|lock|election|deployment|config-?map|image"
     r"|label|selector|role|issuer|namespace|cert|common-?name|server-?name|url|addr|path|dir|file"
 )
-_KEY_BEFORE = re.compile(r"([\w.-]+)[\"']?[ \t]*[:=][ \t]*[\"']?$")
+_KEY_BEFORE = r"([\w.-]+)[\"']?[ \t]*[:=][ \t]*[\"']?$"
 _FEW_NAMES = 8
 
 
@@ -66,7 +68,7 @@ def _key_meaning(key: str) -> Literal["configuration", "other", "unknown"]:
     """The last telling word decides: webhook-config-secret names a Secret."""
     key = re.sub(r"[_.]", "-", key).lower()
     ends = [
-        max((match.end() for match in pattern.finditer(key)), default=0)
+        max((match.end() for match in re.finditer(pattern, key)), default=0)
         for pattern in (_MEANS_CONFIGURATION, _MEANS_OTHER)
     ]
     return "unknown" if not any(ends) else "configuration" if ends[0] > ends[1] else "other"
@@ -172,7 +174,7 @@ class _Finder:
             for token in self._tokens(field):
                 name = token[0]
                 line = text[text.rfind("\n", 0, token.start()) + 1 : token.start()]
-                before = _KEY_BEFORE.search(line[-200:])
+                before = re.search(_KEY_BEFORE, line[-200:])
                 key = str(field.path[-1]) if text.strip() == name else before[1] if before else ""
                 meaning = _key_meaning(key)
                 editable = resource.kind == "ConfigMap" and not (resource / "immutable").value

@@ -10,9 +10,12 @@ from postrender.manifests.data import same
 def align(old: list[Any], new: list[Any]) -> dict[int, int]:
     """Maps the index of each surviving old item to its new index, in order."""
     before, after = list(map(repr, old)), list(map(repr, new))
-    if len(old) == len(new):
+    # The usual case: items change in place, and any new ones come last.
+    if len(old) <= len(new):
         known = set(before)
-        if all(a == b or b not in known for a, b in zip(before, after, strict=True)):
+        if all(
+            a == b or b not in known for a, b in zip(before, after, strict=False)
+        ) and known.isdisjoint(after[len(old) :]):
             return {index: index for index in range(len(old))}
 
     from difflib import SequenceMatcher

@@ -10,8 +10,10 @@ from postrender.manifests.data import Path
 from postrender.manifests.nodes import Node, YamlError
 from postrender.manifests.spool import Spool
 
-_SOURCE = re.compile(
-    rb"^# Source: ([^\r\n]+)|postrender-filename[\"']?:\s+[\"']?([^\s\"',}]+)", re.MULTILINE
+# Two patterns, since one that starts with a fixed word is searched far faster.
+_SOURCES = (
+    re.compile(rb"\n# Source: ([^\r\n]+)"),
+    re.compile(rb"postrender-filename[\"']?:\s+[\"']?([^\s\"',}]+)"),
 )
 _SMALL_BYTES = 16 * 1024
 
@@ -39,8 +41,9 @@ class Document:
     @cached_property
     def source(self) -> str:
         """The chart template that Helm says it came from."""
-        found = _SOURCE.search(self.raw())
-        return (found[1] or found[2]).decode(errors="replace").strip() if found else ""
+        raw = b"\n" + self.raw()
+        found = next(filter(None, (pattern.search(raw) for pattern in _SOURCES)), None)
+        return found[1].decode(errors="replace").strip() if found else ""
 
     @cached_property
     def data(self) -> Any:

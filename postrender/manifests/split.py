@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from postrender.manifests.limits import MAX_DOCUMENT_BYTES
+from postrender.manifests.limits import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
 
 _MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
 _DIRECTIVES = rb"(?m)^%(?:YAML|TAG) [^\n]*\n(?:(?:[%#][^\n]*|\r?)\n)*\Z"
@@ -30,6 +30,10 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         pending += chunk
         start, whole_lines = 0, pending.rfind(b"\n") + 1
+        # An end marker on the first line has no line break before it to be found by.
+        if pending.startswith(b"...") and (first := _MARKER.match(b"\n" + pending)):
+            start = first.end()
+            yield pending[:start]
         for marker in _MARKER.finditer(pending, scanned, whole_lines):
             end = marker.end() + 1 if marker[1] else marker.start() + 1
             yield pending[start:end]
@@ -46,6 +50,8 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def _json_objects(piece: bytes) -> list[bytes]:
     """JSON objects may follow each other with no separator."""
     if len(piece) > MAX_DOCUMENT_BYTES or not piece[:256].lstrip().startswith(b"{"):
+        return [piece]
+    if piece.count(b",") > MAX_LINES_AND_COMMAS:
         return [piece]
     # Dropping each object as it is read keeps memory flat: only the offsets matter.
     decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: None)

@@ -151,11 +151,18 @@ def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
     reason = (
         f"each upgrade would {job.role.removesuffix('s')} the certificate under the running server"
     )
-    if not host.runs_hooks and (job.role == "deletes" or hooks.DELETE.issuperset(kept)):
+    if not host.runs_hooks and hooks.DELETE.issuperset(kept):
         reason = (
             "kubectl ignores hook annotations, so it would run this Job and lose the certificate"
         )
         yield Fix(ROTATION, place, reason, [Edit("drop", resource)])
+    elif not host.runs_hooks and job.role == "deletes":
+        yield ROTATION.at(
+            place,
+            "kubectl runs this install hook alongside everything else, so it may delete a "
+            "certificate that is in use. It was kept because the install may need it.",
+            "Remove the Job if the install works without it.",
+        )
     elif host.reruns(resource, kept):
         yield ROTATION.at(
             place,

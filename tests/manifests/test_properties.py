@@ -5,7 +5,7 @@ import random
 from contextlib import suppress
 
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import postrender
@@ -134,6 +134,7 @@ def test_any_style_gives_the_same_release_once(chart, rng):
 
 
 @given(noise, st.integers(1, 9))
+@example("a:\n...\n...\nb:\n", 1)
 def test_the_split_loses_nothing_and_ignores_chunk_size(source, size):
     raw = source.encode()
     whole = list(split([raw]))

@@ -151,3 +151,8 @@ def test_the_ordinary_job_syncs_no_later_than_the_server():
         "spark-operator\nspec:", f'spark-operator\n  annotations: {{{wave}: "-1"}}\nspec:'
     )
     assert annotations(run(early, hooks="argocd").all("Job")[1])[wave] == "-1"
+
+
+def test_kubectl_keeps_an_install_hook_that_may_also_make_the_certificate():
+    result = with_jobs("kubectl delete secret heron-certs; ./mint", hooks="inert")
+    assert (len(result.all("Job")), result.warnings) == (1, {"cert-rotation-hook"})
