@@ -1,5 +1,6 @@
 """Each way to install runs the main job from outside the checkout, with schema and profiles."""
 
+import os
 import sys
 
 import pytest
@@ -56,9 +57,8 @@ def test_pipx(wheel, tmp_path):
 
 def test_uvx(wheel, tmp_path):
     # uv does not read pip's settings, which may name a mirror.
-    index = run(
-        sys.executable, "-m", "pip", "config", "get", "global.index-url", status=None
-    ).stdout.strip()
+    stored = run(sys.executable, "-m", "pip", "config", "get", "global.index-url", status=None)
+    index = os.environ.get("PIP_INDEX_URL") or stored.stdout.strip()
     own = {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_NATIVE_TLS": "true"} | (
         {"UV_DEFAULT_INDEX": index} if index else {}
     )

@@ -1,6 +1,6 @@
-# From the repository's root: docker build -f deploy/argocd/Dockerfile -t postrender .
-# Helm and kustomize come from Argo CD's own image, so the plugin renders as a native source does.
-ARG ARGOCD_IMAGE=quay.io/argoproj/argocd:v3.5.1
+# Build it from the repository's root, as docs/argocd.md shows.
+# Helm and kustomize come from the Argo CD image that you run, so the plugin renders as that does.
+ARG ARGOCD_IMAGE
 FROM ${ARGOCD_IMAGE} AS argocd
 
 FROM python:3.13-slim
