@@ -51,7 +51,7 @@ def test_pip(source, wheel, checkout, tmp_path):
 
 def test_pipx(wheel, tmp_path):
     own = {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
-    run(program("pipx"), "install", wheel, env=own | {"UV_NATIVE_TLS": "true"})
+    run(program("pipx"), "install", wheel, env=own | {"UV_SYSTEM_CERTS": "true"})
     assert_works(tmp_path / "BIN_DIR/postrender", folder=tmp_path)
 
 
@@ -59,7 +59,7 @@ def test_uvx(wheel, tmp_path):
     # uv does not read pip's settings, which may name a mirror.
     stored = run(sys.executable, "-m", "pip", "config", "get", "global.index-url", status=None)
     index = os.environ.get("PIP_INDEX_URL") or stored.stdout.strip()
-    own = {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_NATIVE_TLS": "true"} | (
+    own = {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_SYSTEM_CERTS": "true"} | (
         {"UV_DEFAULT_INDEX": index} if index else {}
     )
     assert_works(
