@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 from postrender.config import file
@@ -46,8 +46,6 @@ def check(
     skip: Sequence[str] = (),
 ) -> list[Finding]:
     """Every finding, advice included. Several renders are also checked for colliding names."""
-    from contextlib import ExitStack
-
     from postrender.auditing import audit
 
     settings = _settings(config, namespace, hooks, options, only, skip)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from postrender.checks import collisions
-from postrender.engine import Run, finding_for
+from postrender.engine import Run, finding_for, release_of
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, grouped
@@ -17,8 +17,7 @@ def audit(streams: Sequence[Stream], settings: Settings) -> list[Finding]:
         problems += run.problems
         if len(streams) > 1:
             # Collisions are judged on the renders as they were given, before any rename.
-            as_given = settings._replace(enabled=frozenset())
-            claims.append(collisions.claims(Run(resources_of(stream), as_given).release))
+            claims.append(collisions.claims(release_of(resources_of(stream), settings)))
     for problem in collisions.across(claims):
         problems += finding_for(problem, "", settings)
     return grouped(problems)

@@ -39,6 +39,11 @@ _ACTIONS = {
 }
 
 
+def release_of(resources: list[Resource], settings: Settings) -> Release:
+    host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
+    return Release(resources, settings.namespace, host, Profiles(settings.profiles))
+
+
 class Run:
     """With `auditing`, each fix is also a finding, and advice is included."""
 
@@ -50,9 +55,8 @@ class Run:
         self._settings = settings
         self._auditing = auditing
         self.problems: list[tuple[Finding, tuple[str, ...]]] = []
-        host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
+        self.release = release_of(resources, settings)
         self._require_known_ids(resources)
-        self.release = Release(resources, settings.namespace, host, Profiles(settings.profiles))
         for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
             label = f"patches[{index}]"
             self._step(patches.ID, patches.plan(self.release, patch, label), label)
@@ -60,10 +64,9 @@ class Run:
             if rule.id in settings.enabled:
                 self._step(rule.id, rule.plan(self.release, settings), rule.id)
         for check in CHECKS:
-            if auditing or not check.is_advice:
-                for problem in check.find(self.release):
-                    if auditing or problem.hazard.severity != "info":
-                        self._report(problem, "")
+            for problem in check.find(self.release):
+                if auditing or problem.hazard.severity != "info":
+                    self._report(problem, "")
         self.findings = grouped(self.problems)
 
     def _require_known_ids(self, resources: list[Resource]) -> None:

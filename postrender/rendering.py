@@ -56,10 +56,6 @@ class Rendering:
     def pieces(self) -> Iterator[bytes]:
         return self.stream.pieces(self.replacements)
 
-    @property
-    def has_warnings(self) -> bool:
-        return any(finding.reaches("warning") for finding in self.findings)
-
 
 def _position(resource: Resource) -> tuple[Any, ...]:
     return resource.path, resource.anchor is None

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from postrender.results import Finding
+
 
 class Settings(NamedTuple):
     namespace: str = ""
@@ -13,6 +15,9 @@ class Settings(NamedTuple):
     profiles: Sequence[dict[str, Any]] = ()
     patches: Sequence[dict[str, Any]] = ()
     options: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+    def stops_on(self, findings: Sequence[Finding]) -> bool:
+        return self.strict and any(finding.reaches("warning") for finding in findings)
 
     def option(self, rule: str, name: str) -> Any:
         return self.options[rule][name]

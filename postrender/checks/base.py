@@ -10,7 +10,3 @@ from postrender.outcomes import Hazard, Problem
 class Check(NamedTuple):
     find: Callable[[Release], Iterator[Problem]]
     hazards: tuple[Hazard, ...]
-
-    @property
-    def is_advice(self) -> bool:
-        return all(hazard.severity == "info" for hazard in self.hazards)

@@ -6,7 +6,8 @@ from postrender.checks.base import Check
 from postrender.kube import lockout
 from postrender.kube.release import Release
 from postrender.kube.resource import Field
-from postrender.kube.webhooks import Coverage, Webhook
+from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
+from postrender.kube.workloads import Workload
 from postrender.outcomes import Hazard, Problem
 
 SELF = Hazard(
@@ -82,8 +83,7 @@ _NARROW = (
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
     coverage, servers = webhook.coverage, release.behind(webhook.service)
     blocks = list(_blocks(release, coverage, webhook.field))
-    if own := next(lockout.own_pods(release, coverage, webhook.service, servers), None):
-        blocks.append(_deadlock(webhook.field, own))
+    blocks += _deadlock(release, coverage, webhook.field, webhook.service, servers)
     # CEL conditions cannot be judged from here, and are a common way to make these exclusions.
     if webhook.fails_closed and not (webhook.field / "matchConditions").items() and blocks:
         yield from blocks
@@ -102,15 +102,19 @@ def find(release: Release) -> Iterator[Problem]:
         if operator.fails_closed and operator.setting("namespaceSelectorFlag"):
             place, coverage = operator.field("namespaceSelectorFlag"), operator.current_coverage
             yield from _blocks(release, coverage, place)
-            if own := next(
-                lockout.own_pods(release, coverage, operator.service, [operator.workload]), None
-            ):
-                yield _deadlock(place, own)
+            yield from _deadlock(release, coverage, place, operator.service, [operator.workload])
 
 
-def _deadlock(field: Field, blocked: lockout.Lockout) -> Problem:
-    message = f"Once its server is down, the webhook blocks {blocked.what}, so it cannot come back."
-    return SELF.at(field, message, _EXCLUDE.format("the server's namespace"))
+def _deadlock(
+    release: Release,
+    coverage: Coverage,
+    field: Field,
+    service: ServiceRef | None,
+    servers: list[Workload],
+) -> Iterator[Problem]:
+    if own := next(lockout.own_pods(release, coverage, service, servers), None):
+        message = f"Once its server is down, the webhook blocks {own.what}, so it cannot come back."
+        yield SELF.at(field, message, _EXCLUDE.format("the server's namespace"))
 
 
 def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Problem]:

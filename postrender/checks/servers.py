@@ -6,7 +6,7 @@ from postrender.checks.base import Check
 from postrender.kube import certificates
 from postrender.kube.release import Release
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import ServiceRef
+from postrender.kube.webhooks import ServiceRef, port_of
 from postrender.kube.workloads import Workload
 from postrender.outcomes import Hazard, Problem
 
@@ -73,9 +73,7 @@ def _service(
         spec = service / "spec"
         if (spec / "type").text() == "ExternalName":
             continue
-        port = next(
-            (p for p in (spec / "ports").items() if (p / "port").word() == str(ref.port)), None
-        )
+        port = port_of(service, ref.port)
         if port is None:
             message = f"The Service has no port {ref.port}, so every call to the webhook fails."
             yield PORT.at(
@@ -139,19 +137,14 @@ def _pods(
 
 
 def _declared(workload: Workload) -> list[str]:
-    ports = [
-        port for container in workload.containers for port in (container.field / "ports").items()
-    ]
-    return [(port / key).word() for port in ports for key in ("name", "containerPort")]
+    return [(port / key).word() for port in workload.ports for key in ("name", "containerPort")]
 
 
 def _listens(workload: Workload, port: str) -> bool:
     if port in _declared(workload):
         return True
     settings = [word for container in workload.containers for word in container.words]
-    settings += [
-        (entry / "value").word() for c in workload.containers for entry in c.variables.values()
-    ]
+    settings += [value for c in workload.containers for value in c.environment.values()]
     return port.isdigit() and any(
         text.replace("=", ":").rpartition(":")[2] == port for text in settings
     )

@@ -24,4 +24,4 @@ def command(request: Request, path: str) -> int:
             text.findings(rendering.findings)
             + ([] if rendering.changes else ["Nothing to change."])
         )
-    return int(settings.strict and rendering.has_warnings)
+    return int(settings.stops_on(rendering.findings))

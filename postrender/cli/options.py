@@ -52,7 +52,7 @@ class Request(NamedTuple):
     ) -> bool:
         """Tells the user, and answers whether the output may follow."""
         warnings = [finding for finding in findings if finding.reaches("warning")]
-        stopped = settings.strict and bool(warnings)
+        stopped = settings.stops_on(findings)
         self.save(changes, findings, STRICT_STOP if stopped else None)
         if not self.quiet:
             console.say(text.changes(changes) + text.findings(findings))

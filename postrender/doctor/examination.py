@@ -9,7 +9,7 @@ from postrender.doctor.trust import Trust
 from postrender.engine import finding_for
 from postrender.kube import kinds, lockout
 from postrender.kube.operators import Operator
-from postrender.kube.webhooks import ServiceRef, Webhook
+from postrender.kube.webhooks import ServiceRef, Webhook, port_of
 from postrender.outcomes import Problem
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
@@ -84,9 +84,7 @@ def _service(snapshot: Snapshot, webhook: Webhook, service: ServiceRef) -> Itera
         yield live.NO_SERVICE.at(place, message, "Install or upgrade the release that provides it.")
     elif (found[0] / "spec" / "type").text() == "ExternalName":
         return
-    elif service.port not in [
-        (port / "port").value for port in (found[0] / "spec" / "ports").items()
-    ]:
+    elif port_of(found[0], service.port) is None:
         message = f"The Service {title} has no port {service.port}, so every call fails."
         yield servers.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
         return

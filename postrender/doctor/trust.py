@@ -13,7 +13,7 @@ from postrender.doctor.kubectl import Unreadable
 from postrender.doctor.snapshot import Snapshot
 from postrender.kube import certificates
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import Webhook
+from postrender.kube.webhooks import Webhook, port_of
 from postrender.kube.workloads import Workload
 from postrender.outcomes import Problem
 
@@ -33,7 +33,7 @@ class Trust:
         self._webhook = webhook
         self._probe = probe
         self._field = webhook.client / "caBundle"
-        self._trusted = x509.parse(certificates.decoded(self._field.text()) or b"")
+        self._trusted = x509.parse(certificates.content_of(self._field) or b"")
         self._url = urlsplit((webhook.client / "url").text())
         service = webhook.service
         self._name = (
@@ -185,8 +185,7 @@ class Trust:
                         found / "data", "The certificate Secret has been emptied.", remedy
                     )
                 chains = [
-                    (x509.parse(certificates.decoded(value.text()) or b""), value)
-                    for value in values
+                    (x509.parse(certificates.content_of(value) or b""), value) for value in values
                 ]
                 candidates += [
                     (chain, value, secret.mounted)
@@ -244,13 +243,12 @@ def _is_running(server: Workload) -> bool:
 
 
 def _pod_port(service: Resource, port: int, pod: Workload) -> int | None:
-    entry = next(
-        (p for p in (service / "spec" / "ports").items() if (p / "port").value == port), None
-    )
-    target = entry and ((entry / "targetPort").word() or str(port))
-    declared = [p for container in pod.containers for p in (container.field / "ports").items()]
-    named = {(p / "name").word(): (p / "containerPort").integer(0) for p in declared}
-    return None if not target else int(target) if str(target).isdigit() else named.get(str(target))
+    entry = port_of(service, port)
+    if entry is None:
+        return None
+    target = (entry / "targetPort").word() or str(port)
+    named = {(p / "name").word(): (p / "containerPort").integer(0) for p in pod.ports}
+    return int(target) if target.isdigit() else named.get(target)
 
 
 def _started(pod: Resource) -> datetime | None:

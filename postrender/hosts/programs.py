@@ -1,8 +1,12 @@
 """Runs other programs, never through a shell."""
 
+import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from postrender.errors import HostError
 
@@ -10,6 +14,20 @@ from postrender.errors import HostError
 def own_command(module: str = "postrender") -> list[str]:
     """-P keeps the working directory, which may be a stranger's repository, off the import path."""
     return [sys.executable, "-P", "-m", module]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder for one run. Any file error inside the block becomes a clear message."""
+    try:
+        with tempfile.TemporaryDirectory(
+            prefix="postrender-", dir=os.environ.get("TMPDIR") or None
+        ) as name:
+            yield Path(name).resolve()
+    except OSError as error:
+        raise HostError(
+            f"cannot use {error.filename or 'a temporary file'}: {error.strerror}"
+        ) from None
 
 
 def _start(

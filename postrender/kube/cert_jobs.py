@@ -1,7 +1,6 @@
 """Jobs that handle a webhook's certificate, and what each does to it."""
 
 import re
-from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from postrender.kube.certificates import webhook_secrets
@@ -24,9 +23,7 @@ class CertJob(NamedTuple):
 
 def cert_jobs(release: Release) -> list[CertJob]:
     jobs = [release.workloads[resource] for resource in release.of_kind("Job")]
-    known: dict[str, set[str]] = defaultdict(set)
-    for secret in release.analysis(webhook_secrets) if jobs else ():
-        known[secret.name].add(secret.namespace)
+    known = {secret.name for secret in release.analysis(webhook_secrets)} if jobs else set()
     found = []
     for job in jobs:
         scripts = {container: _script(release, container) for container in job.containers}
@@ -50,8 +47,9 @@ def _script(release: Release, container: Container) -> str:
         for rendered in release.find("ConfigMap", name, release.namespace_of(workload.resource)):
             files = (rendered / "data").words_by_key()
             text += "".join(f"\n{content}" for file, content in files.items() if file in text)
-    values = {name: (entry / "value").word() for name, entry in container.variables.items()}
-    values |= dict(re.findall(r"(?m)^\s*(\w+)=[\"']?([\w.-]+)[\"']?\s*$", text))
+    values = container.environment | dict(
+        re.findall(r"(?m)^\s*(\w+)=[\"']?([\w.-]+)[\"']?\s*$", text)
+    )
     text = re.sub(r"\$[({]?(\w+)[)}]?", lambda found: values.get(found[1]) or found[0], text)
     return re.sub(r"(?m)\\\n|^\s*#.*$", " ", text)
 

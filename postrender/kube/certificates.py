@@ -18,22 +18,23 @@ _CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
 _CERTIFICATE_KEY = r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]"
 
 
-def decoded(text: str) -> bytes | None:
-    """None for text that is not base64, such as a marker for a later tool."""
+def content_of(field: Field) -> bytes | None:
+    """Without outer white space. None for what is not base64, such as a later tool's marker."""
+    if field.path[0] == "stringData":
+        return field.text().encode().strip()
     try:
-        return binascii.a2b_base64("".join(text.split()), strict_mode=True)
+        return binascii.a2b_base64("".join(field.text().split()), strict_mode=True).strip()
     except ValueError:
         return None
 
 
 def is_blank(field: Field) -> bool:
     """Absent, empty or only white space, as in `Cg==`."""
-    content = field.text().encode() if field.path[0] == "stringData" else decoded(field.text())
-    return content is not None and not content.strip()
+    return content_of(field) == b""
 
 
 def is_real(field: Field) -> bool:
-    return not is_blank(field) and (field.path[0] == "stringData" or bool(decoded(field.text())))
+    return bool(content_of(field))
 
 
 def is_injected(resource: Resource) -> bool:
@@ -102,7 +103,7 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
     mounted = set(hints)
     for container in server.containers:
         settings = {flag.name: container.setting(flag.name) for flag in container.flags.all}
-        settings |= {name: (entry / "value").word() for name, entry in container.variables.items()}
+        settings |= container.environment
         for key, value in settings.items():
             if value and "secret" in key.lower() and "namespace" not in key.lower():
                 hints.setdefault(value, key.lower().replace("webhook", "cert"))
@@ -138,14 +139,14 @@ def units(release: Release) -> list[Unit]:
         return []
     groups = _Groups()
     for bundle in real:
-        groups.join(bundle.field.resource, _content(bundle.field))
+        groups.join(bundle.field.resource, content_of(bundle.field))
         for server in release.behind(bundle.service):
             groups.join(bundle.field.resource, server)
     holders = {s: certificate_values(s) for s in release.of_kind("Secret")}
     holders = {s: values for s, values in holders.items() if any(map(is_real, values))}
     for secret, values in holders.items():
         for value in filter(is_real, values):
-            groups.join(secret, _content(value))
+            groups.join(secret, content_of(value))
     trusted = {groups.root(bundle.field.resource) for bundle in real}
     mounted = [s for used in release.analysis(webhook_secrets) for s in used.rendered]
     paired = {groups.root(secret) for secret in mounted if _has_key(secret)} & trusted
@@ -169,11 +170,6 @@ def units(release: Release) -> list[Unit]:
 
 def _has_key(secret: Resource) -> bool:
     return any("key" in str(value.path[-1]).lower() for value in certificate_values(secret))
-
-
-def _content(field: Field) -> bytes:
-    text = field.text()
-    return (text.encode() if field.path[0] == "stringData" else decoded(text) or b"").strip()
 
 
 class _Groups:

@@ -66,6 +66,11 @@ class Resource:
         return (self / "metadata" / "name").word()
 
     @property
+    def original_name(self) -> str:
+        """The name before any rename by postrender."""
+        return self.annotation(ORIGINAL_NAME).word() or self.name
+
+    @property
     def namespace(self) -> str:
         return (self / "metadata" / "namespace").word()
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from postrender.kube import selectors
-from postrender.kube.resource import Field
+from postrender.kube.resource import Field, Resource
 from postrender.kube.selectors import Selector
 
 WRITES = ("CREATE", "UPDATE")
@@ -64,6 +64,11 @@ def service_of(client: Field) -> ServiceRef | None:
         return None
     port = (service / "port").integer(443)
     return ServiceRef((service / "namespace").word(), (service / "name").word(), port)
+
+
+def port_of(service: Resource, number: int) -> Field | None:
+    ports = (service / "spec" / "ports").items()
+    return next((port for port in ports if (port / "port").word() == str(number)), None)
 
 
 class Webhook:

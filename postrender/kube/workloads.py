@@ -21,6 +21,13 @@ TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
 }
 
 
+def template_of(resource: Resource) -> Field:
+    template = resource.root
+    for key in TEMPLATE_PATHS[resource.kind]:
+        template /= key
+    return template
+
+
 class Mount(NamedTuple):
     secret: str
     volume: str
@@ -33,9 +40,7 @@ class Workload:
     def __init__(self, resource: Resource, namespace: str, profiles: Profiles) -> None:
         self.resource = resource
         self.namespace = namespace
-        self.template = resource.root
-        for key in TEMPLATE_PATHS[resource.kind]:
-            self.template /= key
+        self.template = template_of(resource)
         self.pod = self.template / "spec"
         self.containers = [
             Container(self, field, profiles)
@@ -55,6 +60,10 @@ class Workload:
     @property
     def is_job(self) -> bool:
         return self.resource.kind in ("Job", "CronJob")
+
+    @property
+    def ports(self) -> list[Field]:
+        return [port for c in self.containers for port in (c.field / "ports").items()]
 
     @cached_property
     def mounts(self) -> list[Mount]:
@@ -116,6 +125,11 @@ class Container:
     @cached_property
     def variables(self) -> dict[str, Field]:
         return {(entry / "name").word(): entry for entry in (self.field / "env").items()}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Each variable's value, which is empty where it comes from elsewhere."""
+        return {name: (entry / "value").word() for name, entry in self.variables.items()}
 
     def setting(self, flag: str, default: str = "") -> str:
         """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""

@@ -206,7 +206,7 @@ def _run_once(release: Release, job: Resource) -> Iterator[Outcome]:
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
         return
-    original = job.annotation(ORIGINAL_NAME).word() or job.name
+    original = job.original_name
     name = naming.with_digest(original, (job / "spec" / "template").value, _JOB_NAME_LIMIT)
     edits = (job / "metadata" / "name").update(name) + job.annotation(ORIGINAL_NAME).update(
         original

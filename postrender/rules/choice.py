@@ -5,7 +5,6 @@ from fnmatch import fnmatchcase
 from postrender.errors import ConfigError, suggestion
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
-from postrender.kube.resource import ORIGINAL_NAME
 from postrender.kube.webhooks import Webhook
 from postrender.settings import Settings
 
@@ -15,7 +14,7 @@ RULE_ID = "failure-policy"
 def _names(target: Webhook | Operator) -> list[str]:
     if isinstance(target, Operator):
         return [*target.facts.get("webhooks", ()), target.name, target.original_name]
-    return [target.name, target.resource.name, target.resource.annotation(ORIGINAL_NAME).word()]
+    return [target.name, target.resource.name, target.resource.original_name]
 
 
 def is_chosen(target: Webhook | Operator, settings: Settings) -> bool:

@@ -45,14 +45,14 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
 
 
 def _new_name(release: Release, resource: Resource, pattern: str) -> str:
-    original = resource.annotation(ORIGINAL_NAME).word() or resource.name
-    return naming.from_pattern(pattern, original, release.namespace)
+    return naming.from_pattern(pattern, resource.original_name, release.namespace)
 
 
 def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
     edits = (resource / "metadata" / "name").update(_new_name(release, resource, pattern))
-    original = resource.annotation(ORIGINAL_NAME)
-    return edits + original.update(original.word() or resource.name) if edits else []
+    return (
+        edits + resource.annotation(ORIGINAL_NAME).update(resource.original_name) if edits else []
+    )
 
 
 def _rename_rbac(release: Release, pattern: str) -> Iterator[Outcome]:
@@ -110,6 +110,6 @@ def _roles_in_settings(release: Release) -> set[str]:
                 flag.value or "" for flag in container.flags.all if "role" in flag.name.lower()
             }
             found |= {
-                (v / "value").word() for k, v in container.variables.items() if "role" in k.lower()
+                value for key, value in container.environment.items() if "role" in key.lower()
             }
     return found

@@ -57,11 +57,8 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
             continue
         outcomes = [_decide(release, webhook, policy, demanded) for webhook in differing]
-        if (
-            not demanded
-            and policy == "auto"
-            and (early := _needed_before_its_ca(release, differing))
-        ):
+        refused = [w for w, o in zip(differing, outcomes, strict=True) if isinstance(o, Problem)]
+        if not demanded and (early := _needed_before_its_ca(release, refused)):
             outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
         yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
     for operator in release.operators:
@@ -117,10 +114,10 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
     )
 
 
-def _needed_before_its_ca(release: Release, webhooks: list[Webhook]) -> lockout.Lockout | None:
+def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.Lockout | None:
     """A chart that installs objects ahead of its caBundle has chosen Ignore for the whole set."""
-    for webhook in webhooks:
-        if certificates.is_blank(webhook.client / "caBundle") and not webhook.coverage.only_deletes:
+    for webhook in refused:
+        if certificates.is_blank(webhook.client / "caBundle"):
             servers = release.behind(webhook.service)
             first = next(
                 lockout.lockouts(release, webhook.coverage, webhook.service, servers), None

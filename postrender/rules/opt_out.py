@@ -4,16 +4,14 @@ from collections.abc import Collection
 
 from postrender.errors import suggestion
 from postrender.kube.resource import SKIP, Field, Resource
-from postrender.kube.workloads import TEMPLATE_PATHS
+from postrender.kube.workloads import TEMPLATE_PATHS, template_of
 
 
 def listed(resource: Resource, key: str) -> list[Field]:
     """Many charts let users annotate only the pod, so its template counts too."""
     holders = [resource.root]
     if resource.kind in TEMPLATE_PATHS and resource.kind != "Pod":
-        holders.append(resource.root)
-        for step in TEMPLATE_PATHS[resource.kind]:
-            holders[-1] /= step
+        holders.append(template_of(resource))
     return [field for holder in holders if (field := holder / "metadata" / "annotations" / key)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import selectors
 from postrender.kube.release import Release
-from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
+from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Container
 from postrender.manifests import data, scalars
 from postrender.manifests.data import Path
@@ -46,7 +46,7 @@ def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
 def _is_target(resource: Resource, target: dict[str, Any]) -> bool:
     if target.get("kind", resource.kind) != resource.kind:
         return False
-    names = (resource.name, resource.annotation(ORIGINAL_NAME).word() or resource.name)
+    names = (resource.name, resource.original_name)
     labels = {key: scalars.as_key(value) for key, value in target.get("labels", {}).items()}
     named = any(fnmatchcase(name, target.get("name", "*")) for name in names)
     return named and selectors.matches(selectors.equal_to(labels), resource.labels)

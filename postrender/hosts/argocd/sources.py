@@ -3,11 +3,10 @@
 import io
 import os
 import re
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from postrender.errors import ConfigError, HostError
+from postrender.errors import ConfigError
 from postrender.hosts import programs
 from postrender.hosts.argocd import chart
 from postrender.hosts.argocd.app import App
@@ -18,30 +17,22 @@ _FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
 
 
 def render(app: App, enable_helm: bool) -> bytes:
-    try:
+    with programs.scratch_folder() as scratch:
         app.require_confined_links(app.folder)
-        with tempfile.TemporaryDirectory(
-            prefix="postrender-", dir=os.environ.get("TMPDIR") or None
-        ) as scratch:
-            for_charts = [name for name in _FOR_CHARTS if name in app.parameters]
-            is_kustomization = any((app.folder / name).exists() for name in _KUSTOMIZATIONS)
-            # As in Argo CD, a kustomization wins over a chart, unless Helm settings are given.
-            if (app.folder / "Chart.yaml").exists() and (for_charts or not is_kustomization):
-                return chart.render(app, Path(scratch))
-            if for_charts:
-                raise ConfigError(
-                    f"the parameter {for_charts[0]} needs a Helm chart, and the app has no "
-                    "Chart.yaml"
-                )
-            if is_kustomization:
-                _require_confined_bases(app, app.folder, set())
-                command = ["kustomize", "build", ".", *(["--enable-helm"] if enable_helm else [])]
-                return programs.output(command, chart.environment(app, Path(scratch)))
+        for_charts = [name for name in _FOR_CHARTS if name in app.parameters]
+        is_kustomization = any((app.folder / name).exists() for name in _KUSTOMIZATIONS)
+        # As in Argo CD, a kustomization wins over a chart, unless Helm settings are given.
+        if (app.folder / "Chart.yaml").exists() and (for_charts or not is_kustomization):
+            return chart.render(app, scratch)
+        if for_charts:
+            raise ConfigError(
+                f"the parameter {for_charts[0]} needs a Helm chart, and the app has no Chart.yaml"
+            )
+        if is_kustomization:
+            _require_confined_bases(app, app.folder, set())
+            command = ["kustomize", "build", ".", *(["--enable-helm"] if enable_helm else [])]
+            return programs.output(command, chart.environment(app, scratch))
         return _plain(app)
-    except OSError as error:
-        raise HostError(
-            f"cannot use {error.filename or 'a temporary file'}: {error.strerror}"
-        ) from None
 
 
 def _require_confined_bases(app: App, folder: Path, seen: set[Path]) -> None:
@@ -78,10 +69,8 @@ def _require_confined_bases(app: App, folder: Path, seen: set[Path]) -> None:
 
 def _plain(app: App) -> bytes:
     found = app.folder.rglob("*") if app.switch("recurse") else app.folder.iterdir()
-    pieces = []
-    for path in sorted(
-        path for path in found if path.is_file() and path.resolve() != app.config_path()
-    ):
+    config, pieces = app.config_path(), []
+    for path in sorted(path for path in found if path.is_file() and path.resolve() != config):
         name = os.path.relpath(path)
         if path.suffix == ".jsonnet":
             raise ConfigError(f"{name}: this plugin does not render Jsonnet")

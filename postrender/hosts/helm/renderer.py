@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from postrender.errors import HostError, PostrenderError
 from postrender.hosts.helm import hook_split
-from postrender.hosts.helm.hook_split import Rendered, Split
+from postrender.hosts.helm.hook_split import Rendered
 from postrender.results import Change, Finding
 from postrender.settings import Settings
 
@@ -21,11 +21,6 @@ class Outcome(NamedTuple):
     findings: list[Finding]
     error: str | None = None
     stopped: bool = False
-
-    @classmethod
-    def of(cls, split: Split, settings: Settings) -> "Outcome":
-        stopped = settings.strict and any(finding.reaches("warning") for finding in split.findings)
-        return cls(split.changes, split.findings, None, stopped)
 
 
 def assign(folder: Path, settings: Settings, hooks: list[Rendered], planned: list[str]) -> None:
@@ -51,7 +46,8 @@ def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, Outcome]:
             "the chart rendered differently the second time, so its hooks would not match; run "
             "it again, or use Helm 4"
         )
-    return split.manifest, Outcome.of(split, settings)
+    stopped = settings.stops_on(split.findings)
+    return split.manifest, Outcome(split.changes, split.findings, None, stopped)
 
 
 def main(folder: Path) -> int:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from pathlib import Path
 
 from postrender.errors import HostError
@@ -31,20 +30,12 @@ def run(given: list[str], settings: Settings) -> tuple[int, renderer.Outcome | N
         namespace=namespace, hooks=(command == "template" and settings.hooks) or "helm"
     )
     is_helm3 = programs.output([helm, "version", "--template={{.Version}}"]).startswith(b"v3")
-    try:
-        with tempfile.TemporaryDirectory(
-            prefix="postrender-", dir=os.environ.get("TMPDIR") or None
-        ) as name:
-            folder = Path(name).resolve()
-            if is_helm3:
-                status = helm3.run(helm, arguments, settings, folder)
-            else:
-                status = _run_helm4(helm, arguments, settings, folder)
-            return status, renderer.collect(folder)
-    except OSError as error:
-        raise HostError(
-            f"cannot use {error.filename or 'a temporary file'}: {error.strerror}"
-        ) from None
+    with programs.scratch_folder() as folder:
+        if is_helm3:
+            status = helm3.run(helm, arguments, settings, folder)
+        else:
+            status = _run_helm4(helm, arguments, settings, folder)
+        return status, renderer.collect(folder)
 
 
 def _setting(helm: str, arguments: list[Argument], name: str) -> str:
