@@ -7,8 +7,9 @@ import pytest
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
-from tests.support.control_plane import MUTATING, Api, eventually, free_ports
+from tests.support.control_plane import MUTATING, Api, eventually
 from tests.support.manifests import BIRDS, PODS, configuration, service, webhook, workload
+from tests.support.ports import reserved_port
 from tests.support.programs import postrender, program
 
 
@@ -232,7 +233,7 @@ def test_missing_permission_is_never_healthy(site, tmp_path):
 def test_an_unreachable_cluster_gives_one_line(kind, tmp_path):
     program("kubectl")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        port = silent.getsockname()[1] if kind == "silent" else free_ports(1)[0]
+        port = silent.getsockname()[1] if kind == "silent" else reserved_port()
         kubeconfig = Api(port, pki.issue().pem, "token").write_kubeconfig(tmp_path / "config")
         done = postrender("doctor", "--kubeconfig", kubeconfig, status=2)
     (line,) = done.stderr.splitlines()

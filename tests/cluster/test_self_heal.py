@@ -5,8 +5,9 @@ from base64 import b64decode
 import pytest
 
 from tests.support import pki
-from tests.support.control_plane import MUTATING, free_ports
+from tests.support.control_plane import MUTATING
 from tests.support.manifests import Rendered, container, load, sample
+from tests.support.ports import reserved_port
 from tests.support.programs import program, run
 
 ON = {"self-heal.enabled": True}
@@ -19,7 +20,7 @@ def test_the_probe_fails_only_for_a_stale_or_missing_registration(install, tmp_p
     *command, _, _, _, target = site.template()["spec"]["containers"][0]["livenessProbe"]["exec"][
         "command"
     ]
-    mounted, closed = tmp_path / "ca-cert.pem", free_ports(1)[0]
+    mounted, closed = tmp_path / "ca-cert.pem", reserved_port()
     (tmp_path / "ca.crt").write_bytes(site.api.ca)
 
     def probe(port=site.pod.server.server_port, api_port=site.api.port, token=site.pod.api.token):

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from tests.support.control_plane import MUTATING
-from tests.support.install import Install
 from tests.support.manifests import HOOK, annotations, load
 from tests.support.programs import CHARTS, SAMPLES, helm, postrender, program, run, with_helm
 from tests.support.terminal import on_terminal
@@ -175,16 +174,11 @@ def test_findings_and_failures_reach_the_user(major, tmp_path, monkeypatch):
 
 
 @each_major
-def test_the_hook_edits_are_in_the_release(major, api, tmp_path):
-    site = Install(api, "cert-jobs", f"helm{major}", tmp_path)
-    try:
-        postrender(
-            "helm", "install", CHART, "--generate-name", "-n", site.namespace, env=with_helm(major)
-        )
-    finally:
-        site.close()
-    name = run(helm(major), "list", "-q", "-n", site.namespace).stdout.strip()
-    hooks = load(run(helm(major), "get", "hooks", name, "-n", site.namespace).stdout)
+def test_the_hook_edits_are_in_the_release(major, api):
+    namespace = api.new_namespace("hooks")
+    postrender("helm", "install", CHART, "--generate-name", "-n", namespace, env=with_helm(major))
+    name = run(helm(major), "list", "-q", "-n", namespace).stdout.strip()
+    hooks = load(run(helm(major), "get", "hooks", name, "-n", namespace).stdout)
     assert name.startswith("cert-jobs-")
     assert {each["kind"]: annotations(each)[HOOK] for each in hooks} == {
         "Job": "pre-delete",

@@ -2,27 +2,18 @@
 
 import json
 import secrets
-import socket
 import ssl
 import subprocess
 import time
-from contextlib import ExitStack
 from http.client import HTTPSConnection
 
 from tests.support import pki
+from tests.support.ports import reserved_port
 from tests.support.programs import program
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 MUTATING = f"{ADMISSION}/mutatingwebhookconfigurations"
 VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def eventually(observe, expected, seconds=20):
@@ -74,9 +65,18 @@ class Api:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
         return Api(self.port, self.ca, self.must("POST", path, {"spec": {}})["status"]["token"])
 
+    def try_pod(self, namespace, labels):
+        pod = {
+            "metadata": {"name": "probe", "labels": labels},
+            "spec": {"containers": [{"name": "c", "image": "i"}]},
+        }
+        return self.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+
     def remove_webhooks(self):
         for path in (MUTATING, VALIDATING):
             self.must("DELETE", path)
+        # A deleted webhook is still called for a moment, and could reject the next test's pods.
+        eventually(lambda: self.try_pod("default", {})[0], 201)
 
     def write_kubeconfig(self, path):
         cluster = {
@@ -103,7 +103,7 @@ class ControlPlane:
 
     def __enter__(self):
         etcd, server = program("etcd"), program("kube-apiserver")
-        client, peer, port = free_ports(3)
+        client, peer, port = (reserved_port() for _ in range(3))
         client, peer = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
         ca, token = pki.issue(), secrets.token_hex(16)
         serving = pki.issue("127.0.0.1", ca)

@@ -2,8 +2,9 @@
 
 import json
 
-from tests.support.control_plane import MUTATING, eventually, free_ports
+from tests.support.control_plane import MUTATING, eventually
 from tests.support.job_runner import JobRunner
+from tests.support.ports import reserved_port
 from tests.support.programs import CHARTS, helm, postrender, program, run
 from tests.support.stand_in import SPARK_POD, StandIn
 
@@ -27,11 +28,10 @@ class Install:
         self.jobs = JobRunner(api, self.namespace)
         self.pod = None
         self.findings = []
-        self._port = free_ports(1)[0] if chart == "rendered-config" else 0
+        self._port = reserved_port() if chart == "rendered-config" else 0
         self._helm = helm(3 if applier == "helm3" else 4)
 
     def close(self):
-        self.jobs.stop()
         if self.pod:
             self.pod.crash()
 
@@ -53,15 +53,16 @@ class Install:
         options = ("--report", self._report, *options)
         if self.applier in HELMS:
             wrapper = [program("postrender"), "helm", *options] if fix else [self._helm]
-            done = run(
-                *wrapper,
-                "upgrade",
-                "--install",
-                *chart,
-                *helm_flags,
-                env={"HELM_BIN": self._helm},
-                status=status,
-            )
+            with self.jobs.watching():
+                done = run(
+                    *wrapper,
+                    "upgrade",
+                    "--install",
+                    *chart,
+                    *helm_flags,
+                    env={"HELM_BIN": self._helm},
+                    status=status,
+                )
         else:
             manifests = run(self._helm, "template", *chart).stdout
             if fix:
@@ -89,7 +90,8 @@ class Install:
         return done
 
     def uninstall(self):
-        run(self._helm, "uninstall", self.release, "-n", self.namespace)
+        with self.jobs.watching():
+            run(self._helm, "uninstall", self.release, "-n", self.namespace)
         self.pod.terminate()
 
     def template(self):
@@ -110,12 +112,7 @@ class Install:
 
     def admit(self, namespace=None, labels=SPARK_POD):
         """What becomes of a new pod: mutated by this install, unchanged or rejected."""
-        pod = {
-            "metadata": {"name": "probe", "labels": labels},
-            "spec": {"containers": [{"name": "c", "image": "i"}]},
-        }
-        path = f"/api/v1/namespaces/{namespace or self.job_namespace}/pods?dryRun=All"
-        status, answer = self.api.request("POST", path, pod)
+        status, answer = self.api.try_pod(namespace or self.job_namespace, labels)
         if status != 201:
             assert "failed calling webhook" in answer["message"], answer
             return "rejected"

@@ -2,45 +2,49 @@
 
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from tests.support import pki
 
-_DONE = "2026-01-01T00:00:00Z"
+_COMPLETE = {
+    "startTime": "2026-01-01T00:00:00Z",
+    "completionTime": "2026-01-01T00:00:00Z",
+    "conditions": [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")],
+}
 
 
 class JobRunner:
     def __init__(self, api, namespace):
         self._api = api
         self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
-        self._lock, self._stopped = threading.Lock(), threading.Event()
         self.ran = []
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
 
-    def _watch(self):
-        while not self._stopped.wait(0.1):
-            self.run_pending()
+    @contextmanager
+    def watching(self):
+        """For Helm, which waits for each hook before it creates the next."""
+        stopped = threading.Event()
 
-    def stop(self):
-        self._stopped.set()
-        self._thread.join()
+        def watch():
+            while not stopped.wait(0.1):
+                self.run_pending()
+
+        with ThreadPoolExecutor(1) as pool:
+            watcher = pool.submit(watch)
+            try:
+                yield
+            finally:
+                stopped.set()
+                watcher.result()
 
     def run_pending(self):
-        with self._lock:
-            for job in self._api.get(self._jobs)["items"]:
-                if "completionTime" not in job["status"]:
-                    self._run(job["spec"]["template"]["spec"]["containers"][0])
-                    self.ran.append(job["metadata"]["name"])
-                    conditions = [
-                        {"type": kind, "status": "True"}
-                        for kind in ("SuccessCriteriaMet", "Complete")
-                    ]
-                    status = {"startTime": _DONE, "completionTime": _DONE, "conditions": conditions}
-                    self._api.request(
-                        "PATCH",
-                        f"{self._jobs}/{job['metadata']['name']}/status",
-                        {"status": status},
-                    )
+        """Jobs that start together race on a cluster. Here cleanup, first by name, ends first."""
+        for job in self._api.get(self._jobs)["items"]:
+            if "completionTime" not in job["status"]:
+                name = job["metadata"]["name"]
+                self._run(job["spec"]["template"]["spec"]["containers"][0])
+                self.ran.append(name)
+                self._api.request("PATCH", f"{self._jobs}/{name}/status", {"status": _COMPLETE})
 
     def _run(self, container):
         words = container.get("command", []) + container.get("args", [])
