@@ -1,7 +1,8 @@
 """Times whole processes side by side: postrender with its default rules, and one edit by others.
 
-The speed targets were set against yq writing to /dev/null, where it colours its output and takes
-twice as long. `yq -C` is that case, and plain `yq` is what a pipeline gets.
+yq colours its output when that goes to /dev/null, and takes twice as long. `yq -C` is that case,
+and plain `yq` is what a pipeline gets. The speed targets are judged against both, and the exit
+status follows `yq -C`.
 
 Usage: compare.py [LARGE_RENDER [SMALL_RENDER]]
 """
@@ -91,23 +92,26 @@ def target(what: str, value: float, is_met: bool) -> bool:
     return is_met
 
 
+def faster_than_yq(results: dict[str, Measure], times: int) -> bool:
+    met = {}
+    for name in ("yq", "yq -C"):
+        speed = results[name].seconds / results["postrender"].seconds
+        met[name] = target(f"at least {times} times faster than {name}", speed, speed >= times)
+    return met["yq -C"]
+
+
 def large_chart(chart: Path, source: Path) -> list[bool]:
     shutil.copyfile(chart, source)
     one = show(chart.name, source, 7, "yq", "yq -C", "kustomize")
-    speed = one["yq -C"].seconds / one["postrender"].seconds
-    met = [target("at least 5 times faster than yq -C", speed, speed >= 5)]
+    met = [faster_than_yq(one, 5)]
     with source.open("wb") as out:
         for _ in range(10):
             with chart.open("rb") as file:
                 shutil.copyfileobj(file, out)
     # kustomize refuses two objects with one name.
     ten = show("ten copies", source, 3, "yq", "yq -C")
-    speed, memory = ten["yq -C"].seconds / ten["postrender"].seconds, ten["postrender"].megabytes
-    return [
-        *met,
-        target("at least 15 times faster than yq -C", speed, speed >= 15),
-        target("under 64 MB", memory, memory < 64),
-    ]
+    memory = ten["postrender"].megabytes
+    return [*met, faster_than_yq(ten, 15), target("under 64 MB", memory, memory < 64)]
 
 
 def small_chart(chart: Path, source: Path) -> bool:

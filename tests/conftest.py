@@ -4,13 +4,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.control_plane import ControlPlane
 from tests.support.programs import SEARCH_PATH
 
-settings.register_profile("quick", max_examples=300, derandomize=True, deadline=None, database=None)
-settings.register_profile("long", max_examples=30_000, deadline=None, database=None)
+UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], database=None)
+settings.register_profile("quick", UNTIMED, max_examples=300, derandomize=True)
+settings.register_profile("long", UNTIMED, max_examples=30_000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
