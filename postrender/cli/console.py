@@ -37,9 +37,11 @@ def write(pieces: Iterable[bytes]) -> None:
         with open(1, "wb", buffering=0, closefd=False) as out:
             batch = bytearray()
             for piece in pieces:
-                batch += piece
-                if len(batch) >= _BATCH_BYTES:
+                if len(batch) + len(piece) < _BATCH_BYTES:
+                    batch += piece
+                else:
                     write_all(out, bytes(batch))
+                    write_all(out, piece)
                     batch.clear()
             write_all(out, bytes(batch))
     except OSError as error:

@@ -3,48 +3,73 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from postrender.manifests.limits import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
 
 _MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
 _DIRECTIVES = rb"(?m)^%(?:YAML|TAG) [^\n]*\n(?:(?:[%#][^\n]*|\r?)\n)*\Z"
 _DIRECTIVE_REACH = 4096
+_UNINDENTED = re.compile(rb"\n[^ \n]")
+# Bounds the work on a piece that may yet turn out too large.
+_MAX_NOTED_LINES = 64
 
 
-def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+class Piece(NamedTuple):
+    """`noted` holds what the search for markers saw, which saves a second pass over the text."""
+
+    raw: bytes
+    noted: list[int] | None = None
+
+    def unindented_lines(self) -> Iterable[int]:
+        """The offsets of those after the first line."""
+        if self.noted is not None and len(self.noted) < _MAX_NOTED_LINES:
+            return self.noted
+        return (found.start() + 1 for found in _UNINDENTED.finditer(self.raw))
+
+
+def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
     """A piece over the size limit is the last, so that the caller can refuse it early."""
     directives = b""
     for piece in _between_markers(chunks):
-        piece, directives = directives + piece, b""
-        tail = max(len(piece) - _DIRECTIVE_REACH, 0)
-        if piece.find(b"%", tail) >= 0 and (found := re.compile(_DIRECTIVES).search(piece, tail)):
-            piece, directives = piece[: found.start()], found[0]
-        if piece:
-            yield from _json_objects(piece)
+        raw, directives = directives + piece.raw, b""
+        tail = max(len(raw) - _DIRECTIVE_REACH, 0)
+        if raw.find(b"%", tail) >= 0 and (found := re.compile(_DIRECTIVES).search(raw, tail)):
+            raw, directives = raw[: found.start()], found[0]
+        for part in _json_objects(raw) if raw else ():
+            yield piece if part is piece.raw else Piece(part)
     if directives:
-        yield directives
+        yield Piece(directives)
 
 
-def _between_markers(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
     pending, scanned = b"", 0
+    noted: list[int] = []
     for chunk in chunks:
         pending += chunk
         start, whole_lines = 0, pending.rfind(b"\n") + 1
         # An end marker on the first line has no line break before it to be found by.
         if pending.startswith(b"...") and (first := _MARKER.match(b"\n" + pending)):
             start = first.end()
-            yield pending[:start]
-        for marker in _MARKER.finditer(pending, scanned, whole_lines):
-            end = marker.end() + 1 if marker[1] else marker.start() + 1
-            yield pending[start:end]
-            start = end
+            yield Piece(pending[:start])
+        while found := (_UNINDENTED if len(noted) < _MAX_NOTED_LINES else _MARKER).search(
+            pending, scanned, whole_lines
+        ):
+            scanned = found.start() + 1
+            marker = _MARKER.match(pending, found.start(), whole_lines)
+            end = None if marker is None else marker.end() + 1 if marker[1] else scanned
+            if scanned not in (start, end):
+                noted.append(scanned - start)
+            if end is not None:
+                yield Piece(pending[start:end], noted)
+                start, noted = end, []
         pending, scanned = pending[start:], max(whole_lines - 1 - start, 0)
         if len(pending) > MAX_DOCUMENT_BYTES:
             break
     if last := re.compile(rb"\n---(?:[ \t\r]|\Z)").search(pending, scanned):
-        yield pending[: last.start() + 1]
+        yield Piece(pending[: last.start() + 1])
         pending = pending[last.start() + 1 :]
-    yield pending
+    yield Piece(pending)
 
 
 def _json_objects(piece: bytes) -> list[bytes]:

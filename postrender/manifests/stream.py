@@ -33,13 +33,14 @@ class Stream:
 
     def _read(self, chunks: Iterator[bytes]) -> None:
         line = 1
-        for number, raw in enumerate(split(chunks), 1):
+        for number, piece in enumerate(split(chunks), 1):
+            raw = piece.raw
             if len(raw) > MAX_DOCUMENT_BYTES:
                 start = Document(self._spool, raw[:4096], self.file, number, line)
                 raise start.error(f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB", line)
             document = Document(self._spool, raw, self.file, number, line)
             self.documents.append(document)
-            if known := peek(raw):
+            if known := peek(piece):
                 self.types[document] = known
             self._has_separators |= raw.startswith(b"---")
             line += raw.count(b"\n")

@@ -7,6 +7,7 @@ import pytest
 import postrender as api
 from postrender.manifests import limits, text
 from postrender.manifests.peek import peek
+from postrender.manifests.split import Piece
 from tests.support.manifests import configuration, dump, load, sample
 from tests.support.programs import postrender, program, run
 
@@ -48,8 +49,8 @@ def test_only_the_edited_word_changes(extra):
 
 
 def test_a_kind_that_goes_on_in_the_next_line_needs_a_parse():
-    assert peek(b"apiVersion: v1\nkind: Secret\n") == ("v1", "Secret")
-    assert peek(b"apiVersion: v1\nkind: Secret\n\n  more\n") is None
+    assert peek(Piece(b"apiVersion: v1\nkind: Secret\n")) == ("v1", "Secret")
+    assert peek(Piece(b"apiVersion: v1\nkind: Secret\n\n  more\n")) is None
 
 
 def test_a_colon_inside_a_flow_scalar_is_part_of_it():

@@ -3,6 +3,7 @@
 import io
 import random
 from contextlib import suppress
+from itertools import pairwise
 
 import yaml
 from hypothesis import example, given
@@ -95,6 +96,10 @@ def paths(value, path=()):
         yield from paths(value[key], (*path, key))
 
 
+def chunks_of(raw, size):
+    return (raw[at : at + size] for at in range(0, len(raw), size))
+
+
 def edited(content, value, rng):
     path = rng.choice(list(paths(content)))
     target, action = data.get(content, path), rng.randrange(3)
@@ -137,9 +142,18 @@ def test_any_style_gives_the_same_release_once(chart, rng):
 @example("a:\n...\n...\nb:\n", 1)
 def test_the_split_loses_nothing_and_ignores_chunk_size(source, size):
     raw = source.encode()
-    whole = list(split([raw]))
+    whole = [piece.raw for piece in split([raw])]
     assert b"".join(whole) == raw
-    assert list(split(raw[at : at + size] for at in range(0, len(raw), size))) == whole
+    assert [piece.raw for piece in split(chunks_of(raw, size))] == whole
+
+
+@given(noise, st.sampled_from([0, 1, 62, 63, 64, 200]), noise, st.sampled_from([1, 2, 7, 4096]))
+def test_the_split_misses_no_unindented_line(before, lines, after, size):
+    raw = (before + "\nkey:" * lines + after + "\n---\nlast:\n").encode()
+    for piece in split(chunks_of(raw, size)):
+        pairs = enumerate(pairwise(piece.raw), 1)
+        expected = [at for at, (last, own) in pairs if last == ord("\n") and own not in b" \n"]
+        assert list(piece.unindented_lines()) == expected
 
 
 @given(st.lists(documents, max_size=4), seeds)
@@ -155,7 +169,7 @@ def test_a_cheap_look_never_contradicts_a_parse(first, second, third):
         with suppress(text.YamlError):
             if (
                 (seen := peek(piece))
-                and isinstance(content := text.load(piece.decode()), dict)
+                and isinstance(content := text.load(piece.raw.decode()), dict)
                 and "kind" in content
             ):
                 assert seen[1] == content["kind"]
