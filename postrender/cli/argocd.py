@@ -6,7 +6,7 @@ from contextlib import closing
 
 import click
 
-from postrender.cli import console
+from postrender.cli import console, render
 from postrender.cli.options import Request, input_file, with_request
 from postrender.config.merge import Overrides
 from postrender.errors import HostError
@@ -40,10 +40,7 @@ def generate(request: Request, enable_helm: bool) -> int:
                 "the app has no resources, and Argo CD would prune them all; if that is "
                 'intended, set the parameter allowEmpty to "true"'
             )
-        if not request.deliver(settings, rendering.changes, rendering.findings):
-            return 1
-        console.write(rendering.pieces())
-    return 0
+        return render.finish(request, settings, rendering)
 
 
 @command.command("bridge")

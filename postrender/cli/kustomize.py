@@ -6,6 +6,7 @@ from postrender.cli import console, render
 from postrender.cli.options import Request, with_request
 from postrender.config import file
 from postrender.hosts import kustomize
+from postrender.rendering import Rendering
 
 
 @click.group("kustomize")
@@ -31,4 +32,4 @@ def transform(request: Request, transformer: str) -> int:
     """What the installed transformer runs: render, configured by FILE."""
     settings = request.settings(kustomize.DEFAULTS, file.from_path(transformer))
     with console.reading("-") as stream:
-        return render.run(request, stream, settings)
+        return render.finish(request, settings, Rendering(stream, settings))

@@ -5,7 +5,6 @@ import click
 from postrender.cli import console
 from postrender.cli.options import Request, input_file, with_request
 from postrender.hosts import kustomize
-from postrender.manifests.stream import Stream
 from postrender.rendering import Rendering
 from postrender.settings import Settings
 
@@ -20,14 +19,13 @@ def command(request: Request, path: str) -> int:
             settings = request.settings(
                 kustomize.DEFAULTS, kustomize.function_config(function_input)
             )
-            return run(request, stream, settings, kustomize.FunctionRendering)
-        return run(request, stream, request.settings())
+            return finish(request, settings, kustomize.FunctionRendering(stream, settings))
+        settings = request.settings()
+        return finish(request, settings, Rendering(stream, settings))
 
 
-def run(
-    request: Request, stream: Stream, settings: Settings, kind: type[Rendering] = Rendering
-) -> int:
-    rendering = kind(stream, settings)
+def finish(request: Request, settings: Settings, rendering: Rendering) -> int:
+    """Reports, writes the output unless --strict stops it, and gives the exit status."""
     if not request.deliver(settings, rendering.changes, rendering.findings):
         return 1
     console.write(rendering.pieces())

@@ -57,7 +57,7 @@ def _policy(snapshot: Snapshot, webhook: Webhook) -> Iterator[Problem]:
     yield from interception.of_webhook(release, webhook)
     if webhook.fails_closed or webhook.coverage.only_deletes:
         return
-    if any(operator.name == webhook.resource.name for operator in release.operators):
+    if snapshot.registrars(webhook):
         remedy = "Upgrade through postrender: its rule fail-on-error repairs this."
     elif any(lockout.system(release, webhook.coverage)):
         remedy = (
@@ -97,9 +97,7 @@ def _service(snapshot: Snapshot, webhook: Webhook, service: ServiceRef) -> Itera
         )
     else:
         return
-    still_wanted = release.behind(service) or any(
-        op.name == webhook.resource.name for op in release.operators
-    )
+    still_wanted = release.behind(service) or snapshot.registrars(webhook)
     if webhook.fails_closed and not still_wanted and snapshot.knows_workloads(service.namespace):
         yield live.ORPHAN.at(
             webhook.resource.root,
@@ -112,11 +110,7 @@ def _service(snapshot: Snapshot, webhook: Webhook, service: ServiceRef) -> Itera
 def _superseded(snapshot: Snapshot, webhook: Webhook) -> Iterator[Problem]:
     """What an operator registered under an earlier name, and will never update again."""
     operators, resource = snapshot.release.operators, webhook.resource
-    if (
-        not webhook.fails_closed
-        or not webhook.service
-        or any(op.name == resource.name for op in operators)
-    ):
+    if not webhook.fails_closed or not webhook.service or snapshot.registrars(webhook):
         return
     if any(
         op.service[:2] == webhook.service[:2] and op.original_name == resource.name

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from postrender.doctor.kubectl import Kubectl, Unreadable
 from postrender.kube import certificates, kinds
 from postrender.kube.hooks import Host
+from postrender.kube.operators import Operator
 from postrender.kube.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import Webhook
@@ -90,15 +91,18 @@ class Snapshot:
     def knows_workloads(self, namespace: str) -> bool:
         return all(self.was_read(resource.partition(".")[0], namespace) for resource in _WORKLOADS)
 
+    def registrars(self, webhook: Webhook) -> list[Operator]:
+        """The operators whose flags name the webhook's configuration."""
+        return [op for op in self.release.operators if op.name == webhook.resource.name]
+
     def webhooks(self) -> list[Webhook]:
         """Those of the chosen namespace. One with a URL belongs to whoever installed it."""
-        registered = {operator.name for operator in self.release.operators}
 
         def belongs(webhook: Webhook) -> bool:
             if webhook.service:
                 return webhook.service.namespace == self._namespace
             installed_in = webhook.resource.annotation("meta.helm.sh/release-namespace").word()
-            return installed_in == self._namespace or webhook.resource.name in registered
+            return installed_in == self._namespace or bool(self.registrars(webhook))
 
         return [
             webhook for webhook in self.release.webhooks if not self._namespace or belongs(webhook)

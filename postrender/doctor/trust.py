@@ -39,7 +39,7 @@ class Trust:
         self._name = (
             f"{service.name}.{service.namespace}.svc" if service else self._url.hostname or ""
         )
-        registrars = [op.workload for op in release.operators if op.name == webhook.resource.name]
+        registrars = [op.workload for op in snapshot.registrars(webhook)]
         self._servers = release.behind(service) or [
             each for each in registrars if not service or each.namespace == service.namespace
         ]

@@ -181,6 +181,14 @@ def test_links_dependencies_and_bases_stay_in_the_repository(chart, tmp_path):
     assert "outside the repository" in generate(chart, status=2)
 
 
+def test_a_link_in_a_base_stays_in_the_repository(app, tmp_path):
+    base = app.parent / "base"
+    base.mkdir()
+    (base / "link").symlink_to(tmp_path)
+    (app / "kustomization.yaml").write_text("resources: [../base]")
+    assert "base/link leads outside the repository" in generate(app, status=2)
+
+
 def test_an_empty_result_must_be_intended(chart):
     (chart / "templates/probe.yaml").write_text("# nothing")
     assert "allowEmpty" in generate(chart, status=2)

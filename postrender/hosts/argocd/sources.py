@@ -38,7 +38,6 @@ def render(app: App, enable_helm: bool) -> bytes:
 def _require_confined_bases(app: App, folder: Path, seen: set[Path]) -> None:
     """kustomize keeps files inside a kustomization's folder, but follows other folders anywhere."""
     seen.add(folder)
-    app.require_confined_links(folder)
     for name in _KUSTOMIZATIONS:
         content = chart.read_mapping(folder / name)
         lists = [
@@ -64,6 +63,7 @@ def _require_confined_bases(app: App, folder: Path, seen: set[Path]) -> None:
                 and (target := app.confined(folder / entry)).is_dir()
                 and target not in seen
             ):
+                app.require_confined_links(target)
                 _require_confined_bases(app, target, seen)
 
 

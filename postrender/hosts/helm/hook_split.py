@@ -56,7 +56,12 @@ def render(manifest: bytes, hooks: Sequence[Rendered], settings: Settings) -> Sp
                 edited += [_body(text)] if text.startswith("---") else []
             else:
                 content, added = rendering.contents[document]
-                is_hook = data.get(content, ("metadata", "annotations", HOOK)) is not None
-                edited.append(_body(stream.replacement(document, content, [])) if is_hook else "")
-                ordinary.append(stream.replacement(document, None if is_hook else content, added))
+                if data.get(content, ("metadata", "annotations", HOOK)) is None:
+                    edited.append("")
+                    ordinary.append(text)
+                else:
+                    # What was added beside a hook is no hook, so the two are written apart.
+                    own = stream.replacement(document, content, []) if added else text
+                    edited.append(_body(own))
+                    ordinary.append(stream.replacement(document, None, added))
         return Split("".join(ordinary).encode(), edited, rendering.changes, rendering.findings)
