@@ -8,10 +8,10 @@ from typing import Any
 
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
+from postrender.engine.rendering import Rendering
+from postrender.engine.settings import Settings
 from postrender.manifests.stream import Stream
-from postrender.rendering import Rendering
 from postrender.results import Finding, Result
-from postrender.settings import Settings
 
 ConfigSource = Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -46,7 +46,7 @@ def check(
     skip: Sequence[str] = (),
 ) -> list[Finding]:
     """Every finding, advice included. Several renders are also checked for colliding names."""
-    from postrender.auditing import audit
+    from postrender.engine.auditing import audit
 
     settings = _settings(config, namespace, hooks, options, only, skip)
     with ExitStack() as stack:

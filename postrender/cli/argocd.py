@@ -9,13 +9,13 @@ import click
 from postrender.cli import console, render
 from postrender.cli.options import Request, input_file, with_request
 from postrender.config.merge import Overrides
+from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
 from postrender.hosts.argocd import application, bridge, sources
 from postrender.hosts.argocd.app import App
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
-from postrender.rendering import Rendering
 
 
 @click.group("argocd")

@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import click
 
-from postrender.auditing import audit
 from postrender.cli import console
 from postrender.cli.findings import conclude, with_output_options
 from postrender.cli.options import Request, with_request
+from postrender.engine.auditing import audit
 
 
 @click.command("check")

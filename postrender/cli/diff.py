@@ -4,7 +4,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import Request, input_file, with_request
-from postrender.rendering import Rendering
+from postrender.engine.rendering import Rendering
 from postrender.report import text
 from postrender.report.diff import diff
 

@@ -7,7 +7,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import Command
-from postrender.engine import HAZARDS
+from postrender.engine.run import HAZARDS
 from postrender.outcomes import SEVERITIES, Severity
 from postrender.report import machine, text
 from postrender.results import Finding

@@ -5,8 +5,8 @@ import click
 from postrender.cli import console, render
 from postrender.cli.options import Request, with_request
 from postrender.config import file
+from postrender.engine.rendering import Rendering
 from postrender.hosts import kustomize
-from postrender.rendering import Rendering
 
 
 @click.group("kustomize")

@@ -10,11 +10,11 @@ import click
 from postrender.cli import console
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
+from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, PostrenderError
 from postrender.kube.hooks import HOSTS
 from postrender.report import text
 from postrender.results import Change, Finding
-from postrender.settings import Settings
 
 Command = Callable[..., int | None]
 

@@ -4,9 +4,9 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import Request, input_file, with_request
+from postrender.engine.rendering import Rendering
+from postrender.engine.settings import Settings
 from postrender.hosts import kustomize
-from postrender.rendering import Rendering
-from postrender.settings import Settings
 
 
 @click.command("render")

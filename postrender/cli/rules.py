@@ -5,7 +5,7 @@ import click
 from postrender.checks import CHECKS
 from postrender.checks.live import LIVE_HAZARDS
 from postrender.cli import console
-from postrender.engine import HAZARDS, OPTED_OUT
+from postrender.engine.run import HAZARDS, OPTED_OUT
 from postrender.errors import ConfigError, suggestion
 from postrender.report import manual
 from postrender.rules import BY_ID, RULES

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from postrender.config.file import Config
-from postrender.engine import HAZARDS, SKIPPABLE
+from postrender.engine.run import HAZARDS, SKIPPABLE
+from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import selectors
 from postrender.kube.hooks import HOSTS
 from postrender.rules import BY_ID, RULES
 from postrender.rules.base import Option
-from postrender.settings import Settings
 
 _ENABLED = Option("enabled", True, "")
 _BOOLEANS = {

@@ -6,7 +6,8 @@ from postrender.checks import interception, live, servers
 from postrender.doctor.kubectl import Kubectl
 from postrender.doctor.snapshot import LiveResource, Snapshot
 from postrender.doctor.trust import Trust
-from postrender.engine import finding_for
+from postrender.engine.run import finding_for
+from postrender.engine.settings import Settings
 from postrender.kube import kinds, lockout
 from postrender.kube.operators import Operator
 from postrender.kube.webhooks import ServiceRef, Webhook, port_of
@@ -14,7 +15,6 @@ from postrender.outcomes import Problem
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
 from postrender.rules import failure_policy
-from postrender.settings import Settings
 
 
 def examine(kubectl: Kubectl, settings: Settings, *, probe: bool) -> tuple[list[Finding], int]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from postrender.config import file
 from postrender.config.merge import Overrides
+from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
 from postrender.kube.release import Release
 from postrender.kube.resource import Resource
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
-from postrender.rendering import Rendering
 from postrender.results import Finding, Location
 
 # kubectl applies a hook like any other object.

@@ -7,10 +7,10 @@ from typing import Any
 
 from click import style
 
+from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
 from postrender.manifests import emit
 from postrender.manifests.document import Document
-from postrender.rendering import Rendering
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

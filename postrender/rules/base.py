@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from postrender.engine.settings import Settings
 from postrender.kube.release import Release
 from postrender.outcomes import Hazard, Outcome
-from postrender.settings import Settings
 
 
 class Option(NamedTuple):

@@ -2,11 +2,11 @@
 
 from fnmatch import fnmatchcase
 
+from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
 from postrender.kube.webhooks import Webhook
-from postrender.settings import Settings
 
 RULE_ID = "failure-policy"
 

@@ -12,6 +12,7 @@ configuration under the new name, which uninstall then removes.
 from collections.abc import Iterator
 from itertools import chain
 
+from postrender.engine.settings import Settings
 from postrender.kube import kinds, lockout, selectors
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
@@ -19,7 +20,6 @@ from postrender.kube.resource import Edit
 from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import choice, ownership
 from postrender.rules.base import Option, Rule
-from postrender.settings import Settings
 
 ID = "fail-on-error"
 OPEN = Hazard(

@@ -13,6 +13,7 @@ webhook, the policy is carried out through its flag.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.engine.settings import Settings
 from postrender.kube import certificates, kinds, lockout
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
@@ -22,7 +23,6 @@ from postrender.kube.workloads import Container
 from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import choice, fail_on_error
 from postrender.rules.base import Option, Rule
-from postrender.settings import Settings
 
 ID = choice.RULE_ID
 OPEN = Hazard(

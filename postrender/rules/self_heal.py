@@ -8,12 +8,12 @@ clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe
 
 from collections.abc import Iterator
 
+from postrender.engine.settings import Settings
 from postrender.kube import kinds
 from postrender.kube.operators import Operator
 from postrender.kube.release import Release
 from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules.base import Rule
-from postrender.settings import Settings
 
 STALE = Hazard(
     "stale-ca-unnoticed",

@@ -6,10 +6,10 @@ A profile's `singleReplica` marks such an operator. Spark's chart 1.4 is one.
 
 from collections.abc import Iterator
 
+from postrender.engine.settings import Settings
 from postrender.kube.release import Release
 from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules.base import Rule
-from postrender.settings import Settings
 
 SPLIT = Hazard(
     "replicas-split-ca", "warning", "Each replica makes its own CA, and only one is trusted."

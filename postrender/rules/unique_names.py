@@ -14,6 +14,7 @@ always derived from that.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.engine.settings import Settings
 from postrender.kube import hooks, kinds, references
 from postrender.kube.references import Mention
 from postrender.kube.release import Release
@@ -22,7 +23,6 @@ from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import cluster_names, naming, ownership, rename_evidence
 from postrender.rules.base import Option, Rule
 from postrender.rules.rename_evidence import Name
-from postrender.settings import Settings
 
 ID = "unique-names"
 SHARED = Hazard(

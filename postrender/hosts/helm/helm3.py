@@ -5,12 +5,12 @@ import os
 import sys
 from pathlib import Path
 
+from postrender.engine.settings import Settings
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm import hook_split, renderer, wrapping
 from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
 from postrender.hosts.helm.hook_split import Rendered
-from postrender.settings import Settings
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
 _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")

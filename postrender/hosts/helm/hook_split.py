@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from postrender.engine.rendering import Rendering
+from postrender.engine.settings import Settings
 from postrender.kube.hooks import HOOK
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
-from postrender.rendering import Rendering
 from postrender.results import Change, Finding
-from postrender.settings import Settings
 
 
 class Rendered(NamedTuple):

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from postrender.engine.settings import Settings
 from postrender.errors import HostError, PostrenderError
 from postrender.hosts.helm import hook_split
 from postrender.hosts.helm.hook_split import Rendered
 from postrender.results import Change, Finding
-from postrender.settings import Settings
 
 CAPTURED = "captured.yaml"
 _JOB = "job.json"

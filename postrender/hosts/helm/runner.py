@@ -4,11 +4,11 @@ import json
 import os
 from pathlib import Path
 
+from postrender.engine.settings import Settings
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm import helm3, renderer
 from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
-from postrender.settings import Settings
 from postrender.version import __version__
 
 _RENDERING = ("install", "upgrade", "template")

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from postrender.checks import collisions
-from postrender.engine import Run, finding_for, release_of
+from postrender.engine.run import Run, finding_for, release_of
+from postrender.engine.settings import Settings
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, grouped
-from postrender.settings import Settings
 
 
 def audit(streams: Sequence[Stream], settings: Settings) -> list[Finding]:

@@ -4,17 +4,18 @@ from collections.abc import Iterable
 
 from postrender.checks import CHECKS
 from postrender.checks.live import LIVE_HAZARDS
-from postrender.editor import Editor
+from postrender.engine import patches
+from postrender.engine.editor import Editor
+from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
-from postrender.kube import hooks, kinds
+from postrender.kube import hooks, kinds, opt_out
 from postrender.kube.release import Release
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
 from postrender.manifests.data import dotted
 from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.profiles import Profiles
 from postrender.results import Change, Finding, Location, grouped
-from postrender.rules import RULES, opt_out, patches
-from postrender.settings import Settings
+from postrender.rules import RULES
 
 HAZARDS = {
     hazard.id: hazard

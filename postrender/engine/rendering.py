@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.engine import Run
+from postrender.engine.run import Run
+from postrender.engine.settings import Settings
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
 from postrender.manifests import data
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
-from postrender.settings import Settings
 
 
 class Rendering:

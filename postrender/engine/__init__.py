@@ -1,0 +1,1 @@
+"""Runs the patches, the rules and the checks over a release, and writes the result."""
