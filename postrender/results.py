@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from postrender.outcomes import SEVERITIES, Severity
+from postrender.analysis.outcomes import SEVERITIES, Severity
 
 
 class Location(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from postrender.kube.release import Release
-from postrender.outcomes import Hazard, Problem
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
 
 
 class Check(NamedTuple):

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
 from postrender.checks.base import Check
 from postrender.kube import hooks, kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import Field
-from postrender.outcomes import Hazard, Problem
 
 COLLISION = Hazard(
     "name-collision", "error", "Two renders, or two documents, claim one cluster-scoped name."

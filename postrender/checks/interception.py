@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis import lockout
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
 from postrender.checks.base import Check
-from postrender.kube import lockout
-from postrender.kube.release import Release
 from postrender.kube.resource import Field
 from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
 from postrender.kube.workloads import Workload
-from postrender.outcomes import Hazard, Problem
 
 SELF = Hazard(
     "blocks-own-pods", "error", "A fail-closed webhook intercepts what its own pods need to start."

@@ -1,6 +1,6 @@
 """The hazards that only a live cluster can show. `doctor` finds them."""
 
-from postrender.outcomes import Hazard
+from postrender.analysis.outcomes import Hazard
 
 EMPTY_BUNDLE = Hazard("ca-bundle-empty", "error", "The caBundle holds no certificate.")
 EXPIRED = Hazard(

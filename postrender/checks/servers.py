@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis import certificates
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
 from postrender.checks.base import Check
-from postrender.kube import certificates
-from postrender.kube.release import Release
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, port_of
 from postrender.kube.workloads import Workload
-from postrender.outcomes import Hazard, Problem
 
 MISSING = Hazard("service-not-rendered", "info", "The webhook's Service is not in the render.")
 NO_PODS = Hazard(

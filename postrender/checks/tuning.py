@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.rbac import configuration_kinds
+from postrender.analysis.release import Release
 from postrender.checks.base import Check
 from postrender.kube import hooks, kinds
-from postrender.kube.rbac import configuration_kinds
-from postrender.kube.release import Release
 from postrender.kube.webhooks import Webhook
-from postrender.outcomes import Hazard, Problem
 
 INVALID_TIMEOUT = Hazard("timeout-invalid", "error", "timeoutSeconds is outside 1 to 30.")
 LONG_TIMEOUT = Hazard("timeout-long", "info", "timeoutSeconds is unset or over 15.")

@@ -4,9 +4,9 @@ import click
 
 from postrender.cli import console
 from postrender.cli.findings import conclude, with_output_options
+from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
-from postrender.doctor.kubectl import Kubectl
 from postrender.errors import HostError
 
 

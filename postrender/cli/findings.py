@@ -5,10 +5,10 @@ from typing import cast
 
 import click
 
+from postrender.analysis.outcomes import SEVERITIES, Severity
 from postrender.cli import console
 from postrender.cli.options import Command
 from postrender.engine.run import HAZARDS
-from postrender.outcomes import SEVERITIES, Severity
 from postrender.report import machine, text
 from postrender.results import Finding
 

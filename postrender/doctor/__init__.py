@@ -1,1 +1,1 @@
-"""`postrender doctor`: the only code that talks to a cluster. It reads, and changes nothing."""
+"""`postrender doctor`: names what is wrong with the webhooks of a live cluster."""

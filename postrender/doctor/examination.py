@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis import lockout
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Problem
 from postrender.checks import interception, live, servers
-from postrender.doctor.kubectl import Kubectl
-from postrender.doctor.snapshot import LiveResource, Snapshot
+from postrender.cluster.kubectl import Kubectl
+from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
-from postrender.kube import kinds, lockout
-from postrender.kube.operators import Operator
+from postrender.kube import kinds
 from postrender.kube.webhooks import ServiceRef, Webhook, port_of
-from postrender.outcomes import Problem
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
 from postrender.rules import failure_policy

@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 from cryptography.x509 import Certificate
 
+from postrender.analysis import certificates
+from postrender.analysis.outcomes import Problem
 from postrender.checks import live
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import x509
-from postrender.doctor.kubectl import Unreadable
-from postrender.doctor.snapshot import Snapshot
-from postrender.kube import certificates
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Webhook, port_of
 from postrender.kube.workloads import Workload
-from postrender.outcomes import Problem
 
 _RENEW = (
     "Issue a new certificate, by deleting its Secret and upgrading the release, then restart "

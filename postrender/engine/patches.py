@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import selectors
-from postrender.kube.release import Release
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Container
 from postrender.manifests import data, scalars
 from postrender.manifests.data import Path
-from postrender.outcomes import Fix, Hazard, Outcome
 
 ID = "patches"
 PATCH = Hazard("user-patch", "info", "One of the user's own patches applies.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.release import Release
 from postrender.checks import CHECKS
 from postrender.checks.live import LIVE_HAZARDS
 from postrender.engine import patches
@@ -9,10 +11,8 @@ from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
 from postrender.kube import hooks, kinds, opt_out
-from postrender.kube.release import Release
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
 from postrender.manifests.data import dotted
-from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.profiles import Profiles
 from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES

@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
+from postrender.analysis.release import Release
 from postrender.config import file
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
-from postrender.kube.release import Release
 from postrender.kube.resource import Resource
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream

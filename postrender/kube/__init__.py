@@ -1,1 +1,1 @@
-"""What the documents mean to Kubernetes: workloads, webhooks, selectors, hooks and references."""
+"""The object model: resources, workloads, webhooks, selectors and hooks."""

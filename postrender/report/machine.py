@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from postrender.outcomes import Hazard
+from postrender.analysis.outcomes import Hazard
 from postrender.results import Change, Finding, Location
 from postrender.version import __version__
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from postrender.outcomes import Hazard
+from postrender.analysis.outcomes import Hazard
 from postrender.rules.base import Option, Rule
 
 

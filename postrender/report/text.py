@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from click import style
 
-from postrender.outcomes import SEVERITIES
+from postrender.analysis.outcomes import SEVERITIES
 from postrender.results import Change, Finding, Location
 
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}

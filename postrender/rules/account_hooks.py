@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
-from postrender.kube.release import Release
 from postrender.kube.resource import Edit, Field, Resource
-from postrender.outcomes import Fix, Hazard, Outcome
 
 ACCOUNT = Hazard(
     "service-account-recreated", "warning", "An upgrade recreates the server's ServiceAccount."

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from postrender.analysis.outcomes import Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube.release import Release
-from postrender.outcomes import Hazard, Outcome
 
 
 class Option(NamedTuple):

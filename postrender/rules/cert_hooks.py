@@ -12,17 +12,17 @@ Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender hel
 
 from collections.abc import Iterator
 
+from postrender.analysis.cert_jobs import CertJob, cert_jobs
+from postrender.analysis.certificates import webhook_secrets
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
 from postrender.kube import argo, hooks
-from postrender.kube.cert_jobs import CertJob, cert_jobs
-from postrender.kube.certificates import webhook_secrets
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.opt_out import skips
-from postrender.kube.rbac import Access
-from postrender.kube.release import Release
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
 from postrender.kube.workloads import Workload
-from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules import account_hooks, naming
 from postrender.rules.base import Option, Rule
 

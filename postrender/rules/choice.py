@@ -2,10 +2,10 @@
 
 from fnmatch import fnmatchcase
 
+from postrender.analysis.operators import Operator
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
 from postrender.kube.webhooks import Webhook
 
 RULE_ID = "failure-policy"

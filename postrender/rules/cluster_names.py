@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.kube import kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules import naming
 
 STILL_SHARED = Hazard(

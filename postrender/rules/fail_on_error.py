@@ -12,12 +12,13 @@ configuration under the new name, which uninstall then removes.
 from collections.abc import Iterator
 from itertools import chain
 
+from postrender.analysis import lockout
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import kinds, lockout, selectors
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
+from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
-from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import choice, ownership
 from postrender.rules.base import Option, Rule
 

@@ -13,14 +13,15 @@ webhook, the policy is carried out through its flag.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis import certificates, lockout
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import certificates, kinds, lockout
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
+from postrender.kube import kinds
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.kube.workloads import Container
-from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import choice, fail_on_error
 from postrender.rules.base import Option, Rule
 

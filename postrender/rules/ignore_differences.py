@@ -13,14 +13,15 @@ No Secret is dropped, and no real value or required key is removed.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis import certificates
+from postrender.analysis.certificates import Unit, is_blank, is_real
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import argo, certificates, hooks
-from postrender.kube.certificates import Unit, is_blank, is_real
+from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
-from postrender.kube.release import Release
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.manifests.data import pointer
-from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules.base import Rule
 
 ID = "ignore-differences"

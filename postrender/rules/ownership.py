@@ -1,7 +1,7 @@
 """Lets a release own a self-registered configuration, so that uninstall removes it."""
 
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
+from postrender.analysis.operators import Operator
+from postrender.analysis.release import Release
 from postrender.kube.resource import Edit
 
 

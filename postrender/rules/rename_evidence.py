@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from postrender.kube import certificates
-from postrender.kube.operators import Operator
-from postrender.kube.rbac import Access
-from postrender.kube.references import Mention
-from postrender.kube.release import Release
+from postrender.analysis import certificates
+from postrender.analysis.operators import Operator
+from postrender.analysis.rbac import Access
+from postrender.analysis.references import Mention
+from postrender.analysis.release import Release
 from postrender.kube.resource import ORIGINAL_NAME, Field, Resource
 from postrender.manifests.data import dotted
 

@@ -8,11 +8,11 @@ clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe
 
 from collections.abc import Iterator
 
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
 from postrender.kube import kinds
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
-from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules.base import Rule
 
 STALE = Hazard(

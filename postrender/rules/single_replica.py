@@ -6,9 +6,9 @@ A profile's `singleReplica` marks such an operator. Spark's chart 1.4 is one.
 
 from collections.abc import Iterator
 
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube.release import Release
-from postrender.outcomes import Fix, Hazard, Outcome
 from postrender.rules.base import Rule
 
 SPLIT = Hazard(

@@ -14,12 +14,13 @@ always derived from that.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis import references
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.references import Mention
+from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import hooks, kinds, references
-from postrender.kube.references import Mention
-from postrender.kube.release import Release
+from postrender.kube import hooks, kinds
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.rules import cluster_names, naming, ownership, rename_evidence
 from postrender.rules.base import Option, Rule
 from postrender.rules.rename_evidence import Name

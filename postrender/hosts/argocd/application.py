@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from postrender.analysis.release import Release
 from postrender.errors import ConfigError, InputError
 from postrender.kube import argo, kinds
 from postrender.kube.loading import resources_of
-from postrender.kube.release import Release
 from postrender.kube.resource import Field
 from postrender.manifests import data
 from postrender.manifests.stream import Stream

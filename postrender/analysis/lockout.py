@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex, Labels, Selector, Term, matches
 from postrender.kube.webhooks import ANY_OPERATION, WRITES, Coverage, ServiceRef

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, service_of
 from postrender.kube.workloads import Workload

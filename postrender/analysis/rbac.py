@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from postrender.analysis.release import Release
 from postrender.kube import kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import Field, Resource
 from postrender.kube.workloads import Workload
 

@@ -3,8 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
-from postrender.kube.certificates import webhook_secrets
-from postrender.kube.release import Release
+from postrender.analysis.certificates import webhook_secrets
+from postrender.analysis.release import Release
 from postrender.kube.workloads import Container, Workload
 
 Role = Literal["deletes", "rotates", "creates", "maintains", "unknown"]

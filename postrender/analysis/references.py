@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from postrender.analysis.rbac import Access, configuration_kinds
+from postrender.analysis.release import Release
 from postrender.kube import kinds
-from postrender.kube.rbac import Access, configuration_kinds
-from postrender.kube.release import Release
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
+from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
 from postrender.kube.hooks import Host
 from postrender.kube.name_index import NameIndex
-from postrender.kube.operators import Operator
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from postrender.doctor.kubectl import Kubectl, Unreadable
-from postrender.kube import certificates, kinds
+from postrender.analysis import certificates
+from postrender.analysis.operators import Operator
+from postrender.analysis.release import Release
+from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.kube import kinds
 from postrender.kube.hooks import Host
-from postrender.kube.operators import Operator
-from postrender.kube.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import Webhook
 from postrender.manifests.data import Path

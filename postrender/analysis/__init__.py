@@ -1,0 +1,1 @@
+"""Conclusions about a release: its servers, certificates, permissions and lock-outs."""
