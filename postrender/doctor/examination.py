@@ -15,7 +15,7 @@ from postrender.kube import kinds
 from postrender.kube.webhooks import ServiceRef, Webhook, port_of
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
-from postrender.rules import failure_policy
+from postrender.rules.fail_closed import failure_policy
 
 
 def examine(kubectl: Kubectl, settings: Settings, *, probe: bool) -> tuple[list[Finding], int]:

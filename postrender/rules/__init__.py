@@ -1,14 +1,7 @@
 """The rules, in the order in which they run. Each sees the edits of those before it."""
 
-from postrender.rules import (
-    cert_hooks,
-    fail_on_error,
-    failure_policy,
-    ignore_differences,
-    self_heal,
-    single_replica,
-    unique_names,
-)
+from postrender.rules import cert_hooks, ignore_differences, self_heal, single_replica, unique_names
+from postrender.rules.fail_closed import fail_on_error, failure_policy
 
 RULES = (
     # First, since a rename is safe only if the Jobs that carry the name still run on upgrade.

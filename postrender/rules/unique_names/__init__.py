@@ -14,16 +14,16 @@ always derived from that.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.analysis import references
+from postrender.analysis import ownership, references
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import hooks, kinds
+from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.rules import cluster_names, naming, ownership, rename_evidence
 from postrender.rules.base import Option, Rule
-from postrender.rules.rename_evidence import Name
+from postrender.rules.unique_names import cluster_names, rename_evidence
+from postrender.rules.unique_names.rename_evidence import Name
 
 ID = "unique-names"
 SHARED = Hazard(

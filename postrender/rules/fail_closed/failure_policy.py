@@ -22,8 +22,8 @@ from postrender.kube import kinds
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.kube.workloads import Container
-from postrender.rules import choice, fail_on_error
 from postrender.rules.base import Option, Rule
+from postrender.rules.fail_closed import choice, fail_on_error
 
 ID = choice.RULE_ID
 OPEN = Hazard(

@@ -18,13 +18,13 @@ from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
-from postrender.kube import argo, hooks
+from postrender.kube import argo, hooks, naming
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
 from postrender.kube.workloads import Workload
-from postrender.rules import account_hooks, naming
 from postrender.rules.base import Option, Rule
+from postrender.rules.cert_hooks import account_hooks
 
 ID = "cert-hooks"
 ROTATION = Hazard(

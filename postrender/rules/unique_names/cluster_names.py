@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
-from postrender.kube import kinds
+from postrender.kube import kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.rules import naming
 
 STILL_SHARED = Hazard(
     "shared-cluster-objects", "info", "Two installs would share other cluster-scoped objects."

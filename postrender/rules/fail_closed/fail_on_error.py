@@ -12,15 +12,15 @@ configuration under the new name, which uninstall then removes.
 from collections.abc import Iterator
 from itertools import chain
 
-from postrender.analysis import lockout
+from postrender.analysis import lockout, ownership
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.engine.settings import Settings
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
-from postrender.rules import choice, ownership
 from postrender.rules.base import Option, Rule
+from postrender.rules.fail_closed import choice
 
 ID = "fail-on-error"
 OPEN = Hazard(
