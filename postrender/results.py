@@ -1,8 +1,9 @@
 """The public results of a run. None of them holds a value from the manifests' Secrets."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from postrender.analysis.outcomes import SEVERITIES, Severity
+Severity = Literal["info", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
 
 class Location(NamedTuple):

@@ -66,9 +66,10 @@ def bundles(release: Release) -> list[Bundle]:
         if definition.may_contain(b"lientConfig"):
             conversion = definition / "spec" / "conversion"
             clients += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
-    for api in release.of_kind("APIService") if release.webhooks else ():
-        if api / "spec" / "service" and not (api / "spec" / "insecureSkipTLSVerify").value:
-            clients.append(api / "spec")
+    if release.webhooks:
+        for api in release.of_kind("APIService"):
+            if api / "spec" / "service" and not (api / "spec" / "insecureSkipTLSVerify").value:
+                clients.append(api / "spec")
     return [Bundle(client / "caBundle", service_of(client)) for client in clients if client]
 
 

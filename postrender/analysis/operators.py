@@ -5,7 +5,7 @@ from typing import Any
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import HELM_FILENAME, ORIGINAL_NAME, Edit, Field
 from postrender.kube.selectors import Selector
-from postrender.kube.webhooks import Coverage, Rule, ServiceRef
+from postrender.kube.webhooks import Coverage, RequestRule, ServiceRef
 from postrender.kube.workloads import Container
 
 
@@ -60,7 +60,7 @@ class Operator:
 
     def coverage(self, namespaces: Selector, objects: str) -> Coverage:
         """A selector that cannot be read is taken to match everything."""
-        rule = Rule(("",), self.facts.get("resources", ("pods",)), ("CREATE",))
+        rule = RequestRule(("",), self.facts.get("resources", ("pods",)), ("CREATE",))
         return Coverage((rule,), namespaces, selectors.parse(objects) or ())
 
     @property

@@ -1,12 +1,10 @@
 """What rules and checks yield. The engine turns these into edits and public results."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from postrender.kube.resource import Edit, Field
-
-Severity = Literal["info", "warning", "error"]
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+from postrender.results import Severity
 
 
 class Hazard(NamedTuple):

@@ -116,7 +116,9 @@ class _Finder:
         return (token for token in _TOKEN.finditer(field.word()) if token[0] in self.names)
 
     def _grants(self, role: Resource) -> None:
-        for rule in (role / "rules").items() if role.may_contain(b"resourceNames") else ():
+        if not role.may_contain(b"resourceNames"):
+            return
+        for rule in (role / "rules").items():
             for entry in (rule / "resourceNames").items():
                 if entry.word() in self.names and (covered := configuration_kinds(rule)):
                     self.found[entry.word()].append(Mention("grant", entry, tuple(covered)))

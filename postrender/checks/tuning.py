@@ -32,10 +32,15 @@ def find(release: Release) -> Iterator[Problem]:
     for webhook in release.webhooks:
         yield from _settings(webhook)
         yield from _reach(webhook)
-    for role in release.of_kind("ClusterRole") if release.webhooks or release.operators else ():
-        for rule in (
-            (role / "rules").items() if role.may_contain(b"admissionregistration", b"*") else ()
-        ):
+    if release.webhooks or release.operators:
+        yield from _write_access(release)
+
+
+def _write_access(release: Release) -> Iterator[Problem]:
+    for role in release.of_kind("ClusterRole"):
+        if not role.may_contain(b"admissionregistration", b"*"):
+            continue
+        for rule in (role / "rules").items():
             writes = not {"*", "update", "patch", "delete"}.isdisjoint((rule / "verbs").words())
             if writes and configuration_kinds(rule) and not (rule / "resourceNames").value:
                 message = (

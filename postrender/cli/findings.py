@@ -5,12 +5,11 @@ from typing import cast
 
 import click
 
-from postrender.analysis.outcomes import SEVERITIES, Severity
 from postrender.cli import console
 from postrender.cli.options import Command
 from postrender.engine.run import HAZARDS
 from postrender.report import machine, text
-from postrender.results import Finding
+from postrender.results import SEVERITIES, Finding, Severity
 
 
 def with_output_options(*formats: str) -> Callable[[Command], Command]:

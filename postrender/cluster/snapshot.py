@@ -13,7 +13,7 @@ from postrender.kube import kinds
 from postrender.kube.hooks import Host
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import Webhook
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 from postrender.manifests.spool import Spool
 from postrender.profiles import Profiles
@@ -32,7 +32,7 @@ class LiveResource(Resource):
     def title(self) -> str:
         return f"{self.kind}/{self.name}"
 
-    def line_of(self, path: Path) -> int:
+    def line_of(self, path: KeyPath) -> int:
         return 0
 
 

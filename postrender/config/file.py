@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from postrender.errors import ConfigError, InputError, suggestion
 from postrender.manifests import nodes
-from postrender.manifests.data import Path, dotted
+from postrender.manifests.data import KeyPath, dotted
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
@@ -17,13 +17,13 @@ _TYPE_NAMES = {"object": "a mapping", "array": "a list", "boolean": "true or fal
 
 
 class Config:
-    def __init__(self, data: Any, place: Callable[[Path], str]) -> None:
+    def __init__(self, data: Any, place: Callable[[KeyPath], str]) -> None:
         self.data: dict[str, Any] = {} if data is None else data
         self._place = place
         if self.data != {}:
             self._validate()
 
-    def error(self, path: Path, problem: str) -> ConfigError:
+    def error(self, path: KeyPath, problem: str) -> ConfigError:
         return ConfigError(f"{self._place(path)}: {dotted(path) or 'the configuration'}: {problem}")
 
     def _validate(self) -> None:
@@ -39,7 +39,7 @@ class Config:
             raise self.error(*_explained(first))
 
 
-def _explained(error: Any) -> tuple[Path, str]:
+def _explained(error: Any) -> tuple[KeyPath, str]:
     path, expected = tuple(error.absolute_path), error.validator_value
     if error.validator == "additionalProperties":
         valid = error.schema["properties"]
@@ -81,7 +81,7 @@ def from_source(source: IO[bytes], name: str) -> Config:
     return from_document(documents[0], ()) if documents else from_mapping({}, name)
 
 
-def from_document(document: Document, at: Path) -> Config:
+def from_document(document: Document, at: KeyPath) -> Config:
     node = document.root
     for step in at:
         node = next(child for key, child in reversed(node.pairs()) if key.value == step)
@@ -89,7 +89,7 @@ def from_document(document: Document, at: Path) -> Config:
     return Config(data, lambda path: f"{document.file}:{document.line_of(at + path)}")
 
 
-def _is_text(path: Path) -> bool:
+def _is_text(path: KeyPath) -> bool:
     """Where only text makes sense, `on`, `no` and `123` mean what they say."""
     if path[:1] == ("patches",):
         return len(path) > 2 and path[2] not in ("jsonPatch", "optional")
@@ -98,7 +98,7 @@ def _is_text(path: Path) -> bool:
     return path == ("namespace",)
 
 
-def _as_meant(node: nodes.Node, path: Path, text: str) -> Any:
+def _as_meant(node: nodes.Node, path: KeyPath, text: str) -> Any:
     if node.kind == nodes.SEQUENCE:
         return [_as_meant(child, (*path, i), text) for i, child in enumerate(node.children)]
     if node.kind == nodes.MAPPING:

@@ -6,7 +6,7 @@ from typing import Any
 from postrender.errors import ConfigError
 from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 
 
 class Editor:
@@ -77,7 +77,7 @@ def _position(edit: Edit) -> tuple[list[tuple[bool, Any]], bool]:
     return [(isinstance(step, int), step) for step in edit.path], edit.action == "remove"
 
 
-def _written_at(earlier: Edit, path: Path) -> Any:
+def _written_at(earlier: Edit, path: KeyPath) -> Any:
     if earlier.action == "insert" and earlier.path[:-1] == path[:-1]:
         return earlier.value
     # A list that was replaced whole also holds items that nobody wrote.

@@ -12,7 +12,7 @@ from postrender.kube import selectors
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Container
 from postrender.manifests import data, scalars
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 
 ID = "patches"
 PATCH = Hazard("user-patch", "info", "One of the user's own patches applies.")
@@ -128,7 +128,7 @@ def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str
     return list(_differences(resource, (), resource.data, patched))
 
 
-def _differences(resource: Resource, path: Path, old: Any, new: Any) -> Iterator[Edit]:
+def _differences(resource: Resource, path: KeyPath, old: Any, new: Any) -> Iterator[Edit]:
     if isinstance(old, dict) and isinstance(new, dict):
         yield from (Edit("remove", resource, (*path, key)) for key in old if key not in new)
         for key, value in new.items():

@@ -58,9 +58,10 @@ class Run:
         self.problems: list[tuple[Finding, tuple[str, ...]]] = []
         self.release = release_of(resources, settings)
         self._require_known_ids(resources)
-        for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
-            label = f"patches[{index}]"
-            self._step(patches.ID, patches.plan(self.release, patch, label), label)
+        if patches.ID in settings.enabled:
+            for index, patch in enumerate(settings.patches):
+                label = f"patches[{index}]"
+                self._step(patches.ID, patches.plan(self.release, patch, label), label)
         for rule in RULES:
             if rule.id in settings.enabled:
                 self._step(rule.id, rule.plan(self.release, settings), rule.id)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.kube.resource import Resource
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
@@ -22,7 +22,7 @@ def resources_of(stream: Stream) -> list[Resource]:
 
 
 def _parsed(
-    document: Document, path: Path, content: Any, implied: dict[str, Any]
+    document: Document, path: KeyPath, content: Any, implied: dict[str, Any]
 ) -> Iterator[Resource]:
     if content is None:
         return

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from postrender.errors import InputError
 from postrender.manifests import data, scalars
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 
 SKIP = "postrender/skip"
@@ -24,14 +24,14 @@ class Edit(NamedTuple):
 
     action: Literal["set", "update", "substitute", "remove", "insert", "drop", "add"]
     resource: "Resource"
-    path: Path = ()
+    path: KeyPath = ()
     value: Any = None
 
 
 class Resource:
     """Addressed by position, since two documents may share an identity."""
 
-    def __init__(self, document: Document, path: Path, api_version: str, kind: str) -> None:
+    def __init__(self, document: Document, path: KeyPath, api_version: str, kind: str) -> None:
         self.document = document
         self.path = path
         self.kind = kind
@@ -94,7 +94,7 @@ class Resource:
         raw = self.document.raw()
         return any(needle in raw for needle in needles)
 
-    def line_of(self, path: Path) -> int:
+    def line_of(self, path: KeyPath) -> int:
         return self.document.line_of(self.path if self.anchor else self.path + path)
 
 
@@ -103,7 +103,7 @@ class Field:
 
     __slots__ = ("path", "resource", "value")
 
-    def __init__(self, resource: Resource, path: Path, value: Any) -> None:
+    def __init__(self, resource: Resource, path: KeyPath, value: Any) -> None:
         self.resource = resource
         self.path = path
         self.value = value

@@ -56,8 +56,10 @@ def parse_pairs(text: str) -> Selector | None:
 
 def parse(text: str) -> Selector | None:
     """kubectl's selector syntax; None when it is malformed."""
+    if not text.strip():
+        return ()
     terms = []
-    for part in re.split(r",(?![^()]*\))", text) if text.strip() else ():
+    for part in re.split(r",(?![^()]*\))", text):
         match = re.fullmatch(_TERM, part.strip())
         if match is None:
             return None

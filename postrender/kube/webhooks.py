@@ -12,7 +12,7 @@ WRITES = ("CREATE", "UPDATE")
 ANY_OPERATION = (*WRITES, "DELETE", "CONNECT")
 
 
-class Rule(NamedTuple):
+class RequestRule(NamedTuple):
     groups: Collection[str]
     resources: Collection[str]
     operations: Collection[str]
@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    rules: tuple[Rule, ...]
+    rules: tuple[RequestRule, ...]
     namespaces: Selector
     objects: Selector
 
@@ -89,7 +89,7 @@ class Webhook:
     @cached_property
     def coverage(self) -> Coverage:
         rules = tuple(
-            Rule(
+            RequestRule(
                 (rule / "apiGroups").words(),
                 (rule / "resources").words(),
                 (rule / "operations").words(),

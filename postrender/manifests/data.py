@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 def same(left: Any, right: Any) -> bool:
@@ -16,7 +16,7 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def get(data: Any, path: Path) -> Any:
+def get(data: Any, path: KeyPath) -> Any:
     for step in path:
         if isinstance(data, dict):
             data = data.get(step)
@@ -27,7 +27,7 @@ def get(data: Any, path: Path) -> Any:
     return data
 
 
-def with_value(data: Any, path: Path, value: Any) -> Any:
+def with_value(data: Any, path: KeyPath, value: Any) -> Any:
     """Missing and null parents become mappings."""
     if not path:
         return value
@@ -38,25 +38,25 @@ def with_value(data: Any, path: Path, value: Any) -> Any:
     return {**parent, step: with_value(parent.get(step), rest, value)}
 
 
-def with_item(data: Any, path: Path, value: Any) -> Any:
+def with_item(data: Any, path: KeyPath, value: Any) -> Any:
     """Inserts into a list, at the index that ends the path."""
     items = list(get(data, path[:-1]) or ())
     items.insert(int(path[-1]), value)
     return with_value(data, path[:-1], items)
 
 
-def without(data: Any, path: Path) -> Any:
+def without(data: Any, path: KeyPath) -> Any:
     parent = get(data, path[:-1]).copy()
     del parent[path[-1]]
     return with_value(data, path[:-1], parent)
 
 
-def pointer(path: Path) -> str:
+def pointer(path: KeyPath) -> str:
     """The path as an RFC 6901 JSON pointer."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def dotted(path: Path) -> str:
+def dotted(path: KeyPath) -> str:
     """The path as people write it."""
     return "".join(
         f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step}]"

@@ -6,7 +6,7 @@ from typing import Any
 
 from postrender.errors import InputError
 from postrender.manifests import emit, text
-from postrender.manifests.data import Path
+from postrender.manifests.data import KeyPath
 from postrender.manifests.nodes import Node, YamlError
 from postrender.manifests.spool import Spool
 
@@ -65,7 +65,7 @@ class Document:
         except YamlError as error:
             raise self.error(error.problem, self._line_at(error.offset)) from None
 
-    def line_of(self, path: Path) -> int:
+    def line_of(self, path: KeyPath) -> int:
         return self._line_at(self.root.offset_of(path))
 
     def _line_at(self, offset: int) -> int:

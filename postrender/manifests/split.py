@@ -36,7 +36,9 @@ def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
         tail = max(len(raw) - _DIRECTIVE_REACH, 0)
         if raw.find(b"%", tail) >= 0 and (found := re.compile(_DIRECTIVES).search(raw, tail)):
             raw, directives = raw[: found.start()], found[0]
-        for part in _json_objects(raw) if raw else ():
+        if not raw:
+            continue
+        for part in _json_objects(raw):
             yield piece if part is piece.raw else Piece(part)
     if directives:
         yield Piece(directives)

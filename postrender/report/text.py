@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from click import style
 
-from postrender.analysis.outcomes import SEVERITIES
-from postrender.results import Change, Finding, Location
+from postrender.results import SEVERITIES, Change, Finding, Location
 
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
 _PLACES_SHOWN = 3

@@ -16,7 +16,7 @@ _JOB = "job.json"
 _OUTCOME = "outcome.json"
 
 
-class Outcome(NamedTuple):
+class RunReport(NamedTuple):
     changes: list[Change]
     findings: list[Finding]
     error: str | None = None
@@ -28,16 +28,16 @@ def assign(folder: Path, settings: Settings, hooks: list[Rendered], planned: lis
     (folder / _JOB).write_text(json.dumps(job, default=sorted))
 
 
-def collect(folder: Path) -> Outcome | None:
+def collect(folder: Path) -> RunReport | None:
     if not (folder / _OUTCOME).exists():
         return None
     changes, findings, error, stopped = json.loads((folder / _OUTCOME).read_text())
-    return Outcome(
+    return RunReport(
         [Change(*each) for each in changes], list(map(Finding.from_json, findings)), error, stopped
     )
 
 
-def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, Outcome]:
+def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, RunReport]:
     sets = {key: frozenset(job["settings"][key]) for key in ("enabled", "silenced")}
     settings = Settings(**{**job["settings"], **sets})
     split = hook_split.render(manifest, [Rendered(*hook) for hook in job["hooks"]], settings)
@@ -47,7 +47,7 @@ def _work(job: dict[str, Any], manifest: bytes) -> tuple[bytes, Outcome]:
             "it again, or use Helm 4"
         )
     stopped = settings.stops_on(split.findings)
-    return split.manifest, Outcome(split.changes, split.findings, None, stopped)
+    return split.manifest, RunReport(split.changes, split.findings, None, stopped)
 
 
 def main(folder: Path) -> int:
@@ -59,7 +59,7 @@ def main(folder: Path) -> int:
     try:
         output, outcome = _work(json.loads((folder / _JOB).read_text()), manifest)
     except PostrenderError as error:
-        output, outcome = b"", Outcome([], [], str(error))
+        output, outcome = b"", RunReport([], [], str(error))
     findings = [finding.as_json() for finding in outcome.findings]
     (folder / _OUTCOME).write_text(
         json.dumps([outcome.changes, findings, outcome.error, outcome.stopped])

@@ -15,7 +15,7 @@ _RENDERING = ("install", "upgrade", "template")
 _PLUGIN = "postrender-run"
 
 
-def run(given: list[str], settings: Settings) -> tuple[int, renderer.Outcome | None]:
+def run(given: list[str], settings: Settings) -> tuple[int, renderer.RunReport | None]:
     """Helm's exit status, and what the rules did if they ran."""
     helm = os.environ.get("HELM_BIN") or "helm"
     command = next(iter(positionals(FlagTable(helm).parse(given))), "")

@@ -32,9 +32,9 @@ def wrapped(
         outputs[document.source] += f"---\n{document.text}\n"
     swaps: dict[str, list[Swap]] = defaultdict(list)
     for hook, new in zip(hooks, edited, strict=True):
-        for old_part, new_part in (
-            _swaps(hook, new, outputs[hook.source]) if new != hook.text else ()
-        ):
+        if new == hook.text:
+            continue
+        for old_part, new_part in _swaps(hook, new, outputs[hook.source]):
             swaps[hook.source].append((old_part, new_part))
             outputs[hook.source] = outputs[hook.source].replace(old_part, new_part)
     files = _unpacked(archive)
@@ -98,7 +98,9 @@ def _metadata(files: Files, path: str) -> dict[str, object]:
 def _real_name(files: Files, chart: str, alias: str) -> object:
     for file in ("Chart.yaml", "requirements.yaml"):
         dependencies = _metadata(files, chart + file).get("dependencies")
-        for dependency in dependencies if isinstance(dependencies, list) else ():
+        if not isinstance(dependencies, list):
+            continue
+        for dependency in dependencies:
             if dependency.get("alias") == alias:
                 return dependency.get("name")
     return alias

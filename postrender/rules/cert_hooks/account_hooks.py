@@ -17,7 +17,9 @@ FROZEN = Hazard(
 
 
 def plan(release: Release) -> Iterator[Outcome]:
-    for server, namespace in release.servers.items() if release.host.runs_hooks else ():
+    if not release.host.runs_hooks:
+        return
+    for server, namespace in release.servers.items():
         for account in release.find("ServiceAccount", server.account, namespace):
             if release.host.reruns(account) and not hooks.is_short_lived(account):
                 yield from _keep_account(release, account)

@@ -137,7 +137,9 @@ def _regrant(entry: Field, new: str) -> list[Edit]:
 def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
     templates = defaultdict(list)
     for resource, workload in release.workloads.items():
-        for name in workload.config_maps if resource.kind not in ("Job", "Pod") else ():
+        if resource.kind in ("Job", "Pod"):
+            continue
+        for name in workload.config_maps:
             templates[release.namespace_of(resource), name].append(workload.template)
     return templates
 
