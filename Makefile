@@ -7,15 +7,17 @@ demo: .venv/.runtime
 	@$(BIN)/postrender diff samples/renders/cert-jobs.yaml
 
 test: .venv/.development tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --cov
 
 lint: .venv/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 docs: .venv/.runtime
 	$(BIN)/postrender rules --markdown > docs/rules.md
+	$(BIN)/postrender rules --schema > postrender/schemas/config.json
 
 bench: .venv/.runtime tools
 	$(BIN)/python benchmarks/compare.py $(CHART)

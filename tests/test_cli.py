@@ -196,17 +196,11 @@ def test_colour_only_on_a_terminal_and_never_with_no_color():
     assert "\x1b[" not in run(*command, status=1).stdout
 
 
-def test_the_schema_matches_the_rules_and_accepts_what_ships():
-    schema = json.loads(postrender("rules", "--schema").stdout)
+def test_the_published_schema_is_current_and_accepts_what_ships():
+    printed = postrender("rules", "--schema").stdout
+    assert (ROOT / "postrender/schemas/config.json").read_text() == printed, "run `make docs`"
+    schema = json.loads(printed)
     Draft202012Validator.check_schema(schema)
-    for rule in RULES:
-        listed = schema["properties"]["rules"]["properties"][rule.id]["properties"]
-        own = {"enabled": (rule.on_by_default, [])} | {
-            o.name: (o.default, list(o.choices)) for o in rule.options
-        }
-        assert {
-            name: [each["default"], each.get("enum", [])] for name, each in listed.items()
-        } == json.loads(json.dumps(own))
     Draft202012Validator(schema).validate({"profiles": builtin()})
     assert "-webhook-timeout=10" in api.render(TEXT, config=SAMPLES / "postrender.yaml").output
 

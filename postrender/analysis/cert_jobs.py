@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.release import Release
 from postrender.kube.workloads import Container, Workload
+from postrender.profiles.facts import JobRole
 
-Role = Literal["deletes", "rotates", "creates", "maintains", "unknown"]
+Role = JobRole | Literal["unknown"]
 
 _SAME_COMMAND = r"[^;&|\n]*"
 _WRITES = r"\b(create|apply|replace|patch)\b|(-X|--request)[ =]*(POST|PUT|PATCH)"
@@ -55,9 +56,8 @@ def _script(release: Release, container: Container) -> str:
 
 
 def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
-    if known := container.profile.get("certificateJob"):
-        role: Role = known
-        return role
+    if known := container.profile.certificate_job:
+        return known
     names = "|".join(re.escape(name) for name in secrets if name in script)
     if not names or not re.search("secret|cert", re.sub(names, "", script).lower()):
         return None

@@ -1,58 +1,77 @@
 """Operators that register their webhook at run time, so that it exists only as flags."""
 
-from typing import Any
+from typing import NamedTuple
 
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import HELM_FILENAME, ORIGINAL_NAME, Edit, Field
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage, RequestRule, ServiceRef
 from postrender.kube.workloads import Container
+from postrender.profiles.facts import Registration
+
+
+class OperatorFlag(NamedTuple):
+    """One of an operator's flags. It is false when the profile names none for the purpose."""
+
+    container: Container
+    name: str
+    default: str
+
+    def __bool__(self) -> bool:
+        return bool(self.name)
+
+    @property
+    def value(self) -> str:
+        return self.container.setting(self.name, self.default)
+
+    @property
+    def field(self) -> Field:
+        return self.container.flags.field(self.name)
+
+    @property
+    def is_passed(self) -> bool:
+        return self.container.flags.get(self.name) is not None
+
+    @property
+    def is_on(self) -> bool:
+        return self.container.flags.is_on(self.name)
+
+    def set(self, value: str) -> list[Edit]:
+        return self.container.flags.set(self.name, value)
 
 
 class Operator:
-    """Flags are addressed by their role in the profile's `registers`, such as `nameFlag`."""
+    def __init__(self, container: Container, facts: Registration) -> None:
+        def flag(name: str) -> OperatorFlag:
+            return OperatorFlag(container, name, facts.defaults.get(name, ""))
 
-    def __init__(self, container: Container) -> None:
         self.container = container
         self.workload = container.workload
         self.resource = container.workload.resource
-        self.facts: dict[str, Any] = container.profile["registers"]
-        self.name = self.setting("nameFlag")
-        namespace = self.setting("serviceNamespaceFlag")
+        self.facts = facts
+        self.name_flag = flag(facts.name_flag)
+        self.service_flag = flag(facts.service_flag)
+        self.port_flag = flag(facts.port_flag)
+        self.fail_on_error_flag = flag(facts.fail_on_error_flag)
+        self.namespace_selector_flag = flag(facts.namespace_selector_flag)
+        self.watched_namespace_flag = flag(facts.watched_namespace_flag)
+        self.object_selector_flag = flag(facts.object_selector_flag)
+        self.validating_flag = flag(facts.validating_flag)
+        self.ca_file_flag = flag(facts.ca_file_flag)
+        self.enabled = not facts.enabled_flag or flag(facts.enabled_flag).is_on
+        self.name = self.name_flag.value
+        namespace = flag(facts.service_namespace_flag).value
         if not namespace or "$(" in namespace:
             namespace = self.workload.namespace
-        self.service = ServiceRef(namespace, self.setting("serviceFlag"))
-
-    def flag(self, role: str) -> str:
-        return str(self.facts.get(role, ""))
-
-    def setting(self, role: str) -> str:
-        flag = self.flag(role)
-        return self.container.setting(flag, self.facts.get("defaults", {}).get(flag, ""))
-
-    def field(self, role: str) -> Field:
-        return self.container.flags.field(self.flag(role))
-
-    def has(self, role: str) -> bool:
-        return self.container.flags.get(self.flag(role)) is not None
-
-    def is_on(self, role: str) -> bool:
-        return self.container.flags.is_on(self.flag(role))
-
-    def set(self, role: str, value: str) -> list[Edit]:
-        return self.container.flags.set(self.flag(role), value)
-
-    @property
-    def enabled(self) -> bool:
-        return not self.flag("enabledFlag") or self.is_on("enabledFlag")
+        self.service = ServiceRef(namespace, self.service_flag.value)
 
     @property
     def fails_closed(self) -> bool:
-        return self.is_on("failOnErrorFlag")
+        return self.fail_on_error_flag.is_on
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return kinds.CONFIGURATIONS if self.is_on("validatingFlag") else (kinds.MUTATING,)
+        return kinds.CONFIGURATIONS if self.validating_flag.is_on else (kinds.MUTATING,)
 
     @property
     def original_name(self) -> str:
@@ -60,13 +79,13 @@ class Operator:
 
     def coverage(self, namespaces: Selector, objects: str) -> Coverage:
         """A selector that cannot be read is taken to match everything."""
-        rule = RequestRule(("",), self.facts.get("resources", ("pods",)), ("CREATE",))
+        rule = RequestRule(("",), self.facts.resources, ("CREATE",))
         return Coverage((rule,), namespaces, selectors.parse(objects) or ())
 
     @property
     def current_coverage(self) -> Coverage:
-        namespaces = selectors.parse_pairs(self.setting("namespaceSelectorFlag"))
-        return self.coverage(namespaces or (), self.setting("objectSelectorFlag"))
+        namespaces = selectors.parse_pairs(self.namespace_selector_flag.value)
+        return self.coverage(namespaces or (), self.object_selector_flag.value)
 
     def empty_configuration(self, kind: str, name: str) -> Edit:
         """The operator fills in `webhooks`. The release owns it, so uninstall removes it."""

@@ -8,11 +8,17 @@ from postrender.results import Severity
 
 
 class Hazard(NamedTuple):
-    """A kind of finding. Users store its id, so it never changes."""
+    """A kind of finding. Users store its id, so it never changes.
+
+    `cause`, `check` and `repair` are what `postrender rules ID` prints.
+    """
 
     id: str
     severity: Severity
     summary: str
+    cause: str = ""
+    repair: str = ""
+    check: str = "Run `postrender check --info` on the render."
 
     def at(self, field: Field, message: str, remedy: str) -> "Problem":
         return Problem(self, field, message, remedy)

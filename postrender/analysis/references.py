@@ -127,9 +127,9 @@ class _Finder:
         for container in workload.containers:
             keys = {flag.words[-1].path: flag.name for flag in container.flags.all}
             keys |= {(entry / "value").path: name for name, entry in container.variables.items()}
-            known = [*container.profile.get("nameKeys", ())]
-            if registers := container.profile.get("registers"):
-                known.append(registers["nameFlag"])
+            known = [*container.profile.name_keys]
+            if registers := container.profile.registers:
+                known.append(registers.name_flag)
             for part in ("command", "args", "env", "lifecycle", "startupProbe", "readinessProbe"):
                 for field in _strings(container.field / part):
                     if "valueFrom" not in field.path:

@@ -13,7 +13,8 @@ from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook
 from postrender.kube.workloads import TEMPLATE_PATHS, Workload
-from postrender.profiles import Profile, Profiles
+from postrender.profiles import Profiles, merged
+from postrender.profiles.facts import Profile
 
 T = TypeVar("T")
 _NAMESPACE_KEY = " namespace"
@@ -99,10 +100,10 @@ class Release:
     @cached_property
     def operators(self) -> list[Operator]:
         found = [
-            Operator(container)
+            Operator(container, container.profile.registers)
             for workload in self.workloads.values()
             for container in workload.containers
-            if "registers" in container.profile and not workload.is_job
+            if container.profile.registers and not workload.is_job
         ]
         return [operator for operator in found if operator.enabled]
 
@@ -144,11 +145,7 @@ class Release:
 
     def profile_of(self, configuration: Resource) -> Profile:
         """What is known about whoever serves it, or about its webhooks by name."""
-        return {
-            key: value
-            for profile in self._profiles(configuration)
-            for key, value in profile.items()
-        }
+        return merged(self._profiles(configuration))
 
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
         webhooks = self.webhooks_of[configuration]

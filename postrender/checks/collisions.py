@@ -30,7 +30,7 @@ def find(release: Release) -> Iterator[Problem]:
 
 
 def claims(release: Release) -> Claims:
-    found = {(kind, op.name): op.field("nameFlag") for op in release.operators for kind in op.kinds}
+    found = {(kind, op.name): op.name_flag.field for op in release.operators for kind in op.kinds}
     for resource in release.resources:
         if kinds.is_cluster_scoped(resource.group, resource.kind) and not resource.annotation(
             hooks.HOOK

@@ -99,8 +99,8 @@ def find(release: Release) -> Iterator[Problem]:
     for webhook in release.webhooks:
         yield from of_webhook(release, webhook)
     for operator in release.operators:
-        if operator.fails_closed and operator.setting("namespaceSelectorFlag"):
-            place, coverage = operator.field("namespaceSelectorFlag"), operator.current_coverage
+        if operator.fails_closed and operator.namespace_selector_flag.value:
+            place, coverage = operator.namespace_selector_flag.field, operator.current_coverage
             yield from _blocks(release, coverage, place)
             yield from _deadlock(release, coverage, place, operator.service, [operator.workload])
 

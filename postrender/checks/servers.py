@@ -40,16 +40,16 @@ def find(release: Release) -> Iterator[Problem]:
             yield from _service(release, webhook.service, webhook.client / "service", [], "")
     for operator in release.operators:
         if operator.service.name and "$(" not in operator.service.name:
-            place, port = operator.field("serviceFlag"), operator.setting("portFlag")
+            place, port = operator.service_flag.field, operator.port_flag.value
             yield from _service(release, operator.service, place, [operator.workload], port)
     for server in release.servers:
         yield from _availability(server)
-    unseen = [operator.field("nameFlag") for operator in release.operators]
+    unseen = [operator.name_flag.field for operator in release.operators]
     unseen += [
         c.field
         for w in release.workloads.values()
         for c in w.containers
-        if c.profile.get("registersUnseen")
+        if c.profile.registers_unseen
     ]
     for field in unseen:
         message = (
@@ -152,7 +152,7 @@ def _listens(workload: Workload, port: str) -> bool:
 
 def _availability(server: Workload) -> Iterator[Problem]:
     if server.resource.kind == "DaemonSet" or any(
-        "singleReplica" in c.profile for c in server.containers
+        c.profile.single_replica is not None for c in server.containers
     ):
         return
     replicas = server.resource / "spec" / "replicas"

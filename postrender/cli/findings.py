@@ -7,7 +7,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import Command
-from postrender.engine.run import HAZARDS
+from postrender.engine.catalogue import HAZARDS
 from postrender.report import machine, text
 from postrender.results import SEVERITIES, Finding, Severity
 

@@ -2,10 +2,9 @@
 
 import click
 
-from postrender.checks import CHECKS
 from postrender.checks.live import LIVE_HAZARDS
 from postrender.cli import console
-from postrender.engine.run import HAZARDS, OPTED_OUT
+from postrender.engine.catalogue import CHECK_HAZARDS, HAZARDS
 from postrender.errors import ConfigError, suggestion
 from postrender.report import manual
 from postrender.rules import BY_ID, RULES
@@ -18,18 +17,16 @@ from postrender.rules import BY_ID, RULES
 def command(name: str | None, markdown: bool, schema: bool) -> None:
     """List the rules, or explain one rule or finding."""
     if schema:
-        from postrender.config.file import SCHEMA_FILE
+        from postrender.config.schema import published
 
-        with open(SCHEMA_FILE, "rb") as file:
-            console.write([file.read()])
+        console.write([published().encode()])
     elif markdown:
-        checks = [*(hazard for check in CHECKS for hazard in check.hazards), OPTED_OUT]
-        console.show(manual.markdown(RULES, {"Checks": checks, "Doctor": list(LIVE_HAZARDS)}))
+        console.show(manual.markdown(RULES, {"Checks": CHECK_HAZARDS, "Doctor": LIVE_HAZARDS}))
     elif name is None:
         console.show(manual.overview(RULES))
     elif name in BY_ID:
         console.show(manual.rule_text(BY_ID[name]))
     elif name in HAZARDS:
-        console.show([manual.hazard_text(HAZARDS[name])])
+        console.show(manual.explanation(HAZARDS[name]))
     else:
         raise ConfigError(f"unknown id '{name}'; {suggestion(name, [*BY_ID, *HAZARDS])}")

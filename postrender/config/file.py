@@ -11,9 +11,12 @@ from postrender.manifests.data import KeyPath, dotted
 from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
-SCHEMA_FILE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "schemas", "config.json")
-
-_TYPE_NAMES = {"object": "a mapping", "array": "a list", "boolean": "true or false"}
+_TYPE_NAMES = {
+    "object": "a mapping",
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+}
 
 
 class Config:
@@ -30,9 +33,9 @@ class Config:
         # Imported here: it costs more than a whole run without a configuration.
         from jsonschema import Draft202012Validator
 
-        with open(SCHEMA_FILE, encoding="utf-8") as file:
-            validator = Draft202012Validator(json.load(file))
-        errors = list(validator.iter_errors(self.data))
+        from postrender.config.schema import configuration
+
+        errors = list(Draft202012Validator(configuration()).iter_errors(self.data))
         if errors:
             # An unknown key explains the errors that follow from it, such as a missing one.
             first = min(errors, key=lambda error: error.validator != "additionalProperties")

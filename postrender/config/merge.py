@@ -5,15 +5,14 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from postrender.config.file import Config
-from postrender.engine.run import HAZARDS, SKIPPABLE
+from postrender.engine.catalogue import HAZARDS, SKIPPABLE
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
-from postrender.kube import selectors
 from postrender.kube.hooks import HOSTS
 from postrender.rules import BY_ID, RULES
-from postrender.rules.base import Option
+from postrender.schemas.declared import Declared
 
-_ENABLED = Option("enabled", True, "")
+_ENABLED = Declared("enabled", "enabled", bool, True, False, "", ())
 _BOOLEANS = {
     "true": True,
     "yes": True,
@@ -41,13 +40,13 @@ def merge(overrides: Overrides, config: Config | None, host: Overrides | None = 
     """`host` holds what the host implies, which the user's own words overrule."""
     host = host or Overrides()
     stored = config.data if config else {}
-    options = {rule.id: {option.name: option.default for option in rule.options} for rule in RULES}
+    options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
     switches = {name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE}
     if config:
         _take_file(config, options, switches)
     for key, value in overrides.assignments:
         rule, name, value = _assignment(key, value)
-        if name == _ENABLED.name:
+        if name == _ENABLED.key:
             switches[rule] = value
         else:
             options[rule][name] = value
@@ -81,9 +80,9 @@ def _take_file(
         raise config.error(("namespace",), problem)
     for rule, given in (stored.get("rules") or {}).items():
         for name, value in ({"enabled": given} if isinstance(given, bool) else given or {}).items():
-            if problem := _value_problem(name, value):
+            if problem := _options(rule)[name].problem(value):
                 raise config.error(("rules", rule, name), problem)
-            if name == _ENABLED.name:
+            if name == _ENABLED.key:
                 switches[rule] = value
             else:
                 options[rule][name] = value
@@ -107,27 +106,43 @@ def _known(flag: str, names: Sequence[str], valid: Collection[str]) -> Sequence[
     return names
 
 
+def _options(rule: str) -> dict[str, Declared]:
+    return {**BY_ID[rule].options, _ENABLED.key: _ENABLED}
+
+
 def _assignment(key: str, value: Any) -> tuple[str, str, Any]:
     rule, _, name = key.partition(".")
     _known(f"--set {key}", [rule], BY_ID)
-    valid = {option.name: option for option in (*BY_ID[rule].options, _ENABLED)}
-    _known(f"--set {key}", [name], valid)
-    option = valid[name]
-    if isinstance(option.default, bool):
-        value = _BOOLEANS.get(str(value).lower())
-        if value is None:
-            raise ConfigError(f"--set {key}: must be true or false")
-    elif isinstance(option.default, tuple):
-        value = (
-            [item for item in value.split(",") if item] if isinstance(value, str) else list(value)
-        )
-    elif not isinstance(value, str):
-        raise ConfigError(f"--set {key}: must be a string")
-    elif option.choices:
+    _known(f"--set {key}", [name], _options(rule))
+    option = _options(rule)[name]
+    try:
+        value = _as_type_of(option.default, value)
+    except ValueError as error:
+        raise ConfigError(f"--set {key}: {error}") from None
+    if option.choices:
         _known(f"--set {key}", [value], option.choices)
-    if problem := _value_problem(name, value):
+    if problem := option.problem(value):
         raise ConfigError(f"--set {key}: {problem}")
     return rule, name, value
+
+
+def _as_type_of(default: Any, value: Any) -> Any:
+    if isinstance(default, bool):
+        if str(value).lower() not in _BOOLEANS:
+            raise ValueError("must be true or false")
+        return _BOOLEANS[str(value).lower()]
+    if isinstance(default, int):
+        if not re.fullmatch("-?[0-9]{1,18}", str(value)):
+            raise ValueError("must be a whole number")
+        return int(value)
+    if isinstance(default, tuple):
+        items = [item for item in value.split(",") if item] if isinstance(value, str) else value
+        if not isinstance(items, Collection) or not all(isinstance(item, str) for item in items):
+            raise ValueError("must be a list of strings")
+        return list(items)
+    if not isinstance(value, str):
+        raise ValueError("must be a string")
+    return value
 
 
 def _namespace_problem(namespace: str) -> str:
@@ -137,16 +152,3 @@ def _namespace_problem(namespace: str) -> str:
         f"{namespace!r} is not a valid namespace: use up to 63 lower-case letters, digits and "
         "inner dashes"
     )
-
-
-def _value_problem(name: str, value: Any) -> str:
-    if name == "namespaceSelector" and value and selectors.parse_pairs(value) is None:
-        return "must be KEY=VALUE,KEY=VALUE; the operator takes no other form"
-    if name == "pattern":
-        sample = value.replace("{name}", "a").replace("{namespace}", "a")
-        label = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-        if value.count("{name}") != 1 or not re.fullmatch(rf"{label}(\.{label})*", sample):
-            return (
-                "must hold {name} once, may hold {namespace}, and must give a valid lower-case name"
-            )
-    return ""

@@ -135,7 +135,7 @@ def _has_ready_endpoint(snapshot: Snapshot, service: ServiceRef) -> bool:
 
 
 def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
-    release, place = snapshot.release, operator.field("nameFlag")
+    release, place = snapshot.release, operator.name_flag.field
     for kind in operator.kinds:
         webhooks = [
             w for found in release.find(kind, operator.name) for w in release.webhooks_of[found]

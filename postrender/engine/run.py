@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.checks import CHECKS
-from postrender.checks.live import LIVE_HAZARDS
 from postrender.engine import patches
+from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
@@ -16,20 +16,7 @@ from postrender.manifests.data import dotted
 from postrender.profiles import Profiles
 from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES
-
-HAZARDS = {
-    hazard.id: hazard
-    for hazard in (
-        *(hazard for rule in RULES for hazard in rule.hazards),
-        *(hazard for check in CHECKS for hazard in check.hazards),
-        *LIVE_HAZARDS,
-    )
-}
-OPTED_OUT = Hazard(
-    "opted-out", "info", "A fix was not made, because a resource that it needs opts out."
-)
-HAZARDS[OPTED_OUT.id] = OPTED_OUT
-SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)
+from postrender.rules.base import Chosen
 
 _ACTIONS = {
     "update": "set",
@@ -62,9 +49,10 @@ class Run:
             for index, patch in enumerate(settings.patches):
                 label = f"patches[{index}]"
                 self._step(patches.ID, patches.plan(self.release, patch, label), label)
+        chosen = Chosen(settings.enabled, settings.options)
         for rule in RULES:
             if rule.id in settings.enabled:
-                self._step(rule.id, rule.plan(self.release, settings), rule.id)
+                self._step(rule.id, rule.plan(self.release, chosen), rule.id)
         for check in CHECKS:
             for problem in check.find(self.release):
                 if auditing or problem.hazard.severity != "info":

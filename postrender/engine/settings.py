@@ -18,6 +18,3 @@ class Settings(NamedTuple):
 
     def stops_on(self, findings: Sequence[Finding]) -> bool:
         return self.strict and any(finding.reaches("warning") for finding in findings)
-
-    def option(self, rule: str, name: str) -> Any:
-        return self.options[rule][name]

@@ -1,6 +1,7 @@
 """Names that end up in clusters. A change here renames objects there, so tests pin the results."""
 
 import json
+import re
 from binascii import crc32
 from typing import Any
 
@@ -14,6 +15,14 @@ def digest(value: Any) -> str:
 def with_digest(name: str, value: Any, limit: int) -> str:
     suffix = "-" + digest(value)
     return name[: limit - len(suffix)].rstrip("-.") + suffix
+
+
+def pattern_problem(pattern: str) -> str:
+    sample = pattern.replace("{name}", "a").replace("{namespace}", "a")
+    label = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+    if pattern.count("{name}") == 1 and re.fullmatch(rf"{label}(\.{label})*", sample):
+        return ""
+    return "must hold {name} once, may hold {namespace}, and must give a valid lower-case name"
 
 
 def from_pattern(pattern: str, original: str, namespace: str) -> str:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from postrender.kube.flags import Flags
 from postrender.kube.resource import Field, Resource
-from postrender.profiles import Profile, Profiles
+from postrender.profiles import Profiles
+from postrender.profiles.facts import Profile
 
 _TEMPLATE = ("spec", "template")
 TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
@@ -118,9 +119,9 @@ class Container:
         self.profile: Profile = profiles.for_container(
             (field / "image").word(), flag_names, self.words
         )
-        if registers := self.profile.get("registers"):
-            self.flags = Flags(field, self.profile.get("booleanFlags", ()))
-            self.flags.stop_after(registers.get("enabledFlag") or registers["nameFlag"])
+        if registers := self.profile.registers:
+            self.flags = Flags(field, self.profile.boolean_flags)
+            self.flags.stop_after(registers.enabled_flag or registers.name_flag)
 
     @cached_property
     def variables(self) -> dict[str, Field]:

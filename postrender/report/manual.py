@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable
 
 from postrender.analysis.outcomes import Hazard
-from postrender.rules.base import Option, Rule
+from postrender.rules.base import Rule
+from postrender.schemas.declared import Declared
 
 
-def _default(option: Option) -> str:
+def _default(option: Declared) -> str:
     return (
         option.default
         if option.default and isinstance(option.default, str)
@@ -15,7 +16,7 @@ def _default(option: Option) -> str:
     )
 
 
-def _help(option: Option) -> str:
+def _help(option: Declared) -> str:
     return option.help + (
         f" One of {', '.join(f'`{c}`' for c in option.choices)}." if option.choices else ""
     )
@@ -27,15 +28,15 @@ def overview(rules: Iterable[Rule]) -> list[str]:
         lines.append(
             f"{rule.id:<20}{rule.summary}{'' if rule.on_by_default else ' Off by default.'}"
         )
-        lines += [f"{'':<22}{option.name}={_default(option)}" for option in rule.options]
+        lines += [f"{'':<22}{option.key}={_default(option)}" for option in rule.options.values()]
     return [*lines, "", "`postrender rules ID` explains a rule or a finding."]
 
 
 def rule_text(rule: Rule) -> list[str]:
     lines = [f"{rule.id}: {rule.manual.strip()}", "", "Options:"]
     lines.append(f"  enabled={json.dumps(rule.on_by_default)}")
-    for option in rule.options:
-        lines += [f"  {option.name}={_default(option)}", f"      {_help(option)}"]
+    for option in rule.options.values():
+        lines += [f"  {option.key}={_default(option)}", f"      {_help(option)}"]
     return [*lines, "", "Findings:", *(f"  {hazard_text(hazard)}" for hazard in rule.hazards)]
 
 
@@ -43,12 +44,17 @@ def hazard_text(hazard: Hazard) -> str:
     return f"{hazard.id} ({hazard.severity}): {hazard.summary}"
 
 
+def explanation(hazard: Hazard) -> list[str]:
+    parts = {"Cause": hazard.cause, "Check": hazard.check, "Repair": hazard.repair}
+    return [hazard_text(hazard), "", *(f"{title}: {text}" for title, text in parts.items() if text)]
+
+
 def _hazard_table(hazards: Iterable[Hazard]) -> list[str]:
     rows = [f"| `{hazard.id}` | {hazard.severity} | {hazard.summary} |" for hazard in hazards]
     return ["| Finding | Severity | Meaning |", "|---|---|---|", *rows, ""]
 
 
-def markdown(rules: Iterable[Rule], sections: dict[str, list[Hazard]]) -> list[str]:
+def markdown(rules: Iterable[Rule], sections: dict[str, Iterable[Hazard]]) -> list[str]:
     lines = [
         "# Rules and checks",
         "",
@@ -61,7 +67,7 @@ def markdown(rules: Iterable[Rule], sections: dict[str, list[Hazard]]) -> list[s
         if not rule.on_by_default:
             lines += [f"Off by default: turn it on with `--set {rule.id}.enabled=true`.", ""]
         if rule.options:
-            rows = [f"| `{o.name}` | `{_default(o)}` | {_help(o)} |" for o in rule.options]
+            rows = [f"| `{o.key}` | `{_default(o)}` | {_help(o)} |" for o in rule.options.values()]
             lines += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]
         lines += _hazard_table(rule.hazards)
     for title, hazards in sections.items():

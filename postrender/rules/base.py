@@ -1,30 +1,57 @@
 """The shape of a rule."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
+from postrender.schemas.declared import Declared, build, fields
+
+T = TypeVar("T")
 
 
-class Option(NamedTuple):
-    name: str
-    default: Any
-    help: str
-    choices: tuple[str, ...] = ()
+class Chosen(NamedTuple):
+    """The rules that run, and the options that the user gave, by rule and key."""
+
+    enabled: frozenset[str]
+    options: Mapping[str, Mapping[str, Any]]
+
+
+class NoOptions(NamedTuple):
+    pass
 
 
 class Rule(NamedTuple):
-    """`manual` is the module's docstring: a summary line, then the text for users."""
+    """`manual` is the module's docstring: a summary line, the text for users, and an example."""
 
     id: str
     manual: str
-    plan: Callable[[Release, Settings], Iterator[Outcome]]
+    plan: Callable[[Release, Chosen], Iterator[Outcome]]
     hazards: tuple[Hazard, ...]
-    options: tuple[Option, ...] = ()
+    declaration: type = NoOptions
     on_by_default: bool = True
 
     @property
     def summary(self) -> str:
         return self.manual.partition("\n")[0]
+
+    @property
+    def options(self) -> dict[str, Declared]:
+        return fields(self.declaration)
+
+
+def rule(
+    id: str,
+    manual: str,
+    plan: Callable[[Release, T], Iterator[Outcome]],
+    options: type[T],
+    hazards: tuple[Hazard, ...],
+    *,
+    on_by_default: bool = True,
+) -> Rule:
+    """A rule that reads its own options and no other rule's."""
+
+    def with_options(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+        return plan(release, build(options, chosen.options.get(id, {})))
+
+    return Rule(id, manual, with_options, hazards, options, on_by_default)

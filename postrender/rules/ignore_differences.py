@@ -17,12 +17,11 @@ from postrender.analysis import certificates
 from postrender.analysis.certificates import Unit, is_blank, is_real
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.manifests.data import pointer
-from postrender.rules.base import Rule
+from postrender.rules.base import NoOptions, rule
 
 ID = "ignore-differences"
 PLACEHOLDER = Hazard(
@@ -48,7 +47,7 @@ _DRIFTS = "the field is filled at run time, and would show as drift"
 _WIPES = "each apply would write the placeholder over the live certificate"
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     blank: dict[Resource, list[Field]] = defaultdict(list)
     for bundle in release.analysis(certificates.bundles):
         if is_blank(bundle.field):
@@ -151,4 +150,4 @@ def _render_time(
     yield Fix(MINTED, place, reason, edits + _removals(fillers), [note.step()])
 
 
-RULE = Rule(ID, __doc__, plan, (PLACEHOLDER, DRIFT, CLEARED, MINTED))
+RULE = rule(ID, __doc__, plan, NoOptions, (PLACEHOLDER, DRIFT, CLEARED, MINTED))

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import kinds
-from postrender.rules.base import Rule
+from postrender.rules.base import NoOptions, rule
 
 STALE = Hazard(
     "stale-ca-unnoticed",
@@ -46,7 +45,7 @@ esac
 """
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     for operator in release.operators:
         field = operator.container.field / "livenessProbe"
         if objection := _objection(operator):
@@ -66,11 +65,11 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
 
 
 def _objection(operator: Operator) -> str:
-    ca_file = operator.setting("caFileFlag")
+    ca_file = operator.ca_file_flag.value
     folders = [path for mount in operator.workload.mounts for path in mount.paths]
     if not any(ca_file.startswith(folder.rstrip("/") + "/") for folder in folders):
         return "the operator does not read its CA from a mounted Secret"
-    if not operator.setting("portFlag").isdigit() or "$(" in operator.name:
+    if not operator.port_flag.value.isdigit() or "$(" in operator.name:
         return "the render does not show the webhook's port and name"
     if (operator.workload.pod / "automountServiceAccountToken").value is False:
         return "the pod has no token for the API server"
@@ -83,7 +82,7 @@ def _is_ours(probe: object) -> bool:
 
 def _probe(operator: Operator) -> dict[str, object]:
     target = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
-    arguments = [operator.setting("caFileFlag"), operator.setting("portFlag"), _ACCOUNT, target]
+    arguments = [operator.ca_file_flag.value, operator.port_flag.value, _ACCOUNT, target]
     return {
         "exec": {"command": ["sh", "-c", _SCRIPT, "postrender-self-heal", *arguments]},
         "initialDelaySeconds": 60,
@@ -93,4 +92,4 @@ def _probe(operator: Operator) -> dict[str, object]:
     }
 
 
-RULE = Rule("self-heal", __doc__, plan, (STALE, REFUSED), on_by_default=False)
+RULE = rule("self-heal", __doc__, plan, NoOptions, (STALE, REFUSED), on_by_default=False)

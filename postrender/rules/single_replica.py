@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
-from postrender.rules.base import Rule
+from postrender.rules.base import NoOptions, rule
 
 SPLIT = Hazard(
     "replicas-split-ca", "warning", "Each replica makes its own CA, and only one is trusted."
@@ -17,10 +16,14 @@ SPLIT = Hazard(
 NO_HA = Hazard("no-high-availability", "info", "The operator was reduced to one replica.")
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     for server in release.servers:
         advice = next(
-            (c.profile["singleReplica"] for c in server.containers if "singleReplica" in c.profile),
+            (
+                c.profile.single_replica
+                for c in server.containers
+                if c.profile.single_replica is not None
+            ),
             None,
         )
         replicas = server.resource / "spec" / "replicas"
@@ -32,4 +35,4 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             yield Fix(SPLIT, replicas, reason, replicas.set(1), [note])
 
 
-RULE = Rule("single-replica", __doc__, plan, (SPLIT, NO_HA))
+RULE = rule("single-replica", __doc__, plan, NoOptions, (SPLIT, NO_HA))

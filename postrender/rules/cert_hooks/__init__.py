@@ -11,19 +11,19 @@ Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender hel
 """
 
 from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
 
 from postrender.analysis.cert_jobs import CertJob, cert_jobs
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import argo, hooks, naming
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
 from postrender.kube.workloads import Workload
-from postrender.rules.base import Option, Rule
+from postrender.rules.base import rule
 from postrender.rules.cert_hooks import account_hooks
 
 ID = "cert-hooks"
@@ -49,11 +49,22 @@ _ONLY_FOR_HOOKS = (
 )
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+class Options(NamedTuple):
+    strip: Annotated[
+        Literal["harmful", "all"], "Which certificate Jobs lose their upgrade hooks."
+    ] = "harmful"
+    generator: Annotated[
+        Literal["job", "pre-install", "keep"],
+        "What becomes of a Job that only creates a missing Secret: an ordinary Job, an "
+        "install hook, or no change.",
+    ] = "job"
+
+
+def plan(release: Release, options: Options) -> Iterator[Outcome]:
     if not release.host.shows_hooks:
         yield from _hidden(release)
         return
-    everything = settings.option(ID, "strip") == "all"
+    everything = options.strip == "all"
     jobs = release.analysis(cert_jobs)
     unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
     still_deleted: set[str] = set()
@@ -75,7 +86,7 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
         # While a hook still deletes the Secret, whatever makes it has to keep running too.
         is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
         if job.role not in ("deletes", "rotates") and not is_tied:
-            yield from _calm(release, job, settings.option(ID, "generator"), everything)
+            yield from _calm(release, job, options.generator, everything)
     yield from account_hooks.plan(release)
 
 
@@ -108,12 +119,12 @@ def _hidden(release: Release) -> Iterator[Outcome]:
     places = [
         server.resource.root
         for server in release.servers
-        if any(container.profile.get("harmfulHooks") for container in server.containers)
+        if any(container.profile.harmful_hooks for container in server.containers)
     ]
     places += [
         configuration.root
         for configuration in release.configurations
-        if not places and release.profile_of(configuration).get("harmfulHooks")
+        if not places and release.profile_of(configuration).harmful_hooks
     ][:1]
     issued = {
         (r / "spec" / "secretName").word() for r in release.resources if r.kind == "Certificate"
@@ -234,24 +245,10 @@ def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
     return job.annotation(argo.SYNC_WAVE).update(str(first)) if argo.wave(job) > first else []
 
 
-RULE = Rule(
+RULE = rule(
     ID,
     __doc__,
     plan,
+    Options,
     (ROTATION, RERUN, account_hooks.ACCOUNT, account_hooks.FROZEN, HIDDEN),
-    (
-        Option(
-            "strip",
-            "harmful",
-            "Which certificate Jobs lose their upgrade hooks.",
-            ("harmful", "all"),
-        ),
-        Option(
-            "generator",
-            "job",
-            "What becomes of a Job that only creates a missing Secret: an ordinary Job, an "
-            "install hook, or no change.",
-            ("job", "pre-install", "keep"),
-        ),
-    ),
 )

@@ -16,13 +16,15 @@ from postrender.analysis import lockout, ownership
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
-from postrender.rules.base import Option, Rule
-from postrender.rules.fail_closed import choice
+from postrender.rules.base import Chosen, Rule
+from postrender.rules.fail_closed.choice import (
+    FLAG_ID,
+    Choice,
+    FlagOptions,
+)
 
-ID = "fail-on-error"
 OPEN = Hazard(
     "operator-fails-open", "warning", "A self-registered webhook is skipped when its server fails."
 )
@@ -47,35 +49,36 @@ OWNED = Hazard(
 _GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+    choice = Choice(chosen)
     for operator in release.operators:
-        if not operator.flag("failOnErrorFlag"):
+        if not operator.fail_on_error_flag:
             continue
-        policy = choice.policy_for(operator, settings)
+        policy = choice.policy_for(operator)
         if policy != "Ignore":
-            yield from close(release, operator, settings, demanded=policy == "Fail")
+            yield from close(release, operator, choice, demanded=policy == "Fail")
     yield from _unreadable(release)
 
 
 def close(
-    release: Release, operator: Operator, settings: Settings, *, demanded: bool
+    release: Release, operator: Operator, choice: Choice, *, demanded: bool
 ) -> Iterator[Outcome]:
-    chosen = settings.option(ID, "namespaceSelector")
-    place = operator.field("failOnErrorFlag")
-    if operator.fails_closed and operator.setting("namespaceSelectorFlag") and not chosen:
-        yield from _own(release, operator, settings)
+    chosen = choice.flag.namespace_selector
+    place = operator.fail_on_error_flag.field
+    if operator.fails_closed and operator.namespace_selector_flag.value and not chosen:
+        yield from _own(release, operator, choice)
         return
-    selector = chosen or operator.setting("namespaceSelectorFlag") or _derived_selector(operator)
+    selector = chosen or operator.namespace_selector_flag.value or _derived_selector(operator)
     objects = _object_selector(operator)
     if objection := _objection(release, operator, selector, objects):
         state = "cannot start" if operator.fails_closed and not chosen else "still fails open"
         message = f"The operator {state}: {objection[0]}."
         yield REFUSED.at(place, message, objection[1]).fatal_if(demanded or bool(chosen))
         return
-    edits: list[Edit] = [] if operator.fails_closed else operator.set("failOnErrorFlag", "true")
+    edits: list[Edit] = [] if operator.fails_closed else operator.fail_on_error_flag.set("true")
     notes: list[Problem] = []
-    if selector != operator.setting("namespaceSelectorFlag"):
-        edits += operator.set("namespaceSelectorFlag", selector)
+    if selector != operator.namespace_selector_flag.value:
+        edits += operator.namespace_selector_flag.set(selector)
         if not chosen:
             message = (
                 f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets "
@@ -86,8 +89,8 @@ def close(
                     place, message, "On an older cluster, add that label to the namespace yourself."
                 )
             )
-    if objects != operator.setting("objectSelectorFlag"):
-        edits += operator.set("objectSelectorFlag", objects)
+    if objects != operator.object_selector_flag.value:
+        edits += operator.object_selector_flag.set(objects)
     if not objects:
         message = (
             "While the operator is down, no pod of any kind can be created in the selected "
@@ -103,21 +106,21 @@ def close(
     yield Fix(
         OPEN, place, "an outage or a wrong certificate would admit pods unchanged", edits, notes
     )
-    yield from _own(release, operator, settings)
+    yield from _own(release, operator, choice)
 
 
 def _derived_selector(operator: Operator) -> str:
-    watched = operator.setting("watchedNamespaceFlag")
+    watched = operator.watched_namespace_flag.value
     selector = f"{kinds.NAME_LABEL}={watched}"
     return selector if watched and selectors.parse_pairs(selector) else ""
 
 
 def _object_selector(operator: Operator) -> str:
     """Only a flag that the chart passes is known to exist. The quota webhook would share it."""
-    current = operator.setting("objectSelectorFlag")
-    if current or not operator.has("objectSelectorFlag") or operator.is_on("validatingFlag"):
+    current = operator.object_selector_flag.value
+    if current or not operator.object_selector_flag.is_passed or operator.validating_flag.is_on:
         return current
-    return operator.flag("objectSelector")
+    return operator.facts.object_selector
 
 
 def _objection(
@@ -146,12 +149,12 @@ def _objection(
     return None
 
 
-def _own(release: Release, operator: Operator, settings: Settings) -> Iterator[Outcome]:
+def _own(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
     missing = ownership.missing_configurations(release, operator, operator.name)
-    place = operator.field("nameFlag")
+    place = operator.name_flag.field
     if not missing:
         return
-    if operator.name != operator.original_name or settings.option(ID, "own"):
+    if operator.name != operator.original_name or choice.flag.own:
         note = OWNED.at(
             place,
             "The release now owns the operator's configuration, so that uninstall removes it.",
@@ -176,11 +179,11 @@ def _unreadable(release: Release) -> Iterator[Problem]:
     for workload in release.workloads.values():
         for container in workload.containers:
             script = " ".join(word for word in container.words if " -" in word)
-            if script and "registers" not in container.profile and not workload.is_job:
+            if script and not container.profile.registers and not workload.is_job:
                 flags = {
                     word.lstrip("-").partition("=")[0] for word in script.split() if word[0] == "-"
                 }
-                if "registers" in release.profiles.for_container("", flags, []):
+                if release.profiles.for_container("", flags, []).registers:
                     yield REFUSED.at(
                         container.field,
                         "The operator's flags are inside a shell command, where no rule can "
@@ -189,22 +192,4 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                     )
 
 
-RULE = Rule(
-    ID,
-    __doc__,
-    plan,
-    (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, OWNED),
-    (
-        Option(
-            "namespaceSelector",
-            "",
-            "The namespaces that the webhook covers, as `KEY=VALUE,KEY=VALUE`.",
-        ),
-        Option(
-            "own",
-            False,
-            "Add the empty configuration without a rename. Helm then needs `--take-ownership` "
-            "once.",
-        ),
-    ),
-)
+RULE = Rule(FLAG_ID, __doc__, plan, (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, OWNED), FlagOptions)

@@ -17,15 +17,18 @@ from postrender.analysis import certificates, lockout
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.kube.workloads import Container
-from postrender.rules.base import Option, Rule
-from postrender.rules.fail_closed import choice, fail_on_error
+from postrender.rules.base import Chosen, Rule
+from postrender.rules.fail_closed import fail_on_error
+from postrender.rules.fail_closed.choice import (
+    POLICY_ID,
+    Choice,
+    PolicyOptions,
+)
 
-ID = choice.RULE_ID
 OPEN = Hazard(
     "fails-open", "warning", "A webhook is skipped when its server fails, and nothing reports it."
 )
@@ -47,14 +50,14 @@ CONTROLLED = Hazard(
 )
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
-    choice.require_matches(release, settings)
-    policy = settings.option(ID, "policy")
-    demanded = policy == "Fail" or bool(settings.option(ID, "webhooks"))
+def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+    choice = Choice(chosen)
+    choice.require_matches(release)
+    policy, demanded = choice.policy, choice.is_demanded
     for configuration, webhooks in release.webhooks_of.items():
-        chosen = [webhook for webhook in webhooks if choice.is_chosen(webhook, settings)]
-        differing = [webhook for webhook in chosen if webhook.fails_closed == (policy == "Ignore")]
-        if differing and release.profile_of(configuration).get("ownsFailurePolicy"):
+        covered = filter(choice.covers, webhooks)
+        differing = [webhook for webhook in covered if webhook.fails_closed == (policy == "Ignore")]
+        if differing and release.profile_of(configuration).owns_failure_policy:
             yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
             continue
         outcomes = [_decide(release, webhook, policy, demanded) for webhook in differing]
@@ -63,7 +66,7 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
         yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
     for operator in release.operators:
-        yield from _through_flag(release, operator, settings)
+        yield from _through_flag(release, operator, choice)
 
 
 def _controlled(webhook: Webhook) -> Problem:
@@ -141,8 +144,8 @@ def _policy_writers(release: Release) -> dict[str, list[Container]]:
     found = defaultdict(list)
     for workload in release.workloads.values():
         for container in workload.containers:
-            if container.flags.value(container.profile.get("failurePolicyFlag", "")):
-                for key in container.profile.get("nameKeys", ()):
+            if container.flags.value(container.profile.failure_policy_flag):
+                for key in container.profile.name_keys:
                     found[container.setting(key)].append(container)
     return found
 
@@ -159,7 +162,7 @@ def _in_step_with_jobs(
     peers = [c for kind in kinds.CONFIGURATIONS for c in release.find(kind, configuration.name)]
     edits: list[Edit] = []
     for container in release.analysis(_policy_writers).get(configuration.name, ()):
-        flag = container.profile["failurePolicyFlag"]
+        flag = container.profile.failure_policy_flag
         # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
         others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)
         if container.flags.value(flag) != wanted:
@@ -167,30 +170,15 @@ def _in_step_with_jobs(
     yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
 
 
-def _through_flag(release: Release, operator: Operator, settings: Settings) -> Iterator[Outcome]:
-    policy = choice.policy_for(operator, settings)
+def _through_flag(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
+    policy = choice.policy_for(operator)
     if policy == "Ignore" and operator.fails_closed:
-        place, edits = operator.field("failOnErrorFlag"), operator.set("failOnErrorFlag", "false")
+        place, edits = operator.fail_on_error_flag.field, operator.fail_on_error_flag.set("false")
         yield Fix(OVERRULED, place, "failure-policy.policy is Ignore", edits)
-    elif (
-        policy == "Fail"
-        and operator.flag("failOnErrorFlag")
-        and fail_on_error.ID not in settings.enabled
-    ):
-        yield from fail_on_error.close(release, operator, settings, demanded=True)
+    elif policy == "Fail" and operator.fail_on_error_flag and not choice.sets_flag:
+        yield from fail_on_error.close(release, operator, choice, demanded=True)
 
 
 RULE = Rule(
-    ID,
-    __doc__,
-    plan,
-    (OPEN, REFUSED, EXCLUDED, OVERRULED, CONTROLLED),
-    (
-        Option("policy", "auto", "The policy to set.", ("auto", "Fail", "Ignore")),
-        Option(
-            "webhooks",
-            (),
-            "Globs on the names of webhooks or their configurations. Empty means all.",
-        ),
-    ),
+    POLICY_ID, __doc__, plan, (OPEN, REFUSED, EXCLUDED, OVERRULED, CONTROLLED), PolicyOptions
 )

@@ -13,15 +13,15 @@ always derived from that.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
 
 from postrender.analysis import ownership, references
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
-from postrender.engine.settings import Settings
 from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.rules.base import Option, Rule
+from postrender.rules.base import rule
 from postrender.rules.unique_names import cluster_names, rename_evidence
 from postrender.rules.unique_names.rename_evidence import Name
 
@@ -44,11 +44,27 @@ OLD_BLOCKS = Hazard(
 _RESTART = "postrender/renamed"
 
 
-def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
+class Options(NamedTuple):
+    pattern: Annotated[
+        str,
+        "The new name. One over 253 characters is shortened with a hash.",
+        naming.pattern_problem,
+    ] = "{name}-{namespace}"
+    scope: Annotated[
+        Literal["webhooks", "cluster"],
+        "With `cluster`, ClusterRoles and their bindings are renamed too. Bindings outside "
+        "the release are not followed.",
+    ] = "webhooks"
+    force: Annotated[
+        bool, "Rename a configuration whose render-time certificates are ignored as a unit."
+    ] = False
+
+
+def plan(release: Release, options: Options) -> Iterator[Outcome]:
     names = _names(release)
     wanted: dict[str, str] = {}
     for name in names.values():
-        if any(release.profile_of(c).get("namespacedNames") for c in name.configurations):
+        if any(release.profile_of(c).namespaced_names for c in name.configurations):
             continue
         if not (namespace := _namespace(release, name)):
             yield REFUSED.at(
@@ -57,15 +73,13 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
                 "Pass --namespace.",
             )
             continue
-        new = naming.from_pattern(settings.option(ID, "pattern"), name.original, namespace)
+        new = naming.from_pattern(options.pattern, name.original, namespace)
         if new != name.current:
             wanted[name.current] = new
     found = references.mentions(release, wanted) if wanted else {}
     for current, new in wanted.items():
         name, mentions = names[current], found.get(current, [])
-        objection = rename_evidence.objection(
-            release, name, mentions, force=settings.option(ID, "force")
-        )
+        objection = rename_evidence.objection(release, name, mentions, force=options.force)
         if new in names:
             objection = (
                 "another configuration already has the new name",
@@ -79,9 +93,7 @@ def plan(release: Release, settings: Settings) -> Iterator[Outcome]:
             edits = _rename(release, name, new, mentions)
             yield Fix(SHARED, name.field, reason, edits, [_leftover(release, name)])
     if names:
-        yield from cluster_names.plan(
-            release, settings.option(ID, "scope"), settings.option(ID, "pattern")
-        )
+        yield from cluster_names.plan(release, options.scope, options.pattern)
 
 
 def _names(release: Release) -> dict[str, Name]:
@@ -108,12 +120,12 @@ def _rename(release: Release, name: Name, new: str, mentions: list[Mention]) -> 
     for operator in name.operators:
         edits += [
             edit._replace(action="update") if edit.action == "set" else edit
-            for edit in operator.set("nameFlag", new)
+            for edit in operator.name_flag.set(new)
         ]
         edits += operator.resource.annotation(ORIGINAL_NAME).update(name.original)
         if operator.fails_closed:
             edits += ownership.missing_configurations(release, operator, new)
-    flags = {(op.resource, op.field("nameFlag").path) for op in name.operators}
+    flags = {(op.resource, op.name_flag.field.path) for op in name.operators}
     for mention in mentions:
         field = mention.field
         if mention.meaning == "grant":
@@ -125,13 +137,13 @@ def _rename(release: Release, name: Name, new: str, mentions: list[Mention]) -> 
 
 
 def _regrant(entry: Field, new: str) -> list[Edit]:
-    rule = (entry.resource / "rules").items()[int(entry.path[1])]
+    grant = (entry.resource / "rules").items()[int(entry.path[1])]
     if {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}.issuperset(
-        (rule / "resources").words()
+        (grant / "resources").words()
     ):
         return entry.update(new)
     # The rule also covers other objects, which keep the old name.
-    return [] if new in (rule / "resourceNames").words() else (rule / "resourceNames").append(new)
+    return [] if new in (grant / "resourceNames").words() else (grant / "resourceNames").append(new)
 
 
 def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
@@ -176,28 +188,10 @@ def _leftover(release: Release, name: Name) -> Problem:
     return problem.step(*ownership.kubectl_names(name.kinds, name.current))
 
 
-RULE = Rule(
+RULE = rule(
     ID,
     __doc__,
     plan,
+    Options,
     (SHARED, REFUSED, OLD_NAME, OLD_BLOCKS, cluster_names.STILL_SHARED, cluster_names.KEPT),
-    (
-        Option(
-            "pattern",
-            "{name}-{namespace}",
-            "The new name. One over 253 characters is shortened with a hash.",
-        ),
-        Option(
-            "scope",
-            "webhooks",
-            "With `cluster`, ClusterRoles and their bindings are renamed too. Bindings outside "
-            "the release are not followed.",
-            ("webhooks", "cluster"),
-        ),
-        Option(
-            "force",
-            False,
-            "Rename a configuration whose render-time certificates are ignored as a unit.",
-        ),
-    ),
 )

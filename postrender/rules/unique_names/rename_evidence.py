@@ -25,7 +25,7 @@ class Name(NamedTuple):
     @property
     def field(self) -> Field:
         if self.operators:
-            return self.operators[0].field("nameFlag")
+            return self.operators[0].name_flag.field
         return self.configurations[0] / "metadata" / "name"
 
     @property
@@ -51,7 +51,7 @@ def objection(
         return "its name comes from a variable that the render does not show", _ONE_INSTALL
     if len({op.service for op in name.operators}) > 1:
         return "operators behind different Services register this one name", _ONE_INSTALL
-    if any(release.profile_of(c).get("fixedNames") for c in name.configurations):
+    if any(release.profile_of(c).fixed_names for c in name.configurations):
         return "its controller has the name built in", "Install the chart once per cluster."
     if not force and not release.analysis(_frozen).isdisjoint(name.configurations):
         return (

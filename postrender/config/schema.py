@@ -1,0 +1,129 @@
+"""The JSON Schema of the configuration file, made from the rules' and profiles' declarations."""
+
+import json
+from typing import Any
+
+from postrender.engine.catalogue import SKIPPABLE
+from postrender.kube.hooks import HOSTS
+from postrender.profiles.facts import Profile
+from postrender.rules import RULES
+from postrender.rules.base import Rule
+from postrender.schemas.declared import closed_object, needs_one_of, schema
+
+Schema = dict[str, Any]
+
+_SCALAR = ["string", "number", "boolean"]
+_FLAG_NAME = {
+    "pattern": r"^-{0,2}[A-Za-z][\w.-]*$",
+    "$comment": "must be a flag's name, without a value",
+}
+_POINTER = {
+    "type": "string",
+    "pattern": "^(/([^~]|~[01])*)?$",
+    "$comment": "must be a JSON pointer, such as /spec/replicas",
+}
+
+
+def published() -> str:
+    return json.dumps(configuration(), indent=2) + "\n"
+
+
+def configuration() -> Schema:
+    rule_ids = _optional_list({"enum": list(SKIPPABLE)})
+    keys = {
+        "apiVersion": {"const": "postrender/v1"},
+        "kind": {"const": "Postrender"},
+        "metadata": _described("For kustomize.", type=["object", "null"]),
+        "argsOneLiner": _described(
+            "For kustomize's legacy transformer: more flags.", type="string"
+        ),
+        "namespace": _described("The release's namespace.", type=["string", "null"]),
+        "hooks": _described("What becomes of hook annotations.", enum=list(HOSTS)),
+        "strict": _described("On a warning, exit 1 and write no output.", type="boolean"),
+        "only": _described("Run only these rules.", **rule_ids),
+        "skip": _described("Do not run these rules.", **rule_ids),
+        "silence": _described(
+            "Ids of findings that are not reported.", **_optional_list({"type": "string"})
+        ),
+        "rules": closed_object({rule.id: _rule(rule) for rule in RULES})
+        | {"type": ["object", "null"]},
+        "profiles": _optional_list({"$ref": "#/$defs/profile"}),
+        "patches": _optional_list({"$ref": "#/$defs/patch"}),
+    }
+    profile = schema(Profile) | needs_one_of(
+        "containers", "webhooks", saying="needs containers or webhooks to match on"
+    )
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "postrender configuration",
+        **closed_object(keys),
+        "$defs": {"profile": profile, "patch": _patch()},
+    }
+
+
+def _described(description: str, **keywords: Any) -> Schema:
+    return {"description": description, **keywords}
+
+
+def _optional_list(items: Schema) -> Schema:
+    return {"type": ["array", "null"], "items": items}
+
+
+def _rule(rule: Rule) -> Schema:
+    options = {"enabled": {"type": "boolean", "default": rule.on_by_default}}
+    for key, option in rule.options.items():
+        options[key] = _described(option.help, **schema(option.type), default=option.default)
+    own = closed_object(options) | {"type": ["object", "boolean", "null"]}
+    return _described(rule.summary, **own)
+
+
+def _patch() -> Schema:
+    scalars = {"type": "object", "additionalProperties": {"type": _SCALAR}}
+    target = closed_object(
+        {
+            "kind": {"type": "string"},
+            "name": _described("A glob.", type="string"),
+            "labels": scalars,
+        }
+    ) | {"minProperties": 1, "$comment": "needs kind, name or labels"}
+    keys = {
+        "target": _described("The resources to patch.", **target),
+        "optional": _described("Matching nothing is no error.", type="boolean"),
+        "container": _described(
+            "A glob on the name of the container whose flags are edited.", type="string"
+        ),
+        "setFlags": _described(
+            "Flags and their values. null gives a flag with no value.",
+            type="object",
+            propertyNames=_FLAG_NAME,
+            additionalProperties={"type": [*_SCALAR, "null"]},
+        ),
+        "removeFlags": {"type": "array", "items": {"type": "string", **_FLAG_NAME}},
+        "setAnnotations": scalars,
+        "jsonPatch": {"type": "array", "items": _operation()},
+    }
+    return {
+        **closed_object(keys),
+        "required": ["target"],
+        "dependentRequired": {"setFlags": ["container"], "removeFlags": ["container"]},
+        **needs_one_of(
+            "setFlags",
+            "removeFlags",
+            "setAnnotations",
+            "jsonPatch",
+            saying="needs setFlags, removeFlags, setAnnotations or jsonPatch",
+        ),
+    }
+
+
+def _operation() -> Schema:
+    verbs = {"enum": ["add", "remove", "replace", "move", "copy", "test"]}
+    needs = {"value": ["add", "replace", "test"], "from": ["move", "copy"]}
+    return {
+        **closed_object({"op": verbs, "path": _POINTER, "from": _POINTER, "value": True}),
+        "required": ["op", "path"],
+        "allOf": [
+            {"if": {"properties": {"op": {"enum": ops}}}, "then": {"required": [key]}}
+            for key, ops in needs.items()
+        ],
+    }

@@ -1,0 +1,83 @@
+"""What a profile can say. The schema of the configuration's `profiles` is made from this."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, Any, Literal, NamedTuple
+
+from postrender.schemas.declared import Word, needs_one_of
+
+Words = tuple[Word, ...]
+JobRole = Literal["creates", "rotates", "deletes", "maintains"]
+
+
+class ContainerMatch(NamedTuple):
+    flags: Annotated[Words, "Flags that are all present, without dashes."] = ()
+    without_flags: Annotated[Words, "Flags that are all absent."] = ()
+    image: Annotated[str, "A glob on the image."] = "*"
+    word: Annotated[str | None, "A glob on one item of command or args."] = None
+
+
+class Registration(NamedTuple):
+    name_flag: Annotated[str, "Names the configuration."]
+    webhooks: Annotated[Words, "The names of the webhooks that it registers."] = ()
+    resources: Annotated[
+        Words, "The core resources whose creation it intercepts. Default: pods."
+    ] = ("pods",)
+    enabled_flag: Annotated[str, "The boolean flag that turns the webhook on."] = ""
+    service_flag: Annotated[str, "Names the webhook's Service."] = ""
+    service_namespace_flag: Annotated[str, "Names the Service's namespace."] = ""
+    port_flag: Annotated[str, "The port that the server listens on."] = ""
+    fail_on_error_flag: Annotated[str, "The boolean flag that makes it fail closed."] = ""
+    namespace_selector_flag: Annotated[str, "Takes KEY=VALUE,KEY=VALUE."] = ""
+    watched_namespace_flag: Annotated[str, "Names the one namespace that the operator serves."] = ""
+    object_selector_flag: Annotated[str, "Takes a label selector for objects."] = ""
+    object_selector: Annotated[str, "The selector for the objects that the webhook is for."] = ""
+    validating_flag: Annotated[
+        str, "The boolean flag that adds a validating configuration of the same name."
+    ] = ""
+    ca_file_flag: Annotated[str, "The path of the mounted CA certificate."] = ""
+    defaults: Annotated[Mapping[str, str], "Each flag's value when it is absent."] = (
+        MappingProxyType({})
+    )
+
+
+class Profile(NamedTuple):
+    """`stated` holds what was written, so that a default never overrules a fact in a merge."""
+
+    name: Annotated[str, "A profile with a built-in one's name replaces it."]
+    containers: Annotated[
+        tuple[
+            Annotated[
+                ContainerMatch,
+                needs_one_of("flags", "image", "word", saying="needs flags, image or word"),
+            ],
+            ...,
+        ],
+        "The profile applies to a container that fits any of these.",
+    ] = ()
+    webhooks: Annotated[
+        Words,
+        "The profile applies to a configuration with a webhook whose name fits one of these globs.",
+    ] = ()
+    name_keys: Annotated[Words, "Flags and variables that carry the configuration's name."] = ()
+    fixed_names: Annotated[bool, "The controller has the configuration's name built in."] = False
+    namespaced_names: Annotated[bool, "The chart already varies the name by namespace."] = False
+    owns_failure_policy: Annotated[bool, "The controller writes failurePolicy itself."] = False
+    harmful_hooks: Annotated[bool, "The chart has hooks that replace the certificate."] = False
+    registers_unseen: Annotated[
+        bool, "The controller registers webhooks that no flag describes."
+    ] = False
+    single_replica: Annotated[
+        str | None, "Replicas each make their own CA. The text is the advice to show."
+    ] = None
+    certificate_job: Annotated[JobRole | None, "What this Job does to the webhook's Secret."] = None
+    failure_policy_flag: Annotated[str, "The flag by which this Job writes failurePolicy."] = ""
+    boolean_flags: Annotated[
+        Words, "A self-registering operator's flags that take no separate value."
+    ] = ()
+    registers: Annotated[
+        Registration | None,
+        "The operator registers its own webhook, as these flags say.",
+        {"dependentRequired": {"failOnErrorFlag": ["namespaceSelectorFlag"]}},
+    ] = None
+    stated: Mapping[str, Any] = MappingProxyType({})

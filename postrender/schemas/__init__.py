@@ -1,0 +1,1 @@
+"""Typed declarations of what a configuration may hold, and the schema published from them."""

@@ -1,0 +1,85 @@
+"""A rule's options, a profile's facts and a finding's id are each declared once."""
+
+from typing import Annotated, NamedTuple
+
+import pytest
+
+import postrender
+from postrender.analysis.outcomes import Hazard
+from postrender.engine.catalogue import by_id
+from postrender.profiles import Profiles
+from postrender.rules import BY_ID, RULES
+from postrender.rules.base import rule
+from tests.support.manifests import sample
+from tests.support.programs import ROOT, program, run
+
+
+class Options(NamedTuple):
+    retry_count: Annotated[int, "How often.", lambda n: "" if n > 0 else "must be positive"] = 3
+    pattern: Annotated[str, "Any text."] = ""
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The options that reach a rule which was only added to the list."""
+    received = []
+    new = rule("heron", "Counts.", lambda _, options: received.append(options) or (), Options, ())
+    monkeypatch.setitem(BY_ID, new.id, new)
+    for module in ("config.merge", "config.schema", "engine.run"):
+        monkeypatch.setattr(f"postrender.{module}.RULES", (*RULES, new))
+    monkeypatch.setattr("postrender.config.merge.SKIPPABLE", (new.id,))
+    return received
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, Options()),
+        ({"options": {"heron.retryCount": "5", "heron.pattern": "?"}}, Options(5, "?")),
+        ({"config": {"rules": {"heron": {"retryCount": 5, "pattern": "?"}}}}, Options(5, "?")),
+    ],
+)
+def test_options_follow_from_their_declaration(seen, given, expected):
+    postrender.render(sample("cert-jobs"), **given)
+    assert seen == [expected]
+
+
+@pytest.mark.parametrize(("value", "message"), [("x", "whole number"), (0, "must be positive")])
+def test_a_wrong_option_is_named(seen, value, message):
+    for given in (
+        {"options": {"heron.retryCount": value}},
+        {"config": {"rules": {"heron": {"retryCount": value}}}},
+    ):
+        with pytest.raises(postrender.ConfigError, match=f"retryCount: .*{message}"):
+            postrender.render("", **given)
+
+
+def test_a_finding_id_cannot_be_used_twice():
+    with pytest.raises(ValueError, match="twin is declared twice"):
+        by_id([Hazard("twin", "info", "One."), Hazard("twin", "error", "Another.")])
+
+
+def test_a_stated_fact_overrules_an_earlier_one_and_a_default_does_not():
+    own = {"name": "own", "webhooks": ["*.volcano.sh"], "fixedNames": False}
+    profile = Profiles([own]).for_webhooks(["a.volcano.sh"])
+    assert (profile.fixed_names, profile.harmful_hooks) == (False, True)
+
+
+def test_mypy_catches_a_misspelt_fact_or_option():
+    code = (
+        "from postrender.profiles.facts import Profile, Registration\n"
+        "from postrender.rules.fail_closed.choice import FlagOptions\n"
+        "Profile('').fixed_name, Registration('').ca_fle_flag, FlagOptions().owm"
+    )
+    assert (
+        run(
+            program("mypy"),
+            "--config-file=",
+            "--follow-imports=silent",
+            "-c",
+            code,
+            cwd=ROOT,
+            status=1,
+        ).stdout.count("attr-defined")
+        == 3
+    )
