@@ -5,7 +5,7 @@ from typing import NoReturn
 def main() -> NoReturn:
     # A run is short and frees little, so collection only costs time, during the imports too.
     gc.disable()
-    from postrender.cli import run
+    from postrender.cli.process import run
 
     try:
         run()

@@ -1,15 +1,11 @@
 """The command line: parse, call, print. A command's module is imported only when it runs."""
 
-import signal
 import sys
 from importlib import import_module
-from types import FrameType
-from typing import NoReturn
 
 import click
 
-from postrender.cli import console
-from postrender.errors import PostrenderError, suggestion
+from postrender.errors import suggestion
 from postrender.version import __version__
 
 _COMMANDS = (
@@ -68,26 +64,3 @@ def cli() -> None:
     With no command, render is run:
       helm template spark CHART -n spark | postrender
     """
-
-
-def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    # As an exception, so that temporary folders are removed on the way out.
-    raise SystemExit(128 + number)
-
-
-def run() -> NoReturn:
-    signal.signal(signal.SIGTERM, _terminate)
-    try:
-        status = cli.main(prog_name="postrender", standalone_mode=False)
-    except PostrenderError as error:
-        console.fail(str(error))
-        status = 2
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        status = 2
-    except click.ClickException as error:
-        console.fail(error.format_message())
-        status = 2
-    except click.Abort:
-        status = 130
-    sys.exit(status or 0)

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 from cryptography.x509 import Certificate
 
-from postrender.analysis import certificates
+from postrender.analysis import certificates, x509
 from postrender.analysis.outcomes import Problem
 from postrender.checks import live
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import x509
+from postrender.doctor import handshake
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Webhook, port_of
 from postrender.kube.workloads import Workload
@@ -123,7 +123,7 @@ class Trust:
 
     def _dial(self, host: str, port: int, field: Field) -> Iterator[Problem]:
         try:
-            leaf, is_trusted = x509.served(host, port, self._name, self._trusted)
+            leaf, is_trusted = handshake.served(host, port, self._name, self._trusted)
         except (OSError, ValueError) as error:
             message = (
                 f"Could not check the served certificate: {host}:{port} does not answer from "
@@ -140,7 +140,7 @@ class Trust:
     def _dial_pod(self, pod: Resource, port: int) -> Iterator[Problem]:
         try:
             with self._snapshot.kubectl.forwarded(pod.namespace, pod.name, port) as local:
-                leaf, is_trusted = x509.served("127.0.0.1", local, self._name, self._trusted)
+                leaf, is_trusted = handshake.served("127.0.0.1", local, self._name, self._trusted)
         except (Unreadable, OSError, ValueError) as error:
             message = f"Could not check the certificate that this pod serves: {_brief(error)}."
             yield live.UNCHECKED.at(
