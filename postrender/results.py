@@ -1,9 +1,23 @@
 """The public results of a run. None of them holds a value from the manifests' Secrets."""
 
+import re
+import shlex
 from typing import Any, Literal, NamedTuple
 
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+
+# Controls but the tab, line separators, marks that reorder text, and bytes that were not UTF-8.
+_UNPRINTABLE = (
+    r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text as one line that cannot steer a terminal. A second pass changes nothing."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNPRINTABLE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class Location(NamedTuple):
@@ -72,7 +86,11 @@ def grouped(findings: list[tuple[Finding, tuple[str, ...]]]) -> list[Finding]:
         places.update(dict.fromkeys(finding.locations))
         words.update(dict.fromkeys(operands))
     merged = [
-        finding._replace(locations=tuple(places), remedy=" ".join([finding.remedy, *words]))
+        finding._replace(
+            locations=tuple(places),
+            message=printable(finding.message),
+            remedy=printable(" ".join([finding.remedy, *map(shlex.quote, words)])),
+        )
         for finding, (places, words) in groups.items()
     ]
     return sorted(merged, key=lambda finding: -SEVERITIES.index(finding.severity))

@@ -1,6 +1,7 @@
 """Standard input and output, and getting a message to a user whose host swallows stderr."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -11,8 +12,10 @@ import click
 from postrender.errors import InputError, PostrenderError
 from postrender.manifests.spool import write_all
 from postrender.manifests.stream import Stream
+from postrender.results import printable
 
 _BATCH_BYTES = 256 * 1024
+_BETWEEN_COLOURS_AND_BREAKS = r"(\x1b\[[0-9]+m|\n)|.[^\x1b\n]*"
 
 
 @contextmanager
@@ -49,7 +52,12 @@ def write(pieces: Iterable[bytes]) -> None:
 
 
 def _for(file: IO[str] | None, lines: Sequence[str]) -> str:
-    text = "".join(line + "\n" for line in lines)
+    """Colours and line breaks pass, so a caller makes the input's text `printable` itself."""
+    text = re.sub(
+        _BETWEEN_COLOURS_AND_BREAKS,
+        lambda found: found[1] or printable(found[0]),
+        "".join(line + "\n" for line in lines),
+    )
     coloured = file is not None and file.isatty() and not os.environ.get("NO_COLOR")
     return text if coloured and os.environ.get("TERM") != "dumb" else click.unstyle(text)
 
@@ -73,7 +81,7 @@ def reach_terminal(lines: Sequence[str]) -> None:
 
 
 def fail(message: str) -> None:
-    lines = [f"postrender: {click.style('error', fg='red', bold=True)}: {message}"]
+    lines = [f"postrender: {click.style('error', fg='red', bold=True)}: {printable(message)}"]
     say(lines)
     if _is_helm_plugin():
         reach_terminal(lines)

@@ -14,7 +14,7 @@ from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, PostrenderError
 from postrender.kube.hooks import HOSTS
 from postrender.report import text
-from postrender.results import Change, Finding
+from postrender.results import Change, Finding, printable
 
 Command = Callable[..., int | None]
 
@@ -41,7 +41,7 @@ class Request(NamedTuple):
 
             try:
                 with open(self.report_path, "w", encoding="utf-8") as out:
-                    out.write(report(changes, findings, error))
+                    out.write(report(changes, findings, error and printable(error)))
             except OSError as failure:
                 raise PostrenderError(
                     error or f"cannot write {self.report_path}: {failure.strerror}"

@@ -11,6 +11,7 @@ from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
 from postrender.manifests import emit
 from postrender.manifests.document import Document
+from postrender.results import printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -19,19 +20,22 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 def diff(rendering: Rendering) -> list[str]:
     reasons: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for change in rendering.changes:
-        reasons[change.resource, change.source][f"# {change.rule}: {change.reason}"] = None
+        reasons[change.resource, change.source][printable(f"# {change.rule}: {change.reason}")] = (
+            None
+        )
     lines = []
     for document in rendering.stream.documents:
         if resources := rendering.touched.get(document):
             titles = ", ".join(dict.fromkeys(resource.title for resource in resources))
-            lines.append(style(f"--- {titles} ({document.source or document.file})", bold=True))
-            lines.append(style(f"+++ {titles}", bold=True))
+            lines.append(
+                style(printable(f"--- {titles} ({document.source or document.file})"), bold=True)
+            )
+            lines.append(style(printable(f"+++ {titles}"), bold=True))
             lines += dict.fromkeys(
                 r for each in resources for r in reasons[each.title, document.source]
             )
-            for line in islice(
-                unified_diff(*_sides(rendering, document, resources), lineterm="", n=2), 2, None
-            ):
+            hunks = unified_diff(*_sides(rendering, document, resources), lineterm="", n=2)
+            for line in map(printable, islice(hunks, 2, None)):
                 lines.append(style(line, fg=_COLOURS[line[0]]) if line[0] in _COLOURS else line)
     return lines
 

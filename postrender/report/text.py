@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from click import style
 
-from postrender.results import SEVERITIES, Change, Finding, Location
+from postrender.results import SEVERITIES, Change, Finding, Location, printable
 
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
 _PLACES_SHOWN = 3
@@ -18,7 +18,8 @@ def changes(made: Sequence[Change]) -> list[str]:
             change.field or f"{change.action}d"
         )
     return [
-        f"{style(rule, fg='green')}: {resource}: {reason} ({_few(list(dict.fromkeys(own)))})"
+        style(rule, fg="green")
+        + printable(f": {resource}: {reason} ({_few(list(dict.fromkeys(own)))})")
         for (rule, resource, reason), own in fields.items()
     ]
 
@@ -32,20 +33,22 @@ def findings(found: Sequence[Finding]) -> list[str]:
     lines = []
     for finding in found:
         severity = style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
-        lines.append(f"{severity} [{finding.id}] {finding.message}")
+        lines.append(f"{severity} [{finding.id}] {printable(finding.message)}")
         lines += [f"  at {place(location)}" for location in finding.locations[:_PLACES_SHOWN]]
         if (rest := len(finding.locations) - _PLACES_SHOWN) > 0:
             lines.append(f"  and {rest} more")
-        lines.append(f"  remedy: {finding.remedy}")
+        lines.append(f"  remedy: {printable(finding.remedy)}")
     return lines
 
 
 def place(location: Location) -> str:
     text = f"{location.resource} {location.field}".strip()
-    if not location.line:
-        return f"{text} in {location.namespace}" if location.namespace else text
-    source = f", from {location.source}" if location.source else ""
-    return f"{text} ({location.file}:{location.line}{source})"
+    if location.line:
+        source = f", from {location.source}" if location.source else ""
+        text += f" ({location.file}:{location.line}{source})"
+    elif location.namespace:
+        text += f" in {location.namespace}"
+    return printable(text)
 
 
 def tally(shown: Sequence[Finding], hidden: int) -> str:
@@ -60,5 +63,5 @@ def tally(shown: Sequence[Finding], hidden: int) -> str:
 
 
 def steps(found: Sequence[Finding]) -> list[str]:
-    left = [f"  - {finding.message}\n    {finding.remedy}" for finding in found if finding.step]
+    left = [f"  - {printable(f.message)}\n    {printable(f.remedy)}" for f in found if f.step]
     return [style("Left for you to do:", bold=True), *left] if left else []
