@@ -10,7 +10,7 @@ from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
-from postrender.kube import hooks, kinds, opt_out
+from postrender.kube import hooks, kinds, kustomize, opt_out
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
 from postrender.manifests.data import dotted
 from postrender.profiles import Profiles
@@ -38,6 +38,8 @@ class Run:
     def __init__(
         self, resources: list[Resource], settings: Settings, *, auditing: bool = False
     ) -> None:
+        if preview := kustomize.preview_of(resources):
+            resources = preview.resources
         self.editor = Editor(resources)
         self.changes: list[Change] = []
         self._settings = settings
@@ -58,6 +60,8 @@ class Run:
                 if auditing or problem.hazard.severity != "info":
                     self._report(problem, "")
         self.findings = grouped(self.problems)
+        if preview:
+            preview.undo(self.editor.dropped)
 
     def _require_known_ids(self, resources: list[Resource]) -> None:
         for resource in resources:

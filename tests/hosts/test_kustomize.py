@@ -3,7 +3,22 @@ import shutil
 
 import pytest
 
-from tests.support.manifests import HOOK, annotations, container, dump, load, sample
+import postrender as api
+from tests.support.manifests import (
+    HOOK,
+    PODS,
+    annotations,
+    configuration,
+    container,
+    dump,
+    load,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    workload,
+)
 from tests.support.programs import SAMPLES, postrender, program, run, with_helm
 
 EXEC = ("--enable-alpha-plugins", "--enable-exec")
@@ -96,3 +111,117 @@ def test_results_are_filled():
         "name": "spark-operator",
     }
     assert "webhook-config-given" in json.dumps(answer["items"])
+
+
+FUNCTION = {"config.kubernetes.io/function": "exec: {path: postrender}"}
+CONFIG = {"rules": {"unique-names": {"scope": "cluster"}}}
+
+
+def layer(folder, *objects, **kustomization):
+    folder.mkdir(exist_ok=True)
+    if objects:
+        (folder / "objects.yaml").write_text(dump(*objects))
+        kustomization["resources"] = [*kustomization.get("resources", ()), "objects.yaml"]
+    (folder / "kustomization.yaml").write_text(dump(kustomization))
+    return folder
+
+
+def by_identity(objects):
+    """kustomize drops an empty `annotations` from whatever passes through it."""
+    for each in objects:
+        each["metadata"]["annotations"] = annotations(each)
+    return {
+        (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each
+        for each in objects
+    }
+
+
+def transformed(folder, *objects, legacy=False, config=CONFIG, **kustomization):
+    """Checks that the transformer gives what the pipe gives, and returns that."""
+    plain = build(layer(folder, *objects, **kustomization)).stdout
+    piped = api.render(plain, hooks="inert", config=config)
+    transformer = thing("postrender/v1", "Postrender", "it", None if legacy else FUNCTION, **config)
+    (folder / "postrender.yaml").write_text(dump(transformer))
+    layer(folder, *objects, **kustomization, transformers=["postrender.yaml"])
+    if legacy:
+        postrender("kustomize", "install")
+    done = build(folder, *EXEC)
+    assert by_identity(load(done.stdout)) == by_identity(load(piped.output))
+    assert piped.changes
+    return {each["kind"]: each for each in load(done.stdout)}
+
+
+def placed(namespace, *objects):
+    return [{**each, "metadata": {**each["metadata"], "namespace": namespace}} for each in objects]
+
+
+def heron():
+    """Its webhook covers the namespace that the overlays move it to."""
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": "reeds"}}
+    hooks = configuration(
+        webhook(rule=PODS, namespaceSelector=selector),
+        annotations={"cert-manager.io/inject-ca-from": "a/b"},
+    )
+    own = (service(), secret(data={"tls.crt": ""}), workload(secret="heron-certs"))
+    return [*placed("marsh", *own), hooks]
+
+
+@pytest.mark.parametrize("legacy", [False, True], ids=["function", "legacy"])
+@pytest.mark.parametrize(
+    "affixes", [{}, {"namePrefix": "p-"}, {"nameSuffix": "-s"}], ids=["none", "prefix", "suffix"]
+)
+def test_an_overlay_gives_what_the_pipe_gives(tmp_path, affixes, legacy):
+    layer(tmp_path / "base", *heron())
+    built = transformed(
+        tmp_path / "overlay", legacy=legacy, resources=["../base"], namespace="reeds", **affixes
+    )
+    hooks = built["MutatingWebhookConfiguration"]
+    assert hooks["metadata"]["name"].endswith("-reeds")
+    assert hooks["webhooks"][0]["failurePolicy"] == "Ignore"
+    assert built["Secret"]["data"] == {}
+
+
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
+def test_the_samples_under_two_overlays(tmp_path, name):
+    layer(tmp_path / "base", *load(sample(name)), namespace="spark-operator", nameSuffix="-s")
+    transformed(tmp_path / "overlay", resources=["../base"], namespace="reeds", namePrefix="p-")
+
+
+def test_a_jobs_name_follows_the_hash_of_what_is_generated_for_it(tmp_path):
+    objects = load(sample("cert-jobs"))
+    for job in (each for each in objects if each["kind"] == "Job"):
+        container(job)["envFrom"] = [{"configMapRef": {"name": "a"}}, {"secretRef": {"name": "b"}}]
+    names = {
+        transformed(
+            tmp_path,
+            *objects,
+            configMapGenerator=[{"name": "a", "literals": [f"key={value}"]}],
+            secretGenerator=[{"name": "b", "literals": ["key=value"]}],
+        )["Job"]["metadata"]["name"]
+        for value in ("plain", "<é & ü>")
+    }
+    assert len(names) == 2
+
+
+def test_two_copies_of_one_base_keep_their_own_references(tmp_path):
+    layer(tmp_path / "base", *heron())
+    for name in ("reeds", "pond"):
+        labels = [{"pairs": {"copy": name}, "includeSelectors": True}]
+        own = {"namespace": name, "namePrefix": f"{name}-", "labels": labels}
+        layer(tmp_path / name, resources=["../base"], **own)
+    transformed(tmp_path / "both", resources=["../reeds", "../pond"], config={})
+
+
+def test_a_local_object_is_no_part_of_the_release(tmp_path):
+    marked = {"config.kubernetes.io/local-config": "true"}
+    local = thing("birds.example/v1", "Values", "local", marked, webhookConfiguration="hooks")
+    built = transformed(tmp_path, *heron(), local, namespace="reeds")
+    assert built["MutatingWebhookConfiguration"]["metadata"]["name"] == "hooks-reeds"
+
+
+def test_an_outer_overlay_still_follows_references(tmp_path):
+    transformed(tmp_path / "inner", *heron(), namespace="reeds", namePrefix="p-")
+    outer = layer(tmp_path / "outer", resources=["../inner"], namespace="pond", namePrefix="q-")
+    built = {each["kind"]: each for each in load(build(outer, *EXEC).stdout)}
+    client = built["MutatingWebhookConfiguration"]["webhooks"][0]["clientConfig"]
+    assert client["service"] == {"name": "q-p-heron", "namespace": "pond"}
