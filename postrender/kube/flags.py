@@ -8,6 +8,7 @@ from postrender.kube.resource import Edit, Field
 
 _FLAG = re.compile(r"(--?)([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _TRUE = ("1", "t", "T", "true", "TRUE", "True")
+_WRAPPERS = ("tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner")
 
 
 class Flag(NamedTuple):
@@ -36,6 +37,7 @@ class Flags:
         self._container = container
         self.words = (container / "command").items() + (container / "args").items()
         self.all: list[Flag] = []
+        self._is_narrowed = False
         texts = [word.word() for word in self.words]
         index = run = 0
         while index < len(texts):
@@ -59,6 +61,7 @@ class Flags:
         """Go's flag package stops at the first word that is no flag, so later flags do nothing."""
         run = next((flag.run for flag in self.all if flag.name == name), None)
         self.all = [flag for flag in self.all if run in (None, flag.run)]
+        self._is_narrowed = run is not None
 
     def get(self, name: str) -> Flag | None:
         return next((flag for flag in reversed(self.all) if flag.name == name), None)
@@ -76,19 +79,64 @@ class Flags:
         return flag.words[-1] if flag else self._container / "args"
 
     def set(self, name: str, value: str | None, dashes: str = "") -> list[Edit]:
-        if flag := self.get(name):
+        start, end = self._own_words()
+        if same := [flag for flag in self._between(0, end) if flag.name == name]:
+            flag = same[-1]
             if value is None and len(flag.words) == 2:
                 return flag.words[1].remove()
             return flag.words[-1].set(flag.spelt(value))
-        last = self.all[-1] if self.all else None
-        text = Flag(dashes or (last.dashes if last else "--"), name, value, (), 0).spelt(value)
-        path = last.words[-1].path if last else ()
-        arguments = self._container / "args"
-        # A flag in `command` may be a wrapper's, such as tini's, when `args` follow it.
-        if last is None or (path[-2] == "command" and last.words[-1] is not self.words[-1]):
-            return arguments.append(text)
-        return (self._container / str(path[-2])).insert(int(path[-1]) + 1, text)
+        own = self._between(start, end)
+        text = Flag(dashes or _dashes_among(own, name), name, value, (), 0).spelt(value)
+        last = own[-1].words[-1] if own else None
+        # A flag in `command` may be a wrapper's, such as tini's, when other words follow it.
+        if last is not None and (last.path[-2] == "args" or last is self.words[-1]):
+            return self._insert(last, 1, text)
+        if end < len(self.words):
+            return self._insert(self.words[end], 0, text)
+        return (self._container / "args").append(text)
 
     def remove(self, name: str) -> list[Edit]:
-        words = [word for flag in self.all if flag.name == name for word in flag.words]
+        flags = self._between(0, self._own_words()[1])
+        words = [word for flag in flags if flag.name == name for word in flag.words]
         return [edit for word in words for edit in word.remove()]
+
+    def _insert(self, beside: Field, offset: int, text: str) -> list[Edit]:
+        key, index = beside.path[-2:]
+        return (self._container / str(key)).insert(int(index) + offset, text)
+
+    def _between(self, start: int, end: int) -> list[Flag]:
+        words = set(self.words[start:end])
+        return [flag for flag in self.all if flag.words[0] in words]
+
+    def _own_words(self) -> tuple[int, int]:
+        """Where the program reads flags: after any wrapper's `--`, and before its own."""
+        start = 0
+        for index, word in enumerate(self.words):
+            if word.word() == "--":
+                if not self._starts_a_program(start, index):
+                    return start, index
+                start = index + 1
+        return start, len(self.words)
+
+    def _starts_a_program(self, start: int, index: int) -> bool:
+        """Whether the `--` at this index is a wrapper's, as in `tini -- operator`."""
+        later = self._between(index, len(self.words))
+        if self._is_narrowed:
+            return bool(later)
+        if self.words[start].word().rpartition("/")[2] in _WRAPPERS:
+            return True
+        if index + 1 == len(self.words):
+            return False
+        following = self.words[index + 1]
+        if following.path[-2] != self.words[index].path[-2]:
+            return True
+        if not later or later[0].words[0] is following:
+            return False
+        return "/" in following.word() or not self._between(start, index)
+
+
+def _dashes_among(flags: list[Flag], name: str) -> str:
+    """pflag reads `-name` as a row of short flags, so `-v` says nothing about a long name."""
+    if len(name) == 1 and flags:
+        return flags[-1].dashes
+    return "-" if {flag.dashes for flag in flags if len(flag.name) > 1} == {"-"} else "--"

@@ -1,10 +1,12 @@
 import pytest
 
 import postrender
+from tests.support import programs
 from tests.support.manifests import (
     Rendered,
     annotations,
     configuration,
+    container,
     dump,
     sample,
     secret,
@@ -38,6 +40,42 @@ def test_flags(before, patch, after):
     result = run(workload(*before), FLAGS | patch)
     assert result.args == after
     assert {change.rule for change in result.changes} == {"patches"}
+
+
+@pytest.mark.parametrize(
+    ("command", "args", "after"),
+    [
+        ("", "-v=2", "| -v=2 --new=1"),
+        ("", "--long -v=2", "| --long -v=2 --new=1"),
+        ("", "--long -vv", "| --long -vv --new=1"),
+        ("", "-long -v=2", "| -long -v=2 -new=1"),
+        ("", "serve -- file", "| serve --new=1 -- file"),
+        ("", "serve --", "| serve --new=1 --"),
+        ("", "--long -- -other", "| --long --new=1 -- -other"),
+        ("", "--long -- --new=0", "| --long --new=1 -- --new=0"),
+        ("", "--long -- ls -l", "| --long --new=1 -- ls -l"),
+        ("op --long -- file", "other", "op --long --new=1 -- file | other"),
+        ("/sbin/tini -g -- op", "", "/sbin/tini -g -- op | --new=1"),
+        ("", "tini -g -- op -- file", "| tini -g -- op --new=1 -- file"),
+        ("starter --", "op", "starter -- | op --new=1"),
+        ("wait-for db -- op -long", "", "wait-for db -- op -long -new=1 |"),
+        ("", "exec --local -- /op --long", "| exec --local -- /op --long --new=1"),
+    ],
+)
+def test_a_new_flag_is_one_that_the_program_reads(command, args, after):
+    result = run(workload(*args.split(), command=command.split()), FLAGS | {"setFlags": {"new": 1}})
+    edited = container(result.one("Deployment"))
+    assert [*edited["command"], "|", *edited["args"]] == after.split()
+
+
+def test_an_operand_that_looks_like_a_flag_is_not_removed():
+    assert run(workload("--a", "--", "--a"), FLAGS | {"removeFlags": ["a"]}).args == ["--", "--a"]
+
+
+def test_pflag_accepts_the_flags_as_they_are_added():
+    patch = FLAGS | {"setFlags": {"output": "name", "dry-run": "client"}}
+    words = run(workload("create", "job", "j", "--image=i", "-v=0", "--", "ls"), patch).args
+    assert programs.run(programs.program("kubectl"), *words).stdout == "job.batch/j\n"
 
 
 @pytest.mark.parametrize(
