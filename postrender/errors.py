@@ -1,6 +1,7 @@
 """Failures that end a run. Each message is one line and never holds a Secret's value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class PostrenderError(Exception):
@@ -21,6 +22,18 @@ class RefusalError(PostrenderError):
 
 class HostError(PostrenderError):
     """Helm, kustomize or kubectl is missing or has failed."""
+
+
+@contextmanager
+def explaining_system_faults() -> Iterator[None]:
+    """For the faults that can strike anywhere, and that no caller has put in better words."""
+    try:
+        yield
+    except MemoryError:
+        raise PostrenderError("out of memory; raise the limit, or give less input") from None
+    except OSError as error:
+        subject = f"cannot use {error.filename}" if error.filename else "cannot read or write"
+        raise PostrenderError(f"{subject}: {error.strerror or error}") from None
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:

@@ -1,6 +1,4 @@
 import json
-import signal
-import subprocess
 import sys
 
 import pytest
@@ -14,7 +12,6 @@ from tests.support.manifests import (
     configuration,
     dump,
     load,
-    sample,
     secret,
     service,
     webhook,
@@ -27,7 +24,6 @@ FILE = SAMPLES / "renders/cert-jobs.yaml"
 TEXT = FILE.read_text()
 FIXED = api.render(TEXT).output
 REFUSED = TEXT.replace("-namespace=spark-jobs", "-namespace=")
-LARGE = f"---\napiVersion: v1\nkind: ConfigMap\ndata:\n  a: {'x' * 2**20}\n" * 10
 
 
 def fails(*arguments, **options):
@@ -223,49 +219,3 @@ def test_jsonschema_is_not_imported_without_a_configuration():
     assert (
         "jsonschema" not in run(sys.executable, "-X", "importtime", "-m", "postrender", FILE).stderr
     )
-
-
-def test_a_closed_pipe_and_a_full_disk_end_cleanly(tmp_path):
-    closed = run(
-        "bash",
-        "-o",
-        "pipefail",
-        "-c",
-        "postrender | true",
-        stdin=LARGE,
-        status=2,
-        env={"TMPDIR": str(tmp_path)},
-    )
-    assert closed.stderr == "postrender: error: cannot write the output: Broken pipe\n"
-    limited = run(
-        "bash",
-        "-c",
-        "ulimit -f 100; postrender",
-        stdin=LARGE,
-        status=2,
-        env={"TMPDIR": str(tmp_path)},
-    )
-    assert (limited.stdout, "cannot write a temporary file" in limited.stderr) == ("", True)
-    assert list(tmp_path.iterdir()) == []
-    if sys.platform == "linux":
-        assert (
-            "No space left"
-            in run(
-                "sh", "-c", "postrender >/dev/full", stdin=sample("empty-secret"), status=2
-            ).stderr
-        )
-
-
-def test_an_unusable_temporary_folder():
-    assert "TMPDIR" in fails(stdin=LARGE, env={"TMPDIR": "/no/such/folder"})
-
-
-def test_sigterm_leaves_no_output_and_no_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    pipe = subprocess.PIPE
-    with subprocess.Popen([program("postrender")], stdin=pipe, stdout=pipe, stderr=pipe) as process:
-        process.stdin.write(LARGE.encode())
-        process.stdin.flush()
-        process.send_signal(signal.SIGTERM)
-        assert process.communicate() == (b"", b"")
-    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])

@@ -11,7 +11,7 @@ from postrender.cli import console
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
 from postrender.engine.settings import Settings
-from postrender.errors import ConfigError, PostrenderError
+from postrender.errors import ConfigError, PostrenderError, explaining_system_faults
 from postrender.kube.hooks import HOSTS
 from postrender.report import text
 from postrender.results import Change, Finding, printable
@@ -138,7 +138,8 @@ def with_request(function: Command) -> Command:
             overrides = Overrides(
                 given.pop("namespace"), given.pop("hooks"), only, skip, given.pop("strict"), pairs
             )
-            return function(request._replace(overrides=overrides), **given)
+            with explaining_system_faults():
+                return function(request._replace(overrides=overrides), **given)
         except PostrenderError as error:
             request.save((), (), str(error))
             raise

@@ -1,5 +1,6 @@
-"""Runs the command line as a process: signals, errors and the exit status."""
+"""Runs the command line as a process: descriptors, signals, errors and the exit status."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,23 +10,45 @@ from typing import NoReturn
 import click
 
 from postrender.cli import cli, console
-from postrender.errors import PostrenderError
+from postrender.errors import PostrenderError, explaining_system_faults
+
+_ENDING_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
+# Stand-ins for closed streams. Input and output face the wrong way, so that using them still fails.
+_STAND_IN_MODES = (os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)
+
+
+def _prepare_standard_streams() -> None:
+    """The next file to be opened would otherwise take a closed one's number, and its writes."""
+    for descriptor, mode in enumerate(_STAND_IN_MODES):
+        try:
+            os.set_blocking(descriptor, True)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, mode), True)
 
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    # As an exception, so that temporary folders are removed on the way out.
+    # A closing terminal sends its signal twice, and the second would cut the clean-up short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # As an exception, so that Helm is stopped and temporary folders are removed on the way out.
     raise SystemExit(128 + number)
 
 
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
-    signal.signal(signal.SIGTERM, _terminate)
+    _prepare_standard_streams()
+    for number in _ENDING_SIGNALS:
+        # What nohup ignores stays ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _terminate)
     try:
-        status = cli.main(arguments, prog_name="postrender", standalone_mode=False)
+        with explaining_system_faults():
+            status = cli.main(arguments, prog_name="postrender", standalone_mode=False)
     except PostrenderError as error:
         console.fail(str(error))
+        # Help that could not be written would be tried again at exit, and fail aloud.
+        sys.stdout = None
         status = 2
     except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
+        console.say([error.format_message()])
         status = 2
     except click.ClickException as error:
         console.fail(error.format_message())
