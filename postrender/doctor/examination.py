@@ -6,11 +6,13 @@ from postrender.analysis import lockout
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception, live, servers
-from postrender.cluster.kubectl import Kubectl
+from postrender.cluster.connection import connect
+from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
+from postrender.errors import HostError
 from postrender.kube import kinds
 from postrender.kube.webhooks import ServiceRef, Webhook, port_of
 from postrender.profiles import Profiles
@@ -20,7 +22,11 @@ from postrender.rules.fail_closed import failure_policy
 
 def examine(kubectl: Kubectl, settings: Settings, *, probe: bool) -> tuple[list[Finding], int]:
     """The findings, and how many webhooks were looked at."""
-    kubectl.require_contact()
+    try:
+        with connect(kubectl):
+            pass
+    except Unreadable as error:
+        raise HostError(f"cannot reach the cluster: {error}") from None
     snapshot = Snapshot(kubectl, settings.namespace, Profiles(settings.profiles))
     problems = _problems(snapshot, probe)
     return grouped([f for problem in problems for f in finding_for(problem, "", settings)]), len(

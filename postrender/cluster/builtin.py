@@ -1,0 +1,24 @@
+"""The collections that doctor and the probe read."""
+
+from postrender.cluster.connection import Collection
+from postrender.kube import kinds
+
+
+def collection(api_version: str, kind: str) -> Collection:
+    namespaced = not kinds.is_cluster_scoped(api_version.rpartition("/")[0], kind)
+    return Collection(api_version, kind, kinds.plural(kind), namespaced)
+
+
+CONFIGURATIONS = [collection(f"{kinds.ADMISSION_GROUP}/v1", kind) for kind in kinds.CONFIGURATIONS]
+DEFINITIONS = collection("apiextensions.k8s.io/v1", kinds.CRD)
+API_SERVICES = collection("apiregistration.k8s.io/v1", "APIService")
+NAMESPACES = collection("v1", "Namespace")
+SECRETS = collection("v1", "Secret")
+SERVICES = collection("v1", "Service")
+ENDPOINT_SLICES = collection("discovery.k8s.io/v1", "EndpointSlice")
+JOBS = collection("batch/v1", "Job")
+WORKLOADS = [
+    collection("v1", "Pod"),
+    *(collection("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")),
+]
+CERTIFICATES = collection("cert-manager.io/v1", "Certificate")

@@ -1,0 +1,48 @@
+"""How often an API server has called each webhook, and how often a call failed."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from postrender.cluster.connection import Connection
+from postrender.kube import kinds
+from postrender.kube.webhooks import Webhook
+
+_SERIES = re.compile(
+    r"(?m)^apiserver_admission_webhook_(request_total|fail_open_count|rejection_count)"
+    r"\{(.*)\} (\S+)$"
+)
+_START = re.compile(r"(?m)^process_start_time_seconds (\S+)$")
+
+Key = tuple[str, str]
+
+
+def key_of(webhook: Webhook) -> Key:
+    """The counters do not name the configuration, so webhooks of one name share them."""
+    return "admit" if webhook.resource.kind == kinds.MUTATING else "validating", webhook.name
+
+
+class Counters(NamedTuple):
+    """`started` tells one API server from another."""
+
+    started: list[str]
+    calls: Counter[Key]
+    failures: Counter[Key]
+
+    def since(self, earlier: "Counters") -> "Counters | None":
+        if self.started != earlier.started:
+            return None
+        return Counters(self.started, self.calls - earlier.calls, self.failures - earlier.failures)
+
+
+def read(connection: Connection) -> Counters:
+    text = connection.request("GET", "/metrics", accept="text/plain").content().decode("latin-1")
+    counters = Counters(_START.findall(text), Counter(), Counter())
+    for series, listed, value in _SERIES.findall(text):
+        labels = dict(re.findall(r'(\w+)="([^"]*)"', listed))
+        key = labels.get("type", ""), labels.get("name", "")
+        if series == "request_total":
+            counters.calls[key] += int(float(value))
+        elif series == "fail_open_count" or labels.get("error_type") == "calling_webhook_error":
+            counters.failures[key] += int(float(value))
+    return counters

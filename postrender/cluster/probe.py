@@ -1,0 +1,207 @@
+"""Has the API server call each webhook, by a server-side dry run. Nothing is stored.
+
+A port-forward takes another route than the API server does, so it cannot show a firewall. A failed
+call to a webhook that fails open leaves no trace in the answer, only in the API server's counters.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from postrender.analysis.release import Release
+from postrender.cluster import builtin, counters
+from postrender.cluster.connection import Answer, Connection, Forbidden, connect
+from postrender.cluster.counters import Counters, key_of
+from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.samples import Sample, Samples
+from postrender.cluster.snapshot import LiveResource
+from postrender.errors import HostError
+from postrender.kube.hooks import Host
+from postrender.kube.webhooks import Webhook
+from postrender.profiles import Profiles
+
+State = Literal["passed", "failed", "unchecked"]
+
+ROUTE_REMEDY = (
+    "If the server is running, let the API server reach the pod's port: open it in the firewall "
+    "between the control plane and the nodes (private GKE), set hostNetwork on the pod (EKS with "
+    "another CNI), or allow it in the namespace's NetworkPolicy."
+)
+_SAMPLES_TRIED = 4
+_AT_ONCE = 8
+
+
+class ProbeResult(NamedTuple):
+    """`webhook` is empty where the whole configuration is meant."""
+
+    configuration: str
+    webhook: str
+    state: State
+    detail: str
+    lacks_permission: bool = False
+
+
+def probe_configurations(
+    kubectl: Kubectl, wanted: Sequence[tuple[str, str]], profiles: Profiles
+) -> list[ProbeResult]:
+    """One attempt on the configurations, each given as its kind and name."""
+    try:
+        with connect(kubectl) as connection:
+            listed = [item for kind in builtin.CONFIGURATIONS for item in connection.each(kind)]
+            release = Release([LiveResource(item) for item in listed], "", Host(), profiles)
+            chosen = {
+                (kind, name): [w for c in release.find(kind, name) for w in release.webhooks_of[c]]
+                for kind, name in wanted
+            }
+            webhooks = [webhook for own in chosen.values() for webhook in own]
+            probed = probe(connection, webhooks, release.webhooks)
+    except (Unreadable, HostError) as error:
+        return [ProbeResult(name, "", "unchecked", str(error)) for _, name in wanted]
+    results = []
+    for (kind, name), own in chosen.items():
+        absence = "holds no webhook" if release.find(kind, name) else "does not exist"
+        results += [probed[webhook] for webhook in own] or [
+            ProbeResult(name, "", "failed", f"the {kind} {absence}")
+        ]
+    return results
+
+
+def probe(
+    connection: Connection, webhooks: Sequence[Webhook], everyone: Sequence[Webhook]
+) -> dict[Webhook, ProbeResult]:
+    """`everyone` holds all of the cluster's webhooks, since others may have the same name."""
+    samples = Samples(connection)
+    results: dict[Webhook, ProbeResult] = {}
+    waiting = {webhook: islice(samples.of(webhook), _SAMPLES_TRIED) for webhook in webhooks}
+    after: Counters | Unreadable | None = None
+    while waiting:
+        batch: dict[Webhook, Sample] = {}
+        for webhook in list(waiting):
+            if key_of(webhook) in map(key_of, batch):
+                continue
+            if _allows_dry_runs(webhook) and (sample := next(waiting[webhook], None)):
+                batch[webhook] = sample
+            else:
+                del waiting[webhook]
+                results.setdefault(webhook, _unsampled(webhook, samples.unread.get(webhook)))
+        if not batch:
+            break
+        before = after or _counters(connection)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            answers = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
+        after = before if isinstance(before, Unreadable) else _counters(connection)
+        for (webhook, sample), answer in zip(batch.items(), answers, strict=True):
+            namesakes = [w for w in everyone if w.name == webhook.name and w is not webhook]
+            rivals = [other for other in namesakes if samples.reaches(other, sample)]
+            result = _Attempt(webhook, sample, answer, namesakes, rivals).judge(before, after)
+            if result.state == "unchecked":
+                results.setdefault(webhook, result)
+            else:
+                results[webhook] = result
+                del waiting[webhook]
+    return {webhook: results[webhook] for webhook in webhooks}
+
+
+def _allows_dry_runs(webhook: Webhook) -> bool:
+    return (webhook.field / "sideEffects").text() in ("None", "NoneOnDryRun")
+
+
+def _unsampled(webhook: Webhook, unread: Unreadable | None) -> ProbeResult:
+    if not _allows_dry_runs(webhook):
+        detail = "it has side effects, so it takes no dry runs"
+    else:
+        detail = str(unread or "no object can be made that its rules and selectors match")
+    forbidden = isinstance(unread, Forbidden)
+    return ProbeResult(webhook.resource.name, webhook.name, "unchecked", detail, forbidden)
+
+
+def _counters(connection: Connection) -> Counters | Unreadable:
+    try:
+        return counters.read(connection)
+    except Unreadable as error:
+        return error
+
+
+def _send(connection: Connection, sample: Sample) -> Answer:
+    method, name = ("PATCH", sample.name) if sample.content is None else ("POST", "")
+    path = f"{sample.collection.path(sample.namespace, name)}?dryRun=All&fieldManager=postrender"
+    try:
+        return connection.request(method, path, sample.content or {})
+    except Unreadable as error:
+        return Answer(HTTPStatus.GATEWAY_TIMEOUT, str(error).encode())
+
+
+def _address(webhook: Webhook) -> str:
+    """As the API server's errors spell it."""
+    if service := webhook.service:
+        return f"https://{service.name}.{service.namespace}.svc:{service.port}"
+    return (webhook.client / "url").text().rstrip("/")
+
+
+class _Attempt(NamedTuple):
+    """`rivals` are the webhooks of the same name that the sample reaches too."""
+
+    webhook: Webhook
+    sample: Sample
+    answer: Answer
+    namesakes: list[Webhook]
+    rivals: list[Webhook]
+
+    def judge(self, before: Counters | Unreadable, after: Counters | Unreadable) -> ProbeResult:
+        said, name = "" if self.answer.succeeded else self.answer.message, self.webhook.name
+        _, failed, cause = said.partition(f'failed calling webhook "{name}": ')
+        is_ours = not self.rivals or _address(self.webhook) in cause
+        if failed and is_ours and self.webhook.fails_closed:
+            return self._result("failed", cause.removeprefix("failed to call webhook: "))
+        if f'admission webhook "{name}" denied the request' in said and not self.rivals:
+            return self._result("passed", f"it answered {self.sample.title}, with a denial")
+        if isinstance(after, Unreadable):
+            return self._by_answer(str(after), isinstance(after, Forbidden))
+        if isinstance(before, Counters) and (counted := after.since(before)):
+            key = key_of(self.webhook)
+            return self._by_counters(counted.calls[key], counted.failures[key])
+        return self._by_answer("they came from two API servers", False)
+
+    @property
+    def _was_passed(self) -> bool:
+        """Whether the object could not have been admitted without its answer."""
+        is_conditional = (self.webhook.field / "matchConditions").items()
+        return self.answer.succeeded and self.webhook.fails_closed and not is_conditional
+
+    def _by_answer(self, why_no_counters: str, forbidden: bool) -> ProbeResult:
+        if self._was_passed:
+            return self._passed()
+        if not self.answer.succeeded:
+            return self._stopped()
+        detail = (
+            f"only the API server's counters can tell, and they cannot be read: {why_no_counters}"
+        )
+        return self._result("unchecked", detail, forbidden)
+
+    def _by_counters(self, calls: int, failures: int) -> ProbeResult:
+        key = key_of(self.webhook)
+        if not self.answer.succeeded and (not calls or key in map(key_of, self.rivals)):
+            return self._stopped()
+        if not calls:
+            return self._result("unchecked", f"no call was counted for {self.sample.title}")
+        is_shared = key in map(key_of, self.namesakes)
+        if not failures or (is_shared and self._was_passed):
+            return self._passed()
+        if is_shared and failures < calls:
+            detail = "some calls failed, but webhooks of this name are counted together"
+            return self._result("unchecked", detail)
+        outcome = "" if self.webhook.fails_closed else ", and the API server went on without it"
+        return self._result("failed", f"the call for {self.sample.title} failed{outcome}")
+
+    def _passed(self) -> ProbeResult:
+        return self._result("passed", f"it answered {self.sample.title}")
+
+    def _stopped(self) -> ProbeResult:
+        said = self.answer.message
+        forbidden = self.answer.status == HTTPStatus.FORBIDDEN and '" cannot ' in said
+        return self._result("unchecked", f"{self.sample.title} was stopped: {said}", forbidden)
+
+    def _result(self, state: State, detail: str, forbidden: bool = False) -> ProbeResult:
+        return ProbeResult(self.webhook.resource.name, self.webhook.name, state, detail, forbidden)

@@ -1,0 +1,183 @@
+"""Finds requests for which the API server would call a webhook.
+
+Only built-in and custom resources are used, since another API server might ignore a dry run.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from postrender.cluster import builtin, minimal
+from postrender.cluster.connection import Collection, Connection, Object
+from postrender.cluster.kubectl import Unreadable
+from postrender.kube import kinds
+from postrender.kube.selectors import Labels, Selector, matches
+from postrender.kube.webhooks import Webhook
+
+_NAMESPACES_TRIED = 2
+_OBJECTS_SEEN = 500
+
+
+class Sample(NamedTuple):
+    """A creation of `content`, or without that an update which changes nothing."""
+
+    collection: Collection
+    namespace: str
+    name: str
+    labels: Labels
+    content: Object | None
+
+    @property
+    def title(self) -> str:
+        place = f" in {self.namespace}" if self.namespace else ""
+        return f"a dry run of one {self.collection.kind}{place}"
+
+    @property
+    def operation(self) -> str:
+        return "UPDATE" if self.content is None else "CREATE"
+
+
+class Samples:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.unread: dict[Webhook, Unreadable] = {}
+
+    @cached_property
+    def _namespaces(self) -> dict[str, Labels]:
+        listed = self._connection.each(builtin.NAMESPACES, only_metadata=True)
+        return {
+            metadata["name"]: metadata.get("labels", {})
+            for metadata in (item["metadata"] for item in listed)
+            if "deletionTimestamp" not in metadata
+        }
+
+    @cached_property
+    def _definitions(self) -> list[str]:
+        listed = self._connection.each(builtin.DEFINITIONS, only_metadata=True)
+        return [item["metadata"]["name"] for item in listed]
+
+    def reaches(self, webhook: Webhook, sample: Sample) -> bool:
+        coverage, collection = webhook.coverage, sample.collection
+        if collection.namespaced:
+            around = self._namespaces.get(sample.namespace)
+            selected = around is not None and matches(coverage.namespaces, around)
+        else:
+            selected = collection != builtin.NAMESPACES or matches(
+                coverage.namespaces, sample.labels
+            )
+        return (
+            selected
+            and matches(coverage.objects, sample.labels)
+            and _has_rule(webhook, collection, sample.operation)
+        )
+
+    def of(self, webhook: Webhook) -> Iterator[Sample]:
+        """The likeliest first. What could not be read on the way is kept in `unread`."""
+        try:
+            for collection, content in self._kinds(webhook):
+                candidates = self._candidates(webhook, collection, content)
+                yield from (sample for sample in candidates if self.reaches(webhook, sample))
+        except Unreadable as error:
+            self.unread[webhook] = error
+
+    def _kinds(self, webhook: Webhook) -> Iterator[tuple[Collection, Object]]:
+        yield from minimal.BUILT_IN.items()
+        built_in_groups = {group for group, _ in kinds.BUILT_IN}
+        if all(built_in_groups.issuperset(rule.groups) for rule in webhook.coverage.rules):
+            return
+        for name in self._definitions:
+            plural, _, group = name.partition(".")
+            if not any(
+                webhook.coverage.intercepts(group, plural, namespaced=namespaced)
+                for namespaced in (True, False)
+            ):
+                continue
+            spec = (self._connection.get(builtin.DEFINITIONS, "", name) or {}).get("spec", {})
+            # The stored version needs no conversion, which could fail for reasons of its own.
+            for version in sorted(spec.get("versions", ()), key=lambda each: not each["storage"]):
+                if version["served"]:
+                    kind, namespaced = spec["names"]["kind"], spec["scope"] == "Namespaced"
+                    yield (
+                        Collection(f"{group}/{version['name']}", kind, plural, namespaced),
+                        minimal.custom(version.get("schema", {}).get("openAPIV3Schema", {})),
+                    )
+
+    def _candidates(
+        self, webhook: Webhook, collection: Collection, content: Object
+    ) -> Iterator[Sample]:
+        if _has_rule(webhook, collection, "CREATE"):
+            if collection not in minimal.BUILT_IN:
+                yield from islice(self._copies(webhook, collection), 1)
+            for namespace in self._homes(webhook) if collection.namespaced else [""]:
+                yield _creation(webhook, collection, namespace, {}, content)
+        elif _has_rule(webhook, collection, "UPDATE") and collection != builtin.SECRETS:
+            for item in self._existing(webhook, collection):
+                own = item["metadata"]
+                labels = own.get("labels", {})
+                yield Sample(collection, own.get("namespace", ""), own["name"], labels, None)
+
+    def _copies(self, webhook: Webhook, collection: Collection) -> Iterator[Sample]:
+        """A copy of a real object meets patterns and rules that a made-up one may not."""
+        for item in self._existing(webhook, collection):
+            own = item["metadata"]
+            content = {key: value for key, value in item.items() if key != "status"}
+            namespace, labels = own.get("namespace", ""), own.get("labels", {})
+            copy = _creation(webhook, collection, namespace, labels, content)
+            if self.reaches(webhook, copy):
+                yield copy
+
+    def _existing(self, webhook: Webhook, collection: Collection) -> list[Object]:
+        try:
+            return list(islice(self._connection.each(collection), _OBJECTS_SEEN))
+        except Unreadable as error:
+            self.unread[webhook] = error
+            return []
+
+    def _homes(self, webhook: Webhook) -> list[str]:
+        """Its own namespace comes first, since whoever deploys it may write there."""
+        own = webhook.service.namespace if webhook.service else ""
+        selector = webhook.coverage.namespaces
+        selected = [name for name, labels in self._namespaces.items() if matches(selector, labels)]
+        selected.sort(key=lambda n: (n != own, n != "default", n in kinds.SYSTEM_NAMESPACES))
+        return selected[:_NAMESPACES_TRIED]
+
+
+def _has_rule(webhook: Webhook, collection: Collection, operation: str) -> bool:
+    version = collection.api_version.rpartition("/")[2]
+    return any(
+        rule.reaches(collection.group, (operation,), collection.namespaced)
+        and not {"*", version}.isdisjoint((written / "apiVersions").words())
+        and any(name.removesuffix("/*") in ("*", collection.plural) for name in rule.resources)
+        for rule, written in zip(
+            webhook.coverage.rules, (webhook.field / "rules").items(), strict=True
+        )
+    )
+
+
+def _creation(
+    webhook: Webhook, collection: Collection, namespace: str, labels: Labels, content: Object
+) -> Sample:
+    selector, name = webhook.coverage.objects, minimal.NAME
+    if collection == builtin.NAMESPACES:
+        selector += webhook.coverage.namespaces
+        labels = {kinds.NAME_LABEL: name}
+    labels = _fitting(selector, labels)
+    if collection == builtin.NAMESPACES:
+        name = labels.get(kinds.NAME_LABEL, name)
+    header = {"apiVersion": collection.api_version, "kind": collection.kind}
+    metadata = {"name": name, "labels": labels}
+    return Sample(collection, namespace, name, labels, {**content, **header, "metadata": metadata})
+
+
+def _fitting(selector: Selector, given: Labels) -> Labels:
+    """The labels, changed where that makes the selector match."""
+    labels = dict(given)
+    for key in dict.fromkeys(term.key for term in selector):
+        terms = tuple(term for term in selector if term.key == key)
+        if not matches(terms, labels):
+            labels.pop(key, None)
+            values = [*(value for term in terms for value in term.values), "true", minimal.NAME]
+            choices = [{}, *({key: value} for value in values)]
+            labels |= next((choice for choice in choices if matches(terms, choice)), {})
+    return labels

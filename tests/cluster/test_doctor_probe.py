@@ -1,0 +1,196 @@
+"""The real API server calls real servers, and the probe has to say how that went."""
+
+import pytest
+
+from postrender.cluster import minimal
+from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.probe import probe_configurations
+from postrender.profiles import Profiles
+from tests.support import pki
+from tests.support.control_plane import MUTATING, eventually
+from tests.support.live_site import LiveSite, rule
+
+
+@pytest.fixture
+def site(api):
+    made = LiveSite(api)
+    yield made
+    made.close()
+
+
+def probe(*wanted, kubeconfig=None):
+    results = probe_configurations(Kubectl(kubeconfig=kubeconfig), wanted, Profiles())
+    assert all(result.detail and "\n" not in result.detail for result in results)
+    return {result.webhook.partition(".")[0]: result for result in results}
+
+
+def states(*wanted, **options):
+    return {name: result.state for name, result in probe(*wanted, **options).items()}
+
+
+@pytest.mark.parametrize("kind", ["Mutating", "Validating"])
+@pytest.mark.parametrize("policy", ["Fail", "Ignore"])
+def test_a_failed_call_is_told_from_a_denial(site, kind, policy):
+    good = site.serve()
+    wanted = site.register(
+        site.webhook("allows", good, policy),
+        site.webhook("denies", site.serve(allows=False), policy),
+        site.webhook("down", None, policy),
+        site.webhook("untrusted", good, policy, bundle=pki.issue().pem),
+        kind=kind,
+    )
+    assert states(wanted) == {
+        "allows": "passed",
+        "denies": "passed",
+        "down": "failed",
+        "untrusted": "failed",
+    }
+    assert [request["dryRun"] for request in good.requests] == [True]
+    assert site.api.get(f"{site.core}/pods")["items"] == []
+
+
+def test_old_failures_are_no_fault(site):
+    webhook = site.webhook("late", None, "Ignore")
+    wanted = site.register(webhook)
+    assert states(wanted) == {"late": "failed"}
+    site.serve(port=webhook["clientConfig"]["service"]["port"])
+    assert states(wanted) == {"late": "passed"}
+
+
+def test_every_built_in_object_reaches_a_validating_webhook(site):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    site.api.must("PATCH", site.core, {"metadata": {"labels": labels}})
+    server = site.serve()
+    webhooks = [
+        site.webhook(each.plural, server, "Ignore", [rule(each.plural, each.group)])
+        for each in minimal.BUILT_IN
+    ]
+    found = states(site.register(*webhooks, kind="Validating"))
+    assert found == {each.plural: "passed" for each in minimal.BUILT_IN}
+
+
+def test_the_object_fits_both_selectors(site):
+    jobs = site.api.new_namespace("jobs")
+    site.api.must("PATCH", f"/api/v1/namespaces/{jobs}", {"metadata": {"labels": {jobs: "on"}}})
+    terms = [
+        {"key": "a", "operator": "In", "values": ["1", "2"]},
+        {"key": "a", "operator": "NotIn", "values": ["1"]},
+        {"key": "b", "operator": "Exists"},
+        {"key": "c", "operator": "DoesNotExist"},
+    ]
+    server = site.serve()
+    selectors = {
+        "namespaceSelector": {"matchLabels": {jobs: "on"}},
+        "objectSelector": {"matchExpressions": terms},
+    }
+    assert states(site.register(site.webhook("w", server, **selectors))) == {"w": "passed"}
+    assert [request["namespace"] for request in server.requests] == [jobs]
+
+
+def test_custom_resources_are_made_from_the_schema_or_copied(site):
+    def schema(**properties):
+        spec = {"type": "object", "required": list(properties), "properties": properties}
+        return {"type": "object", "properties": {"spec": spec}}
+
+    site.define(
+        "Nest",
+        schema(
+            size={"type": "integer", "minimum": 3, "exclusiveMinimum": True},
+            shape={"type": "string", "enum": ["cup"]},
+            lined={"type": "boolean"},
+            port={"x-kubernetes-int-or-string": True},
+            twigs={"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 9}},
+        ),
+    )
+    eggs = site.define("Egg", schema(ring={"type": "string", "pattern": "^R[0-9]+$"}))
+    server = site.serve()
+    wanted = site.register(
+        site.webhook("nest", server, rules=[rule("nests", site.group)]),
+        site.webhook("egg", server, rules=[rule("eggs", site.group)]),
+        site.webhook("update", server, rules=[rule("*", site.group, "UPDATE")]),
+        kind="Validating",
+    )
+    assert states(wanted) == {"nest": "passed", "egg": "unchecked", "update": "unchecked"}
+    metadata = {"name": "one", "labels": {"for": "update"}}
+    egg = {"apiVersion": f"{site.group}/v1", "kind": "Egg", "spec": {"ring": "R1"}}
+    stored = site.api.must("POST", eggs, {**egg, "metadata": metadata})
+    eventually(lambda: set(states(wanted).values()), {"passed"})
+    assert site.api.get(eggs)["items"] == [stored]
+
+
+def test_what_cannot_be_probed_never_passes(site):
+    server = site.serve()
+    never = [{"name": "never", "expression": "false"}]
+    wanted = site.register(
+        site.webhook("deletes", server, rules=[rule("pods", operation="DELETE")]),
+        site.webhook("status", server, rules=[rule("pods/status")]),
+        site.webhook("nowhere", server, namespaceSelector={"matchLabels": {"no": "such"}}),
+        site.webhook("conditional", server, matchConditions=never),
+        site.webhook("first", None),
+        site.webhook("behind", server, objectSelector={"matchLabels": {"for": "first"}}),
+    )
+    found = states(wanted)
+    assert found.pop("first") == "failed"
+    assert (set(found.values()), server.requests) == ({"unchecked"}, [])
+
+
+@pytest.mark.parametrize(
+    ("policy", "apart", "expected"),
+    [
+        ("Ignore", True, ["passed", "failed"]),
+        ("Fail", True, ["passed", "failed"]),
+        ("Ignore", False, ["unchecked", "unchecked"]),
+        ("Fail", False, ["unchecked", "failed"]),
+    ],
+)
+def test_one_install_is_not_blamed_for_its_namesake(site, policy, apart, expected):
+    other = {"matchLabels": {"for": "other" if apart else "w"}}
+    wanted = [
+        site.register(site.webhook("w", site.serve(), policy), name="a"),
+        site.register(site.webhook("w", None, policy, objectSelector=other), name="b"),
+    ]
+    assert [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())] == expected
+
+
+def test_without_the_counters_only_fail_closed_webhooks_are_judged(site, tmp_path):
+    server = site.serve()
+    wanted = site.register(
+        site.webhook("closed", server),
+        site.webhook("down", None),
+        site.webhook("open", None, "Ignore"),
+        site.webhook("forbidden", server, rules=[rule("configmaps")]),
+    )
+    rules = [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]},
+    ]
+    results = probe(wanted, kubeconfig=site.account(tmp_path / "prober", rules))
+    assert {name: (r.state, r.lacks_permission) for name, r in results.items()} == {
+        "closed": ("passed", False),
+        "down": ("failed", False),
+        "open": ("unchecked", True),
+        "forbidden": ("unchecked", True),
+    }
+    assert "connection refused" in results["down"].detail
+
+
+def test_a_missing_or_empty_configuration_fails(site, tmp_path):
+    site.create(MUTATING, {"metadata": {"name": "empty"}})
+    wanted = [("MutatingWebhookConfiguration", name) for name in ("empty", "gone")]
+    results = probe_configurations(Kubectl(), wanted, Profiles())
+    assert [result[:3] for result in results] == [("empty", "", "failed"), ("gone", "", "failed")]
+    for kubectl in (Kubectl("no-such-context"), Kubectl(environment={"PATH": str(tmp_path)})):
+        assert {r.state for r in probe_configurations(kubectl, wanted, Profiles())} == {"unchecked"}
+
+
+def test_kubectl_takes_flags_variables_and_input(site, control_plane, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "/nowhere")
+    environment = {"KUBECONFIG": str(control_plane.kubeconfig)}
+    kubectl = Kubectl(flags=[f"--namespace={site.namespace}"], environment=environment)
+    manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {a: b}"
+    kubectl.run(["create", "-f-"], manifest)
+    (found,) = kubectl.get("configmaps", site.namespace, "a", managed_fields=True)
+    assert found["metadata"]["managedFields"]
+    assert "managedFields" not in kubectl.get("namespaces", name="default")[0]["metadata"]
+    with pytest.raises(Unreadable, match="not found"):
+        kubectl.run(["get", "configmap", "b"])

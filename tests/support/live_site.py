@@ -1,0 +1,139 @@
+"""Webhooks that the real API server really calls, on servers on loopback."""
+
+import json
+
+from tests.support import pki
+from tests.support.admission import AdmissionServer
+from tests.support.control_plane import ADMISSION, eventually
+from tests.support.ports import reserved_port
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+
+def rule(resource, group="", operation="CREATE"):
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "resources": [resource],
+        "operations": [operation],
+    }
+
+
+class Server(AdmissionServer):
+    """Allows or denies everything unchanged, and keeps the requests."""
+
+    def __init__(self, certificate, key, *, allows=True, port=0):
+        super().__init__(certificate, key, port=port)
+        self.allows, self.requests = allows, []
+
+        class Handler(self.RequestHandlerClass):
+            def do_POST(handler):
+                review = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+                request = review.pop("request")
+                self.requests.append(request)
+                response = {"uid": request["uid"], "allowed": self.allows}
+                body = json.dumps({**review, "response": response}).encode()
+                handler.send_response(200)
+                handler.send_header("Content-Type", "application/json")
+                handler.send_header("Content-Length", str(len(body)))
+                handler.end_headers()
+                handler.wfile.write(body)
+
+        self.RequestHandlerClass = Handler
+
+
+class LiveSite:
+    """A namespace with a Service that leads to loopback. Its webhooks select only itself."""
+
+    def __init__(self, api):
+        self.api, self.namespace = api, api.new_namespace("live")
+        self.core = f"/api/v1/namespaces/{self.namespace}"
+        self.ca, self.host = pki.issue(), f"heron.{self.namespace}.svc"
+        self.group = f"{self.namespace}.example"
+        self._servers, self._made = [], []
+        spec = {"type": "ExternalName", "externalName": "localhost"}
+        api.must("POST", f"{self.core}/services", {"metadata": {"name": "heron"}, "spec": spec})
+
+    def close(self):
+        for server in self._servers:
+            server.stop()
+        for path in reversed(self._made):
+            self.api.request("DELETE", path)
+
+    def create(self, path, content):
+        self._made.append(f"{path}/{content['metadata']['name']}")
+        return self.api.must("POST", path, content)
+
+    def serve(self, leaf=None, chain=b"", **options):
+        leaf = leaf or pki.issue(self.host, self.ca)
+        self._servers.append(Server(leaf.pem + chain, leaf.key_pem, **options))
+        return self._servers[-1]
+
+    def client(self, server=None, bundle=None):
+        """Without a server, nothing listens."""
+        port = server.server_port if server else reserved_port()
+        service = {"name": "heron", "namespace": self.namespace, "port": port}
+        return {"service": service, "caBundle": pki.encoded(bundle or self.ca.pem)}
+
+    def webhook(self, name, server, policy="Fail", rules=None, bundle=None, **fields):
+        return {
+            "name": f"{name}.{self.group}",
+            "clientConfig": self.client(server, bundle),
+            "rules": rules or [rule("pods")],
+            "failurePolicy": policy,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}},
+            "objectSelector": {"matchLabels": {"for": name}},
+            **fields,
+        }
+
+    def register(self, *webhooks, kind="Mutating", name="hooks", **metadata):
+        """Returns once the API server calls them, which a last webhook in the list shows."""
+        witness, mark = self.serve(allows=False), f"witness-{kind.lower()}-{name}"
+        last = self.webhook(mark, witness, rules=[rule("podtemplates")])
+        path = f"{ADMISSION}/{kind.lower()}webhookconfigurations"
+        content = {"metadata": {"name": name, **metadata}, "webhooks": [*webhooks, last]}
+        self.create(path, content)
+        template = {
+            "metadata": {"name": "witness", "labels": {"for": mark}},
+            "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}},
+        }
+        address = f"{self.core}/podtemplates?dryRun=All"
+        eventually(lambda: self.api.request("POST", address, template)[0], 400)
+        self.api.must("PATCH", f"{path}/{name}", {"webhooks": list(webhooks)})
+        return f"{kind}WebhookConfiguration", name
+
+    def define(self, kind, schema=ANYTHING, group=None, **fields):
+        """A custom kind. Returns the path of its objects in this namespace."""
+        group, plural = group or self.group, f"{kind.lower()}s"
+        version = {"name": "v1", "served": True, "storage": True}
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
+            **fields,
+        }
+        self.create(CRDS, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        path = f"/apis/{group}/v1/namespaces/{self.namespace}/{plural}"
+        eventually(lambda: self.api.request("GET", path)[0], 200)
+        return path
+
+    def account(self, kubeconfig, *roles):
+        """Writes a login that has these ClusterRoles, each given as its rules."""
+        name = kubeconfig.name
+        self.api.must("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": name}})
+        subject = {"kind": "ServiceAccount", "name": name, "namespace": self.namespace}
+        metadata = {"name": f"{self.namespace}-{name}"}
+        rules = [{"nonResourceURLs": ["/granted"], "verbs": ["get"]}]
+        rules += [each for role in roles for each in role]
+        self.create(f"{RBAC}/clusterroles", {"metadata": metadata, "rules": rules})
+        reference = {"kind": "ClusterRole", **metadata}
+        binding = {"metadata": metadata, "roleRef": reference, "subjects": [subject]}
+        self.create(f"{RBAC}/clusterrolebindings", binding)
+        account = self.api.as_account(self.namespace, name)
+        eventually(lambda: account.request("GET", "/granted")[0], 404)
+        return account.write_kubeconfig(kubeconfig)
