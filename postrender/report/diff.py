@@ -1,92 +1,102 @@
 """What a run would change, as a diff with reasons. Secrets are shown without their values."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from click import style
 
 from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
-from postrender.manifests import emit
-from postrender.manifests.document import Document
+from postrender.manifests import data, emit
+from postrender.manifests.data import KeyPath
 from postrender.results import printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_ANNOTATIONS = ("metadata", "annotations")
+# Other tools copy a Secret's values into its metadata, so only these are known to hold none.
+_NOT_SECRET = (
+    ("apiVersion",),
+    ("kind",),
+    ("type",),
+    ("immutable",),
+    ("metadata", "name"),
+    ("metadata", "namespace"),
+)
+
+
+class _Section(NamedTuple):
+    resources: list[Resource]
+    before: str
+    after: str
 
 
 def diff(rendering: Rendering) -> list[str]:
-    reasons: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    reasons: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
     for change in rendering.changes:
-        reasons[change.resource, change.source][printable(f"# {change.rule}: {change.reason}")] = (
-            None
-        )
+        reason = printable(f"# {change.rule}: {change.reason}")
+        reasons[change.resource, change.namespace, change.source][reason] = None
     lines = []
-    for document in rendering.stream.documents:
-        if resources := rendering.touched.get(document):
-            titles = ", ".join(dict.fromkeys(resource.title for resource in resources))
-            lines.append(
-                style(printable(f"--- {titles} ({document.source or document.file})"), bold=True)
-            )
-            lines.append(style(printable(f"+++ {titles}"), bold=True))
-            lines += dict.fromkeys(
-                r for each in resources for r in reasons[each.title, document.source]
-            )
-            hunks = unified_diff(*_sides(rendering, document, resources), lineterm="", n=2)
-            for line in map(printable, islice(hunks, 2, None)):
-                lines.append(style(line, fg=_COLOURS[line[0]]) if line[0] in _COLOURS else line)
+    for resources, before, after in _sections(rendering):
+        document = resources[0].document
+        titles = ", ".join(dict.fromkeys(resource.title for resource in resources))
+        lines.append(
+            style(printable(f"--- {titles} ({document.source or document.file})"), bold=True)
+        )
+        lines.append(style(printable(f"+++ {titles}"), bold=True))
+        lines += dict.fromkeys(
+            reason
+            for each in resources
+            for namespace in _namespaces(each)
+            for reason in reasons[each.title, namespace, document.source]
+        )
+        hunks = unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2)
+        for line in map(printable, islice(hunks, 2, None)):
+            lines.append(style(line, fg=_COLOURS[line[0]]) if line[0] in _COLOURS else line)
     return lines
 
 
-def _sides(
-    rendering: Rendering, document: Document, resources: list[Resource]
-) -> tuple[list[str], list[str]]:
-    if not any(resource.kind == "Secret" or resource.path for resource in resources):
-        return document.text().splitlines(), rendering.replacements[document].splitlines()
-    # Written afresh from masked data, since a value can hide in a comment or an anchor.
-    seen: dict[str, int] = {}
-    new, added = rendering.contents[document]
-    before = emit.document(_masked(document.data, seen))
-    after = "".join(
-        emit.document(_masked(each, seen)) for each in (*added, new) if each is not None
-    )
-    return before.splitlines(), after.splitlines()
+def _sections(rendering: Rendering) -> Iterator[_Section]:
+    """A List is compared item by item, since the cost of a comparison outgrows its length."""
+    for document in rendering.stream.documents:
+        resources = rendering.touched.get(document, [])
+        if any(resource.kind == "Secret" or resource.path for resource in resources):
+            yield from (_from_data(each, each in rendering.dropped) for each in resources)
+        elif resources:
+            yield _Section(resources, document.text(), rendering.replacements[document])
 
 
-def _masked(content: Any, seen: dict[str, int], inside: bool = False) -> Any:
-    if not isinstance(content, dict):
-        return content
-    kind = content.get("kind")
-    if isinstance(content.get("items"), list):
-        items = [_masked(item, seen, kind == "SecretList") for item in content["items"]]
-        return {
-            key: items if key == "items" else value
-            for key, value in content.items()
-            if key != "functionConfig"
-        }
-    if kind != "Secret" and not inside:
-        return content
+def _from_data(resource: Resource, is_dropped: bool) -> _Section:
+    """Written afresh, since a Secret's value can hide in a comment or an anchor."""
+    sides = _original(resource), None if is_dropped else resource.data
+    if resource.kind == "Secret":
+        sides = _masked(*sides)
+    before, after = ("" if side is None else emit.document(side) for side in sides)
+    return _Section([resource], before, after)
 
-    def hide(value: Any) -> Any:
+
+def _original(resource: Resource) -> Any:
+    return None if resource.anchor else data.get(resource.document.data, resource.path)
+
+
+def _namespaces(resource: Resource) -> tuple[str, str]:
+    """A patch may move an object."""
+    return str(data.get(_original(resource), ("metadata", "namespace")) or ""), resource.namespace
+
+
+def _masked(before: Any, after: Any) -> tuple[Any, Any]:
+    """Equal values get equal numbers, so that a change still shows."""
+    numbers: dict[str, int] = {}
+
+    def mask(value: Any, path: KeyPath, *, is_output: bool) -> Any:
         if isinstance(value, dict):
-            return {key: hide(item) for key, item in value.items()}
-        return (
-            value
-            if value in ("", None)
-            else f"(hidden value {seen.setdefault(repr(value), len(seen) + 1)})"
-        )
-
-    def without_copy(value: Any) -> Any:
-        if not isinstance(value, dict):
+            return {k: mask(v, (*path, k), is_output=is_output) for k, v in value.items()}
+        # A patch can copy a value into an annotation, so a new one must also be new text.
+        is_written = is_output and path[:-1] == _ANNOTATIONS and repr(value) not in numbers
+        if value in ("", None) or path in _NOT_SECRET or is_written:
             return value
-        return {
-            key: hide(item) if key == _LAST_APPLIED else without_copy(item)
-            for key, item in value.items()
-        }
+        return f"(hidden value {numbers.setdefault(repr(value), len(numbers) + 1)})"
 
-    return {
-        key: hide(value) if key in ("data", "stringData") else without_copy(value)
-        for key, value in content.items()
-    }
+    return mask(before, (), is_output=False), mask(after, (), is_output=True)
