@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.checkout import fresh_checkout
 from tests.support.manifests import sample
-from tests.support.programs import SAMPLES, program, run
+from tests.support.programs import SAMPLES, program, run, with_helm
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,9 @@ def test_pip(source, wheel, checkout, tmp_path):
         wheel if source == "wheel" else f"git+file://{checkout}",
     )
     assert_works(tmp_path / "env/bin/postrender", folder=tmp_path)
+    chart = SAMPLES / "charts/cert-jobs"
+    drop_in = run(tmp_path / "env/bin/postrender-helm", "template", "s", chart, env=with_helm(4))
+    assert "-webhook-fail-on-error=true" in drop_in.stdout
     assert list(tmp_path.glob("env/lib/*/site-packages/postrender/py.typed"))
     assert (
         "postrender[doctor]"

@@ -1,19 +1,52 @@
 """postrender helm"""
 
+import os
+from functools import partial
+from pathlib import Path
+
 import click
 
 from postrender.cli import console
 from postrender.cli.options import STRICT_STOP, Request, with_request
 from postrender.hosts.helm import runner
+from postrender.hosts.helm.arguments import hides_next_word, split_command
+from postrender.hosts.helm.binary import PLUGIN_FOLDER
+from postrender.hosts.helm.outcome import Outcome
 from postrender.report import text
 
-
-@click.command(
-    "helm", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False}
+_BYPASSED = (
+    "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
+    "command, or give the plugin postrender as its --post-renderer"
 )
+
+
+class _HelmCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Sorts the flags before Helm's command. click would find its own -n in `-fenv.yaml`."""
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        takes_value = {name: not option.is_flag for option in options for name in option.opts}
+        own: list[str] = []
+        helms: list[str] = []
+        rest = list(args)
+        while rest and rest[0].startswith("-"):
+            word = rest.pop(0)
+            if word == "--":
+                break
+            if word.partition("=")[0] in takes_value or word[:2] in takes_value:
+                # The one short switch may lead a group, as in -qn.
+                side, has_value = own, takes_value.get("-" + word[1:].lstrip("q"), False)
+            else:
+                side, has_value = helms, hides_next_word(word)
+            side.append(word)
+            if has_value and rest:
+                side.append(rest.pop(0))
+        return super().parse_args(ctx, [*own, "--", *helms, *rest] if helms or rest else own)
+
+
+@click.command("helm", cls=_HelmCommand)
 @click.argument(
     "arguments",
-    metavar="install|upgrade|template ...",
+    metavar="install|upgrade|template|PLUGIN ...",
     nargs=-1,
     required=True,
     type=click.UNPROCESSED,
@@ -22,40 +55,46 @@ from postrender.report import text
 def command(request: Request, arguments: tuple[str, ...]) -> int:
     """Run Helm 3 or 4 with postrender wired in, hooks included.
 
-    postrender's options come before Helm's command, and Helm's own after it. HELM_BIN names the
-    Helm to run.
+    postrender's options come before Helm's command, and Helm's own after it. A plugin that calls
+    Helm, as in `diff upgrade`, gets the same edits. HELM_BIN names the Helm to run.
     """
-    given = (
-        ["--namespace", request.overrides.namespace]
-        if _has_namespace_flag() and request.overrides.namespace
-        else []
-    )
+    if folder := os.environ.pop(PLUGIN_FOLDER, None):
+        from postrender.hosts.helm import plugins
+
+        return plugins.run_inside(Path(folder), partial(runner.run, arguments))
+    given = list(arguments)
+    if _has_namespace_flag() and request.overrides.namespace:
+        given[:0] = ["--namespace", request.overrides.namespace]
     settings = request.settings()
-    status, outcome = runner.run([*given, *arguments], settings)
-    if outcome is None:
-        return status
-    failure = outcome.error or (
-        STRICT_STOP if outcome.stopped else f"Helm exited with {status}" if status else None
-    )
+    outcome = runner.run(given, settings)
+    if isinstance(outcome, int):
+        return outcome
+    if outcome.bypassed:
+        request.save((), (), _BYPASSED)
+        console.say([f"postrender: warning: {_BYPASSED}"])
+        return int(settings.strict)
+    _tell(request, outcome)
+    if outcome.error:
+        # From helm-diff, 2 would mean that it found changes.
+        return (split_command(given)[0] == "diff" and outcome.status) or 2
+    return outcome.status or int(outcome.stopped)
+
+
+def _tell(request: Request, outcome: Outcome) -> None:
+    refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
+    failed = outcome.status != 0 and not outcome.differs
+    failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
     request.save(outcome.changes, outcome.findings, failure)
-    if outcome.stopped or not (request.quiet or status):
-        others = [
-            finding
-            for finding in outcome.findings
-            if not finding.step or finding.reaches("warning")
-        ]
+    warnings = [finding for finding in outcome.findings if finding.reaches("warning")]
+    if outcome.stopped or not (request.quiet or failure):
+        others = [each for each in outcome.findings if not each.step or each in warnings]
         console.say(text.changes(outcome.changes) + text.findings(others))
-    if outcome.error or outcome.stopped:
-        console.fail(outcome.error or STRICT_STOP)
-    elif status:
-        console.say(
-            text.findings([finding for finding in outcome.findings if finding.reaches("warning")])
-        )
+    if refusal:
+        console.fail(refusal)
+    elif failed:
+        console.say(text.findings(warnings))
     else:
-        console.say(
-            text.steps([f for f in outcome.findings if not request.quiet or f.reaches("warning")])
-        )
-    return 2 if outcome.error else status
+        console.say(text.steps(warnings if request.quiet else outcome.findings))
 
 
 def _has_namespace_flag() -> bool:

@@ -1,8 +1,7 @@
+# Every render, diff and upgrade goes through postrender. It finds the real Helm on PATH.
+helmBinary: postrender-helm
+
 releases:
   - name: spark
     namespace: spark-operator
-    chart: ../charts/empty-secret
-    # Helm 3 finds this on PATH, and Helm 4 among its plugins.
-    postRenderer: postrender
-    # Helm does not tell a post-renderer the namespace.
-    postRendererArgs: [--namespace=spark-operator]
+    chart: ../charts/cert-jobs

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.control_plane import MUTATING
 from tests.support.manifests import HOOK, annotations, load
-from tests.support.programs import CHARTS, SAMPLES, helm, postrender, program, run, with_helm
+from tests.support.programs import CHARTS, helm, postrender, run, with_helm
 from tests.support.terminal import on_terminal
 
 each_major = pytest.mark.parametrize("major", [3, 4])
@@ -148,7 +148,6 @@ def test_helms_own_arguments_and_status(major, tmp_path):
     assert postrender("helm", "version", "--short", env=with_helm(major)).stdout.startswith(
         f"v{major}"
     )
-    assert "takes only one" in template(major, "s", CHART, "--post-renderer=x", status=2).stderr
 
 
 @each_major
@@ -186,10 +185,3 @@ def test_the_hook_edits_are_in_the_release(major, api):
         "ClusterRole": "pre-install, pre-upgrade",
         "ClusterRoleBinding": "pre-install, pre-upgrade",
     }
-
-
-def test_helmfile_on_helm_3():
-    output = run(
-        program("helmfile"), "-f", SAMPLES / "helmfile/helmfile.yaml", "template", env=with_helm(3)
-    ).stdout
-    assert FLAG in output

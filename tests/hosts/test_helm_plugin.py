@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.checkout import fresh_checkout
 from tests.support.manifests import HOOK, annotations, load
-from tests.support.programs import CHARTS, SAMPLES, helm, program, run, with_helm
+from tests.support.programs import CHARTS, helm, program, run, with_helm
 from tests.support.terminal import on_terminal
 
 
@@ -48,7 +48,7 @@ def test_install_then_use(source, tmp_path):
     assert "unknown name 'oops'" in on_terminal(*command, *failing, env=bare, status=1)
     assert "oops" in json.loads(report.read_text())["error"]
 
-    helmfile = run(
-        program("helmfile"), "-f", SAMPLES / "helmfile/helmfile.yaml", "template", env=bare
-    )
+    release = {"name": "spark", "chart": str(CHARTS / "empty-secret"), "postRenderer": "postrender"}
+    (tmp_path / "helmfile.yaml").write_text(json.dumps({"releases": [release]}))
+    helmfile = run(program("helmfile"), "template", cwd=tmp_path, env=bare)
     assert "-webhook-fail-on-error=true" in helmfile.stdout

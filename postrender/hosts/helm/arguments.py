@@ -1,11 +1,39 @@
-"""Helm's command line, read with the flag table of the Helm that will run it."""
+"""Helm's command line, read as Helm reads it."""
 
 import re
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from postrender.errors import ConfigError
 from postrender.hosts import programs
 
+RENDERING = ("install", "upgrade", "template")
+# Any other word may be a plugin, and a plugin may render.
+NOT_RENDERING = (
+    *("completion", "create", "dependency", "dep", "dependencies", "env", "get", "help"),
+    *("history", "hist", "lint", "list", "ls", "package", "plugin", "pull", "fetch", "push"),
+    *("registry", "repo", "rollback", "search", "show", "inspect", "status", "test"),
+    *("uninstall", "del", "delete", "un", "verify", "version", "__complete", "__completeNoDesc"),
+)
+
+# The flags of the logging library are among these. --help does not list them.
+_GLOBAL_SWITCHES = {
+    *("debug", "kube-insecure-skip-tls-verify", "add-dir-header", "alsologtostderr"),
+    *("logtostderr", "one-output", "skip-headers", "skip-log-headers"),
+}
+_HIDDEN_WITH_VALUE = {
+    *("v", "vmodule", "log-backtrace-at", "log-dir", "log-file", "log-file-max-size"),
+    "stderrthreshold",
+}
+# The usual flags, which save asking Helm.
+_USUAL_SHORT = {"n": "namespace", "f": "values", "v": "v"}
+_USUAL_SWITCHES = {"install", "create-namespace", "wait", "dry-run", "include-crds", "skip-tests"}
+_USUAL_WITH_VALUE = {
+    *("namespace", "values", "set", "set-string", "version", "repo", "timeout"),
+    *("kube-context", "kube-version", "api-versions", "name-template"),
+}
+_ON = ("true", "t", "1", "client", "server")
 _FLAG_HELP = re.compile(r"^ +(?:-(\w), )?--([\w.-]+)(?: (\S+)|\S*)", re.MULTILINE)
 
 
@@ -21,14 +49,53 @@ class Argument(NamedTuple):
         return f"--{self.flag}" + ("" if self.value is None else f"={self.value}")
 
 
+def hides_next_word(word: str) -> bool:
+    """Until it knows the command, Helm takes any flag but its global switches to have a value."""
+    if "=" in word or not word.startswith("-"):
+        return False
+    return word[2:] not in _GLOBAL_SWITCHES if word.startswith("--") else len(word) == 2
+
+
+def split_command(given: Sequence[str]) -> tuple[str, list[str]]:
+    """The command, which is empty if there is none, and the words before and after it."""
+    index = 0
+    while index < len(given) and (word := given[index]) != "--":
+        if word and not word.startswith("-"):
+            return word, [*given[:index], *given[index + 1 :]]
+        index += 2 if hides_next_word(word) else 1
+    return "", list(given)
+
+
+def may_render(given: Sequence[str]) -> bool:
+    return split_command(given)[0] not in ("", *NOT_RENDERING)
+
+
 class FlagTable:
-    def __init__(self, helm: str, *command: str) -> None:
-        found = _FLAG_HELP.findall(
-            programs.output([helm, *command, "--help"]).decode().partition("\nFlags:")[2]
+    """The flags of one command of the Helm that will run it."""
+
+    def __init__(self, helm: str, command: str) -> None:
+        self._help = [helm, command, "--help"]
+
+    @cached_property
+    def _listed(self) -> list[tuple[str, str, str]]:
+        """Each flag's letter, name and type of value."""
+        return _FLAG_HELP.findall(programs.output(self._help).decode().partition("\nFlags:")[2])
+
+    @property
+    def names(self) -> set[str]:
+        return {name for _, name, _ in self._listed}
+
+    def _long_name(self, letter: str) -> str:
+        return _USUAL_SHORT.get(letter) or next(
+            (name for short, name, _ in self._listed if short == letter), letter
         )
-        self.long_names = {short: name for short, name, _ in found if short}
-        self.names = {name for _, name, _ in found}
-        self.needs_value = {name for _, name, kind in found if kind and "[=" not in kind}
+
+    def _needs_value(self, flag: str) -> bool:
+        if flag in _GLOBAL_SWITCHES | _USUAL_SWITCHES:
+            return False
+        return flag in _HIDDEN_WITH_VALUE | _USUAL_WITH_VALUE or any(
+            name == flag and kind and "[=" not in kind for _, name, kind in self._listed
+        )
 
     def parse(self, words: Sequence[str]) -> list[Argument]:
         parsed: list[Argument] = []
@@ -43,15 +110,14 @@ class FlagTable:
             if word.startswith("--"):
                 name, equals, value = word[2:].partition("=")
             else:
-                name, equals, value = (
-                    self.long_names.get(word[1], word[1]),
-                    word[2:],
-                    word[2:].removeprefix("="),
-                )
-                if equals and equals[0] != "=" and name not in self.needs_value:
+                name, equals, value = self._long_name(word[1]), word[2:], word[2:].removeprefix("=")
+                if equals and equals[0] != "=" and not self._needs_value(name):
                     rest.insert(0, "-" + value)
                     equals = ""
-            if not equals and name in self.needs_value and rest:
+            if not equals and self._needs_value(name):
+                if not rest:
+                    # Helm would take the flag that postrender adds next for the value.
+                    raise ConfigError(f"Helm's flag {word} needs a value")
                 equals, value = "=", rest.pop(0)
             parsed.append(Argument(name, value if equals else None))
         return parsed
@@ -63,6 +129,15 @@ def positionals(arguments: Sequence[Argument]) -> list[str]:
 
 def last(arguments: Sequence[Argument], flag: str) -> Argument | None:
     return next((argument for argument in reversed(arguments) if argument.flag == flag), None)
+
+
+def is_on(arguments: Sequence[Argument], switch: str) -> bool:
+    given = last(arguments, switch)
+    return given is not None and (given.value is None or given.value.lower() in _ON)
+
+
+def values(arguments: Sequence[Argument], *flags: str) -> list[str]:
+    return [argument.value or "" for argument in arguments if argument.flag in flags]
 
 
 def words(

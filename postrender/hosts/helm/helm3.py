@@ -4,64 +4,113 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from postrender.engine.settings import Settings
 from postrender.errors import HostError
 from postrender.hosts import programs
-from postrender.hosts.helm import hook_split, renderer, wrapping
-from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
+from postrender.hosts.helm import chained, chart_files, hook_split, relay, same_objects, wrapping
+from postrender.hosts.helm.arguments import (
+    Argument,
+    FlagTable,
+    is_on,
+    last,
+    positionals,
+    values,
+    words,
+)
 from postrender.hosts.helm.hook_split import Rendered
+from postrender.hosts.helm.invocation import Invocation
+from postrender.hosts.helm.outcome import Outcome
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
 _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")
 
 
-def run(helm: str, arguments: list[Argument], settings: Settings, folder: Path) -> int:
-    if last(arguments, "output-dir"):
+class _DryRun(NamedTuple):
+    """`release` is empty under `template`, where the name is the same each time."""
+
+    status: int
+    manifest: bytes
+    hooks: list[Rendered]
+    release: str = ""
+
+
+def run(invocation: Invocation, settings: Settings) -> Outcome:
+    if any(values(invocation.arguments, "output-dir")):
         raise HostError(
             "Helm 3 does not post-render with --output-dir; redirect the output to a file"
         )
+    with programs.scratch_folder() as folder:
+        return _run(invocation, settings, folder)
+
+
+def _run(invocation: Invocation, settings: Settings, folder: Path) -> Outcome:
+    users_renderer = chained.users_renderer(invocation)
     arguments = [
-        _readable_twice(argument, folder / f"values-{i}") for i, argument in enumerate(arguments)
+        _readable_twice(argument, folder / f"values-{index}")
+        for index, argument in enumerate(invocation.arguments)
+        if argument.flag not in chained.FLAGS
     ]
-    command, *own = programs.own_command(renderer.__name__)
-    wiring = [
-        f"--post-renderer={command}",
-        *(f"--post-renderer-args={word}" for word in (*own, folder)),
-    ]
-    is_template = positionals(arguments)[0] == "template"
-    dry_run = [helm, *words(arguments, without=_NOT_FOR_DRY_RUN), *wiring]
-    if not is_template:
-        asked = last(arguments, "dry-run")
-        dry_run += ["--output=json"] + (
-            [] if asked and asked.value not in ("none", "false") else ["--dry-run=server"]
-        )
-    done = programs.run(dry_run)
+    first = _dry_run(invocation, arguments)
+    if first.status:
+        return Outcome(first.status)
+    arguments = _with_name(arguments, first.release)
+    split = hook_split.render(users_renderer(first.manifest), first.hooks, settings)
+    planned = split.hooks
+    needs_copy = planned != [hook.text for hook in first.hooks]
+    if needs_copy:
+        arguments = _with_copy(invocation.helm.path, arguments, first, planned, folder)
+        # The last run shows its hooks to nobody before it applies them.
+        second = _dry_run(invocation, arguments)
+        if second.status:
+            return Outcome(second.status)
+        same_objects.require_hooks(first.hooks, planned, second.hooks)
+
+    def answer(manifest: bytes) -> bytes | None:
+        nonlocal split
+        if manifest != first.manifest:
+            if needs_copy and not is_on(arguments, "hide-secret"):
+                same_objects.require(first.manifest, manifest)
+            split = hook_split.render(users_renderer(manifest), first.hooks, settings)
+        if split.hooks != planned:
+            raise HostError(
+                "the chart rendered differently the second time, so its hooks would not match; "
+                "run it again, or use Helm 4"
+            )
+        return None if settings.stops_on(split.findings) else split.manifest
+
+    status = relay.run(invocation, words(arguments), answer).returncode
+    return Outcome(status, split.changes, split.findings, stopped=settings.stops_on(split.findings))
+
+
+def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:
+    manifests = []
+
+    def keep(manifest: bytes) -> bytes:
+        manifests.append(manifest)
+        # With no output, no name clashes with another release.
+        return b""
+
+    given = words(arguments, without=_NOT_FOR_DRY_RUN)
+    if invocation.command != "template":
+        # Always said last, since a real run with no output would delete the release's objects.
+        on_client = invocation.dry_run and values(arguments, "dry-run")[-1] != "server"
+        given += ["--output=json", f"--dry-run={'client' if on_client else 'server'}"]
+    done = relay.run(invocation, given, keep, capture=True)
     if done.returncode:
         sys.stderr.buffer.write(done.stderr)
-        return done.returncode
-    if is_template:
-        hooks = hook_split.documents(done.stdout)
-    else:
-        release = json.loads(done.stdout.splitlines()[-1])
-        hooks = [
-            Rendered(hook["path"], hook["manifest"].strip()) for hook in release.get("hooks") or ()
-        ]
-        arguments = _with_name(arguments, release["name"])
-    manifest = (folder / renderer.CAPTURED).read_bytes()
-    edited = hook_split.render(manifest, hooks, settings).hooks
-    if edited != [hook.text for hook in hooks]:
-        copy = folder / "wrapped.tgz"
-        copy.write_bytes(
-            wrapping.wrapped(
-                _archive(helm, arguments, folder), hook_split.documents(manifest), hooks, edited
-            )
-        )
-        chart = max(index for index, argument in enumerate(arguments) if not argument.flag)
-        arguments[chart] = Argument("", str(copy))
-        arguments = [argument for argument in arguments if argument.flag not in _NOT_FOR_COPY]
-    renderer.assign(folder, settings, hooks, edited)
-    return programs.run([helm, *words(arguments), *wiring], capture=False).returncode
+        sys.stderr.flush()
+        return _DryRun(done.returncode, b"", [])
+    if not manifests:
+        raise HostError("Helm did not call its post-renderer")
+    if invocation.command == "template":
+        return _DryRun(0, manifests[0], hook_split.documents(done.stdout))
+    release = json.loads(done.stdout.splitlines()[-1])
+    hooks = [
+        Rendered(each["path"], each["manifest"].strip()) for each in release.get("hooks") or ()
+    ]
+    return _DryRun(0, manifests[0], hooks, release["name"])
 
 
 def _readable_twice(argument: Argument, copy: Path) -> Argument:
@@ -81,22 +130,36 @@ def _readable_twice(argument: Argument, copy: Path) -> Argument:
 
 def _with_name(arguments: list[Argument], name: str) -> list[Argument]:
     """A generated name would differ in the second run."""
-    if len(positionals(arguments)) != 2:
+    if not name or len(positionals(arguments)) != 1:
         return arguments
-    command, chart = (Argument("", word) for word in positionals(arguments))
-    flags = [a for a in arguments if a.flag not in ("", "generate-name", "name-template")]
-    return [command, Argument("", name), chart, *flags]
+    others = [a for a in arguments if a.flag not in ("generate-name", "name-template")]
+    return [Argument("", name), *others]
 
 
-def _archive(helm: str, arguments: list[Argument], folder: Path) -> bytes:
-    chart = positionals(arguments)[-1]
-    is_local = os.path.exists(chart) and not last(arguments, "repo")
-    if is_local and os.path.isfile(chart):
-        return Path(chart).read_bytes()
-    destination = folder / "chart"
-    destination.mkdir()
-    flags = [] if is_local else words(arguments, only=FlagTable(helm, "pull").names)
-    programs.output(
-        [helm, "package" if is_local else "pull", chart, f"--destination={destination}", *flags]
+def _with_copy(
+    helm: str, arguments: list[Argument], first: _DryRun, edited: list[str], folder: Path
+) -> list[Argument]:
+    chart = _local_chart(helm, arguments, folder)
+    is_folder = chart.is_dir()
+    files = (
+        chart_files.read_folder(chart) if is_folder else chart_files.unpacked(chart.read_bytes())
     )
-    return next(path for path in destination.iterdir() if path.suffix != ".prov").read_bytes()
+    wrapping.wrap(files, hook_split.documents(first.manifest), first.hooks, edited)
+    if is_folder:
+        chart_files.write_folder(files, copy := folder / "copy")
+    else:
+        (copy := folder / "copy.tgz").write_bytes(chart_files.packed(files))
+    flags = [argument for argument in arguments if argument.flag not in ("", *_NOT_FOR_COPY)]
+    return [*(Argument("", word) for word in (*positionals(arguments)[:-1], str(copy))), *flags]
+
+
+def _local_chart(helm: str, arguments: list[Argument], folder: Path) -> Path:
+    chart = positionals(arguments)[-1]
+    repository = last(arguments, "repo")
+    if os.path.exists(chart) and not (repository and repository.value):
+        return Path(chart)
+    destination = folder / "pulled"
+    destination.mkdir()
+    flags = words(arguments, only=FlagTable(helm, "pull").names)
+    programs.output([helm, "pull", chart, f"--destination={destination}", *flags])
+    return next(path for path in destination.iterdir() if path.suffix != ".prov")

@@ -1,22 +1,20 @@
-"""Makes a copy of a chart whose hook templates edit their own output.
+"""Changes a copy of a chart so that its hook templates edit their own output.
 
 The original template becomes a partial. A new one includes it and swaps the lines that changed,
 so values that differ on each render, such as passwords, still come from Helm's one real render.
 """
 
-import io
 import posixpath
-import tarfile
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from postrender.errors import HostError
+from postrender.hosts.helm.chart_files import Files, packed, unpacked
 from postrender.hosts.helm.hook_split import Rendered
 from postrender.manifests import text
 
-Files = dict[str, bytes]
 Swap = tuple[str, str]
 
 _CHANGED = (
@@ -24,9 +22,9 @@ _CHANGED = (
 )
 
 
-def wrapped(
-    archive: bytes, ordinary: Sequence[Rendered], hooks: Sequence[Rendered], edited: Sequence[str]
-) -> bytes:
+def wrap(
+    files: Files, ordinary: Sequence[Rendered], hooks: Sequence[Rendered], edited: Sequence[str]
+) -> None:
     outputs: dict[str, str] = defaultdict(str)
     for document in (*ordinary, *hooks):
         outputs[document.source] += f"---\n{document.text}\n"
@@ -37,11 +35,9 @@ def wrapped(
         for old_part, new_part in _swaps(hook, new, outputs[hook.source]):
             swaps[hook.source].append((old_part, new_part))
             outputs[hook.source] = outputs[hook.source].replace(old_part, new_part)
-    files = _unpacked(archive)
     for source, own in swaps.items():
         if not _wrap(files, source.split("/")[1:], source, own):
             raise HostError(f"cannot find {source} in the chart, so its hooks cannot be edited")
-    return _packed(files)
 
 
 def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
@@ -82,11 +78,11 @@ def _wrap(files: Files, steps: list[str], source: str, swaps: list[Swap], chart:
         if parts[1:] == ["Chart.yaml"] and _metadata(files, path).get("name") == name:
             found |= _wrap(files, steps[2:], source, swaps, path.removesuffix("Chart.yaml"))
         elif len(parts) == 1 and path.endswith(".tgz"):
-            inner = _unpacked(files[path])
+            inner = unpacked(files[path])
             if _metadata(inner, "Chart.yaml").get("name") == name and _wrap(
                 inner, steps[2:], source, swaps
             ):
-                files[path], found = _packed(inner), True
+                files[path], found = packed(inner), True
     return found
 
 
@@ -130,25 +126,3 @@ def _wrap_template(files: Files, chart: str, template: str, source: str, swaps: 
         f"{{{{- {line} -}}}}" for line in (*lines, "end", "$text")
     ).encode()
     return True
-
-
-def _unpacked(archive: bytes) -> Files:
-    """Into memory, so that no path in the archive reaches the disk."""
-    files = {}
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        for member in tar:
-            if member.isfile() and (content := tar.extractfile(member)):
-                files[posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])] = (
-                    content.read()
-                )
-    return files
-
-
-def _packed(files: Files) -> bytes:
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
-        for path, content in files.items():
-            member = tarfile.TarInfo(f"chart/{path}")
-            member.size = len(content)
-            tar.addfile(member, io.BytesIO(content))
-    return archive.getvalue()

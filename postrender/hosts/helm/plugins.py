@@ -1,0 +1,117 @@
+"""Runs a Helm plugin, such as helm-diff or helm-secrets, so that its calls of Helm come back here.
+
+Helm tells a plugin, in HELM_BIN, the name that it was itself started under. So it is started under
+the name of a script that runs `postrender helm`. The two postrenders share a private folder: the
+outer one leaves its settings there, and the inner ones how they ended.
+"""
+
+import os
+import pickle
+import shlex
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from postrender.engine.settings import Settings
+from postrender.errors import HostError, PostrenderError
+from postrender.hosts import programs
+from postrender.hosts.helm.arguments import NOT_RENDERING, RENDERING, split_command
+from postrender.hosts.helm.binary import PLUGIN_FOLDER, Helm
+from postrender.hosts.helm.outcome import Outcome
+
+_JOB = "job"
+# helm-secrets prefers this to HELM_BIN.
+_SECRETS_HELM = "HELM_SECRETS_HELM_PATH"
+_DIFF_FOUND_CHANGES = 2
+
+
+def run(helm: Helm, given: Sequence[str], settings: Settings) -> Outcome | int:
+    """Only the exit status, if the plugin had nothing to render."""
+    plugin, rest = split_command(given)
+    asks_for_render = split_command(rest)[0] in RENDERING and {"-h", "--help"}.isdisjoint(rest)
+    with programs.scratch_folder(listable=True) as folder:
+        (folder / _JOB).write_bytes(pickle.dumps((settings, _compares_release(plugin, rest))))
+        status = _run_plugin(helm, given, folder)
+        inner: list[Outcome] = [
+            pickle.loads(file.read_bytes()) for file in sorted(folder.glob("*.outcome"))
+        ]
+    if not inner:
+        return Outcome(status, bypassed=True) if asks_for_render and not status else status
+    # A plugin may render more than once, and its last render is the one that it uses.
+    failed = [each for each in inner if each.error or each.stopped or each.bypassed]
+    outcome = (failed or inner)[-1]
+    differs = status == _DIFF_FOUND_CHANGES and (plugin == "diff" or outcome.differs)
+    return outcome._replace(status=status, differs=differs)
+
+
+def run_inside(folder: Path, work: Callable[[Settings, bool], Outcome | int]) -> int:
+    """One of the plugin's calls. The outer postrender reports, as a plugin may hide stderr."""
+    settings, for_diff = pickle.loads((folder / _JOB).read_bytes())
+    running = folder / f"{os.getpid()}.running"
+    running.touch()
+    try:
+        outcome = work(settings, for_diff)
+    except PostrenderError as error:
+        outcome = Outcome(2, error=str(error))
+    finally:
+        running.unlink(missing_ok=True)
+    if isinstance(outcome, int):
+        return outcome
+    try:
+        (folder / f"{time.time_ns()}.outcome").write_bytes(pickle.dumps(outcome))
+    except OSError as error:
+        raise HostError(f"cannot use a temporary file in {folder}: {error.strerror}") from None
+    return outcome.status
+
+
+def _compares_release(plugin: str, words: Sequence[str]) -> bool:
+    """helm-diff renders for `upgrade`, its default, and for `local`, which knows no release."""
+    offline = {"--dry-run", "--dry-run=client", "--dry-run=true"}
+    return plugin == "diff" and split_command(words)[0] != "local" and offline.isdisjoint(words)
+
+
+def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
+    script = _write_script(helm, folder)
+    # A version manager's `helm` is a script, which would not pass the name on.
+    variables = helm.variables()
+    binary = variables["HELM_BIN"]
+    asked = programs.start([script, "env", "HELM_BIN"], executable=binary)
+    if os.fsdecode(programs.finish(asked).stdout).rstrip("\n") != script:
+        raise HostError(
+            f"cannot follow a plugin's calls through {helm.path}; name Helm's binary in HELM_BIN"
+        )
+    environment = {
+        **os.environ,
+        "HELM_PLUGINS": variables["HELM_PLUGINS"],
+        "PATH": os.pathsep.join([os.path.dirname(script), *os.get_exec_path()]),
+    }
+    if _SECRETS_HELM in environment:
+        environment[_SECRETS_HELM] = script
+    process = programs.start([script, *given], environment, capture=False, executable=binary)
+    try:
+        return programs.finish(process).returncode
+    finally:
+        # Helm does not pass a signal on to its plugin.
+        for file in folder.glob("*.running"):
+            with suppress(ProcessLookupError):
+                os.kill(int(file.stem), signal.SIGTERM)
+
+
+def _write_script(helm: Helm, folder: Path) -> str:
+    restored = {"HELM_BIN": helm.path, "PATH": os.pathsep.join(os.get_exec_path())}
+    if _SECRETS_HELM in os.environ:
+        restored[_SECRETS_HELM] = os.environ[_SECRETS_HELM]
+    lines = [
+        "#!/bin/sh",
+        shlex.join(["export", *(f"{name}={value}" for name, value in restored.items())]),
+        f'case $1 in {"|".join(NOT_RENDERING)}) exec "$HELM_BIN" "$@" ;; esac',
+        shlex.join(["export", f"{PLUGIN_FOLDER}={folder}"]),
+        f'exec {shlex.join(programs.own_command())} helm -- "$@"',
+    ]
+    script = folder / "bin" / "helm"
+    script.parent.mkdir()
+    script.write_bytes(os.fsencode("\n".join(lines) + "\n"))
+    script.chmod(0o700)
+    return str(script)

@@ -1,0 +1,40 @@
+"""Proves that a chart's copy renders the objects that the chart did. Their values may differ."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from postrender.errors import HostError
+from postrender.hosts.helm.hook_split import Rendered
+from postrender.kube.loading import resources_of
+from postrender.manifests.stream import Stream
+
+
+def require(first: bytes, second: bytes) -> None:
+    _compare(_objects(first), _objects(second))
+
+
+def require_hooks(
+    first: Sequence[Rendered], edited: Sequence[str], second: Sequence[Rendered]
+) -> None:
+    """By template and not by name, since charts often give a hook a random one."""
+    kept = [hook for hook, text in zip(first, edited, strict=True) if text]
+    _compare(*(Counter(f"a hook of {each.source}" for each in hooks) for hooks in (kept, second)))
+
+
+def _objects(manifest: bytes) -> Counter[str]:
+    with closing(Stream(io.BytesIO(manifest), "<helm>")) as stream:
+        return Counter(
+            each.title + (f" in {each.namespace}" if each.namespace else "")
+            for each in resources_of(stream)
+        )
+
+
+def _compare(first: Counter[str], second: Counter[str]) -> None:
+    for verb, objects in (("lacks", first - second), ("adds", second - first)):
+        if objects:
+            raise HostError(
+                "Helm 3 has to render this chart again to edit its hooks, and the second render "
+                f"{verb} {min(objects)}; use Helm 4, or skip the rule that edits them"
+            )
