@@ -46,14 +46,14 @@ def check(
     skip: Sequence[str] = (),
 ) -> list[Finding]:
     """Every finding, advice included. Several renders are also checked for colliding names."""
-    from postrender.engine.auditing import audit
+    from postrender.engine.auditing import Render, audit
 
     settings = _settings(config, namespace, hooks, options, only, skip)
     with ExitStack() as stack:
         streams = [
             stack.enter_context(closing(_stream(t, f"<input {i}>"))) for i, t in enumerate(texts, 1)
         ]
-        return audit(streams, settings)
+        return audit([Render(each.file, [each]) for each in streams], settings).findings
 
 
 def _stream(text: str, name: str) -> Stream:

@@ -148,7 +148,7 @@ def test_running_out_of_memory(tmp_path):
 
 @only_linux
 @pytest.mark.parametrize(
-    "command", ["diff", "check", "check --format=sarif", "check --format=json"]
+    "command", ["diff", "check", "check --format=sarif", "check --format=github"]
 )
 def test_a_file_name_that_is_not_utf8(command, tmp_path):
     file = tmp_path / os.fsdecode(b"caf\xe9.yaml")

@@ -8,7 +8,8 @@ import click
 from postrender.cli import console
 from postrender.cli.options import Command
 from postrender.engine.catalogue import HAZARDS
-from postrender.report import machine, text
+from postrender.report import github, machine, sarif, text
+from postrender.report.templates import Templates
 from postrender.results import SEVERITIES, Finding, Severity
 
 
@@ -35,16 +36,23 @@ def with_output_options(*formats: str) -> Callable[[Command], Command]:
 
 
 def conclude(
-    findings: list[Finding], form: str, info: bool, fail_on: str, quiet: bool = False
+    findings: list[Finding],
+    form: str,
+    info: bool,
+    fail_on: str,
+    quiet: bool = False,
+    chart: str | None = None,
 ) -> int:
     shown = [f for f in findings if info or fail_on == "info" or f.reaches("warning")]
     if form == "json":
         console.write([machine.report((), shown).encode()])
     elif form == "sarif":
-        console.write([machine.sarif(shown, HAZARDS).encode()])
+        console.write([sarif.sarif(shown, HAZARDS, Templates(chart)).encode()])
     else:
-        console.show(
-            text.findings(shown)
-            + ([] if quiet else [text.tally(shown, len(findings) - len(shown))])
+        lines = (
+            github.annotations(shown, Templates(chart))
+            if form == "github"
+            else text.findings(shown)
         )
+        console.show(lines + ([] if quiet else [text.tally(shown, len(findings) - len(shown))]))
     return int(fail_on != "never" and any(f.reaches(cast(Severity, fail_on)) for f in findings))

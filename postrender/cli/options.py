@@ -97,6 +97,7 @@ _OPTIONS = (
         "--only", multiple=True, metavar="IDS", help="Run only these rules, separated by commas."
     ),
     _option("--skip", multiple=True, metavar="IDS", help="Do not run these rules."),
+    _option("--silence", multiple=True, metavar="IDS", help="Do not report these findings."),
     _option(
         "--hooks",
         type=click.Choice(list(HOSTS)),
@@ -127,16 +128,22 @@ def with_request(function: Command) -> Command:
 
     @wraps(function)
     def run(**given: Any) -> int | None:
-        only, skip = (
+        only, skip, silence = (
             [name.strip() for each in given.pop(key) for name in each.split(",") if name.strip()]
-            for key in ("only", "skip")
+            for key in ("only", "skip", "silence")
         )
         request = Request(Overrides(), given.pop("config"), given.pop("report"), given.pop("quiet"))
         try:
             assignments = [*os.environ.get("POSTRENDER_SET", "").split(), *given.pop("assignments")]
             pairs = [split_assignment(each) for each in assignments]
             overrides = Overrides(
-                given.pop("namespace"), given.pop("hooks"), only, skip, given.pop("strict"), pairs
+                given.pop("namespace"),
+                given.pop("hooks"),
+                only,
+                skip,
+                given.pop("strict"),
+                pairs,
+                silence,
             )
             with explaining_system_faults():
                 return function(request._replace(overrides=overrides), **given)

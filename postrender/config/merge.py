@@ -34,6 +34,7 @@ class Overrides(NamedTuple):
     skip: Sequence[str] = ()
     strict: bool | None = None
     assignments: Sequence[tuple[str, Any]] = ()
+    silence: Sequence[str] = ()
 
 
 def merge(overrides: Overrides, config: Config | None, host: Overrides | None = None) -> Settings:
@@ -65,7 +66,9 @@ def merge(overrides: Overrides, config: Config | None, host: Overrides | None = 
         hooks=hooks,
         strict=bool(stored.get("strict")) if overrides.strict is None else overrides.strict,
         enabled=frozenset(name for name, on in switches.items() if on),
-        silenced=frozenset(stored.get("silence") or ()),
+        silenced=frozenset(
+            [*(stored.get("silence") or ()), *_known("--silence", overrides.silence, HAZARDS)]
+        ),
         profiles=stored.get("profiles") or (),
         patches=stored.get("patches") or (),
         options=options,

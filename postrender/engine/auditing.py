@@ -1,23 +1,62 @@
-"""Findings for one or more renders, with nothing rewritten."""
+"""Findings for one or more releases, with nothing rewritten."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from postrender.checks import collisions
 from postrender.engine.run import Run, finding_for, release_of
 from postrender.engine.settings import Settings
+from postrender.errors import InputError
 from postrender.kube.loading import resources_of
+from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, grouped
 
+_NO_OBJECT = "holds text but no Kubernetes object"
 
-def audit(streams: Sequence[Stream], settings: Settings) -> list[Finding]:
-    problems, claims = [], []
-    for stream in streams:
-        run = Run(resources_of(stream), settings, auditing=True)
-        problems += run.problems
-        if len(streams) > 1:
+
+class Render(NamedTuple):
+    """One release: a single stream, or the files of a folder."""
+
+    name: str
+    streams: Sequence[Stream]
+
+    def resources(self) -> list[Resource]:
+        """Fresh ones each time, since a run edits them."""
+        return [resource for stream in self.streams for resource in resources_of(stream)]
+
+
+class Audit(NamedTuple):
+    """`gaps` tells of input with nothing to check, which a failed render may have left."""
+
+    findings: list[Finding]
+    gaps: list[str]
+
+
+def audit(renders: Sequence[Render], settings: Settings) -> Audit:
+    problems, claims, gaps = [], [], []
+    for render in renders:
+        resources = render.resources()
+        gaps += _gaps(render, resources)
+        problems += Run(resources, settings, auditing=True).problems
+        if len(renders) > 1:
             # Collisions are judged on the renders as they were given, before any rename.
-            claims.append(collisions.claims(release_of(resources_of(stream), settings)))
+            claims.append(collisions.claims(release_of(render.resources(), settings)))
     for problem in collisions.across(claims):
         problems += finding_for(problem, "", settings)
-    return grouped(problems)
+    return Audit(grouped(problems), gaps)
+
+
+def _gaps(render: Render, resources: list[Resource]) -> list[str]:
+    used = {resource.document.file for resource in resources}
+    foreign = [s.file for s in render.streams if s.file not in used and _holds_other_text(s)]
+    if resources:
+        return [f"{file} {_NO_OBJECT}, and was skipped." for file in foreign]
+    if foreign:
+        raise InputError(f"{foreign[0]} {_NO_OBJECT}; did the render fail?")
+    return [f"{render.name} is empty."]
+
+
+def _holds_other_text(stream: Stream) -> bool:
+    """Comments and Lists without items are how a render says that it has nothing."""
+    return any(document.data and not document.data.get("kind") for document in stream.documents)

@@ -51,6 +51,13 @@ def place(location: Location) -> str:
     return printable(text)
 
 
+def occurrence(finding: Finding, location: Location) -> str:
+    """For formats that show each place by itself."""
+    return (
+        f"{printable(finding.message)}\nAt {place(location)}\nRemedy: {printable(finding.remedy)}"
+    )
+
+
 def tally(shown: Sequence[Finding], hidden: int) -> str:
     counts = Counter(finding.severity for finding in shown)
     parts = [

@@ -1,0 +1,30 @@
+"""Findings as annotations for a GitHub Actions workflow."""
+
+import os
+from collections.abc import Sequence
+
+from postrender.report import text
+from postrender.report.baseline import occurrences
+from postrender.report.templates import Templates, is_in_a_file
+from postrender.results import Finding, printable
+
+_COMMANDS = {"info": "notice", "warning": "warning", "error": "error"}
+_IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def annotations(findings: Sequence[Finding], templates: Templates) -> list[str]:
+    lines = []
+    for finding, location in occurrences(findings):
+        properties = {}
+        if template := templates.path_for(location):
+            properties = {"file": template, "line": "1"}
+        elif is_in_a_file(location):
+            properties = {"file": os.path.normpath(location.file), "line": str(location.line)}
+        properties["title"] = f"postrender {finding.id}"
+        listed = ",".join(
+            f"{k}={printable(v).translate(_IN_PROPERTY)}" for k, v in properties.items()
+        )
+        message = text.occurrence(finding, location).translate(_IN_MESSAGE)
+        lines.append(f"::{_COMMANDS[finding.severity]} {listed}::{message}")
+    return lines
