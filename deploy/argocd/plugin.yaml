@@ -46,6 +46,10 @@ spec:
       - name: recurse
         itemType: boolean
         tooltip: For plain manifests, read subfolders too.
+      - name: include
+        tooltip: For plain manifests, a glob of the files to read.
+      - name: exclude
+        tooltip: For plain manifests, a glob of the files to leave out.
       - name: allowEmpty
         itemType: boolean
         tooltip: An app with no resources is intended.
@@ -57,3 +61,6 @@ spec:
       - name: skip
         collectionType: array
         tooltip: Rules that do not run.
+      - name: annotateWarnings
+        itemType: boolean
+        tooltip: Put warnings in the annotation postrender/warnings. Default is true.

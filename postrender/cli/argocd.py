@@ -11,8 +11,11 @@ from postrender.cli.options import Request, input_file, with_request
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
-from postrender.hosts.argocd import application, bridge, sources
+from postrender.hosts import programs
+from postrender.hosts.argocd import application, bridge, health
 from postrender.hosts.argocd.app import App
+from postrender.hosts.argocd.native import HelmCall
+from postrender.hosts.argocd.rendering import ArgoRendering
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
@@ -28,19 +31,60 @@ def command() -> None:
 @with_request
 def generate(request: Request, enable_helm: bool) -> int:
     """Render the app in this folder, then apply the rules."""
+    # The glob library is slow to import, and only the plugin needs it.
+    from postrender.hosts.argocd import sources
+
     app = App(os.environ)
     overrides = app.overrides_over(request.overrides)
     settings = request._replace(overrides=overrides).settings(
         Overrides(app.namespace, "argocd"), app.config()
     )
+    annotates = app.switch("annotateWarnings", default=True)
     with closing(Stream(io.BytesIO(sources.render(app, enable_helm)), "<rendered>")) as stream:
-        rendering = Rendering(stream, settings)
+        rendering = ArgoRendering(stream, settings, annotates, app.unread_variables())
         if not rendering.release.resources and not app.switch("allowEmpty"):
             raise HostError(
                 "the app has no resources, and Argo CD would prune them all; if that is "
                 'intended, set the parameter allowEmpty to "true"'
             )
         return render.finish(request, settings, rendering)
+
+
+@command.command("helm", hidden=True)
+@click.argument("arguments", nargs=-1, required=True)
+@with_request
+def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
+    """Run Argo CD's own `helm template` command, then apply the rules."""
+    call = HelmCall.parse(arguments)
+    if not call.is_enabled():
+        return programs.run(call.arguments, capture=False).returncode
+    overrides = call.overrides_over(request.overrides)
+    settings = request._replace(overrides=overrides).settings(
+        Overrides(call.namespace, "argocd"), call.config()
+    )
+    done = programs.run(call.arguments)
+    # Argo CD reads Helm's own words to learn that it must fetch dependencies.
+    console.say(done.stderr.decode(errors="replace").splitlines())
+    if done.returncode:
+        return done.returncode
+    with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
+        rendering = ArgoRendering(stream, settings, call.switch("annotateWarnings", default=True))
+        return render.finish(request, settings, rendering)
+
+
+_form = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["patch", "values"]),
+    default="patch",
+    help="A merge patch for argocd-cm, or values for the argo-cd chart.",
+)
+
+
+def _print_entries(entries: dict[str, str], form: str) -> None:
+    patch = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}
+    content = {**patch, "data": entries} if form == "patch" else {"configs": {"cm": entries}}
+    console.write([emit.document(content).encode()])
 
 
 @command.command("bridge")
@@ -51,14 +95,22 @@ def generate(request: Request, enable_helm: bool) -> int:
     type=click.Path(readable=False),
     help="Today's argocd-cm, whose entries are kept.",
 )
-def print_bridge(current: str | None) -> None:
-    """Print the argocd-cm patch that honours the annotation before Argo CD 3.6."""
+@_form
+def print_bridge(current: str | None, form: str) -> None:
+    """Print the setting that honours the annotation before Argo CD 3.6."""
     if current is None:
-        patch = bridge.patch([])
+        entries = bridge.entries([])
     else:
         with console.reading(current) as stream:
-            patch = bridge.patch(resources_of(stream))
-    console.write([emit.document(patch).encode()])
+            entries = bridge.entries(resources_of(stream))
+    _print_entries(entries, form)
+
+
+@command.command("health")
+@_form
+def print_health(form: str) -> None:
+    """Print a health check for webhook configurations."""
+    _print_entries(health.entries(), form)
 
 
 @command.command("ignore-differences")

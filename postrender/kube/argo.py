@@ -1,5 +1,6 @@
 """Argo CD's per-resource annotations."""
 
+import re
 from typing import Any
 
 from postrender.kube.resource import Edit, Resource
@@ -12,8 +13,9 @@ SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
 
 def wave(resource: Resource) -> int:
-    word = resource.annotation(SYNC_WAVE).word()
-    return int(word) if word.removeprefix("-").isdecimal() else 0
+    """Helm's hook weight stands in for a missing wave, also on a resource that is no hook."""
+    words = (resource.annotation(key).word() for key in (SYNC_WAVE, "helm.sh/hook-weight"))
+    return next((int(word) for word in words if re.fullmatch("[-+]?[0-9]{1,18}", word)), 0)
 
 
 def _ignore_rules(resource: Resource) -> dict[str, Any]:

@@ -1,15 +1,20 @@
-"""The plugin as Argo CD calls it, and the settings that postrender prints for Argo CD."""
+"""The plugin as Argo CD calls it."""
 
+import io
 import json
 import shutil
+from pathlib import Path
 
 import pytest
-import yaml
 
 from postrender.hosts.argocd.app import PARAMETERS
+from postrender.hosts.argocd.rendering import WARNINGS
+from postrender.kube import argo
+from postrender.kube.loading import resources_of
+from postrender.manifests.stream import Stream
+from tests.support.argocd import PLUGIN, app_in, generate, probe_chart, values_of, write
 from tests.support.manifests import (
     HOOK,
-    IGNORE,
     annotations,
     configuration,
     dump,
@@ -17,55 +22,18 @@ from tests.support.manifests import (
     sample,
     thing,
     webhook,
-    workload,
 )
-from tests.support.programs import CHARTS, ROOT, SAMPLES, helm, postrender, program, run, with_helm
-
-DEPLOY = ROOT / "deploy/argocd"
-PLUGIN = yaml.safe_load((DEPLOY / "plugin.yaml").read_text())["spec"]
-PROBE = """apiVersion: v1
-kind: ConfigMap
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }} }
-data:
-  kube: {{ .Capabilities.KubeVersion.Version }}
-  api: "{{ .Capabilities.APIVersions.Has "birds.example/v1/Nest" }}"
-  values: {{ toJson .Values | quote }}
-"""
+from tests.support.programs import CHARTS, SAMPLES, helm, run
 
 
 @pytest.fixture
 def app(tmp_path):
-    folder = tmp_path / "repository/apps/spark"
-    folder.mkdir(parents=True)
-    return folder
+    return app_in(tmp_path)
 
 
 @pytest.fixture
 def chart(app):
-    (app / "templates").mkdir()
-    (app / "Chart.yaml").write_text("{apiVersion: v2, name: probe, version: 1.0.0}")
-    (app / "templates/probe.yaml").write_text(PROBE)
-    return app
-
-
-def generate(folder, major=4, status=0, **parameters):
-    shapes = {str: "string", list: "array", dict: "map"}
-    variables = {
-        "ARGOCD_APP_NAME": "team_spark",
-        "ARGOCD_APP_NAMESPACE": "ns",
-        "ARGOCD_APP_SOURCE_PATH": "apps/spark",
-        "KUBE_VERSION": "1.31.2",
-        "KUBE_API_VERSIONS": "v1,birds.example/v1/Nest",
-        "SIDECAR_TOKEN": "private",
-        "ARGOCD_APP_PARAMETERS": json.dumps(
-            [{"name": k, shapes[type(v)]: v} for k, v in parameters.items()] or None
-        ),
-    }
-    done = run(
-        *PLUGIN["generate"]["command"], cwd=folder, env=with_helm(major) | variables, status=status
-    )
-    assert not (status and done.stdout)
-    return done.stderr if status else load(done.stdout)
+    return probe_chart(app)
 
 
 @pytest.mark.parametrize("major", [3, 4])
@@ -156,6 +124,7 @@ def test_plain_manifests_and_a_kustomization(app):
         ({"config": "/link.yaml"}, "outside the repository"),
         ({"setFile": {"a=x,b": "Chart.yaml"}}, "not a valid key"),
         ({"valueFiles": ["http://127.0.0.1:1/v.yaml"]}, "URLs"),
+        ({"valueFiles": ["{a,b}" * 12]}, "too many alternatives"),
         ({"valueFiles": ["none.yaml"]}, "does not exist"),
         ({"releaseName": "{{ env }}"}, "not a valid release name"),
         ({"extraArgs": "--post-renderer=sh"}, "unknown parameter"),
@@ -202,118 +171,125 @@ def test_every_parameter_is_announced():
     } == PARAMETERS
 
 
-def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
-    (tmp_path / "server.yaml").write_text(dump(workload(name="argocd-repo-server")))
-    shutil.copy(DEPLOY / "repo-server-patch.yaml", tmp_path)
-    (tmp_path / "kustomization.yaml").write_text(
-        "{resources: [server.yaml], patches: [{path: repo-server-patch.yaml}]}"
-    )
-    pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
-    values = yaml.safe_load((DEPLOY / "values.yaml").read_text())["repoServer"]
-    sidecar, server = pod["containers"]
-    assert ([sidecar], pod["volumes"], server["name"]) == (
-        values["extraContainers"],
-        values["volumes"],
-        "main",
-    )
-    assert (
-        sidecar["securityContext"]["runAsUser"],
-        sidecar["securityContext"]["readOnlyRootFilesystem"],
-    ) == (999, True)
+def config_map(name):
+    return dump(thing("v1", "ConfigMap", name))
 
 
-def bridge_entry(*arguments, **options):
-    (entry,) = load(postrender("argocd", "bridge", *arguments, **options).stdout)[0][
-        "data"
-    ].values()
-    return yaml.safe_load(entry)
-
-
-def normalised(content):
-    (expression,) = bridge_entry()["jqPathExpressions"]
-    return json.loads(run(program("gojq"), f"del({expression})", stdin=json.dumps(content)).stdout)
-
-
-def test_the_bridge_removes_what_the_annotation_lists():
-    (live,) = load(postrender(stdin=dump(configuration(webhook(), webhook(bundle="YQ==")))).stdout)
-    desired = json.loads(json.dumps(live))
-    live["webhooks"][0]["clientConfig"]["caBundle"] = "Yg=="
-    assert normalised(live) == normalised(desired) == desired
+def names(objects):
+    return [each["metadata"]["name"] for each in objects]
 
 
 @pytest.mark.parametrize(
-    ("annotation", "left"),
+    "content",
     [
-        ('jsonPointers: ["/data/a~1b", /data/0]', {"c": 3}),
-        ("jsonPointers:\n# - /data/c\n  - '/data/0' # why\n", {"a/b": 1, "c": 3}),
-        ("jsonPointers: [/none/0/x, /data/c/deeper, /list/x, /list/9]", {"a/b": 1, "0": 2, "c": 3}),
-        ("not: [yaml", {"a/b": 1, "0": 2, "c": 3}),
-        (None, {"a/b": 1, "0": 2, "c": 3}),
+        config_map("b") + config_map("c").replace("kind:", "knid:"),
+        config_map("c").replace("kind:", "Kind:"),
+        '{"apiVersion": "v1", "knid": "ConfigMap", "metadata": {"name": "c"}}',
+        config_map("c") + "data: {a: {{ .x }} }",
+        "note: first\n" + config_map("c"),
+        config_map("c").encode() + b"# caf\xe9",
     ],
 )
-def test_the_bridge_never_fails_or_removes_more(annotation, left):
-    content = thing(
-        "v1",
-        "A",
-        "a",
-        annotation and {IGNORE: annotation},
-        data={"a/b": 1, "0": 2, "c": 3},
-        list=[1],
-    )
-    assert normalised(content) == content | {"data": left}
+def test_a_broken_object_is_an_error_and_not_dropped(app, content):
+    write(app, {"a.yaml": config_map("a"), "b.yaml": content})
+    assert "b.yaml:" in generate(app, status=2)
 
 
-def test_the_bridge_keeps_what_argocd_cm_has():
-    current = thing(
-        "v1",
-        "ConfigMap",
-        "argocd-cm",
-        data={"resource.customizations.ignoreDifferences.all": "jsonPointers: [/a]"},
-    )
-    assert bridge_entry("--merge=-", stdin=dump(current)) == bridge_entry() | {
-        "jsonPointers": ["/a"]
+def test_unrelated_files_are_ignored(app):
+    unrelated = {
+        "template.yaml": "controller:\n  kind: {{ .x }}\n",
+        "latin1.yaml": b"note: caf\xe9\n",
+        "list.yml": "- kind: bird\n",
+        "package.json": '{"name": "x"}',
+        "skipped.jsonnet": "// +argocd:skip-file-rendering",
     }
+    write(app, {"a.yaml": config_map("a") + "---\n", **unrelated})
+    assert names(generate(app)) == ["a"]
+    write(app, {"kustomization.yaml": "resources: [a.yaml]\n---\n"})
+    assert names(generate(app)) == ["a"]
 
 
-SECRET_RULE = {"kind": "Secret", "name": "spark-webhook-certs", "jsonPointers": ["/data"]}
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [
+        ({"include": "*.yaml", "exclude": "{x.jsonnet,sub/c*}"}, ["a", "b"]),
+        ({"exclude": "{*.jsonnet}"}, ["a", "b", "c", "d"]),
+        ({"include": "{a,sub/[c-d]}.y*"}, ["a", "c", "d"]),
+    ],
+)
+def test_include_and_exclude(app, parameters, expected):
+    files = ("a.yaml", "sub/b.yaml", "sub/c.yaml", "sub/d.yml")
+    write(app, {name: config_map(Path(name).stem) for name in files} | {"x.jsonnet": "{}"})
+    assert names(generate(app, recurse="true", **parameters)) == expected
 
 
-def test_the_patch_for_one_application():
-    (patch,) = load(postrender("argocd", "ignore-differences", stdin=sample("empty-secret")).stdout)
-    assert patch["spec"] == {
-        "ignoreDifferences": [SECRET_RULE],
-        "syncPolicy": {"syncOptions": ["RespectIgnoreDifferences=true"]},
-    }
+@pytest.mark.parametrize(
+    ("entries", "last", "read"),
+    [
+        (["v/a.yaml", "v/*.yaml"], "z", "a b z"),
+        (["v/z.yaml", "v/*.yaml"], "b", "a b z"),
+        (["v/*.yaml", "v/a.yaml"], "a", "a b z"),
+        (["v/a.yaml", "v/b.yaml", "v/a.yaml"], "b", "a b"),
+        (["v/{z,a}*.yaml"], "z", "a z"),
+        (["v/{b,a}.yaml"], "b", "a b"),
+        (["v/**/*.yaml"], "c", "a b c z"),
+    ],
+)
+def test_values_files_in_argocds_order(chart, entries, last, read):
+    for name in ("a", "b", "z", "m/c"):
+        write(chart, {f"v/{name}.yaml": f"{{last: {name[-1]}, {name[-1]}: 1}}"})
+    found = values_of(generate(chart, valueFiles=entries))
+    assert found == {"last": last, **dict.fromkeys(read.split(), 1)}
 
 
-@pytest.mark.parametrize("kind", ["Application", "ApplicationSet"])
-def test_merging_into_a_file_keeps_the_rest_and_happens_once(kind, tmp_path):
-    spec = {"ignoreDifferences": [{"kind": "Pod"}], "syncPolicy": {"syncOptions": ["Prune=false"]}}
-    target = tmp_path / "app.yaml"
-    target.write_text(
-        "# mine\n"
-        + dump(
-            thing(
-                "argoproj.io/v1alpha1",
-                kind,
-                "a",
-                spec=spec if kind == "Application" else {"template": {"spec": spec}},
-            )
-        )
-    )
-    command = (
-        "argocd",
-        "ignore-differences",
-        SAMPLES / "renders/empty-secret.yaml",
-        "--application",
-        target,
-    )
-    merged = postrender(*command).stdout
-    spec = load(merged)[0]["spec"]
-    assert merged.startswith("# mine\n")
-    assert spec.get("template", {"spec": spec})["spec"] == {
-        "ignoreDifferences": [{"kind": "Pod"}, SECRET_RULE],
-        "syncPolicy": {"syncOptions": ["Prune=false", "RespectIgnoreDifferences=true"]},
-    }
-    target.write_text(merged)
-    assert postrender(*command).stdout == merged
+def test_variables_and_the_version_are_read_as_argocd_reads_them(chart):
+    text = "${ARGOCD_APP_NAMESPACE}|$KUBE_VERSION|$ARGOCD_APP_PARAMETERS|$1x|${a-b}|$ |$$|a$"
+    objects = generate(chart, setString={"text": text}, kubeVersion="v1.30.4-eks-a737599")
+    assert values_of(objects) == {"text": "ns|||x||$ |$|a$"}
+    assert objects[0]["data"]["kube"] == "v1.30.4"
+
+
+def test_only_a_part_of_the_repository_is_sent(tmp_path):
+    sent = write(tmp_path / "random", {"common/a.yaml": "a: 1", "common/b.yaml": "b: 1"})
+    chart = probe_chart(sent / "spark")
+    found = generate(chart, valueFiles=["../common/a.yaml", "/apps/common/b.yaml"])
+    assert values_of(found) == {"a": 1, "b": 1}
+    for entry in ("/common/b.yaml", "../../x.yaml"):
+        said = generate(chart, status=2, valueFiles=[entry], ignoreMissingValueFiles="true")
+        assert "manifest-generate-paths" in said
+
+
+def test_a_plugin_env_gets_a_warning(chart):
+    env = {"ARGOCD_ENV_HELM_ARGS": "--set password=private"}
+    (probe,) = generate(chart, env=env)
+    assert annotations(probe)[WARNINGS].startswith("[unread-plugin-env] Nothing reads HELM_ARGS in")
+    assert "private" not in json.dumps(probe)
+    assert "HELM_ARGS" in generate(chart, env=env, config="strict: true", status=1)
+
+
+def test_a_warning_is_on_its_resource_and_stays_the_same(app):
+    objects = [thing("v1", "ConfigMap", "other"), configuration(webhook(timeoutSeconds=99))]
+    write(app, {"a.yaml": dump(*objects)})
+    other, warned = generate(app)
+    assert not annotations(other)
+    assert "[timeout-invalid] " in annotations(warned)[WARNINGS]
+    write(app, {"a.yaml": "# Lines move.\n" * 5 + dump(*objects[::-1])})
+    assert generate(app) == [warned, other]
+    write(app, {"a.yaml": dump(other, warned)})
+    assert generate(app) == [other, warned]
+    write(app, {"a.yaml": dump(*objects)})
+    assert WARNINGS not in json.dumps(generate(app, annotateWarnings="false"))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"helm.sh/hook-weight": "-5"}, -5),
+        ({"helm.sh/hook-weight": "5", argo.SYNC_WAVE: "+2"}, 2),
+        ({"helm.sh/hook-weight": "5", argo.SYNC_WAVE: "soon"}, 5),
+        ({argo.SYNC_WAVE: "\u0663"}, 0),
+    ],
+)
+def test_a_hook_weight_stands_in_for_the_wave(given, expected):
+    stream = Stream(io.BytesIO(dump(thing("batch/v1", "Job", "j", given)).encode()), "input")
+    assert [argo.wave(each) for each in resources_of(stream)] == [expected]

@@ -11,6 +11,7 @@ from typing import Any
 from postrender.config import file
 from postrender.config.merge import Overrides
 from postrender.errors import ConfigError, suggestion
+from postrender.hosts.argocd.repository import Repository
 
 CONFIG_FILE = "postrender.yaml"
 PARAMETERS = {
@@ -28,24 +29,39 @@ PARAMETERS = {
     "kubeVersion": "string",
     "apiVersions": "array",
     "recurse": "string",
+    "include": "string",
+    "exclude": "string",
     "allowEmpty": "string",
     "config": "string",
     "options": "map",
     "skip": "array",
+    "annotateWarnings": "string",
 }
+# Not the sidecar's own variables, which may hold credentials.
+_BUILD_VARIABLES = frozenset(
+    f"ARGOCD_APP_{name}"
+    for name in (
+        *("NAME", "NAMESPACE", "PROJECT_NAME", "REVISION", "REVISION_SHORT", "REVISION_SHORT_8"),
+        *("SOURCE_REPO_URL", "SOURCE_PATH", "SOURCE_TARGET_REVISION"),
+    )
+)
+# What Go's os.Expand takes for a variable. It drops an unclosed `${`.
+_VARIABLE = r"\$(?:\{([^}]*)\}|([-*#$@!?0-9]|[A-Za-z0-9_]+)|\{)"
 
 
 class App:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    """The app in the working directory. `references` has the folders of its `$ref` sources."""
+
+    def __init__(
+        self, environment: Mapping[str, str], references: Mapping[str, Path] | None = None
+    ) -> None:
         self.environment = environment
+        self.references = references or {}
         self.parameters = _parameters(environment.get("ARGOCD_APP_PARAMETERS") or "null")
         self.folder = Path.cwd().resolve()
-        # A plugin is not told the repository's root, only the app's path below it.
-        below = Path(
-            os.path.normpath(environment.get("ARGOCD_APP_SOURCE_PATH", "").strip("/"))
-        ).parts
-        fits = bool(below) and self.folder.parts[-len(below) :] == below
-        self.repository = self.folder.parents[len(below) - 1] if fits else self.folder
+        self.repository = Repository.around(
+            self.folder, environment.get("ARGOCD_APP_SOURCE_PATH", "")
+        )
         self.namespace = self.string("namespace") or environment.get("ARGOCD_APP_NAMESPACE", "")
 
     def string(self, name: str) -> str:
@@ -57,59 +73,56 @@ class App:
     def map(self, name: str) -> dict[str, str]:
         return dict(self.parameters.get(name, {}))
 
-    def switch(self, name: str) -> bool:
-        if self.string(name).lower() not in ("", "true", "false"):
-            raise ConfigError(f'the parameter {name} must be "true" or "false"')
-        return self.string(name).lower() == "true"
+    def switch(self, name: str, default: bool = False) -> bool:
+        return as_switch(name, self.string(name), default)
+
+    def kube_version(self) -> str:
+        """Argo CD keeps only the numbers, since a vendor's suffix fails a chart's constraint."""
+        given = self.string("kubeVersion") or self.environment.get("KUBE_VERSION", "")
+        numbers = re.match(r"\s*v?([0-9]+(?:\.[0-9]+)+)", given)
+        return numbers[1] if numbers else given
+
+    def api_versions(self) -> list[str]:
+        known = self.environment.get("KUBE_API_VERSIONS", "").split(",")
+        return [api for api in self.array("apiVersions") or known if api]
+
+    def unread_variables(self) -> list[str]:
+        """The names in the Application's `plugin.env`."""
+        names = (name.partition("ARGOCD_ENV_") for name in self.environment)
+        return sorted(own for before, _, own in names if not before)
 
     def expanded(self, text: str) -> str:
-        """Only build variables are filled in: the sidecar's own may hold credentials."""
-
-        def value(reference: re.Match[str]) -> str:
-            name = reference[1] or reference[2]
-            if name is None:
+        def value(variable: re.Match[str]) -> str:
+            name = variable[1] or variable[2]
+            if name == "$":
                 return "$"
-            return (
-                self.environment.get(name, "") if name.startswith(("ARGOCD_APP_", "KUBE_")) else ""
-            )
+            return self.environment.get(name, "") if name in _BUILD_VARIABLES else ""
 
-        return re.sub(r"\$(?:\$|\{(\w+)\}|(\w+))", value, text)
+        return re.sub(_VARIABLE, value, text)
 
-    def confined(self, path: str | Path) -> Path:
-        resolved = Path(os.path.realpath(self.folder / path))
-        if not resolved.is_relative_to(self.repository):
-            shown = os.path.relpath(self.folder / path, self.folder)
-            raise ConfigError(f"{shown} leads outside the repository")
-        return resolved
-
-    def require_confined_links(self, folder: Path) -> None:
-        """Helm follows every symlink in a chart."""
-        pending, seen = [folder], {folder}
-        while pending:
-            for parent, folders, files in os.walk(pending.pop()):
-                links = [
-                    Path(parent, name)
-                    for name in folders + files
-                    if Path(parent, name).is_symlink()
-                ]
-                targets = {self.confined(link) for link in links} - seen
-                seen |= targets
-                pending += targets
-
-    def path(self, parameter: str) -> Path:
-        """Relative to the app, or with a leading slash to the repository."""
-        if "://" in parameter or "\0" in parameter or re.match(r"\$(?!\{?ARGOCD_)", parameter):
+    def located(self, parameter: str) -> tuple[Repository, Path]:
+        """Relative to the app, or with a leading slash to the repository. Not yet confined."""
+        first, _, rest = parameter.partition("/")
+        if first in self.references:
+            other = Repository(self.references[first])
+            return other, other.from_top(self.expanded(rest))
+        if is_elsewhere(parameter) or "\0" in parameter:
             raise ConfigError(
                 "URLs and $ref sources cannot be read by a plugin; keep the file in this repository"
             )
         text = self.expanded(parameter)
-        return self.confined(self.repository / text.lstrip("/") if text.startswith("/") else text)
+        path = self.repository.from_top(text) if text.startswith("/") else self.folder / text
+        return self.repository, Path(os.path.normpath(path))
+
+    def path(self, parameter: str) -> Path:
+        repository, path = self.located(parameter)
+        return repository.confined(path)
 
     def config_path(self) -> Path | None:
         given = self.string("config")
-        if re.search(r"\n|: |^\{", given):
+        if is_inline(given):
             return None
-        return self.path(given) if given else self.confined(CONFIG_FILE)
+        return self.path(given or CONFIG_FILE)
 
     def config(self) -> file.Config | None:
         path = self.config_path()
@@ -126,6 +139,22 @@ class App:
     def overrides_over(self, base: Overrides) -> Overrides:
         assignments = [*base.assignments, *self.map("options").items()]
         return base._replace(skip=[*base.skip, *self.array("skip")], assignments=assignments)
+
+
+def as_switch(name: str, value: str, default: bool = False) -> bool:
+    if value.lower() not in ("", "true", "false"):
+        raise ConfigError(f'the parameter {name} must be "true" or "false"')
+    return value.lower() == "true" if value else default
+
+
+def is_inline(config: str) -> bool:
+    """Whether the parameter `config` holds YAML, and not a path."""
+    return bool(re.search(r"\n|: |^\{", config))
+
+
+def is_elsewhere(path: str) -> bool:
+    """Whether it names a URL, or a file of another source."""
+    return "://" in path or bool(re.match(r"\$(?!\{?ARGOCD_)", path))
 
 
 def _parameters(encoded: str) -> dict[str, Any]:

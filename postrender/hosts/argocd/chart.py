@@ -1,17 +1,15 @@
 """Renders a Helm chart with the arguments that Argo CD's own Helm source would use."""
 
-import glob
 import os
 import re
 import shutil
 from pathlib import Path
-from typing import Any
 
 from postrender.errors import ConfigError, HostError
 from postrender.hosts import programs
 from postrender.hosts.argocd.app import App
-from postrender.manifests import text
-from postrender.manifests.nodes import YamlError
+from postrender.hosts.argocd.globs import value_files
+from postrender.hosts.argocd.repository import mappings_in, read, texts
 
 _SWITCHES = {"skipTests": "--skip-tests", "skipSchemaValidation": "--skip-schema-validation"}
 
@@ -47,10 +45,9 @@ def _identity(app: App) -> list[str]:
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
         raise ConfigError(f"{name!r} is not a valid release name; set the parameter releaseName")
     flags = [f"--name-template={name}", f"--namespace={app.namespace or 'default'}"]
-    if version := app.string("kubeVersion") or app.environment.get("KUBE_VERSION"):
+    if version := app.kube_version():
         flags.append(f"--kube-version={version}")
-    apis = app.array("apiVersions") or app.environment.get("KUBE_API_VERSIONS", "").split(",")
-    return flags + [f"--api-versions={api}" for api in apis if api]
+    return flags + [f"--api-versions={api}" for api in app.api_versions()]
 
 
 def _values(app: App, scratch: Path) -> list[str]:
@@ -69,29 +66,13 @@ def _values(app: App, scratch: Path) -> list[str]:
     for key, named in app.map("setFile").items():
         if re.search("[,={}]", key) or key.endswith("\\"):
             raise ConfigError(f"setFile: {key!r} is not a valid key")
-        flags.append(f"--set-file={key}={copied(_read(app.path(named)))}")
-    for pattern in app.array("valueFiles"):
-        path = app.path(pattern)
-        found = (
-            [path]
-            if path.exists()
-            else [app.confined(each) for each in sorted(glob.glob(str(path), recursive=True))]
-        )
-        if not found and not app.switch("ignoreMissingValueFiles"):
-            raise ConfigError(f"valueFiles: {pattern} does not exist")
-        for each in found:
-            is_plain = set(',"').isdisjoint(str(each))
-            flags.append(f"--values={each if is_plain else copied(_read(each))}")
+        flags.append(f"--set-file={key}={copied(read(app.path(named)))}")
+    for path in value_files(app):
+        is_plain = set(',"').isdisjoint(str(path))
+        flags.append(f"--values={path if is_plain else copied(read(path))}")
     if app.string("values"):
         flags.append(f"--values={copied(app.string('values').encode())}")
     return flags
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"cannot read {os.path.relpath(path)}: {error.strerror}") from None
 
 
 def _escaped(value: str) -> str:
@@ -103,29 +84,14 @@ def _escaped(value: str) -> str:
     )
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        content = text.load(_read(path).decode("utf-8-sig")) if path.exists() else None
-    except (YamlError, UnicodeError) as error:
-        raise ConfigError(
-            f"{os.path.relpath(path)}: {getattr(error, 'problem', 'not UTF-8')}"
-        ) from None
-    return content if isinstance(content, dict) else {}
-
-
 def _fetch_dependencies(app: App, helm: str, variables: dict[str, str]) -> None:
     files = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
-    listed = [
-        each for name in files for each in read_mapping(app.folder / name).get("dependencies") or ()
-    ]
-    known = {
-        each.get("url")
-        for each in read_mapping(Path(variables["HELM_REPOSITORY_CONFIG"])).get("repositories")
-        or ()
-    }
-    for index, url in enumerate(dict.fromkeys(str(each.get("repository", "")) for each in listed)):
+    urls = [url for name in files for url in texts(mappings_in(app.folder / name), "repository")]
+    known = set(texts(mappings_in(Path(variables["HELM_REPOSITORY_CONFIG"])), "url"))
+    for index, url in enumerate(dict.fromkeys(urls)):
         if url.startswith("file://"):
-            app.require_confined_links(app.confined(url.removeprefix("file://")))
+            local = app.repository.confined(app.folder / url.removeprefix("file://"))
+            app.repository.require_confined_links(local)
         elif url.startswith(("http://", "https://")) and url not in known:
             programs.output([helm, "repo", "add", f"dependency-{index}", url], variables)
     programs.output([helm, "dependency", "build"], variables)

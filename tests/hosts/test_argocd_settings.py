@@ -1,0 +1,209 @@
+"""The settings that postrender ships or prints for Argo CD."""
+
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+import pytest
+import yaml
+
+from postrender.hosts.argocd import health
+from tests.support.argocd import DEPLOY
+from tests.support.manifests import (
+    IGNORE,
+    configuration,
+    dump,
+    load,
+    sample,
+    thing,
+    webhook,
+    workload,
+)
+from tests.support.programs import SAMPLES, postrender, program, run
+
+
+def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
+    (tmp_path / "server.yaml").write_text(dump(workload(name="argocd-repo-server")))
+    shutil.copy(DEPLOY / "repo-server-patch.yaml", tmp_path)
+    (tmp_path / "kustomization.yaml").write_text(
+        "{resources: [server.yaml], patches: [{path: repo-server-patch.yaml}]}"
+    )
+    pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
+    values = yaml.safe_load((DEPLOY / "values.yaml").read_text())["repoServer"]
+    sidecar, server = pod["containers"]
+    assert ([sidecar], pod["volumes"], server["name"]) == (
+        values["extraContainers"],
+        values["volumes"],
+        "main",
+    )
+    assert (
+        sidecar["securityContext"]["runAsUser"],
+        sidecar["securityContext"]["readOnlyRootFilesystem"],
+    ) == (999, True)
+
+
+@cache
+def expression():
+    return bridge_entry()["jqPathExpressions"][0]
+
+
+def bridge_entry(*arguments, **options):
+    (entry,) = load(postrender("argocd", "bridge", *arguments, **options).stdout)[0][
+        "data"
+    ].values()
+    return yaml.safe_load(entry)
+
+
+def normalised(content):
+    return json.loads(
+        run(program("gojq"), f"del({expression()})", stdin=json.dumps(content)).stdout
+    )
+
+
+def test_the_bridge_removes_what_the_annotation_lists():
+    (live,) = load(postrender(stdin=dump(configuration(webhook(), webhook(bundle="YQ==")))).stdout)
+    desired = json.loads(json.dumps(live))
+    live["webhooks"][0]["clientConfig"]["caBundle"] = "Yg=="
+    assert normalised(live) == normalised(desired) == desired
+
+
+@pytest.mark.parametrize(
+    ("annotation", "left"),
+    [
+        ('jsonPointers: ["/data/a~1b", /data/0]', {"c": 3}),
+        ("jsonPointers:\n# - /data/c\n  - '/data/0' # why\n", {"a/b": 1, "c": 3}),
+        ("jsonPointers: [/none/0/x, /data/c/deeper, /list/x, /list/9]", {"a/b": 1, "0": 2, "c": 3}),
+        ('{"a": {"jsonPointers": ["/data/c"]}, "jsonPointers": ["/data/0"]}', {"a/b": 1, "c": 3}),
+        ("---\r\n  jsonPointers:\r\n\r\n  - /data/0\r\n  b:\r\n  - /data/c", {"a/b": 1, "c": 3}),
+        ("a: ['/data/c']\njsonPointers:\n  [/data/0,\n  ]\nb: '/data/c'", {"a/b": 1, "c": 3}),
+        ("jqPathExpressions:\n- '.a | select(. == \"/data/c\")'", {"a/b": 1, "0": 2, "c": 3}),
+        ("note: |\n  jsonPointers:\n  - /data/c", {"a/b": 1, "0": 2, "c": 3}),
+        ('{"note": "a, jsonPointers: [/data/c]"}', {"a/b": 1, "0": 2, "c": 3}),
+        ("jsonPointers: ['/data/c d', 'x /data/c', \"/data/c #\"]", {"a/b": 1, "0": 2, "c": 3}),
+        ("jsonPointers: /data/c", {"a/b": 1, "0": 2, "c": 3}),
+        ("not: [yaml", {"a/b": 1, "0": 2, "c": 3}),
+        (None, {"a/b": 1, "0": 2, "c": 3}),
+    ],
+)
+def test_the_bridge_never_fails_or_removes_more(annotation, left):
+    content = thing(
+        "v1",
+        "A",
+        "a",
+        annotation and {IGNORE: annotation},
+        data={"a/b": 1, "0": 2, "c": 3},
+        list=[1],
+    )
+    assert normalised(content) == content | {"data": left}
+
+
+def test_the_bridge_keeps_what_argocd_cm_has():
+    current = thing(
+        "v1",
+        "ConfigMap",
+        "argocd-cm",
+        data={"resource.customizations.ignoreDifferences.all": "jsonPointers: [/a]"},
+    )
+    assert bridge_entry("--merge=-", stdin=dump(current)) == bridge_entry() | {
+        "jsonPointers": ["/a"]
+    }
+
+
+@pytest.mark.parametrize("command", ["bridge", "health"])
+def test_the_chart_values_hold_what_the_patch_holds(command):
+    (patch,) = load(postrender("argocd", command).stdout)
+    (values,) = load(postrender("argocd", command, "--format=values").stdout)
+    assert values == {"configs": {"cm": patch["data"]}}
+
+
+def as_lua(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"[{json.dumps(k)}]={as_lua(v)}" for k, v in value.items()) + "}"
+    return (
+        "{" + ",".join(map(as_lua, value)) + "}" if isinstance(value, list) else json.dumps(value)
+    )
+
+
+def ago(minutes):
+    return (datetime.now(UTC) - timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def hooked(**client):
+    return [{"name": "a.example", "clientConfig": client}]
+
+
+OWNED = {"postrender/original-name": "old"}
+
+
+@pytest.mark.parametrize("zone", ["UTC0", "WEST8", "EAST-9"])
+@pytest.mark.parametrize(
+    ("marks", "webhooks", "written", "expected"),
+    [
+        (OWNED, [], 8, "Degraded It has no webhooks"),
+        (OWNED, [], 1, "Healthy Waiting"),
+        ({}, [], 8, "Healthy nil"),
+        ({}, hooked(service={}), 8, "Degraded The webhook a.example has no caBundle"),
+        ({}, hooked(service={}, caBundle="Cg=="), 8, "Degraded"),
+        ({}, hooked(service={}), 1, "Healthy Waiting"),
+        (OWNED, hooked(service={}, caBundle="YQ=="), 8, "Healthy nil"),
+        ({}, hooked(url="https://a.example"), 8, "Healthy nil"),
+        ({"postrender/health-check": "false"}, hooked(service={}), 8, "Healthy nil"),
+    ],
+)
+def test_the_health_check(marks, webhooks, written, expected, zone):
+    (script,) = set(health.entries().values())
+    times = {"creationTimestamp": ago(600), "managedFields": [{"time": ago(written)}, {}]}
+    live = {"metadata": times | ({"annotations": marks} if marks else {})}
+    live |= {"webhooks": webhooks} if webhooks else {}
+    # Argo CD's Lua is 5.1, without these libraries.
+    program_text = f"""getmetatable("").__index, string, math, io = nil
+        obj = {as_lua(live)}
+        local result = (function() {script} end)()
+        print(result.status .. " " .. tostring(result.message))"""
+    said = run(program("lua5.1"), "-", stdin=program_text, env={"TZ": zone}).stdout
+    assert said.startswith(expected)
+
+
+SECRET_RULE = {"kind": "Secret", "name": "spark-webhook-certs", "jsonPointers": ["/data"]}
+
+
+def test_the_patch_for_one_application():
+    (patch,) = load(postrender("argocd", "ignore-differences", stdin=sample("empty-secret")).stdout)
+    assert patch["spec"] == {
+        "ignoreDifferences": [SECRET_RULE],
+        "syncPolicy": {"syncOptions": ["RespectIgnoreDifferences=true"]},
+    }
+
+
+@pytest.mark.parametrize("kind", ["Application", "ApplicationSet"])
+def test_merging_into_a_file_keeps_the_rest_and_happens_once(kind, tmp_path):
+    spec = {"ignoreDifferences": [{"kind": "Pod"}], "syncPolicy": {"syncOptions": ["Prune=false"]}}
+    target = tmp_path / "app.yaml"
+    target.write_text(
+        "# mine\n"
+        + dump(
+            thing(
+                "argoproj.io/v1alpha1",
+                kind,
+                "a",
+                spec=spec if kind == "Application" else {"template": {"spec": spec}},
+            )
+        )
+    )
+    command = (
+        "argocd",
+        "ignore-differences",
+        SAMPLES / "renders/empty-secret.yaml",
+        "--application",
+        target,
+    )
+    merged = postrender(*command).stdout
+    spec = load(merged)[0]["spec"]
+    assert merged.startswith("# mine\n")
+    assert spec.get("template", {"spec": spec})["spec"] == {
+        "ignoreDifferences": [{"kind": "Pod"}, SECRET_RULE],
+        "syncPolicy": {"syncOptions": ["Prune=false", "RespectIgnoreDifferences=true"]},
+    }
+    target.write_text(merged)
+    assert postrender(*command).stdout == merged
