@@ -1,6 +1,7 @@
 """Renders of real charts, each with its hooks and as Helm 3 delivers it."""
 
 import json
+import sys
 from functools import cache
 
 import pytest
@@ -16,6 +17,7 @@ from tests.support.manifests import (
     pointers,
     without_hooks,
 )
+from tests.support.programs import program, run
 
 pytestmark = needs_corpus
 both = pytest.mark.parametrize("hooks", [True, False], ids=["hooks", "hidden"])
@@ -33,12 +35,12 @@ SPARK_1 = {
 }
 # Renamed or not, then the counts of references edited, policies closed and Secrets annotated.
 CHARTS = {
-    "ingress-nginx": (True, 1, 0, 0),
-    "kube-prometheus-stack": (True, 1, 0, 0),
+    "ingress-nginx": (False, 0, 0, 0),
+    "kube-prometheus-stack": (False, 0, 0, 0),
     "cert-manager": (True, 0, 0, 0),
     "gatekeeper": (True, 6, 0, 1),
     "vault": (True, 1, 0, 0),
-    "aws-load-balancer-controller": (False, 0, 1, 1),
+    "aws-load-balancer-controller": (False, 0, 0, 0),
     "opentelemetry-operator": (True, 0, 0, 0),
     "keda": (False, 0, 6, 0),
     "cloudnative-pg": (False, 0, 0, 0),
@@ -62,7 +64,8 @@ def test_spark_1(name, selector, hooks):
     assert flags["webhook-config-name"].endswith("-webhook-config-spark-operator")
     assert flags.get("webhook-fail-on-error") == (selector and "true")
     assert flags["webhook-namespace-selector"] == (selector or "")
-    assert result.names("WebhookConfiguration") == [flags["webhook-config-name"]] * bool(selector)
+    assert result.names("WebhookConfiguration") == [flags["webhook-config-name"]]
+    assert pointers(result.one("WebhookConfiguration")) == ["/webhooks"]
     assert ("fail-on-error-refused" in result.warnings) == (not selector)
     assert result.one("Deployment")["spec"]["replicas"] == (3 if "ha-selector" in name else 1)
     if name.startswith("1.4"):
@@ -100,12 +103,10 @@ def test_spark_2(name, hooks):
 @pytest.mark.parametrize("name", CHARTS)
 def test_charts(name, hooks):
     renamed, references, closed, secrets = CHARTS[name]
-    if not hooks and name in ("ingress-nginx", "kube-prometheus-stack"):
-        renamed, references = False, 0
     result = rendered(f"charts/{name}", hooks)
     configurations = result.all("WebhookConfiguration")
     assert {"postrender/original-name" in annotations(each) for each in configurations} == {renamed}
-    assert ("rename-refused" in result.warnings) == (not renamed and name != "istiod")
+    assert ("rename-refused" in result.ids) == (not renamed and name != "istiod")
     rules = [
         change.rule for change in result.changes if "WebhookConfiguration" not in change.resource
     ]
@@ -115,7 +116,7 @@ def test_charts(name, hooks):
     assert sum(bool(pointers(each)) for each in result.all("Secret")) == secrets
     for each in configurations:
         assert len(pointers(each)) == (
-            0 if name == "opentelemetry-operator" else len(each["webhooks"])
+            0 if name.startswith(("opentelemetry", "aws")) else len(each["webhooks"])
         )
         assert all(webhook["clientConfig"].get("caBundle") != "" for webhook in each["webhooks"])
     assert [each["kind"] for each in result.objects] == [
@@ -147,9 +148,17 @@ def test_volcanos_rotating_job():
     assert "every sync" in Rendered(result.input, hooks="argocd").message("cert-rotation-hook")
 
 
-def test_certgen_keeps_the_secrets_name():
-    args = container(rendered("charts/ingress-nginx").all("Job")[1])["args"]
+def test_lenient_renames_certgens_configuration_and_keeps_the_secrets_name():
+    text = rendered("charts/ingress-nginx").input
+    args = container(Rendered(text, options={"unique-names.evidence": "lenient"}).all("Job")[1])[
+        "args"
+    ]
     assert {
         "--webhook-name=ingress-nginx-admission-ingress-nginx",
         "--secret-name=ingress-nginx-admission",
     } <= set(args)
+
+
+def test_every_operators_verdict_is_met():
+    judge = CORPUS.parent / "tools" / "judge.py"
+    assert ": 0 harmed, 0 with a missed" in run(sys.executable, judge, program("postrender")).stdout

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import postrender as api
+from postrender.rules import RULES
 from tests.support.checkout import fresh_checkout
 from tests.support.manifests import sample
 from tests.support.programs import ROOT, postrender, run, with_helm
@@ -56,6 +57,15 @@ def test_the_python_and_configuration_examples():
     )
     ((_, profile),) = blocks(ROOT / "docs/profiles.md", "yaml")
     assert profile == (ROOT / "samples/profile/postrender.yaml").read_text()
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.id)
+def test_each_rules_example_is_real(rule):
+    lines = re.search(r"```diff\n(.*)```", rule.manual, re.DOTALL)[1].splitlines(keepends=True)
+    before, after = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
+    pattern = ".*".join(map(re.escape, re.split(r" *\.\.\.\n", after)))
+    assert before != after
+    assert re.fullmatch(pattern, api.render(before, only=[rule.id]).output, re.DOTALL)
 
 
 def test_the_readmes_diff_is_real():

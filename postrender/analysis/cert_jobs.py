@@ -1,15 +1,19 @@
 """Jobs that handle a webhook's certificate, and what each does to it."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.release import Release
+from postrender.kube import naming
+from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
 from postrender.kube.workloads import Container, Workload
+from postrender.manifests import data
 from postrender.profiles.facts import JobRole
 
 Role = JobRole | Literal["unknown"]
 
+_JOB_NAME_LIMIT = 63
 _SAME_COMMAND = r"[^;&|\n]*"
 _WRITES = r"\b(create|apply|replace|patch)\b|(-X|--request)[ =]*(POST|PUT|PATCH)"
 _MINTS = r"\b(openssl\s+(req|genrsa|genpkey|ecparam)|cfssl|step\s+certificate)\b"
@@ -37,6 +41,23 @@ def cert_jobs(release: Release) -> list[CertJob]:
             role = roles.pop() if len(roles) == 1 else None
             found.append(CertJob(job, role or "unknown", secrets))
     return found
+
+
+def run_once_name(job: Resource, content: Any) -> list[Edit]:
+    """Names a Job after its pod template in `content`, which cannot be changed once it exists."""
+    original = job.original_name
+    name = naming.with_digest(original, data.get(content, ("spec", "template")), _JOB_NAME_LIMIT)
+    return (job / "metadata" / "name").update(name) + job.annotation(ORIGINAL_NAME).update(original)
+
+
+def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
+    """Keeps such a name true to a pod template in which values are about to be set."""
+    if job.kind != "Job" or not job.annotation(ORIGINAL_NAME):
+        return []
+    content = job.data
+    for edit in settings:
+        content = data.with_value(content, edit.path, edit.value)
+    return run_once_name(job, content)
 
 
 def _script(release: Release, container: Container) -> str:

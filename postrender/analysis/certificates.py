@@ -13,6 +13,7 @@ from postrender.kube.webhooks import ServiceRef, service_of
 from postrender.kube.workloads import Workload
 
 TLS_TYPE = "kubernetes.io/tls"
+INJECT_FROM = "cert-manager.io/inject-ca-from"
 _INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
 _CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
 _CERTIFICATE_KEY = r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]"
@@ -39,7 +40,7 @@ def is_real(field: Field) -> bool:
 
 def is_injected(resource: Resource) -> bool:
     """A controller finds the object by its annotation, not its name, and fills the caBundle."""
-    sources = ("cert-manager.io/inject-ca-from", _INJECT_FROM_SECRET)
+    sources = (INJECT_FROM, _INJECT_FROM_SECRET)
     switches = ("cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle")
     return any("/" in resource.annotation(key).word() for key in sources) or any(
         resource.annotation(key).word() == "true" for key in switches
@@ -59,18 +60,24 @@ class Bundle(NamedTuple):
     service: ServiceRef | None
 
 
-def bundles(release: Release) -> list[Bundle]:
-    clients = [webhook.client for webhook in release.webhooks]
+def clients(release: Release) -> list[Field]:
+    """Wherever the API server is told whom to call: webhooks, conversions and APIServices."""
+    found = [webhook.client for webhook in release.webhooks]
     for definition in release.of_kind(kinds.CRD):
         # One search for both clientConfig and the older webhookClientConfig.
         if definition.may_contain(b"lientConfig"):
             conversion = definition / "spec" / "conversion"
-            clients += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
-    if release.webhooks:
-        for api in release.of_kind("APIService"):
-            if api / "spec" / "service" and not (api / "spec" / "insecureSkipTLSVerify").value:
-                clients.append(api / "spec")
-    return [Bundle(client / "caBundle", service_of(client)) for client in clients if client]
+            found += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
+    found += [api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"]
+    return [client for client in found if client]
+
+
+def bundles(release: Release) -> list[Bundle]:
+    return [
+        Bundle(client / "caBundle", service_of(client))
+        for client in release.analysis(clients)
+        if not (client / "insecureSkipTLSVerify").value
+    ]
 
 
 class WebhookSecret(NamedTuple):
@@ -98,6 +105,19 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
     return found
 
 
+def serving_secrets(release: Release) -> list[WebhookSecret]:
+    """The webhooks' Secrets or, where there is no admission webhook, those of the other servers."""
+    if release.webhooks or release.operators:
+        return release.analysis(webhook_secrets)
+    return [
+        secret
+        for service in dict.fromkeys(bundle.service for bundle in release.analysis(bundles))
+        if service
+        for server in release.behind(service)
+        for secret in secrets_of(release, server, service.namespace)
+    ]
+
+
 def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
     """The Secrets that a server mounts or names, and that look like certificates."""
     hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
@@ -118,7 +138,7 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
             yield WebhookSecret(namespace, name, server, name in mounted, rendered)
 
 
-class Unit(NamedTuple):
+class CertificateSet(NamedTuple):
     """Rendered Secrets and the caBundles that trust them. They must change together."""
 
     secrets: list[Resource]
@@ -134,7 +154,7 @@ class Unit(NamedTuple):
         return bool(self.secrets) and not recreated
 
 
-def units(release: Release) -> list[Unit]:
+def certificate_sets(release: Release) -> list[CertificateSet]:
     real = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
     if not real:
         return []
@@ -149,24 +169,52 @@ def units(release: Release) -> list[Unit]:
         for value in filter(is_real, values):
             groups.join(secret, content_of(value))
     trusted = {groups.root(bundle.field.resource) for bundle in real}
-    mounted = [s for used in release.analysis(webhook_secrets) for s in used.rendered]
+    mounted = [s for used in release.analysis(serving_secrets) for s in used.rendered]
     paired = {groups.root(secret) for secret in mounted if _has_key(secret)} & trusted
     links = [
         (secret, used.server or secret)
-        for used in release.analysis(webhook_secrets)
+        for used in release.analysis(serving_secrets)
         for secret in used.rendered
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
         if secret in holders and _has_key(secret) and groups.root(used.server) not in paired
     ]
     for secret, user in links:
         groups.join(secret, user)
-    found: dict[Hashable, Unit] = defaultdict(lambda: Unit([], []))
+    found: dict[Hashable, CertificateSet] = defaultdict(lambda: CertificateSet([], []))
     for bundle in real:
         found[groups.root(bundle.field.resource)].bundles.append(bundle.field)
     for secret in holders:
         if groups.root(secret) in found:
             found[groups.root(secret)].secrets.append(secret)
     return list(found.values())
+
+
+def rendered_with(release: Release) -> dict[Resource, CertificateSet]:
+    """For each member of a set whose serving certificate comes with the render, that set."""
+    sets = release.analysis(certificate_sets)
+    return {member: each for each in sets if each.secrets for member in each.members}
+
+
+def is_placeholder(release: Release, bundle: Field) -> bool:
+    """Blank, or a throwaway CA in a field that something else fills."""
+    if is_blank(bundle):
+        return True
+    holder = bundle.resource
+    if not is_real(bundle) or holder in release.analysis(rendered_with):
+        return False
+    return is_injected(holder) or (
+        holder.kind in kinds.CONFIGURATIONS and holder.name in release.analysis(_filled_by_name)
+    )
+
+
+def _filled_by_name(release: Release) -> set[str]:
+    """The configurations that a profiled Job or controller is told to put its CA into."""
+    return {
+        container.setting(key) or container.environment.get(key, "")
+        for workload in release.workloads.values()
+        for container in workload.containers
+        for key in container.profile.name_keys
+    }
 
 
 def _has_key(secret: Resource) -> bool:

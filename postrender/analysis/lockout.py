@@ -1,14 +1,13 @@
 """What a fail-closed webhook would block while its server is down."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from postrender.analysis.inventory import Inventory
 from postrender.analysis.release import Release
-from postrender.kube import hooks, kinds
-from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex, Labels, Selector, Term, matches
-from postrender.kube.webhooks import ANY_OPERATION, WRITES, Coverage, ServiceRef
+from postrender.kube import kinds
+from postrender.kube.selectors import Labels, matches
+from postrender.kube.webhooks import WRITES, Coverage, ServiceRef
 from postrender.kube.workloads import Workload
 
 # An object selector spares the system only if it misses all of these.
@@ -22,6 +21,7 @@ _SYSTEM_LABELS: tuple[Labels, ...] = (
 )
 CONTROL_PLANE = (
     ("", "nodes"),
+    ("", "nodes/status"),
     ("certificates.k8s.io", "certificatesigningrequests"),
     ("authentication.k8s.io", "tokenreviews"),
     ("authorization.k8s.io", "subjectaccessreviews"),
@@ -32,14 +32,21 @@ CONTROL_PLANE = (
     ("scheduling.k8s.io", "priorityclasses"),
 )
 _NAMESPACED = [(group, kinds.plural(kind)) for group, kind in kinds.NAMESPACED]
+# Requests that carry the pod's labels, and requests that carry none.
 _POD_NEEDS = (
-    ("", "pods"),
-    ("apps", "replicasets"),
-    ("", "endpoints"),
-    ("discovery.k8s.io", "endpointslices"),
+    ("", "pods", ("CREATE",)),
+    ("", "pods/status", ("UPDATE",)),
+    ("apps", "replicasets", WRITES),
+    ("", "endpoints", WRITES),
+    ("discovery.k8s.io", "endpointslices", WRITES),
 )
-_PROCESS_NEEDS = (("coordination.k8s.io", "leases"), ("", "secrets"), ("", "configmaps"))
-_NAMESPACE_PREFIX = " namespace:"
+_PROCESS_NEEDS = (
+    ("", "pods/binding", ("CREATE",)),
+    ("", "serviceaccounts/token", ("CREATE",)),
+    ("coordination.k8s.io", "leases", WRITES),
+    ("", "secrets", WRITES),
+    ("", "configmaps", WRITES),
+)
 
 
 class Lockout(NamedTuple):
@@ -65,7 +72,7 @@ def reaches_system_objects(coverage: Coverage) -> bool:
 
 def reaches(release: Release, coverage: Coverage, namespace: str) -> bool:
     """Whether ordinary objects of that namespace pass both selectors."""
-    selected = matches(coverage.namespaces, release.namespace_labels(namespace))
+    selected = release.may_select(coverage.namespaces, namespace)
     return selected and reaches_system_objects(coverage)
 
 
@@ -73,7 +80,7 @@ def system(release: Release, coverage: Coverage) -> Iterator[Lockout]:
     covered = [name for name in kinds.SYSTEM_NAMESPACES if reaches(release, coverage, name)]
     if not covered:
         return
-    hit = next((r for g, r in _NAMESPACED if coverage.intercepts(g, r, ANY_OPERATION)), "")
+    hit = next((r for g, r in _NAMESPACED if coverage.touches(g, r)), "")
     for name in covered:
         if hit:
             yield Lockout("system", f"{hit} in {name}", name)
@@ -93,14 +100,14 @@ def own_pods(
 ) -> Iterator[Lockout]:
     namespaces = [server.namespace for server in servers if server.namespace]
     for namespace in dict.fromkeys(namespaces or ([service.namespace] if service else [])):
-        if not matches(coverage.namespaces, release.namespace_labels(namespace)):
+        if not release.may_select(coverage.namespaces, namespace):
             continue
         pods = [{**server.labels, "pod-template-hash": ""} for server in servers]
         for needs, labelled in ((_POD_NEEDS, pods or _SYSTEM_LABELS), (_PROCESS_NEEDS, [{}])):
             if not any(matches(coverage.objects, labels) for labels in labelled):
                 continue
-            for group, resource in needs:
-                if coverage.intercepts(group, resource):
+            for group, resource, operations in needs:
+                if coverage.intercepts(group, resource, operations):
                     what = (
                         "its own pods"
                         if resource == "pods"
@@ -110,54 +117,6 @@ def own_pods(
 
 
 def _release_objects(release: Release, coverage: Coverage) -> Iterator[Lockout]:
-    inventory = release.analysis(_Inventory)
-    selector = coverage.objects + tuple(
-        Term(_NAMESPACE_PREFIX + term.key, term.operator, term.values)
-        for term in coverage.namespaces
-    )
     operations = ("DELETE",) if coverage.only_deletes else WRITES
-    for group, kind in inventory.members:
-        namespaced = not kinds.is_cluster_scoped(group, kind)
-        spellings = (kinds.plural(kind), kind.lower(), kind.lower() + "s")
-        if any(coverage.intercepts(group, r, operations, namespaced=namespaced) for r in spellings):
-            by_namespace = namespaced or kind == "Namespace"
-            for namespace in inventory.namespaces(
-                group, kind, selector if by_namespace else coverage.objects
-            ):
-                yield Lockout("release", f"this release's own {kind} objects", namespace)
-
-
-class _Inventory:
-    """The release's objects by kind, parsed only for the kinds that a webhook intercepts."""
-
-    def __init__(self, release: Release) -> None:
-        self._release = release
-        self._indexes: dict[tuple[str, str], LabelIndex[str]] = {}
-        self.members: dict[tuple[str, str], list[Resource]] = defaultdict(list)
-        for resource in release.resources:
-            if resource.group != kinds.ADMISSION_GROUP:
-                self.members[resource.group, resource.kind].append(resource)
-        self.members["", "Pod"] = list(release.workloads)
-
-    def namespaces(self, group: str, kind: str, selector: Selector) -> Iterator[str]:
-        """Where the selector finds an object. One is often enough, so the first is tried alone."""
-        members = self.members[group, kind]
-        yield from self._index(members[:1], kind).select(selector)
-        if (group, kind) not in self._indexes:
-            self._indexes[group, kind] = self._index(members[1:], kind)
-        yield from self._indexes[group, kind].select(selector)
-
-    def _index(self, resources: list[Resource], kind: str) -> LabelIndex[str]:
-        return LabelIndex(self._entry(r, kind) for r in resources if hooks.events(r) != ["test"])
-
-    def _entry(self, resource: Resource, kind: str) -> tuple[str, Labels]:
-        release = self._release
-        labels = release.workloads[resource].labels if kind == "Pod" else resource.labels
-        if kind == "Namespace":
-            namespace = resource.name
-        elif kinds.is_cluster_scoped(resource.group, kind):
-            return "", labels
-        else:
-            namespace = release.namespace_of(resource)
-        outer = release.namespace_labels(namespace).items()
-        return namespace, {**labels, **{_NAMESPACE_PREFIX + key: value for key, value in outer}}
+    for held in release.analysis(Inventory).intercepted(coverage, operations):
+        yield Lockout("release", f"this release's own {held.kind} objects", held.namespace)

@@ -34,6 +34,14 @@ class Problem(NamedTuple):
     operands: tuple[str, ...] = ()
     is_step: bool = False
     is_fatal: bool = False
+    own_severity: Severity | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return self.own_severity or self.hazard.severity
+
+    def warning_if(self, user_should_act: bool) -> "Problem":
+        return self._replace(own_severity="warning" if user_should_act else None)
 
     def step(self, *operands: str) -> "Problem":
         """Something that is left for the user to do."""
@@ -44,13 +52,24 @@ class Problem(NamedTuple):
 
 
 class Fix(NamedTuple):
-    """Edits that are made together or not at all. `reason` says what would happen without them."""
+    """Edits that are made together or not at all. `reason` says what would happen without them.
+
+    `remedy` is what `check` advises where rendering through postrender is not the whole repair.
+    """
 
     hazard: Hazard
     field: Field
     reason: str
     edits: Sequence[Edit]
     notes: Sequence[Problem] = ()
+    remedy: str = ""
+
+
+class Objection(NamedTuple):
+    """Why an edit is not safe, as the end of a sentence, and what the user can do about it."""
+
+    reason: str
+    remedy: str
 
 
 Outcome = Fix | Problem

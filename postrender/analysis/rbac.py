@@ -1,14 +1,63 @@
-"""Who in the release may write webhook configurations."""
+"""What the release's own RBAC lets each of its workloads do."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import Coverage, names_resource
 from postrender.kube.workloads import Workload
 
+READS = ("get", "list", "watch")
+_VERBS = {"CREATE": ("create",), "UPDATE": ("update", "patch"), "DELETE": ("delete",)}
 _WRITING_VERBS = {"*", "create", "update", "patch", "delete", "deletecollection"}
-_HARMLESS_ROLES = {"view", "edit", "admin", "system:auth-delegator", "system:discovery"}
+_READ_ONLY_ROLES = {"view", "system:auth-delegator", "system:discovery"}
+_HARMLESS_ROLES = {*_READ_ONLY_ROLES, "edit", "admin"}
+
+
+class Account(NamedTuple):
+    namespace: str
+    name: str
+
+
+class Grant(NamedTuple):
+    groups: tuple[str, ...]
+    resources: tuple[str, ...]
+    verbs: tuple[str, ...]
+    names: tuple[str, ...] = ()
+
+    def has_verb(self, verbs: Iterable[str]) -> bool:
+        return "*" in self.verbs or any(verb in self.verbs for verb in verbs)
+
+    def allows(self, group: str, resource: str, verbs: Iterable[str], name: str = "") -> bool:
+        return (
+            ("*" in self.groups or group in self.groups)
+            and ("*" in self.resources or resource in self.resources)
+            and (not name or not self.names or name in self.names)
+            and self.has_verb(verbs)
+        )
+
+    def meets(self, coverage: Coverage, operations: Collection[str]) -> bool:
+        """Whether it allows a request that the webhook's rules intercept."""
+        return any(
+            ("*" in (*rule.groups, *self.groups) or not set(rule.groups).isdisjoint(self.groups))
+            and any(
+                own == "*" or names_resource(pattern, own)
+                for pattern in rule.resources
+                for own in self.resources
+            )
+            and any(
+                self.has_verb(_VERBS[operation])
+                for operation in operations
+                if operation in rule.operations or "*" in rule.operations
+            )
+            for rule in coverage.rules
+        )
+
+
+_EVERYTHING = Grant(("*",), ("*",), ("*",))
 
 
 def configuration_kinds(rule: Field) -> list[str]:
@@ -22,41 +71,96 @@ def configuration_kinds(rule: Field) -> list[str]:
 class Access:
     def __init__(self, release: Release) -> None:
         self._release = release
-        self.bindings: dict[tuple[str, str], list[Resource]] = defaultdict(list)
-        self._grants = {role: _grants(role) for role in release.of_kind("ClusterRole")}
-        self._anyone = {grant for grants in self._grants.values() for grant in grants}
+        self.bindings: dict[Account, list[Resource]] = defaultdict(list)
+        self._by_title: dict[str, list[Resource]] = defaultdict(list)
+        self._writes = {
+            role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
+        }
+        self._anyone = {grant for grants in self._writes.values() for grant in grants}
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
-            self._anyone |= self._granted_by(binding)
+            self._anyone |= self._written_through(binding)
             for subject in (binding / "subjects").items():
-                namespace = (subject / "namespace").word() or release.namespace_of(binding)
-                self.bindings[namespace, (subject / "name").word()].append(binding)
+                name = (subject / "name").word()
+                if name.startswith("system:"):
+                    self._by_title[name].append(binding)
+                else:
+                    namespace = (subject / "namespace").word() or release.namespace_of(binding)
+                    self.bindings[Account(namespace, name)].append(binding)
 
-    def bindings_of(self, workload: Workload) -> list[Resource]:
-        namespace = self._release.namespace_of(workload.resource)
-        return self.bindings.get((namespace, workload.account), [])
+    def account_of(self, workload: Workload) -> Account:
+        return Account(self._release.namespace_of(workload.resource), workload.account)
+
+    def bindings_of(self, account: Account) -> list[Resource]:
+        """Those that name it as a ServiceAccount, as a user or by one of its groups."""
+        titles = (
+            f"system:serviceaccount:{account.namespace}:{account.name}",
+            f"system:serviceaccounts:{account.namespace}",
+            "system:serviceaccounts",
+            "system:authenticated",
+        )
+        shared = [binding for title in titles for binding in self._by_title.get(title, ())]
+        return self.bindings.get(account, []) + shared
 
     def roles_of(self, binding: Resource) -> list[Resource]:
         kind, name = ((binding / "roleRef" / key).word() for key in ("kind", "name"))
         return self._release.find(kind, name, self._release.namespace_of(binding))
 
-    def _granted_by(self, binding: Resource) -> set[tuple[str, str]]:
+    def _granted_by(self, binding: Resource) -> Iterator[Grant]:
+        roles, name = self.roles_of(binding), (binding / "roleRef" / "name").word()
+        # A role from outside the release may allow anything, unless it is one of Kubernetes' own.
+        if (
+            not roles
+            and name not in _READ_ONLY_ROLES
+            and not name.startswith(("system:", "extension-apiserver"))
+        ):
+            yield _EVERYTHING
+        for role in roles:
+            if role / "aggregationRule":
+                yield _EVERYTHING
+            for rule in (role / "rules").items():
+                keys = ("apiGroups", "resources", "verbs", "resourceNames")
+                yield Grant(*(tuple((rule / key).words()) for key in keys))
+
+    def grants_of(self, account: Account) -> list[Grant]:
+        return [grant for b in self.bindings_of(account) for grant in self._granted_by(b)]
+
+    def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
+        grants = self.grants_of(self.account_of(workload))
+        return any(grant.allows(group, resource, verbs) for grant in grants)
+
+    def may_read(self, workload: Workload, configuration: Resource) -> bool:
+        resource = kinds.plural(configuration.kind)
+        return any(
+            grant.allows(kinds.ADMISSION_GROUP, resource, READS, configuration.name)
+            for binding in self.bindings_of(self.account_of(workload))
+            if binding.kind == "ClusterRoleBinding"
+            and (self.roles_of(binding) or not _is_harmless(binding))
+            for grant in self._granted_by(binding)
+        )
+
+    def _written_through(self, binding: Resource) -> set[tuple[str, str]]:
         if binding.kind != "ClusterRoleBinding":
             return set()
         if roles := self.roles_of(binding):
-            return {grant for role in roles for grant in self._grants.get(role, ())}
-        # A role from outside the release, such as cluster-admin, may allow anything.
-        harmless = (binding / "roleRef" / "name").word() in _HARMLESS_ROLES
-        return set() if harmless else {(kind, "") for kind in kinds.CONFIGURATIONS}
+            return {grant for role in roles for grant in self._writes.get(role, ())}
+        return set() if _is_harmless(binding) else {(kind, "") for kind in kinds.CONFIGURATIONS}
 
     def anyone_may_write(self, kind: str, name: str) -> bool:
         return (kind, "") in self._anyone or (kind, name) in self._anyone
 
-    def may_write(self, workload: Workload, name: str) -> bool:
-        granted = (grant for b in self.bindings_of(workload) for grant in self._granted_by(b))
-        return any(allowed in ("", name) for _, allowed in granted)
+    def may_write(self, workload: Workload, name: str, *, as_itself: bool = False) -> bool:
+        """A configuration of this name. `as_itself` leaves out its groups and user name."""
+        account = self.account_of(workload)
+        bindings = self.bindings.get(account, []) if as_itself else self.bindings_of(account)
+        return any(own in ("", name) for b in bindings for _, own in self._written_through(b))
 
 
-def _grants(role: Resource) -> set[tuple[str, str]]:
+def _is_harmless(binding: Resource) -> bool:
+    """Whether its role is one of Kubernetes' own that says nothing of webhook configurations."""
+    return (binding / "roleRef" / "name").word() in _HARMLESS_ROLES
+
+
+def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
     """Pairs of kind and name, where the empty name stands for any."""
     if not role.may_contain(b"admissionregistration", b"*", b"aggregationRule"):
         return set()

@@ -27,9 +27,12 @@ _FEW_NAMES = 8
 
 
 class Mention(NamedTuple):
-    """A setting hands the name to a program, a grant is RBAC on it, and a doubt may be either."""
+    """A setting hands the name to a program, a grant is RBAC on it, and a doubt may be either.
 
-    meaning: Literal["setting", "grant", "doubt"]
+    A hint is a doubt that rests only on what a ServiceAccount's group or user name is granted.
+    """
+
+    meaning: Literal["setting", "grant", "doubt", "hint"]
     field: Field
     kinds: tuple[str, ...] = kinds.CONFIGURATIONS
     span: tuple[int, int] = (0, 0)
@@ -152,7 +155,7 @@ class _Finder:
             ):
                 self.found[name].append(setting)
                 continue
-            writes = self.access.may_write(workload, name)
+            writes = self.access.may_write(workload, name, as_itself=True)
             if whole and writes and not self.namesakes[name]:
                 self.found[name].append(setting)
             elif (
@@ -162,6 +165,8 @@ class _Finder:
                 or "ebhookconf" in text.lower()
             ):
                 self.found[name].append(Mention("doubt", field))
+            elif self.access.may_write(workload, name):
+                self.found[name].append(Mention("hint", field))
 
     def _is_clear(self, key: str, name: str) -> bool:
         """`--webhook-config=NAME` may as well mean the ConfigMap of that name."""

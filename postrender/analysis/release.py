@@ -73,9 +73,15 @@ class Release:
     def namespace_of(self, resource: Resource) -> str:
         return resource.namespace or self.namespace
 
-    def namespace_labels(self, name: str) -> dict[str, str]:
+    def namespace_labels(self, name: str) -> list[dict[str, str]]:
+        """Each set that it may have: `helm --create-namespace` adds the label `name`."""
         rendered = [item for found in self.find("Namespace", name) for item in found.labels.items()]
-        return {**dict(rendered), kinds.NAME_LABEL: name}
+        labels = {**dict(rendered), kinds.NAME_LABEL: name}
+        made_by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
+        return [labels, {"name": name, **labels}] if made_by_helm else [labels]
+
+    def may_select(self, selector: selectors.Selector, namespace: str) -> bool:
+        return any(selectors.matches(selector, own) for own in self.namespace_labels(namespace))
 
     @cached_property
     def configurations(self) -> list[Resource]:

@@ -4,11 +4,14 @@ import ipaddress
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.x509 import Certificate
+
+from postrender.analysis import certificates, issuance
+from postrender.kube.resource import Field, Resource
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 _NOTICE = timedelta(days=21)
@@ -21,6 +24,29 @@ def parse(pem: bytes) -> list[Certificate]:
         with suppress(ValueError):
             found.append(x509.load_pem_x509_certificate(block))
     return found
+
+
+def in_field(field: Field) -> list[Certificate]:
+    return parse(certificates.content_of(field) or b"")
+
+
+class Stored(NamedTuple):
+    field: Field
+    chain: list[Certificate]
+
+
+def serving_chains(secret: Resource) -> list[Stored]:
+    """The Secret's certificates that have a name to serve, which a CA has not."""
+    stored = [Stored(field, in_field(field)) for field in certificates.certificate_values(secret)]
+    return [each for each in stored if each.chain and names(each.chain[0])]
+
+
+def has_expired(certificate: Certificate) -> bool:
+    return certificate.not_valid_after_utc < datetime.now(UTC)
+
+
+def last_day(certificate: Certificate) -> str:
+    return f"{certificate.not_valid_after_utc:%Y-%m-%d}"
 
 
 def signed(certificate: Certificate, issuer: Certificate) -> bool:
@@ -59,7 +85,7 @@ def names(certificate: Certificate) -> list[str]:
 def is_for(certificate: Certificate, name: str) -> bool:
     with suppress(ValueError):
         return str(ipaddress.ip_address(name)) in names(certificate)
-    return any(own.lower() in (name, "*." + name.partition(".")[2]) for own in names(certificate))
+    return issuance.covers(names(certificate), name)
 
 
 def validity(certificate: Certificate) -> Literal["valid", "expiring", "invalid"]:

@@ -10,9 +10,19 @@ from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field
 
 COLLISION = Hazard(
-    "name-collision", "error", "Two renders, or two documents, claim one cluster-scoped name."
+    "name-collision",
+    "error",
+    "Two renders, or two documents, claim one cluster-scoped name.",
+    cause="The name depends on neither the release nor the namespace, or both are equal.",
+    repair="Give each install its own names. unique-names does that for what it can follow.",
 )
-SHARED_CRD = Hazard("shared-definition", "info", "Two renders hold the same CRD or Namespace.")
+SHARED_CRD = Hazard(
+    "shared-definition",
+    "info",
+    "Two renders hold the same CRD or Namespace.",
+    cause="Both releases hold the object, and the last one applied wins.",
+    repair="Let one release own it, or install it separately.",
+)
 
 Claims = dict[tuple[str, str], Field]
 
@@ -55,8 +65,9 @@ def across(renders: Sequence[Claims]) -> Iterator[Problem]:
         else:
             hazard, remedy = (
                 COLLISION,
-                "Render each through postrender with unique-names.scope=cluster, or use "
-                "different release names.",
+                "Give each install its own release name, or its own names in the chart's values. "
+                "`postrender diff --set unique-names.scope=cluster` shows which of the names "
+                "postrender can make unique.",
             )
             message = (
                 f"More than one render claims {kind}/{name}, so the last install takes it from "

@@ -3,61 +3,101 @@
 from collections.abc import Iterator
 
 from postrender.analysis import lockout
+from postrender.analysis.inventory import Inventory
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.checks.base import Check
+from postrender.kube import argo, hooks
 from postrender.kube.resource import Field
 from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
 from postrender.kube.workloads import Workload
 
 SELF = Hazard(
-    "blocks-own-pods", "error", "A fail-closed webhook intercepts what its own pods need to start."
+    "blocks-own-pods",
+    "error",
+    "A fail-closed webhook intercepts what its own pods need to start.",
+    cause="The webhook's selectors take in its server's namespace and labels.",
+    repair="Exclude the server's namespace. In a deadlock, delete the configuration, let the pod "
+    "start, and deploy again.",
 )
 SYSTEM = Hazard(
-    "blocks-kube-system", "warning", "A fail-closed webhook intercepts what kube-system runs on."
+    "blocks-kube-system",
+    "warning",
+    "A fail-closed webhook intercepts what kube-system runs on.",
+    cause="No selector leaves kube-system out.",
+    repair="Exclude kube-system by the label kubernetes.io/metadata.name.",
 )
 LEASES = Hazard(
-    "blocks-leases", "warning", "A fail-closed webhook intercepts node or leader Leases."
+    "blocks-leases",
+    "warning",
+    "A fail-closed webhook intercepts node or leader Leases.",
+    cause="The rules take in Leases of kube-node-lease or kube-system.",
+    repair="Exclude both namespaces by the label kubernetes.io/metadata.name.",
 )
 NODES = Hazard(
     "blocks-nodes",
     "warning",
     "A fail-closed webhook intercepts Nodes or CertificateSigningRequests.",
+    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
+    repair="Take them out of the rules, or require a label with an objectSelector.",
 )
 REVIEWS = Hazard(
     "blocks-auth-reviews",
     "warning",
     "A fail-closed webhook intercepts TokenReviews or SubjectAccessReviews.",
+    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
+    repair="Take them out of the rules, or require a label with an objectSelector.",
 )
 RBAC = Hazard(
     "blocks-cluster-rbac",
     "warning",
     "A fail-closed webhook intercepts ClusterRoles or their bindings.",
+    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
+    repair="Take them out of the rules, or require a label with an objectSelector.",
 )
 BOOTSTRAP = Hazard(
     "blocks-cluster-objects",
     "warning",
     "A fail-closed webhook intercepts CRDs, APIServices, PriorityClasses or the kube-system "
     "Namespace.",
+    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
+    repair="Take them out of the rules, or require a label with an objectSelector.",
 )
 DEFAULT = Hazard(
     "blocks-default-services",
     "warning",
     "A fail-closed webhook intercepts Services or Endpoints in default.",
+    cause="The API server keeps its own Service in the namespace default.",
+    repair="Exclude default, or require a label with an objectSelector.",
 )
 SLOW_LEASES = Hazard(
     "slow-on-leases",
     "warning",
     "A timeout over 3 s applies to kube-system Leases, even with Ignore.",
+    cause="Controllers must renew their Lease within seconds.",
+    repair="Set timeoutSeconds to 3 or less, or exclude kube-system.",
 )
 TOUCHES = Hazard(
     "intercepts-system",
     "info",
     "A webhook intercepts system objects, though an outage would not stop the cluster.",
+    cause="No selector leaves out the system's namespaces or the server's own.",
+    repair="Exclude them by the label kubernetes.io/metadata.name.",
+)
+
+FIRST_INSTALL = Hazard(
+    "first-install-blocked",
+    "warning",
+    "The release holds an object that its own fail-closed webhook intercepts.",
+    cause="Helm 4 registers the webhook before it creates custom resources, when no server is up "
+    "yet.",
+    repair="Install once without the object and add it by an upgrade, or move it to a release of "
+    "its own.",
 )
 
 _CONTROL_PLANE = {
     "nodes": (NODES, "nodes cannot join or report"),
+    "nodes/status": (NODES, "nodes cannot join or report"),
     "certificatesigningrequests": (NODES, "nodes cannot join or report"),
     "tokenreviews": (REVIEWS, "delegated authentication and authorisation can fail"),
     "subjectaccessreviews": (REVIEWS, "delegated authentication and authorisation can fail"),
@@ -70,6 +110,9 @@ _ESSENTIAL = (
         for name in ("pods", "secrets", "configmaps", "serviceaccounts", "services", "endpoints")
     ),
     *(("apps", name) for name in ("deployments", "replicasets", "daemonsets", "statefulsets")),
+    ("", "pods/binding"),
+    ("", "pods/status"),
+    ("", "serviceaccounts/token"),
     ("discovery.k8s.io", "endpointslices"),
     ("rbac.authorization.k8s.io", "roles"),
     ("rbac.authorization.k8s.io", "rolebindings"),
@@ -98,11 +141,37 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
 def find(release: Release) -> Iterator[Problem]:
     for webhook in release.webhooks:
         yield from of_webhook(release, webhook)
+        yield from _first_install(release, webhook)
     for operator in release.operators:
         if operator.fails_closed and operator.namespace_selector_flag.value:
             place, coverage = operator.namespace_selector_flag.field, operator.current_coverage
             yield from _blocks(release, coverage, place)
             yield from _deadlock(release, coverage, place, operator.service, [operator.workload])
+
+
+def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    """Helm 4 applies configurations after the built-in kinds, and before custom ones."""
+    configuration = webhook.resource
+    is_early = "pre-install" in hooks.events(configuration)
+    if not webhook.fails_closed or (webhook.field / "matchConditions").items():
+        return
+    if (hooks.is_hook(configuration) and not is_early) or not release.behind(webhook.service):
+        return
+    inventory = release.analysis(Inventory)
+    for held in inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=not is_early):
+        waits = release.host.repeats_install_hooks and argo.wave(held.resource) != argo.wave(
+            configuration
+        )
+        if held.kind == held.resource.kind and not hooks.is_hook(held.resource) and not waits:
+            yield FIRST_INSTALL.at(
+                webhook.field,
+                f"The release holds {held.resource.title}, which its own fail-closed webhook "
+                "intercepts. A first install fails if that is applied before the server is up, as "
+                "it is on Helm 4.",
+                "Install once without that object and add it by an upgrade, or move it to a "
+                "release of its own.",
+            )
+            return
 
 
 def _deadlock(
@@ -160,7 +229,7 @@ def _on_leases(coverage: Coverage) -> bool:
 def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
     timeout = webhook.field / "timeoutSeconds"
     if (
-        timeout.integer(10) > 3
+        webhook.timeout > 3
         and _on_leases(webhook.coverage)
         and lockout.reaches(release, webhook.coverage, "kube-system")
     ):
@@ -173,5 +242,18 @@ def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
 
 
 CHECK = Check(
-    find, (SELF, SYSTEM, LEASES, NODES, REVIEWS, RBAC, BOOTSTRAP, DEFAULT, SLOW_LEASES, TOUCHES)
+    find,
+    (
+        SELF,
+        SYSTEM,
+        LEASES,
+        NODES,
+        REVIEWS,
+        RBAC,
+        BOOTSTRAP,
+        DEFAULT,
+        SLOW_LEASES,
+        TOUCHES,
+        FIRST_INSTALL,
+    ),
 )

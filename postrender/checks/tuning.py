@@ -9,22 +9,68 @@ from postrender.checks.base import Check
 from postrender.kube import hooks, kinds
 from postrender.kube.webhooks import Webhook
 
-INVALID_TIMEOUT = Hazard("timeout-invalid", "error", "timeoutSeconds is outside 1 to 30.")
-LONG_TIMEOUT = Hazard("timeout-long", "info", "timeoutSeconds is unset or over 15.")
-ANY_SCOPE = Hazard("scope-wildcard", "info", "A rule on any resource covers both scopes.")
-UNSCOPED = Hazard("no-selector", "info", "No selector or condition narrows the webhook.")
-EXACT = Hazard("match-policy-exact", "info", "matchPolicy: Exact misses other API versions.")
-SIDE_EFFECTS = Hazard(
-    "side-effects", "warning", "Side effects are undeclared, or happen on dry runs."
+INVALID_TIMEOUT = Hazard(
+    "timeout-invalid",
+    "error",
+    "timeoutSeconds is outside 1 to 30.",
+    cause="The API server accepts 1 to 30 seconds.",
+    repair="Set timeoutSeconds within that range.",
 )
-ORDER = Hazard("no-reinvocation", "info", "A pod mutation is not repeated after later webhooks.")
+LONG_TIMEOUT = Hazard(
+    "timeout-long",
+    "info",
+    "timeoutSeconds is unset or over 15.",
+    cause="The default is 10 seconds, and 30 in v1beta1.",
+    repair="Set timeoutSeconds to a few seconds.",
+)
+ANY_SCOPE = Hazard(
+    "scope-wildcard",
+    "info",
+    "A rule on any resource covers both scopes.",
+    cause="The rule's scope is * or unset.",
+    repair="Set scope to Namespaced, unless cluster-scoped objects are meant.",
+)
+UNSCOPED = Hazard(
+    "no-selector",
+    "info",
+    "No selector or condition narrows the webhook.",
+    cause="The webhook has rules and nothing else.",
+    repair="Add a namespaceSelector, an objectSelector or matchConditions.",
+)
+EXACT = Hazard(
+    "match-policy-exact",
+    "info",
+    "matchPolicy: Exact misses other API versions.",
+    cause="It is set, or is v1beta1's default.",
+    repair="Set matchPolicy to Equivalent.",
+)
+SIDE_EFFECTS = Hazard(
+    "side-effects",
+    "warning",
+    "Side effects are undeclared, or happen on dry runs.",
+    cause="sideEffects is missing, Some or Unknown.",
+    repair="Set it to None or NoneOnDryRun.",
+)
+ORDER = Hazard(
+    "no-reinvocation",
+    "info",
+    "A pod mutation is not repeated after later webhooks.",
+    cause="reinvocationPolicy is Never by default.",
+    repair="Set it to IfNeeded, if the mutation is idempotent.",
+)
 EARLY = Hazard(
     "registered-before-server",
     "info",
     "A fail-closed webhook is registered by a hook, before its server.",
+    cause="The configuration is a pre-install hook.",
+    repair="Make it an ordinary resource, or a post-install hook.",
 )
 WRITE_ACCESS = Hazard(
-    "broad-write-access", "info", "A role may rewrite every webhook configuration."
+    "broad-write-access",
+    "info",
+    "A role may rewrite every webhook configuration.",
+    cause="The rule has no resourceNames.",
+    repair="Limit it to the release's own configurations.",
 )
 
 
@@ -51,18 +97,16 @@ def _write_access(release: Release) -> Iterator[Problem]:
 
 def _settings(webhook: Webhook) -> Iterator[Problem]:
     timeout = webhook.field / "timeoutSeconds"
-    if not 1 <= timeout.integer(10) <= 30:
+    if not 1 <= webhook.timeout <= 30:
         yield INVALID_TIMEOUT.at(
             timeout, "The API server rejects this timeout.", "Set timeoutSeconds between 1 and 30."
         )
-    elif not timeout or timeout.integer(10) > 15:
-        message = (
-            "A hanging server holds each request for the whole timeout, which is 10 s when unset."
-        )
+    elif not timeout or webhook.timeout > 15:
+        message = f"A hanging server holds each request for the whole timeout, {webhook.timeout} s."
         yield LONG_TIMEOUT.at(timeout, message, "Set timeoutSeconds to a few seconds.")
-    if (policy := webhook.field / "matchPolicy").text() == "Exact":
+    if webhook.match_policy == "Exact":
         message = "A request in another API version of the same resource passes unseen."
-        yield EXACT.at(policy, message, "Set matchPolicy to Equivalent.")
+        yield EXACT.at(webhook.field / "matchPolicy", message, "Set matchPolicy to Equivalent.")
     if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
         message = (
             "The v1 API rejects this webhook, and older ones reject every dry run that it "

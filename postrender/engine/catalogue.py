@@ -9,7 +9,11 @@ from postrender.engine import patches
 from postrender.rules import RULES
 
 OPTED_OUT = Hazard(
-    "opted-out", "info", "A fix was not made, because a resource that it needs opts out."
+    "opted-out",
+    "info",
+    "A fix was not made, because a resource that it needs opts out.",
+    cause="A resource has the annotation postrender/skip.",
+    repair="Remove the annotation to get the fix.",
 )
 CHECK_HAZARDS = (*(hazard for check in CHECKS for hazard in check.hazards), OPTED_OUT)
 SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)

@@ -57,7 +57,7 @@ class Run:
                 self._step(rule.id, rule.plan(self.release, chosen), rule.id)
         for check in CHECKS:
             for problem in check.find(self.release):
-                if auditing or problem.hazard.severity != "info":
+                if auditing or problem.severity != "info":
                     self._report(problem, "")
         self.findings = grouped(self.problems)
         if preview:
@@ -111,12 +111,19 @@ class Run:
                 self._report(note, rule)
         elif rule != patches.ID:
             message = fix.reason[0].upper() + fix.reason[1:] + "."
-            self._report(
-                fix.hazard.at(
-                    fix.field, message, f"Render through postrender: its rule {rule} repairs this."
-                ),
-                rule,
+            self._report(fix.hazard.at(fix.field, message, self._repair(fix, rule)), rule)
+
+    def _repair(self, fix: Fix, rule: str) -> str:
+        host = self.release.host
+        if fix.remedy:
+            return fix.remedy
+        helm_runs_hooks = host.runs_hooks and not host.repeats_install_hooks
+        if helm_runs_hooks and any(hooks.events(edit.resource) for edit in fix.edits):
+            return (
+                f"Deploy with `postrender helm`: its rule {rule} repairs this. A plain "
+                "post-renderer cannot on Helm 3, which hides hooks."
             )
+        return f"Render through postrender: its rule {rule} repairs this."
 
     def _report(self, problem: Problem, rule: str) -> None:
         if problem.is_fatal:
@@ -135,7 +142,7 @@ def finding_for(
         return []
     places = (locate(problem.field),)
     finding = Finding(
-        hazard.id, hazard.severity, problem.message, problem.remedy, places, rule, problem.is_step
+        hazard.id, problem.severity, problem.message, problem.remedy, places, rule, problem.is_step
     )
     return [(finding, problem.operands)]
 

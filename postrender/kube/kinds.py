@@ -1,5 +1,7 @@
 """Kubernetes' own kinds and resources."""
 
+import re
+
 MUTATING = "MutatingWebhookConfiguration"
 VALIDATING = "ValidatingWebhookConfiguration"
 CONFIGURATIONS = (MUTATING, VALIDATING)
@@ -47,6 +49,11 @@ _CLUSTER_SCOPED = {
 NAMESPACED = [(group, kind) for group, kinds in _NAMESPACED.items() for kind in kinds.split()]
 CLUSTER_SCOPED = {(g, kind) for g, kinds in _CLUSTER_SCOPED.items() for kind in kinds.split()}
 BUILT_IN = {*NAMESPACED, *CLUSTER_SCOPED}
+BUILT_IN_GROUPS = {*_NAMESPACED, *_CLUSTER_SCOPED}
+
+
+def is_namespace_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text))
 
 
 def plural(kind: str) -> str:

@@ -51,6 +51,12 @@
     - flags: [mutating-webhook-name, validating-webhook-name, webhook-secret-name, webhook-svc-name]
   nameKeys: [mutating-webhook-name, validating-webhook-name]
 
+- name: spark-webhooks
+  containers:
+    - flags: [mutating-webhook-name, validating-webhook-name, webhook-secret-name, webhook-svc-name]
+  webhooks: ["*.sparkoperator.k8s.io"]
+  safeToClose: true
+
 - name: spark-gencerts
   containers:
     - word: "*/gencerts.sh"
@@ -98,6 +104,11 @@
 
 - name: cloudnative-pg
   webhooks: ["*.cnpg.io"]
+  fixedNames: true
+
+# `linkerd check` looks the names up.
+- name: linkerd
+  webhooks: ["linkerd-*.linkerd.io"]
   fixedNames: true
 
 - name: vault

@@ -60,9 +60,14 @@ class Profile(NamedTuple):
         "The profile applies to a configuration with a webhook whose name fits one of these globs.",
     ] = ()
     name_keys: Annotated[Words, "Flags and variables that carry the configuration's name."] = ()
-    fixed_names: Annotated[bool, "The controller has the configuration's name built in."] = False
+    fixed_names: Annotated[
+        bool, "The controller, or a tool of its vendor, has the configuration's name built in."
+    ] = False
     namespaced_names: Annotated[bool, "The chart already varies the name by namespace."] = False
     owns_failure_policy: Annotated[bool, "The controller writes failurePolicy itself."] = False
+    safe_to_close: Annotated[
+        bool, "Its work must not be skipped, and whatever creates what it intercepts can wait."
+    ] = False
     harmful_hooks: Annotated[bool, "The chart has hooks that replace the certificate."] = False
     registers_unseen: Annotated[
         bool, "The controller registers webhooks that no flag describes."

@@ -1,68 +1,122 @@
 """Keeps each apply from wiping certificate fields that are filled at run time.
 
 - A caBundle that is absent or a placeholder, and a webhook's Secret without real data, are listed
-  in the annotation `argocd.argoproj.io/ignore-differences`.
-- That only hides a diff, so the placeholders (`""`, `Cg==`) are removed too. A Secret keeps
-  `data: {}` and gains Argo CD's `ServerSideApply=true`.
-- Certificates that are made at render time are ignored as a unit, the Secret with every caBundle
-  that trusts it, or not at all.
+  in the annotation `argocd.argoproj.io/ignore-differences`. That covers conversion webhooks and
+  APIServices, and the `webhooks` of an empty configuration that an operator fills.
+- The annotation only hides a diff, so the placeholders are removed too: `""`, `Cg==`, or a
+  throwaway CA in a field that something else fills. A Secret keeps `data: {}` and gains Argo CD's
+  `ServerSideApply=true`.
+- A certificate that comes with the render gets a warning, and is not ignored: that would leave the
+  Secret and the caBundles out of step.
 
-No Secret is dropped, and no real value or required key is removed.
+No Secret is dropped, and no required key is removed.
+
+```diff
+ apiVersion: admissionregistration.k8s.io/v1
+ kind: ValidatingWebhookConfiguration
+ metadata:
+   name: heron
++  annotations:
++    argocd.argoproj.io/ignore-differences: |
++      jsonPointers:
++      - /webhooks/0/clientConfig/caBundle
+ webhooks:
+   - name: nests.birds.example
+     clientConfig:
+       service: {name: heron, namespace: marsh}
+-      caBundle: Cg==
+```
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 from postrender.analysis import certificates
-from postrender.analysis.certificates import Unit, is_blank, is_real
+from postrender.analysis.certificates import CertificateSet, is_blank, is_real
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.manifests.data import pointer
-from postrender.rules.base import NoOptions, rule
+from postrender.rules.base import rule
 
 ID = "ignore-differences"
 PLACEHOLDER = Hazard(
     "placeholder-wipes-certificate",
     "warning",
     "Each apply writes a placeholder over the live certificate.",
+    cause="The chart renders an empty or throwaway value for a field that is filled at run time.",
+    repair="Render through postrender. If the certificate is already gone, restart the server.",
 )
 DRIFT = Hazard(
-    "runtime-field-drift", "info", "A field that is filled at run time can show as drift."
+    "runtime-field-drift",
+    "info",
+    "A field that is filled at run time can show as drift.",
+    cause="Argo CD compares the live object with a render that lacks the value.",
+    repair="Render through postrender under Argo CD, with `postrender argocd bridge` before "
+    "version 3.6.",
 )
 CLEARED = Hazard(
     "cleared-on-adoption",
     "info",
     "The first apply without the placeholder can clear the value once.",
+    cause="Helm 3 and client-side apply remove a field that the last apply listed and this one "
+    "does not.",
+    repair="Deploy with `postrender helm`, or restart the webhook's pods after that one upgrade.",
 )
 MINTED = Hazard(
     "render-time-certificate",
     "warning",
     "Each render makes new certificates, which the running server does not load.",
+    cause="The chart calls genCA, or holds a certificate from its values.",
+    repair="Use the chart's switch for cert-manager, or set cert-manager.enabled=true. Silence it "
+    "for a certificate that you supply.",
 )
 
 _DRIFTS = "the field is filled at run time, and would show as drift"
 _WIPES = "each apply would write the placeholder over the live certificate"
+_UNDER_ARGO = (
+    "This matters under Argo CD only. There, render through postrender, and run `postrender argocd "
+    "bridge` before version 3.6."
+)
+_CURES = (
+    "Let cert-manager issue it, by the chart's own switch or --set cert-manager.enabled=true. "
+    "`postrender helm` keeps the live certificate on upgrade. If you supply the certificate "
+    "yourself, annotate its Secret postrender/silence=render-time-certificate."
+)
 
 
-def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
+class Options(NamedTuple):
+    render_time: Annotated[
+        bool,
+        "Ignore a certificate that comes with the render: its Secret, and every caBundle that "
+        "trusts it.",
+    ] = False
+
+
+def plan(release: Release, options: Options) -> Iterator[Outcome]:
     blank: dict[Resource, list[Field]] = defaultdict(list)
-    for bundle in release.analysis(certificates.bundles):
-        if is_blank(bundle.field):
-            blank[bundle.field.resource].append(bundle.field)
-    for unit in release.analysis(certificates.units):
-        yield from _render_time(release, unit, blank)
+    for field, service in release.analysis(certificates.bundles):
+        if certificates.is_placeholder(release, field) and not (service and service.is_api_server):
+            blank[field.resource].append(field)
+    for each in release.analysis(certificates.certificate_sets):
+        yield from _render_time(release, each, blank, options.render_time)
+    for operator in release.operators:
+        for owned in (c for kind in operator.kinds for c in release.find(kind, operator.name)):
+            if not release.webhooks_of[owned]:
+                edits = argo.ignore(owned, ["/webhooks"])
+                yield Fix(DRIFT, owned / "webhooks", _DRIFTS, edits, remedy=_UNDER_ARGO)
     for resource, fields in blank.items():
         removals = _removals(fields)
         edits = argo.ignore(resource, [pointer(field.path) for field in fields]) + removals
         if removals:
             yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, [_cleared(fields[0])])
         else:
-            yield Fix(DRIFT, fields[0], _DRIFTS, edits)
+            yield Fix(DRIFT, fields[0], _DRIFTS, edits, remedy=_UNDER_ARGO)
     required: dict[Resource, set[str]] = {}
-    for used in release.analysis(certificates.webhook_secrets):
+    for used in release.analysis(certificates.serving_secrets):
         for secret in used.rendered:
             keys = required.setdefault(secret, set())
             keys |= used.server.required_keys(used.name) if used.server else set()
@@ -110,44 +164,56 @@ def _empty_secret(secret: Resource, required: set[str]) -> Iterator[Outcome]:
         edits += _removals(removed) + emptied + argo.apply_server_side(secret)
         yield Fix(PLACEHOLDER, data, _WIPES, edits, [_cleared(data)])
     else:
-        yield Fix(DRIFT, data, _DRIFTS, edits)
+        yield Fix(DRIFT, data, _DRIFTS, edits, remedy=_UNDER_ARGO)
 
 
 def _render_time(
-    release: Release, unit: Unit, blank: dict[Resource, list[Field]]
+    release: Release, own: CertificateSet, blank: dict[Resource, list[Field]], is_wanted: bool
 ) -> Iterator[Outcome]:
-    if not unit.secrets or any(skips(member, ID) for member in unit.members):
+    if not own.secrets or any(skips(member, ID) for member in own.members):
         return
-    place = unit.secrets[0] / "data"
-    if not unit.can_freeze(release):
-        hook = next(filter(hooks.is_hook, unit.members))
-        yield MINTED.at(
-            place,
-            "Each render makes new certificates, and they cannot be ignored as a unit because "
-            f"the hook {hook.title} is made anew.",
-            "Let cert-manager issue them, or restart the server after each upgrade.",
-        )
+    place = own.secrets[0] / "data"
+    if is_wanted and own.can_freeze(release):
+        yield from _freeze(own, blank)
         return
+    message = (
+        "The certificate comes with the render. If each render makes a new one, it shows as drift "
+        "for ever, and each apply replaces it under the running server."
+    )
+    if is_wanted:
+        hook = next(filter(hooks.is_hook, own.members))
+        message += f" It cannot be ignored, because the hook {hook.title} is made anew."
+    yield MINTED.at(place, message, _CURES)
+
+
+def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Iterator[Outcome]:
+    from postrender.analysis import x509
+
     pointers: dict[Resource, list[str]] = defaultdict(list)
-    for secret in unit.secrets:
+    for secret in frozen.secrets:
         values = certificates.values_of(secret)
         own = [field for field in certificates.certificate_values(secret) if is_real(field)]
         whole = len(own) == len(values) or any(field.path[0] == "stringData" for field in own)
         pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in own]
-    fillers = [field for member in unit.members for field in blank.pop(member, ())]
-    for field in (*unit.bundles, *fillers):
+    fillers = [field for member in frozen.members for field in blank.pop(member, ())]
+    for field in (*frozen.bundles, *fillers):
         pointers[field.resource].append(pointer(field.path))
     edits = [edit for resource, own in pointers.items() for edit in argo.ignore(resource, own)]
-    note = MINTED.at(
+    place = frozen.secrets[0] / "data"
+    reason = "each render makes new certificates, which would show as drift"
+    yield Fix(DRIFT, place, reason, edits + _removals(fillers), remedy=_UNDER_ARGO)
+    chains = [held.chain for secret in frozen.secrets for held in x509.serving_chains(secret)]
+    days = [x509.last_day(chain[0]) for chain in chains]
+    when = f"; this render's expires on {min(days)}" if days else " before it expires"
+    yield MINTED.at(
         place,
-        "The certificates come with the render. They are now ignored as a unit, but Helm, and Argo "
-        "CD without RespectIgnoreDifferences, still replace them under the running server.",
-        "Under Argo CD, apply `postrender argocd ignore-differences`. If you supply the "
-        "certificate "
-        "yourself, annotate its Secret postrender/skip=ignore-differences so that renewals apply.",
-    )
-    reason = "each render makes new certificates, which the running server would not load"
-    yield Fix(MINTED, place, reason, edits + _removals(fillers), [note.step()])
+        "The certificate that comes with the render is ignored under Argo CD. A webhook that is "
+        "added later gets no CA, a partial sync can renew the caBundle without the Secret, and "
+        f"nothing renews the certificate{when}.",
+        "Set cert-manager.enabled=true in place of ignore-differences.renderTime. Until then, "
+        "apply `postrender argocd ignore-differences`, and after adding a webhook sync the whole "
+        "app once without it.",
+    ).step()
 
 
-RULE = rule(ID, __doc__, plan, NoOptions, (PLACEHOLDER, DRIFT, CLEARED, MINTED))
+RULE = rule(ID, __doc__, plan, Options, (PLACEHOLDER, DRIFT, CLEARED, MINTED))

@@ -4,6 +4,23 @@ It is for an operator that reloads its certificate from a mounted Secret but reg
 at start, such as Spark's up to v1beta2-1.5. The probe compares the mounted CA with the registered
 one. It passes while the webhook's port is still closed, and whenever the API server gives no
 clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe is never replaced.
+
+```diff
+ apiVersion: apps/v1
+ kind: Deployment
+ metadata: {name: spark}
+ spec:
+   template:
+     spec:
+       volumes: [{name: certs, secret: {secretName: spark-certs}}]
+       containers:
+         - args: [-enable-webhook=true, -webhook-config-name=spark, -webhook-svc-name=spark]
+           volumeMounts: [{name: certs, mountPath: /etc/webhook-certs}]
++          livenessProbe:
++            exec:
++              ...
++            failureThreshold: 3
+```
 """
 
 from collections.abc import Iterator
@@ -18,9 +35,15 @@ STALE = Hazard(
     "stale-ca-unnoticed",
     "warning",
     "Nothing restarts the operator when its registered CA goes stale.",
+    cause="The operator reloads its certificate, but registers its CA only at start.",
+    repair="Set self-heal.enabled=true.",
 )
 REFUSED = Hazard(
-    "self-heal-refused", "warning", "The probe that self-heal adds cannot be used here."
+    "self-heal-refused",
+    "warning",
+    "The probe that self-heal adds cannot be used here.",
+    cause="The container has a probe already, or does not read its CA from a mounted Secret.",
+    repair="Remove that probe in the chart, or turn self-heal off.",
 )
 
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -7,17 +7,22 @@ from tests.support.manifests import corpus_files, dump, load, needs_corpus
 from tests.support.programs import program, run
 
 
+def rejected(objects):
+    command = (program("kubectl"), "create", "--dry-run=server", "-f-")
+    done = run(*command, stdin=dump(*objects), status=None)
+    return len(objects) - done.stdout.count("created")
+
+
 @needs_corpus
 @pytest.mark.parametrize("path", corpus_files(), ids=lambda path: path.stem)
 def test_a_dry_run_still_passes(api, path):
     text = path.read_text()
-    before = load(text)
+    result = postrender.render(text)
     # An object that is as it was gets the answer that it got, so only the others are sent.
-    changed = [each for each in load(postrender.render(text).output) if each not in before]
-    for name in {each["metadata"].get("namespace") for each in changed} - {None}:
+    before, after = (set(each.split("\n---\n")) for each in (text, result.output))
+    old, new = (load("\n---\n".join(parts)) for parts in (before - after, after - before))
+    assert bool(new) == bool(result.changes)
+    for name in {each["metadata"].get("namespace") for each in new} - {None}:
         api.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-    if changed:
-        done = run(program("kubectl"), "create", "--dry-run=server", "-f-", stdin=dump(*changed))
-        assert done.stdout.count("created") == len(changed)
-    else:
-        assert path.stem in ("argo-cd", "grafana", "kyverno")
+    if new and (count := rejected(new)):
+        assert count <= rejected(old)

@@ -5,6 +5,7 @@ from tests.support.manifests import (
     Rendered,
     annotations,
     configuration,
+    load,
     sample,
     service,
     thing,
@@ -156,3 +157,23 @@ def test_the_ordinary_job_syncs_no_later_than_the_server():
 def test_kubectl_keeps_an_install_hook_that_may_also_make_the_certificate():
     result = with_jobs("kubectl delete secret heron-certs; ./mint", hooks="inert")
     assert (len(result.all("Job")), result.warnings) == (1, {"cert-rotation-hook"})
+
+
+def test_a_job_that_argo_cd_skips_stays_skipped():
+    objects = load(sample("cert-jobs"))
+    for job in (each for each in objects if each["kind"] == "Job"):
+        job["metadata"]["annotations"]["argocd.argoproj.io/hook"] = "Skip"
+    for host in ("argocd", "helm"):
+        jobs = Rendered(*objects, hooks=host).all("Job")
+        assert [annotations(job)["argocd.argoproj.io/hook"] for job in jobs] == ["Skip"] * 2
+
+
+def test_only_a_plain_certgen_job_that_lingers_is_named_after_its_template():
+    def name(image="certgen:1", marks=None, **spec):
+        words = ("create", "--host=h", "--secret-name=s")
+        job = workload(*words, kind="Job", image=image, annotations=marks)
+        job["spec"] |= spec
+        return Rendered(job, hooks="inert").names("Job")[0]
+
+    assert len({name(), name("certgen:2"), "heron"}) == 3
+    assert name(ttlSecondsAfterFinished=0) == name(marks={HOOK: "pre-install"}) == "heron"

@@ -9,6 +9,7 @@ from tests.support.manifests import (
     Rendered,
     configuration,
     container,
+    secret,
     service,
     thing,
     webhook,
@@ -17,12 +18,20 @@ from tests.support.manifests import (
 
 NAME = "kubernetes.io/metadata.name"
 SYSTEM = ["kube-node-lease", "kube-public", "kube-system"]
+LABELLED = {"matchLabels": {"inject": "yes"}}
 NEST = thing("birds.example/v1", "Nest", "n")
 
 
-def run(*given, **options):
+def run(*given, hooks="helm", server=None, **options):
     options = {f"failure-policy.{key}": value for key, value in options.items()}
-    return Rendered(*given, service(), workload(), only=["failure-policy"], options=options)
+    return Rendered(
+        *given,
+        service(),
+        server or workload(),
+        only=["failure-policy"],
+        options=options,
+        hooks=hooks,
+    )
 
 
 def excluding(*values, key=NAME):
@@ -33,14 +42,9 @@ def excluding(*values, key=NAME):
     "safe",
     [
         webhook(),
-        webhook(rule=PODS, namespaceSelector={"matchLabels": {"inject": "yes"}}),
         webhook(rule=PODS, objectSelector={"matchLabels": {"inject": "yes"}}),
-        webhook(rule=PODS, namespaceSelector=excluding("marsh", *SYSTEM)),
-        webhook(
-            rule=PODS,
-            namespaceSelector=excluding(*SYSTEM),
-            objectSelector=excluding("heron", key="app"),
-        ),
+        webhook(rule={**BIRDS, "apiGroups": ["gateway.networking.k8s.io"]}),
+        webhook("w.sparkoperator.k8s.io", PODS, namespaceSelector=LABELLED),
     ],
 )
 def test_auto_closes_what_is_safe(safe):
@@ -130,3 +134,119 @@ def test_certgens_flag_keeps_in_step(before, options, flag):
         configuration(*(webhook(name, failurePolicy=before) for name in "ab")), job, **options
     )
     assert container(result.one("Job"))["args"][-1] == f"--patch-failure-policy={flag}"
+
+
+def may(verb, subject=None, account="other"):
+    rules = [{**BIRDS, "verbs": [verb]}]
+    reference = {"kind": "ClusterRole", "name": "birds"}
+    subjects = [subject or {"kind": "ServiceAccount", "name": account, "namespace": "marsh"}]
+    rbac = "rbac.authorization.k8s.io/v1"
+    return (
+        thing(rbac, "ClusterRole", "birds", rules=rules),
+        thing(rbac, "ClusterRoleBinding", "birds", roleRef=reference, subjects=subjects),
+    )
+
+
+def other(kind="Deployment", hook=None):
+    made = workload(kind=kind, name="other", annotations=hook and {HOOK: hook})
+    made["spec"]["template"]["spec"]["serviceAccountName"] = "other"
+    made["spec"]["template"]["metadata"]["labels"] = {"app": "other"}
+    return made
+
+
+UPDATES = {**BIRDS, "operations": ["CREATE", "UPDATE"]}
+GROUP = {"kind": "Group", "name": "system:serviceaccounts:marsh"}
+USER = {"kind": "User", "name": "system:serviceaccount:marsh:other"}
+RISKY = {
+    "no label of theirs": [configuration(webhook(rule=PODS, namespaceSelector=LABELLED))],
+    "would block pods, though": [
+        configuration(webhook(rule=PODS, namespaceSelector=excluding("marsh", *SYSTEM)))
+    ],
+    "is a hook": [configuration(annotations={HOOK: "post-install,post-upgrade"})],
+    "the hook Job/other may write": [
+        configuration(webhook(rule=UPDATES)),
+        other("Job", "pre-upgrade"),
+        *may("patch"),
+    ],
+    "hook Job/other": [configuration(), other("Job", "pre-delete"), *may("create", GROUP)],
+    "Deployment/other may create": [configuration(), other(), *may("create", USER)],
+    "comes with the render": [configuration(webhook(bundle=CA)), secret(data={"ca.crt": CA})],
+    "cannot succeed": [
+        configuration(),
+        thing("networking.k8s.io/v1", "NetworkPolicy", "deny", spec={"podSelector": {}}),
+    ],
+}
+
+
+@pytest.mark.parametrize("reason", RISKY)
+def test_a_risk_keeps_it_open_until_the_user_asks(reason):
+    left = run(*RISKY[reason])
+    assert left.unchanged
+    assert reason in left.message("fail-closed-refused")
+    assert "fail-closed-refused" not in left.warnings
+    for request in ({"policy": "Fail"}, {"webhooks": "w.*"}):
+        closed = run(*RISKY[reason], **request)
+        assert closed.policies == ["Fail"]
+        assert "are rejected" in closed.message("closed-on-request")
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        [other(), *may("patch")],
+        [other("Job", "pre-upgrade"), *may("get")],
+        [other("Job", "test"), *may("create")],
+        may("create", account="heron"),
+    ],
+)
+def test_readers_tests_and_the_server_itself_are_no_risk(harmless):
+    assert run(configuration(webhook(rule=UPDATES)), *harmless).policies == ["Fail"]
+
+
+def test_an_account_that_no_visible_workload_uses_may_be_a_hidden_hooks():
+    assert run(configuration(), *may("create")).policies == ["Fail"]
+    assert run(configuration(), *may("create"), hooks="hidden").unchanged
+
+
+def test_a_profiled_operator_that_stays_open_is_a_warning():
+    unscoped = configuration(webhook("w.sparkoperator.k8s.io", PODS))
+    assert run(unscoped).warnings == {"fail-closed-refused"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["patch", "--webhook-name=hooks", "--secret-name=s", "--patch-failure-policy=Fail"],
+        ["patch", "mutatingwebhookconfiguration", "hooks", "-p", '{"failurePolicy": "Fail"}'],
+    ],
+)
+def test_nothing_is_said_where_a_job_closes_it(words):
+    job = workload(*words, kind="Job", annotations={HOOK: "post-install,post-upgrade"})
+    result = run(configuration(), NEST, job)
+    assert (result.unchanged, result.findings) == (True, [])
+
+
+def test_a_webhook_without_rules_is_left_in_silence():
+    result = run(configuration(webhook(rules=[])))
+    assert (result.unchanged, result.findings) == (True, [])
+
+
+def test_plural_and_scope_come_from_the_definition():
+    names = {"kind": "Goose", "plural": "geese"}
+    spec = {"group": "birds.example", "scope": "Cluster", "names": names}
+    definition = thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "d", spec=spec)
+    geese = webhook(rule={**BIRDS, "resources": ["geese"]}, namespaceSelector=LABELLED)
+    release = [configuration(geese), thing("birds.example/v1", "Goose", "g")]
+    assert "own Goose objects" in run(*release, definition).message("fail-closed-refused")
+
+
+def test_the_releases_namespace_may_carry_helms_label():
+    own = webhook(rule=PODS, namespaceSelector={"matchLabels": {"name": "marsh"}})
+    with pytest.raises(postrender.RefusalError, match="its own pods"):
+        run(configuration(own), webhooks="w.*")
+
+
+def test_a_plain_job_keeps_a_name_that_is_true_to_its_edited_flag():
+    words = ["patch", "--webhook-name=hooks", "--secret-name=s", "--patch-failure-policy=Ignore"]
+    result = Rendered(configuration(), workload(*words, kind="Job"), hooks="inert")
+    assert container(result.one("Job"))["args"][-1] == "--patch-failure-policy=Fail"

@@ -23,17 +23,18 @@ BUNDLE = "/webhooks/0/clientConfig/caBundle"
 KEY = pki.encoded(b"a private key")
 
 
-def run(*given):
-    return Rendered(*given, only=["ignore-differences"])
+def run(*given, options=None):
+    return Rendered(*given, only=["ignore-differences"], options=options)
 
 
-def mounting(mounted, bundle=None, *others):
+def mounting(mounted, bundle=None, *others, options=None):
     return run(
         configuration(webhook(bundle=bundle)),
         service(),
         workload(secret=mounted["metadata"]["name"]),
         mounted,
         *others,
+        options=options,
     )
 
 
@@ -110,7 +111,7 @@ def test_unrelated_secrets_are_left():
     assert mounting(password, None, unmounted).all("Secret") == [password, unmounted]
 
 
-def test_render_time_certificates_are_ignored_together_or_not_at_all():
+def test_render_time_certificates_are_ignored_on_request_together_or_not_at_all():
     client = webhook(bundle=CA)["clientConfig"]
     others = (
         thing(
@@ -122,7 +123,12 @@ def test_render_time_certificates_are_ignored_together_or_not_at_all():
         thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
     )
     data = {"tls.crt": KEY, "tls.key": KEY}
-    result = mounting(secret(data=data), CA, *others)
+    default = mounting(secret(data=data), CA, *others)
+    assert (default.unchanged, default.warnings) == (True, {"render-time-certificate"})
+    assert "cert-manager.enabled=true" in default.message("render-time-certificate")
+    options = {"ignore-differences.renderTime": True}
+    result = mounting(secret(data=data), CA, *others, options=options)
+    assert "partial sync" in result.message("render-time-certificate")
     expected = [
         [BUNDLE],
         ["/data"],
@@ -130,8 +136,68 @@ def test_render_time_certificates_are_ignored_together_or_not_at_all():
         ["/spec/caBundle"],
     ]
     assert [pointers(each) for each in result.objects if pointers(each)] == expected
-    hook = mounting(secret(data=data, annotations={HOOK: "pre-upgrade"}), CA, *others)
+    hook = mounting(
+        secret(data=data, annotations={HOOK: "pre-upgrade"}), CA, *others, options=options
+    )
     assert (hook.unchanged, hook.warnings) == (True, {"render-time-certificate"})
     assert mounting(
-        secret(data=data, annotations={"postrender/skip": "ignore-differences"}), CA, *others
+        secret(data=data, annotations={"postrender/skip": "ignore-differences"}),
+        CA,
+        *others,
+        options=options,
     ).unchanged
+
+
+INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+
+
+@pytest.mark.parametrize(
+    ("marks", "others"),
+    [
+        (INJECT, []),
+        (None, [workload("patch", "--webhook-name=hooks", "--secret-name=s", kind="Job")]),
+    ],
+)
+def test_a_throwaway_ca_is_a_placeholder_where_something_else_fills_the_field(marks, others):
+    result = run(configuration(webhook(bundle=CA), annotations=marks), *others)
+    assert pointers(result.one("Configuration")) == [BUNDLE]
+    assert "caBundle" not in result.webhooks[0]["clientConfig"]
+
+
+def test_an_injected_field_keeps_a_ca_whose_certificate_is_rendered():
+    release = [configuration(webhook(bundle=CA), annotations=INJECT), secret(data={"ca.crt": CA})]
+    assert run(*release).unchanged
+
+
+@pytest.mark.parametrize("bundle", ["Cg==", CA])
+def test_an_apiservice_needs_no_admission_webhook_beside_it(bundle):
+    spec = webhook(bundle=bundle)["clientConfig"]
+    api = thing("apiregistration.k8s.io/v1", "APIService", "a", INJECT, spec=spec)
+    result = run(api, service(), workload(secret="heron-certs"), secret(data={"tls.crt": ""}))
+    assert "caBundle" not in result.one("APIService")["spec"]
+    assert [pointers(result.one(kind)) for kind in ("APIService", "Secret")] == [
+        ["/spec/caBundle"],
+        ["/data"],
+    ]
+
+
+def test_the_api_servers_own_service_needs_no_ca():
+    client = {"service": {"name": "kubernetes", "namespace": "default"}, "caBundle": None}
+    assert run(configuration(webhook(clientConfig=client))).unchanged
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"options": {"failure-policy.policy": "Ignore"}}, {"skip": ["fail-on-error"]}]
+)
+def test_a_renamed_registration_is_owned_and_its_webhooks_are_ignored(given):
+    owned = Rendered(sample("cert-jobs"), **given).one("WebhookConfiguration")
+    assert (pointers(owned), "webhooks" in owned) == (["/webhooks"], False)
+
+
+def test_the_expiry_date_is_named_when_a_certificate_is_ignored():
+    ca = pki.issue()
+    leaf = pki.issue("heron.marsh.svc", ca)
+    options = {"ignore-differences.renderTime": True}
+    result = mounting(secret(data=pki.secret_data(ca, leaf)), pki.encoded(ca.pem), options=options)
+    day = f"{leaf.certificate.not_valid_after_utc:%Y-%m-%d}"
+    assert day in result.message("render-time-certificate")

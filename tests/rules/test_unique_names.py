@@ -234,7 +234,9 @@ def test_a_configuration_that_is_a_hook():
         return configuration(webhook(bundle=CA, failurePolicy="Fail"), annotations={HOOK: events})
 
     assert run(hook("post-install")).unchanged
-    assert run(hook("post-install,post-upgrade")).warnings >= {"old-name-blocks"}
+    assert run(hook("post-install,post-upgrade"), evidence="lenient").warnings >= {
+        "old-name-blocks"
+    }
 
 
 def test_an_uninstall_job_follows_a_rename_and_is_no_evidence_for_one():
@@ -247,3 +249,89 @@ def test_an_uninstall_job_follows_a_rename_and_is_no_evidence_for_one():
 def test_cluster_scope_leaves_a_role_that_a_program_knows_by_name():
     result = run(configuration(), workload("--cluster-role=heron"), *permission(), scope="cluster")
     assert (result.unchanged, "role-rename-refused" in result.warnings) == (True, True)
+
+
+def granted_to(subject, **rule):
+    role, own = permission(**rule)
+    return role, own | {"subjects": [subject]}
+
+
+PATCH = ("patch", "--webhook-name=hooks", "--secret-name=s")
+AFTER = {HOOK: "post-install,post-upgrade"}
+SERVER = (service(), workload())
+GROUP = {"kind": "Group", "name": "system:serviceaccounts:marsh"}
+USER = {"kind": "User", "name": "system:serviceaccount:marsh:heron"}
+SETTINGS = thing("v1", "ConfigMap", "settings", data={"webhookConfigName": "hooks"})
+
+
+@pytest.mark.parametrize(
+    ("reason", "hooks", "release"),
+    [
+        (
+            "a hook supplies",
+            "helm",
+            [configuration(), workload(*PATCH, kind="Job", annotations=AFTER)],
+        ),
+        (
+            "a hook supplies",
+            "argocd",
+            [configuration(), workload("--webhook-config=hooks", kind="Job", annotations=AFTER)],
+        ),
+        ("it is a hook", "helm", [configuration(annotations=INJECT | AFTER)]),
+        ("no rules", "hidden", [configuration(webhook(rules=[]), annotations=INJECT)]),
+        ("only a ConfigMap", "hidden", [configuration(), SETTINGS, *permission()]),
+        (
+            "may read it",
+            "helm",
+            [configuration(annotations=INJECT), *SERVER, *permission(verbs=["get"])],
+        ),
+        (
+            "may read it",
+            "helm",
+            [configuration(annotations=INJECT), *SERVER, *granted_to(GROUP, verbs=["list"])],
+        ),
+        (
+            "may read it",
+            "helm",
+            [configuration(annotations=INJECT), *SERVER, *granted_to(USER, verbs=["watch"])],
+        ),
+        (
+            "might be a reference",
+            "helm",
+            [
+                configuration(annotations=INJECT),
+                workload("--target=hooks", name="hooks"),
+                *granted_to(GROUP),
+            ],
+        ),
+    ],
+)
+def test_a_rename_that_could_harm_in_transit_needs_lenient(reason, hooks, release):
+    kept = run(*release, hooks=hooks)
+    assert kept.unchanged
+    assert reason in kept.message("rename-refused")
+    assert "rename-refused" not in kept.warnings
+    assert run(*release, hooks=hooks, evidence="lenient").names("Configuration") == [NEW]
+
+
+def test_lenient_still_obeys_a_profile():
+    linkerd = configuration(webhook("linkerd-proxy-injector.linkerd.io"), annotations=INJECT)
+    assert run(linkerd, evidence="lenient").unchanged
+
+
+def test_a_refusal_of_the_users_own_request_is_a_warning():
+    assert run(configuration()).warnings == set()
+    assert run(configuration(), pattern="{namespace}-{name}").warnings == {"rename-refused"}
+
+
+def test_a_moment_without_a_ca_is_noted():
+    assert "--skip unique-names" in run(sample("rendered-config")).message("rename-ca-gap")
+    assert "rename-ca-gap" not in run(configuration(webhook(bundle=CA, failurePolicy="Fail"))).ids
+
+
+@pytest.mark.parametrize("namespace", ["${NAMESPACE}", "Marsh", "a.b"])
+def test_no_name_is_built_from_an_invalid_namespace(namespace):
+    client = {"service": {"name": "heron", "namespace": namespace}}
+    release = [configuration(webhook(clientConfig=client), annotations=INJECT), *permission()]
+    result = run(*release, scope="cluster")
+    assert (result.unchanged, result.warnings) == (True, {"rename-refused"})

@@ -4,42 +4,62 @@
   with no hook, it is removed.
 - A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
   template. It runs once, under Argo CD too, and again only when that template changes.
-- Jobs that keep a certificate in step, such as kube-webhook-certgen's, stay as they are.
+- Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
+  they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
 - The server's ServiceAccount is no longer made anew on upgrade, which would void its token.
 
 Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
+
+```diff
+ apiVersion: batch/v1
+ kind: Job
+ metadata:
+   name: heron-init
+   annotations:
+-    helm.sh/hook: pre-install,pre-upgrade
++    helm.sh/hook: pre-install
+ spec:
+   template:
+     spec:
+       containers:
+         - command: [./gen-admission-secret.sh, --service=heron, --secret=heron-certs]
+```
 """
 
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis.cert_jobs import CertJob, cert_jobs
-from postrender.analysis.certificates import webhook_secrets
+from postrender.analysis.cert_jobs import CertJob, cert_jobs, run_once_name
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
-from postrender.kube import argo, hooks, naming
+from postrender.kube import argo, hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.opt_out import skips
-from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource
+from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Workload
 from postrender.rules.base import rule
-from postrender.rules.cert_hooks import account_hooks
+from postrender.rules.cert_hooks import account_hooks, hidden_hooks
 
 ID = "cert-hooks"
 ROTATION = Hazard(
     "cert-rotation-hook",
     "warning",
     "An upgrade hook replaces the certificate under a running server.",
+    cause="A hook Job deletes or replaces the Secret, while the running server keeps the "
+    "certificate or the registration that it had.",
+    repair="Deploy with `postrender helm`, or under Argo CD through postrender. Restart the server "
+    "once if it is already out of step.",
 )
 RERUN = Hazard(
-    "cert-job-rerun", "info", "A certificate Job runs on every upgrade, or cannot be updated."
-)
-HIDDEN = Hazard(
-    "hooks-hidden", "warning", "The host hides hooks, so certificate Jobs cannot be fixed."
+    "cert-job-rerun",
+    "info",
+    "A certificate Job runs on every upgrade, or cannot be updated.",
+    cause="The Job is an upgrade hook, or a plain Job whose pod template cannot be changed.",
+    repair="Deploy through postrender with cert-hooks.generator=job, which is the default.",
 )
 
-_JOB_NAME_LIMIT = 63
+_IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
 _ONLY_FOR_HOOKS = (
     HOOK,
     DELETE_POLICY,
@@ -62,7 +82,7 @@ class Options(NamedTuple):
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
     if not release.host.shows_hooks:
-        yield from _hidden(release)
+        yield from hidden_hooks.plan(release)
         return
     everything = options.strip == "all"
     jobs = release.analysis(cert_jobs)
@@ -105,6 +125,8 @@ def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> I
     resource, creates = job.workload.resource, job.role == "creates"
     if creates and generator == "job" and _outlives_hooks(release, job.workload):
         yield from _run_once(release, resource)
+    elif generator == "job" and _is_plain_maintainer(job):
+        yield Fix(RERUN, resource.root, _IMMUTABLE, run_once_name(resource, resource.data))
     elif creates and not hooks.is_hook(resource):
         yield RERUN.at(
             resource.root,
@@ -115,42 +137,12 @@ def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> I
         yield from _install_only(release, resource)
 
 
-def _hidden(release: Release) -> Iterator[Outcome]:
-    places = [
-        server.resource.root
-        for server in release.servers
-        if any(container.profile.harmful_hooks for container in server.containers)
-    ]
-    places += [
-        configuration.root
-        for configuration in release.configurations
-        if not places and release.profile_of(configuration).harmful_hooks
-    ][:1]
-    issued = {
-        (r / "spec" / "secretName").word() for r in release.resources if r.kind == "Certificate"
-    }
-    # A program that is told the Secret's name may be the one that makes it.
-    issued |= {
-        flag.value or ""
-        for workload in release.workloads.values()
-        for container in workload.containers
-        for flag in container.flags.all
-    }
-    issued |= {name for job in release.analysis(cert_jobs) for name in job.secrets}
-    places += [
-        secret.server.resource.root
-        for secret in release.analysis(webhook_secrets)
-        if secret.server and secret.mounted and not secret.rendered and secret.name not in issued
-        if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
-    ]
-    for place in places:
-        yield HIDDEN.at(
-            place,
-            "The input shows no hooks (Helm 3 hides them), so any hook that replaces this "
-            "webhook's certificate on upgrade was not fixed.",
-            "Run `postrender helm upgrade ...` in place of `helm upgrade ... --post-renderer "
-            "postrender`. If the chart has no hooks, pass --hooks helm.",
-        ).step()
+def _is_plain_maintainer(job: CertJob) -> bool:
+    """One that deletes itself at once is not there to be in the way of the next apply."""
+    resource = job.workload.resource
+    is_known = any(c.profile.certificate_job == "maintains" for c in job.workload.containers)
+    lingers = (resource / "spec" / "ttlSecondsAfterFinished").value != 0
+    return is_known and lingers and bool(resource.name) and not hooks.is_hook(resource)
 
 
 def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
@@ -206,8 +198,9 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
 def _outlives_hooks(release: Release, job: Workload) -> bool:
     """An ordinary Job starts after the hooks, when the short-lived ones are gone."""
     namespace, access = release.namespace_of(job.resource), release.analysis(Access)
-    needs = [*release.find("ServiceAccount", job.account, namespace), *access.bindings_of(job)]
-    needs += [role for binding in access.bindings_of(job) for role in access.roles_of(binding)]
+    bindings = access.bindings_of(access.account_of(job))
+    needs = [*release.find("ServiceAccount", job.account, namespace), *bindings]
+    needs += [role for binding in bindings for role in access.roles_of(binding)]
     needs += [r for name in job.config_maps for r in release.find("ConfigMap", name, namespace)]
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
 
@@ -217,21 +210,17 @@ def _run_once(release: Release, job: Resource) -> Iterator[Outcome]:
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
         return
-    original = job.original_name
-    name = naming.with_digest(original, (job / "spec" / "template").value, _JOB_NAME_LIMIT)
-    edits = (job / "metadata" / "name").update(name) + job.annotation(ORIGINAL_NAME).update(
-        original
-    )
-    edits += [edit for key in _ONLY_FOR_HOOKS for edit in job.annotation(key).remove()]
+    edits = run_once_name(job, job.data)
+    # Skip makes no hook: it keeps Argo CD from applying the Job at all.
+    kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).commas() == ["Skip"] else []
+    edits += [e for key in _ONLY_FOR_HOOKS if key not in kept for e in job.annotation(key).remove()]
     edits += _no_later_than_servers(release, job)
     # A Job that deletes itself would be created again by the next upgrade or sync.
     edits += (job / "spec" / "ttlSecondsAfterFinished").remove()
     if hooks.is_hook(job):
         reason = "the Job would run on every upgrade; named after its pod template, it runs once"
     else:
-        reason = (
-            "an upgrade that changes the Job's pod template would fail, since that is immutable"
-        )
+        reason = _IMMUTABLE
     yield Fix(RERUN, job.root, reason, edits)
 
 
@@ -250,5 +239,5 @@ RULE = rule(
     __doc__,
     plan,
     Options,
-    (ROTATION, RERUN, account_hooks.ACCOUNT, account_hooks.FROZEN, HIDDEN),
+    (ROTATION, RERUN, account_hooks.ACCOUNT, account_hooks.FROZEN, hidden_hooks.HIDDEN),
 )

@@ -9,10 +9,18 @@ from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
 from postrender.kube.resource import Edit, Field, Resource
 
 ACCOUNT = Hazard(
-    "service-account-recreated", "warning", "An upgrade recreates the server's ServiceAccount."
+    "service-account-recreated",
+    "warning",
+    "An upgrade recreates the server's ServiceAccount.",
+    cause="The ServiceAccount is an upgrade hook, and a new one voids the running pod's token.",
+    repair="Deploy with `postrender helm`, and restart the server if it already logs Unauthorized.",
 )
 FROZEN = Hazard(
-    "service-account-frozen", "info", "Upgrades no longer change the server's ServiceAccount."
+    "service-account-frozen",
+    "info",
+    "Upgrades no longer change the server's ServiceAccount.",
+    cause="cert-hooks made the ServiceAccount a hook of the first install only.",
+    repair="Deploy with `postrender helm`, which applies such changes, or apply them with kubectl.",
 )
 
 

@@ -5,8 +5,25 @@ one: the option's, else the chart's, else one derived from the job namespace. An
 selector is narrowed to the operator's own kind of pod, unless quota enforcement shares it.
 
 The rule refuses where no selector exists, or where the operator's own pod or a system namespace
-would be blocked. A fail-closed operator never deregisters, so the release gains an empty
-configuration under the new name, which uninstall then removes.
+would be blocked. A fail-closed operator never deregisters, so uninstall must remove its
+configuration: unique-names, or the option `own`, adds an empty one to the release for that.
+
+```diff
+ apiVersion: apps/v1
+ kind: Deployment
+ metadata: {name: spark, namespace: spark-operator}
+ spec:
+   template:
+     spec:
+       containers:
+         - args:
+             - -namespace=spark-jobs
+             - -enable-webhook=true
+             - -webhook-svc-name=spark
+             - -webhook-config-name=spark
++            - -webhook-fail-on-error=true
++            - -webhook-namespace-selector=kubernetes.io/metadata.name=spark-jobs
+```
 """
 
 from collections.abc import Iterator
@@ -14,7 +31,7 @@ from itertools import chain
 
 from postrender.analysis import lockout, ownership
 from postrender.analysis.operators import Operator
-from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
@@ -26,24 +43,43 @@ from postrender.rules.fail_closed.choice import (
 )
 
 OPEN = Hazard(
-    "operator-fails-open", "warning", "A self-registered webhook is skipped when its server fails."
+    "operator-fails-open",
+    "warning",
+    "A self-registered webhook is skipped when its server fails.",
+    cause="The operator registers its webhook with failurePolicy Ignore unless a flag says "
+    "otherwise.",
+    repair="Render through postrender, which sets the flag with the selector that it needs.",
 )
 REFUSED = Hazard(
     "fail-on-error-refused",
     "warning",
     "The operator still fails open, since failing closed is not safe.",
+    cause="No namespace selector follows from the flags, or it would cover the operator's own pod "
+    "or a system namespace.",
+    repair="Run the jobs in namespaces of their own, label those, and set "
+    "fail-on-error.namespaceSelector=KEY=VALUE.",
 )
 DERIVED = Hazard(
-    "selector-derived", "info", "The namespace selector was derived from the job namespace."
+    "selector-derived",
+    "info",
+    "The namespace selector was derived from the job namespace.",
+    cause="The operator does not start with fail-on-error and no namespace selector.",
+    repair="Nothing, from Kubernetes 1.21. Before that, give the job namespace the label yourself.",
 )
 BROAD = Hazard(
-    "outage-blocks-namespace", "info", "An outage blocks every pod in the selected namespaces."
+    "outage-blocks-namespace",
+    "info",
+    "An outage blocks every pod in the selected namespaces.",
+    cause="This version of the operator cannot select pods by label.",
+    repair="Keep other workloads out of the job namespaces, or move to a version with an object "
+    "selector.",
 )
 UNOWNED = Hazard(
-    "survives-uninstall", "warning", "Uninstalling leaves a fail-closed webhook behind."
-)
-OWNED = Hazard(
-    "configuration-owned", "info", "The release now owns a self-registered configuration."
+    "survives-uninstall",
+    "warning",
+    "Uninstalling leaves a fail-closed webhook behind.",
+    cause="The operator made the configuration, so the release does not own it.",
+    repair="Set fail-on-error.own=true, or delete the configuration after each uninstall.",
 )
 
 _GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
@@ -72,8 +108,8 @@ def close(
     objects = _object_selector(operator)
     if objection := _objection(release, operator, selector, objects):
         state = "cannot start" if operator.fails_closed and not chosen else "still fails open"
-        message = f"The operator {state}: {objection[0]}."
-        yield REFUSED.at(place, message, objection[1]).fatal_if(demanded or bool(chosen))
+        message = f"The operator {state}: {objection.reason}."
+        yield REFUSED.at(place, message, objection.remedy).fatal_if(demanded or bool(chosen))
         return
     edits: list[Edit] = [] if operator.fails_closed else operator.fail_on_error_flag.set("true")
     notes: list[Problem] = []
@@ -125,24 +161,24 @@ def _object_selector(operator: Operator) -> str:
 
 def _objection(
     release: Release, operator: Operator, selector: str, objects: str
-) -> tuple[str, str] | None:
+) -> Objection | None:
     if not selector:
-        return (
+        return Objection(
             "failing closed needs a namespace selector, and none follows from its flags",
             _GIVE_SELECTOR,
         )
     namespaces = selectors.parse_pairs(selector)
     if namespaces is None:
-        return "its namespace selector is not of the form KEY=VALUE", _GIVE_SELECTOR
+        return Objection("its namespace selector is not of the form KEY=VALUE", _GIVE_SELECTOR)
     if not (operator.workload.namespace or operator.service.namespace):
-        return (
+        return Objection(
             "the input does not tell its namespace, so it might block its own pod",
             "Pass --namespace.",
         )
     coverage = operator.coverage(namespaces, objects)
     own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
     for blocked in chain(own, lockout.system(release, coverage)):
-        return (
+        return Objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
         )
@@ -155,16 +191,11 @@ def _own(release: Release, operator: Operator, choice: Choice) -> Iterator[Outco
     if not missing:
         return
     if operator.name != operator.original_name or choice.flag.own:
-        note = OWNED.at(
-            place,
-            "The release now owns the operator's configuration, so that uninstall removes it.",
-            "If the operator has already registered that name, pass --take-ownership to Helm once.",
-        )
         reason = (
             "a fail-closed operator never deregisters, so uninstall would leave its webhook "
             "blocking pods"
         )
-        yield Fix(UNOWNED, place, reason, missing, [note])
+        yield Fix(UNOWNED, place, reason, missing, [ownership.note(operator)])
     else:
         yield UNOWNED.at(
             place,
@@ -192,4 +223,6 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                     )
 
 
-RULE = Rule(FLAG_ID, __doc__, plan, (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, OWNED), FlagOptions)
+RULE = Rule(
+    FLAG_ID, __doc__, plan, (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, ownership.OWNED), FlagOptions
+)

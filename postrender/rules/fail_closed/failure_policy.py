@@ -1,24 +1,43 @@
-"""Sets `failurePolicy: Fail` wherever an outage could not then lock up the cluster.
+"""Sets `failurePolicy: Fail` where an outage would then block only what needs the webhook.
 
-- `auto` refuses when the webhook would block built-in resources in a system namespace, what the
-  control plane or its own pods need, or an object of this release. It leaves DELETE-only
-  webhooks alone. A namespace is taken to have its name label and any labels rendered for it.
-- `Fail` also adds the namespace exclusions that make it safe, and exits 2 where none can.
-- `Ignore` sets that, and turns fail-on-error off.
+`auto` closes a webhook only when all of this holds:
+
+- It intercepts custom resources only, or built-in ones whose own labels opt in. A namespace
+  selector is no opt-in. A profile can vouch for a webhook with `safeToClose`, as for Spark's.
+- It would not block a system namespace, the control plane, its own pods or the release's objects.
+- No hook Job of the release may write what it intercepts, no other workload may create that, and
+  its configuration is no hook.
+- Its certificate does not come with the render, and nothing shows that calls must fail.
+- It intercepts more than deletions.
+
+`Fail`, and naming a webhook in `webhooks`, close the others too, and say what an outage would then
+block. `Fail` also excludes the namespaces that would lock up. Where that cannot help, both exit 2.
+`Ignore` opens every webhook, and turns fail-on-error off.
 
 A webhook that already fails closed keeps its selectors. On an operator that registers its own
 webhook, the policy is carried out through its flag.
+
+```diff
+ apiVersion: admissionregistration.k8s.io/v1
+ kind: ValidatingWebhookConfiguration
+ metadata: {name: heron}
+ webhooks:
+   - name: nests.birds.example
+-    failurePolicy: Ignore
++    failurePolicy: Fail
+     rules: [{apiGroups: [birds.example], resources: [nests], operations: [CREATE]}]
+```
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, lockout
+from postrender.analysis import cert_jobs, certificates, closing, lockout
 from postrender.analysis.operators import Operator
-from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
-from postrender.kube.resource import Edit, Resource
+from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.kube.workloads import Container
 from postrender.rules.base import Chosen, Rule
@@ -30,24 +49,53 @@ from postrender.rules.fail_closed.choice import (
 )
 
 OPEN = Hazard(
-    "fails-open", "warning", "A webhook is skipped when its server fails, and nothing reports it."
+    "fails-open",
+    "warning",
+    "A webhook is skipped when its server fails, and nothing reports it.",
+    cause="With failurePolicy Ignore, the API server admits the object unchanged when a call "
+    "fails.",
+    repair="Render through postrender. Where that refuses, name the webhook in "
+    "failure-policy.webhooks.",
 )
 REFUSED = Hazard(
     "fail-closed-refused",
-    "warning",
+    "info",
     "A webhook still fails open, since failing closed is not safe.",
+    cause="An outage would block more than what needs the webhook. The finding says what.",
+    repair="Leave it, or accept the risk with failure-policy.webhooks or "
+    "failure-policy.policy=Fail.",
+)
+ON_REQUEST = Hazard(
+    "closed-on-request",
+    "info",
+    "A webhook was closed on request, and an outage blocks more.",
+    cause="failure-policy.policy=Fail or failure-policy.webhooks asked for a webhook that auto "
+    "leaves open.",
+    repair="Keep its server available, with two replicas or more.",
 )
 EXCLUDED = Hazard(
-    "namespaces-excluded", "info", "Namespaces were excluded from a webhook to make Fail safe."
+    "namespaces-excluded",
+    "info",
+    "Namespaces were excluded from a webhook to make Fail safe.",
+    cause="A fail-closed webhook must not cover the system's namespaces or its own.",
+    repair="Keep the objects that need the webhook in other namespaces.",
 )
 OVERRULED = Hazard(
-    "policy-overruled", "info", "The failure policy differs from the one that was asked for."
+    "policy-overruled",
+    "info",
+    "The failure policy differs from the one that was asked for.",
+    cause="failure-policy.policy is Ignore.",
+    repair="Remove that option to fail closed again.",
 )
 CONTROLLED = Hazard(
     "policy-owned-by-controller",
-    "warning",
+    "info",
     "A controller rewrites failurePolicy, so applies conflict with it.",
+    cause="The controller sets the field once it is ready.",
+    repair="Use the chart's own setting, and have Argo CD ignore the field.",
 )
+
+_REASON = "an outage or a wrong certificate would admit objects unchanged"
 
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
@@ -55,6 +103,9 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
     for configuration, webhooks in release.webhooks_of.items():
+        is_closed_later = configuration.name in release.analysis(closing.closed_by_jobs)
+        if is_closed_later and policy == "auto" and not demanded:
+            continue
         covered = filter(choice.covers, webhooks)
         differing = [webhook for webhook in covered if webhook.fails_closed == (policy == "Ignore")]
         if differing and release.profile_of(configuration).owns_failure_policy:
@@ -82,29 +133,18 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
     field = webhook.field / "failurePolicy"
     if policy == "Ignore":
         return Fix(OVERRULED, field, "failure-policy.policy is Ignore", field.set("Ignore"))
-    if webhook.coverage.only_deletes and not demanded:
-        return None
-    excluded: dict[str, None] = {}
-    for blocked in lockout.lockouts(
-        release, webhook.coverage, webhook.service, release.behind(webhook.service)
-    ):
+    if not demanded:
+        if webhook.coverage.only_deletes or not webhook.coverage.rules:
+            return None
+        if objection := closing.objection(release, webhook):
+            is_unprotected = release.profile_of(webhook.resource).safe_to_close
+            return _refused(field, objection).warning_if(is_unprotected)
+        return Fix(OPEN, field, _REASON, field.set("Fail"))
+    excluded: set[str] = set()
+    for blocked in closing.lockouts(release, webhook):
         if policy != "Fail" or not blocked.namespace:
-            if blocked.namespace and policy != "Fail":
-                remedy = (
-                    "Set failure-policy.policy=Fail to exclude the namespaces at risk, or "
-                    "narrow the webhook in the chart."
-                )
-            else:
-                remedy = (
-                    "Narrow the webhook's rules or objectSelector in the chart, or choose "
-                    "others with failure-policy.webhooks."
-                )
-            message = (
-                f"Still fails open: with Fail, it would block {blocked.what} whenever its server "
-                "is down or has no CA yet."
-            )
-            return REFUSED.at(field, message, remedy).fatal_if(demanded)
-        excluded[blocked.namespace] = None
+            return _refused(field, closing.against_lockout(blocked)).fatal_if(True)
+        excluded.add(blocked.namespace)
     edits, notes = field.set("Fail"), []
     if excluded:
         term = {"key": kinds.NAME_LABEL, "operator": "NotIn", "values": sorted(excluded)}
@@ -113,19 +153,24 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
             f"To make Fail safe, the webhook is no longer called for {', '.join(sorted(excluded))}."
         )
         notes.append(EXCLUDED.at(field, message, "Keep objects that need it in other namespaces."))
-    return Fix(
-        OPEN, field, "an outage or a wrong certificate would admit objects unchanged", edits, notes
-    )
+    if risk := next(closing.risks(release, webhook), None):
+        message = (
+            f"Closed on request: while its server is down, {closing.intercepted(webhook.coverage)} "
+            f"that it selects are rejected. It would not have been closed unasked: {risk.reason}."
+        )
+        notes.append(ON_REQUEST.at(field, message, "Run two replicas or more, and watch them."))
+    return Fix(OPEN, field, _REASON, edits, notes)
+
+
+def _refused(field: Field, objection: Objection) -> Problem:
+    return REFUSED.at(field, f"Still fails open: {objection.reason}.", objection.remedy)
 
 
 def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.Lockout | None:
     """A chart that installs objects ahead of its caBundle has chosen Ignore for the whole set."""
     for webhook in refused:
-        if certificates.is_blank(webhook.client / "caBundle"):
-            servers = release.behind(webhook.service)
-            first = next(
-                lockout.lockouts(release, webhook.coverage, webhook.service, servers), None
-            )
+        if certificates.is_placeholder(release, webhook.client / "caBundle"):
+            first = next(closing.lockouts(release, webhook), None)
             if first and first.victim == "release":
                 return first
     return None
@@ -166,7 +211,8 @@ def _in_step_with_jobs(
         # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
         others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)
         if container.flags.value(flag) != wanted:
-            edits += container.flags.set(flag, "" if wanted == "Fail" and others else wanted)
+            own = container.flags.set(flag, "" if wanted == "Fail" and others else wanted)
+            edits += own + cert_jobs.renamed_after(container.workload.resource, own)
     yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
 
 
@@ -180,5 +226,9 @@ def _through_flag(release: Release, operator: Operator, choice: Choice) -> Itera
 
 
 RULE = Rule(
-    POLICY_ID, __doc__, plan, (OPEN, REFUSED, EXCLUDED, OVERRULED, CONTROLLED), PolicyOptions
+    POLICY_ID,
+    __doc__,
+    plan,
+    (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED),
+    PolicyOptions,
 )

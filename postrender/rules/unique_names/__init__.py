@@ -1,22 +1,42 @@
 """Gives each webhook configuration a name of its own namespace, so that installs cannot collide.
 
-A configuration is renamed only on evidence that its controller will follow:
+A configuration is renamed only when the render shows that its controller will follow:
 
 - the name reaches the controller by a flag, a variable or a ConfigMap key;
 - or cert-manager finds the object by annotation;
 - or the CA is in the render, and nothing in the release may write the object.
 
+It keeps its name where the change could do harm on the way in or out: when a hook supplies its CA,
+when it is a hook itself or has no rules, when its server may read it and is not told the name, and
+when hooks are hidden and only a ConfigMap tells the name.
+
 References are followed by the meaning of their field, RBAC `resourceNames` included. Objects that
 merely share the name keep it. `postrender/original-name` records the old name, and the new one is
-always derived from that.
+always derived from that. Where an operator registers the configuration itself, the release gains an
+empty one under the new name, so that uninstall removes it.
+
+```diff
+ apiVersion: admissionregistration.k8s.io/v1
+ kind: ValidatingWebhookConfiguration
+ metadata:
+-  name: heron
++  name: heron-marsh
+   annotations:
+     cert-manager.io/inject-ca-from: marsh/heron
++    postrender/original-name: heron
+ webhooks:
+   - name: nests.birds.example
+     clientConfig: {service: {name: heron, namespace: marsh}}
+     rules: [{apiGroups: [birds.example], resources: [nests], operations: [CREATE]}]
+```
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis import ownership, references
-from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis import certificates, closing, ownership, references
+from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
@@ -27,18 +47,43 @@ from postrender.rules.unique_names.rename_evidence import Name
 
 ID = "unique-names"
 SHARED = Hazard(
-    "shared-name", "warning", "A second install would take over this webhook configuration."
+    "shared-name",
+    "warning",
+    "A second install would take over this webhook configuration.",
+    cause="Webhook configurations are cluster-wide, and this name does not depend on the "
+    "namespace.",
+    repair="Render through postrender, or give each install its own name in the chart's values.",
 )
 REFUSED = Hazard(
     "rename-refused",
-    "warning",
+    "info",
     "A configuration keeps its shared name, since a rename is not safe.",
+    cause="Something may look for the old name, or the new object could be left without its CA.",
+    repair="Install the chart once per cluster, or give each install its own name in the chart's "
+    "values.",
 )
 OLD_NAME = Hazard(
-    "old-name-remains", "info", "The configuration under the old name may stay behind."
+    "old-name-remains",
+    "info",
+    "The configuration under the old name may stay behind.",
+    cause="kubectl does not prune, and an operator that is killed does not deregister.",
+    repair="Once the new configuration works, delete the old one with the command in the finding.",
 )
 OLD_BLOCKS = Hazard(
-    "old-name-blocks", "warning", "A fail-closed configuration stays behind under the old name."
+    "old-name-blocks",
+    "warning",
+    "A fail-closed configuration stays behind under the old name.",
+    cause="The release never owned the old configuration, so nothing removes it.",
+    repair="Once the new pods run, delete it with the command in the finding. `postrender helm` "
+    "does that itself.",
+)
+CA_GAP = Hazard(
+    "rename-ca-gap",
+    "info",
+    "A renamed, fail-closed webhook has no CA until its controller fills it.",
+    cause="A new configuration starts with no caBundle, and the old pods do not know its name.",
+    repair="On a running release pass --skip unique-names, or deploy with `postrender helm`, which "
+    "keeps the name.",
 )
 
 _RESTART = "postrender/renamed"
@@ -55,9 +100,13 @@ class Options(NamedTuple):
         "With `cluster`, ClusterRoles and their bindings are renamed too. Bindings outside "
         "the release are not followed.",
     ] = "webhooks"
-    force: Annotated[
-        bool, "Rename a configuration whose render-time certificates are ignored as a unit."
-    ] = False
+    force: Annotated[bool, "Rename a configuration whose certificate comes with the render."] = (
+        False
+    )
+    evidence: Annotated[
+        Literal["strict", "lenient"],
+        "With `lenient`, rename also where a rollback or a partial sync could then do harm.",
+    ] = "strict"
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
@@ -66,12 +115,11 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     for name in names.values():
         if any(release.profile_of(c).namespaced_names for c in name.configurations):
             continue
-        if not (namespace := _namespace(release, name)):
-            yield REFUSED.at(
-                name.field,
-                "Not renamed: the input does not tell its namespace.",
-                "Pass --namespace.",
-            )
+        namespace = _namespace(release, name)
+        if not kinds.is_namespace_name(namespace):
+            problem = "names no valid namespace" if namespace else "does not tell its namespace"
+            message = f"Not renamed: the input {problem}."
+            yield REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
             continue
         new = naming.from_pattern(options.pattern, name.original, namespace)
         if new != name.current:
@@ -79,21 +127,39 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     found = references.mentions(release, wanted) if wanted else {}
     for current, new in wanted.items():
         name, mentions = names[current], found.get(current, [])
-        objection = rename_evidence.objection(release, name, mentions, force=options.force)
         if new in names:
-            objection = (
-                "another configuration already has the new name",
-                "Set unique-names.pattern.",
-            )
-        if objection:
-            message = f"Not renamed, so a second install would take it over: {objection[0]}."
-            yield REFUSED.at(name.field, message, objection[1])
+            reason = "another configuration already has the new name"
+            yield _refused(name, Objection(reason, "Set unique-names.pattern.")).warning_if(True)
+        elif objection := _objection(release, name, mentions, options):
+            if not current.endswith(f".{_namespace(release, name)}"):
+                yield _refused(name, objection).warning_if(_is_expected(release, name, options))
         else:
             reason = "another install would take over the webhook configuration's name"
             edits = _rename(release, name, new, mentions)
-            yield Fix(SHARED, name.field, reason, edits, [_leftover(release, name)])
+            yield Fix(SHARED, name.field, reason, edits, list(_notes(release, name)))
     if names:
         yield from cluster_names.plan(release, options.scope, options.pattern)
+
+
+def _objection(
+    release: Release, name: Name, mentions: list[Mention], options: Options
+) -> Objection | None:
+    objection = rename_evidence.objection(release, name, mentions, force=options.force)
+    if objection or options.evidence == "lenient":
+        return objection
+    return rename_evidence.transition_objection(release, name, mentions)
+
+
+def _refused(name: Name, objection: Objection) -> Problem:
+    message = f"Not renamed, so a second install would take it over: {objection.reason}."
+    return REFUSED.at(name.field, message, objection.remedy)
+
+
+def _is_expected(release: Release, name: Name, options: Options) -> bool:
+    """Whether the user asked for the rename, or a profile says that the operator needs it."""
+    is_asked = options.force or options.pattern != Options().pattern or options.scope == "cluster"
+    vouched = any(release.profile_of(each).safe_to_close for each in name.configurations)
+    return is_asked or vouched or bool(name.operators)
 
 
 def _names(release: Release) -> dict[str, Name]:
@@ -123,14 +189,13 @@ def _rename(release: Release, name: Name, new: str, mentions: list[Mention]) -> 
             for edit in operator.name_flag.set(new)
         ]
         edits += operator.resource.annotation(ORIGINAL_NAME).update(name.original)
-        if operator.fails_closed:
-            edits += ownership.missing_configurations(release, operator, new)
+        edits += ownership.missing_configurations(release, operator, new)
     flags = {(op.resource, op.name_flag.field.path) for op in name.operators}
     for mention in mentions:
         field = mention.field
         if mention.meaning == "grant":
             edits += _regrant(field, new)
-        elif (field.resource, field.path) not in flags:
+        elif mention.meaning == "setting" and (field.resource, field.path) not in flags:
             edits += references.rewritten(mention, new)
             edits += _restart_readers(release, field.resource, new)
     return edits
@@ -167,6 +232,23 @@ def _restart_readers(release: Release, resource: Resource, new: str) -> list[Edi
     ]
 
 
+def _notes(release: Release, name: Name) -> Iterator[Problem]:
+    yield _leftover(release, name)
+    yield from map(ownership.note, name.operators)
+    if any(
+        certificates.is_placeholder(release, webhook.client / "caBundle")
+        and (webhook.fails_closed or not closing.objection(release, webhook))
+        for configuration in name.rendered
+        for webhook in release.webhooks_of[configuration]
+    ):
+        yield CA_GAP.at(
+            name.field,
+            "If this release is running, the renamed configuration has no CA until its controller "
+            "fills it in, and rejects requests until then. That can take until new pods are up.",
+            "To keep the name, pass --skip unique-names. `postrender helm` keeps it unasked.",
+        )
+
+
 def _leftover(release: Release, name: Name) -> Problem:
     registered = not name.configurations and any(op.fails_closed for op in name.operators)
     hooked = [w for c in name.configurations if hooks.is_hook(c) for w in release.webhooks_of[c]]
@@ -193,5 +275,5 @@ RULE = rule(
     __doc__,
     plan,
     Options,
-    (SHARED, REFUSED, OLD_NAME, OLD_BLOCKS, cluster_names.STILL_SHARED, cluster_names.KEPT),
+    (SHARED, REFUSED, OLD_NAME, OLD_BLOCKS, CA_GAP, cluster_names.STILL_SHARED, cluster_names.KEPT),
 )

@@ -9,12 +9,18 @@ from postrender.kube import kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
 
 STILL_SHARED = Hazard(
-    "shared-cluster-objects", "info", "Two installs would share other cluster-scoped objects."
+    "shared-cluster-objects",
+    "info",
+    "Two installs would share other cluster-scoped objects.",
+    cause="The chart names a cluster-scoped object after the release alone.",
+    repair="Use another release name, or set unique-names.scope=cluster.",
 )
 KEPT = Hazard(
     "role-rename-refused",
     "warning",
     "A ClusterRole keeps its shared name, since a rename is not safe.",
+    cause="A program is told the role's name, or an upgrade would not reach the hook that has it.",
+    repair="Give each install its own release name.",
 )
 
 _RBAC = ("ClusterRole", "ClusterRoleBinding")
@@ -22,7 +28,7 @@ _REASON = "a second install would take over the cluster-wide name, and with it t
 
 
 def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
-    renames_rbac = scope == "cluster" and bool(release.namespace)
+    renames_rbac = scope == "cluster" and kinds.is_namespace_name(release.namespace)
     if renames_rbac:
         yield from _rename_rbac(release, pattern)
     for resource in release.resources:

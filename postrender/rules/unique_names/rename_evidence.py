@@ -4,14 +4,20 @@ from typing import NamedTuple
 
 from postrender.analysis import certificates
 from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
+from postrender.kube import hooks
 from postrender.kube.resource import ORIGINAL_NAME, Field, Resource
 from postrender.manifests.data import dotted
 
 _ONE_INSTALL = (
     "Install the chart once per cluster, or give each install its own name in the chart's values."
+)
+_LENIENT = (
+    f"{_ONE_INSTALL} If this release already runs under the longer name, set "
+    "unique-names.evidence=lenient to keep that."
 )
 
 
@@ -33,48 +39,111 @@ class Name(NamedTuple):
         return self.field.resource.annotation(ORIGINAL_NAME).word() or self.current
 
     @property
+    def rendered(self) -> list[Resource]:
+        """The configurations that the chart defines, and no operator fills."""
+        filled = {kind for operator in self.operators for kind in operator.kinds}
+        return [each for each in self.configurations if each.kind not in filled]
+
+    @property
     def kinds(self) -> tuple[str, ...]:
         own = [c.kind for c in self.configurations] + [k for op in self.operators for k in op.kinds]
         return tuple(dict.fromkeys(own))
 
 
 def _frozen(release: Release) -> set[Resource]:
-    units = release.analysis(certificates.units)
-    return {member for unit in units if unit.can_freeze(release) for member in unit.members}
+    sets = release.analysis(certificates.rendered_with)
+    return {member for member, own in sets.items() if own.can_freeze(release)}
 
 
 def objection(
     release: Release, name: Name, mentions: list[Mention], *, force: bool
-) -> tuple[str, str] | None:
-    """Why the rename is not safe, with the remedy."""
+) -> Objection | None:
+    """Why the renamed release would not work."""
     if "$(" in name.current or not name.current:
-        return "its name comes from a variable that the render does not show", _ONE_INSTALL
+        return Objection(
+            "its name comes from a variable that the render does not show", _ONE_INSTALL
+        )
     if len({op.service for op in name.operators}) > 1:
-        return "operators behind different Services register this one name", _ONE_INSTALL
+        return Objection("operators behind different Services register this one name", _ONE_INSTALL)
     if any(release.profile_of(c).fixed_names for c in name.configurations):
-        return "its controller has the name built in", "Install the chart once per cluster."
+        return Objection(
+            "its controller or its tools have the name built in",
+            "Install the chart once per cluster.",
+        )
     if not force and not release.analysis(_frozen).isdisjoint(name.configurations):
-        return (
-            "its certificates are made at render time and ignored as a unit, so a new "
-            "configuration would get a fresh CA while the Secret kept the old one",
+        return Objection(
+            "its certificate comes with the render, so a new configuration would get a fresh CA "
+            "while the running server kept the old one",
             "For a first install, set unique-names.force=true and keep it set.",
         )
     for mention in mentions:
-        resource = mention.field.resource
         if mention.meaning == "doubt":
-            return (
-                f"{resource.title} has the name at {dotted(mention.field.path)}, which might be "
-                "a reference",
-                "If a flag or variable there is one, list it under nameKeys in a profile.",
-            )
-    for resource in (*name.configurations, *(mention.field.resource for mention in mentions)):
+            return _doubted(mention)
+    for resource in (
+        *name.configurations,
+        *(m.field.resource for m in mentions if m.meaning != "hint"),
+    ):
         if release.host.keeps_as_installed(resource):
-            return (
+            return Objection(
                 f"{resource.title} carries the name and does not run again on upgrade",
                 _ONE_INSTALL,
             )
-    # A Job that runs only on uninstall, or as a test, says nothing about the controller.
-    told = [
+    told = _told(release, mentions)
+    for configuration in name.rendered:
+        own = [mention for mention in told if configuration.kind in mention.kinds]
+        granted = any(m.meaning == "grant" and configuration.kind in m.kinds for m in mentions)
+        if lacking := _lacks_evidence(release, configuration, own, granted):
+            return lacking
+    return None
+
+
+def transition_objection(release: Release, name: Name, mentions: list[Mention]) -> Objection | None:
+    """Why a rename that works once it is in place could do harm as it arrives or leaves."""
+    for mention in mentions:
+        if mention.meaning == "hint":
+            return _doubted(mention)
+    told = _told(release, mentions)
+    for configuration in name.rendered:
+        own = [mention for mention in told if configuration.kind in mention.kinds]
+        if reason := _transition_risk(release, configuration, own):
+            return Objection(reason, _LENIENT)
+    return None
+
+
+def _transition_risk(release: Release, configuration: Resource, told: list[Mention]) -> str:
+    webhooks = release.webhooks_of[configuration]
+    if hooks.is_hook(configuration):
+        return "it is a hook, so the one under the old name would outlive an uninstall"
+    if not any(webhook.coverage.rules for webhook in webhooks):
+        return "it has no rules, so something else fills it in and may know only the old name"
+    has_own_ca = certificates.is_injected(configuration) or all(
+        certificates.is_real(webhook.client / "caBundle") for webhook in webhooks
+    )
+    by_jobs = [m for m in told if m.field.resource.kind in ("Job", "CronJob", "Pod")]
+    if any(m.vouched for m in by_jobs) or (by_jobs and by_jobs == told and not has_own_ca):
+        return (
+            "a hook supplies its CA, and neither a rollback nor Argo CD's self-heal runs that hook"
+        )
+    by_files = [mention for mention in told if mention.field.resource.kind == "ConfigMap"]
+    if by_files and by_files == told and not release.host.shows_hooks and not has_own_ca:
+        return "only a ConfigMap tells its name, and a hidden hook may look for the old one"
+    servers = {server for webhook in webhooks for server in release.behind(webhook.service)}
+    if not told and any(release.analysis(Access).may_read(s, configuration) for s in servers):
+        return "its server may read it, and nothing tells the server the name"
+    return ""
+
+
+def _doubted(mention: Mention) -> Objection:
+    return Objection(
+        f"{mention.field.resource.title} has the name at {dotted(mention.field.path)}, which might "
+        "be a reference",
+        "If a flag or variable there is one, list it under nameKeys in a profile.",
+    )
+
+
+def _told(release: Release, mentions: list[Mention]) -> list[Mention]:
+    """A Job that runs only on uninstall, or as a test, says nothing about the controller."""
+    return [
         mention
         for mention in mentions
         if mention.meaning == "setting"
@@ -83,21 +152,13 @@ def objection(
             or release.host.reruns(mention.field.resource)
         )
     ]
-    for configuration in name.configurations:
-        if configuration.kind in (kind for op in name.operators for kind in op.kinds):
-            continue
-        own = [mention for mention in told if configuration.kind in mention.kinds]
-        granted = any(m.meaning == "grant" and configuration.kind in m.kinds for m in mentions)
-        if lacking := _lacks_evidence(release, configuration, own, granted):
-            return lacking
-    return None
 
 
 def _lacks_evidence(
     release: Release, configuration: Resource, told: list[Mention], granted: bool
-) -> tuple[str, str] | None:
+) -> Objection | None:
     if granted and not told:
-        return (
+        return Objection(
             "RBAC names it but no flag does, so its controller may have the name built in",
             _ONE_INSTALL,
         )
@@ -107,16 +168,18 @@ def _lacks_evidence(
     if told and (writable or release.host.shows_hooks):
         return None
     if writable:
-        return "a controller may write it, and nothing tells that controller the name", _ONE_INSTALL
+        return Objection(
+            "a controller may write it, and nothing tells that controller the name", _ONE_INSTALL
+        )
     webhooks = release.webhooks_of[configuration]
     if webhooks and all(certificates.is_real(w.client / "caBundle") for w in webhooks):
         return None
     if not release.host.shows_hooks:
-        return (
+        return Objection(
             "nothing visible supplies its caBundle, and a hidden hook may look for the old name",
             "Run `postrender helm ...`, which sees the hooks.",
         )
-    return (
+    return Objection(
         "whatever supplies its caBundle is outside the release and may look for the old name",
         _ONE_INSTALL,
     )

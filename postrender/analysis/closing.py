@@ -1,0 +1,154 @@
+"""Whether a webhook that fails open can be closed without leaving anyone worse off."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from postrender.analysis import certificates, issuance, lockout, routes
+from postrender.analysis.outcomes import Objection
+from postrender.analysis.rbac import Access, Grant
+from postrender.analysis.release import Release
+from postrender.kube import hooks
+from postrender.kube.webhooks import WRITES, Coverage, Webhook
+from postrender.kube.workloads import Workload
+
+_CHANGES = (*WRITES, "DELETE")
+_ON_REQUEST = "If you accept that, name the webhook in failure-policy.webhooks."
+
+
+def objection(release: Release, webhook: Webhook) -> Objection | None:
+    """The first reason against closing it unasked."""
+    if blocked := next(lockouts(release, webhook), None):
+        return against_lockout(blocked)
+    return next(risks(release, webhook), None)
+
+
+def lockouts(release: Release, webhook: Webhook) -> Iterator[lockout.Lockout]:
+    servers = release.behind(webhook.service)
+    return lockout.lockouts(release, webhook.coverage, webhook.service, servers)
+
+
+def against_lockout(blocked: lockout.Lockout) -> Objection:
+    if blocked.namespace:
+        remedy = (
+            "Set failure-policy.policy=Fail to exclude the namespaces at risk, or narrow the "
+            "webhook in the chart."
+        )
+    else:
+        remedy = (
+            "Narrow the webhook's rules or objectSelector in the chart, or choose others with "
+            "failure-policy.webhooks."
+        )
+    reason = (
+        f"with Fail, it would block {blocked.what} whenever its server is down or has no CA yet"
+    )
+    return Objection(reason, remedy)
+
+
+def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
+    """What closing it would cost, short of a lock-out. A user may accept these."""
+    coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
+    yield from _failing_calls(release, webhook)
+    if not (is_vouched or coverage.is_custom_only or _objects_opt_in(coverage)):
+        reason = f"an outage would block {intercepted(coverage)}, though no label of theirs opts in"
+        yield Objection(reason, _ON_REQUEST)
+    if hooks.is_hook(webhook.resource):
+        reason = "its configuration is a hook, so it would go on blocking after an uninstall"
+        yield Objection(reason, _ON_REQUEST)
+    if _is_made_at_render_time(release, webhook):
+        yield Objection(
+            "its certificate comes with the render, and calls fail whenever the server and the "
+            "caBundle are from different renders",
+            "Set cert-manager.enabled=true, or name the webhook in failure-policy.webhooks.",
+        )
+    yield from _writers(release, webhook, is_vouched)
+
+
+def intercepted(coverage: Coverage) -> str:
+    names = dict.fromkeys(name for rule in coverage.rules for name in rule.resources)
+    return ", ".join("every resource" if name.startswith("*") else name for name in names)
+
+
+def _objects_opt_in(coverage: Coverage) -> bool:
+    """A namespace selector does not count: its label may be on every namespace."""
+    wants_label = any(term.operator in ("In", "Exists") for term in coverage.objects)
+    return wants_label and not lockout.reaches_system_objects(coverage)
+
+
+def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
+    problems = list(issuance.problems(release, webhook.resource, webhook.service))
+    if webhook.service:
+        found = routes.problems(release, webhook.service, webhook.client / "service", [], "")
+        problems += [problem for problem in found if problem.hazard in routes.FATAL_TO_CALLS]
+    for problem in problems:
+        reason = (
+            f"calls to it cannot succeed (see {problem.hazard.id}), so Fail would reject requests"
+        )
+        yield Objection(reason, problem.remedy)
+
+
+def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
+    bundle = webhook.client / "caBundle"
+    if not certificates.is_real(bundle) or certificates.is_placeholder(release, bundle):
+        return False
+    # Where hooks are hidden, the Secret may be one.
+    may_be_hidden = not release.host.shows_hooks and bool(release.behind(webhook.service))
+    return may_be_hidden or webhook.resource in release.analysis(certificates.rendered_with)
+
+
+def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[Objection]:
+    coverage, servers = webhook.coverage, release.behind(webhook.service)
+    for grant, holders in release.analysis(_holders).items():
+        if not grant.meets(coverage, _CHANGES):
+            continue
+        for workload in holders:
+            if workload is None:
+                if not is_vouched:
+                    reason = (
+                        "a hidden hook may write what it intercepts, and would fail in an outage"
+                    )
+                    yield Objection(reason, "Run `postrender helm ...`, which sees the hooks.")
+            elif workload.is_job and hooks.is_hook(workload.resource):
+                reason = (
+                    f"the hook {workload.resource.title} may write what it intercepts, so an "
+                    "outage could block the upgrade that would repair it"
+                )
+                yield Objection(reason, _ON_REQUEST)
+            elif not is_vouched and workload not in servers and grant.meets(coverage, ("CREATE",)):
+                reason = (
+                    f"{workload.resource.title} may create what it intercepts, and would fail "
+                    "while the server is down or not yet up"
+                )
+                yield Objection(reason, _ON_REQUEST)
+
+
+def _holders(release: Release) -> dict[Grant, list[Workload | None]]:
+    """Who holds each grant. None is an account that no workload uses, where hooks are hidden."""
+    access, found = release.analysis(Access), defaultdict[Grant, list[Workload | None]](list)
+    unused = dict.fromkeys([] if release.host.shows_hooks else access.bindings)
+    for resource, workload in release.workloads.items():
+        account = access.account_of(workload)
+        unused.pop(account, None)
+        if hooks.events(resource) != ["test"]:
+            for grant in access.grants_of(account):
+                found[grant].append(workload)
+    for account in unused:
+        for grant in access.grants_of(account):
+            found[grant].append(None)
+    return found
+
+
+def closed_by_jobs(release: Release) -> set[str]:
+    """The names of the configurations that a Job sets to Fail after each apply."""
+    found = set()
+    for resource, workload in release.workloads.items():
+        events = hooks.events(resource)
+        if not workload.is_job or (events and {"post-install", "post-upgrade"}.isdisjoint(events)):
+            continue
+        for container in workload.containers:
+            profile, line = container.profile, " ".join(container.words)
+            if container.flags.value(profile.failure_policy_flag) == "Fail":
+                found |= {container.setting(key) for key in profile.name_keys}
+            elif "patch" in line and re.search(r"failurePolicy\W+(value\W+)?Fail\b", line):
+                found |= set(re.findall(r"[\w.-]+", line))
+    return found

@@ -1,0 +1,173 @@
+"""The path from the API server through a Service to the pods that should answer."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import certificates, network_policies
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
+from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import ServiceRef, port_of
+from postrender.kube.workloads import Workload
+
+MISSING = Hazard(
+    "service-not-rendered",
+    "info",
+    "The webhook's Service is not in the render.",
+    cause="Another release provides it, or its name or namespace is wrong.",
+    repair="Correct the name and namespace in clientConfig, unless another release provides the "
+    "Service.",
+)
+NO_PODS = Hazard(
+    "service-selects-nothing",
+    "error",
+    "The webhook's Service selects no pod of the release.",
+    cause="The Service's selector and the pod template's labels differ.",
+    repair="Make them agree.",
+)
+WRONG_PODS = Hazard(
+    "service-selects-other-pods",
+    "warning",
+    "The Service also selects pods that do not serve the webhook.",
+    cause="The selector is shared with another workload of the release.",
+    repair="Add a label to the selector that only the server's pods have.",
+)
+PORT = Hazard(
+    "port-mismatch",
+    "error",
+    "The webhook's port leads nowhere.",
+    cause="The ports of the webhook, the Service and the container do not line up.",
+    repair="Make the webhook's port the Service's port, and its targetPort the one that the server "
+    "listens on.",
+)
+UNDECLARED = Hazard(
+    "port-undeclared",
+    "info",
+    "No selected container declares or mentions the target port.",
+    cause="The server may listen on a default port that the chart does not declare.",
+    repair="Nothing, if calls succeed. Otherwise correct targetPort.",
+)
+CLOSED = Hazard(
+    "network-policy-closes-port",
+    "warning",
+    "A NetworkPolicy of the release closes the webhook's port.",
+    cause="A policy isolates the server's pods, and no ingress rule has the webhook's port.",
+    repair="Add an ingress rule for that port, open to the API server.",
+)
+HAZARDS = (MISSING, NO_PODS, WRONG_PODS, PORT, UNDECLARED, CLOSED)
+FATAL_TO_CALLS = (NO_PODS, WRONG_PODS, PORT, CLOSED)
+
+
+def problems(
+    release: Release, ref: ServiceRef, place: Field, known: list[Workload], listens: str
+) -> Iterator[Problem]:
+    """`known` and `listens` are the servers and their port, where flags tell them."""
+    if ref.is_api_server:
+        return
+    rendered = release.find("Service", ref.name, ref.namespace)
+    if not rendered:
+        message = (
+            "The Service is not in the render, so every call fails unless another release "
+            "provides it."
+        )
+        yield MISSING.at(place, message, "Check the Service's name and namespace.")
+    for service in rendered:
+        spec = service / "spec"
+        if (spec / "type").text() == "ExternalName":
+            continue
+        port = port_of(service, ref.port)
+        if port is None:
+            message = f"The Service has no port {ref.port}, so every call to the webhook fails."
+            yield PORT.at(
+                spec / "ports", message, "Make the Service's port and the webhook's agree."
+            )
+        elif (spec / "selector").mapping():
+            yield from _pods(
+                release,
+                service,
+                port / "targetPort" if port / "targetPort" else port / "port",
+                known,
+                listens,
+            )
+
+
+def _pods(
+    release: Release, service: Resource, target: Field, known: list[Workload], listens: str
+) -> Iterator[Problem]:
+    selector = service / "spec" / "selector"
+    selected = [workload for workload in release.selected_by(service) if not workload.is_job]
+    if not selected and _labels_itself(release, service):
+        return
+    if not selected or any(workload not in selected for workload in known):
+        message = "The Service selects no pod that serves the webhook, so every call fails."
+        yield NO_PODS.at(
+            selector, message, "Make the selector match the labels of the server's pod template."
+        )
+        return
+    serving = [workload for workload in selected if _listens(workload, target.word())]
+    by_name = not target.word().isdigit()
+    if (by_name and not serving) or (
+        listens.isdigit() and not by_name and listens != target.word()
+    ):
+        message = (
+            f"No selected container listens on the targetPort {target.word()}, so every call fails."
+        )
+        yield PORT.at(target, message, "Make targetPort match the port that the server listens on.")
+        return
+    for workload in serving or selected:
+        for policy in network_policies.closing(release, workload, target.word()):
+            yield CLOSED.at(
+                policy / "spec" / "ingress",
+                f"No NetworkPolicy of the release admits traffic to the port {target.word()} of "
+                f"{workload.resource.title}, so calls cannot succeed where policies are enforced.",
+                "Add an ingress rule for that port, open to the API server.",
+            )
+    # A port need not be declared, so its absence counts only beside a pod that declares it.
+    if not (known or serving) and all(_declared(workload) for workload in selected):
+        message = (
+            f"The selected containers declare ports, but none is the targetPort {target.word()}, "
+            "so calls may fail."
+        )
+        yield UNDECLARED.at(
+            target, message, "Make targetPort match the port that the server listens on."
+        )
+    serving = (
+        known
+        or serving
+        or [w for w in selected if any(certificates.secrets_of(release, w, w.namespace))]
+    )
+    for workload in selected:
+        # A named port that a pod lacks keeps that pod out of the endpoints.
+        if serving and workload not in serving and not by_name:
+            message = (
+                f"The Service also sends calls to {workload.resource.title}, which does not "
+                "serve the webhook, so some fail."
+            )
+            yield WRONG_PODS.at(
+                selector, message, "Add a label to the selector that only the server's pods have."
+            )
+
+
+def _labels_itself(release: Release, service: Resource) -> bool:
+    """A leader may add the label that the Service still lacks to its own pod."""
+    wanted = (service / "spec" / "selector").words_by_key()
+    for workload in release.workloads.values():
+        shared = wanted.keys() & workload.labels.keys()
+        fits = shared and all(wanted[key] == workload.labels[key] for key in shared)
+        if fits and release.analysis(Access).allows(workload, "", "pods", "patch", "update"):
+            return True
+    return False
+
+
+def _declared(workload: Workload) -> list[str]:
+    return [(port / key).word() for port in workload.ports for key in ("name", "containerPort")]
+
+
+def _listens(workload: Workload, port: str) -> bool:
+    if port in _declared(workload):
+        return True
+    settings = [word for container in workload.containers for word in container.words]
+    settings += [value for c in workload.containers for value in c.environment.values()]
+    return port.isdigit() and any(
+        text.replace("=", ":").rpartition(":")[2] == port for text in settings
+    )

@@ -1,0 +1,111 @@
+"""Whether the API server will trust the certificate that the render provides."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import certificates, issuance
+from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
+from postrender.checks.base import Check
+from postrender.kube.resource import Field
+from postrender.kube.workloads import Workload
+
+MISMATCH = Hazard(
+    "rendered-ca-mismatch",
+    "error",
+    "The rendered CA did not sign the rendered certificate.",
+    cause="The chart calls genCA twice, or the supplied CA belongs to another certificate.",
+    repair="Take the caBundle and the certificate from one CA.",
+)
+EXPIRED = Hazard(
+    "rendered-certificate-expired",
+    "error",
+    "A CA or a certificate in the render has expired.",
+    cause="The render is old, or holds an old supplied certificate.",
+    repair="Render the chart again, or supply a new certificate.",
+)
+SIDECAR = Hazard(
+    "sidecar-in-cert-job",
+    "info",
+    "A mesh sidecar would keep a certificate Job from finishing.",
+    cause="The namespace or the pod asks for a mesh proxy, which does not exit with the Job.",
+    repair="Turn injection off on the Job's pod template.",
+)
+
+
+def find(release: Release) -> Iterator[Problem]:
+    judged = set()
+    for bundle in release.analysis(certificates.bundles):
+        route = (bundle.field.resource, bundle.service, bundle.field.text())
+        if route in judged:
+            continue
+        judged.add(route)
+        yield from issuance.problems(release, bundle.field.resource, bundle.service)
+        is_pem = b"-----BEGIN" in (certificates.content_of(bundle.field) or b"")
+        if is_pem and not certificates.is_placeholder(release, bundle.field):
+            yield from _rendered(release, bundle)
+    for job in release.analysis(cert_jobs):
+        yield from _sidecar(release, job.workload)
+
+
+def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem]:
+    from postrender.analysis import x509
+
+    trusted = x509.in_field(bundle.field)
+    if not trusted:
+        return
+    if all(map(x509.has_expired, trusted)):
+        yield _expired(bundle.field, "CA", max(map(x509.last_day, trusted)))
+    own = release.analysis(certificates.rendered_with).get(bundle.field.resource)
+    if own is None or bundle.service is None:
+        return
+    stored = [held for secret in own.secrets for held in x509.serving_chains(secret)]
+    fitting = [held for held in stored if x509.is_for(held.chain[0], bundle.service.host)]
+    signed = [held for held in fitting or stored if x509.chains_to(held.chain, trusted)]
+    if stored and not signed:
+        yield MISMATCH.at(
+            bundle.field,
+            "The caBundle did not sign the certificate in the rendered Secret, so calls cannot "
+            "succeed.",
+            "Take both from one CA. In a chart, call genCA once, in one template.",
+        )
+    elif signed and not fitting:
+        yield issuance.LACKS_NAME.at(
+            signed[0].field,
+            f"The rendered certificate is not for {bundle.service.host}, so calls cannot succeed.",
+            "Issue it for that name, or render the chart for the namespace that it goes into.",
+        )
+    elif signed and all(x509.has_expired(held.chain[0]) for held in signed):
+        yield _expired(signed[0].field, "certificate", x509.last_day(signed[0].chain[0]))
+
+
+def _expired(field: Field, what: str, day: str) -> Problem:
+    return EXPIRED.at(
+        field,
+        f"The rendered {what} expired on {day}, so calls cannot succeed.",
+        "Render the chart again, or supply a new certificate.",
+    )
+
+
+def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
+    metadata = job.template / "metadata"
+    own = (metadata / "annotations").words_by_key() | job.labels
+    outer: dict[str, str] = {}
+    for namespace in release.find("Namespace", release.namespace_of(job.resource)):
+        outer |= (namespace / "metadata" / "annotations").words_by_key() | namespace.labels
+    by_istio = outer.get("istio-injection", "enabled" if "istio.io/rev" in outer else "")
+    if own.get("sidecar.istio.io/inject", by_istio) in ("true", "enabled"):
+        opt_out = 'the label sidecar.istio.io/inject: "false"'
+    elif (outer | own).get("linkerd.io/inject") == "enabled":
+        opt_out = "the annotation linkerd.io/inject: disabled"
+    else:
+        return
+    yield SIDECAR.at(
+        metadata,
+        "The mesh adds a sidecar to this certificate Job. Unless that is a native sidecar, it "
+        "keeps the Job from finishing, and the install or sync waits for ever.",
+        f"Give the Job's pod template {opt_out}.",
+    )
+
+
+CHECK = Check(find, (issuance.LACKS_NAME, issuance.WRONG_NAMESPACE, MISMATCH, EXPIRED, SIDECAR))
