@@ -49,4 +49,4 @@ def _private_file() -> IO[bytes]:
     import tempfile
 
     # Naming the folder stops tempfile from falling back to the working directory with Secrets.
-    return tempfile.TemporaryFile(buffering=0, dir=os.environ.get("TMPDIR") or None)
+    return tempfile.TemporaryFile(buffering=0, dir=os.environ.get("TMPDIR") or "/tmp")
