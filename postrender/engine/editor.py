@@ -7,6 +7,7 @@ from postrender.errors import ConfigError
 from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
+from postrender.manifests.outline import meets_fold
 
 
 class Editor:
@@ -37,7 +38,9 @@ class Editor:
     def _edit(self, resource: Resource, edits: list[Edit], author: str) -> None:
         if not edits:
             return
-        content = resource.data
+        content = resource.outline
+        if any(meets_fold(content, edit.path) for edit in edits):
+            content = resource.data
         shifting = [
             e for e in edits if e.action in ("insert", "remove") and isinstance(e.path[-1], int)
         ]

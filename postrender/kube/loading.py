@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.kube.resource import Resource
+from postrender.kube.resource import Field, Resource
 from postrender.manifests.data import KeyPath
-from postrender.manifests.document import Document
+from postrender.manifests.document import Document, Part
 from postrender.manifests.stream import Stream
 
 
@@ -17,7 +17,7 @@ def resources_of(stream: Stream) -> list[Resource]:
             found.append(Resource(document, (), *known))
             found[-1].is_searchable = True
         else:
-            found += _parsed(document, (), document.data, {})
+            found += _parsed(document, (), document.outline, {})
     return found
 
 
@@ -25,6 +25,9 @@ def _parsed(
     document: Document, path: KeyPath, content: Any, implied: dict[str, Any]
 ) -> Iterator[Resource]:
     if content is None:
+        return
+    if isinstance(content, Part) and content.type:
+        yield Resource(document, path, *content.type, part=content)
         return
     if not isinstance(content, dict):
         raise document.error("not a Kubernetes object: expected a mapping", document.line_of(path))
@@ -40,5 +43,5 @@ def _parsed(
         return
     # The items of a typed list, such as SecretList, may leave out their own type.
     implied = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
-    for item in (resource / "items").items():
+    for item in Field(resource, ("items",), content["items"]).items():
         yield from _parsed(document, path + item.path, item.value, implied)

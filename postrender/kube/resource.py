@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from postrender.errors import InputError
-from postrender.manifests import data, scalars
+from postrender.manifests import data, outline, scalars
 from postrender.manifests.data import KeyPath
-from postrender.manifests.document import Document
+from postrender.manifests.document import Document, Part
 
 SKIP = "postrender/skip"
 SILENCE = "postrender/silence"
@@ -29,10 +29,22 @@ class Edit(NamedTuple):
 
 
 class Resource:
-    """Addressed by position, since two documents may share an identity."""
+    """Addressed by position, since two documents may share an identity.
 
-    def __init__(self, document: Document, path: KeyPath, api_version: str, kind: str) -> None:
+    `part` is the text of an item of a List. `edited` is an outline; read `data` for plain data.
+    """
+
+    def __init__(
+        self,
+        document: Document,
+        path: KeyPath,
+        api_version: str,
+        kind: str,
+        part: Part | None = None,
+    ) -> None:
         self.document = document
+        self.part = part
+        self._lines = part or document
         self.path = path
         self.kind = kind
         self.group = api_version.rpartition("/")[0]
@@ -48,18 +60,35 @@ class Resource:
         added.edited, added.anchor = content, self
         return added
 
+    @cached_property
+    def _original(self) -> Any:
+        return self.part.open() if self.part else data.get(self.document.outline, self.path)
+
+    @cached_property
+    def _has_folds(self) -> bool:
+        return self._lines.has_folds
+
+    @property
+    def outline(self) -> Any:
+        """The data, except for what is costly to parse and has not been edited."""
+        return self._original if self.edited is None else self.edited
+
     @property
     def data(self) -> Any:
-        if self.edited is not None:
-            return self.edited
-        return data.get(self.document.data, self.path) if self.path else self.document.data
+        """All of it. A CRD's schemas are slow to parse, and `resource / key` spares them."""
+        return outline.unfolded(self.outline) if self._has_folds else self.outline
 
     @property
     def root(self) -> "Field":
-        return Field(self, (), self.data)
+        return (
+            _field_in_outline(self, (), self.outline)
+            if self._has_folds
+            else Field(self, (), self.outline)
+        )
 
     def __truediv__(self, key: str) -> "Field":
-        return Field(self, (key,), self.data.get(key))
+        value = (self._original if self.edited is None else self.edited).get(key)
+        return (_field_in_outline if self._has_folds else Field)(self, (key,), value)
 
     @property
     def name(self) -> str:
@@ -84,14 +113,14 @@ class Resource:
     @cached_property
     def title(self) -> str:
         """Kind and name as they came in, so that messages match the user's input."""
-        content = self.data if self.anchor else data.get(self.document.data, self.path)
+        content = self.edited if self.anchor else self._original
         return f"{self.kind}/{data.get(content, ('metadata', 'name')) or ''}"
 
     def may_contain(self, *needles: bytes) -> bool:
         """False proves that none of the words is there, without a parse."""
-        if self.edited is not None or not self.is_searchable:
+        if self.edited is not None or not (self.is_searchable or self.part):
             return True
-        raw = self.document.raw()
+        raw = self._lines.raw()
         return any(needle in raw for needle in needles)
 
     def line_of(self, path: KeyPath) -> int:
@@ -191,8 +220,51 @@ class Field:
     @property
     def written(self) -> bool:
         """True for an explicit null too."""
-        parent = data.get(self.resource.data, self.path[:-1])
+        parent = outline.get(self.resource.outline, self.path[:-1])
         return isinstance(parent, list) or self.path[-1] in (parent or ())
 
     def remove(self) -> list[Edit]:
         return [Edit("remove", self.resource, self.path)] if self.written else []
+
+
+class _OutlineField(Field):
+    """Parses a fold only when the path enters it, or the whole value is asked for."""
+
+    __slots__ = ("_outline",)
+
+    def __init__(self, resource: Resource, path: KeyPath, own: Any) -> None:
+        self.resource = resource
+        self.path = path
+        self._outline = own
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "value":
+            raise AttributeError(name)
+        self.value = outline.unfolded(self._outline)
+        return self.value
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __truediv__(self, key: str) -> Field:
+        return _field_in_outline(self.resource, (*self.path, key), self._opened(dict).get(key))
+
+    def entries(self) -> dict[str, Field]:
+        return {key: self / key for key in self._opened(dict)}
+
+    def items(self) -> list[Field]:
+        return [
+            _field_in_outline(self.resource, (*self.path, index), item)
+            for index, item in enumerate(self._opened(list))
+        ]
+
+    def _opened(self, expected: type) -> Any:
+        own = outline.opened(self._outline)
+        if not isinstance(own, expected):
+            raise self._wrong(_TYPE_NAMES[expected])
+        return own
+
+
+def _field_in_outline(resource: Resource, path: KeyPath, value: Any) -> Field:
+    may_hold_folds = isinstance(value, dict | list | outline.Fold)
+    return (_OutlineField if may_hold_folds else Field)(resource, path, value)

@@ -1,13 +1,18 @@
 """One document of a stream: read from the spool on demand, and parsed only when asked."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from postrender.errors import InputError
-from postrender.manifests import emit, text
+from postrender.manifests import data, emit, text
+from postrender.manifests.blocks import Block, Finder
 from postrender.manifests.data import KeyPath
+from postrender.manifests.limits import MAX_DOCUMENT_BYTES
 from postrender.manifests.nodes import Node, YamlError
+from postrender.manifests.outline import Changed, Fold, unfolded
+from postrender.manifests.skeleton import Skeleton, Unproved
 from postrender.manifests.spool import Spool
 
 # Two patterns, since one that starts with a fixed word is searched far faster.
@@ -19,10 +24,21 @@ _SMALL_BYTES = 16 * 1024
 
 
 class Document:
-    def __init__(self, spool: Spool, raw: bytes, file: str, number: int, line: int) -> None:
+    """With a `finder`, the blocks that it finds are parsed apart, and only if they are read."""
+
+    def __init__(
+        self,
+        spool: Spool,
+        raw: bytes,
+        file: str,
+        number: int,
+        line: int,
+        finder: Finder | None = None,
+    ) -> None:
         self._spool = spool
         self._offset = spool.append(raw)
         self._size = len(raw)
+        self._finder = finder
         self.file = file
         self.number = number
         self.line = line
@@ -46,7 +62,43 @@ class Document:
         return found[1].decode(errors="replace").strip() if found else ""
 
     @cached_property
+    def _skeleton(self) -> Skeleton | None:
+        if self._finder is None:
+            return None
+        raw = self.raw()
+        self._blocks = list(self._finder(raw))
+        parts = [Part(self, block) for block in self._blocks]
+        for block, part in zip(self._blocks, parts, strict=True):
+            if block.end - block.start > MAX_DOCUMENT_BYTES:
+                raise part.too_large()
+        try:
+            return Skeleton(raw, self._blocks, parts) if parts else None
+        except Unproved:
+            return None
+
+    @property
+    def has_folds(self) -> bool:
+        return self._skeleton is not None
+
+    def require_size(self) -> None:
+        """The limit is for each item of a List that can be read item by item."""
+        if self._size > MAX_DOCUMENT_BYTES and (
+            self._skeleton is None or len(self._skeleton.text) > MAX_DOCUMENT_BYTES
+        ):
+            raise self.too_large()
+
+    def too_large(self) -> InputError:
+        return self.error(f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB", self.line)
+
+    @cached_property
     def data(self) -> Any:
+        return unfolded(self.outline) if self.has_folds else self.outline
+
+    @cached_property
+    def outline(self) -> Any:
+        """The data, with a fold in the place of each block."""
+        if self._skeleton:
+            return self._skeleton.outline
         root = self._parse()
         # Positions cost ten times the memory of the data, so only small documents keep theirs.
         if root and self._size < _SMALL_BYTES:
@@ -66,7 +118,24 @@ class Document:
             raise self.error(error.problem, self._line_at(error.offset)) from None
 
     def line_of(self, path: KeyPath) -> int:
-        return self._line_at(self.root.offset_of(path))
+        if self._skeleton is None:
+            return self._line_at(self.root.offset_of(path))
+        value = self.outline
+        for depth, step in enumerate(path, 1):
+            value = data.get(value, (step,))
+            if isinstance(value, Part) and value.holds(path[depth:]):
+                return value.line_of(value.prefix + path[depth:])
+        offset = self._skeleton.byte_offset(self._skeleton.root.offset_of(path))
+        return self.line + self.raw().count(b"\n", 0, min(offset, self._size - 1))
+
+    @cached_property
+    def _block_lines(self) -> dict[int, int]:
+        """The first line of each block, by its offset."""
+        raw, lines, line, position = self.raw(), {}, self.line, 0
+        for block in self._blocks:
+            line += raw.count(b"\n", position, block.start)
+            lines[block.start], position = line, block.start
+        return lines
 
     def _line_at(self, offset: int) -> int:
         own = self.text()
@@ -79,8 +148,61 @@ class Document:
     def style(self) -> emit.Style:
         return text.style(self.text(), self.root)
 
-    def rewritten(self, new: Any) -> str:
+    def rewritten(self, new: Any) -> bytes:
+        """Verified text that means `new`, which is plain data or an edit of the outline."""
+        own = self.text()
+        if new is self.outline:
+            return self.raw()
+        if self._skeleton:
+            with suppress(Unproved):
+                return self._skeleton.rewritten(new, _text_of)
+            new = unfolded(new)
         try:
-            return text.rewrite(self.text(), self.root, new)
+            return text.rewrite(own, self.root, new).encode()
         except YamlError as error:
             raise self.error(error.problem, self._line_at(error.offset)) from None
+
+
+class Part(Document, Fold):
+    """A block, as a document of its own. That of an item is a list with the one item."""
+
+    def __init__(self, whole: Document, block: Block) -> None:
+        self._spool = whole._spool
+        self._offset = whole._offset + block.start
+        self._size = block.end - block.start
+        self._finder = block.inner
+        self._whole = whole
+        self._start = block.start
+        self.file = whole.file
+        self.number = whole.number
+        self.type = block.type
+        self.prefix: KeyPath = (0,) if block.shape == "item" else ()
+
+    @cached_property
+    def line(self) -> int:  # type: ignore[override]
+        return self._whole._block_lines[self._start]
+
+    @cached_property
+    def source(self) -> str:
+        return self._whole.source
+
+    def open(self) -> Any:
+        return data.get(self.outline, self.prefix)
+
+    def unfold(self) -> Any:
+        return data.get(self.data, self.prefix)
+
+    def holds(self, path: KeyPath) -> bool:
+        """Whether the path leads into its lines, and does not stop at the key above them."""
+        if self.prefix or not path:
+            return bool(self.prefix)
+        own = self.outline
+        return path[0] in (own if isinstance(own, dict) else range(len(own)))
+
+
+def _text_of(fold: Fold) -> bytes:
+    part = fold.original if isinstance(fold, Changed) else fold
+    assert isinstance(part, Part)
+    if part is fold:
+        return part.raw()
+    return part.rewritten([fold.open()] if part.prefix else fold.open())

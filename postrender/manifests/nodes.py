@@ -13,6 +13,7 @@ from postrender.manifests import limits, scalars
 SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
 FLOW = "flow"
 
+_MAX_UNCHECKED_BRACKETS = 5000
 _COLON = "\U0010fffd"
 _INNER_COLON = r"""(?<![\s"',\[\]{}]):(?![ \t\r\n]|\Z)"""
 
@@ -68,6 +69,21 @@ def parse(text: str) -> Node | None:
             raise
     # Kubernetes reads {image: nginx:1} and [http://host]; the library wants quotes there.
     return _parse(re.sub(_INNER_COLON, _COLON, text), _COLON)
+
+
+def is_well_formed(raw: bytes) -> bool:
+    """A check of the syntax alone, which builds nothing and is many times quicker than `parse`."""
+    # It has no limit on depth, and its time grows with the square of the depth of brackets.
+    if raw.count(b"[") + raw.count(b"{") > _MAX_UNCHECKED_BRACKETS:
+        return False
+    parser = CParser(raw)
+    try:
+        parser.raw_parse()
+    except (MarkedYAMLError, ReaderError):
+        return False
+    finally:
+        parser.dispose()
+    return True
 
 
 def _parse(text: str, colon: str) -> Node | None:

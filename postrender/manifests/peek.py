@@ -1,35 +1,54 @@
 """Tells a document's type from its unindented lines, or admits that only a parse can."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain
-
-from postrender.manifests.split import Piece
 
 _HARMLESS = re.compile(rb"[A-Za-z][\w.-]*:(?:\s|$)|#|-(?:\s|$)|(?:---|\.\.\.)?\s*(?:#|$)")
 _TYPE = re.compile(rb"(kind|apiVersion):[ \t]+([\"']?)([A-Za-z][\w./-]*)\2(?:\s+#.*|\s*)")
-_CONTINUED = re.compile(rb"\s*\n[ \t]+[^\s#]")
+_FOLLOWING = re.compile(rb"\s*\n([ \t]+)[^\s#]")
+_TO_FIRST_KEY = re.compile(rb" *-(?:[ \r\n]++(?:#[^\n]*+)?)++(?=[A-Za-z])")
 _OTHER_BREAKS = ("\x85".encode(), "\u2028".encode(), "\u2029".encode())
 
 
-def peek(piece: Piece) -> tuple[str, str] | None:
+def peek(raw: bytes, unindented_lines: Iterable[int]) -> tuple[str, str] | None:
     """The apiVersion and kind, when the text proves them."""
-    raw = piece.raw
     if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
         return None
     # One-byte searches are far quicker than longer ones, and nearly always settle it.
     if any(mark[-1:] in raw and mark in raw for mark in _OTHER_BREAKS):
         return None
-    found: dict[bytes, str] = {}
-    if raw.startswith(b" "):
+    return _type(raw, chain([0], unindented_lines), 0)
+
+
+def peek_item(raw: bytes) -> tuple[str, str] | None:
+    """The same for an item of a List that `peek` has passed."""
+    first = _TO_FIRST_KEY.match(raw)
+    if first is None:
         return None
-    for start in chain([0], piece.unindented_lines()):
+    starts = [first.end()]
+    margin = first.end() - raw.rfind(b"\n", 0, first.end()) - 1
+    others = re.compile(rb"\n(?!%s)( *+)[^\r\n#]" % (b" " * (margin + 1)))
+    for line in others.finditer(raw, first.end()):
+        if len(line[1]) != margin:
+            return None
+        starts.append(line.end(1))
+    return _type(raw, starts, margin)
+
+
+def _type(raw: bytes, starts: Iterable[int], margin: int) -> tuple[str, str] | None:
+    found: dict[bytes, str] = {}
+    for start in starts:
         end = raw.find(b"\n", start)
         line = raw[start:] if end < 0 else raw[start:end]
         if line.startswith((b"kind:", b"apiVersion:")):
             match = _TYPE.fullmatch(line)
-            if match is None or match[1] in found or _CONTINUED.match(raw, start + len(line)):
+            if match is None or match[1] in found:
+                return None
+            following = _FOLLOWING.match(raw, start + len(line))
+            if following and len(following[1]) > margin:
                 return None
             found[match[1]] = match[3].decode()
-        elif not _HARMLESS.match(line):
+        elif line.startswith(b" ") or not _HARMLESS.match(line):
             return None
     return (found[b"apiVersion"], found[b"kind"]) if len(found) == 2 else None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from postrender.manifests.blocks import has_item_after
 from postrender.manifests.limits import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
 
 _MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
@@ -20,6 +21,7 @@ class Piece(NamedTuple):
 
     raw: bytes
     noted: list[int] | None = None
+    is_whole: bool = True
 
     def unindented_lines(self) -> Iterable[int]:
         """The offsets of those after the first line."""
@@ -29,9 +31,12 @@ class Piece(NamedTuple):
 
 
 def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
-    """A piece over the size limit is the last, so that the caller can refuse it early."""
+    """A piece over the size limit is cut short, to be refused early, unless it may be a List."""
     directives = b""
     for piece in _between_markers(chunks):
+        if not piece.is_whole:
+            yield piece
+            return
         raw, directives = directives + piece.raw, b""
         tail = max(len(raw) - _DIRECTIVE_REACH, 0)
         if raw.find(b"%", tail) >= 0 and (found := re.compile(_DIRECTIVES).search(raw, tail)):
@@ -45,7 +50,7 @@ def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
 
 
 def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
-    pending, scanned = b"", 0
+    pending, scanned = bytearray(), 0
     noted: list[int] = []
     for chunk in chunks:
         pending += chunk
@@ -53,7 +58,7 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
         # An end marker on the first line has no line break before it to be found by.
         if pending.startswith(b"...") and (first := _MARKER.match(b"\n" + pending)):
             start = first.end()
-            yield Piece(pending[:start])
+            yield Piece(bytes(pending[:start]))
         while found := (_UNINDENTED if len(noted) < _MAX_NOTED_LINES else _MARKER).search(
             pending, scanned, whole_lines
         ):
@@ -63,15 +68,18 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
             if scanned not in (start, end):
                 noted.append(scanned - start)
             if end is not None:
-                yield Piece(pending[start:end], noted)
+                yield Piece(bytes(pending[start:end]), noted)
                 start, noted = end, []
-        pending, scanned = pending[start:], max(whole_lines - 1 - start, 0)
-        if len(pending) > MAX_DOCUMENT_BYTES:
-            break
+        del pending[:start]
+        scanned = max(whole_lines - 1 - start, 0)
+        excess = len(pending) - MAX_DOCUMENT_BYTES
+        if excess > 0 and not has_item_after(pending, excess - 1):
+            yield Piece(bytes(pending), is_whole=False)
+            return
     if last := re.compile(rb"\n---(?:[ \t\r]|\Z)").search(pending, scanned):
-        yield Piece(pending[: last.start() + 1])
+        yield Piece(bytes(pending[: last.start() + 1]))
         pending = pending[last.start() + 1 :]
-    yield Piece(pending)
+    yield Piece(bytes(pending))
 
 
 def _json_objects(piece: bytes) -> list[bytes]:

@@ -5,6 +5,7 @@ from typing import IO, Any
 
 from postrender.errors import InputError
 from postrender.manifests import emit, text
+from postrender.manifests.blocks import finder_for
 from postrender.manifests.document import Document
 from postrender.manifests.encoding import read_utf8
 from postrender.manifests.limits import MAX_DOCUMENT_BYTES
@@ -35,12 +36,14 @@ class Stream:
         line = 1
         for number, piece in enumerate(split(chunks), 1):
             raw = piece.raw
-            if len(raw) > MAX_DOCUMENT_BYTES:
-                start = Document(self._spool, raw[:4096], self.file, number, line)
-                raise start.error(f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB", line)
-            document = Document(self._spool, raw, self.file, number, line)
+            known = peek(raw, piece.unindented_lines()) if piece.is_whole else None
+            finder = finder_for(known[1]) if known else None
+            if len(raw) > MAX_DOCUMENT_BYTES and not (known and known[1].endswith("List")):
+                raise Document(self._spool, raw[:4096], self.file, number, line).too_large()
+            document = Document(self._spool, raw, self.file, number, line, finder)
+            document.require_size()
             self.documents.append(document)
-            if known := peek(piece):
+            if known:
                 self.types[document] = known
             self._has_separators |= raw.startswith(b"---")
             line += raw.count(b"\n")
@@ -50,12 +53,16 @@ class Stream:
 
     def replacement(self, document: Document, new: Any, added: list[Any]) -> str:
         """The text for a document's place: `added`, then `new` unless that is None."""
-        if new is None:
-            own = text.end_marker(document.text())
-        else:
-            own = document.text() if new is document.data else document.rewritten(new)
+        return self.written(document, new, added).decode()
+
+    def written(self, document: Document, new: Any, added: list[Any]) -> bytes:
+        """The same in UTF-8."""
+        own = text.end_marker(document.text()).encode() if new is None else document.rewritten(new)
         if not added:
             return own
+        return self._after(added, document, own.decode()).encode()
+
+    def _after(self, added: list[Any], document: Document, own: str) -> str:
         style = document.style()
         if style.json and not self._has_separators:
             return "".join(emit.document(data, style) for data in added) + own
@@ -68,8 +75,10 @@ class Stream:
             return before + "..." + style.newline + own
         return before + (own if own.startswith("---") else separator + own)
 
-    def pieces(self, replacements: Mapping[Document, str]) -> Iterator[bytes]:
+    def pieces(self, replacements: Mapping[Document, str | bytes]) -> Iterator[bytes]:
         yield self.encoding.mark
         for document in self.documents:
             new = replacements.get(document)
-            yield self.encoding.encode(document.raw() if new is None else new.encode())
+            if isinstance(new, str):
+                new = new.encode()
+            yield self.encoding.encode(document.raw() if new is None else new)

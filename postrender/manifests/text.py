@@ -11,13 +11,23 @@ from postrender.manifests.splice import splice, style_of
 
 _JSON_ESCAPE = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\."
 _ONLY_END = r"(?:[ \t]*(?:#[^\n]*+)?\r?\n)*+\.\.\.(?:\s+#.*)?\s*"
+_MARK_INSIDE = (
+    "a byte-order mark starts this line, as when files are joined, and hides the document that "
+    "follows; save the files as UTF-8 without the mark"
+)
 _PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
 
 
 def parse(text: str) -> Node | None:
     if "..." in text and re.fullmatch(_ONLY_END, text):
         return None
-    return nodes.parse(_for_parser(text))
+    try:
+        return nodes.parse(_for_parser(text))
+    except YamlError as error:
+        mark = re.search(r"(?m)^\ufeff(?:---|%)", text)
+        if mark and mark.start() <= error.offset:
+            raise YamlError(_MARK_INSIDE, mark.start()) from None
+        raise
 
 
 def load(text: str) -> Any:

@@ -7,7 +7,6 @@ import pytest
 import postrender as api
 from postrender.manifests import limits, text
 from postrender.manifests.peek import peek
-from postrender.manifests.split import Piece
 from tests.support.manifests import configuration, dump, load, sample
 from tests.support.programs import postrender, program, run
 
@@ -49,8 +48,8 @@ def test_only_the_edited_word_changes(extra):
 
 
 def test_a_kind_that_goes_on_in_the_next_line_needs_a_parse():
-    assert peek(Piece(b"apiVersion: v1\nkind: Secret\n")) == ("v1", "Secret")
-    assert peek(Piece(b"apiVersion: v1\nkind: Secret\n\n  more\n")) is None
+    assert peek(b"apiVersion: v1\nkind: Secret\n", [15]) == ("v1", "Secret")
+    assert peek(b"apiVersion: v1\nkind: Secret\n\n  more\n", [15]) is None
 
 
 def test_a_colon_inside_a_flow_scalar_is_part_of_it():
@@ -167,6 +166,16 @@ def test_encodings_come_back_as_they_came_in_a_c_locale(encoding):
 
     plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert postrender(stdin=saved(TEXT), env=plain).stdout == saved(FIXED)
+
+
+@pytest.mark.parametrize("start", ["---\n", "--- # next\r\n", "%YAML 1.1\n---\n", "# a\n---\n"])
+def test_a_byte_order_mark_between_joined_files_is_named_or_harmless(start):
+    source = HEAD + OPEN + "\ufeff" + start + HEAD + OPEN
+    if start.startswith("#"):
+        assert closed(source) == source.replace("Ignore", "Fail")
+    else:
+        with pytest.raises(api.InputError, match=r":7: .*byte-order mark"):
+            closed(source)
 
 
 def test_null_args_can_be_patched():

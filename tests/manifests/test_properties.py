@@ -168,7 +168,7 @@ def test_a_cheap_look_never_contradicts_a_parse(first, second, third):
     for piece in split([source.encode()]):
         with suppress(text.YamlError):
             if (
-                (seen := peek(piece))
+                (seen := peek(piece.raw, piece.unindented_lines()))
                 and isinstance(content := text.load(piece.raw.decode()), dict)
                 and "kind" in content
             ):

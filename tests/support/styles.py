@@ -102,3 +102,41 @@ def styled(value, rng):
         body = writer.block(value, "  " if writer.chance(0.1) else "")
     text = start + body + ("...\n" if writer.chance(0.1) else "")
     return text.replace("\n", "\r\n") if writer.chance(0.2) else text
+
+
+class _BlockWriter(Writer):
+    """Mostly block style, so that a document still looks as if it could be read in parts."""
+
+    def __init__(self, rng):
+        super().__init__(rng)
+        self.restraint = rng.choice([0, 0.1, 0.4])
+
+    def chance(self, probability):
+        is_oddity = probability <= 0.2
+        return super().chance(probability * self.restraint if is_oddity else probability)
+
+    def block(self, value, margin):
+        written = super().block(value, margin)
+        return re.sub(r"""(?m)^( *)["']?(\w+)["']?: ?(# é: \[x)?$""", r"\1\2:", written)
+
+
+_OPENERS = [('"a', 'b"'), ("'a", "b'"), ("[a,", "b]"), ("{a: b,", "c: d}"), ("&x a", "*x")]
+
+
+def hostile(value, rng):
+    """One document in which a quote, bracket or anchor may span lines of any indentation."""
+    written = _BlockWriter(rng).block(value, "")
+    written = re.sub(r"""["'](kind|apiVersion)["']:""", r"\1:", written)
+    lines = written.splitlines()
+    for _ in range(rng.choice([0, 1, 1, 2])):
+        first = rng.randrange(len(lines))
+        last = min(first + rng.randrange(12), len(lines) - 1)
+        opener, closer = rng.choice(_OPENERS)
+        margin, end_margin = (re.match(" *", lines[at])[0] for at in (first, last))
+        if opener[0] in "[{":
+            lines.insert(first, f"{margin}odd: {opener}\n{end_margin}{closer}")
+        else:
+            lines.insert(last, f"{end_margin}even: {closer}")
+            lines.insert(first, f"{margin}odd: {opener}")
+    source = "\n".join(lines) + rng.choice(["\n", "\n", "\n\n", "\n...\n", ""])
+    return source.replace("\n", "\r\n") if rng.random() < 0.2 else source

@@ -1,0 +1,246 @@
+"""Reading and editing a CRD or a List in parts gives what a parse of the whole text gives."""
+
+import io
+import json
+import random
+from contextlib import suppress
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import postrender
+from postrender.kube.loading import resources_of
+from postrender.manifests import data, document, nodes, split, stream, text
+from postrender.manifests.stream import Stream
+from tests.support.manifests import load, sample
+from tests.support.styles import hostile
+
+HEAD = """\
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: egrets.example.com
+spec:
+  group: example.com
+"""
+VERSIONS = """\
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: "it's [open"
+"""
+CONVERSION = """\
+  conversion:
+    webhook:
+      clientConfig:
+        caBundle: Cg==
+        url: https://example.com
+"""
+SCHEMA = {"description": "two\nlines\n", "enum": ["a b", "it's"], "note": "kept\n\n"}
+DEFINITION = yaml.safe_load(HEAD + CONVERSION)
+DEFINITION["spec"] |= {
+    "versions": [{"name": name, "schema": {"openAPIV3Schema": SCHEMA}} for name in ("v1", "v2")],
+    "scope": "Namespaced",
+}
+seeds = st.integers(0, 2**32).map(random.Random)
+
+
+def only_document(source):
+    return Stream(io.BytesIO(source.encode()), "-").documents[0]
+
+
+def paths(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from paths(value[key], (*path, key))
+
+
+def shuffled(mapping, rng):
+    return dict(rng.sample(list(mapping.items()), len(mapping)))
+
+
+def some_definition(rng):
+    return shuffled({**DEFINITION, "spec": shuffled(DEFINITION["spec"], rng)}, rng)
+
+
+def some_object(rng):
+    """A CRD, or a List that holds some."""
+    if rng.random() < 0.5:
+        return some_definition(rng)
+    other = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": SCHEMA}
+    items = [rng.choice([some_definition(rng), shuffled(other, rng)]) for _ in range(3)]
+    return shuffled(
+        {"apiVersion": "v1", "kind": "List", "items": items, "functionConfig": SCHEMA}, rng
+    )
+
+
+def some_text(rng):
+    """Valid YAML, though the damage may have changed its meaning."""
+    while True:
+        source = hostile(some_object(rng), rng)
+        with suppress(text.YamlError):
+            if isinstance(text.load(source), dict) and only_document(source).text() == source:
+                return source
+
+
+def whole(monkeypatch):
+    monkeypatch.setattr(stream, "finder_for", lambda kind: None)
+
+
+def outcome(source, config):
+    try:
+        result = postrender.render(source, config=config)
+    except postrender.PostrenderError as error:
+        return str(error)
+    return text.load(result.output), result.changes, result.findings
+
+
+def test_the_generated_texts_take_both_paths():
+    folded = [only_document(some_text(random.Random(seed))).has_folds for seed in range(100)]
+    assert 25 < sum(folded) < 90
+
+
+@given(seeds)
+def test_the_parts_hold_the_data_and_lines_of_the_whole(rng):
+    source = some_text(rng)
+    own, root = only_document(source), text.parse(source)
+    assert data.same(own.data, root.value)
+    for path in rng.choices(list(paths(root.value)), k=20):
+        for asked in (path, (*path, "absent")):
+            offset = min(root.offset_of(asked), len(source) - 1)
+            assert own.line_of(asked) == 1 + source.count("\n", 0, offset)
+
+
+@given(seeds)
+def test_a_render_in_parts_is_the_render_of_the_whole(rng):
+    source = some_text(rng)
+    place = rng.choice(["/spec/added", "/added", "/spec/versions/0/added", "/spec/versions/-"])
+    operation = rng.choice(
+        [
+            {"op": "add", "path": place, "value": rng.choice(["a\nb\n", "on", {"a": [1]}])},
+            {"op": "remove", "path": rng.choice(["/spec/scope", "/spec/versions", "/metadata"])},
+        ]
+    )
+    target = {"target": {"kind": "CustomResourceDefinition"}, "optional": True}
+    patches = [{**target, "jsonPatch": [operation]}, {**target, "setAnnotations": {"a": "' "}}]
+    config = rng.choice([None, {"patches": [rng.choice(patches)]}])
+    in_parts = outcome(source, config)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        whole(monkeypatch)
+        assert in_parts == outcome(source, config)
+
+
+@given(seeds)
+def test_any_edit_of_an_outline_means_the_same_edit_of_the_data(rng):
+    source = some_text(rng)
+    own = only_document(source)
+    outline, plain = own.outline, text.load(source)
+    for _ in range(rng.randint(1, 3)):
+        path = rng.choice(list(paths(outline))[1:])
+        value = rng.choice(["a\nb\n", '"', {"a": ["]"]}])
+        edit = rng.choice([data.with_value, lambda content, path, _: data.without(content, path)])
+        if isinstance(path[-1], int) and rng.random() < 0.5:
+            edit = data.with_item
+        outline, plain = edit(outline, path, value), edit(plain, path, value)
+    assert data.same(text.load(own.rewritten(outline).decode()), plain)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        HEAD + VERSIONS + '        title: "a\n  scope: Cluster\n  last: b"\n',
+        HEAD + VERSIONS + "        title: 'a\n  scope: Cluster\n  last: b'\n",
+        HEAD + VERSIONS + "        title: {a: b,\n  scope: Cluster}\n",
+        HEAD + VERSIONS + '        title: "a\n# b"\n',
+        HEAD + '  note: "a\n  versions:\n  - name: v1\n  last: b"\n',
+        HEAD + "  note: |\n    versions:\n    - name: v1\n",
+        HEAD + "  a: &x 1\n" + VERSIONS + "        title: &x 2\n  b: *x\n",
+        HEAD + VERSIONS + "        title: &x 2\n  b: *x\n",
+        HEAD + "  a: &x 1\n" + VERSIONS + "        title: *x\n",
+        HEAD + VERSIONS + "  versions: []\n",
+        HEAD + VERSIONS + "  <<: {versions: []}\n",
+        HEAD + VERSIONS + "        title: a\u2028  scope: Cluster\n",
+        HEAD + VERSIONS + "        title: a\r  scope: Cluster\n",
+    ],
+    ids=range(13),
+)
+def test_indentation_that_misleads_is_not_trusted(source):
+    own = only_document(source)
+    assert (own.has_folds, own.data) == (False, text.load(source))
+
+
+def test_a_blank_line_does_not_join_a_block_scalar_that_ends_a_fold():
+    source = HEAD + VERSIONS + "        title: |+\n          a\n  scope: Cluster\n\n  last: b\n"
+    own = only_document(source)
+    result = own.rewritten(data.without(own.outline, ("spec", "scope")))
+    assert yaml.safe_load(result) == data.without(yaml.safe_load(source), ("spec", "scope"))
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """Each text that the parser is asked to turn into data."""
+    texts, parse = [], nodes.parse
+    monkeypatch.setattr(nodes, "parse", lambda own: texts.append(own) or parse(own))
+    return texts
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("body", [VERSIONS + CONVERSION, CONVERSION + VERSIONS], ids=range(2))
+def test_a_schema_is_neither_parsed_nor_changed_to_edit_a_conversion(body, newline, parsed):
+    result = postrender.render((HEAD + body).replace("\n", newline))
+    assert "Cg==" not in result.output
+    assert VERSIONS.replace("\n", newline) in result.output
+    assert not [each for each in parsed if "openAPIV3Schema" in each]
+
+
+def test_fields_parse_a_schema_only_when_they_enter_it(parsed):
+    [definition] = resources_of(Stream(io.BytesIO((HEAD + VERSIONS).encode()), "-"))
+    [version] = (definition / "spec" / "versions").items()
+    assert (definition.name, (version / "name").text()) == ("egrets.example.com", "v1")
+    assert not [each for each in parsed if "openAPIV3Schema" in each]
+    expected = yaml.safe_load(HEAD + VERSIONS)
+    assert (definition / "spec").value == expected["spec"]
+    assert json.loads(json.dumps(definition.data)) == expected
+    with pytest.raises(postrender.InputError, match=r"-:11: .*description must be a list"):
+        (version / "schema" / "openAPIV3Schema" / "description").items()
+    with pytest.raises(postrender.InputError, match=r"-:7: .*must be a mapping, not a list"):
+        definition / "spec" / "versions" / "name"
+
+
+def as_list(items):
+    return "apiVersion: v1\nkind: List\n" + yaml.dump({"items": items}, Dumper=yaml.CSafeDumper)
+
+
+def filler(size):
+    return {"apiVersion": "v1", "kind": "Filler", "metadata": {"name": "a"}, "bulk": "x" * size}
+
+
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
+def test_a_list_is_edited_item_by_item_to_the_same_bytes(name, parsed, monkeypatch):
+    source = as_list([filler(9), *load(sample(name))])
+    postrender.render(source, skip=["unique-names"])
+    assert not [each for each in parsed if "Filler" in each]
+    in_parts = postrender.render(source)
+    whole(monkeypatch)
+    assert in_parts == postrender.render(source)
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    for module in (document, split, stream):
+        monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 2**20)
+
+
+@pytest.mark.usefixtures("small_limit")
+def test_the_size_limit_is_for_each_item():
+    items = [*(filler(700_000) for _ in range(5)), *load(sample("cert-jobs"))]
+    assert "Fail" in postrender.render(as_list(items)).output
+    for size in (1_100_000, 3_000_000):
+        with pytest.raises(postrender.InputError, match="larger than 1 MiB"):
+            postrender.render(as_list([filler(9), filler(size), filler(9)]))
+    with pytest.raises(postrender.InputError, match="larger than 1 MiB"):
+        postrender.render(as_list([filler(9)]) + f"other: {'x' * 1_100_000}\n")
