@@ -12,6 +12,7 @@ _COMMANDS = (
     "render",
     "diff",
     "check",
+    "export",
     "rules",
     "helm",
     "argocd",

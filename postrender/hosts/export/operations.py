@@ -1,0 +1,115 @@
+"""The difference between two versions of an object as a JSON patch, with tests before it."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from postrender.analysis import certificates
+from postrender.hosts.export.secrecy import Secrecy, leaves
+from postrender.kube import kinds
+from postrender.kube.resource import Field, Resource
+from postrender.manifests import data
+from postrender.manifests.align import align
+from postrender.manifests.data import KeyPath
+
+Operation = dict[str, Any]
+
+_ANNOTATIONS = ("metadata", "annotations")
+# What a webhook intercepts, and who answers, decide whether its policy is safe.
+_COVERAGE = ("rules", "namespaceSelector", "objectSelector", "matchConditions")
+
+
+class JsonPatch:
+    def __init__(self, resource: Resource, secrecy: Secrecy) -> None:
+        self._resource = resource
+        self._secrecy = secrecy
+        self._old = _with_annotations(resource.data)
+
+    def tests(self, paths: list[KeyPath]) -> list[Operation]:
+        """That the name and these places are as in the input. Null stands for absent too."""
+        wanted = dict.fromkeys([("metadata", "name"), *paths])
+        outermost = [p for p in wanted if not any(p[:end] in wanted for end in range(len(p)))]
+        return [
+            test
+            for path in outermost
+            for test in self._test(path, data.get(self._old, path), wanted)
+        ]
+
+    def _test(self, path: KeyPath, value: Any, wanted: Container[KeyPath]) -> Iterator[Operation]:
+        """One test for the value, or else one for each part of it that can be tested."""
+        if not any(self._is_untestable(*leaf, wanted) for leaf in leaves(path, value)):
+            yield _operation("test", path, value=value)
+        elif isinstance(value, dict | list):
+            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from self._test((*path, step), child, wanted)
+
+    def _is_untestable(self, path: KeyPath, value: Any, wanted: Container[KeyPath]) -> bool:
+        # Helm may hand a post-renderer other line breaks than `helm template` prints.
+        if isinstance(value, str) and "\n" in value and path not in wanted:
+            return True
+        # Many charts make a new CA on each render.
+        if path[-1] == "caBundle" and isinstance(value, str):
+            return not certificates.is_blank(Field(self._resource, path, value))
+        return self._secrecy.forbids_testing(self._resource, path, value)
+
+    def to(self, content: Any) -> list[Operation]:
+        relied_on: list[KeyPath] = []
+        edits = list(_edits((), self._old, _with_annotations(content), relied_on))
+        if not edits:
+            return []
+        grounds = [ground for path in relied_on for ground in self._grounds(path)]
+        return [*self.tests([*grounds, *relied_on]), *edits]
+
+    def _grounds(self, path: KeyPath) -> Iterator[KeyPath]:
+        """The other places that an edit of this one is only right with."""
+        for end, step in enumerate(path[:-1], 1):
+            if isinstance(step, int):
+                item = path[:end]
+                yield (*item, "name") if data.get(self._old, (*item, "name")) else item
+        kind = self._resource.kind
+        if kind in kinds.CONFIGURATIONS and path[2:] == ("failurePolicy",):
+            yield from ((*path[:2], key) for key in _COVERAGE)
+            if data.get(self._old, (*path[:2], "clientConfig")):
+                yield (*path[:2], "clientConfig", "service")
+        # A Job's template cannot change under one name.
+        if kind == "Job" and path == ("metadata", "name"):
+            yield ("spec", "template")
+
+
+def _with_annotations(content: Any) -> Any:
+    """Helm and kustomize keep notes there while patches run, so it must not be replaced whole."""
+    return data.with_value(content, _ANNOTATIONS, data.get(content, _ANNOTATIONS) or {})
+
+
+def _operation(name: str, path: KeyPath, **value: Any) -> Operation:
+    return {"op": name, "path": data.pointer(path), **value}
+
+
+def _edits(path: KeyPath, old: Any, new: Any, relied_on: list[KeyPath]) -> Iterator[Operation]:
+    """Also adds each place that it changes to `relied_on`."""
+    if data.same(old, new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            place = (*path, key)
+            if key in old and key in new:
+                yield from _edits(place, old[key], new[key], relied_on)
+                continue
+            relied_on.append(place)
+            yield (
+                _operation("add", place, value=new[key])
+                if key in new
+                else _operation("remove", place)
+            )
+    elif isinstance(old, list) and isinstance(new, list):
+        kept = align(old, new)
+        for before, after in kept.items():
+            yield from _edits((*path, before), old[before], new[after], relied_on)
+        removed = [index for index in reversed(range(len(old))) if index not in kept]
+        added = sorted(set(range(len(new))) - set(kept.values()))
+        if removed or added:
+            relied_on.append(path)
+        yield from (_operation("remove", (*path, index)) for index in removed)
+        yield from (_operation("add", (*path, index), value=new[index]) for index in added)
+    else:
+        relied_on.append(path)
+        yield _operation("replace", path, value=new)

@@ -1,0 +1,136 @@
+"""Runs the rules without the fixes that patches cannot carry.
+
+One fix may be safe only with another, as failing closed is with the object that uninstall removes.
+Rules already keep such fixes together when an object opts out. So a fix is left out by opting its
+object out of that rule and starting again, which also lets later rules judge what is really there.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.engine.run import Run, finding_for
+from postrender.engine.settings import Settings
+from postrender.hosts.export.reach import Obstacle, Reach
+from postrender.hosts.export.secrecy import Secrecy
+from postrender.kube import opt_out
+from postrender.kube.loading import resources_of
+from postrender.kube.resource import SKIP, Edit, Resource
+from postrender.manifests import data
+from postrender.manifests.stream import Stream
+from postrender.results import grouped
+
+LEFT_OUT = Hazard("not-exported", "warning", "Patches cannot carry a fix, so it is left out.")
+
+
+class Limits(NamedTuple):
+    """`originals` are the stream's resources, which no run edits."""
+
+    originals: list[Resource]
+    reach: Reach
+    secrecy: Secrecy
+
+
+class _OutOfReachError(Exception):
+    def __init__(self, author: str, rule: str, left: dict[Resource, list[Problem]]) -> None:
+        self.author, self.rule, self.left = author, rule, left
+
+
+def run_within(stream: Stream, settings: Settings, limits: Limits) -> tuple[list[Resource], Run]:
+    """The stream's resources with their edits, and the run that made them."""
+    excused: dict[str, list[Resource]] = defaultdict(list)
+    warnings = []
+    while True:
+        resources = resources_of(stream)
+        try:
+            run = _PartialRun(resources, settings, limits, excused)
+        except _OutOfReachError as stop:
+            excused[stop.author] += stop.left
+            for problems in stop.left.values():
+                warnings += [f for each in problems for f in finding_for(each, stop.rule, settings)]
+        else:
+            run.findings = grouped([*warnings, *run.problems])
+            return resources, run
+
+
+class _PartialRun(Run):
+    def __init__(
+        self,
+        resources: list[Resource],
+        settings: Settings,
+        limits: Limits,
+        excused: dict[str, list[Resource]],
+    ) -> None:
+        self._limits = limits
+        self._original = dict(zip(resources, limits.originals, strict=True))
+        self._excused = excused
+        super().__init__(resources, settings)
+
+    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
+        originals = set(self._excused[author])
+        excused = {own for own, original in self._original.items() if original in originals}
+        with _opted_out(excused, rule):
+            # A fix that needs an excused object has had its warning.
+            planned = [
+                outcome
+                for outcome in outcomes
+                if isinstance(outcome, Problem) or excused.isdisjoint(_objects(outcome))
+            ]
+            fixes = [
+                fix
+                for fix in planned
+                if isinstance(fix, Fix) and fix.edits
+                if not any(opt_out.skips(resource, rule) for resource in _objects(fix))
+            ]
+            if left := self._left_out(fixes, rule):
+                raise _OutOfReachError(author, rule, left)
+            super()._step(rule, planned, author)
+
+    def _left_out(self, fixes: list[Fix], rule: str) -> dict[Resource, list[Problem]]:
+        """The objects to excuse, each with a warning for every fix that is lost with it."""
+        own = [next(filter(None, map(self._obstacle, fix.edits)), None) for fix in fixes]
+        blocked = {_objects(fix)[0]: why for fix, why in zip(fixes, own, strict=True) if why}
+        left: dict[Resource, list[Problem]] = defaultdict(list)
+        for fix, obstacle in zip(fixes, own, strict=True):
+            if resource := next((each for each in _objects(fix) if each in blocked), None):
+                cause, remedy = blocked[resource]
+                shared = Obstacle(f"it goes with another fix, and {cause}", remedy)
+                left[self._original[resource]].append(_warning(fix, rule, obstacle or shared))
+        return left
+
+    def _obstacle(self, edit: Edit) -> Obstacle | None:
+        resource = edit.resource
+        if resource.anchor:
+            return Obstacle(f"a patch cannot create {resource.title}")
+        # A patch can only replace a string whole.
+        written = data.get(resource.data, edit.path) if edit.action == "substitute" else edit.value
+        if written is not None and self._limits.secrecy.forbids_writing(
+            resource, edit.path, written
+        ):
+            return Obstacle(f"the patch for {resource.title} would show a Secret's value")
+        return self._limits.reach.obstacle(self._original[resource], edit.path)
+
+
+def _objects(fix: Fix) -> list[Resource]:
+    """First the one that it is about. A new object counts as the one that it is put beside."""
+    own = (fix.field.resource, *(edit.resource for edit in fix.edits))
+    return [resource.anchor or resource for resource in own]
+
+
+def _warning(fix: Fix, rule: str, obstacle: Obstacle) -> Problem:
+    message = f"A fix of {rule} ({fix.reason}) is left out, since {obstacle.cause}."
+    remedy = f"{obstacle.remedy} To do without the rule, pass --skip {rule}."
+    return LEFT_OUT.at(fix.field, message, remedy)
+
+
+@contextmanager
+def _opted_out(resources: set[Resource], rule: str) -> Iterator[None]:
+    earlier = {resource: resource.edited for resource in resources}
+    for resource in resources:
+        words = ",".join([*resource.annotation(SKIP).commas(), rule])
+        resource.edited = data.with_value(resource.data, resource.annotation(SKIP).path, words)
+    yield
+    for resource, content in earlier.items():
+        resource.edited = content

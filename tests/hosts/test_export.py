@@ -1,0 +1,288 @@
+"""Exported patches, applied by the real kustomize."""
+
+import copy
+import io
+import json
+from contextlib import closing
+
+import pytest
+import yaml
+
+import postrender as api
+from postrender.config.merge import Overrides, merge
+from postrender.hosts.export import Export
+from postrender.manifests.stream import Stream
+from tests.support import pki
+from tests.support.manifests import (
+    CA,
+    HOOK,
+    annotations,
+    configuration,
+    container,
+    corpus_files,
+    dump,
+    load,
+    needs_corpus,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    workload,
+)
+from tests.support.programs import CHARTS, helm, postrender, program, run
+
+INJECTED = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+PASSWORD = "correct-horse"
+
+
+def export(text, *flags, form="flux", **options):
+    return postrender("export", "--format", form, *flags, stdin=text, **options)
+
+
+def patches_of(output):
+    content = yaml.safe_load(output)
+    if "patches" in content:
+        return content["patches"]
+    return [p for each in content["spec"]["postRenderers"] for p in each["kustomize"]["patches"]]
+
+
+def build(folder, text, patches, status=0):
+    """As helm-controller does it."""
+    (folder / "input.yaml").write_text(text)
+    kustomization = {"resources": ["input.yaml"], "patches": patches}
+    (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
+    return run(program("kustomize"), "build", folder, status=status)
+
+
+def comparable(objects):
+    """kustomize sorts objects, and drops an empty `annotations`."""
+    for each in objects:
+        each["metadata"]["annotations"] = annotations(each)
+    return sorted(objects, key=identity)
+
+
+def identity(each):
+    metadata = each["metadata"]
+    return each["apiVersion"], each["kind"], metadata.get("namespace") or "", metadata["name"]
+
+
+def applied(folder, text, output):
+    return comparable(load(build(folder, text, patches_of(output)).stdout))
+
+
+def rendered(text, **options):
+    return comparable(load(api.render(text, **options).output))
+
+
+def configured(folder, *patches):
+    (folder / "config.yaml").write_text(dump({"patches": list(patches)}))
+    return "-c", folder / "config.yaml"
+
+
+@pytest.mark.parametrize(("form", "hooks"), [("flux", None), ("kustomize", "inert")])
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
+def test_the_patches_give_what_render_gives(tmp_path, name, form, hooks):
+    done = export(sample(name), "--skip", "fail-on-error", form=form)
+    assert "not-exported" not in done.stderr
+    expected = rendered(sample(name), hooks=hooks, skip=["fail-on-error"])
+    assert applied(tmp_path, sample(name), done.stdout) == expected
+
+
+def test_between_helms_templates_and_its_hooks(tmp_path):
+    """Helm 4, which helm-controller embeds, annotates what it hands to a post-renderer."""
+    template = (helm(4), "template", "spark", CHARTS / "cert-jobs", "-n", "spark-operator")
+    plain = run(*template).stdout
+    build(tmp_path, plain, patches_of(export(plain).stdout))
+    runtime = {"platformCommand": [{"command": str(tmp_path / "run.sh")}]}
+    plugin = {"apiVersion": "v1", "name": "flux", "version": "1.0.0", "type": "postrenderer/v1"}
+    (tmp_path / "plugin.yaml").write_text(
+        dump(plugin | {"runtime": "subprocess", "runtimeConfig": runtime})
+    )
+    (tmp_path / "run.sh").write_text(f"#!/bin/sh\ncd {tmp_path}; cat >input.yaml; kustomize build")
+    (tmp_path / "run.sh").chmod(0o755)
+    run(helm(4), "plugin", "install", tmp_path)
+    patched = run(*template, "--post-renderer", "flux").stdout
+    expected = rendered(plain, skip=["fail-on-error"])
+    # Helm drops the line break that ends a template, for any post-renderer.
+    assert json.dumps(comparable(load(patched)), sort_keys=True) == json.dumps(
+        expected, sort_keys=True
+    ).replace('init\\n"', 'init"')
+
+
+def test_text_that_ends_a_template_is_not_tested(tmp_path):
+    objects = load(sample("cert-jobs"))
+    container(objects[-1])["args"].append("two\nlines\n")
+    output = export(dump(*objects)).stdout
+    assert ("value: OnFailure" in output, "lines" in output) == (True, False)
+    settings = thing("v1", "ConfigMap", "c", data={"file": "mutatingWebhook: hooks\n"})
+    text = dump(settings, configuration(annotations=INJECTED))
+    assert "last line break" in export(text).stderr
+    output = export(text, form="kustomize").stdout
+    assert applied(tmp_path, text, output) == rendered(text, hooks="inert")
+
+
+def test_the_helm_release():
+    with_hooks = yaml.safe_load(export(sample("cert-jobs")).stdout)["spec"]
+    assert with_hooks["postRenderStrategy"] == "combined"
+    hooks = configuration(webhook(bundle="Cg=="), name="heron.example", annotations=INJECTED)
+    spec = yaml.safe_load(export(dump(hooks)).stdout)["spec"]
+    assert "postRenderStrategy" not in spec
+    target = {"kind": "MutatingWebhookConfiguration", "name": r"heron\.example-marsh"}
+    assert spec["driftDetection"] == {
+        "ignore": [{"target": target, "paths": ["/webhooks/0/clientConfig/caBundle"]}]
+    }
+
+
+def test_nothing_to_change():
+    assert export(dump(service())).stdout == "spec:\n  postRenderers: []\n"
+    assert export(dump(service()), form="kustomize").stdout == "patches: []\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("rendered-config", "resources: [pods]", "resources: [nodes]"),
+        ("rendered-config", "name: mutating.spark", "name: other.spark"),
+        ("rendered-config", "kind: Deployment", "kind: StatefulSet"),
+        (
+            "rendered-config",
+            "- --mutating-webhook-name",
+            "- -v\n            - --mutating-webhook-name",
+        ),
+        ("cert-jobs", "name: spark-webhook-init", "name: spark-init"),
+        ("cert-jobs", "restartPolicy: OnFailure", "restartPolicy: Never"),
+        ("empty-secret", 'ca-key.pem: ""', "ca-key.pem: a2V5"),
+    ],
+)
+def test_a_changed_chart_fails(tmp_path, name, old, new):
+    patches = patches_of(export(sample(name)).stdout)
+    done = build(tmp_path, sample(name).replace(old, new), patches, status=1)
+    assert "test failed" in done.stderr or "no matches for Id" in done.stderr
+
+
+def test_a_new_image_and_a_new_ca_need_no_new_patches(tmp_path):
+    def chart(bundle, image):
+        return dump(service(), workload(image=image), configuration(webhook(bundle=bundle)))
+
+    flags = ("--set", "failure-policy.policy=Ignore", "--hooks", "helm")
+    closed = [
+        each.replace("Ignore", "Fail") for each in (chart(CA, "a"), chart(pki.encoded(b"new"), "b"))
+    ]
+    output = export(closed[0], *flags).stdout
+    assert applied(tmp_path, closed[1], output)[0]["webhooks"][0]["failurePolicy"] == "Ignore"
+
+
+def test_failing_closed_is_left_out_with_the_object_that_makes_it_safe(tmp_path):
+    text = sample("cert-jobs")
+    done = export(text)
+    assert applied(tmp_path, text, done.stdout) == rendered(text, skip=["fail-on-error"])
+    assert done.stderr.count("warning [not-exported]") == 2
+    assert "a patch cannot create MutatingWebhookConfiguration/" in done.stderr
+    assert export(text, "--strict", status=1).stdout == ""
+
+
+def test_a_rename_is_left_out_with_the_hidden_hook_that_has_the_name(tmp_path):
+    hook = {HOOK: "post-install,post-upgrade"}
+    job = workload("--mutating-webhook-name=hooks", kind="Job", annotations=hook)
+    hooks = configuration(webhook(bundle="Cg=="))
+    assert "hooks-marsh" in export(dump(job, hooks)).stdout
+    done = export(dump(job, hooks), "--hooks", "hidden")
+    assert "Job/heron is a hook" in done.stderr
+    assert applied(tmp_path, dump(hooks), done.stdout) == [
+        each for each in rendered(dump(job, hooks), skip=["unique-names"]) if each["kind"] != "Job"
+    ]
+
+
+def test_hooks_are_hidden_where_one_shares_a_name():
+    text = sample("cert-jobs") + dump(thing("v1", "ServiceAccount", "spark-operator"))
+    done = export(text)
+    assert "postRenderStrategy: nohooks" in done.stderr
+    assert {p["target"]["kind"] for p in patches_of(done.stdout) if "target" in p} <= {"Deployment"}
+    assert "has no name of its own" in export(text, "--hooks", "helm", form="kustomize").stderr
+
+
+@pytest.mark.parametrize(("folder", "reached"), [("crds", False), ("templates/crds", True)])
+def test_flux_does_not_patch_the_crds_folder(folder, reached):
+    conversion = {"webhook": {"clientConfig": webhook(bundle="Cg==")["clientConfig"]}}
+    first, second = (
+        thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+        for name, spec in (("a", {}), ("b", {"conversion": conversion}))
+    )
+    done = export(f"# Source: heron/{folder}/all.yaml\n" + dump(first, second)[4:])
+    assert (bool(patches_of(done.stdout)), "crds folder" in done.stderr) == (reached, not reached)
+
+
+def test_no_secret_value_is_written_or_tested(tmp_path):
+    values = {"password": pki.encoded(PASSWORD.encode()), "pin": "MTIzNA=="}
+    text = dump(
+        secret(annotations={"copy": "MTIzNA=="}, data=values),
+        secret("other", data={}),
+        workload(f"--password={PASSWORD}", "--level=1"),
+        thing("v1", "ConfigMap", "c", data={"f": f"mutatingWebhook: hooks\npassword: {PASSWORD}"}),
+        configuration(annotations=INJECTED),
+    )
+    removals = [{"op": "remove", "path": p} for p in ("/data/pin", "/metadata/annotations/copy")]
+    flags = configured(
+        tmp_path,
+        {"target": {"name": "heron-certs"}, "jsonPatch": removals},
+        {
+            "target": {"name": "other"},
+            "jsonPatch": [{"op": "add", "path": "/data/a", "value": "OTk5"}],
+        },
+        {"target": {"kind": "Deployment"}, "container": "main", "setFlags": {"new": "1"}},
+    )
+    done = export(text, *flags)
+    for value in (PASSWORD, *values.values(), "OTk5"):
+        assert value not in done.stdout + done.stderr
+    assert done.stderr.count("would show a Secret's value") == 2
+    result = {each["metadata"]["name"]: each for each in applied(tmp_path, text, done.stdout)}
+    assert (list(result["heron-certs"]["data"]), result["other"]["data"]) == (["password"], {})
+    assert container(result["heron"])["args"][-1] == "--new=1"
+    assert "hooks" in result
+
+
+def test_only_the_meant_object_changes_and_only_as_meant(tmp_path):
+    ports = [{"containerPort": 53}, {"containerPort": 53, "protocol": "UDP"}]
+    meant = workload("a", "b", "c", "d", name="a.b", ports=ports)
+    elsewhere, foreign = copy.deepcopy(meant), copy.deepcopy(meant)
+    elsewhere["metadata"]["namespace"], foreign["apiVersion"] = "pond", "birds.example/v1"
+    meant["metadata"]["labels"] = {"meant": "yes"}
+    text = dump(meant, elsewhere, foreign, workload(name="a-b"))
+    args = {"op": "replace", "path": "/spec/template/spec/containers/0/args"}
+    patch = {
+        "target": {"labels": {"meant": "yes"}},
+        "jsonPatch": [args | {"value": ["on", "b", "d", "<: #>", "e"]}],
+    }
+    output = export(text, *configured(tmp_path, patch)).stdout
+    assert applied(tmp_path, text, output) == rendered(text, config={"patches": [patch]})
+
+
+def as_hook_or_not(each):
+    return identity(each), HOOK in annotations(each)
+
+
+@needs_corpus
+@pytest.mark.parametrize("path", corpus_files(), ids=lambda path: path.stem)
+def test_the_corpus(tmp_path, path):
+    text = path.read_text()
+    with closing(Stream(io.BytesIO(text.encode()), "corpus")) as stream:
+        done = Export(stream, merge(Overrides(), None), for_flux=True)
+        output = done.text()
+    lost = [finding for finding in done.findings if finding.id == "not-exported"]
+    skipped = {finding.rule for finding in lost} - {change.rule for change in done.changes}
+    result = api.render(text, skip=sorted(skipped)).output
+    # Only what changes goes through kustomize, since most of the corpus is CRD schemas.
+    before, after = text.split("\n---\n"), result.split("\n---\n")
+    given = [part + "\n" for part in before if part not in after]
+    expected = load("---\n".join(part + "\n" for part in after if part not in before))
+    # A rule that is left out only in part cannot reach the objects that its warnings name.
+    lines = [place.line for each in lost if each.rule not in skipped for place in each.locations]
+    for line in lines:
+        part = before["\n".join(text.split("\n")[:line]).count("\n---\n")] + "\n"
+        given = [each for each in given if each != part]
+        expected = [e for e in expected if as_hook_or_not(e) != as_hook_or_not(load(part)[0])]
+    if given:
+        assert applied(tmp_path, "---\n".join(given), output) == comparable(expected)
+    else:
+        assert (patches_of(output), expected) == ([], [])
