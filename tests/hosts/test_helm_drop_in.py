@@ -8,31 +8,22 @@ import pytest
 
 from tests.hosts.test_helm import CHART, FLAG, assert_fixed, each_major
 from tests.hosts.test_helm_exact import objects, write
-from tests.support.programs import SAMPLES, helm, postrender, program, run, with_helm
+from tests.support.programs import (
+    SAMPLES,
+    helm,
+    install_plugin,
+    postrender,
+    program,
+    run,
+    script,
+    with_helm,
+)
 
 TEMPLATE = ("template", "s", CHART, "-n", "ns")
 
 
 def drop_in(*arguments, **options):
     return run(program("postrender-helm"), *arguments, **options)
-
-
-def script(path, body):
-    write(path.parent, {path.name: f"#!/bin/sh\n{body}\n"})
-    path.chmod(0o700)
-    return path
-
-
-@pytest.fixture
-def plugin(tmp_path, monkeypatch):
-    monkeypatch.setenv("HELM_PLUGINS", str(tmp_path / "plugins"))
-
-    def install(name, body):
-        folder = script(tmp_path / "plugins" / name / "run", body).parent
-        manifest = {"name": name, "version": "1.0.0", "command": "$HELM_PLUGIN_DIR/run"}
-        write(folder, {"plugin.yaml": manifest})
-
-    return install
 
 
 @each_major
@@ -87,8 +78,10 @@ def test_kustomize(major, tmp_path):
 
 @each_major
 @pytest.mark.parametrize("called", ['"$HELM_BIN"', "helm"])
-def test_a_wrapper_plugin(major, called, plugin, tmp_path):
-    plugin("wrap", f'{called} version >&2 && exec {called} "$@" --set replicas=7 2>/dev/null')
+def test_a_wrapper_plugin(major, called, tmp_path):
+    install_plugin(
+        "wrap", f'{called} version >&2 && exec {called} "$@" --set replicas=7 2>/dev/null'
+    )
     # As a version manager has it.
     shim = {"HELM_BIN": str(script(tmp_path / "shim", f'exec {helm(major)} "$@"'))}
     done = postrender("helm", "--skip=fail-on-error", "wrap", *TEMPLATE, env=shim)
@@ -97,10 +90,10 @@ def test_a_wrapper_plugin(major, called, plugin, tmp_path):
     assert "cert-hooks: " in done.stderr
 
 
-def test_failures_and_other_work_of_a_plugin(plugin):
-    plugin("wrap", 'exec "$HELM_BIN" "$@" 2>/dev/null')
-    plugin("own", f'exec {helm(4)} "$@"')
-    plugin("idle", 'echo "$@"; exit 3')
+def test_failures_and_other_work_of_a_plugin():
+    install_plugin("wrap", 'exec "$HELM_BIN" "$@" 2>/dev/null')
+    install_plugin("own", f'exec {helm(4)} "$@"')
+    install_plugin("idle", 'echo "$@"; exit 3')
     variables = with_helm(4)
     done = drop_in("wrap", *TEMPLATE, "--set=self-heal.enabled=true", env=variables, status=2)
     assert (done.stdout, "POSTRENDER_SET" in done.stderr) == ("", True)
@@ -108,9 +101,9 @@ def test_failures_and_other_work_of_a_plugin(plugin):
     assert drop_in("idle", "a b", env=variables, status=3).stdout == "a b\n"
 
 
-def test_the_exit_status_of_a_diff(plugin, tmp_path):
+def test_the_exit_status_of_a_diff(tmp_path):
     """helm-diff renders with `template`, and exits 2 for changes and 1 for a failure."""
-    plugin("diff", 'shift; "$HELM_BIN" template "$@" || exit 1; exit 2')
+    install_plugin("diff", 'shift; "$HELM_BIN" template "$@" || exit 1; exit 2')
     report = tmp_path / "report.json"
     variables = with_helm(3) | {"POSTRENDER_REPORT": str(report), "POSTRENDER_HOOKS": "inert"}
     assert_fixed(drop_in("diff", "upgrade", "s", CHART, env=variables, status=2).stdout)

@@ -146,9 +146,10 @@ def test_a_rules_option_among_helms_flags(words):
     assert (done.stdout, "POSTRENDER_SET" in done.stderr) == ("", True)
 
 
-def test_helm_4_is_named_for_the_anchor_that_it_loses(tmp_path):
+@pytest.mark.parametrize("kind", ["PersistentVolume", "Service"])
+def test_helm_4_is_named_for_the_anchor_that_it_loses(kind, tmp_path):
     items = "".join(
-        f"- {{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {data}}}\n"
+        f"- apiVersion: v1\n  kind: {kind}\n  metadata:\n    name: {name}\n    labels: {data}\n"
         for name, data in (("a", "&shared {k: v}"), ("b", "*shared"))
     )
     folder = chart(

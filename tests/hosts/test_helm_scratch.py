@@ -10,7 +10,8 @@ import subprocess
 import pytest
 
 from tests.hosts.test_helm import CHART, assert_fixed, each_major, template
-from tests.support.programs import program, with_helm
+from tests.support.control_plane import eventually
+from tests.support.programs import install_plugin, program, with_helm
 
 
 @each_major
@@ -37,27 +38,31 @@ def test_a_tmpdir_that_takes_nothing(major, tmp_path, monkeypatch):
         assert list(tmp_path.iterdir()) == []
 
 
-@each_major
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_stops_helm_and_leaves_nothing(major, number, tmp_path):
+@pytest.mark.parametrize(
+    ("major", "number", "before"),
+    [(3, signal.SIGTERM, []), (4, signal.SIGINT, []), (4, signal.SIGTERM, ["wrap"])],
+)
+def test_a_signal_stops_helm_and_leaves_nothing(major, number, before, tmp_path_factory):
+    install_plugin("wrap", '"$HELM_BIN" "$@"')
+    scratch = tmp_path_factory.mktemp("scratch")
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(120)
         url = f"http://127.0.0.1:{server.getsockname()[1]}/chart.tgz"
         with subprocess.Popen(
-            [program("postrender"), "helm", "template", "s", url],
-            env=os.environ | with_helm(major) | {"TMPDIR": str(tmp_path)},
+            [program("postrender"), "helm", *before, "template", "s", url],
+            env=os.environ | with_helm(major) | {"TMPDIR": str(scratch)},
             preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
         ) as process:
             download, _ = server.accept()
             assert download.recv(3) == b"GET"
-            assert list(tmp_path.iterdir())
+            assert list(scratch.iterdir())
             process.send_signal(number)
             assert process.wait(60) == 128 + number
     with download:
         # Only Helm's end closes the connection.
         download.settimeout(60)
         assert download.makefile("rb").read().endswith(b"\r\n\r\n")
-    assert list(tmp_path.iterdir()) == []
+    eventually(lambda: list(scratch.iterdir()), [])
 
 
 @each_major

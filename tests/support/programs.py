@@ -1,5 +1,6 @@
 """Finds and runs the real programs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -62,3 +63,17 @@ def with_helm(major):
     if not (folder / "helm").exists():
         (folder / "helm").symlink_to(helm(major))
     return {"PATH": f"{folder}{os.pathsep}{SEARCH_PATH}"}
+
+
+def script(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o700)
+    return path
+
+
+def install_plugin(name, body):
+    """A Helm command that runs this shell text, on either major."""
+    folder = script(Path(os.environ["HELM_DATA_HOME"], "plugins", name, "run"), body).parent
+    manifest = {"name": name, "version": "1.0.0", "command": "$HELM_PLUGIN_DIR/run"}
+    (folder / "plugin.yaml").write_text(json.dumps(manifest))

@@ -1,7 +1,9 @@
 """Helm 4 shows a post-renderer everything, so one run is enough."""
 
 import io
-from contextlib import closing
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from postrender.engine.rendering import Rendering
 from postrender.engine.settings import Settings
@@ -14,34 +16,47 @@ from postrender.manifests.stream import Stream
 
 # Helm 4 takes empty output for a failure, even where its input was empty.
 _NOTHING = b"# The chart renders nothing.\n"
+_ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
 def run(invocation: Invocation, settings: Settings) -> Outcome:
     users_renderer = chained.users_renderer(invocation)
-    outcome = Outcome(0)
+    outcome, seen = Outcome(0), b""
 
     def answer(manifest: bytes) -> bytes | None:
-        nonlocal outcome
-        manifest = users_renderer(manifest)
-        if not manifest.strip():
+        nonlocal outcome, seen
+        seen = users_renderer(manifest)
+        if not seen.strip():
             return _NOTHING
-        with closing(Stream(io.BytesIO(manifest), "<helm>")) as stream:
-            rendering = _rendering(stream, settings)
+        with _reading(seen) as stream:
+            rendering = Rendering(stream, settings)
             stopped = settings.stops_on(rendering.findings)
             outcome = Outcome(0, rendering.changes, rendering.findings, stopped=stopped)
             return None if stopped else b"".join(rendering.pieces())
 
     done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), answer)
+    if done.returncode and not outcome.stopped:
+        _explain_lost_anchor(seen)
     return outcome._replace(status=done.returncode)
 
 
-def _rendering(stream: Stream, settings: Settings) -> Rendering:
+@contextmanager
+def _reading(manifest: bytes) -> Iterator[Stream]:
     try:
-        return Rendering(stream, settings)
+        with closing(Stream(io.BytesIO(manifest), "<helm>")) as stream:
+            yield stream
     except InputError as error:
-        if "alias" not in str(error):
+        if "an alias has no anchor" not in str(error):
             raise
         raise HostError(
-            f"{error}; Helm 4 splits a List for any post-renderer, which parts an alias from its "
-            "anchor in another item; use Helm 3, or pipe `helm template` into postrender"
+            f"{error}; the chart is valid, but Helm 4 splits a List for any post-renderer, which "
+            "parts an alias from its anchor; use Helm 3, or pipe `helm template` into postrender"
         ) from None
+
+
+def _explain_lost_anchor(manifest: bytes) -> None:
+    """Helm meets the alias in a document that no rule had to parse, and blames the output."""
+    with suppress(InputError), _reading(manifest) as stream:
+        for document in stream.documents:
+            if _ALIAS.search(document.raw()):
+                _ = document.data

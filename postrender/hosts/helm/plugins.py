@@ -92,11 +92,12 @@ def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
     process = programs.start([script, *given], environment, capture=False, executable=binary)
     try:
         return programs.finish(process).returncode
-    finally:
+    except BaseException:
         # Helm does not pass a signal on to its plugin.
         for file in folder.glob("*.running"):
             with suppress(ProcessLookupError):
                 os.kill(int(file.stem), signal.SIGTERM)
+        raise
 
 
 def _write_script(helm: Helm, folder: Path) -> str:
