@@ -33,6 +33,8 @@ from tests.support.manifests import (
 from tests.support.programs import CHARTS, helm, postrender, program, run
 
 INJECTED = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+# For an operator that registers its own webhook, these two need a new object.
+CREATING = ["unique-names", "fail-on-error"]
 PASSWORD = "correct-horse"
 
 
@@ -83,9 +85,10 @@ def configured(folder, *patches):
 @pytest.mark.parametrize(("form", "hooks"), [("flux", None), ("kustomize", "inert")])
 @pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
 def test_the_patches_give_what_render_gives(tmp_path, name, form, hooks):
-    done = export(sample(name), "--skip", "fail-on-error", form=form)
-    assert "not-exported" not in done.stderr
-    expected = rendered(sample(name), hooks=hooks, skip=["fail-on-error"])
+    done = export(sample(name), form=form)
+    skipped = [] if name == "rendered-config" else CREATING
+    assert ("not-exported" in done.stderr) == bool(skipped)
+    expected = rendered(sample(name), hooks=hooks, skip=skipped)
     assert applied(tmp_path, sample(name), done.stdout) == expected
 
 
@@ -103,7 +106,7 @@ def test_between_helms_templates_and_its_hooks(tmp_path):
     (tmp_path / "run.sh").chmod(0o755)
     run(helm(4), "plugin", "install", tmp_path)
     patched = run(*template, "--post-renderer", "flux").stdout
-    expected = rendered(plain, skip=["fail-on-error"])
+    expected = rendered(plain, skip=CREATING)
     # Helm drops the line break that ends a template, for any post-renderer.
     assert json.dumps(comparable(load(patched)), sort_keys=True) == json.dumps(
         expected, sort_keys=True
@@ -173,19 +176,29 @@ def test_a_new_image_and_a_new_ca_need_no_new_patches(tmp_path):
     assert applied(tmp_path, closed[1], output)[0]["webhooks"][0]["failurePolicy"] == "Ignore"
 
 
-def test_failing_closed_is_left_out_with_the_object_that_makes_it_safe(tmp_path):
-    text = sample("cert-jobs")
-    done = export(text)
-    assert applied(tmp_path, text, done.stdout) == rendered(text, skip=["fail-on-error"])
-    assert done.stderr.count("warning [not-exported]") == 2
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"silence": ["survives-uninstall"]},
+        {"skip": ["unique-names"], "rules": {"fail-on-error": {"own": True}}},
+    ],
+    ids=["an earlier rule's", "silenced", "its own"],
+)
+def test_failing_closed_is_left_out_with_the_object_that_makes_it_safe(tmp_path, config):
+    (tmp_path / "config.yaml").write_text(dump(config))
+    flags = ("-c", tmp_path / "config.yaml")
+    done = export(sample("cert-jobs"), *flags)
+    assert ("helm.sh~1hook" in done.stdout, "fail-on-error" in done.stdout) == (True, False)
+    assert "warning [not-exported] A fix of fail-on-error" in done.stderr
     assert "a patch cannot create MutatingWebhookConfiguration/" in done.stderr
-    assert export(text, "--strict", status=1).stdout == ""
+    assert export(sample("cert-jobs"), *flags, "--strict", status=1).stdout == ""
 
 
 def test_a_rename_is_left_out_with_the_hidden_hook_that_has_the_name(tmp_path):
-    hook = {HOOK: "post-install,post-upgrade"}
+    hook = {HOOK: "post-install,post-upgrade,post-rollback"}
     job = workload("--mutating-webhook-name=hooks", kind="Job", annotations=hook)
-    hooks = configuration(webhook(bundle="Cg=="))
+    hooks = configuration(webhook(bundle="Cg=="), annotations=INJECTED)
     assert "hooks-marsh" in export(dump(job, hooks)).stdout
     done = export(dump(job, hooks), "--hooks", "hidden")
     assert "Job/heron is a hook" in done.stderr

@@ -1,8 +1,9 @@
 """Runs the rules without the fixes that patches cannot carry.
 
 One fix may be safe only with another, as failing closed is with the object that uninstall removes.
-Rules already keep such fixes together when an object opts out. So a fix is left out by opting its
-object out of that rule and starting again, which also lets later rules judge what is really there.
+Rules already keep their own fixes together when an object opts out. So a fix is left out by opting
+its object out of that rule and starting again, and later rules judge what is really there. If one
+of them then warns about an object, and did not with all the fixes, its own fix there goes too.
 """
 
 from collections import defaultdict
@@ -25,6 +26,9 @@ from postrender.results import grouped
 LEFT_OUT = Hazard("not-exported", "warning", "Patches cannot carry a fix, so it is left out.")
 
 
+_Warnings = set[tuple[str, Resource | None]]
+
+
 class Limits(NamedTuple):
     """`originals` are the stream's resources, which no run edits."""
 
@@ -42,10 +46,11 @@ def run_within(stream: Stream, settings: Settings, limits: Limits) -> tuple[list
     """The stream's resources with their edits, and the run that made them."""
     excused: dict[str, list[Resource]] = defaultdict(list)
     warnings = []
+    expected = _FullRun(resources_of(stream), settings, limits.originals).warnings
     while True:
         resources = resources_of(stream)
         try:
-            run = _PartialRun(resources, settings, limits, excused)
+            run = _PartialRun(resources, settings, limits, expected, excused)
         except _OutOfReachError as stop:
             excused[stop.author] += stop.left
             for problems in stop.left.values():
@@ -55,16 +60,37 @@ def run_within(stream: Stream, settings: Settings, limits: Limits) -> tuple[list
             return resources, run
 
 
+class _FullRun(Run):
+    """Notes the warnings that rules give when nothing is left out, silenced ones too."""
+
+    def __init__(
+        self, resources: list[Resource], settings: Settings, originals: list[Resource]
+    ) -> None:
+        self._original = dict(zip(resources, originals, strict=True))
+        self.warnings: _Warnings = set()
+        super().__init__(resources, settings)
+
+    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
+        planned = list(outcomes)
+        self.warnings |= {
+            (warning.hazard.id, self._original.get(warning.field.resource))
+            for warning in _warnings(planned)
+        }
+        super()._step(rule, planned, author)
+
+
 class _PartialRun(Run):
     def __init__(
         self,
         resources: list[Resource],
         settings: Settings,
         limits: Limits,
+        expected: _Warnings,
         excused: dict[str, list[Resource]],
     ) -> None:
         self._limits = limits
         self._original = dict(zip(resources, limits.originals, strict=True))
+        self._expected = expected
         self._excused = excused
         super().__init__(resources, settings)
 
@@ -84,20 +110,34 @@ class _PartialRun(Run):
                 if isinstance(fix, Fix) and fix.edits
                 if not any(opt_out.skips(resource, rule) for resource in _objects(fix))
             ]
-            if left := self._left_out(fixes, rule):
+            if left := self._left_out(fixes, _warnings(planned), rule):
                 raise _OutOfReachError(author, rule, left)
             super()._step(rule, planned, author)
 
-    def _left_out(self, fixes: list[Fix], rule: str) -> dict[Resource, list[Problem]]:
+    def _left_out(
+        self, fixes: list[Fix], warnings: list[Problem], rule: str
+    ) -> dict[Resource, list[Problem]]:
         """The objects to excuse, each with a warning for every fix that is lost with it."""
         own = [next(filter(None, map(self._obstacle, fix.edits)), None) for fix in fixes]
         blocked = {_objects(fix)[0]: why for fix, why in zip(fixes, own, strict=True) if why}
+        unsupported = {
+            warning.field.resource: Obstacle(
+                "it builds on another that is left out, and alone would bring the fault "
+                f"{warning.hazard.id}"
+            )
+            for warning in warnings
+            if (warning.hazard.id, self._original.get(warning.field.resource)) not in self._expected
+        }
+        shared = unsupported | {
+            resource: why._replace(cause=f"it goes with another fix, and {why.cause}")
+            for resource, why in blocked.items()
+        }
         left: dict[Resource, list[Problem]] = defaultdict(list)
         for fix, obstacle in zip(fixes, own, strict=True):
-            if resource := next((each for each in _objects(fix) if each in blocked), None):
-                cause, remedy = blocked[resource]
-                shared = Obstacle(f"it goes with another fix, and {cause}", remedy)
-                left[self._original[resource]].append(_warning(fix, rule, obstacle or shared))
+            if resource := next((each for each in _objects(fix) if each in shared), None):
+                why = obstacle or shared[resource]
+                message = f"A fix of {rule} ({fix.reason}) is left out, since {why.cause}."
+                left[self._original[resource]].append(LEFT_OUT.at(fix.field, message, why.remedy))
         return left
 
     def _obstacle(self, edit: Edit) -> Obstacle | None:
@@ -119,10 +159,9 @@ def _objects(fix: Fix) -> list[Resource]:
     return [resource.anchor or resource for resource in own]
 
 
-def _warning(fix: Fix, rule: str, obstacle: Obstacle) -> Problem:
-    message = f"A fix of {rule} ({fix.reason}) is left out, since {obstacle.cause}."
-    remedy = f"{obstacle.remedy} To do without the rule, pass --skip {rule}."
-    return LEFT_OUT.at(fix.field, message, remedy)
+def _warnings(outcomes: list[Outcome]) -> list[Problem]:
+    problems = (each.notes if isinstance(each, Fix) else [each] for each in outcomes)
+    return [problem for own in problems for problem in own if problem.severity != "info"]
 
 
 @contextmanager
