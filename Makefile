@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench tools
+.PHONY: demo test lint docs bench dist tools
 
 demo: .venv/.runtime
 	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
@@ -21,6 +21,9 @@ docs: .venv/.runtime
 
 bench: .venv/.runtime tools
 	$(BIN)/python benchmarks/compare.py $(CHART)
+
+dist: .venv/.development
+	$(BIN)/python deploy/archive/build.py dist
 
 tools:
 	@sh scripts/install-tools.sh

@@ -4,6 +4,12 @@ repoServer:
     - name: postrender
       image: registry.example/postrender:0.1.0
       command: [/var/run/argocd/argocd-cmp-server]
+      env:
+        # Helm trusts the CAs in argocd-tls-certs-cm too.
+        - {name: SSL_CERT_DIR, value: "/etc/ssl/certs:/app/config/tls"}
+      resources:
+        requests: {cpu: 50m, memory: 128Mi}
+        limits: {memory: 1Gi}
       securityContext:
         runAsNonRoot: true
         runAsUser: 999
@@ -15,5 +21,6 @@ repoServer:
         - {name: var-files, mountPath: /var/run/argocd}
         - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
         - {name: postrender-tmp, mountPath: /tmp}
+        - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
   volumes:
     - {name: postrender-tmp, emptyDir: {}}

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from postrender.hosts.argocd import health
-from tests.support.argocd import DEPLOY
+from tests.support.argocd import DEPLOY, write
 from tests.support.manifests import (
     IGNORE,
     configuration,
@@ -41,6 +41,25 @@ def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
         sidecar["securityContext"]["runAsUser"],
         sidecar["securityContext"]["readOnlyRootFilesystem"],
     ) == (999, True)
+
+
+def test_the_patch_and_the_chart_values_copy_in_the_same_archive(tmp_path):
+    server = workload(name="argocd-repo-server", env=[{"name": "OWN", "value": "kept"}])
+    server["spec"]["template"]["spec"]["containers"][0]["name"] = "argocd-repo-server"
+    shutil.copy(DEPLOY / "native-patch.yaml", tmp_path)
+    kustomization = "{resources: [server.yaml], patches: [{path: native-patch.yaml}]}"
+    write(tmp_path, {"server.yaml": dump(server), "kustomization.yaml": kustomization})
+    pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
+    (main,) = pod["containers"]
+    path, own = main["env"]
+    assert yaml.safe_load((DEPLOY / "native-values.yaml").read_text())["repoServer"] == {
+        "initContainers": pod["initContainers"],
+        "volumes": pod["volumes"],
+        "volumeMounts": main["volumeMounts"],
+        "env": [path],
+    }
+    mounted = main["volumeMounts"][0]["mountPath"]
+    assert path["value"].startswith(f"{mounted}/argocd:{mounted}:") and own["name"] == "OWN"
 
 
 @cache

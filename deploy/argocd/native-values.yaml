@@ -1,0 +1,27 @@
+# Values for the argo-cd Helm chart, which put postrender ahead of its Helm.
+# Set the image to the one that you built from deploy/archive/Dockerfile.
+repoServer:
+  initContainers:
+    - name: postrender-copy
+      image: registry.example/postrender-archive:0.1.0
+      command: [cp, -R, -f, /postrender/., /opt/postrender]
+      resources:
+        requests: {cpu: 10m, memory: 32Mi}
+        limits: {memory: 128Mi}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 999
+        readOnlyRootFilesystem: true
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
+      volumeMounts:
+        - {name: postrender-archive, mountPath: /opt/postrender}
+  env:
+    # postrender's two folders, then the PATH of Argo CD's image.
+    - name: PATH
+      value: /opt/postrender/argocd:/opt/postrender:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+  volumeMounts:
+    - {name: postrender-archive, mountPath: /opt/postrender, readOnly: true}
+  volumes:
+    - {name: postrender-archive, emptyDir: {}}
