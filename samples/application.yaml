@@ -11,8 +11,8 @@ spec:
   source:
     repoURL: https://git.example/postrender.git
     path: samples/charts/empty-secret
-    plugin:
-      name: postrender
+    helm:
+      releaseName: spark
   syncPolicy:
     automated:
       prune: true

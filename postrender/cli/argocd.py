@@ -3,6 +3,7 @@
 import io
 import os
 from contextlib import closing
+from pathlib import Path
 
 import click
 
@@ -19,6 +20,9 @@ from postrender.hosts.argocd.rendering import ArgoRendering
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
+from postrender.report import text
+
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.group("argocd")
@@ -70,6 +74,60 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
     with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
         rendering = ArgoRendering(stream, settings, call.switch("annotateWarnings", default=True))
         return render.finish(request, settings, rendering)
+
+
+@command.command()
+@click.argument("path", metavar="APP.yaml", type=click.Path(readable=False))
+@click.option(
+    "--via",
+    type=click.Choice(["helm", "plugin"]),
+    default="helm",
+    help="Keep Argo CD's own Helm source (the default), or use the sidecar plugin.",
+)
+@click.option(
+    "--checkout",
+    type=_FOLDER,
+    help="The source's repository, or its unpacked chart. With it the diff is previewed.",
+)
+@click.option(
+    "--ref",
+    "references",
+    multiple=True,
+    type=(str, _FOLDER),
+    metavar="NAME DIRECTORY",
+    help="The checkout of another repository that gives $NAME/ values files.",
+)
+@click.option("--name", help="Change only this Application or ApplicationSet of the file.")
+@click.option(
+    "--source", "index", type=click.IntRange(1), help="Which of `sources` to change, from 1."
+)
+@click.option("--rename", is_flag=True, help="Allow every rename, as for an app not yet installed.")
+def adopt(
+    path: str,
+    via: str,
+    checkout: Path | None,
+    references: tuple[tuple[str, Path], ...],
+    name: str | None,
+    index: int | None,
+    rename: bool,
+) -> None:
+    """Print an Application or ApplicationSet, opted in to postrender."""
+    from postrender.hosts.argocd.adoption import Adoption, Wishes
+    from postrender.report.diff import diff
+
+    wishes = Wishes(via, checkout, dict(references), index, rename)
+    with console.reading(path) as stream:
+        adoptions = [Adoption(each, wishes) for each in application.applications(stream, name)]
+        said = []
+        for adoption in adoptions:
+            with adoption.preview() as rendering:
+                if rendering:
+                    said += diff(rendering) or [adoption.line("note", "nothing would change.")]
+                    said += text.findings(rendering.findings)
+            said += adoption.advice()
+        pieces = application.with_values(stream, [(a.field, a.source()) for a in adoptions])
+        console.say(said)
+        console.write(pieces)
 
 
 _form = click.option(

@@ -1,4 +1,4 @@
-"""The annotations of a release as an Application's own ignoreDifferences."""
+"""Edits an Application, and gives it a release's annotations as its own ignoreDifferences."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +7,13 @@ from postrender.analysis.release import Release
 from postrender.errors import ConfigError, InputError
 from postrender.kube import argo, kinds
 from postrender.kube.loading import resources_of
-from postrender.kube.resource import Field
+from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
+from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
 Entry = dict[str, Any]
-_RESPECT = "RespectIgnoreDifferences=true"
+RESPECT = "RespectIgnoreDifferences=true"
 
 
 def entries(release: Release) -> list[Entry]:
@@ -53,8 +54,8 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
             pointers = [*(merged[index].get("jsonPointers") or ()), *entry["jsonPointers"]]
             merged[index] = {**merged[index], "jsonPointers": list(dict.fromkeys(pointers))}
     options = data.get(spec, ("syncPolicy", "syncOptions")) or []
-    if _RESPECT not in options:
-        options = [*(o for o in options if not o.startswith("RespectIgnoreDifferences=")), _RESPECT]
+    if RESPECT not in options:
+        options = [*(o for o in options if not o.startswith("RespectIgnoreDifferences=")), RESPECT]
     return dict(
         data.with_value(
             {**spec, "ignoreDifferences": merged}, ("syncPolicy", "syncOptions"), options
@@ -62,30 +63,47 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
     )
 
 
-def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterator[bytes]:
-    targets = [
+def applications(stream: Stream, name: str | None) -> list[Resource]:
+    found = [
         r
         for r in resources_of(stream)
-        if r.kind in ("Application", "ApplicationSet") and name in (None, r.name)
+        if r.kind in ("Application", "ApplicationSet")
+        and r.group == "argoproj.io"
+        and name in (None, r.name)
     ]
-    if not targets:
+    if not found:
         raise InputError(
             f"{stream.file} has no Application or ApplicationSet{f' named {name}' if name else ''}"
         )
+    return found
+
+
+def template_of(target: Resource) -> Field:
+    """The Application itself, or the one that an ApplicationSet makes."""
+    return target.root if target.kind == "Application" else target / "spec" / "template"
+
+
+def with_values(stream: Stream, values: list[tuple[Field, Any]]) -> Iterator[bytes]:
+    """The stream with these fields replaced, and all else as it was written."""
+    contents: dict[Document, Any] = {}
+    for field, value in values:
+        document = field.resource.document
+        contents[document] = data.with_value(
+            contents.get(document, document.data), field.resource.path + field.path, value
+        )
+    return stream.pieces({own: stream.replacement(own, new, []) for own, new in contents.items()})
+
+
+def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterator[bytes]:
+    targets = applications(stream, name)
     if len(targets) > 1:
         raise ConfigError(
             f"{stream.file} has several; choose one with --name: "
             f"{', '.join(r.name for r in targets)}"
         )
-    target = targets[0]
-    spec = (
-        target / "spec" if target.kind == "Application" else target / "spec" / "template" / "spec"
-    )
+    spec = template_of(targets[0]) / "spec"
     _require_shape(spec)
-    content = data.with_value(
-        target.document.data, target.path + spec.path, with_entries(spec.mapping(), wanted)
-    )
-    return stream.pieces({target.document: stream.replacement(target.document, content, [])})
+    return with_values(stream, [(spec, with_entries(spec.mapping(), wanted))])
 
 
 def _require_shape(spec: Field) -> None:

@@ -5,12 +5,12 @@ from postrender.hosts import programs
 from postrender.hosts.argocd import chart, directory, kustomization
 from postrender.hosts.argocd.app import App
 
-_FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
+FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
 
 
 def is_chart(app: App) -> bool:
     """As in Argo CD, a kustomization wins over a chart, unless Helm settings are given."""
-    has_settings = any(name in app.parameters for name in (*_FOR_CHARTS, "releaseName"))
+    has_settings = any(name in app.parameters for name in FOR_CHARTS)
     return (app.folder / "Chart.yaml").exists() and (has_settings or not _is_kustomization(app))
 
 
@@ -24,7 +24,7 @@ def render(app: App, enable_helm: bool) -> bytes:
         is_directory = "include" in app.parameters or "exclude" in app.parameters
         if is_chart(app) and not is_directory:
             return chart.render(app, scratch)
-        if for_charts := [name for name in _FOR_CHARTS if name in app.parameters]:
+        if for_charts := [name for name in FOR_CHARTS if name in app.parameters]:
             reason = "include and exclude are for plain manifests"
             raise ConfigError(
                 f"the parameter {for_charts[0]} needs a Helm chart, and "
