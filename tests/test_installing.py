@@ -46,10 +46,8 @@ def test_pip(source, wheel, checkout, tmp_path):
     drop_in = run(tmp_path / "env/bin/postrender-helm", "template", "s", chart, env=with_helm(4))
     assert "-webhook-fail-on-error=true" in drop_in.stdout
     assert list(tmp_path.glob("env/lib/*/site-packages/postrender/py.typed"))
-    assert (
-        "postrender[doctor]"
-        in run(python, "-m", "postrender", "doctor", cwd=tmp_path, status=2).stderr
-    )
+    # doctor needs no extra.
+    run(python, "-c", "import cryptography.x509, postrender.cli.doctor", cwd=tmp_path)
 
 
 def test_pipx(wheel, tmp_path):

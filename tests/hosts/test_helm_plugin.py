@@ -49,6 +49,6 @@ def test_install_then_use(source, tmp_path):
     assert "oops" in json.loads(report.read_text())["error"]
 
     release = {"name": "spark", "chart": str(CHARTS / "empty-secret"), "postRenderer": "postrender"}
-    (tmp_path / "helmfile.yaml").write_text(json.dumps({"releases": [release]}))
+    (tmp_path / "helmfile.yaml").write_text(f"releases:\n  - {json.dumps(release)}\n")
     helmfile = run(program("helmfile"), "template", cwd=tmp_path, env=bare)
     assert "-webhook-fail-on-error=true" in helmfile.stdout
