@@ -27,6 +27,8 @@ def isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("KUSTOMIZE_PLUGIN_HOME", str(home / "kustomize"))
     monkeypatch.setenv("KUBECONFIG", str(home / "no-cluster"))
     monkeypatch.setenv("PATH", SEARCH_PATH)
+    # Compiling postrender anew for each command would take longer than running it.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, "127.0.0.1,localhost," + os.environ.get(name, ""))
 

@@ -2,10 +2,13 @@
 
 import json
 import secrets
+import socket
 import ssl
 import subprocess
+import threading
 import time
-from http.client import HTTPSConnection
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPException, HTTPSConnection
 
 from tests.support import pki
 from tests.support.ports import reserved_port
@@ -14,6 +17,13 @@ from tests.support.programs import program
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 MUTATING = f"{ADMISSION}/mutatingwebhookconfigurations"
 VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
+CLOSED_PORT = reserved_port()
+_LAZY_GC = {"GOGC": "400"}
+
+
+def rule(group, *resources, **fields):
+    every = {"operations": ["CREATE"], "apiVersions": ["*"]}
+    return {**every, "apiGroups": [group], "resources": list(resources), **fields}
 
 
 def eventually(observe, expected, seconds=20):
@@ -29,21 +39,35 @@ class Api:
         self.port, self.ca, self.token = port, ca, token
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._context.load_verify_locations(cadata=ca.decode())
+        self._idle = []
 
-    def request(self, method, path, body=None):
-        connection = HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=60)
+    def _connect(self, timeout=60):
+        return HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=timeout)
+
+    def _connection(self):
+        """A handshake costs more than most requests. The server closes what idles for 90 s."""
+        with suppress(IndexError):
+            connection, used = self._idle.pop()
+            if time.monotonic() - used < 30:
+                return connection
+            connection.close()
+        return self._connect()
+
+    def _send(self, connection, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Content-Type": kind,
             "User-Agent": "stand-in",
         }
-        try:
-            connection.request(method, path, body and json.dumps(body), headers)
-            response = connection.getresponse()
-            text = response.read()
-        finally:
-            connection.close()
+        connection.request(method, path, body and json.dumps(body), headers)
+        return connection.getresponse()
+
+    def request(self, method, path, body=None):
+        connection = self._connection()
+        response = self._send(connection, method, path, body)
+        text = response.read()
+        self._idle.append((connection, time.monotonic()))
         return response.status, json.loads(text) if text.startswith(b"{") else text
 
     def must(self, method, path, body=None):
@@ -55,6 +79,40 @@ class Api:
         status, answer = self.request("GET", path)
         assert status in (200, 404), answer
         return answer if status == 200 else None
+
+    def items(self, path):
+        return self.must("GET", path)["items"]
+
+    @contextmanager
+    def watch(self, path, changed):
+        """Sets the event `changed` whenever an object under that path changes."""
+
+        def follow(response):
+            with suppress(OSError, HTTPException):
+                while response.readline():
+                    changed.set()
+
+        with closing(self._connect(timeout=None)) as connection:
+            response = self._send(connection, "GET", f"{path}?watch=true&resourceVersion=0")
+            follower = threading.Thread(target=follow, args=(response,))
+            follower.start()
+            try:
+                yield
+            finally:
+                socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
+                follower.join()
+
+    def inject(self, address, bundle):
+        """Gives that CA to each webhook of a configuration. False if it cannot be written."""
+        status, configuration = self.request("GET", address)
+        if status != 200:
+            return False
+        clients = [webhook["clientConfig"] for webhook in configuration.get("webhooks", ())]
+        if all(client.get("caBundle") == bundle for client in clients):
+            return True
+        for client in clients:
+            client["caBundle"] = bundle
+        return self.request("PUT", address, configuration)[0] == 200
 
     def new_namespace(self, prefix):
         name = f"{prefix}-{secrets.token_hex(3)}"
@@ -71,6 +129,29 @@ class Api:
             "spec": {"containers": [{"name": "c", "image": "i"}]},
         }
         return self.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+
+    def catch_up(self, *paths):
+        """Returns once the API server acts on every configuration written so far under those paths.
+
+        It learns of them in order, so it is enough to add one more and see that reject a pod.
+        """
+        for path in paths:
+            # Mutating webhooks are called in the order of their names, and this must be the first.
+            name = f"0.marker.{secrets.token_hex(4)}"
+            marker = {
+                "name": name,
+                "clientConfig": {"url": f"https://127.0.0.1:{CLOSED_PORT}"},
+                "objectSelector": {"matchLabels": {"marker": name}},
+                "rules": [rule("", "pods")],
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+            }
+            self.must("POST", path, {"metadata": {"name": name}, "webhooks": [marker]})
+            eventually(lambda n=name: f'"{n}' in self._refusal({"marker": n}), True)
+            self.must("DELETE", f"{path}/{name}")
+
+    def _refusal(self, labels):
+        return self.try_pod("default", labels)[1].get("message", "")
 
     def remove_webhooks(self):
         for path in (MUTATING, VALIDATING):
@@ -123,6 +204,7 @@ class ControlPlane:
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
+            "--unsafe-no-fsync",
         )
         self._start(
             server,
@@ -141,6 +223,9 @@ class ControlPlane:
             "--service-cluster-ip-range=127.64.0.0/20",
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount",
+            # Made for large clusters. Here they cost time: a list waits for the cache to catch up.
+            "--enable-priority-and-fairness=false",
+            "--watch-cache=false",
         )
         try:
             eventually(self._is_ready, True, seconds=90)
@@ -152,7 +237,7 @@ class ControlPlane:
     def _start(self, *command):
         with open(self.folder / f"{len(self._processes)}.log", "wb") as log:
             self._processes.append(
-                subprocess.Popen(command, cwd=self.folder, env={}, stdout=log, stderr=log)
+                subprocess.Popen(command, cwd=self.folder, env=_LAZY_GC, stdout=log, stderr=log)
             )
 
     def _is_ready(self):
