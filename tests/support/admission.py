@@ -1,9 +1,11 @@
 """A real TLS admission server on loopback."""
 
 import json
+import socket
 import ssl
 import tempfile
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import pki
@@ -15,6 +17,7 @@ class AdmissionServer(ThreadingHTTPServer):
     def __init__(self, certificate, key, *, port=0, mark="server", wants=lambda request: True):
         super().__init__(("127.0.0.1", port), _Handler)
         self.mark, self.wants = mark, wants
+        self.reviewed = []
         self.present(certificate, key)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -35,12 +38,16 @@ class AdmissionServer(ThreadingHTTPServer):
 
     def stop(self):
         self.shutdown()
+        # A process that another thread is just starting holds the socket too, and so the port.
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.reviewed.append(review["request"].get("name"))
         response = {"uid": review["request"]["uid"], "allowed": True}
         if self.server.wants(review["request"]):
             patch = [

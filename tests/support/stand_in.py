@@ -16,15 +16,17 @@ class CrashLoop(Exception):
     pass
 
 
+def flags_of(container):
+    return dict(word.lstrip("-").partition("=")[::2] for word in container["args"])
+
+
 class StandIn:
     def __init__(self, admin, namespace, template):
         self._admin, self.namespace, self.template = admin, namespace, template
         pod = template["spec"]
-        self.flags = dict(
-            word.lstrip("-").partition("=")[::2] for word in pod["containers"][0]["args"]
-        )
+        self.flags = flags_of(pod["containers"][0])
         self.api = admin.as_account(namespace, pod["serviceAccountName"])
-        self.server = None
+        self.server = self._bundle = None
         mounted = [volume["secret"]["secretName"] for volume in pod.get("volumes", ())]
         secret = self.flags.get("webhook-secret-name") or "".join(mounted)
         self._secret = f"/api/v1/namespaces/{namespace}/secrets/{secret}"
@@ -44,7 +46,10 @@ class StandIn:
         if self._registers:
             self.register(data["ca-cert.pem"])
         else:
-            self._inject(data["ca-cert.pem"])
+            self._bundle = data["ca-cert.pem"]
+            for address in self._injected():
+                eventually(lambda address=address: self.api.request("GET", address)[0], 200)
+            self.reconcile()
         return self
 
     def _certificates(self):
@@ -124,17 +129,17 @@ class StandIn:
             else:
                 self.api.must("POST", path, {"metadata": {"name": name}, "webhooks": [webhook]})
 
-    def _inject(self, bundle):
-        for path, flag in (
-            (MUTATING, "mutating-webhook-name"),
-            (VALIDATING, "validating-webhook-name"),
-        ):
-            address = f"{path}/{self.flags[flag]}"
-            eventually(lambda address=address: self.api.request("GET", address)[0], 200)
-            configuration = self.api.get(address)
-            for webhook in configuration["webhooks"]:
-                webhook["clientConfig"]["caBundle"] = bundle
-            self.api.must("PUT", address, configuration)
+    def _injected(self):
+        return [
+            f"{MUTATING}/{self.flags['mutating-webhook-name']}",
+            f"{VALIDATING}/{self.flags['validating-webhook-name']}",
+        ]
+
+    def reconcile(self):
+        """Version 2 watches its configurations, and writes its CA wherever that is missing."""
+        if self.server and self._bundle:
+            for address in self._injected():
+                self.api.inject(address, self._bundle)
 
     def terminate(self):
         """On SIGTERM the real one deregisters, unless it fails closed."""

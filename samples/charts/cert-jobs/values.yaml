@@ -8,5 +8,6 @@ webhook:
   enabled: true
   failOnError: false
   namespaceSelector: ""
+  quotaEnforcement: false
   # As in the oldest charts, where the init Job is no hook.
   plainInitJob: false

@@ -9,3 +9,5 @@ webhook:
   failurePolicy: Ignore
   # Many charts put a placeholder here, such as Cg==.
   caBundle: null
+  # Adds a second webhook to the validating configuration.
+  extra: false

@@ -30,6 +30,9 @@ spec:
             {{- if .Values.webhook.failOnError }}
             - -webhook-fail-on-error=true
             {{- end }}
+            {{- if .Values.webhook.quotaEnforcement }}
+            - -enable-resource-quota-enforcement=true
+            {{- end }}
           volumeMounts:
             - name: certs
               mountPath: /etc/webhook-certs

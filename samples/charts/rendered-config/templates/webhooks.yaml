@@ -34,4 +34,26 @@ webhooks:
         apiVersions: [v1beta2]
         resources: [sparkapplications]
         {{- end }}
+  {{- if and $.Values.webhook.extra (eq $kind "Validating") }}
+  - name: scheduled.spark.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ $.Values.webhook.failurePolicy }}
+    clientConfig:
+      service:
+        name: {{ $.Release.Name }}-webhook
+        namespace: {{ quote $.Release.Namespace }}
+        port: {{ $.Values.webhook.port }}
+        path: /scheduled
+    {{- with $.Values.jobNamespace }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ quote . }}
+    {{- end }}
+    rules:
+      - operations: [CREATE]
+        apiGroups: [sparkoperator.k8s.io]
+        apiVersions: [v1beta2]
+        resources: [scheduledsparkapplications]
+  {{- end }}
 {{- end }}

@@ -1,0 +1,2 @@
+{{- include "server.workload" (dict "root" . "certificate" "cert" "key" "key") }}
+{{- include "server.configurations" (dict "root" .) }}

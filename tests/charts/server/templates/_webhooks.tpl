@@ -1,0 +1,44 @@
+{{/* Takes root, and optionally the caBundle and the configurations' annotations. */}}
+{{- define "server.configurations" }}
+{{- $widgets := dict "group" "example.com" "resource" "widgets" "policy" "Ignore" }}
+{{- $ingresses := dict "group" "networking.k8s.io" "resource" "ingresses" "policy" "Fail" }}
+{{- $mutating := list $widgets }}
+{{- if .root.Values.webhook.extra }}
+{{- $mutating = append $mutating (dict "group" "" "resource" "configmaps" "policy" "Fail") }}
+{{- end }}
+{{- range $kind, $webhooks := dict "Mutating" $mutating "Validating" (list $ingresses) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}WebhookConfiguration
+metadata:
+  name: {{ $.root.Release.Name }}-admission
+  {{- with $.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+webhooks:
+  {{- range $webhooks }}
+  - name: {{ .resource }}.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ .policy }}
+    clientConfig:
+      {{- with $.caBundle }}
+      caBundle: {{ . }}
+      {{- end }}
+      service:
+        name: {{ $.root.Release.Name }}-webhook
+        namespace: {{ $.root.Release.Namespace }}
+        port: {{ $.root.Values.webhook.port }}
+        path: /{{ .resource }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ $.root.Values.jobNamespace }}
+    rules:
+      - operations: [CREATE]
+        apiGroups: [{{ quote .group }}]
+        apiVersions: [v1]
+        resources: [{{ .resource }}]
+  {{- end }}
+{{- end }}
+{{- end }}

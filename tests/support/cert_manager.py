@@ -1,0 +1,109 @@
+"""A stand-in for cert-manager in one namespace: self-signed and CA Issuers, and the CA injector.
+
+It renews nothing, and injects into webhook configurations only.
+"""
+
+import json
+from base64 import b64decode
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support import pki
+from tests.support.control_plane import MUTATING, VALIDATING
+from tests.support.custom_kinds import definition
+
+DEFINITIONS = [definition("cert-manager.io/v1", kind) for kind in ("Certificate", "Issuer")]
+_ISSUED_FOR = "stand-in/issued-for"
+
+
+class CertManager:
+    def __init__(self, api, namespace):
+        self._api, self._namespace = api, namespace
+        self._own = f"/apis/cert-manager.io/v1/namespaces/{namespace}"
+        self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
+
+    def reconcile(self):
+        certificates = self._api.items(f"{self._own}/certificates")
+        # A CA comes before what it signs.
+        for certificate in sorted(certificates, key=lambda each: not each["spec"].get("isCA")):
+            if data := self._issued(certificate):
+                self._inject(certificate["metadata"]["name"], data["ca.crt"])
+
+    def _issued(self, certificate):
+        """The data of its Secret, made anew if the Certificate has changed. None while it waits."""
+        spec = certificate["spec"]
+        address, wanted = f"{self._secrets}/{spec['secretName']}", json.dumps(spec, sort_keys=True)
+        secret = self._api.get(address)
+        if secret and secret["metadata"].get("annotations", {}).get(_ISSUED_FOR) == wanted:
+            return secret["data"]
+        data = self._sign(spec)
+        if not data:
+            return None
+        content = {
+            "metadata": {"name": spec["secretName"], "annotations": {_ISSUED_FOR: wanted}},
+            "data": data,
+        }
+        if secret:
+            self._api.must("PATCH", address, content)
+        else:
+            self._api.must("POST", self._secrets, {**content, "type": "kubernetes.io/tls"})
+        self._api.request(
+            "PATCH",
+            f"{self._own}/certificates/{certificate['metadata']['name']}/status",
+            {"status": {"conditions": [{"type": "Ready", "status": "True"}]}},
+        )
+        return data
+
+    def _sign(self, spec):
+        issuer = self._api.get(f"{self._own}/issuers/{spec['issuerRef']['name']}")
+        if not issuer:
+            return None
+        if "selfSigned" in issuer["spec"]:
+            pair = _pair(spec, None)
+            root = pki.encoded(pair.pem)
+        elif signer := self._api.get(f"{self._secrets}/{issuer['spec']['ca']['secretName']}"):
+            pair = _pair(spec, _loaded(signer["data"]))
+            root = signer["data"].get("ca.crt") or signer["data"]["tls.crt"]
+        else:
+            return None
+        return {
+            "ca.crt": root,
+            "tls.crt": pki.encoded(pair.pem),
+            "tls.key": pki.encoded(pair.key_pem),
+        }
+
+    def _inject(self, certificate, bundle):
+        for path in (MUTATING, VALIDATING):
+            for metadata in (each["metadata"] for each in self._api.items(path)):
+                source = metadata.get("annotations", {}).get("cert-manager.io/inject-ca-from")
+                if source == f"{self._namespace}/{certificate}":
+                    self._api.inject(f"{path}/{metadata['name']}", bundle)
+
+
+def _loaded(data):
+    return pki.Pair(
+        x509.load_pem_x509_certificate(b64decode(data["tls.crt"])),
+        serialization.load_pem_private_key(b64decode(data["tls.key"]), None),
+    )
+
+
+def _pair(spec, ca):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = spec.get("commonName", spec["secretName"])
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    builder = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(ca.certificate.subject if ca else subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(minutes=1))
+        .not_valid_after(now + timedelta(days=90))
+        .add_extension(x509.BasicConstraints(bool(spec.get("isCA")), None), critical=True)
+    )
+    if hosts := [x509.DNSName(host) for host in spec.get("dnsNames", ())]:
+        builder = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+    return pki.Pair(builder.sign(ca.key if ca else key, hashes.SHA256()), key)
