@@ -1,54 +1,31 @@
-"""Times whole processes side by side: postrender with its default rules, and one edit by others.
+"""Times postrender, with its default rules, beside plain yq and Helm. Prints Markdown tables."""
 
-yq colours its output when that goes to /dev/null, and takes twice as long. `yq -C` is that case,
-and plain `yq` is what a pipeline gets. The speed targets are judged against both, and the exit
-status follows `yq -C`.
-
-Usage: compare.py [LARGE_RENDER [SMALL_RENDER]]
-"""
-
-import os
-import shutil
-import statistics
+import argparse
+import multiprocessing
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from inputs import SAMPLES, operators
+import inputs
+from timing import ROOT, Command, Measure, Timer
 
-ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared" / "corpus"
-PATH = os.pathsep.join(
-    [str(Path(sys.executable).parent), str(ROOT / ".tools/main/bin"), os.environ["PATH"]]
-)
+LARGE_BYTES = 500_000
 YQ_EDIT = '(select(.kind | test("WebhookConfiguration$")) | .webhooks[].failurePolicy) = "Fail"'
-KUSTOMIZATION = """resources: [input.yaml]
-patches:
-  - target: {kind: .*WebhookConfiguration}
-    patch: '[{"op": "add", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]'
-"""
+AGAINST_YQ = ("postrender", "`yq -M`", "Speed, as a multiple of yq's")
+
+Row = tuple[str, ...]
 
 
-class Measure(NamedTuple):
-    seconds: float
-    megabytes: float
-    lines_changed: int
+def size(source: Path) -> str:
+    count = source.stat().st_size
+    return f"{count / 1e6:.1f} MB" if count >= 500_000 else f"{count / 1e3:.0f} kB"
 
 
-def once(command: list[str], output: Path) -> tuple[float, float]:
-    program = shutil.which(command[0], path=PATH) or sys.exit(f"{command[0]} is not installed")
-    with output.open("wb") as out:
-        start = time.perf_counter()
-        process = subprocess.Popen([program, *command[1:]], stdout=out, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    process.returncode = status
-    if status:
-        sys.exit(f"{' '.join(command)} failed")
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def cost(measure: Measure) -> str:
+    return f"{measure.seconds:.2f} s, {measure.megabytes:.0f} MB"
 
 
 def lines_changed(source: Path, output: Path) -> int:
@@ -56,100 +33,193 @@ def lines_changed(source: Path, output: Path) -> int:
         return sum(line[:1] in b"<>" for line in process.stdout)
 
 
-def compare(commands: dict[str, list[str]], source: Path, runs: int) -> dict[str, Measure]:
-    """The commands take turns, so that a busy moment costs each the same."""
-    outputs = {name: source.with_name(f"{index}.out") for index, name in enumerate(commands)}
-    rounds = [{name: once(commands[name], outputs[name]) for name in commands} for _ in range(runs)]
-    return {
-        name: Measure(
-            statistics.median(each[name][0] for each in rounds),
-            max(each[name][1] for each in rounds),
-            lines_changed(source, outputs[name]) if name not in ("imports", "yq -C") else 0,
+def postrender(*arguments: str | Path) -> Command:
+    return Command(["postrender", *arguments])
+
+
+def yq(source: Path) -> Command:
+    return Command(["yq", "-M", YQ_EDIT, source])
+
+
+def _write(target: Path, make: Callable[..., str], arguments: tuple[object, ...]) -> None:
+    target.write_text(make(*arguments), encoding="utf-8")
+
+
+class Benchmark:
+    """Each public method yields the heading and the rows of one table."""
+
+    def __init__(self, timer: Timer, renders: list[Path], chart: Path) -> None:
+        self._timer = timer
+        self._renders = sorted(renders, key=lambda render: -render.stat().st_size)
+        self._large = [each for each in self._renders if each.stat().st_size >= LARGE_BYTES]
+        self._chart = chart
+
+    def _made(self, name: str, make: Callable[..., str], *arguments: object) -> Path:
+        # In a process of its own, since a child's peak memory starts at that of its parent.
+        target = self._timer.scratch / f"{name}.yaml"
+        maker = multiprocessing.Process(target=_write, args=(target, make, arguments))
+        maker.start()
+        maker.join()
+        return target
+
+    def _against_yq(self, name: str, source: Path) -> Row:
+        own, other = self._timer.compare(postrender(source), yq(source))
+        speed = other.seconds / own.seconds
+        return f"{name}, {size(source)}", cost(own), cost(other), f"{speed:.2f}"
+
+    def charts(self) -> Iterator[Row]:
+        yield "Chart", *AGAINST_YQ, "Lines changed, and by yq"
+        speeds = []
+        for render in self._large:
+            own, other = self._timer.compare(postrender(render), yq(render))
+            speeds.append(other.seconds / own.seconds)
+            lines = " and ".join(f"{lines_changed(render, m.output):,}" for m in (own, other))
+            yield (
+                f"{title(render)}, {size(render)}",
+                cost(own),
+                cost(other),
+                f"{speeds[-1]:.2f}",
+                lines,
+            )
+        yield "Range", "", "", f"{min(speeds):.2f} to {max(speeds):.2f}", ""
+
+    def copies(self) -> Iterator[Row]:
+        largest = self._large[0]
+        yield "Input", *AGAINST_YQ
+        yield self._against_yq(
+            f"Ten copies of {title(largest)}", self._made("ten", inputs.copies, largest, 10)
         )
-        for name in commands
-    }
+
+    def conversions(self) -> Iterator[Row]:
+        largest = self._large[0]
+        yield "Input", *AGAINST_YQ
+        yield self._against_yq(
+            f"{title(largest)} with a conversion webhook in each CRD",
+            self._made("converted", inputs.with_conversions, largest),
+        )
+        yield self._against_yq(
+            "400 such CRDs", self._made("crds", inputs.definitions, largest, 400)
+        )
+
+    def operators(self) -> Iterator[Row]:
+        yield "Input", *AGAINST_YQ
+        for count in (1, 200, 1000):
+            name = f"{count:,} small operators" if count > 1 else "One small operator"
+            yield self._against_yq(name, self._made("operators", inputs.operators, count))
+
+    def corpus(self) -> Iterator[Row]:
+        small = min(self._renders, key=lambda render: abs(render.stat().st_size - 10_300))
+        times = {}
+        # A few at a time, each beside the small one, since a machine's speed drifts.
+        for start in range(0, len(self._renders), 8):
+            renders = self._renders[start : start + 8]
+            base, *others = self._timer.compare(*map(postrender, [small, *renders]))
+            for render, own in zip(renders, others, strict=True):
+                times[render] = own.seconds / base.seconds, own
+        yield (
+            f"Slowest of {len(times)} renders",
+            "postrender",
+            f"Time, as a multiple of a {size(small)} render's",
+        )
+        for render in sorted(times, key=lambda render: -times[render][0])[:3]:
+            yield (
+                f"{title(render)}, {size(render)}",
+                cost(times[render][1]),
+                f"{times[render][0]:.2f}",
+            )
+
+    def resource_list(self) -> Iterator[Row]:
+        stream = self._made("stream", inputs.joined, self._large[:2])
+        listed = self._made("listed", inputs.as_resource_list, stream)
+        own, other = self._timer.compare(postrender(listed), postrender("--hooks=inert", stream))
+        yield "Input", "As a ResourceList", "As a stream", "Time, as a multiple of the stream's"
+        name = " and ".join(map(title, self._large[:2]))
+        yield (
+            f"{name}, {size(listed)}",
+            cost(own),
+            cost(other),
+            f"{own.seconds / other.seconds:.2f}",
+        )
+
+    def diff(self) -> Iterator[Row]:
+        counts = (50, 100, 150)
+        lists = [self._made(f"list{count}", inputs.operator_list, count) for count in counts]
+        measures = self._timer.compare(*(postrender("diff", each) for each in lists))
+        yield "Input", "`postrender diff`"
+        for count, own in zip(counts, measures, strict=True):
+            yield f"A List of {count} small operators", cost(own)
+
+    def helm(self) -> Iterator[Row]:
+        words = ["helm", "template", "release", self._chart, "--namespace=operators"]
+        yield (
+            f"Chart {self._chart.name}",
+            "`postrender helm template`",
+            "`helm template`",
+            "Time, as a multiple of Helm's",
+        )
+        for name, folder in (("Helm 3", "helm3"), ("Helm 4", "main")):
+            programs = ROOT / ".tools" / folder / "bin"
+            if not (programs / "helm").exists():
+                sys.exit(f"{name} is not in {programs}; run `make tools`")
+            own, other = self._timer.compare(
+                Command(["postrender", *words], programs), Command(words, programs)
+            )
+            yield (
+                name,
+                f"{own.seconds:.2f} s",
+                f"{other.seconds:.3f} s",
+                f"{own.seconds / other.seconds:.1f}",
+            )
 
 
-def show(title: str, source: Path, runs: int, *others: str) -> dict[str, Measure]:
-    known = {
-        "postrender": ["postrender", str(source)],
-        "yq": ["yq", YQ_EDIT, str(source)],
-        "yq -C": ["yq", "-C", YQ_EDIT, str(source)],
-        "kustomize": ["kustomize", "build", str(source.parent)],
-        "imports": [sys.executable, "-c", "import click, ruamel.yaml"],
-    }
-    results = compare({name: known[name] for name in ("postrender", *others)}, source, runs)
-    print(f"\n{title}, {source.stat().st_size / 1e6:.2f} MB, median of {runs}")
-    for name, (seconds, megabytes, lines) in results.items():
-        ratio = seconds / results["postrender"].seconds
-        changed = f" {lines:7} lines changed" if lines else ""
-        print(f"  {name:<11}{seconds:8.3f} s {ratio:6.2f}x {megabytes:5.0f} MB{changed}")
-    return results
+def title(render: Path) -> str:
+    """A file that is named for a version takes the name of its folder too."""
+    return f"{render.parent.name} {render.stem}" if render.stem[0].isdigit() else render.stem
 
 
-def target(what: str, value: float, is_met: bool) -> bool:
-    print(f"  target, {what}: {value:.2f}, {'met' if is_met else 'MISSED'}")
-    return is_met
+ROWS = ("charts", "corpus", "copies", "conversions", "operators", "resource-list", "diff", "helm")
+NEED_NO_RENDER = ("operators", "diff", "helm")
 
 
-def faster_than_yq(results: dict[str, Measure], times: int) -> bool:
-    met = {}
-    for name in ("yq", "yq -C"):
-        speed = results[name].seconds / results["postrender"].seconds
-        met[name] = target(f"at least {times} times faster than {name}", speed, speed >= times)
-    return met["yq -C"]
+def parser() -> argparse.ArgumentParser:
+    own = argparse.ArgumentParser(description=__doc__)
+    own.add_argument("renders", nargs="*", type=Path, help="rendered charts (default: the corpus)")
+    own.add_argument("--only", action="append", choices=ROWS, help="run these rows; repeatable")
+    own.add_argument("--repeat", type=int, default=5, help="runs of each command (default: 5)")
+    own.add_argument(
+        "--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine"
+    )
+    own.add_argument(
+        "--chart",
+        type=Path,
+        default=inputs.SAMPLES / "charts/cert-jobs",
+        help="the chart for the helm row",
+    )
+    return own
 
 
-def large_chart(chart: Path, source: Path) -> list[bool]:
-    shutil.copyfile(chart, source)
-    one = show(chart.name, source, 7, "yq", "yq -C", "kustomize")
-    met = [faster_than_yq(one, 5)]
-    with source.open("wb") as out:
-        for _ in range(10):
-            with chart.open("rb") as file:
-                shutil.copyfileobj(file, out)
-    # kustomize refuses two objects with one name.
-    ten = show("ten copies", source, 3, "yq", "yq -C")
-    memory = ten["postrender"].megabytes
-    return [*met, faster_than_yq(ten, 15), target("under 64 MB", memory, memory < 64)]
-
-
-def small_chart(chart: Path, source: Path) -> bool:
-    shutil.copyfile(chart, source)
-    small = show(chart.name, source, 41, "yq", "imports")
-    cost = small["postrender"].seconds / small["imports"].seconds
-    return target("at most 1.5 times the imports", cost, cost <= 1.5)
-
-
-def growth(source: Path) -> bool:
-    seconds = []
-    for count in (200, 2000):
-        source.write_text(operators(count))
-        seconds.append(show(f"{count} operators", source, 3, "yq")["postrender"].seconds)
-    factor = seconds[1] / seconds[0]
-    return target("at most 12 times as long", factor, factor <= 12)
-
-
-def main() -> int:
-    given = [Path(argument) for argument in sys.argv[1:]]
-    large, small = [
-        *given,
-        *(CORPUS / "charts/kube-prometheus-stack.yaml", CORPUS / "spark/1.1.26.yaml")[len(given) :],
-    ]
+def main() -> None:
+    options = parser().parse_args()
+    renders = options.renders or list(CORPUS.glob("*/*.yaml"))
+    names = options.only or ROWS
+    if not any(render.stat().st_size >= LARGE_BYTES for render in renders):
+        print("Some rows are left out: name a render of 0.5 MB or more.", file=sys.stderr)
+        names = [name for name in names if name in NEED_NO_RENDER]
     # Installed packages have their bytecode; an editable one may not.
     subprocess.run([sys.executable, "-m", "compileall", "-q", ROOT / "postrender"], check=True)
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "input.yaml")
-        Path(folder, "kustomization.yaml").write_text(KUSTOMIZATION)
-        met = large_chart(large, source) if large.exists() else []
-        if not met:
-            print("No large render: name one with `make bench CHART=FILE`.")
-        met += [
-            small_chart(small if small.exists() else SAMPLES / "cert-jobs.yaml", source),
-            growth(source),
-        ]
-    return 0 if all(met) else 1
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(
+            Timer(Path(scratch), options.repeat, options.clock), renders, options.chart
+        )
+        last_heading: Row = ()
+        for name in names:
+            heading, *rows = getattr(benchmark, name.replace("-", "_"))()
+            if heading != last_heading:
+                print(f"\n| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
+            for row in rows:
+                print(f"| {' | '.join(row)} |", flush=True)
+            last_heading = heading
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
