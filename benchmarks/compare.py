@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -205,8 +206,9 @@ def main() -> None:
     if not any(render.stat().st_size >= LARGE_BYTES for render in renders):
         print("Some rows are left out: name a render of 0.5 MB or more.", file=sys.stderr)
         names = [name for name in names if name in NEED_NO_RENDER]
-    # Installed packages have their bytecode; an editable one may not.
-    subprocess.run([sys.executable, "-m", "compileall", "-q", ROOT / "postrender"], check=True)
+    # pip writes bytecode. An editable install or uv may not, and then compiling is what is timed.
+    folders = [ROOT / "postrender", sysconfig.get_path("purelib")]
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", *folders], check=False)
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(
             Timer(Path(scratch), options.repeat, options.clock), renders, options.chart
