@@ -92,7 +92,7 @@ class Resource:
 
     @property
     def name(self) -> str:
-        return (self / "metadata" / "name").word()
+        return self._metadata_word("name")
 
     @property
     def original_name(self) -> str:
@@ -101,13 +101,23 @@ class Resource:
 
     @property
     def namespace(self) -> str:
-        return (self / "metadata" / "namespace").word()
+        return self._metadata_word("namespace")
+
+    def _metadata_word(self, key: str) -> str:
+        # Names are read so often that the usual case goes without a Field.
+        metadata = self.outline.get("metadata")
+        if type(metadata) is dict and type(word := metadata.get(key, "")) is str:
+            return word
+        return (self / "metadata" / key).word()
 
     @property
     def labels(self) -> dict[str, str]:
         return (self / "metadata" / "labels").words_by_key()
 
     def annotation(self, key: str) -> "Field":
+        metadata = self.outline.get("metadata")
+        if type(metadata) is dict and type(own := metadata.get("annotations", {})) is dict:
+            return Field(self, ("metadata", "annotations", key), own.get(key))
         return self / "metadata" / "annotations" / key
 
     @cached_property
@@ -173,12 +183,18 @@ class Field:
         return "" if self.value is None else scalars.as_key(self.value)
 
     def words(self) -> list[str]:
-        return [item.word() for item in self.items()]
+        if type(self.value) is list and set(map(type, self.value)) <= {str}:
+            return self.value.copy()
+        return [] if self.value is None else [item.word() for item in self.items()]
 
     def words_by_key(self) -> dict[str, str]:
+        if type(self.value) is dict and set(map(type, self.value.values())) <= {str}:
+            return self.value.copy()
         return {key: entry.word() for key, entry in self.entries().items()}
 
     def commas(self) -> list[str]:
+        if self.value is None:
+            return []
         return [part.strip() for part in self.word().split(",") if part.strip()]
 
     def integer(self, default: int) -> int:

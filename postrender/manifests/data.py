@@ -1,5 +1,6 @@
 """Edits on plain data. They copy what they change, so aliases and earlier views keep theirs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 KeyPath = tuple[str | int, ...]
@@ -9,11 +10,21 @@ def same(left: Any, right: Any) -> bool:
     """Equality as JSON sees it: true is not 1."""
     if left is right:
         return True
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(v, right[k]) for k, v in left.items())
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+    return bool(left == right) and (isinstance(left, str) or _booleans_agree(left, right))
+
+
+def _booleans_agree(left: Any, right: Any) -> bool:
+    """For two values that Python finds equal."""
+    if isinstance(left, dict):
+        pairs: Iterable[tuple[Any, Any]] = zip(left.values(), map(right.get, left), strict=True)
+    elif isinstance(left, list):
+        pairs = zip(left, right, strict=True)
+    else:
+        return isinstance(left, bool) == isinstance(right, bool)
+    for own, other in pairs:
+        if own is not other and type(own) is not str and not _booleans_agree(own, other):
+            return False
+    return True
 
 
 def get(data: Any, path: KeyPath) -> Any:

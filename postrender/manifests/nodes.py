@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from postrender.manifests import limits, scalars
+from postrender.manifests.scalars import resolve
 
 SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
 FLOW = "flow"
@@ -129,11 +130,16 @@ class _Composer:
     def compose(self, parser: Any) -> Node | None:
         top = parent = Node(SEQUENCE, 0, 0, "", None)
         open_nodes: list[tuple[Node, str | None]] = []
-        while (event := parser.get_event()) is not None:
+        has_extras = bool(self.colon) or "!" in self.text or "&" in self.text
+        for event in iter(parser.get_event, None):
             kind = type(event)
             start, end = event.start_mark.index, event.end_mark.index
             if kind is events.ScalarEvent:
-                parent.children.append(self._scalar(event, start, end))
+                # Most events are plain words, and this is the hottest line of a run.
+                if has_extras or event.style:
+                    parent.children.append(self._scalar(event, start, end))
+                else:
+                    parent.children.append(Node(SCALAR, start, end, "", resolve(event.value)))
             elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
                 if len(open_nodes) >= limits.MAX_DEPTH:
                     raise _too_deep(start)
@@ -168,7 +174,7 @@ class _Composer:
             except ValueError:
                 raise YamlError("malformed YAML: !!binary needs base64", start) from None
         elif not style:
-            value = scalars.resolve(value)
+            value = resolve(value)
         if style in ("|", ">") and self.text[end - 1] == "\n":
             end -= 2 if self.text[end - 2] == "\r" else 1
         if event.anchor:
