@@ -1,15 +1,15 @@
 """kustomize's two kinds of plugin: the KRM function and the legacy exec transformer."""
 
 import os
+from functools import cached_property
 from typing import Any
 
-from postrender.analysis.release import Release
 from postrender.config import file
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
-from postrender.manifests.document import Document
+from postrender.manifests.document import Document, Part
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, Location
 
@@ -21,18 +21,17 @@ def resource_list(stream: Stream) -> Document | None:
     for document in stream.documents:
         if stream.types.get(document, ("", "ResourceList"))[1] != "ResourceList":
             return None
-        if isinstance(content := document.data, dict):
+        if isinstance(content := document.outline, dict):
             ours = str(content.get("apiVersion")).startswith("config.kubernetes.io/")
             return document if ours and content.get("kind") == "ResourceList" else None
     return None
 
 
 def function_config(document: Document) -> file.Config | None:
-    return (
-        file.from_document(document, ("functionConfig",))
-        if document.data.get("functionConfig")
-        else None
-    )
+    own = document.outline.get("functionConfig")
+    if isinstance(own, Part):
+        return file.from_document(own, ())
+    return file.from_document(document, ("functionConfig",)) if own else None
 
 
 class FunctionRendering(Rendering):
@@ -52,7 +51,7 @@ class FunctionRendering(Rendering):
             for change in self.changes
         ]
         if document and results:
-            content = self.contents[document][0] if document in self.contents else document.data
+            content, _ = self.contents.data.get(document, (document.outline, []))
             earlier = content.get("results") if isinstance(content.get("results"), list) else []
             merged = [*earlier, *(result for result in results if result not in earlier)]
             self.contents[document] = {**content, "results": merged}, []
@@ -68,7 +67,7 @@ class FunctionRendering(Rendering):
         }
 
     def _subject(self, title: str, field: str) -> dict[str, Any]:
-        resource = self.release.analysis(_by_title).get(title)
+        resource = self._by_title.get(title)
         subject: dict[str, Any] = {"field": {"path": field}} if field else {}
         if resource:
             reference = {
@@ -81,9 +80,13 @@ class FunctionRendering(Rendering):
             )
         return subject
 
-
-def _by_title(release: Release) -> dict[str, Resource]:
-    return {resource.title: resource for resource in release.resources}
+    @cached_property
+    def _by_title(self) -> dict[str, Resource]:
+        """A title costs a parse, so only the kinds that a result speaks of are asked."""
+        places = [place for finding in self.findings for place in finding.locations]
+        titles = [*(place.resource for place in places), *(c.resource for c in self.changes)]
+        kinds = {title.partition("/")[0] for title in titles}
+        return {each.title: each for each in self.release.resources if each.kind in kinds}
 
 
 def install() -> str:

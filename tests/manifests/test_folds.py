@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import postrender
+from postrender.config.merge import Overrides, merge
+from postrender.hosts import kustomize
 from postrender.kube.loading import resources_of
 from postrender.manifests import data, document, nodes, split, stream, text
 from postrender.manifests.stream import Stream
@@ -227,6 +229,25 @@ def test_a_list_is_edited_item_by_item_to_the_same_bytes(name, parsed, monkeypat
     in_parts = postrender.render(source)
     whole(monkeypatch)
     assert in_parts == postrender.render(source)
+
+
+def test_a_function_parses_neither_its_other_items_nor_the_whole_list(parsed, monkeypatch):
+    def output():
+        own = Stream(io.BytesIO(source.encode()), "-")
+        config = kustomize.function_config(kustomize.resource_list(own))
+        assert config.data["namespace"] == "on"
+        settings = merge(Overrides(skip=("unique-names",)), config)
+        return b"".join(kustomize.FunctionRendering(own, settings).pieces())
+
+    source = as_list([filler(9), *load(sample("cert-jobs"))]).replace(
+        "v1\nkind: List", "config.kubernetes.io/v1\nkind: ResourceList", 1
+    )
+    source += "functionConfig:\n  apiVersion: postrender/v1\n  kind: Postrender\n  namespace: on\n"
+    in_parts = output()
+    assert yaml.safe_load(in_parts)["results"]
+    assert not [each for each in parsed if "Filler" in each]
+    whole(monkeypatch)
+    assert in_parts == output()
 
 
 @pytest.fixture
