@@ -31,6 +31,8 @@ def explaining_system_faults() -> Iterator[None]:
         yield
     except MemoryError:
         raise PostrenderError("out of memory; raise the limit, or give less input") from None
+    except UnicodeEncodeError:
+        raise PostrenderError("a file name, an argument or a variable is not UTF-8") from None
     except OSError as error:
         subject = f"cannot use {error.filename}" if error.filename else "cannot read or write"
         raise PostrenderError(f"{subject}: {error.strerror or error}") from None

@@ -109,8 +109,11 @@ def test_empty_input_gets_a_note_and_fails_under_strict(text):
     assert "--strict" in postrender("check", "--strict", "-q", stdin=text, status=1).stderr
 
 
-def test_an_empty_folder_gets_the_note_too(tmp_path):
+def test_an_empty_folder_and_an_empty_file_in_one_get_the_note_too(tmp_path):
     assert postrender("check", tmp_path).stderr == f"{tmp_path} is empty.\n"
+    (tmp_path / "all.yaml").write_text(FIXED)
+    (tmp_path / "failed.yaml").touch()
+    assert postrender("check", tmp_path).stderr == f"{tmp_path}/failed.yaml is empty.\n"
 
 
 def test_silence_adds_to_the_configuration(tmp_path):
@@ -163,7 +166,7 @@ def test_one_known_occurrence_excuses_one(today, new):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "b.json:1: not a JSON report"),
+        ("", "b.json:1: malformed JSON"),
         ("[]", "not a JSON report"),
         ('{"version": "2.1.0", "runs": []}', "not a JSON report"),
         ('{"version": 1, "findings": [{"id": "a"}]}', "not a JSON report"),

@@ -10,6 +10,7 @@ import time
 import pytest
 
 import postrender as api
+from postrender.errors import explaining_system_faults
 from tests.support.manifests import sample
 from tests.support.programs import CHARTS, postrender, program, run, with_helm
 from tests.test_cli import fails
@@ -20,35 +21,19 @@ PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full or ulimit -v")
 
 
-def test_a_closed_pipe_and_a_full_disk_end_cleanly(tmp_path):
-    closed = run(
-        "bash",
-        "-o",
-        "pipefail",
-        "-c",
-        "postrender | true",
-        stdin=LARGE,
-        status=2,
-        env={"TMPDIR": str(tmp_path)},
-    )
-    assert closed.stderr == "postrender: error: cannot write the output: Broken pipe\n"
-    limited = run(
-        "bash",
-        "-c",
-        "ulimit -f 100; postrender",
-        stdin=LARGE,
-        status=2,
-        env={"TMPDIR": str(tmp_path)},
-    )
-    assert (limited.stdout, "cannot write a temporary file" in limited.stderr) == ("", True)
-    assert list(tmp_path.iterdir()) == []
-    if sys.platform == "linux":
-        assert (
-            "No space left"
-            in run(
-                "sh", "-c", "postrender >/dev/full", stdin=sample("empty-secret"), status=2
-            ).stderr
-        )
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("postrender | true", "cannot write the output: Broken pipe"),
+        ("ulimit -f 100; postrender", "cannot write a temporary file"),
+        pytest.param("postrender >/dev/full", "No space left", marks=only_linux),
+    ],
+)
+def test_a_closed_pipe_and_a_full_disk_end_cleanly(command, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    done = run("bash", "-o", "pipefail", "-c", command, stdin=LARGE, status=2)
+    (line,) = done.stderr.splitlines()
+    assert (done.stdout, message in line, list(tmp_path.iterdir())) == ("", True, [])
 
 
 def test_an_unusable_temporary_folder():
@@ -159,3 +144,8 @@ def test_a_file_name_that_is_not_utf8(command, tmp_path):
         True,
         False,
     )
+
+
+def test_a_name_that_cannot_be_written_as_utf8_is_a_clear_error():
+    with pytest.raises(api.PostrenderError, match="is not UTF-8"), explaining_system_faults():
+        os.fsdecode(b"caf\xe9").encode()

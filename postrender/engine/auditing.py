@@ -51,7 +51,9 @@ def _gaps(render: Render, resources: list[Resource]) -> list[str]:
     used = {resource.document.file for resource in resources}
     foreign = [s.file for s in render.streams if s.file not in used and _holds_other_text(s)]
     if resources:
-        return [f"{file} {_NO_OBJECT}, and was skipped." for file in foreign]
+        # Helm itself writes files that hold only comments, but none that holds nothing.
+        empty = [f"{stream.file} is empty." for stream in render.streams if not stream.documents]
+        return empty + [f"{file} {_NO_OBJECT}, and was skipped." for file in foreign]
     if foreign:
         raise InputError(f"{foreign[0]} {_NO_OBJECT}; did the render fail?")
     return [f"{render.name} is empty."]

@@ -10,6 +10,8 @@ from postrender.errors import ConfigError
 from postrender.report.machine import REPORT_VERSION
 from postrender.results import SEVERITIES, Finding, Location
 
+_REMEDY = "write a baseline with `postrender check --report FILE`"
+
 
 class Occurrence(NamedTuple):
     """A finding at one of its places."""
@@ -42,12 +44,12 @@ def read(path: str) -> list[Occurrence]:
             raise ValueError
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        where = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+    except json.JSONDecodeError as error:
         raise ConfigError(
-            f"{path}{where}: not a JSON report of postrender; write a baseline with "
-            "`postrender check --report FILE`"
+            f"{path}:{error.lineno}: malformed JSON: {error.msg}; {_REMEDY}"
         ) from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ConfigError(f"{path}: not a JSON report of postrender; {_REMEDY}") from None
     return known
 
 
