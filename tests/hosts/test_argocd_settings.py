@@ -175,8 +175,8 @@ def test_the_health_check(marks, webhooks, written, expected, zone):
     times = {"creationTimestamp": ago(600), "managedFields": [{"time": ago(written)}, {}]}
     live = {"metadata": times | ({"annotations": marks} if marks else {})}
     live |= {"webhooks": webhooks} if webhooks else {}
-    # Argo CD's Lua is 5.1, without these libraries.
-    program_text = f"""getmetatable("").__index, string, math, io = nil
+    # Argo CD's Lua is 5.1, without these globals.
+    program_text = f"""getmetatable("").__index, string, math, io, os = nil
         obj = {as_lua(live)}
         local result = (function() {script} end)()
         print(result.status .. " " .. tostring(result.message))"""

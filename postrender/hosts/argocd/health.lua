@@ -1,4 +1,5 @@
 -- postrender's health check for a webhook configuration. Argo CD gives it no string library.
+local os = require("os")
 local GRACE_SECONDS = 300
 local annotations = obj.metadata.annotations or {}
 
