@@ -8,14 +8,9 @@ import postrender as api
 from postrender.profiles import builtin
 from postrender.rules import RULES
 from tests.support.manifests import (
-    CA,
     configuration,
     dump,
     load,
-    secret,
-    service,
-    webhook,
-    workload,
 )
 from tests.support.programs import ROOT, SAMPLES, postrender, program, run
 from tests.support.terminal import on_terminal
@@ -163,26 +158,6 @@ def test_a_misspelt_opt_out_is_an_error():
     assert "did you mean 'unique-names'" in fails(
         stdin=dump(configuration(annotations={"postrender/skip": "uniqe-names"}))
     )
-
-
-@pytest.mark.parametrize("as_list", [False, True])
-def test_diff_gives_reasons_and_no_secret(as_list):
-    copy = {"kubectl.kubernetes.io/last-applied-configuration": "a2V5a2V5"}
-    objects = [
-        configuration(webhook(bundle=CA)),
-        service(),
-        workload(secret="heron-certs"),
-        secret(annotations=copy, data={"tls.key": "a2V5a2V5"}),
-    ]
-    done = postrender(
-        "diff",
-        stdin=dump({"apiVersion": "v1", "kind": "List", "items": objects})
-        if as_list
-        else dump(*objects),
-    )
-    assert "# ignore-differences: each render" in done.stdout
-    assert "- /data" in done.stdout
-    assert "a2V5a2V5" not in done.stdout + done.stderr
 
 
 def test_colour_only_on_a_terminal_and_never_with_no_color():

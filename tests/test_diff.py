@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.manifests import configuration, dump, secret, thing, webhook
+from tests.support.manifests import configuration, dump, load, sample, secret, thing, webhook
 from tests.support.programs import postrender
 
 KEY = "a2V5a2V5"
@@ -58,3 +58,14 @@ def test_each_changed_item_of_a_list_has_its_own_section_and_reasons(tmp_path):
             f"+    by: {name}",
         )
     ]
+
+
+@pytest.mark.parametrize("write", [dump, listed])
+def test_a_rules_edit_of_a_secret_shows_with_its_reason(write):
+    objects = load(sample("empty-secret"))
+    (own,) = [each for each in objects if each["kind"] == "Secret"]
+    own["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": KEY}
+    shown = postrender("diff", "--only=ignore-differences", stdin=write(*objects)).stdout
+    assert "# ignore-differences: " in shown
+    assert "+      - /data" in shown
+    assert KEY not in shown

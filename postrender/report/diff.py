@@ -10,7 +10,7 @@ from click import style
 
 from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
-from postrender.manifests import data, emit
+from postrender.manifests import data, emit, outline
 from postrender.manifests.data import KeyPath
 from postrender.results import printable
 
@@ -78,7 +78,9 @@ def _from_data(resource: Resource, is_dropped: bool) -> _Section:
 
 
 def _original(resource: Resource) -> Any:
-    return None if resource.anchor else data.get(resource.document.data, resource.path)
+    if resource.anchor:
+        return None
+    return outline.unfolded(outline.get(resource.document.outline, resource.path))
 
 
 def _namespaces(resource: Resource) -> tuple[str, str]:
