@@ -2,54 +2,250 @@
 
 from postrender.analysis.outcomes import Hazard
 
-EMPTY_BUNDLE = Hazard("ca-bundle-empty", "error", "The caBundle holds no certificate.")
+_DATES = (
+    "`postrender doctor --format prometheus` gives each certificate's end. For one in a file: "
+    "`openssl x509 -noout -dates -in FILE`."
+)
+_RENEW = (
+    "Follow doctor's remedy, which depends on what made the certificate: delete its Secret, have "
+    "it made again, and restart the server. A Job that runs only once must be deleted too, or the "
+    "Secret never returns."
+)
+_RESTART = "`kubectl -n NAMESPACE rollout restart deployment/NAME`"
+_CONFIGURATION = "`kubectl get mutatingwebhookconfiguration NAME -o yaml`, or its validating twin,"
+
+EMPTY_BUNDLE = Hazard(
+    "ca-bundle-empty",
+    "error",
+    "The caBundle holds no certificate.",
+    cause="A deploy wrote the chart's empty placeholder over it, or whatever fills it has not run.",
+    check=f"{_CONFIGURATION} shows no clientConfig.caBundle.",
+    repair=f"If the server registers its own CA, restart it: {_RESTART}. If a hook does, deploy "
+    "again. If cert-manager does, start its cainjector. The rule ignore-differences stops that.",
+)
 EXPIRED = Hazard(
     "certificate-expired",
     "error",
     "The CA or the serving certificate is expired, or not valid yet.",
+    cause="Nothing renews a certificate that a render or a Job made, or the renewal has failed.",
+    check=_DATES,
+    repair=_RENEW,
 )
 EXPIRING = Hazard(
-    "certificate-expiring", "warning", "The CA or the serving certificate expires within 21 days."
+    "certificate-expiring",
+    "warning",
+    "The CA or the serving certificate is near the end of its lifetime.",
+    cause="Less of its lifetime is left than --expiry-threshold, so nothing seems to renew it.",
+    check=_DATES,
+    repair=_RENEW,
 )
-UNTRUSTED = Hazard("ca-mismatch", "error", "The caBundle did not sign the serving certificate.")
+UNTRUSTED = Hazard(
+    "ca-mismatch",
+    "error",
+    "The caBundle did not sign the serving certificate.",
+    cause="The certificate was replaced and the caBundle was not, or each replica has its own CA.",
+    check="The API server logs `x509: certificate signed by unknown authority`.",
+    repair=f"If the server registers its own CA, restart it: {_RESTART}. Otherwise deploy again "
+    "first. The rules cert-hooks and single-replica remove the usual causes.",
+)
+REFUSED = Hazard(
+    "certificate-refused",
+    "error",
+    "The certificate's chain breaks a rule that the API server enforces.",
+    cause="It is only for clients, its CA is not marked as a CA or may not sign it, or it is "
+    "signed with SHA-1.",
+    check="`openssl verify -purpose sslserver -CAfile CA CERTIFICATE`",
+    repair="Give the certificate the extended key usage serverAuth, and its CA basicConstraints "
+    "with CA:TRUE, in whatever makes them. Then have them made again, and restart the server.",
+)
 WRONG_NAME = Hazard(
-    "certificate-name-mismatch", "error", "The serving certificate is for another name."
+    "certificate-name-mismatch",
+    "error",
+    "The serving certificate is for another name.",
+    cause="The Service leads to another server, or the certificate lacks SERVICE.NAMESPACE.svc "
+    "among its subject alternative names. The common name does not count.",
+    check="`openssl x509 -noout -ext subjectAltName -in FILE`",
+    repair="Correct the Service's selector and port, or have the certificate made for that name.",
 )
-EMPTY_SECRET = Hazard("secret-empty", "error", "The server's certificate Secret is empty or gone.")
+EMPTY_SECRET = Hazard(
+    "secret-empty",
+    "error",
+    "The server's certificate Secret is empty or gone.",
+    cause="A hook or a person deleted it, or a deploy wrote the chart's empty values over it.",
+    check="`kubectl -n NAMESPACE describe secret NAME` finds nothing, or keys of 0 bytes.",
+    repair="If the server fills it, restart the server. If a Job makes it, delete the Job, deploy "
+    "again and then restart. The rules cert-hooks and ignore-differences stop both causes.",
+)
 STALE_POD = Hazard(
-    "pod-older-than-certificate", "warning", "A pod started before its certificate was made."
+    "pod-older-than-certificate",
+    "warning",
+    "A pod started before its certificate was made.",
+    cause="The Secret was replaced under a running pod, which may not read it again.",
+    check="Run doctor without --no-probe, so that it looks at what the pod serves.",
+    repair=f"Restart the server: {_RESTART}. The rule cert-hooks stops hooks from replacing it.",
 )
-NO_SERVICE = Hazard("service-missing", "error", "The webhook's Service does not exist.")
+NOT_RELOADED = Hazard(
+    "certificate-not-reloaded",
+    "warning",
+    "The server still shows the certificate from before a renewal.",
+    cause="The server reads its certificate only at start, or the new file has not reached it yet.",
+    check="`postrender doctor --wait 5m` shows whether the server picks it up by itself.",
+    repair=f"Restart the server: {_RESTART}.",
+)
+NOT_READY = Hazard(
+    "certificate-not-ready",
+    "warning",
+    "cert-manager has not issued the server's Certificate.",
+    cause="Its issuer is missing or failing, or cert-manager is not running.",
+    check="`kubectl -n NAMESPACE describe certificate.cert-manager.io/NAME`",
+    repair="Repair the issuer that the events name. With no events, start cert-manager.",
+)
+NO_SERVICE = Hazard(
+    "service-missing",
+    "error",
+    "The webhook's Service does not exist.",
+    cause="The release was removed or is half installed, or the webhook names the wrong Service.",
+    check="`kubectl -n NAMESPACE get service NAME`",
+    repair="Install or upgrade the release that provides it. If it is gone, see orphaned-webhook.",
+)
 NO_ENDPOINTS = Hazard(
-    "no-ready-endpoints", "error", "No ready pod is behind the webhook's Service."
+    "no-ready-endpoints",
+    "error",
+    "No ready pod is behind the webhook's Service.",
+    cause="The server is scaled to zero, cannot start, or is not selected by the Service.",
+    check="`kubectl -n NAMESPACE describe pods`",
+    repair="Scale the server up, or repair what its events show.",
+)
+CALL_FAILED = Hazard(
+    "call-failed",
+    "error",
+    "The API server's own call to the webhook fails.",
+    cause="Most often the API server has no route to the pod, though a port-forward has one.",
+    check="Create an object that the webhook matches with `kubectl create --dry-run=server`. If it "
+    "fails open, watch apiserver_admission_webhook_fail_open_count in the API server's /metrics.",
+    repair="If the server is running, let the API server reach the pod's port: open it in the "
+    "firewall between the control plane and the nodes (private GKE), set hostNetwork on the pod "
+    "(EKS with another CNI), or allow it in the namespace's NetworkPolicy.",
 )
 UNREACHABLE = Hazard(
-    "server-unreachable", "warning", "A webhook's URL does not answer from this machine."
+    "server-unreachable",
+    "warning",
+    "A webhook's server does not answer from this machine.",
+    cause="The server is down, or only the cluster can reach it.",
+    check="`openssl s_client -connect HOST:PORT`",
+    repair="Start the server. If only the cluster can reach it, pass --no-probe.",
 )
 UNREGISTERED = Hazard(
-    "configuration-missing", "error", "The configuration that an operator's flags name is missing."
+    "configuration-missing",
+    "error",
+    "The configuration that an operator's flags name is missing.",
+    cause="An old pod removed it after the new one had registered, or a deploy emptied it.",
+    check=f"{_CONFIGURATION} finds nothing, or no webhooks.",
+    repair=f"Restart the operator, which registers it again: {_RESTART}. The rule fail-on-error "
+    "stops an old pod from removing it.",
 )
 TAKEN = Hazard(
-    "configuration-taken", "error", "An operator's configuration points at another install."
+    "configuration-taken",
+    "error",
+    "An operator's configuration points at another install.",
+    cause="Two installs register the same cluster-wide name, and the last to start wins.",
+    check=f"{_CONFIGURATION} shows a Service in another namespace.",
+    repair="Deploy both installs through postrender, whose rule unique-names gives each its own.",
 )
-ORPHAN = Hazard("orphaned-webhook", "error", "A fail-closed webhook has outlived its server.")
+ORPHAN = Hazard(
+    "orphaned-webhook",
+    "error",
+    "A fail-closed webhook, a conversion webhook or an APIService has outlived its server.",
+    cause="An uninstall or a change of name left it behind.",
+    check="Its Service is gone or has no pods, or the server's flags name another configuration.",
+    repair="Delete the configuration or the APIService. Never delete a CRD for this, since its "
+    "objects go with it: set its spec.conversion.strategy to None.",
+)
+STALE = Hazard(
+    "stale-configuration",
+    "warning",
+    "A fail-open configuration is left under a name that its release gave up.",
+    cause="The name changed when postrender was adopted, bypassed or rolled back.",
+    check="Two configurations point at one Service, and the server's flags name only one.",
+    repair="Delete the one that is not named: `kubectl delete mutatingwebhookconfiguration/NAME`.",
+)
+BYPASSED = Hazard(
+    "postrender-bypassed",
+    "warning",
+    "A release's last upgrade did not go through postrender.",
+    cause="Someone ran a plain `helm upgrade`, which restores the chart's own objects and hooks.",
+    check="In `kubectl -n NAMESPACE get secrets -l owner=helm -L version,postrender`, the last "
+    "revision's version is higher than its postrender label.",
+    repair="Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender for "
+    "good, pass `--labels postrender=null` to the next `helm upgrade`.",
+)
+CONFLICT = Hazard(
+    "field-conflict",
+    "warning",
+    "Another writer has changed a field that the chart sets, so Helm 4's next upgrade fails.",
+    cause="Server-side apply does not overwrite what another field manager wrote, such as AKS's "
+    "terms in a namespaceSelector.",
+    check="`kubectl get KIND NAME -o yaml --show-managed-fields` shows who owns the field.",
+    repair="`postrender helm upgrade` keeps the live selector, policy, caBundle and certificate. "
+    "For another field, give the chart the live value, or pass --force-conflicts.",
+)
+MISSED = Hazard(
+    "job-namespace-missed",
+    "warning",
+    "The webhook's selector misses a namespace in which its operator runs jobs.",
+    cause="The namespace lacks the label that the selector asks for, or was added later.",
+    check="Compare `kubectl get namespace NAME --show-labels` with the namespaceSelector.",
+    repair="Label the namespace, or add it to the job namespaces in the chart's values.",
+)
+LEFT_OPEN = Hazard(
+    "left-open",
+    "info",
+    "A webhook fails open, and postrender would not close it unasked.",
+    cause="Failing closed could block more than the webhook's own objects, or was turned down.",
+    check="`postrender check --info` on the render gives the reason.",
+    repair="None is needed. `postrender rules failure-policy` says how to close it on request.",
+)
 UNCHECKED = Hazard(
-    "could-not-check", "warning", "Something could not be read, so it may hide a fault."
+    "could-not-check",
+    "warning",
+    "Something could not be read, so it may hide a fault.",
+    cause="The user lacks a permission, or the API server did not answer.",
+    check="`kubectl auth can-i --list`",
+    repair="Bind the ClusterRoles in deploy/doctor. The probe needs more: get that, or pass "
+    "--no-probe.",
+)
+SKIPPED = Hazard(
+    "check-skipped",
+    "info",
+    "One check could not be made, which is no sign of a fault.",
+    cause="No object can be made that the webhook matches, or something optional cannot be read.",
+    check="`postrender doctor --info` gives the reason.",
+    repair="Try the webhook with an object of your own: `kubectl create --dry-run=server -f FILE`.",
 )
 
 LIVE_HAZARDS = (
+    CALL_FAILED,
     EMPTY_BUNDLE,
     EXPIRED,
     EXPIRING,
     UNTRUSTED,
+    REFUSED,
     WRONG_NAME,
     EMPTY_SECRET,
     STALE_POD,
+    NOT_RELOADED,
+    NOT_READY,
     NO_SERVICE,
     NO_ENDPOINTS,
     UNREACHABLE,
     UNREGISTERED,
     TAKEN,
     ORPHAN,
+    STALE,
+    BYPASSED,
+    CONFLICT,
+    MISSED,
+    LEFT_OPEN,
     UNCHECKED,
+    SKIPPED,
 )

@@ -1,5 +1,10 @@
 """postrender doctor"""
 
+import re
+import sys
+from collections.abc import Sequence
+from typing import cast
+
 import click
 
 from postrender.cli import console
@@ -8,6 +13,16 @@ from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
 from postrender.errors import HostError
+from postrender.report import health, prometheus
+from postrender.results import Finding, Severity, printable
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+def _duration(context: click.Context, option: click.Parameter, text: str) -> int:
+    if not re.fullmatch(r"([0-9]{1,6}[hms])+", text):
+        raise click.BadParameter("write it as 90s, 5m or 1h30m")
+    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(\D)", text))
 
 
 @click.command("doctor")
@@ -26,33 +41,68 @@ from postrender.errors import HostError
     metavar="FILE",
     help="A configuration file, for its profiles and silenced ids.",
 )
-@click.option("--no-probe", is_flag=True, help="Do not connect to webhook servers.")
-@with_output_options("text", "json")
+@click.option(
+    "--no-probe", is_flag=True, help="Send no dry run, and do not connect to webhook servers."
+)
+@click.option(
+    "--wait",
+    default="0s",
+    callback=_duration,
+    metavar="DURATION",
+    help="Examine again until all is well, for at most this long, such as 5m.",
+)
+@click.option(
+    "--expiry-threshold",
+    type=click.IntRange(0, 100),
+    default=10,
+    show_default=True,
+    metavar="PERCENT",
+    help="Warn when less than this share of a certificate's lifetime is left.",
+)
+@with_output_options("text", "json", "prometheus")
 def command(
     namespace: str | None,
     context: str | None,
     kubeconfig: str | None,
     config: str | None,
     no_probe: bool,
+    wait: int,
+    expiry_threshold: int,
     form: str,
     info: bool,
     fail_on: str,
 ) -> int:
     """Diagnose the webhooks of a live cluster, and change nothing."""
     try:
-        from postrender.doctor.examination import examine
+        from postrender.doctor.visit import visit
     except ModuleNotFoundError as error:
         raise HostError(
             f"doctor needs the package {error.name}: install postrender with its extra, "
             "postrender[doctor]"
         ) from None
     settings = merge(Overrides(namespace), file.from_path(config) if config else None)
-    findings, count = examine(
+    level = cast(Severity, "warning" if fail_on == "never" else fail_on)
+    findings, examined = visit(
         Kubectl(context, kubeconfig),
         settings._replace(namespace=namespace or ""),
         probe=not no_probe,
+        share=expiry_threshold / 100,
+        seconds=wait,
+        level=level,
+        on_wait=_show_progress,
     )
+    if form == "prometheus":
+        console.write([prometheus.metrics(findings, examined).encode()])
+        return int(fail_on != "never" and any(finding.reaches(level) for finding in findings))
     if form == "text":
-        scope = f" of the namespace {namespace}" if namespace else ""
-        console.show([f"Examined {count} webhook{'s' * (count != 1)}{scope}."])
+        count, scope = len(examined), f" of the namespace {namespace}" if namespace else ""
+        console.show([printable(f"Examined {count} webhook{'s' * (count != 1)}{scope}.")])
+        if examined and not any(finding.reaches("warning") for finding in findings):
+            console.show(health.table(examined))
     return conclude(findings, form, info, fail_on)
+
+
+def _show_progress(faults: Sequence[Finding], seconds_left: float) -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        ids = ", ".join(dict.fromkeys(finding.id for finding in faults))
+        console.say([f"Waiting up to {seconds_left:.0f} s more for: {ids}"])

@@ -70,9 +70,15 @@ class Answer(NamedTuple):
             text = str(json.loads(text)["message"])
         return one_line(text) or f"status {self.status}"
 
+    @property
+    def error(self) -> Unreadable:
+        """Admission plugins use the same status as a lack of permission, but other words."""
+        lacks_permission = self.status == HTTPStatus.FORBIDDEN and '" cannot ' in self.message
+        return (Forbidden if lacks_permission else Unreadable)(self.message)
+
     def content(self) -> bytes:
         if not self.succeeded:
-            raise (Forbidden if self.status == HTTPStatus.FORBIDDEN else Unreadable)(self.message)
+            raise self.error
         return self.body
 
     def parsed(self) -> Object:
@@ -93,7 +99,7 @@ class Connection:
         self.kubectl = kubectl
         self._address = address
 
-    def request(
+    def _send(
         self,
         method: str,
         path: str,
@@ -117,8 +123,17 @@ class Connection:
         except (OSError, HTTPException) as error:
             raise Unreadable(f"kubectl proxy failed: {error}") from None
 
+    def dry_run(self, method: str, path: str, content: Object) -> Answer:
+        """The only way in which anything is written."""
+        return self._send(method, f"{path}?dryRun=All&fieldManager=postrender", content)
+
+    def read(
+        self, path: str, *, accept: str = "application/json", seconds: int = _READ_SECONDS
+    ) -> Answer:
+        return self._send("GET", path, accept=accept, seconds=seconds)
+
     def get(self, collection: Collection, namespace: str, name: str) -> Object | None:
-        answer = self.request("GET", collection.path(namespace, name))
+        answer = self.read(collection.path(namespace, name))
         return None if answer.status == HTTPStatus.NOT_FOUND else answer.parsed()
 
     def each(
@@ -134,7 +149,7 @@ class Connection:
         accept = _ONLY_METADATA if only_metadata else "application/json"
         while True:
             path = f"{collection.path(namespace)}?{urlencode(query)}"
-            answer = self.request("GET", path, accept=accept)
+            answer = self.read(path, accept=accept)
             if answer.status == HTTPStatus.NOT_FOUND:
                 return
             page = answer.parsed()
@@ -166,12 +181,12 @@ def connect(kubectl: Kubectl) -> Iterator[Connection]:
 
 def _greet(connection: Connection) -> None:
     try:
-        answer = connection.request("GET", "/version", seconds=_FIRST_CONTACT_SECONDS)
+        answer = connection.read("/version", seconds=_FIRST_CONTACT_SECONDS)
     except _Silence:
         if not connection.kubectl.logs_in:
             raise
-        answer = connection.request("GET", "/version", seconds=LOGIN_SECONDS)
-    with suppress(Forbidden):
+        answer = connection.read("/version", seconds=LOGIN_SECONDS)
+    if answer.status != HTTPStatus.FORBIDDEN:
         answer.parsed()
 
 

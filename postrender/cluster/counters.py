@@ -36,7 +36,7 @@ class Counters(NamedTuple):
 
 
 def read(connection: Connection) -> Counters:
-    text = connection.request("GET", "/metrics", accept="text/plain").content().decode("latin-1")
+    text = connection.read("/metrics", accept="text/plain").content().decode("latin-1")
     counters = Counters(_START.findall(text), Counter(), Counter())
     for series, listed, value in _SERIES.findall(text):
         labels = dict(re.findall(r'(\w+)="([^"]*)"', listed))

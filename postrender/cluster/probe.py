@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from postrender.analysis.release import Release
+from postrender.checks import live
 from postrender.cluster import builtin, counters
 from postrender.cluster.connection import Answer, Connection, Forbidden, connect
 from postrender.cluster.counters import Counters, key_of
@@ -24,11 +25,7 @@ from postrender.profiles import Profiles
 
 State = Literal["passed", "failed", "unchecked"]
 
-ROUTE_REMEDY = (
-    "If the server is running, let the API server reach the pod's port: open it in the firewall "
-    "between the control plane and the nodes (private GKE), set hostNetwork on the pod (EKS with "
-    "another CNI), or allow it in the namespace's NetworkPolicy."
-)
+ROUTE_REMEDY = live.CALL_FAILED.repair
 _SAMPLES_TRIED = 4
 _AT_ONCE = 8
 
@@ -126,9 +123,9 @@ def _counters(connection: Connection) -> Counters | Unreadable:
 
 def _send(connection: Connection, sample: Sample) -> Answer:
     method, name = ("PATCH", sample.name) if sample.content is None else ("POST", "")
-    path = f"{sample.collection.path(sample.namespace, name)}?dryRun=All&fieldManager=postrender"
+    path = sample.collection.path(sample.namespace, name)
     try:
-        return connection.request(method, path, sample.content or {})
+        return connection.dry_run(method, path, sample.content or {})
     except Unreadable as error:
         return Answer(HTTPStatus.GATEWAY_TIMEOUT, str(error).encode())
 
@@ -152,8 +149,7 @@ class _Attempt(NamedTuple):
     def judge(self, before: Counters | Unreadable, after: Counters | Unreadable) -> ProbeResult:
         said, name = "" if self.answer.succeeded else self.answer.message, self.webhook.name
         _, failed, cause = said.partition(f'failed calling webhook "{name}": ')
-        is_ours = not self.rivals or _address(self.webhook) in cause
-        if failed and is_ours and self.webhook.fails_closed:
+        if failed and self._is_blamed_by(cause):
             return self._result("failed", cause.removeprefix("failed to call webhook: "))
         if f'admission webhook "{name}" denied the request' in said and not self.rivals:
             return self._result("passed", f"it answered {self.sample.title}, with a denial")
@@ -163,6 +159,15 @@ class _Attempt(NamedTuple):
             key = key_of(self.webhook)
             return self._by_counters(counted.calls[key], counted.failures[key])
         return self._by_answer("they came from two API servers", False)
+
+    def _is_blamed_by(self, cause: str) -> bool:
+        """An error gives the name and the address, and a rival may differ only in its CA."""
+        own = _address(self.webhook)
+        suspects = [rival for rival in self.rivals if rival.fails_closed]
+        if suspects and own not in cause:
+            return False
+        bundles = {(w.client / "caBundle").text() for w in suspects if _address(w) == own}
+        return self.webhook.fails_closed and bundles <= {(self.webhook.client / "caBundle").text()}
 
     @property
     def _was_passed(self) -> bool:
@@ -199,9 +204,9 @@ class _Attempt(NamedTuple):
         return self._result("passed", f"it answered {self.sample.title}")
 
     def _stopped(self) -> ProbeResult:
-        said = self.answer.message
-        forbidden = self.answer.status == HTTPStatus.FORBIDDEN and '" cannot ' in said
-        return self._result("unchecked", f"{self.sample.title} was stopped: {said}", forbidden)
+        error = self.answer.error
+        detail = f"{self.sample.title} was stopped: {error}"
+        return self._result("unchecked", detail, isinstance(error, Forbidden))
 
     def _result(self, state: State, detail: str, forbidden: bool = False) -> ProbeResult:
         return ProbeResult(self.webhook.resource.name, self.webhook.name, state, detail, forbidden)

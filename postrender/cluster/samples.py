@@ -162,7 +162,7 @@ def _creation(
     if collection == builtin.NAMESPACES:
         selector += webhook.coverage.namespaces
         labels = {kinds.NAME_LABEL: name}
-    labels = _fitting(selector, labels)
+    labels = fitting(selector, labels)
     if collection == builtin.NAMESPACES:
         name = labels.get(kinds.NAME_LABEL, name)
     header = {"apiVersion": collection.api_version, "kind": collection.kind}
@@ -170,7 +170,7 @@ def _creation(
     return Sample(collection, namespace, name, labels, {**content, **header, "metadata": metadata})
 
 
-def _fitting(selector: Selector, given: Labels) -> Labels:
+def fitting(selector: Selector, given: Labels) -> Labels:
     """The labels, changed where that makes the selector match."""
     labels = dict(given)
     for key in dict.fromkeys(term.key for term in selector):

@@ -6,20 +6,25 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from postrender.analysis import certificates
+from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster import builtin
+from postrender.cluster.callees import Callee, callees
+from postrender.cluster.connection import Collection, Connection, Object
+from postrender.cluster.helm_history import HelmHistory, owner_of
+from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
 from postrender.kube.hooks import Host
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import Webhook
+from postrender.kube.workloads import Workload
 from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 from postrender.manifests.spool import Spool
 from postrender.profiles import Profiles
 
-_WORKLOADS = ("pods", "deployments.apps", "statefulsets.apps", "daemonsets.apps")
-_ROUTES = ("services", "endpointslices.discovery.k8s.io")
+_CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
+_BESIDE_SERVERS = (builtin.SERVICES, builtin.ENDPOINT_SLICES, builtin.JOBS, builtin.CERTIFICATES)
 _NOWHERE = Document(Spool(), b"", "", 0, 0)
 
 
@@ -37,82 +42,150 @@ class LiveResource(Resource):
 
 
 class Query(NamedTuple):
-    resource: str
+    collection: Collection
     namespace: str = ""
     name: str = ""
 
 
 class Snapshot:
-    def __init__(self, kubectl: Kubectl, namespace: str, profiles: Profiles) -> None:
-        self.kubectl = kubectl
-        self.unread: dict[Query, str] = {}
+    def __init__(self, connection: Connection, namespace: str, profiles: Profiles) -> None:
+        self.connection = connection
+        self.unread: dict[Query, Unreadable] = {}
+        self.histories: dict[tuple[str, str], HelmHistory] = {}
+        self.unread_histories: dict[tuple[str, str], Unreadable] = {}
         self._namespace = namespace
-        self._profiles = profiles
+        self.profiles = profiles
         self._resources: list[Resource] = []
-        self._read(
-            [
-                *(Query(kinds.plural(kind)) for kind in kinds.CONFIGURATIONS),
-                *(Query(r, namespace) for r in _WORKLOADS),
-            ]
-        )
-        homes = {webhook.service.namespace for webhook in self.webhooks() if webhook.service}
-        queries = [Query(resource, home) for home in sorted(homes) for resource in _ROUTES]
-        labelled = sorted({*homes, *kinds.SYSTEM_NAMESPACES, "default"}) if self.webhooks() else []
-        self._read([*queries, *(Query("namespaces", "default", name) for name in labelled)])
-        # Only the Secrets that look like a webhook server's certificate are ever read.
-        secrets = {
-            (used.namespace, used.name) for used in certificates.webhook_secrets(self.release)
-        }
-        self._read(
-            Query("secrets", home, name)
-            for home, name in sorted(secrets)
-            if namespace in ("", home)
-        )
+        self._read([*map(Query, _CALLERS), *(Query(kind, namespace) for kind in builtin.WORKLOADS)])
+        self.callees = [callee for callee in callees(self.release) if self._is_chosen(callee)]
+        if self.callees:
+            self._read(self._surroundings())
+        # Only the Secrets that look like a server's certificate are ever read.
+        secrets = {used[:2] for callee in self.callees for used in self.secrets(callee)}
+        self._read(Query(builtin.SECRETS, *place) for place in sorted(secrets))
+        self._read_histories()
+
+    def _is_chosen(self, callee: Callee) -> bool:
+        """One with a URL belongs to the namespace that it was installed from."""
+        if not self._namespace:
+            return True
+        if callee.service:
+            return callee.service.namespace == self._namespace
+        return owner_of(callee.resource)[0] == self._namespace or bool(self.registrars(callee))
+
+    def _surroundings(self) -> list[Query]:
+        homes = {callee.service.namespace for callee in self.callees if callee.service}
+        sources = [callee.resource.annotation(INJECT_FROM).word() for callee in self.callees]
+        issuing = {source.partition("/")[0] for source in sources if "/" in source}
+        watched = {operator.watched_namespace_flag.value for operator in self.release.operators}
+        labelled = {*homes, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
+        return [
+            *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
+            *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes)),
+            *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
+        ]
 
     def _read(self, queries: Iterable[Query]) -> None:
         with ThreadPoolExecutor(max_workers=4) as pool:
-            answers = {query: pool.submit(self.kubectl.get, *query) for query in queries}
+            answers = {query: pool.submit(self._fetch, query) for query in queries}
         for query, answer in answers.items():
             try:
-                self._resources += [
-                    LiveResource(item) for item in answer.result() if _is_current(item)
-                ]
+                self._resources += map(LiveResource, answer.result())
             except Unreadable as error:
-                self.unread[query] = str(error)
-        self.release = Release(list(self._resources), "", Host(), self._profiles)
+                self.unread[query] = error
+        self.release = Release(list(self._resources), "", Host(), self.profiles)
 
-    def was_read(self, resource: str, namespace: str = "", name: str = "") -> bool:
+    def _fetch(self, query: Query) -> list[Object]:
+        if query.name:
+            found = self.connection.get(*query)
+            return [found] if found else []
+        return list(filter(_matters, self.connection.each(query.collection, query.namespace)))
+
+    def _read_histories(self) -> None:
+        owned = [callee.resource for callee in self.callees]
+        owned += [server.resource for callee in self.callees for server in self.servers(callee)]
+        owned += [operator.resource for operator in self.release.operators]
+        for owner in sorted(filter(all, set(map(owner_of, owned)))):
+            try:
+                if history := HelmHistory(self.connection, *owner, self.profiles):
+                    self.histories[owner] = history
+            except Unreadable as error:
+                self.unread_histories[owner] = error
+
+    def was_read(self, collection: Collection, namespace: str = "", name: str = "") -> bool:
         return not any(
-            query.resource.partition(".")[0] == resource
+            query.collection == collection
             and query.namespace in ("", namespace)
             and query.name in ("", name)
             for query in self.unread
         )
 
     def knows_workloads(self, namespace: str) -> bool:
-        return all(self.was_read(resource.partition(".")[0], namespace) for resource in _WORKLOADS)
+        return all(self.was_read(kind, namespace) for kind in builtin.WORKLOADS)
 
-    def registrars(self, webhook: Webhook) -> list[Operator]:
+    def history_of(self, resource: Resource) -> HelmHistory | None:
+        return self.histories.get(owner_of(resource))
+
+    def history_behind(self, callee: Callee) -> HelmHistory | None:
+        """Of its own release, or else of its server's."""
+        owned = [callee.resource, *(server.resource for server in self.servers(callee))]
+        return next(filter(None, map(self.history_of, owned)), None)
+
+    def registrars(self, callee: Callee) -> list[Operator]:
         """The operators whose flags name the webhook's configuration."""
-        return [op for op in self.release.operators if op.name == webhook.resource.name]
+        operators = self.release.operators if callee.webhook else []
+        return [operator for operator in operators if operator.name == callee.resource.name]
 
-    def webhooks(self) -> list[Webhook]:
-        """Those of the chosen namespace. One with a URL belongs to whoever installed it."""
+    def servers(self, callee: Callee) -> list[Workload]:
+        """Both the pods and what runs them. Where no Service selects any, their flags tell."""
+        service = callee.service
+        if selected := self.release.behind(service):
+            return selected
+        told = [operator.workload for operator in self.registrars(callee)]
+        told += self.release.analysis(_told_names).get(callee.resource.name, [])
+        return [server for server in told if not service or server.namespace == service.namespace]
 
-        def belongs(webhook: Webhook) -> bool:
-            if webhook.service:
-                return webhook.service.namespace == self._namespace
-            installed_in = webhook.resource.annotation("meta.helm.sh/release-namespace").word()
-            return installed_in == self._namespace or bool(self.registrars(webhook))
+    def secrets(self, callee: Callee) -> list[WebhookSecret]:
+        used = {
+            secret.name: secret
+            for server in (self.servers(callee) if callee.is_verified else [])
+            for secret in certificates.secrets_of(self.release, server, server.namespace)
+        }
+        return list(used.values())
 
+    def issued(self, callee: Callee) -> list[Resource]:
+        """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
+        secrets = {used[:2] for used in self.secrets(callee)}
+        source = callee.resource.annotation(INJECT_FROM).word()
         return [
-            webhook for webhook in self.release.webhooks if not self._namespace or belongs(webhook)
+            each
+            for each in self.release.analysis(_certificates)
+            if (each.namespace, (each / "spec" / "secretName").word()) in secrets
+            or f"{each.namespace}/{each.name}" == source
         ]
 
 
-def _is_current(item: dict[str, Any]) -> bool:
-    """Pods that have finished or are leaving serve no webhook."""
+def names_told_to(server: Workload) -> set[str]:
+    """The configurations that its flags name, as far as a profile knows those flags."""
+    return {c.setting(key) for c in server.containers for key in c.profile.name_keys} - {""}
+
+
+def _told_names(release: Release) -> dict[str, list[Workload]]:
+    found: dict[str, list[Workload]] = {}
+    for workload in release.workloads.values():
+        if not workload.is_job:
+            for name in names_told_to(workload):
+                found.setdefault(name, []).append(workload)
+    return found
+
+
+def _certificates(release: Release) -> list[Resource]:
+    return [each for each in release.resources if each.kind == builtin.CERTIFICATES.kind]
+
+
+def _matters(item: Object) -> bool:
+    """Pods that have finished or are leaving serve nothing, and most CRDs call nothing."""
     if item["kind"] == "Pod":
         finished = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
         return not finished and "deletionTimestamp" not in item["metadata"]
-    return True
+    return item["kind"] != kinds.CRD or "webhook" in item["spec"].get("conversion", ())

@@ -1,26 +1,21 @@
 """Each fault is planted on the real API server, and doctor has to name it."""
 
 import json
+import os
+import shlex
 import socket
+from contextlib import closing
 
 import pytest
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
-from tests.support.control_plane import MUTATING, Api, eventually
-from tests.support.manifests import BIRDS, PODS, configuration, service, webhook, workload
+from tests.support.control_plane import MUTATING, Api
+from tests.support.doctor import doctor, follow, remedies
+from tests.support.live_site import LiveSite
+from tests.support.manifests import BIRDS, PODS, configuration, load, service, webhook, workload
 from tests.support.ports import reserved_port
-from tests.support.programs import postrender, program
-
-
-def doctor(*arguments, **options):
-    done = postrender("doctor", "--format=json", *arguments, status=None, **options)
-    assert "PRIVATE KEY" not in done.stdout + done.stderr
-    assert "LS0tLS1" not in done.stdout + done.stderr
-    findings = json.loads(done.stdout)["findings"]
-    assert done.returncode == bool(findings)
-    assert all(finding["remedy"] for finding in findings)
-    return {finding["id"] for finding in findings}
+from tests.support.programs import ROOT, postrender, program
 
 
 class Site:
@@ -93,6 +88,11 @@ FAULTS = {
     "placeholder bundle": (lambda s: s.register(b"\n"), {"ca-bundle-empty"}),
     "expired CA": (lambda s: s.renew((-30, -1)), {"certificate-expired"}),
     "expiring CA": (lambda s: s.renew((-300, 5)), {"certificate-expiring"}),
+    "new seven-day certificate": (lambda s: s.store(pki.issue(s.name, s.ca, (0, 7))), set()),
+    "its last hours": (
+        lambda s: s.store(pki.issue(s.name, s.ca, (-6.5, 0.5))),
+        {"certificate-expiring"},
+    ),
     "old CA beside the new": (lambda s: s.register(pki.issue(days=(-9, -1)).pem + s.ca.pem), set()),
     "expired leaf": (lambda s: s.store(pki.issue(s.name, s.ca, (-9, -1))), {"certificate-expired"}),
     "another CA": (lambda s: s.register(pki.issue().pem), {"ca-mismatch"}),
@@ -145,88 +145,93 @@ FAULTS = {
 def test_a_planted_fault_is_named(site, fault):
     plant, expected = FAULTS[fault]
     plant(site)
-    assert doctor("-n", site.namespace) == expected
+    assert doctor("-n", site.namespace, "--no-probe") == expected
+
+
+def test_the_share_of_the_lifetime_can_be_chosen(site):
+    site.renew((-70, 30))
+    assert doctor("-n", site.namespace, "--expiry-threshold=29") == set()
+    assert doctor("-n", site.namespace, "--expiry-threshold=31") == {"certificate-expiring"}
+
+
+def test_a_secret_of_unknown_origin_is_never_to_be_deleted(site):
+    site.renew((-30, -1))
+    assert "delete" not in remedies("-n", site.namespace)["certificate-expired"]
+
+
+def test_a_server_that_was_scaled_down_is_scaled_up(site):
+    deployments = f"/apis/apps/v1/namespaces/{site.namespace}/deployments"
+    stopped = workload()
+    stopped["spec"] |= {"replicas": 0, "selector": {"matchLabels": {"app": "heron"}}}
+    site.api.must("POST", deployments, stopped)
+    site.api.must("DELETE", site.slices)
+    follow(remedies("-n", site.namespace)["no-ready-endpoints"])
+    assert site.api.must("GET", f"{deployments}/heron")["spec"]["replicas"] == 1
+
+
+def test_a_pod_is_asked_through_a_port_forward(site, tmp_path):
+    """No kubelet runs here, so a script answers for `kubectl port-forward`."""
+    pod = site.api.must("DELETE", f"{site.core}/pods/heron")
+    metadata = {"name": "heron", "labels": pod["metadata"]["labels"]}
+    spec = {**pod["spec"], "nodeName": "none", "terminationGracePeriodSeconds": 0}
+    site.api.must("POST", f"{site.core}/pods", {"metadata": metadata, "spec": spec})
+    site.api.must("PATCH", f"{site.core}/pods/heron/status", {"status": {"phase": "Running"}})
+    old, new = pki.issue(site.name, site.ca, (-9, -1)), pki.issue(site.name, site.ca, (-2, 90))
+    site.store(new)
+    server = AdmissionServer(old.pem, old.key_pem)
+    (tmp_path / "kubectl").write_text(
+        '#!/bin/sh\ncase "$*" in "port-forward "*" pod/heron :8443")\n'
+        f'echo "Forwarding from 127.0.0.1:{server.server_port} -> 8443"; exec sleep 200;; esac\n'
+        f'exec {shlex.quote(program("kubectl"))} "$@"\n'
+    )
+    (tmp_path / "kubectl").chmod(0o700)
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    found = remedies("-n", site.namespace, env=env)
+    assert set(found) == {"certificate-not-reloaded", "certificate-expired"}
+    assert set(found.values()) == {"Restart the server."}
+    server.present(new.pem, new.key_pem)
+    assert doctor("-n", site.namespace, env=env) == set()
+    server.stop()
 
 
 def test_a_namespace_narrows_the_examination(site):
     site.register(b"")
-    assert "ca-bundle-empty" in doctor()
+    assert "ca-bundle-empty" in doctor("--no-probe")
     assert doctor("-n", "default") == set()
+    done = postrender("doctor", "-n", "no/such", status=2)
+    assert (done.stdout, "no/such" in done.stderr) == ("", True)
+    assert "does not exist" in postrender("doctor", "-n", "misspelt", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "issuer", "expected"),
-    [
-        ("127.0.0.1", "ca", set()),
-        ("127.0.0.1", "intermediate", set()),
-        ("127.0.0.1", "stranger", {"ca-mismatch"}),
-        ("metrics.other.svc", "ca", {"certificate-name-mismatch"}),
-    ],
-)
-def test_the_certificate_that_is_really_served(site, name, issuer, expected):
-    signer = {"ca": site.ca, "intermediate": pki.issue(ca=site.ca), "stranger": pki.issue()}[issuer]
-    leaf = pki.issue(name, signer)
-    server = AdmissionServer(leaf.pem + signer.pem * (issuer == "intermediate"), leaf.key_pem)
-    site.register(url=f"https://127.0.0.1:{server.server_port}/")
-    # Operators that other tests left behind have lost their configurations.
-    others = {"configuration-missing"}
-    assert doctor() - others == expected
+def test_a_webhook_with_a_url(site):
+    leaf = pki.issue("127.0.0.1", site.ca)
+    server = AdmissionServer(leaf.pem, leaf.key_pem)
+    url = f"https://127.0.0.1:{server.server_port}/"
+    owner = {"metadata": {"annotations": {"meta.helm.sh/release-namespace": site.namespace}}}
+    for bundle, expected in ((b"", {"ca-mismatch"}), (None, set())):
+        site.register(bundle, url)
+        site.api.must("PATCH", f"{MUTATING}/hooks", owner)
+        assert doctor("-n", site.namespace) == expected
     server.stop()
-    assert doctor() - others == {"server-unreachable"}
-    assert doctor("--no-probe") - others == set()
+    assert doctor("-n", site.namespace) == {"server-unreachable"}
+    assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
-def test_an_operators_registration(install):
-    first = install("cert-jobs", "helm4")
-    first.deploy(True)
-    assert doctor("-n", first.namespace) == set()
-    first.deploy(False)
-    assert doctor("-n", first.namespace) == {"fails-open"}
-    second = install("cert-jobs", "helm4", first.release)
-    second.deploy(False)
-    assert doctor("-n", first.namespace) == {"configuration-taken"}
-    second.pod.terminate()
-    assert doctor("-n", first.namespace) == {"configuration-missing"}
+def test_the_shipped_roles_suffice_and_less_is_never_healthy(site, tmp_path):
+    reader, secrets = load((ROOT / "deploy/doctor/clusterrole.yaml").read_text())
+    verbs = {verb for role in (reader, secrets) for rule in role["rules"] for verb in rule["verbs"]}
+    assert verbs == {"get", "list"}
+    site.register(rule=PODS, objectSelector={"matchLabels": {"for": "this-test"}})
+    with closing(LiveSite(site.api)) as accounts:
 
+        def examine(name, roles, *options):
+            kubeconfig = accounts.account(tmp_path / name, *(role["rules"] for role in roles))
+            return remedies("-n", site.namespace, "--kubeconfig", kubeconfig, *options)
 
-def test_missing_permission_is_never_healthy(site, tmp_path):
-    site.api.must("POST", f"{site.core}/serviceaccounts", {"metadata": {"name": "reader"}})
-    kubeconfig = site.api.as_account(site.namespace, "reader").write_kubeconfig(tmp_path / "config")
-    arguments = ("-n", site.namespace, "--kubeconfig", kubeconfig, "--context=test")
-    assert doctor(*arguments) == {"could-not-check"}
-    rbac = "/apis/rbac.authorization.k8s.io/v1"
-    groups = ["", "apps", "discovery.k8s.io", "admissionregistration.k8s.io"]
-    readable = (
-        "pods services namespaces deployments statefulsets daemonsets endpointslices "
-        "mutatingwebhookconfigurations validatingwebhookconfigurations"
-    )
-    metadata, subject = (
-        {"name": site.namespace},
-        {"kind": "ServiceAccount", "name": "reader", "namespace": site.namespace},
-    )
-    site.api.must(
-        "POST",
-        f"{rbac}/clusterroles",
-        {
-            "metadata": metadata,
-            "rules": [
-                {"apiGroups": groups, "resources": readable.split(), "verbs": ["get", "list"]}
-            ],
-        },
-    )
-    site.api.must(
-        "POST",
-        f"{rbac}/clusterrolebindings",
-        {
-            "metadata": metadata,
-            "roleRef": {"kind": "ClusterRole", **metadata},
-            "subjects": [subject],
-        },
-    )
-    eventually(
-        lambda: postrender("doctor", *arguments, status=1).stdout.count("Could not check"), 1
-    )
-    assert doctor(*arguments) == {"could-not-check"}
+        assert set(examine("nobody", [], "--context=test")) == {"could-not-check"}
+        assert "doctor-secrets" in examine("reader", [reader], "--no-probe")["could-not-check"]
+        assert examine("both", [reader, secrets], "--no-probe") == {}
+        assert "--no-probe" in examine("prober", [reader, secrets])["could-not-check"]
 
 
 @pytest.mark.parametrize("kind", ["closed", "silent"])
@@ -240,11 +245,17 @@ def test_an_unreachable_cluster_gives_one_line(kind, tmp_path):
     assert (done.stdout, "cannot reach the cluster" in line) == ("", True)
 
 
-def test_the_old_name_of_a_fail_closed_operator_is_an_orphan(install):
-    site = install("cert-jobs", "helm4")
-    values = ("webhook.failOnError=true", "webhook.namespaceSelector=spark=on")
-    site.deploy(False, *values)
-    site.deploy(True, *values)
-    assert doctor("-n", site.namespace) == {"orphaned-webhook"}
-    site.follow_steps()
-    assert doctor("-n", site.namespace) == set()
+def test_a_slow_login_is_waited_for_and_happens_once(api, tmp_path):
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": api.token},
+    }
+    script = f"echo Visit the login page >&2; sleep 10; echo {shlex.quote(json.dumps(credential))}"
+    login = {"command": "sh", "args": ["-c", script], "interactiveMode": "Never"}
+    kubeconfig = api.write_kubeconfig(tmp_path / "config")
+    content = json.loads(kubeconfig.read_text())
+    content["users"][0]["user"] = {"exec": {**login, "apiVersion": credential["apiVersion"]}}
+    kubeconfig.write_text(json.dumps(content))
+    done = postrender("doctor", "-n", "default", "--kubeconfig", kubeconfig)
+    assert (done.stderr, "No warnings" in done.stdout) == ("Visit the login page\n", True)

@@ -8,14 +8,9 @@ from postrender.cluster.probe import probe_configurations
 from postrender.profiles import Profiles
 from tests.support import pki
 from tests.support.control_plane import MUTATING, eventually
-from tests.support.live_site import LiveSite, rule
+from tests.support.live_site import live_site, rule
 
-
-@pytest.fixture
-def site(api):
-    made = LiveSite(api)
-    yield made
-    made.close()
+site = pytest.fixture(live_site)
 
 
 def probe(*wanted, kubeconfig=None):

@@ -1,6 +1,10 @@
 """Webhooks that the real API server really calls, on servers on loopback."""
 
 import json
+import re
+import ssl
+import tempfile
+from http.server import BaseHTTPRequestHandler
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
@@ -22,26 +26,54 @@ def rule(resource, group="", operation="CREATE"):
 
 
 class Server(AdmissionServer):
-    """Allows or denies everything unchanged, and keeps the requests."""
+    """Allows or denies everything unchanged, converts, lists no resources, and keeps requests."""
 
     def __init__(self, certificate, key, *, allows=True, port=0):
-        super().__init__(certificate, key, port=port)
         self.allows, self.requests = allows, []
+        super().__init__(certificate, key, port=port)
+        self.RequestHandlerClass = _Handler
 
-        class Handler(self.RequestHandlerClass):
-            def do_POST(handler):
-                review = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
-                request = review.pop("request")
-                self.requests.append(request)
-                response = {"uid": request["uid"], "allowed": self.allows}
-                body = json.dumps({**review, "response": response}).encode()
-                handler.send_response(200)
-                handler.send_header("Content-Type", "application/json")
-                handler.send_header("Content-Length", str(len(body)))
-                handler.end_headers()
-                handler.wfile.write(body)
+    def present(self, certificate, key):
+        """Also one that OpenSSL finds too weak, so that the API server is the judge."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_ciphers("DEFAULT@SECLEVEL=0")
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(certificate + key)
+            context.load_cert_chain(file.name)
+        self._context = context
 
-        self.RequestHandlerClass = Handler
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        found = re.fullmatch(r"/apis/([^/]+/v1)(\?.*)?", self.path)
+        if found:
+            self._reply({"kind": "APIResourceList", "groupVersion": found[1], "resources": []})
+        else:
+            self.send_error(404)
+
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = review.pop("request")
+        self.server.requests.append(request)
+        if review["kind"] == "ConversionReview":
+            objects = [
+                {**o, "apiVersion": request["desiredAPIVersion"]} for o in request["objects"]
+            ]
+            response = {"convertedObjects": objects, "result": {"status": "Success"}}
+        else:
+            response = {"allowed": self.server.allows}
+        self._reply({**review, "response": {"uid": request["uid"], **response}})
+
+    def _reply(self, content):
+        body = json.dumps(content).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
 
 
 class LiveSite:
@@ -137,3 +169,10 @@ class LiveSite:
         account = self.api.as_account(self.namespace, name)
         eventually(lambda: account.request("GET", "/granted")[0], 404)
         return account.write_kubeconfig(kubeconfig)
+
+
+def live_site(api):
+    """For `pytest.fixture`."""
+    made = LiveSite(api)
+    yield made
+    made.close()

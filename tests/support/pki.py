@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 
 class Pair(NamedTuple):
@@ -26,16 +26,15 @@ class Pair(NamedTuple):
         )
 
 
-def issue(name=None, ca=None, days=(-30, 365)):
-    """A serving certificate, or without a name a CA. `days` is its validity, counted from now."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name(
-        [
-            x509.NameAttribute(
-                x509.NameOID.COMMON_NAME, "server" if name else "sub-ca" if ca else "ca"
-            )
-        ]
-    )
+def issue(name=None, ca=None, days=(-30, 365), *, extensions=None, key=None, subject=None):
+    """A serving certificate, or without a name a CA. `days` is its validity, counted from now.
+
+    `extensions` take the place of basicConstraints, and are critical.
+    """
+    key = key or ec.generate_private_key(ec.SECP256R1())
+    if subject is None:
+        subject = "CN=server" if name else "CN=sub-ca" if ca else "CN=ca"
+    subject = x509.Name.from_rfc4514_string(subject)
     start, end = (datetime.now(UTC) + timedelta(days=offset) for offset in days)
     builder = x509.CertificateBuilder(
         ca.certificate.subject if ca else subject,
@@ -44,13 +43,19 @@ def issue(name=None, ca=None, days=(-30, 365)):
         x509.random_serial_number(),
         start,
         end,
-    ).add_extension(x509.BasicConstraints(ca=name is None, path_length=None), critical=True)
+    )
+    if extensions is None:
+        extensions = [x509.BasicConstraints(ca=name is None, path_length=None)]
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=True)
     if name:
         own = (
             x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
         )
         builder = builder.add_extension(x509.SubjectAlternativeName([own]), critical=False)
-    return Pair(builder.sign(ca.key if ca else key, hashes.SHA256()), key)
+    signer = ca.key if ca else key
+    digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    return Pair(builder.sign(signer, digest), key)
 
 
 def encoded(content):
@@ -71,3 +76,9 @@ def secret_data(ca, server):
 def fresh_secret_data(service, namespace):
     ca = issue()
     return secret_data(ca, issue(f"{service}.{namespace}.svc", ca))
+
+
+def loaded(certificate, key):
+    return Pair(
+        x509.load_pem_x509_certificate(certificate), serialization.load_pem_private_key(key, None)
+    )

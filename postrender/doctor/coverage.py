@@ -1,0 +1,65 @@
+"""Namespaces in which an operator runs jobs, but for which its webhook is not called."""
+
+from collections.abc import Iterator
+
+from postrender.analysis.outcomes import Problem
+from postrender.checks import live
+from postrender.cluster import builtin
+from postrender.cluster.callees import Callee
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.samples import fitting
+from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import remedies
+from postrender.kube import kinds
+from postrender.kube.selectors import Labels, Selector, matches
+from postrender.kube.webhooks import Webhook
+
+
+def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[Problem]:
+    selector, place = webhook.coverage.namespaces, webhook.field / "namespaceSelector"
+    if not selector:
+        return
+    try:
+        homes = dict(_job_namespaces(snapshot, callee, webhook))
+    except Unreadable as error:
+        message = f"Could not check that the selector covers the operator's jobs: {error}."
+        yield live.SKIPPED.at(place, message, "Run again as a user who may list them.")
+        return
+    for name, labels in homes.items():
+        if not matches(selector, labels):
+            yield live.MISSED.at(
+                place,
+                f"The operator runs jobs in {name}, which the namespace selector misses, so their "
+                "pods are admitted unchanged.",
+                _remedy(snapshot, name, labels, selector),
+            )
+
+
+def _job_namespaces(
+    snapshot: Snapshot, callee: Callee, webhook: Webhook
+) -> Iterator[tuple[str, Labels]]:
+    connection, operators = snapshot.connection, snapshot.registrars(callee)
+    watched = {op.watched_namespace_flag.value for op in operators} - {""}
+    found = set()
+    if not watched:
+        for labels in {op.facts.object_selector for op in operators} - {""}:
+            pods = connection.each(builtin.WORKLOADS[0], labels=labels, only_metadata=True)
+            found |= {pod["metadata"]["namespace"] for pod in pods}
+    namesakes = [w for w in snapshot.release.webhooks if w.name == webhook.name]
+    for name in sorted(watched | found):
+        if namespace := connection.get(builtin.NAMESPACES, "", name):
+            own = namespace["metadata"].get("labels", {})
+            # Jobs that were only found there may be another install's.
+            if name in watched or not any(matches(w.coverage.namespaces, own) for w in namesakes):
+                yield name, own
+
+
+def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector) -> str:
+    wanted = fitting(selector, labels)
+    if wanted.get(kinds.NAME_LABEL) != labels.get(kinds.NAME_LABEL):
+        return f"Add {name} to the job namespaces in the chart's values, or widen its selector."
+    changes = [f"{key}={value}" for key, value in wanted.items() if labels.get(key) != value]
+    changes += [f"{key}-" for key in labels if key not in wanted]
+    return remedies.in_order(
+        remedies.run(snapshot, "label", "--overwrite", f"namespace/{name}", *changes)
+    )

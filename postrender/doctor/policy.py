@@ -1,0 +1,91 @@
+"""Webhooks that fail open. Only one that postrender's rules would close is worth a warning."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import closing
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Objection, Problem
+from postrender.analysis.release import Release
+from postrender.checks import live
+from postrender.cluster.callees import Callee
+from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import origin
+from postrender.kube.hooks import Host
+from postrender.kube.webhooks import Webhook
+from postrender.rules.base import Chosen
+from postrender.rules.fail_closed import fail_on_error, failure_policy
+from postrender.rules.fail_closed.choice import Choice
+
+_OPEN = (
+    "The webhook fails open: whenever a call fails, the object is admitted unchanged and nothing "
+    "reports it."
+)
+_DEPLOY = "Deploy the release through postrender."
+_CONTROLLED = Objection("its controller sets the policy", "Use the chart's own setting for that.")
+_CHOSEN = Objection(
+    "the options of its last deploy left it so", "Take out the option that turns the rule off."
+)
+
+
+def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[Problem]:
+    if webhook.fails_closed or webhook.coverage.only_deletes:
+        return
+    place = webhook.field / "failurePolicy"
+    if operators := snapshot.registrars(callee):
+        objection, remedy = _through_flag(snapshot, operators)
+    else:
+        objection, remedy = _in_render(snapshot, callee, webhook)
+    if objection:
+        message = f"The webhook fails open, and postrender leaves it so: {objection.reason}."
+        yield live.LEFT_OPEN.at(place, message, objection.remedy)
+    else:
+        yield failure_policy.OPEN.at(place, _OPEN, remedy)
+
+
+def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Objection | None, str]:
+    operator = min(operators, key=lambda each: each.resource.kind == "Pod")
+    if not operator.fail_on_error_flag:
+        return _CONTROLLED, ""
+    alone = Release([operator.resource], operator.resource.namespace, Host(), snapshot.profiles)
+    defaults = Choice(Chosen(frozenset({fail_on_error.RULE.id}), {}))
+    for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
+        if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
+            return None, f"{outcome.remedy} Then deploy the release through postrender."
+    history = snapshot.history_of(operator.resource)
+    if history and history.uses_postrender and not operator.fails_closed:
+        return _CHOSEN, ""
+    return None, f"{_DEPLOY} Its rule fail-on-error closes the webhook."
+
+
+def _in_render(
+    snapshot: Snapshot, callee: Callee, webhook: Webhook
+) -> tuple[Objection | None, str]:
+    """The rule judges a render. Helm stores the last one, and without it the live objects serve."""
+    profile = snapshot.release.profile_of(webhook.resource)
+    if profile.owns_failure_policy or profile.registers_unseen:
+        return _CONTROLLED, ""
+    history = snapshot.history_behind(callee)
+    if history is None:
+        remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook, or says what prevents it."
+        return closing.objection(_as_rendered(snapshot, callee), webhook), remedy
+    render = history.render
+    for configuration in render.find(webhook.resource.kind, webhook.resource.name):
+        for rendered in render.webhooks_of[configuration]:
+            if rendered.name == webhook.name:
+                if rendered.fails_closed:
+                    return _CONTROLLED._replace(reason="something changed it after the deploy"), ""
+                objection = closing.objection(render, rendered)
+                remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook."
+                return objection or (_CHOSEN if history.uses_postrender else None), remedy
+    return _CONTROLLED, ""
+
+
+def _as_rendered(snapshot: Snapshot, callee: Callee) -> Release:
+    namespace = callee.service.namespace if callee.service else ""
+    resources = [callee.resource, *(server.resource for server in snapshot.servers(callee))]
+    if callee.service:
+        resources += snapshot.release.find("Service", callee.service.name, namespace)
+    for secret in snapshot.secrets(callee):
+        if origin.origin_of(snapshot, callee, secret) == "render":
+            resources += secret.rendered
+    return Release(resources, namespace, Host(), snapshot.profiles)

@@ -1,0 +1,85 @@
+"""Whether each configuration is the one that its operator keeps up to date."""
+
+from collections.abc import Iterator
+
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Problem
+from postrender.checks import live
+from postrender.cluster import builtin
+from postrender.cluster.callees import Callee
+from postrender.cluster.snapshot import Snapshot, names_told_to
+from postrender.doctor import remedies
+
+
+def problems(snapshot: Snapshot) -> Iterator[Problem]:
+    for operator in snapshot.release.operators:
+        if (operator.resource / "spec" / "replicas").value != 0 and "$(" not in operator.name:
+            yield from _registration(snapshot, operator)
+
+
+def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
+    release, place = snapshot.release, operator.name_flag.field
+    for collection in builtin.CONFIGURATIONS:
+        if collection.kind not in operator.kinds or not snapshot.was_read(collection):
+            continue
+        title = f"The operator's {collection.kind} {operator.name}"
+        found = release.find(collection.kind, operator.name)
+        webhooks = [webhook for each in found for webhook in release.webhooks_of[each]]
+        if not webhooks:
+            same = [op.workload for op in release.operators if op.service == operator.service]
+            yield live.UNREGISTERED.at(
+                place,
+                f"{title} is missing or empty, so objects are admitted unchanged.",
+                remedies.in_order(remedies.restart(snapshot, same))
+                + " The rule fail-on-error stops an old pod from removing it.",
+            )
+        homes = {webhook.service.namespace for webhook in webhooks if webhook.service}
+        for other in sorted(homes - {operator.service.namespace}):
+            yield live.TAKEN.at(
+                place,
+                f"{title} points at the install in {other}, so this one is never called.",
+                "Deploy both installs through postrender: its rule unique-names repairs this.",
+            )
+
+
+def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
+    """A configuration under a name that was given up, whether the chart's or postrender's."""
+    resource = callee.resource
+    if not callee.webhook or not callee.service or _is_in_use(snapshot, callee):
+        return
+    for other in snapshot.callees:
+        if _is_twin(snapshot, callee, other) and _is_in_use(snapshot, other):
+            hazard = live.ORPHAN if callee.fails_closed else live.STALE
+            harm = "reject requests" if callee.fails_closed else "fail each call"
+            yield hazard.at(
+                resource.root,
+                f"The release now uses the name {other.resource.name}. Nothing updates this "
+                f"configuration, and it will {harm} once its CA is stale.",
+                f"Run: {remedies.kubectl(snapshot, 'delete')}",
+            ).step(remedies.reference(resource))
+            return
+
+
+def _is_twin(snapshot: Snapshot, callee: Callee, other: Callee) -> bool:
+    own, theirs = callee.resource, other.resource
+    if own is theirs or own.kind != theirs.kind or callee.host != other.host:
+        return False
+    return own.original_name == theirs.original_name or any(
+        operator.original_name == own.name or callee.name == other.name
+        for operator in snapshot.registrars(other)
+    )
+
+
+def _is_in_use(snapshot: Snapshot, callee: Callee) -> bool:
+    """By what the server is told, or else by what Helm last rendered."""
+    release, resource = snapshot.release, callee.resource
+    names = {
+        op.name
+        for op in release.operators
+        if callee.service and op.service[:2] == callee.service[:2]
+    }
+    names = names.union(*map(names_told_to, snapshot.servers(callee)))
+    if names:
+        return resource.name in names
+    history = snapshot.history_behind(callee)
+    return bool(history and history.render.find(resource.kind, resource.name))

@@ -1,0 +1,96 @@
+"""The certificates that a callee's servers show: through a port-forward, or from this machine."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cryptography.x509 import Certificate
+
+from postrender.analysis.outcomes import Problem
+from postrender.checks import live
+from postrender.cluster.callees import Callee
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import handshake
+from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import port_of
+from postrender.kube.workloads import Workload
+
+
+class Served(NamedTuple):
+    chain: list[Certificate]
+    place: Field
+    is_publicly_trusted: bool = False
+
+
+class Handshakes:
+    """A pod is asked once, however many webhooks it serves."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._asked: dict[tuple[Resource, int, str], Served | Problem] = {}
+
+    def of(self, callee: Callee) -> Iterator[Served | Problem]:
+        service = callee.service
+        if service is None:
+            yield _dial(callee, callee.host)
+            return
+        for found in self._snapshot.release.find("Service", service.name, service.namespace):
+            if external := (found / "spec" / "externalName").text():
+                yield _dial(callee, external)
+                continue
+            for pod in filter(_is_running, self._snapshot.servers(callee)):
+                if port := _pod_port(found, service.port, pod):
+                    key = pod.resource, port, callee.host
+                    if key not in self._asked:
+                        self._asked[key] = self._dial_pod(*key)
+                    yield self._asked[key]
+
+    def _dial_pod(self, pod: Resource, port: int, name: str) -> Served | Problem:
+        kubectl = self._snapshot.connection.kubectl
+        try:
+            with kubectl.forwarded(pod.namespace, pod.name, port) as local:
+                return Served(handshake.served("127.0.0.1", local, name), pod.root)
+        except (Unreadable, OSError, ValueError) as error:
+            message = f"Could not check the certificate that this pod serves: {_brief(error)}."
+            if "forbidden" in message:
+                remedy = "Get the right to create pods/portforward, or pass --no-probe."
+                return live.UNCHECKED.at(pod.root, message, remedy)
+            remedy = (
+                f"Make sure that the pod serves TLS on port {port}. If no port-forward can reach "
+                "it, pass --no-probe."
+            )
+            return live.UNREACHABLE.at(pod.root, message, remedy)
+
+
+def _dial(callee: Callee, host: str) -> Served | Problem:
+    target = host, callee.port, callee.host
+    try:
+        chain = handshake.served(*target)
+        is_public = not callee.bundle.text() and handshake.is_publicly_trusted(*target)
+    except (OSError, ValueError) as error:
+        return live.UNREACHABLE.at(
+            callee.address,
+            f"Could not check the served certificate: {host}:{callee.port} does not answer from "
+            f"here ({_brief(error)}).",
+            "Start the server. If only the cluster can reach it, pass --no-probe.",
+        )
+    return Served(chain, callee.address, is_public)
+
+
+def _brief(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
+
+
+def _is_running(server: Workload) -> bool:
+    return (
+        bool(server.pod / "nodeName") and (server.resource / "status" / "phase").text() == "Running"
+    )
+
+
+def _pod_port(service: Resource, port: int, pod: Workload) -> int | None:
+    entry = port_of(service, port)
+    if entry is None:
+        return None
+    target = (entry / "targetPort").word() or str(port)
+    named = {(p / "name").word(): (p / "containerPort").integer(0) for p in pod.ports}
+    return int(target) if target.isdigit() else named.get(target)

@@ -1,0 +1,133 @@
+"""Verifies a chain by the API server's rules, which are Go's and laxer than a browser's."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509 import Certificate
+from cryptography.x509.oid import ExtendedKeyUsageOID, SignatureAlgorithmOID
+from cryptography.x509.verification import (
+    Criticality,
+    ExtensionPolicy,
+    PolicyBuilder,
+    Store,
+    VerificationError,
+)
+
+from postrender.analysis.x509 import signed
+
+E = TypeVar("E", bound=x509.ExtensionType)
+
+_SERVING = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
+_WEAK = {
+    SignatureAlgorithmOID.RSA_WITH_MD5,
+    SignatureAlgorithmOID.RSA_WITH_SHA1,
+    SignatureAlgorithmOID.ECDSA_WITH_SHA1,
+}
+_POLICY_EXTENSIONS = (x509.CertificatePolicies, x509.PolicyConstraints, x509.InhibitAnyPolicy)
+_LONGEST_PATH = 6
+_CA_POLICY = ExtensionPolicy.permit_all().require_present(
+    x509.BasicConstraints, Criticality.AGNOSTIC, None
+)
+
+
+class Verdict(NamedTuple):
+    """`path` leads from the leaf to a trusted certificate, or is empty. Names are not judged."""
+
+    path: list[Certificate]
+    fault: str = ""
+
+
+def verify(chain: list[Certificate], trusted: list[Certificate]) -> Verdict:
+    """The best of the paths, since a caBundle may hold an old CA beside the new."""
+    leaf = chain[0]
+    if leaf.signature_algorithm_oid in _WEAK and leaf not in trusted:
+        return Verdict([], "it is signed with SHA-1 or MD5")
+    verdicts = [Verdict(path, _fault(path)) for path in _paths([leaf], chain[1:], trusted)]
+    return max(verdicts, key=_rank, default=Verdict([]))
+
+
+def _rank(verdict: Verdict) -> tuple[bool, bool, datetime]:
+    start, end = _validity(verdict.path)
+    return not verdict.fault, start <= datetime.now(UTC) <= end, end
+
+
+def _validity(path: list[Certificate]) -> tuple[datetime, datetime]:
+    return max(c.not_valid_before_utc for c in path), min(c.not_valid_after_utc for c in path)
+
+
+def _paths(
+    path: list[Certificate], links: list[Certificate], trusted: list[Certificate]
+) -> Iterator[list[Certificate]]:
+    if path[-1] in trusted:
+        yield path
+    elif len(path) < _LONGEST_PATH:
+        for issuer in dict.fromkeys([*trusted, *links[:_LONGEST_PATH]]):
+            if issuer not in path and signed(path[-1], issuer):
+                yield from _paths([*path, issuer], links, trusted)
+
+
+def _fault(path: list[Certificate]) -> str:
+    try:
+        return next(_misuses(path), "") or _verifier_objection(path)
+    except (ValueError, x509.DuplicateExtension, UnsupportedAlgorithm):
+        return "a certificate in its chain is malformed"
+
+
+def _misuses(path: list[Certificate]) -> Iterator[str]:
+    for certificate in path:
+        purposes = _extension(certificate, x509.ExtendedKeyUsage)
+        if purposes and _SERVING.isdisjoint(purposes):
+            whose = "its" if certificate is path[0] else "its CA's"
+            yield f"{whose} extended key usage lacks serverAuth"
+    for issuer in path[1:]:
+        constraints = _extension(issuer, x509.BasicConstraints)
+        is_old_root = issuer is path[-1] and issuer.version is x509.Version.v1
+        if not is_old_root and not (constraints and constraints.ca):
+            yield "its CA lacks basicConstraints with CA:TRUE"
+        usage = _extension(issuer, x509.KeyUsage)
+        if usage and not usage.key_cert_sign:
+            yield "its CA's key usage lacks keyCertSign"
+
+
+def _verifier_objection(path: list[Certificate]) -> str:
+    """Dates are reported on their own, so the path is verified at a time when it is valid."""
+    start, end = _validity(path)
+    if start > end or not all(map(_is_supported, path)):
+        return ""
+    builder = PolicyBuilder().store(Store(path[-1:])).time(start)
+    builder = builder.extension_policies(
+        ca_policy=_CA_POLICY, ee_policy=ExtensionPolicy.permit_all()
+    )
+    try:
+        # With these policies, this differs from the server verifier only in asking for no name.
+        builder.build_client_verifier().verify(path[0], path[1:-1])
+    except VerificationError as error:
+        return str(error).partition(" (encountered")[0].rpartition("exhausted: ")[2]
+    return ""
+
+
+def _is_supported(certificate: Certificate) -> bool:
+    """The verifier refuses some things that Go accepts, and no policy changes that."""
+    key = certificate.public_key()
+    is_usual_key = (isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048) or (
+        isinstance(key, ec.EllipticCurvePublicKey) and key.key_size >= 256
+    )
+    has_critical_policy = any(
+        extension.critical and isinstance(extension.value, _POLICY_EXTENSIONS)
+        for extension in certificate.extensions
+    )
+    return (
+        is_usual_key
+        and certificate.version is x509.Version.v3
+        and len(certificate.issuer) > 0
+        and 0 < certificate.serial_number < 2**159
+        and not has_critical_policy
+    )
+
+
+def _extension(certificate: Certificate, kind: type[E]) -> E | None:
+    return next((e.value for e in certificate.extensions if isinstance(e.value, kind)), None)

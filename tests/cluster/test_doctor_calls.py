@@ -1,0 +1,153 @@
+"""What doctor makes of the API server's own calls, and how it prints that."""
+
+import re
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from postrender.checks.live import LIVE_HAZARDS
+from tests.support import pki
+from tests.support.control_plane import eventually
+from tests.support.doctor import doctor, findings, follow, remedies
+from tests.support.live_site import ANYTHING, CRDS, live_site, rule
+from tests.support.programs import postrender, program
+from tests.support.terminal import on_terminal
+
+site = pytest.fixture(live_site)
+API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
+
+
+def rows(site, *options):
+    lines = postrender("doctor", "-n", site.namespace, *options).stdout.splitlines()
+    return [re.split(r"  +", line) for line in lines[1:-1]]
+
+
+def test_a_call_that_only_the_api_server_sees_fail(site):
+    site.register(site.webhook("w", None))
+    remedy = remedies("-n", site.namespace)["call-failed"]
+    assert all(word in remedy for word in ("firewall", "hostNetwork", "NetworkPolicy"))
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_a_healthy_cluster_gives_a_table(site):
+    server = site.serve(pki.issue(site.host, site.ca, (0, 7)))
+    site.register(
+        site.webhook("a", server), site.webhook("b", server, rules=[rule("pods", "", "DELETE")])
+    )
+    assert rows(site) == [
+        ["WEBHOOK", "POLICY", "DAYS LEFT", "PROBE"],
+        [f"mutating/hooks/a.{site.group}", "Fail", "6", "passed"],
+        [f"mutating/hooks/b.{site.group}", "Fail", "6", "could not check"],
+    ]
+    server.requests.clear()
+    assert [row[2:] for row in rows(site, "--no-probe")[1:]] == [["364", "off"]] * 2
+    assert server.requests == []
+
+
+def test_prometheus(site):
+    leaf = pki.issue(site.host, site.ca)
+    site.register(site.webhook("up", site.serve(leaf)), site.webhook("down", None))
+    text = postrender("doctor", "-n", site.namespace, "--format=prometheus", status=1).stdout
+    series = [line.rpartition(" ") for line in text.splitlines() if not line.startswith("#")]
+    values = {name: float(value) for name, _, value in series}
+    assert len(values) == len(series)
+    resource = 'resource="MutatingWebhookConfiguration/hooks"'
+    up, down = (f'{resource},webhook="{name}.{site.group}"' for name in ("up", "down"))
+    finding = f'id="call-failed",severity="error",{resource},resource_namespace=""'
+    assert values[f"postrender_finding{{{finding}}}"] == 1
+    assert [values[f'postrender_findings{{severity="{s}"}}'] for s in ("warning", "error")] == [
+        0,
+        1,
+    ]
+    assert [values[f"postrender_probe_success{{{each}}}"] for each in (up, down)] == [1, 0]
+    end = values[f'postrender_certificate_expiry_timestamp_seconds{{{up},source="server"}}']
+    assert datetime.fromtimestamp(end, UTC) == leaf.certificate.not_valid_after_utc
+
+
+def test_wait_repeats_until_all_is_well(site):
+    bad = site.serve(pki.issue(site.host, pki.issue()))
+    site.register(site.webhook("w", bad))
+    done = postrender("doctor", "-n", site.namespace, "--wait=1s", status=1)
+    assert (done.stdout.count("[ca-mismatch]"), done.stderr) == (1, "")
+    # The server repairs itself once it has been seen to fail: by the probe, and by the handshake.
+    good, failures = pki.issue(site.host, site.ca), threading.Semaphore(2)
+    accept = bad.finish_request
+
+    def finish_request(*arguments):
+        if not failures.acquire(blocking=False):
+            bad.present(good.pem, good.key_pem)
+        accept(*arguments)
+
+    bad.finish_request = finish_request
+    shown = on_terminal(program("postrender"), "doctor", "-n", site.namespace, "--wait=3m")
+    assert re.search(
+        r"Waiting up to \d+ s more for: (ca-mismatch|call-failed).*passed", shown, re.S
+    )
+    assert "90s" in postrender("doctor", "--wait=soon", status=2).stderr
+
+
+def converted(site, server):
+    versions = [
+        {
+            "name": name,
+            "served": True,
+            "storage": name == "v1",
+            "schema": {"openAPIV3Schema": ANYTHING},
+        }
+        for name in ("v1", "v2")
+    ]
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": site.client(server)}
+    conversion = {"strategy": "Webhook", "webhook": webhook}
+    site.define("Nest", conversion=conversion)
+    return site.define("Egg", versions=versions, conversion=conversion)
+
+
+def aggregated(site, server, **fields):
+    spec = {"group": f"metrics.{site.group}", "version": "v1", **site.client(server), **fields}
+    spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
+    name = f"v1.metrics.{site.group}"
+    site.create(API_SERVICES, {"metadata": {"name": name}, "spec": spec})
+    return f"{API_SERVICES}/{name}"
+
+
+def kinds_by_id(site):
+    return {
+        (finding["id"], place["resource"].partition("/")[0])
+        for finding in findings("-n", site.namespace)
+        for place in finding["locations"]
+    }
+
+
+def test_a_conversion_webhook_and_an_apiservice_are_called(site):
+    server = site.serve()
+    eggs = converted(site, server)
+    aggregated(site, server)
+    eventually(lambda: site.api.request("GET", f"/apis/metrics.{site.group}/v1")[0], 200)
+    eventually(lambda: [row[-1] for row in rows(site)[1:]], ["passed"] * 2)
+    assert server.requests
+    assert site.api.get(eggs)["items"] == []
+    server.stop()
+    expected = {("call-failed", "CustomResourceDefinition"), ("call-failed", "APIService")}
+    assert kinds_by_id(site) == expected
+
+
+def test_a_dead_conversion_webhook_and_apiservice_are_removed_with_no_loss(site):
+    eggs = converted(site, None)
+    egg = {"apiVersion": f"{site.group}/v1", "kind": "Egg", "metadata": {"name": "one"}}
+    site.api.must("POST", eggs, egg)
+    address = aggregated(site, None, caBundle=None, insecureSkipTLSVerify=True)
+    site.api.must("DELETE", f"{site.core}/services/heron")
+    orphans = [f for f in findings("-n", site.namespace) if f["id"] == "orphaned-webhook"]
+    assert len(orphans) == 2
+    for finding in orphans:
+        follow(finding["remedy"])
+    assert (doctor("-n", site.namespace), site.api.get(address)) == (set(), None)
+    eventually(lambda: site.api.request("GET", eggs.replace("/v1/", "/v2/") + "/one")[0], 200)
+    assert site.api.get(f"{CRDS}/eggs.{site.group}")
+
+
+def test_each_finding_is_explained():
+    assert all(h.cause and h.repair and "on the render." not in h.check for h in LIVE_HAZARDS)
+    shown = postrender("rules", "call-failed").stdout
+    assert re.search("Cause: .+\nCheck: .+\nRepair: .+hostNetwork", shown)

@@ -1,0 +1,279 @@
+"""Faults of real Helm releases. Each remedy is followed to the letter, and has to work."""
+
+import json
+
+import pytest
+
+from tests.support import pki
+from tests.support.control_plane import MUTATING, VALIDATING, eventually
+from tests.support.doctor import doctor, follow, remedies
+from tests.support.live_site import live_site, rule
+from tests.support.manifests import configuration, dump, secret, workload
+from tests.support.programs import helm, program, run
+
+site = pytest.fixture(live_site)
+
+
+def repair(installed, finding_id, *values):
+    def settle():
+        installed.jobs.run_pending()
+        if installed.pod.template != installed.template():
+            installed.restart()
+
+    def deploy(*options):
+        installed.deploy(True, *values, options=options)
+
+    remedy = remedies("-n", installed.namespace)[finding_id]
+    follow(remedy, deploy, settle)
+    installed.expect("mutated")
+    assert doctor("-n", installed.namespace) == set()
+    return remedy
+
+
+def secret_of(installed):
+    return f"/api/v1/namespaces/{installed.namespace}/secrets/{installed.release}-webhook-certs"
+
+
+def expire(installed):
+    ca = pki.issue()
+    leaf = pki.issue(f"{installed.release}-webhook.{installed.namespace}.svc", ca, (-9, -1))
+    installed.api.must("PATCH", secret_of(installed), {"data": pki.secret_data(ca, leaf)})
+
+
+@pytest.mark.parametrize(
+    ("chart", "options"),
+    [
+        ("cert-jobs", ()),
+        ("cert-jobs", ("--set=cert-hooks.generator=pre-install",)),
+        ("empty-secret", ()),
+        ("rendered-config", ()),
+    ],
+)
+def test_an_expired_certificate(install, chart, options):
+    installed = install(chart, "helm4")
+    values = ("webhook.failurePolicy=Fail",)
+    installed.deploy(True, *values, options=options)
+    expire(installed)
+    if chart == "empty-secret":
+        installed.pod.reload()
+    else:
+        installed.restart()
+    installed.expect("rejected")
+    remedy = repair(installed, "certificate-expired", *values)
+    assert ("cert-manager.enabled=true --set self-heal" in remedy) == (chart == "cert-jobs")
+
+
+def test_a_lost_secret_a_rotated_one_and_a_lost_registration(install):
+    installed = install("cert-jobs", "helm3")
+    installed.deploy(True)
+    installed.api.must("DELETE", secret_of(installed))
+    repair(installed, "secret-empty")
+    fresh = pki.fresh_secret_data(f"{installed.release}-webhook", installed.namespace)
+    installed.api.must("PATCH", secret_of(installed), {"data": fresh})
+    assert doctor("-n", installed.namespace) == {"ca-mismatch", "certificate-not-reloaded"}
+    repair(installed, "ca-mismatch")
+    (name,) = installed.configurations()
+    installed.api.must("PATCH", f"{MUTATING}/{name}", {"webhooks": None})
+    repair(installed, "configuration-missing")
+
+
+def test_two_installs_with_one_name(install):
+    first = install("cert-jobs", "helm4")
+    first.deploy(False)
+    assert doctor("-n", first.namespace) == {"fails-open"}
+    second = install("cert-jobs", "helm4", first.release)
+    second.deploy(False)
+    assert doctor("-n", first.namespace) == {"configuration-taken"}
+    second.deploy(True)
+    first.deploy(True)
+    assert doctor("-n", first.namespace) == doctor("-n", second.namespace) == set()
+
+
+def test_a_job_namespace_that_the_selector_misses(install):
+    installed = install("cert-jobs", "helm4")
+    installed.deploy(True, "webhook.namespaceSelector=spark=on")
+    installed.expect("unchanged")
+    repair(installed, "job-namespace-missed")
+
+
+@pytest.mark.parametrize("stale", ["the chart's name", "postrender's name"])
+def test_a_stale_configuration(install, stale):
+    installed = install("cert-jobs", "helm4")
+    values = ("webhook.failOnError=true", "webhook.namespaceSelector=spark=on")
+    labels = {"metadata": {"labels": {"spark": "on"}}}
+    installed.api.must("PATCH", f"/api/v1/namespaces/{installed.job_namespace}", labels)
+    installed.deploy(stale == "the chart's name", *values)
+    ((name, current),) = installed.configurations().items()
+    original = f"{installed.release}-webhook-config"
+    other = original if name != original else f"{original}-{installed.namespace}"
+    annotations = {} if other == original else {"postrender/original-name": original}
+    current["webhooks"][0]["clientConfig"]["caBundle"] = pki.encoded(pki.issue().pem)
+    left = {
+        "metadata": {"name": other, "annotations": annotations},
+        "webhooks": current["webhooks"],
+    }
+    installed.api.must("POST", MUTATING, left)
+    installed.expect("rejected")
+    assert doctor("-n", installed.namespace) == {"orphaned-webhook"}
+    repair(installed, "orphaned-webhook")
+    assert list(installed.configurations()) == [name]
+
+
+class Chart:
+    """A chart of the given objects, in a site's namespace."""
+
+    def __init__(self, site, folder, *objects, major=4):
+        self._site, self._folder, self._helm = site, folder / "chart", helm(major)
+        (self._folder / "templates").mkdir(parents=True)
+        (self._folder / "Chart.yaml").write_text("apiVersion: v2\nname: heron\nversion: 1.0.0")
+        self.write(*objects)
+
+    def write(self, *objects):
+        (self._folder / "templates/all.yaml").write_text(dump(*objects))
+
+    def upgrade(self, *flags, through=False, status=0):
+        command = [program("postrender"), "helm"] if through else [self._helm]
+        arguments = ("upgrade", "--install", "heron", self._folder, "-n", self._site.namespace)
+        return run(*command, *arguments, *flags, env={"HELM_BIN": self._helm}, status=status)
+
+    def rollback(self, revision):
+        run(self._helm, "rollback", "heron", revision, "-n", self._site.namespace)
+
+
+def served_by(site, server, **options):
+    """Its custom resource does not exist, so the API server never calls it."""
+    webhook = site.webhook("w", server, rules=[rule("nests", site.group)], **options)
+    return configuration(webhook, kind="Validating")
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_an_upgrade_that_bypassed_postrender(site, tmp_path, major):
+    chart = Chart(site, tmp_path, served_by(site, site.serve()), major=major)
+    bypassed = {"postrender-bypassed"}
+    for step, expected in [
+        (lambda: chart.upgrade("--labels=postrender=1"), set()),
+        (chart.upgrade, bypassed),
+        (lambda: chart.rollback(1), set()),
+        (lambda: chart.rollback(2), bypassed),
+        (lambda: chart.upgrade("--labels=postrender=null"), set()),
+    ]:
+        step()
+        assert doctor("-n", site.namespace, "--no-probe") == expected
+
+
+def test_a_bypassed_post_renderer_and_the_name_that_it_gave(site, tmp_path):
+    plain = served_by(site, site.serve(), policy="Fail")
+    annotations = {"postrender/original-name": "hooks", "helm.sh/resource-policy": "keep"}
+    chart = Chart(
+        site, tmp_path, {**plain, "metadata": {"name": "own", "annotations": annotations}}
+    )
+    chart.upgrade()
+    chart.write(plain)
+    chart.upgrade()
+    found = remedies("-n", site.namespace, "--no-probe")
+    assert set(found) == {"postrender-bypassed", "orphaned-webhook"}
+    follow(found["orphaned-webhook"])
+    assert [each["metadata"]["name"] for each in site.api.get(VALIDATING)["items"]] == ["hooks"]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "is_declared"),
+    [
+        ("namespaceSelector", {"matchLabels": {"added": "by-aks"}}, True),
+        ("namespaceSelector", {"matchLabels": {"added": "by-aks"}}, False),
+        ("timeoutSeconds", 7, True),
+    ],
+)
+def test_a_conflict_is_foretold_only_where_helm_meets_one(
+    site, tmp_path, field, value, is_declared
+):
+    content = served_by(site, site.serve(), timeoutSeconds=3)
+    if not is_declared:
+        del content["webhooks"][0][field]
+    chart = Chart(site, tmp_path, content)
+    chart.upgrade()
+    patch = json.dumps([{"op": "replace", "path": f"/webhooks/0/{field}", "value": value}])
+    target = ("validatingwebhookconfiguration/hooks", "--field-manager=enforcer")
+    run(program("kubectl"), "patch", *target, "--type=json", f"--patch={patch}")
+    found = remedies("-n", site.namespace, "--no-probe")
+    assert set(found) == ({"field-conflict"} if is_declared else set())
+    assert ("conflict" in chart.upgrade(status=None).stderr) == is_declared
+    if "--force-conflicts" in found.get("field-conflict", ""):
+        chart.upgrade("--force-conflicts")
+        assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_only_what_the_rule_would_close_is_a_warning(site, tmp_path):
+    server = site.serve()
+    custom = site.webhook("custom", server, "Ignore", [rule("nests", site.group)])
+    broad = site.webhook("broad", server, "Ignore", [rule("configmaps")], objectSelector={})
+    chart = Chart(site, tmp_path, configuration(custom, broad, kind="Validating"))
+    chart.upgrade()
+    found = remedies("-n", site.namespace, "--no-probe", "--info")
+    assert {"fails-open", "left-open"} <= set(found)
+    follow(found["fails-open"], lambda: chart.upgrade(through=True))
+    (live,) = site.api.get(VALIDATING)["items"]
+    assert [webhook["failurePolicy"] for webhook in live["webhooks"]] == ["Fail", "Ignore"]
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def server_of(site):
+    """A Deployment behind the site's Service, which mounts the Secret heron-certs."""
+    selector = {"app": "heron"}
+    site.api.must("PATCH", f"{site.core}/services/heron", {"spec": {"selector": selector}})
+    deployment = workload(secret="heron-certs")
+    deployment["spec"]["selector"] = {"matchLabels": selector}
+    return deployment
+
+
+def tls_secret(leaf):
+    return secret(data={"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)})
+
+
+def test_a_rendered_certificate_is_rendered_again(site, tmp_path):
+    others = server_of(site), served_by(site, site.serve())
+    chart = Chart(site, tmp_path, tls_secret(pki.issue(site.host, site.ca, (-300, 5))), *others)
+    chart.upgrade()
+    chart.write(tls_secret(pki.issue(site.host, site.ca)), *others)
+    remedy = remedies("-n", site.namespace, "--no-probe")["certificate-expiring"]
+    follow(remedy, lambda: chart.upgrade(through=True))
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_cert_managers_certificate(site):
+    certificates = site.define("Certificate", group="cert-manager.io")
+    secrets = f"{site.core}/secrets"
+    old, new = (pki.issue(site.host, site.ca, days) for days in ((-60, 30), (0, 90)))
+    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", server_of(site))
+    site.api.must("POST", secrets, tls_secret(old))
+    site.register(site.webhook("w", site.serve(old)))
+    for name, secret_name in (("serving", "heron-certs"), ("unrelated", "other")):
+        content = {"metadata": {"name": name}, "spec": {"secretName": secret_name}}
+        site.api.must(
+            "POST",
+            certificates,
+            {"apiVersion": "cert-manager.io/v1", "kind": "Certificate", **content},
+        )
+
+    def set_ready(status):
+        conditions = [{"type": "Ready", "status": status, "message": "The issuer is missing"}]
+        site.api.must("PATCH", f"{certificates}/serving", {"status": {"conditions": conditions}})
+
+    def reissue():
+        site.api.request("POST", secrets, tls_secret(new))
+
+    set_ready("False")
+    found = remedies("-n", site.namespace)
+    assert set(found) == {"certificate-not-ready"}
+    eventually(
+        lambda: "certificates" in run(program("kubectl"), "api-resources").stdout.split(), True
+    )
+    follow(found["certificate-not-ready"])
+    set_ready("True")
+    assert doctor("-n", site.namespace) == set()
+    remedy = remedies("-n", site.namespace, "--expiry-threshold=50")["certificate-expiring"]
+    follow(remedy, after_each=reissue)
+    # Nothing here restarts the server, so it keeps the old certificate.
+    found = remedies("-n", site.namespace)
+    assert set(found) == {"certificate-not-reloaded"}
+    assert "rollout restart deployment/heron" in found["certificate-not-reloaded"]
