@@ -1,4 +1,4 @@
-"""Bounds on one document. etcd stores 1.5 MiB for an object, but a List holds a whole release."""
+"""Bounds on one document or item. etcd stores 1.5 MiB, but a List in JSON holds a whole release."""
 
 MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
 MAX_LINES_AND_COMMAS = 1_000_000

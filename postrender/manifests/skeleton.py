@@ -144,9 +144,8 @@ class Skeleton:
             if index is None:
                 raise Unproved
             kept[index], word = value, f"{self._stem}{index}"
-            return {"item": word, "list": [word], "mapping": {word: None}}[
-                self._blocks[index].shape
-            ]
+            by_shape = {"item": word, "list": [word], "mapping": {word: None}}
+            return by_shape[self._blocks[index].shape]
 
         hollow = hollowed(new)
         if not kept or any(self._blocks[index].shape != "item" for index in waiting.values()):

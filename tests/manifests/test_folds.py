@@ -80,12 +80,18 @@ def some_object(rng):
     )
 
 
+def is_typed(content):
+    if not isinstance(content, dict) or not {"apiVersion", "kind"} <= content.keys():
+        return False
+    return all(map(is_typed, content.get("items") or ()))
+
+
 def some_text(rng):
-    """Valid YAML, though the damage may have changed its meaning."""
+    """Objects that Kubernetes can read, though the damage may have changed their meaning."""
     while True:
         source = hostile(some_object(rng), rng)
         with suppress(text.YamlError):
-            if isinstance(text.load(source), dict) and only_document(source).text() == source:
+            if is_typed(text.load(source)) and only_document(source).text() == source:
                 return source
 
 

@@ -1,6 +1,7 @@
 """YAML as people and their tools really write it, each with an edit in the same document."""
 
 import json
+import tempfile
 
 import pytest
 
@@ -219,3 +220,11 @@ def test_nesting_up_to_the_limit_can_be_edited():
     source = HEAD + OPEN + "deep: " + "[" * 198 + "]" * 198 + "\n"
     assert closed(source) == source.replace("Ignore", "Fail")
     assert 'note: "on"' in api.render(dump(configuration()) + "---\n" + source, config=PATCH).output
+
+
+def test_the_spool_never_falls_back_to_the_working_directory(monkeypatch, tmp_path):
+    # What tempfile settles on when none of the usual folders can be written.
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "working-directory"))
+    monkeypatch.delenv("TMPDIR", raising=False)
+    source = f"# {'x' * 9 * 2**20}\n"
+    assert api.render(source).output == source

@@ -120,7 +120,8 @@ class _BlockWriter(Writer):
         return re.sub(r"""(?m)^( *)["']?(\w+)["']?: ?(# é: \[x)?$""", r"\1\2:", written)
 
 
-_OPENERS = [('"a', 'b"'), ("'a", "b'"), ("[a,", "b]"), ("{a: b,", "c: d}"), ("&x a", "*x")]
+_KEY = r"""( *)["']?\w+["']?:"""
+_OPENERS = [('"a', 'b"'), ("'a", "b'"), ("[a,", "b: c]"), ("{a: b,", "c: d}"), ("&x a", "*x")]
 
 
 def hostile(value, rng):
@@ -129,12 +130,14 @@ def hostile(value, rng):
     written = re.sub(r"""["'](kind|apiVersion)["']:""", r"\1:", written)
     lines = written.splitlines()
     for _ in range(rng.choice([0, 1, 1, 2])):
-        first = rng.randrange(len(lines))
-        last = min(first + rng.randrange(12), len(lines) - 1)
+        keys = {at: key[1] for at, line in enumerate(lines) if (key := re.match(_KEY, line))}
+        first = rng.choice(list(keys))
+        outer = [at for at in keys if at > first and len(keys[at]) < min(len(keys[first]), 5)]
+        last = rng.choice(outer[:2] or [first])
+        margin, end_margin = keys[first], keys[last]
         opener, closer = rng.choice(_OPENERS)
-        margin, end_margin = (re.match(" *", lines[at])[0] for at in (first, last))
         if opener[0] in "[{":
-            lines.insert(first, f"{margin}odd: {opener}\n{end_margin}{closer}")
+            lines.insert(last, f"{margin}odd: {opener}\n{end_margin}{closer}")
         else:
             lines.insert(last, f"{end_margin}even: {closer}")
             lines.insert(first, f"{margin}odd: {opener}")
