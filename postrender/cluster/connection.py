@@ -24,6 +24,7 @@ Object = dict[str, Any]
 _FIRST_CONTACT_SECONDS = 8
 _READ_SECONDS = 120
 _PAGE = 500
+_SOCKET_PATH_BYTES = 103
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _LOG_LINE = re.compile(rb"(?m)^([EWI]\d{4}|\d{4}/\d\d/\d\d) \d\d:\d\d:.*\n?")
 
@@ -169,6 +170,8 @@ def connect(kubectl: Kubectl) -> Iterator[Connection]:
         except OSError as error:
             raise Unreadable(f"no temporary folder: {error.strerror}") from None
         address = os.path.join(folder, "api")
+        if len(os.fsencode(address)) > _SOCKET_PATH_BYTES:
+            raise Unreadable("TMPDIR is too long to hold kubectl's socket; set a shorter one")
         arguments = ["proxy", f"--unix-socket={address}", "--append-server-path"]
         process, _ = stack.enter_context(kubectl.serving(arguments))
         assert process.stderr is not None

@@ -82,7 +82,7 @@ def probe(
                 batch[webhook] = sample
             else:
                 del waiting[webhook]
-                results.setdefault(webhook, _unsampled(webhook, samples.unread.get(webhook)))
+                results.setdefault(webhook, _unsampled(webhook, samples.obstacles.get(webhook)))
         if not batch:
             break
         before = after or _counters(connection)
@@ -105,12 +105,12 @@ def _allows_dry_runs(webhook: Webhook) -> bool:
     return (webhook.field / "sideEffects").text() in ("None", "NoneOnDryRun")
 
 
-def _unsampled(webhook: Webhook, unread: Unreadable | None) -> ProbeResult:
+def _unsampled(webhook: Webhook, obstacle: Unreadable | None) -> ProbeResult:
     if not _allows_dry_runs(webhook):
         detail = "it has side effects, so it takes no dry runs"
     else:
-        detail = str(unread or "no object can be made that its rules and selectors match")
-    forbidden = isinstance(unread, Forbidden)
+        detail = str(obstacle or "no object can be made that its rules and selectors match")
+    forbidden = isinstance(obstacle, Forbidden)
     return ProbeResult(webhook.resource.name, webhook.name, "unchecked", detail, forbidden)
 
 

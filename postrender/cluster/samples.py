@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 class Samples:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.unread: dict[Webhook, Unreadable] = {}
+        self.obstacles: dict[Webhook, Unreadable] = {}
 
     @cached_property
     def _namespaces(self) -> dict[str, Labels]:
@@ -73,13 +73,13 @@ class Samples:
         )
 
     def of(self, webhook: Webhook) -> Iterator[Sample]:
-        """The likeliest first. What could not be read on the way is kept in `unread`."""
+        """The likeliest first. What stood in the way of others is kept in `obstacles`."""
         try:
             for collection, content in self._kinds(webhook):
                 candidates = self._candidates(webhook, collection, content)
                 yield from (sample for sample in candidates if self.reaches(webhook, sample))
         except Unreadable as error:
-            self.unread[webhook] = error
+            self.obstacles[webhook] = error
 
     def _kinds(self, webhook: Webhook) -> Iterator[tuple[Collection, Object]]:
         yield from minimal.BUILT_IN.items()
@@ -131,7 +131,7 @@ class Samples:
         try:
             return list(islice(self._connection.each(collection), _OBJECTS_SEEN))
         except Unreadable as error:
-            self.unread[webhook] = error
+            self.obstacles[webhook] = error
             return []
 
     def _homes(self, webhook: Webhook) -> list[str]:
@@ -139,6 +139,8 @@ class Samples:
         own = webhook.service.namespace if webhook.service else ""
         selector = webhook.coverage.namespaces
         selected = [name for name, labels in self._namespaces.items() if matches(selector, labels)]
+        if not selected:
+            self.obstacles[webhook] = Unreadable("its selector matches no namespace")
         selected.sort(key=lambda n: (n != own, n != "default", n in kinds.SYSTEM_NAMESPACES))
         return selected[:_NAMESPACES_TRIED]
 

@@ -12,7 +12,7 @@ from postrender.doctor import origin
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 
-_KEPT_BY_POSTRENDER = {"namespaceSelector", "failurePolicy", "caBundle", "data"}
+_KEPT_BY_POSTRENDER = {"namespaceSelector", "objectSelector", "failurePolicy", "caBundle", "data"}
 
 
 def problems(snapshot: Snapshot) -> Iterator[Problem]:
@@ -45,7 +45,9 @@ def _place(namespace: str, name: str) -> Field:
 def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
     """Server-side apply refuses to change a value that another field manager has written."""
     others = [
-        e for e in origin.managed_fields(resource) if not origin.manager_of(e).startswith("helm")
+        entry
+        for entry in origin.managed_fields(resource)
+        if not origin.manager_of(entry).startswith("helm") and not entry / "subresource"
     ]
     if not others:
         return

@@ -9,6 +9,7 @@ from postrender.profiles import Profiles
 from tests.support import pki
 from tests.support.control_plane import MUTATING, eventually
 from tests.support.live_site import live_site, rule
+from tests.support.programs import postrender
 
 site = pytest.fixture(live_site)
 
@@ -124,9 +125,10 @@ def test_what_cannot_be_probed_never_passes(site):
         site.webhook("first", None),
         site.webhook("behind", server, objectSelector={"matchLabels": {"for": "first"}}),
     )
-    found = states(wanted)
-    assert found.pop("first") == "failed"
-    assert (set(found.values()), server.requests) == ({"unchecked"}, [])
+    found = probe(wanted)
+    assert found.pop("first").state == "failed"
+    assert ({result.state for result in found.values()}, server.requests) == ({"unchecked"}, [])
+    assert "no namespace" in found["nowhere"].detail
 
 
 @pytest.mark.parametrize(
@@ -176,6 +178,12 @@ def test_a_missing_or_empty_configuration_fails(site, tmp_path):
     assert [result[:3] for result in results] == [("empty", "", "failed"), ("gone", "", "failed")]
     for kubectl in (Kubectl("no-such-context"), Kubectl(environment={"PATH": str(tmp_path)})):
         assert {r.state for r in probe_configurations(kubectl, wanted, Profiles())} == {"unchecked"}
+
+
+def test_a_temporary_folder_too_deep_for_a_socket_is_named(api, tmp_path):
+    deep = tmp_path / ("x" * 100)
+    deep.mkdir()
+    assert "TMPDIR" in postrender("doctor", env={"TMPDIR": str(deep)}, status=2).stderr
 
 
 def test_kubectl_takes_flags_variables_and_input(site, control_plane, monkeypatch):
