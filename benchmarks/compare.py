@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import inputs
-from timing import ROOT, Command, Measure, Timer
+from timing import ROOT, Command, Measure, Timer, find
 
 CORPUS = ROOT.parent / "shared" / "corpus"
 LARGE_BYTES = 500_000
@@ -61,6 +61,8 @@ class Benchmark:
         maker = multiprocessing.Process(target=_write, args=(target, make, arguments))
         maker.start()
         maker.join()
+        if maker.exitcode:
+            sys.exit(f"cannot make the input {name}")
         return target
 
     def _against_yq(self, name: str, source: Path) -> Row:
@@ -131,7 +133,7 @@ class Benchmark:
 
     def resource_list(self) -> Iterator[Row]:
         stream = self._made("stream", inputs.joined, self._large[:2])
-        listed = self._made("listed", inputs.as_resource_list, stream)
+        listed = self._made("listed", inputs.as_resource_list, stream, find("kustomize"))
         own, other = self._timer.compare(postrender(listed), postrender("--hooks=inert", stream))
         yield "Input", "As a ResourceList", "As a stream", "Time, as a multiple of the stream's"
         name = " and ".join(map(title, self._large[:2]))

@@ -1,11 +1,24 @@
 """The benchmark's inputs, made from a sample or from a real chart's render."""
 
+import os
 import re
+import shutil
+import subprocess
+import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
+_KUSTOMIZATION = "resources: [render.yaml]\ntransformers: [function.yaml]\n"
+_FUNCTION = """\
+apiVersion: postrender/v1
+kind: Postrender
+metadata:
+  name: postrender
+  annotations:
+    config.kubernetes.io/function: "exec: {path: ./record}"
+"""
 _CONVERSION = """\
   conversion:
     strategy: Webhook
@@ -32,7 +45,10 @@ def operators(count: int) -> str:
 
 
 def operator_list(count: int) -> str:
-    return _listed(operators(count), "v1", "List")
+    items = (re.sub(r"(?m)^#.*\n", "", each).strip() for each in _documents(operators(count)))
+    return "apiVersion: v1\nkind: List\nitems:\n" + "".join(
+        "- " + item.replace("\n", "\n  ") + "\n" for item in items
+    )
 
 
 def joined(renders: list[Path]) -> str:
@@ -71,13 +87,19 @@ def definitions(render: Path, count: int) -> str:
     )
 
 
-def _listed(render: str, api_version: str, kind: str) -> str:
-    items = (re.sub(r"\A(?:#.*\n|\n)*", "", each).rstrip("\n") for each in _documents(render))
-    return f"apiVersion: {api_version}\nkind: {kind}\nitems:\n" + "".join(
-        "- " + item.replace("\n", "\n  ") + "\n" for item in items
-    )
-
-
-def as_resource_list(render: Path) -> str:
+def as_resource_list(render: Path, kustomize: str) -> str:
     """What kustomize hands to a function."""
-    return _listed(joined([render]), "config.kubernetes.io/v1", "ResourceList")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copyfile(render, folder / "render.yaml")
+        (folder / "kustomization.yaml").write_text(_KUSTOMIZATION)
+        (folder / "function.yaml").write_text(_FUNCTION)
+        (folder / "record").write_text('#!/bin/sh\nexec tee "$RECORD"\n')
+        (folder / "record").chmod(0o755)
+        subprocess.run(
+            [kustomize, "build", "--enable-alpha-plugins", "--enable-exec", folder],
+            env={**os.environ, "RECORD": str(folder / "recorded")},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        return (folder / "recorded").read_text(encoding="utf-8")

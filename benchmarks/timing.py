@@ -15,6 +15,10 @@ PATH = os.pathsep.join(
 )
 
 
+def find(name: str, path: str = PATH) -> str:
+    return shutil.which(name, path=path) or sys.exit(f"{name} is not installed")
+
+
 class Command(NamedTuple):
     """`folder` is searched for programs first."""
 
@@ -49,7 +53,7 @@ class Timer(NamedTuple):
     def _once(self, command: Command, output: Path) -> Measure:
         path = f"{command.folder}{os.pathsep}{PATH}" if command.folder else PATH
         name, *arguments = map(str, command.words)
-        program = shutil.which(name, path=path) or sys.exit(f"{name} is not installed")
+        program = find(name, path)
         messages = self.scratch / "messages"
         with output.open("wb") as out, messages.open("wb") as err:
             start = time.perf_counter()
