@@ -53,6 +53,7 @@ class Resource:
         self.anchor: Resource | None = None
         # JSON and flow style may spell a word with escapes.
         self.is_searchable = False
+        self._searches: dict[tuple[bytes, ...], bool] = {}
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
         """A new object, to be written just before this one."""
@@ -130,8 +131,10 @@ class Resource:
         """False proves that none of the words is there, without a parse."""
         if self.edited is not None or not (self.is_searchable or self.part):
             return True
-        raw = self._lines.raw()
-        return any(needle in raw for needle in needles)
+        if needles not in self._searches:
+            raw = self._lines.raw()
+            self._searches[needles] = any(map(raw.__contains__, needles))
+        return self._searches[needles]
 
     def line_of(self, path: KeyPath) -> int:
         return self.document.line_of(self.path if self.anchor else self.path + path)

@@ -15,10 +15,10 @@ from postrender.manifests.outline import Changed, Fold, unfolded
 from postrender.manifests.skeleton import Skeleton, Unproved
 from postrender.manifests.spool import Spool
 
-# Two patterns, since one that starts with a fixed word is searched far faster.
+# Each starts with fixed words, which are searched for far faster than a pattern.
 _SOURCES = (
-    re.compile(rb"\n# Source: ([^\r\n]+)"),
-    re.compile(rb"postrender-filename[\"']?:\s+[\"']?([^\s\"',}]+)"),
+    (b"\n# Source: ", rb"([^\r\n]+)"),
+    (b"postrender-filename", rb"[\"']?:\s+[\"']?([^\s\"',}]+)"),
 )
 _SMALL_BYTES = 16 * 1024
 
@@ -58,8 +58,10 @@ class Document:
     def source(self) -> str:
         """The chart template that Helm says it came from."""
         raw = b"\n" + self.raw()
-        found = next(filter(None, (pattern.search(raw) for pattern in _SOURCES)), None)
-        return found[1].decode(errors="replace").strip() if found else ""
+        for start, rest in _SOURCES:
+            if (at := raw.find(start)) >= 0 and (found := re.compile(start + rest).search(raw, at)):
+                return found[1].decode(errors="replace").strip()
+        return ""
 
     @cached_property
     def _skeleton(self) -> Skeleton | None:

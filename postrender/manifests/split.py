@@ -68,7 +68,7 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
             if scanned not in (start, end):
                 noted.append(scanned - start)
             if end is not None:
-                yield Piece(bytes(pending[start:end]), noted)
+                yield Piece(bytes(memoryview(pending)[start:end]), noted)
                 start, noted = end, []
         del pending[:start]
         scanned = max(whole_lines - 1 - start, 0)

@@ -1,7 +1,7 @@
 """Holds the stream until the whole release is judged, on disk once it is large."""
 
-import io
 import os
+from bisect import bisect_right
 from typing import IO
 
 from postrender.errors import PostrenderError
@@ -11,31 +11,46 @@ _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
 class Spool:
     def __init__(self) -> None:
-        self._file: IO[bytes] = io.BytesIO()
+        self._file: IO[bytes] | None = None
+        # In memory the pieces stay apart, so that reading a whole one copies nothing.
+        self._pieces: list[bytes] = []
+        self._starts: list[int] = []
         self._size = 0
 
     def append(self, raw: bytes) -> int:
         offset = self._size
         self._size += len(raw)
+        self._pieces.append(raw)
+        self._starts.append(offset)
+        if self._size > _IN_MEMORY_BYTES:
+            self._spill()
+        return offset
+
+    def _spill(self) -> None:
         try:
-            if self._size > _IN_MEMORY_BYTES and isinstance(self._file, io.BytesIO):
-                raw = self._file.getvalue() + raw
-                self._file = _private_file()
+            self._file = self._file or _private_file()
             self._file.seek(0, os.SEEK_END)
-            write_all(self._file, raw)
+            for piece in self._pieces:
+                write_all(self._file, piece)
         except OSError as error:
             raise PostrenderError(
                 f"cannot write a temporary file: {error.strerror}; point TMPDIR at a folder with "
                 "room"
             ) from None
-        return offset
+        self._pieces, self._starts = [], []
 
     def read(self, offset: int, size: int) -> bytes:
-        self._file.seek(offset)
-        return self._file.read(size)
+        """All or a part of one piece."""
+        if self._file:
+            self._file.seek(offset)
+            return self._file.read(size)
+        index = bisect_right(self._starts, offset) - 1
+        start = offset - self._starts[index]
+        return self._pieces[index][start : start + size]
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
 
 def write_all(file: IO[bytes], raw: bytes) -> None:
