@@ -2,9 +2,9 @@
 
 from http import HTTPStatus
 
-from postrender.cluster import minimal
+from postrender.cluster import builtin, minimal
 from postrender.cluster.callees import Callee
-from postrender.cluster.connection import Collection, Connection, Forbidden
+from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.probe import ProbeResult, State
 from postrender.kube import kinds
@@ -37,14 +37,12 @@ def _conversion(connection: Connection, callee: Callee) -> tuple[State, str]:
     version = next((v for v in spec["versions"] if v["served"] and not v["storage"]), None)
     if version is None:
         return "unchecked", "only the stored version is served"
-    names, namespaced = spec["names"], spec["scope"] == "Namespaced"
-    api_version = f"{spec['group']}/{version['name']}"
-    collection = Collection(api_version, names["kind"], names["plural"], namespaced)
+    collection = builtin.custom(spec, version)
     answer = connection.read(f"{collection.path()}?limit=1", seconds=_SECONDS)
     is_made_up = answer.succeeded and not answer.parsed().get("items")
     if is_made_up:
-        content = minimal.custom(version.get("schema", {}).get("openAPIV3Schema", {}))
-        header = {"apiVersion": api_version, "kind": collection.kind}
+        content = minimal.custom(version)
+        header = {"apiVersion": collection.api_version, "kind": collection.kind}
         path = collection.path(callee.service.namespace if callee.service else "default")
         named = {**content, **header, "metadata": {"name": minimal.NAME}}
         answer = connection.dry_run("POST", path, named)

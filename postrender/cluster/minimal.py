@@ -60,8 +60,9 @@ BUILT_IN: dict[Collection, Object] = {
 }
 
 
-def custom(schema: Object) -> Object:
-    """Servers expect a `spec` even where the schema does not demand one."""
+def custom(version: Object) -> Object:
+    """For a CRD's version. Servers expect a `spec` even where its schema does not demand one."""
+    schema = version.get("schema", {}).get("openAPIV3Schema", {})
     wanted = {*schema.get("required", ()), *({"spec"} & set(schema.get("properties", ())))}
     return dict(_value({**schema, "type": "object", "required": sorted(wanted)}))
 

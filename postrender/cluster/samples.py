@@ -97,11 +97,7 @@ class Samples:
             # The stored version needs no conversion, which could fail for reasons of its own.
             for version in sorted(spec.get("versions", ()), key=lambda each: not each["storage"]):
                 if version["served"]:
-                    kind, namespaced = spec["names"]["kind"], spec["scope"] == "Namespaced"
-                    yield (
-                        Collection(f"{group}/{version['name']}", kind, plural, namespaced),
-                        minimal.custom(version.get("schema", {}).get("openAPIV3Schema", {})),
-                    )
+                    yield builtin.custom(spec, version), minimal.custom(version)
 
     def _candidates(
         self, webhook: Webhook, collection: Collection, content: Object

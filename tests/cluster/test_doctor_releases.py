@@ -4,11 +4,15 @@ import json
 
 import pytest
 
-from tests.support import pki
+from tests.support import cert_manager, pki
 from tests.support.control_plane import MUTATING, VALIDATING, eventually
+from tests.support.custom_kinds import defined
 from tests.support.doctor import doctor, follow, remedies
+from tests.support.life_cycle import TEST_CHARTS
 from tests.support.live_site import live_site, rule
 from tests.support.manifests import configuration, dump, secret, workload
+from tests.support.node import Node
+from tests.support.ports import reserved_port
 from tests.support.programs import helm, program, run
 
 site = pytest.fixture(live_site)
@@ -240,8 +244,44 @@ def test_a_rendered_certificate_is_rendered_again(site, tmp_path):
     assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
-def test_cert_managers_certificate(site):
-    certificates = site.define("Certificate", group="cert-manager.io")
+@pytest.mark.usefixtures("certificates")
+@pytest.mark.parametrize("chart", ["certgen", "render-time"])
+def test_an_expired_certificate_and_a_wiped_bundle_of_an_ordinary_server(site, chart):
+    api, namespace, port = site.api, site.namespace, reserved_port()
+    node = Node(api, namespace, port)
+    values = f"--set=jobNamespace={namespace},webhook.externalName=localhost,webhook.port={port}"
+
+    def deploy():
+        arguments = ("upgrade", "--install", "app", TEST_CHARTS / chart, "-n", namespace, values)
+        with node.running():
+            run(program("postrender"), "helm", *arguments, env={"HELM_BIN": helm(3)})
+
+    def repair_by(finding_id):
+        follow(remedies("-n", namespace)[finding_id], deploy, node.settle)
+        assert doctor("-n", namespace) == set()
+
+    try:
+        deploy()
+        old = pki.issue(f"app-webhook.{namespace}.svc", site.ca, (-9, -1))
+        key, writer = ("cert", "certgen") if chart == "certgen" else ("tls.crt", "helm")
+        change = {"data": {key: pki.encoded(old.pem)}}
+        api.must("PATCH", f"{site.core}/secrets/app-tls?fieldManager={writer}", change)
+        repair_by("certificate-expired")
+        (live,) = api.get(VALIDATING)["items"]
+        del live["webhooks"][0]["clientConfig"]["caBundle"]
+        api.must("PUT", f"{VALIDATING}/{live['metadata']['name']}", live)
+        repair_by("ca-bundle-empty")
+    finally:
+        node.delete_pod()
+
+
+@pytest.fixture
+def certificates(site):
+    with defined(site.api, cert_manager.DEFINITIONS):
+        yield f"/apis/cert-manager.io/v1/namespaces/{site.namespace}/certificates"
+
+
+def test_cert_managers_certificate(site, certificates):
     secrets = f"{site.core}/secrets"
     old, new = (pki.issue(site.host, site.ca, days) for days in ((-60, 30), (0, 90)))
     site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", server_of(site))
@@ -257,7 +297,9 @@ def test_cert_managers_certificate(site):
 
     def set_ready(status):
         conditions = [{"type": "Ready", "status": status, "message": "The issuer is missing"}]
-        site.api.must("PATCH", f"{certificates}/serving", {"status": {"conditions": conditions}})
+        site.api.must(
+            "PATCH", f"{certificates}/serving/status", {"status": {"conditions": conditions}}
+        )
 
     def reissue():
         site.api.request("POST", secrets, tls_secret(new))

@@ -138,9 +138,9 @@ class LiveSite:
         self.api.must("PATCH", f"{path}/{name}", {"webhooks": list(webhooks)})
         return f"{kind}WebhookConfiguration", name
 
-    def define(self, kind, schema=ANYTHING, group=None, **fields):
+    def define(self, kind, schema=ANYTHING, **fields):
         """A custom kind. Returns the path of its objects in this namespace."""
-        group, plural = group or self.group, f"{kind.lower()}s"
+        group, plural = self.group, f"{kind.lower()}s"
         version = {"name": "v1", "served": True, "storage": True}
         spec = {
             "group": group,
