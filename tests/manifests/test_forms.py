@@ -22,7 +22,9 @@ PATCH = {"patches": [{"target": {"name": "*"}, "setAnnotations": {"note": "on"}}
 
 
 def closed(source):
-    return api.render(source, only=["failure-policy"]).output
+    return api.render(
+        source, only=["failure-policy"], options={"failure-policy.webhooks": "*"}
+    ).output
 
 
 @pytest.mark.parametrize(
