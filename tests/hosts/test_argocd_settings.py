@@ -185,12 +185,18 @@ def test_the_health_check(marks, webhooks, written, expected, zone):
 
 
 SECRET_RULE = {"kind": "Secret", "name": "spark-webhook-certs", "jsonPointers": ["/data"]}
+OWNED_RULE = {
+    "group": "admissionregistration.k8s.io",
+    "kind": "MutatingWebhookConfiguration",
+    "name": "spark-webhook-config-spark-operator",
+    "jsonPointers": ["/webhooks"],
+}
 
 
 def test_the_patch_for_one_application():
     (patch,) = load(postrender("argocd", "ignore-differences", stdin=sample("empty-secret")).stdout)
     assert patch["spec"] == {
-        "ignoreDifferences": [SECRET_RULE],
+        "ignoreDifferences": [SECRET_RULE, OWNED_RULE],
         "syncPolicy": {"syncOptions": ["RespectIgnoreDifferences=true"]},
     }
 
@@ -221,7 +227,7 @@ def test_merging_into_a_file_keeps_the_rest_and_happens_once(kind, tmp_path):
     spec = load(merged)[0]["spec"]
     assert merged.startswith("# mine\n")
     assert spec.get("template", {"spec": spec})["spec"] == {
-        "ignoreDifferences": [{"kind": "Pod"}, SECRET_RULE],
+        "ignoreDifferences": [{"kind": "Pod"}, SECRET_RULE, OWNED_RULE],
         "syncPolicy": {"syncOptions": ["Prune=false", "RespectIgnoreDifferences=true"]},
     }
     target.write_text(merged)
