@@ -56,7 +56,7 @@ def _may_mention(resource: Resource, names: Collection[str]) -> bool:
         return True
     if len(names) <= _FEW_NAMES:
         return resource.may_contain(*(name.encode() for name in names))
-    return any(token in names for token in _TOKEN.findall(resource.document.text()))
+    return any(map(names.__contains__, _TOKEN.findall(resource.text())))
 
 
 def _strings(field: Field) -> Iterator[Field]:

@@ -52,7 +52,7 @@ class Resource:
         self.edited: dict[str, Any] | None = None
         self.anchor: Resource | None = None
         # JSON and flow style may spell a word with escapes.
-        self.is_searchable = False
+        self.is_searchable = part is not None
         self._searches: dict[tuple[bytes, ...], bool] = {}
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
@@ -129,12 +129,16 @@ class Resource:
 
     def may_contain(self, *needles: bytes) -> bool:
         """False proves that none of the words is there, without a parse."""
-        if self.edited is not None or not (self.is_searchable or self.part):
+        if self.edited is not None or not self.is_searchable:
             return True
         if needles not in self._searches:
             raw = self._lines.raw()
             self._searches[needles] = any(map(raw.__contains__, needles))
         return self._searches[needles]
+
+    def text(self) -> str:
+        """The lines that it came in. Unless it is searchable, they may hold other objects too."""
+        return self._lines.text()
 
     def line_of(self, path: KeyPath) -> int:
         return self.document.line_of(self.path if self.anchor else self.path + path)

@@ -230,9 +230,8 @@ def filler(size):
 @pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
 def test_a_list_is_edited_item_by_item_to_the_same_bytes(name, parsed, monkeypatch):
     source = as_list([filler(9), *load(sample(name))])
-    postrender.render(source, skip=["unique-names"])
-    assert not [each for each in parsed if "Filler" in each]
     in_parts = postrender.render(source)
+    assert not [each for each in parsed if "Filler" in each]
     whole(monkeypatch)
     assert in_parts == postrender.render(source)
 
@@ -242,7 +241,7 @@ def test_a_function_parses_neither_its_other_items_nor_the_whole_list(parsed, mo
         own = Stream(io.BytesIO(source.encode()), "-")
         config = kustomize.function_config(kustomize.resource_list(own))
         assert config.data["namespace"] == "on"
-        settings = merge(Overrides(skip=("unique-names",)), config)
+        settings = merge(Overrides(), config)
         return b"".join(kustomize.FunctionRendering(own, settings).pieces())
 
     source = as_list([filler(9), *load(sample("cert-jobs"))]).replace(
