@@ -73,6 +73,8 @@ class Access:
         self._release = release
         self.bindings: dict[Account, list[Resource]] = defaultdict(list)
         self._by_title: dict[str, list[Resource]] = defaultdict(list)
+        self._rules: dict[Resource, list[Grant]] = {}
+        self._held: dict[Account, list[Grant]] = {}
         self._writes = {
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
         }
@@ -115,14 +117,15 @@ class Access:
         ):
             yield _EVERYTHING
         for role in roles:
-            if role / "aggregationRule":
-                yield _EVERYTHING
-            for rule in (role / "rules").items():
-                keys = ("apiGroups", "resources", "verbs", "resourceNames")
-                yield Grant(*(tuple((rule / key).words()) for key in keys))
+            if role not in self._rules:
+                self._rules[role] = list(_rules_of(role))
+            yield from self._rules[role]
 
     def grants_of(self, account: Account) -> list[Grant]:
-        return [grant for b in self.bindings_of(account) for grant in self._granted_by(b)]
+        if account not in self._held:
+            grants = (grant for b in self.bindings_of(account) for grant in self._granted_by(b))
+            self._held[account] = list(dict.fromkeys(grants))
+        return self._held[account]
 
     def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
         grants = self.grants_of(self.account_of(workload))
@@ -153,6 +156,14 @@ class Access:
         account = self.account_of(workload)
         bindings = self.bindings.get(account, []) if as_itself else self.bindings_of(account)
         return any(own in ("", name) for b in bindings for _, own in self._written_through(b))
+
+
+def _rules_of(role: Resource) -> Iterator[Grant]:
+    if role / "aggregationRule":
+        yield _EVERYTHING
+    for rule in (role / "rules").items():
+        keys = ("apiGroups", "resources", "verbs", "resourceNames")
+        yield Grant(*(tuple((rule / key).words()) for key in keys))
 
 
 def _is_harmless(binding: Resource) -> bool:

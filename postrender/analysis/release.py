@@ -31,6 +31,7 @@ class Release:
         self._analyses: dict[Any, Any] = {}
         self._by_name: dict[str, NameIndex] = {}
         self._behind: dict[ServiceRef, list[Workload]] = {}
+        self._profile: dict[Resource, Profile] = {}
         self._unchanged: dict[Resource, Workload] = {}
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
@@ -151,7 +152,9 @@ class Release:
 
     def profile_of(self, configuration: Resource) -> Profile:
         """What is known about whoever serves it, or about its webhooks by name."""
-        return merged(self._profiles(configuration))
+        if configuration not in self._profile:
+            self._profile[configuration] = merged(self._profiles(configuration))
+        return self._profile[configuration]
 
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
         webhooks = self.webhooks_of[configuration]

@@ -96,6 +96,8 @@ class _Splicer:
                 colon = self._indicator(key.end)
                 end = colon + 1 if self.text[colon] == ":" else key.end
                 self.cuts.append((key.end, end, ": " + emit.flow(value, self.style)))
+        if not added and all(kept):
+            return True
         spans = [(key.start, child.end) for key, child in pairs]
         if node.style == FLOW:
             texts = [emit.flow_pair(name, value, self.style) for name, value in added.items()]

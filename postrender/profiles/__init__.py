@@ -25,6 +25,7 @@ class Profiles:
     def __init__(self, own: Sequence[Mapping[str, Any]] = ()) -> None:
         by_name = {stated["name"]: stated for stated in (*builtin(), *own)}
         self._all = [_typed(stated) for stated in by_name.values()]
+        self._by_names: dict[tuple[str, ...], Profile] = {}
 
     def for_container(self, image: str, flags: set[str], words: list[str]) -> Profile:
         return merged(
@@ -34,11 +35,14 @@ class Profiles:
         )
 
     def for_webhooks(self, names: list[str]) -> Profile:
-        return merged(
-            profile
-            for profile in self._all
-            if any(fnmatchcase(name, glob) for glob in profile.webhooks for name in names)
-        )
+        key = tuple(names)
+        if key not in self._by_names:
+            self._by_names[key] = merged(
+                profile
+                for profile in self._all
+                if any(fnmatchcase(name, glob) for glob in profile.webhooks for name in names)
+            )
+        return self._by_names[key]
 
 
 def _typed(stated: Mapping[str, Any]) -> Profile:
