@@ -9,7 +9,8 @@ import yaml
 import postrender as api
 from postrender.rules import RULES
 from tests.support.checkout import fresh_checkout
-from tests.support.manifests import sample
+from tests.support.live import Upgraded, written_by
+from tests.support.manifests import load, sample
 from tests.support.programs import ROOT, postrender, run, with_helm
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -65,7 +66,12 @@ def test_each_rules_example_is_real(rule):
     before, after = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
     pattern = ".*".join(map(re.escape, re.split(r" *\.\.\.\n", after)))
     assert before != after
-    assert re.fullmatch(pattern, api.render(before, only=[rule.id]).output, re.DOTALL)
+    if rule.id == "live-release":
+        live = written_by("a controller", load(before)[0], "failurePolicy", "Fail")
+        output = Upgraded(before, before, [live], only=[rule.id]).text
+    else:
+        output = api.render(before, only=[rule.id]).output
+    assert re.fullmatch(pattern, output, re.DOTALL), output
 
 
 def test_the_readmes_diff_is_real():

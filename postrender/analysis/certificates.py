@@ -195,6 +195,19 @@ def rendered_with(release: Release) -> dict[Resource, CertificateSet]:
     return {member: each for each in sets if each.secrets for member in each.members}
 
 
+def dependants(release: Release, own: CertificateSet) -> list[Resource]:
+    """Other Secrets that the set's CA has signed, such as a client's certificate."""
+    from postrender.analysis import x509
+
+    trusted = [each for bundle in own.bundles for each in x509.in_field(bundle)]
+    return [
+        secret
+        for secret in release.of_kind("Secret")
+        if secret not in own.secrets
+        and any(x509.chains_to(x509.in_field(v), trusted) for v in certificate_values(secret))
+    ]
+
+
 def is_placeholder(release: Release, bundle: Field) -> bool:
     """Blank, or a throwaway CA in a field that something else fills."""
     if is_blank(bundle):

@@ -8,6 +8,7 @@ from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef
+from postrender.kube.workloads import Workload
 
 GROUP = "cert-manager.io"
 LACKS_NAME = Hazard(
@@ -65,6 +66,11 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
             f"The Certificate is not for {service.host}, so calls cannot succeed.",
             "Add that name to dnsNames, or correct the Service's name and namespace.",
         )
+
+
+def issues_for(release: Release, server: Workload) -> bool:
+    issued, namespace = release.analysis(_Certificates), release.namespace_of(server.resource)
+    return any((namespace, mount.secret) in issued.by_secret for mount in server.mounts)
 
 
 class _Certificates:

@@ -59,14 +59,6 @@ def _may_mention(resource: Resource, names: Collection[str]) -> bool:
     return any(map(names.__contains__, _TOKEN.findall(resource.text())))
 
 
-def _strings(field: Field) -> Iterator[Field]:
-    if isinstance(field.value, str):
-        yield field
-    elif isinstance(field.value, dict | list):
-        for child in field.items() if isinstance(field.value, list) else field.entries().values():
-            yield from _strings(child)
-
-
 def _key_meaning(key: str) -> Literal["configuration", "other", "unknown"]:
     """The last telling word decides: webhook-config-secret names a Secret."""
     key = re.sub(r"[_.]", "-", key).lower()
@@ -134,7 +126,7 @@ class _Finder:
             if registers := container.profile.registers:
                 known.append(registers.name_flag)
             for part in ("command", "args", "env", "lifecycle", "startupProbe", "readinessProbe"):
-                for field in _strings(container.field / part):
+                for field in (container.field / part).strings():
                     if "valueFrom" not in field.path:
                         self._argument(workload, field, keys.get(field.path, ""), known)
 
@@ -174,9 +166,9 @@ class _Finder:
         return bool(explicit) or "ConfigMap" not in self.namesakes[name]
 
     def _settings_file(self, resource: Resource) -> None:
-        for field in _strings(
+        for field in (
             resource / ("data" if resource.kind == "ConfigMap" else "stringData")
-        ):
+        ).strings():
             text = field.word()
             for token in self._tokens(field):
                 name = token[0]
@@ -200,7 +192,7 @@ class _Finder:
 
     def _custom(self, resource: Resource) -> None:
         speaks_of_one = "webhookconfiguration" in str(resource.data).lower()
-        for field in _strings(resource.root):
+        for field in resource.root.strings():
             if field.path[0] == "metadata":
                 continue
             meaning = _key_meaning("-".join(str(step) for step in field.path[-3:]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
 from postrender.kube.hooks import Host
@@ -22,8 +23,14 @@ _NAMESPACE_KEY = " namespace"
 
 class Release:
     def __init__(
-        self, resources: list[Resource], namespace: str, host: Host, profiles: Profiles
+        self,
+        resources: list[Resource],
+        namespace: str,
+        host: Host,
+        profiles: Profiles,
+        live: Live | None = None,
     ) -> None:
+        self.live = live
         self.resources = resources
         self.given_namespace = namespace
         self.host = host
@@ -41,7 +48,7 @@ class Release:
 
     def after(self, resources: list[Resource], edited: set[Resource]) -> "Release":
         """The view after a step. Workloads that it left alone are not read again."""
-        view = Release(resources, self.given_namespace, self.host, self.profiles)
+        view = Release(resources, self.given_namespace, self.host, self.profiles, self.live)
         view._unchanged = {r: w for r, w in self.workloads.items() if r not in edited}
         return view
 

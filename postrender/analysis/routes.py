@@ -96,7 +96,7 @@ def _pods(
 ) -> Iterator[Problem]:
     selector = service / "spec" / "selector"
     selected = [workload for workload in release.selected_by(service) if not workload.is_job]
-    if not selected and _labels_itself(release, service):
+    if not selected and _self_labelling(release, service):
         return
     if not selected or any(workload not in selected for workload in known):
         message = "The Service selects no pod that serves the webhook, so every call fails."
@@ -148,15 +148,23 @@ def _pods(
             )
 
 
-def _labels_itself(release: Release, service: Resource) -> bool:
+def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:
+    """Those that the Service selects, or will select once they have labelled themselves."""
+    if ref is None:
+        return []
+    found = release.find("Service", ref.name, ref.namespace)
+    return release.behind(ref) or [w for each in found for w in _self_labelling(release, each)]
+
+
+def _self_labelling(release: Release, service: Resource) -> list[Workload]:
     """A leader may add the label that the Service still lacks to its own pod."""
-    wanted = (service / "spec" / "selector").words_by_key()
+    wanted, found = (service / "spec" / "selector").words_by_key(), []
     for workload in release.workloads.values():
         shared = wanted.keys() & workload.labels.keys()
         fits = shared and all(wanted[key] == workload.labels[key] for key in shared)
         if fits and release.analysis(Access).allows(workload, "", "pods", "patch", "update"):
-            return True
-    return False
+            found.append(workload)
+    return found
 
 
 def _declared(workload: Workload) -> list[str]:

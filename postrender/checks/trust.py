@@ -24,6 +24,13 @@ EXPIRED = Hazard(
     cause="The render is old, or holds an old supplied certificate.",
     repair="Render the chart again, or supply a new certificate.",
 )
+UNRENEWED = Hazard(
+    "certificate-never-renewed",
+    "info",
+    "An operator reads a certificate that a Job made once, and nothing renews it.",
+    cause="The operator reloads its Secret, but registers its CA only at start.",
+    repair="Set cert-manager.enabled=true and self-heal.enabled=true.",
+)
 SIDECAR = Hazard(
     "sidecar-in-cert-job",
     "info",
@@ -46,6 +53,11 @@ def find(release: Release) -> Iterator[Problem]:
             yield from _rendered(release, bundle)
     for job in release.analysis(cert_jobs):
         yield from _sidecar(release, job.workload)
+    for operator in release.operators:
+        if operator.container.profile.harmful_hooks and not issuance.issues_for(
+            release, operator.workload
+        ):
+            yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary, UNRENEWED.repair)
 
 
 def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem]:
@@ -108,4 +120,6 @@ def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
     )
 
 
-CHECK = Check(find, (issuance.LACKS_NAME, issuance.WRONG_NAMESPACE, MISMATCH, EXPIRED, SIDECAR))
+CHECK = Check(
+    find, (issuance.LACKS_NAME, issuance.WRONG_NAMESPACE, MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
+)

@@ -15,7 +15,29 @@ OPTED_OUT = Hazard(
     cause="A resource has the annotation postrender/skip.",
     repair="Remove the annotation to get the fix.",
 )
-CHECK_HAZARDS = (*(hazard for check in CHECKS for hazard in check.hazards), OPTED_OUT)
+LEFT_OUT = Hazard(
+    "not-exported",
+    "warning",
+    "Patches cannot carry a fix, so it is left out.",
+    cause="The fix creates an object, edits one that patches cannot reach, or would show a "
+    "Secret's value.",
+    repair="Deploy what `postrender render` prints, or silence this.",
+    check="Run `postrender export` on the render.",
+)
+UNREAD_ENV = Hazard(
+    "unread-plugin-env",
+    "warning",
+    "Nothing reads the Application's plugin.env.",
+    cause="postrender's plugin takes its settings from plugin.parameters.",
+    repair="Give the setting in plugin.parameters, or remove it.",
+    check="Read the Application's source.plugin.env.",
+)
+CHECK_HAZARDS = (
+    *(hazard for check in CHECKS for hazard in check.hazards),
+    OPTED_OUT,
+    LEFT_OUT,
+    UNREAD_ENV,
+)
 SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)
 
 

@@ -46,6 +46,7 @@ class Rendering:
         self.release = run.release
         self.changes = run.changes
         self.findings = run.findings
+        self.news = run.news()
         self.dropped = set(run.editor.dropped)
         self.touched: dict[Document, list[Resource]] = defaultdict(list)
         for resource in (*resources, *run.editor.added):

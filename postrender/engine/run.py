@@ -8,6 +8,7 @@ from postrender.checks import CHECKS
 from postrender.engine import patches
 from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
+from postrender.engine.news import News, is_at_something_new, is_new
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
 from postrender.kube import hooks, kinds, kustomize, opt_out
@@ -45,12 +46,16 @@ class Run:
         self._settings = settings
         self._auditing = auditing
         self.problems: list[tuple[Finding, tuple[str, ...]]] = []
+        self._edits: list[Edit] = []
+        self._reported: list[Problem] = []
         self.release = release_of(resources, settings)
         self._require_known_ids(resources)
         if patches.ID in settings.enabled:
             for index, patch in enumerate(settings.patches):
                 label = f"patches[{index}]"
                 self._step(patches.ID, patches.plan(self.release, patch, label), label)
+        if settings.read_live:
+            self.release.live = settings.read_live(self.release)
         chosen = Chosen(settings.enabled, settings.options)
         for rule in RULES:
             if rule.id in settings.enabled:
@@ -105,6 +110,7 @@ class Run:
                 dotted(edit.path),
                 resource.document.source,
             )
+            self._edits.append(edit)
             self.changes.append(Change(rule, action, *where, fix.reason))
         if not self._auditing:
             for note in fix.notes:
@@ -130,7 +136,24 @@ class Run:
             place = locate(problem.field)
             where = f"{place.file}:{place.line}: {place.resource} {place.field}"
             raise RefusalError(f"{where}: {rule}: {problem.message} {problem.remedy}")
+        self._reported.append(problem)
         self.problems += finding_for(problem, rule, self._settings)
+
+    def news(self) -> News | None:
+        """None where no deployed release is known, so that everything is new."""
+        live = self.release.live
+        if live is None or not live.is_upgrade:
+            return None
+        made = zip(self.changes, self._edits, strict=True)
+        gone = set(self.editor.dropped)
+        return News(
+            [
+                change
+                for change, edit in made
+                if (edit.action == "drop" or edit.resource not in gone) and is_new(live, edit)
+            ],
+            frozenset(p.hazard.id for p in self._reported if is_at_something_new(live, p.field)),
+        )
 
 
 def finding_for(

@@ -1,8 +1,10 @@
 """The options of a run, after flags, variables and the configuration file have been merged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from postrender.analysis.live import Live
+from postrender.analysis.release import Release
 from postrender.results import Finding
 
 
@@ -15,6 +17,8 @@ class Settings(NamedTuple):
     profiles: Sequence[dict[str, Any]] = ()
     patches: Sequence[dict[str, Any]] = ()
     options: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    # Given the render, reads the release that it replaces. Only a host with a cluster has one.
+    read_live: Callable[[Release], Live] | None = None
 
     def stops_on(self, findings: Sequence[Finding]) -> bool:
         return self.strict and any(finding.reaches("warning") for finding in findings)

@@ -1,5 +1,6 @@
 """One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from postrender.manifests.document import Document, Part
 SKIP = "postrender/skip"
 SILENCE = "postrender/silence"
 ORIGINAL_NAME = "postrender/original-name"
+KEEP_NAME = "postrender/keep-name"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
@@ -90,6 +92,9 @@ class Resource:
     def __truediv__(self, key: str) -> "Field":
         value = (self._original if self.edited is None else self.edited).get(key)
         return (_field_in_outline if self._has_folds else Field)(self, (key,), value)
+
+    def at(self, path: KeyPath) -> "Field":
+        return Field(self, path, data.get(self.data, path))
 
     @property
     def name(self) -> str:
@@ -175,6 +180,14 @@ class Field:
         if self.value is not None and not isinstance(self.value, list):
             raise self._wrong("a list")
         return [Field(self.resource, (*self.path, i), v) for i, v in enumerate(self.value or ())]
+
+    def strings(self) -> Iterator["Field"]:
+        """Every string at or below this place."""
+        if isinstance(self.value, str):
+            yield self
+        elif isinstance(self.value, dict | list):
+            for child in self.items() if isinstance(self.value, list) else self.entries().values():
+                yield from child.strings()
 
     def text(self, default: str = "") -> str:
         if self.value is not None and not isinstance(self.value, str):

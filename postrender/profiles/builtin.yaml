@@ -4,6 +4,9 @@
     - flags: [enable-webhook, webhook-config-name, webhook-svc-name]
     - flags: [enable-webhook]
       image: "*spark-operator*:v1beta2-*"
+  customResources:
+    - sparkapplications.sparkoperator.k8s.io
+    - scheduledsparkapplications.sparkoperator.k8s.io
   booleanFlags:
     - alsologtostderr
     - enable-batch-scheduler
@@ -56,12 +59,21 @@
     - flags: [mutating-webhook-name, validating-webhook-name, webhook-secret-name, webhook-svc-name]
   webhooks: ["*.sparkoperator.k8s.io"]
   safeToClose: true
+  customResources:
+    - sparkapplications.sparkoperator.k8s.io
+    - scheduledsparkapplications.sparkoperator.k8s.io
 
 - name: spark-gencerts
   containers:
     - word: "*/gencerts.sh"
       flags: [p]
   certificateJob: creates
+  secret:
+    nameFlag: r
+    defaultName: spark-webhook-certs
+    certificate: server-cert.pem
+    key: server-key.pem
+    ca: ca-cert.pem
 
 - name: kube-webhook-certgen
   containers:
@@ -70,6 +82,15 @@
     - word: patch
       flags: [webhook-name, secret-name]
   certificateJob: maintains
+  secret:
+    nameFlag: secret-name
+    hostsFlag: host
+    certificate: cert
+    certificateFlag: cert-name
+    key: key
+    keyFlag: key-name
+    ca: ca
+    caFlag: ca-name
   nameKeys: [webhook-name]
   failurePolicyFlag: patch-failure-policy
 

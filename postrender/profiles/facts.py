@@ -41,6 +41,18 @@ class Registration(NamedTuple):
     )
 
 
+class MadeSecret(NamedTuple):
+    name_flag: Annotated[str, "Names the Secret."]
+    certificate: Annotated[str, "The Secret's key for the serving certificate."]
+    key: Annotated[str, "The Secret's key for its private key."]
+    ca: Annotated[str, "The Secret's key for the CA's certificate."]
+    default_name: Annotated[str, "The Secret's name when the flag is absent."] = ""
+    hosts_flag: Annotated[str, "Lists the certificate's names, separated by commas."] = ""
+    certificate_flag: Annotated[str, "Gives the certificate another key."] = ""
+    key_flag: Annotated[str, "Gives the private key another key."] = ""
+    ca_flag: Annotated[str, "Gives the CA's certificate another key."] = ""
+
+
 class Profile(NamedTuple):
     """`stated` holds what was written, so that a default never overrules a fact in a merge."""
 
@@ -68,6 +80,9 @@ class Profile(NamedTuple):
     safe_to_close: Annotated[
         bool, "Its work must not be skipped, and whatever creates what it intercepts can wait."
     ] = False
+    custom_resources: Annotated[
+        Words, "The operator's own resources, as PLURAL.GROUP. Their namespaces need the webhook."
+    ] = ()
     harmful_hooks: Annotated[bool, "The chart has hooks that replace the certificate."] = False
     registers_unseen: Annotated[
         bool, "The controller registers webhooks that no flag describes."
@@ -76,6 +91,9 @@ class Profile(NamedTuple):
         str | None, "Replicas each make their own CA. The text is the advice to show."
     ] = None
     certificate_job: Annotated[JobRole | None, "What this Job does to the webhook's Secret."] = None
+    secret: Annotated[MadeSecret | None, "The Secret that this certificate Job makes or reads."] = (
+        None
+    )
     failure_policy_flag: Annotated[str, "The flag by which this Job writes failurePolicy."] = ""
     boolean_flags: Annotated[
         Words, "A self-registering operator's flags that take no separate value."

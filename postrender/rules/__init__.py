@@ -1,6 +1,13 @@
 """The rules, in the order in which they run. Each sees the edits of those before it."""
 
-from postrender.rules import cert_hooks, ignore_differences, self_heal, single_replica, unique_names
+from postrender.rules import (
+    cert_hooks,
+    ignore_differences,
+    live_release,
+    self_heal,
+    single_replica,
+    unique_names,
+)
 from postrender.rules.fail_closed import fail_on_error, failure_policy
 
 RULES = (
@@ -12,5 +19,7 @@ RULES = (
     failure_policy.RULE,
     self_heal.RULE,
     ignore_differences.RULE,
+    # Last, since only it writes values that are not the chart's.
+    live_release.RULE,
 )
 BY_ID = {rule.id: rule for rule in RULES}

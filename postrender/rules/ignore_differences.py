@@ -112,7 +112,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         removals = _removals(fields)
         edits = argo.ignore(resource, [pointer(field.path) for field in fields]) + removals
         if removals:
-            yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, [_cleared(fields[0])])
+            yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared(release, fields[0]))
         else:
             yield Fix(DRIFT, fields[0], _DRIFTS, edits, remedy=_UNDER_ARGO)
     required: dict[Resource, set[str]] = {}
@@ -123,23 +123,32 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     for secret, keys in required.items():
         can_be_filled = not (secret / "immutable").value
         if can_be_filled and all(map(is_blank, certificates.certificate_values(secret))):
-            yield from _empty_secret(secret, keys)
+            yield from _empty_secret(release, secret, keys)
 
 
 def _removals(fields: list[Field]) -> list[Edit]:
     return [edit for field in fields for edit in field.remove()]
 
 
-def _cleared(field: Field) -> Problem:
-    return CLEARED.at(
+def _is_guarded(release: Release, resource: Resource) -> bool:
+    """Whether there is no live value to lose, or the live one has been read and will be kept."""
+    live = release.live
+    return live is not None and (not live.is_upgrade or resource.kind in live.kinds_read)
+
+
+def _cleared(release: Release, field: Field) -> list[Problem]:
+    if _is_guarded(release, field.resource) or (release.live and release.live.server_side):
+        return []
+    note = CLEARED.at(
         field,
         "On an existing release, Helm 3 and client-side apply clear the live value once, on the "
         "first upgrade without the placeholder.",
         "After that upgrade, restart the webhook's pods unless they were just replaced.",
-    ).step()
+    )
+    return [note.step()]
 
 
-def _empty_secret(secret: Resource, required: set[str]) -> Iterator[Outcome]:
+def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Iterator[Outcome]:
     values, placeholders = certificates.values_of(secret), certificates.certificate_values(secret)
     if (secret / "type").text() == certificates.TLS_TYPE:
         required = required | {"tls.crt", "tls.key"}
@@ -150,19 +159,19 @@ def _empty_secret(secret: Resource, required: set[str]) -> Iterator[Outcome]:
         edits = argo.ignore(secret, ["/data"])
     else:
         edits = argo.ignore(secret, [pointer(("data", field.path[-1])) for field in placeholders])
-    if kept:
+    if kept and not _is_guarded(release, secret):
         yield PLACEHOLDER.at(
             kept[0],
             "Each apply writes empty values over the live certificate, and they were kept because "
             "the Secret's type or a pod requires those keys.",
             "Under Argo CD, set RespectIgnoreDifferences=true (see `postrender argocd "
-            "ignore-differences`). Otherwise create the Secret outside the chart.",
+            "ignore-differences`). Under Helm, use `postrender helm`, which keeps the live values.",
         )
     # `data: null` wipes too, and leaving `data` out would take keys that the chart never listed.
     emptied = data.update({}) if not data and (removed or data.written) else []
     if removed or emptied:
         edits += _removals(removed) + emptied + argo.apply_server_side(secret)
-        yield Fix(PLACEHOLDER, data, _WIPES, edits, [_cleared(data)])
+        yield Fix(PLACEHOLDER, data, _WIPES, edits, _cleared(release, data))
     else:
         yield Fix(DRIFT, data, _DRIFTS, edits, remedy=_UNDER_ARGO)
 
@@ -183,7 +192,8 @@ def _render_time(
     if is_wanted:
         hook = next(filter(hooks.is_hook, own.members))
         message += f" It cannot be ignored, because the hook {hook.title} is made anew."
-    yield MINTED.at(place, message, _CURES)
+    problem = MINTED.at(place, message, _CURES)
+    yield problem._replace(own_severity="info") if release.live else problem
 
 
 def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Iterator[Outcome]:

@@ -26,7 +26,7 @@ class CertManager:
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
 
     def reconcile(self):
-        certificates = self._api.items(f"{self._own}/certificates")
+        certificates = (self._api.get(f"{self._own}/certificates") or {}).get("items", [])
         # A CA comes before what it signs.
         for certificate in sorted(certificates, key=lambda each: not each["spec"].get("isCA")):
             if data := self._issued(certificate):

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
-from postrender.analysis.outcomes import Hazard
+from postrender.engine.catalogue import UNREAD_ENV
 from postrender.engine.rendering import Rendering
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
+from postrender.hosts import chart_switch
 from postrender.kube import hooks, kinds, opt_out
 from postrender.kube.resource import Resource
 from postrender.manifests import data
@@ -14,7 +16,6 @@ from postrender.manifests.stream import Stream
 from postrender.results import grouped
 
 WARNINGS = "postrender/warnings"
-UNREAD_ENV = Hazard("unread-plugin-env", "warning", "Nothing reads the Application's plugin.env.")
 
 
 class ArgoRendering(Rendering):
@@ -25,6 +26,8 @@ class ArgoRendering(Rendering):
         super().__init__(stream, settings)
 
     def _amend(self) -> None:
+        # Argo CD runs both routes in the chart's folder.
+        self.findings = chart_switch.named_in(self.findings, Path("values.yaml").read_bytes)
         if self._unread and self.release.resources:
             problem = UNREAD_ENV.at(
                 self._lasting_resource().root,

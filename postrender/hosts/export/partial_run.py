@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.outcomes import Fix, Outcome, Problem
+from postrender.engine.catalogue import LEFT_OUT
 from postrender.engine.run import Run, finding_for
 from postrender.engine.settings import Settings
 from postrender.hosts.export.reach import Obstacle, Reach
@@ -22,9 +23,6 @@ from postrender.kube.resource import SKIP, Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import grouped
-
-LEFT_OUT = Hazard("not-exported", "warning", "Patches cannot carry a fix, so it is left out.")
-
 
 _Warnings = set[tuple[str, Resource | None]]
 

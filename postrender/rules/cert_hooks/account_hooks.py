@@ -1,7 +1,10 @@
 """The part of cert-hooks that keeps a server's ServiceAccount, and so its token."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from postrender.analysis import restarts
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import hooks
@@ -30,7 +33,39 @@ def plan(release: Release) -> Iterator[Outcome]:
     for server, namespace in release.servers.items():
         for account in release.find("ServiceAccount", server.account, namespace):
             if release.host.reruns(account) and not hooks.is_short_lived(account):
-                yield from _keep_account(release, account)
+                if release.live and (state := _change(release.live, account)):
+                    reason = "the changed ServiceAccount is made anew, which voids the pods' token"
+                    edits = restarts.restart(server, "account", state)
+                    yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits)
+                else:
+                    yield from _keep_account(release, account)
+
+
+def _change(live: Live, account: Resource) -> dict[str, Any] | None:
+    """Its new state, where only running its hook once more can bring that about."""
+    if not live.is_upgrade:
+        return None
+    wanted, before, now = _state(account), live.before(account), live.now(account)
+    is_stale = now is not None and not wanted.items() <= _state(now).items()
+    is_new = before is None or not hooks.is_hook(before) or live.is_gone(account)
+    if is_new or is_stale or (before and _state(before) != wanted):
+        # With the time, so that the pods go even if this state was asked for once before.
+        return {**wanted, "made": live.started}
+    return None
+
+
+def _state(account: Resource) -> dict[str, Any]:
+    """What matters to a pod. The labels that change with each version of a chart do not."""
+    marks = {
+        f"{part} {key}": value
+        for part in ("annotations", "labels")
+        for key, value in (account / "metadata" / part).words_by_key().items()
+        if "helm.sh/" not in key and not key.startswith("app.kubernetes.io/")
+    }
+    pulls = {
+        f"pull {(each / 'name').word()}": "" for each in (account / "imagePullSecrets").items()
+    }
+    return {**marks, **pulls, "automount": (account / "automountServiceAccountToken").value}
 
 
 def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
@@ -56,9 +91,10 @@ def _keep_account(release: Release, account: Resource) -> Iterator[Outcome]:
                 account.annotation(HOOK),
                 "The ServiceAccount is now made on install only, so later changes to it, such as a "
                 "new name or annotation, no longer apply on upgrade.",
-                "Apply such a change with kubectl, or upgrade once with --skip cert-hooks and "
-                "restart the server.",
+                "Upgrade with `postrender helm`, which applies such a change.",
             )
         ]
+    if release.live:
+        notes = []
     reason = "each upgrade would recreate the ServiceAccount and void the running server's token"
     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits, notes)

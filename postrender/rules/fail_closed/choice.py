@@ -28,7 +28,8 @@ class FlagOptions(NamedTuple):
     ] = ""
     own: Annotated[
         bool,
-        "Add the empty configuration without a rename. Helm then needs `--take-ownership` once.",
+        "Add the empty configuration without a rename. A plain post-renderer then needs "
+        "Helm's `--take-ownership` once.",
     ] = False
 
 

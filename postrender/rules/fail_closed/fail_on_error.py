@@ -35,6 +35,7 @@ from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Proble
 from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
+from postrender.kube.selectors import Selector
 from postrender.rules.base import Chosen, Rule
 from postrender.rules.fail_closed.choice import (
     FLAG_ID,
@@ -175,6 +176,11 @@ def _objection(
             "the input does not tell its namespace, so it might block its own pod",
             "Pass --namespace.",
         )
+    if left_out := _left_out(release, operator, selector, namespaces):
+        return Objection(
+            f"its selector would leave out {', '.join(left_out)}, where it has custom resources",
+            "Give those namespaces the label, or choose a selector that they match.",
+        )
     coverage = operator.coverage(namespaces, objects)
     own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
     for blocked in chain(own, lockout.system(release, coverage)):
@@ -185,23 +191,42 @@ def _objection(
     return None
 
 
+def _left_out(release: Release, operator: Operator, selector: str, wanted: Selector) -> list[str]:
+    """The namespaces in use whose pods are mutated today, and would no longer be."""
+    if (live := release.live) is None or selector == operator.namespace_selector_flag.value:
+        return []
+    before = live.before(operator.resource)
+    deployed = next((each for each in live.stored.operators if each.resource is before), operator)
+    watched, today = operator.watched_namespace_flag.value, deployed.current_coverage.namespaces
+    return [
+        name
+        for name, labels in live.namespaces_in_use(operator.container.profile).items()
+        if watched in ("", name)
+        and selectors.matches(today, labels)
+        and not selectors.matches(wanted, labels)
+    ]
+
+
 def _own(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
     missing = ownership.missing_configurations(release, operator, operator.name)
     place = operator.name_flag.field
     if not missing:
         return
-    if operator.name != operator.original_name or choice.flag.own:
+    is_renamed = operator.name != operator.original_name
+    if is_renamed or choice.flag.own or ownership.is_owned_as_it_is(release, operator):
         reason = (
             "a fail-closed operator never deregisters, so uninstall would leave its webhook "
             "blocking pods"
         )
-        yield Fix(UNOWNED, place, reason, missing, [ownership.note(operator)])
+        yield Fix(
+            UNOWNED, place, reason, missing, [] if release.live else [ownership.note(operator)]
+        )
     else:
         yield UNOWNED.at(
             place,
             "A fail-closed operator never deregisters, so after an uninstall its webhook blocks "
             "pods.",
-            "Set fail-on-error.own=true and pass --take-ownership to Helm, or after "
+            "Set fail-on-error.own=true and deploy with `postrender helm`, or after "
             "uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
 

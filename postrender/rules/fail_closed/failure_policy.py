@@ -145,6 +145,13 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
         if policy != "Fail" or not blocked.namespace:
             return _refused(field, closing.against_lockout(blocked)).fatal_if(True)
         excluded.add(blocked.namespace)
+    if in_use := _in_use(release, webhook, excluded):
+        objection = Objection(
+            f"to make Fail safe it would no longer be called for {', '.join(in_use)}, where its "
+            "operator has custom resources",
+            "Move those to another namespace, or leave failure-policy.policy at auto.",
+        )
+        return _refused(field, objection).fatal_if(True)
     edits, notes = field.set("Fail"), []
     if excluded:
         term = {"key": kinds.NAME_LABEL, "operator": "NotIn", "values": sorted(excluded)}
@@ -160,6 +167,13 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
         )
         notes.append(ON_REQUEST.at(field, message, "Run two replicas or more, and watch them."))
     return Fix(OPEN, field, _REASON, edits, notes)
+
+
+def _in_use(release: Release, webhook: Webhook, namespaces: set[str]) -> list[str]:
+    if release.live is None:
+        return []
+    held = release.live.namespaces_in_use(release.profile_of(webhook.resource))
+    return sorted(namespaces.intersection(held))
 
 
 def _refused(field: Field, objection: Objection) -> Problem:

@@ -15,6 +15,8 @@ merely share the name keep it. `postrender/original-name` records the old name, 
 always derived from that. Where an operator registers the configuration itself, the release gains an
 empty one under the new name, so that uninstall removes it.
 
+Under `postrender helm`, a release that is already deployed keeps the names that it has.
+
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
  kind: ValidatingWebhookConfiguration
@@ -40,7 +42,7 @@ from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Proble
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
-from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
+from postrender.kube.resource import KEEP_NAME, ORIGINAL_NAME, Edit, Field, Resource
 from postrender.rules.base import rule
 from postrender.rules.unique_names import cluster_names, rename_evidence
 from postrender.rules.unique_names.rename_evidence import Name
@@ -87,6 +89,12 @@ CA_GAP = Hazard(
 )
 
 _RESTART = "postrender/renamed"
+_ROLLBACK_STOPS = Objection(
+    "a rollback to the deployed revision would stop at a conflict on its Secret, and leave the new "
+    "name behind to reject requests",
+    "After this upgrade, set unique-names.renameExisting=true on another. To roll back past this "
+    "one, pass --force-conflicts.",
+)
 
 
 class Options(NamedTuple):
@@ -107,6 +115,11 @@ class Options(NamedTuple):
         Literal["strict", "lenient"],
         "With `lenient`, rename also where a rollback or a partial sync could then do harm.",
     ] = "strict"
+    rename_existing: Annotated[
+        bool,
+        "Under `postrender helm`, rename the configurations of a release that is already deployed. "
+        "They take their live CA with them.",
+    ] = False
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
@@ -115,6 +128,8 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     for name in names.values():
         if any(release.profile_of(c).namespaced_names for c in name.configurations):
             continue
+        if any(c.annotation(KEEP_NAME) for c in name.configurations):
+            continue
         namespace = _namespace(release, name)
         if not kinds.is_namespace_name(namespace):
             problem = "names no valid namespace" if namespace else "does not tell its namespace"
@@ -122,6 +137,8 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
             yield REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
             continue
         new = naming.from_pattern(options.pattern, name.original, namespace)
+        if not options.rename_existing:
+            new = _deployed_name(release, name) or new
         if new != name.current:
             wanted[name.current] = new
     found = references.mentions(release, wanted) if wanted else {}
@@ -130,7 +147,11 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         if new in names:
             reason = "another configuration already has the new name"
             yield _refused(name, Objection(reason, "Set unique-names.pattern.")).warning_if(True)
-        elif objection := _objection(release, name, mentions, options):
+        elif not options.rename_existing and any(
+            ownership.rename_would_outlive_rollback(release, each) for each in name.operators
+        ):
+            yield _refused(name, _ROLLBACK_STOPS)
+        elif objection := _objection(release, name, new, mentions, options):
             if not current.endswith(f".{_namespace(release, name)}"):
                 yield _refused(name, objection).warning_if(_is_expected(release, name, options))
         else:
@@ -141,11 +162,22 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         yield from cluster_names.plan(release, options.scope, options.pattern)
 
 
+def _deployed_name(release: Release, name: Name) -> str:
+    """The name under which the live release holds it. One that it does not own may change."""
+    if (live := release.live) is None:
+        return ""
+    held = [c for c in live.stored.configurations if c.original_name == name.original]
+    return held[0].name if held else ""
+
+
 def _objection(
-    release: Release, name: Name, mentions: list[Mention], options: Options
+    release: Release, name: Name, new: str, mentions: list[Mention], options: Options
 ) -> Objection | None:
-    objection = rename_evidence.objection(release, name, mentions, force=options.force)
-    if objection or options.evidence == "lenient":
+    deployed = _deployed_name(release, name)
+    # With the live certificate kept, a new name gets no other CA than the old one had.
+    force = options.force or bool(deployed)
+    objection = rename_evidence.objection(release, name, mentions, force=force)
+    if objection or options.evidence == "lenient" or deployed == new:
         return objection
     return rename_evidence.transition_objection(release, name, mentions)
 
@@ -157,7 +189,7 @@ def _refused(name: Name, objection: Objection) -> Problem:
 
 def _is_expected(release: Release, name: Name, options: Options) -> bool:
     """Whether the user asked for the rename, or a profile says that the operator needs it."""
-    is_asked = options.force or options.pattern != Options().pattern or options.scope == "cluster"
+    is_asked = options._replace(evidence="strict") != Options()
     vouched = any(release.profile_of(each).safe_to_close for each in name.configurations)
     return is_asked or vouched or bool(name.operators)
 
@@ -233,8 +265,16 @@ def _restart_readers(release: Release, resource: Resource, new: str) -> list[Edi
 
 
 def _notes(release: Release, name: Name) -> Iterator[Problem]:
-    yield _leftover(release, name)
-    yield from map(ownership.note, name.operators)
+    if (live := release.live) is None:
+        yield _leftover(release, name)
+        yield from map(ownership.note, name.operators)
+    elif live.kinds_read.issuperset(name.kinds):
+        # The host removes what stays behind, and the live CA moves with the name.
+        return
+    elif any(operator.name == name.current for operator in live.stored.operators):
+        yield _leftover(release, name)
+    elif _deployed_name(release, name) != name.current:
+        return
     if any(
         certificates.is_placeholder(release, webhook.client / "caBundle")
         and (webhook.fails_closed or not closing.objection(release, webhook))

@@ -1,0 +1,79 @@
+"""Pod annotations whose change replaces the pods: our own, and a chart's checksums."""
+
+import binascii
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Literal
+
+from postrender.analysis import certificates
+from postrender.analysis.release import Release
+from postrender.kube import naming
+from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.workloads import Workload
+
+PREFIX = "postrender/restart-"
+
+
+def annotations(workload: Workload) -> Field:
+    return workload.template / "metadata" / "annotations"
+
+
+def restart(
+    workload: Workload, cause: Literal["certificate", "account", "registration"], state: object
+) -> list[Edit]:
+    """Replaces the pods now, and again on a rollback to another state."""
+    return (annotations(workload) / f"{PREFIX}{cause}").update(naming.digest(state))
+
+
+def readers(release: Release, secrets: Sequence[Resource]) -> list[Workload]:
+    """The long-running workloads that mount any of the Secrets."""
+    return [
+        workload
+        for resource, workload in release.workloads.items()
+        if not workload.is_job and resource.kind != "Pod"
+        if any(
+            secret in release.find("Secret", mount.secret, release.namespace_of(resource))
+            for mount in workload.mounts
+            for secret in secrets
+        )
+    ]
+
+
+def checksums(workload: Workload) -> list[Field]:
+    entries = annotations(workload).entries().values()
+    return [field for field in entries if re.fullmatch("[0-9a-f]{16,128}", field.word())]
+
+
+def checksums_of(release: Release, workload: Workload, members: Sequence[Resource]) -> list[Field]:
+    """Those that are proved to hash nothing but a certificate, or the objects that hold it."""
+    if not (candidates := checksums(workload)):
+        return []
+    import hashlib
+
+    digests = [
+        hashlib.new(algorithm, text, usedforsecurity=False).hexdigest()
+        for text in _hashable(release, members)
+        for algorithm in ("sha256", "sha1", "sha512")
+    ]
+    return [f for f in candidates if any(digest.startswith(f.word()) for digest in digests)]
+
+
+def _hashable(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:
+    for secret in (member for member in members if member.kind == "Secret"):
+        for field in filter(certificates.is_real, certificates.certificate_values(secret)):
+            yield field.text().encode()
+            if field.path[0] == "data":
+                yield binascii.a2b_base64(field.text())
+        source = secret.document.source
+        siblings = [r for r in release.resources if source and r.document.source == source]
+        if siblings and all(each in members for each in siblings):
+            yield from _template_outputs(siblings)
+
+
+def _template_outputs(resources: list[Resource]) -> Iterator[bytes]:
+    """Helm trims each document, so the white space around a template's output is guessed."""
+    texts = (resource.document.text().partition("# Source: ")[2] for resource in resources)
+    body = "\n---\n".join(text.partition("\n")[2].strip() for text in texts)
+    for blank, marker, end in product(range(4), ("", "---\n"), range(3)):
+        yield ("\n" * blank + marker + body + "\n" * end).encode()

@@ -1,0 +1,38 @@
+"""Who wrote a live object's fields, from its managedFields."""
+
+import json
+from collections.abc import Iterator
+
+from postrender.kube.resource import Field, Resource
+from postrender.manifests import data
+from postrender.manifests.data import KeyPath
+
+_HELM = "helm"
+
+
+def rival_claims(field: Field) -> list[KeyPath]:
+    """Where `metadata.managedFields` says that someone other than Helm owns the field."""
+    return [claim for is_helm, claim in _claims(field) if not is_helm]
+
+
+def helm_claims(field: Field) -> list[KeyPath]:
+    return [claim for is_helm, claim in _claims(field) if is_helm]
+
+
+def _claims(field: Field) -> Iterator[tuple[bool, KeyPath]]:
+    steps = ("fieldsV1", *_steps(field.resource, field.path))
+    for entry in (field.resource / "metadata" / "managedFields").items():
+        if data.get(entry.value, steps) is not None:
+            yield (entry / "manager").word().startswith(_HELM), (*entry.path, *steps)
+
+
+def _steps(resource: Resource, path: KeyPath) -> list[str]:
+    """The only lists on our paths are webhooks, whose items go by name."""
+    steps = []
+    for depth, step in enumerate(path, 1):
+        if isinstance(step, int):
+            key = {"name": data.get(resource.data, (*path[:depth], "name"))}
+            steps.append("k:" + json.dumps(key, separators=(",", ":")))
+        else:
+            steps.append(f"f:{step}")
+    return steps

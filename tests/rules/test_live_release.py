@@ -1,0 +1,231 @@
+"""What the rules make of a live release. tests/cluster/test_deploy.py runs it through Helm."""
+
+from hashlib import sha256
+
+import pytest
+
+import postrender
+from tests.support import pki
+from tests.support.live import Upgraded, written_by
+from tests.support.manifests import (
+    CA,
+    HOOK,
+    PODS,
+    Rendered,
+    annotations,
+    configuration,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    workload,
+)
+
+HOST = "heron.marsh.svc"
+INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+NOW, OLD = (0, 365), (-30, 335)
+RESTART = "postrender/restart-certificate"
+
+
+def chart(days=NOW, *names, host=HOST, ca=None, checksum=False):
+    ca = ca or pki.issue(days=days)
+    leaf, client = pki.issue(host, ca, days), pki.issue("client", ca, days)
+    server = workload(secret="heron-certs")
+    if checksum:
+        marks = {"checksum/tls": sha256(leaf.pem).hexdigest()}
+        server["spec"]["template"]["metadata"]["annotations"] = marks
+    return [
+        configuration(*(webhook(name, bundle=pki.encoded(ca.pem)) for name in names or ["one"])),
+        secret(data={"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}),
+        secret("client", stringData={"tls.crt": client.pem.decode()}),
+        thing("v1", "ConfigMap", "trust", data={"ca.pem": ca.pem.decode()}),
+        service(),
+        server,
+    ]
+
+
+def pod_marks(result):
+    return annotations(result.one("Deployment")["spec"]["template"])
+
+
+@pytest.mark.parametrize("readable", [True, False])
+@pytest.mark.parametrize("checksum", [True, False])
+def test_a_minted_certificate_is_kept_whole(readable, checksum):
+    old = chart(OLD, checksum=checksum)
+    result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old, readable=readable)
+    assert result.objects[1:] == old[1:]
+    bundle = old[0]["webhooks"][0]["clientConfig"]["caBundle"]
+    assert [each["clientConfig"]["caBundle"] for each in result.webhooks] == [bundle] * 2
+    assert result.warnings == set()
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "reason"),
+    [
+        ({}, chart((-300, 65)), "near its end"),
+        ({}, chart(OLD, ca=pki.issue(days=(-300, 5))), "near its end"),
+        ({}, chart(OLD, host="other.marsh.svc"), "lacks a name"),
+        ({"days": (-1, 365)}, chart(OLD), "you supplied it"),
+        ({"ca": pki.issue()}, chart(OLD), "you supplied its CA"),
+        ({}, [each for each in chart(OLD) if "stringData" not in each], "lack a part"),
+        ({}, [chart(OLD)[0], *chart(OLD)[1:]], "no CA of the live release"),
+    ],
+)
+def test_the_new_one_goes_through_and_the_pods_with_it(new, old, reason):
+    new = chart(**new)
+    result = Upgraded(new, old)
+    assert result.objects[:-1] == new[:-1]
+    assert reason in result.message("certificate-replaced")
+    assert list(pod_marks(result)) == [RESTART]
+
+
+def test_pods_are_replaced_once_after_an_upgrade_that_bypassed_postrender():
+    first = Upgraded(chart(NOW), chart(OLD), pods_are_current=False)
+    assert list(pod_marks(first)) == [RESTART]
+    second = Upgraded(chart(NOW), first.objects)
+    assert (second.objects, second.news.changes) == (first.objects, [])
+
+
+def test_a_deployed_name_stays_and_moves_only_on_request_with_its_ca():
+    plain = [configuration(annotations=INJECT)]
+    filled = [configuration(webhook(bundle=CA), annotations=INJECT)]
+    assert Upgraded(plain, "").names("Configuration") == ["hooks-marsh"]
+    assert Upgraded(plain, plain, filled).names("Configuration") == ["hooks"]
+    moved = Upgraded(plain, plain, filled, options={"unique-names.renameExisting": True})
+    assert moved.names("Configuration") == ["hooks-marsh"]
+    assert moved.webhooks[0]["clientConfig"]["caBundle"] == CA
+    other = {"unique-names.pattern": "{namespace}-{name}"}
+    assert Upgraded(plain, moved.objects, options=other).names("Configuration") == ["hooks-marsh"]
+
+
+def test_a_name_that_lenient_gave_stays():
+    job = workload(
+        "patch",
+        "--webhook-name=hooks",
+        "--secret-name=s",
+        kind="Job",
+        annotations={HOOK: "post-upgrade"},
+    )
+    stored = Rendered(configuration(), job, options={"unique-names.evidence": "lenient"})
+    assert Upgraded([configuration(), job], stored.objects).objects == stored.objects
+
+
+@pytest.mark.parametrize(("server_side", "expected"), [(False, CA), (True, None)])
+def test_a_value_is_carried_only_where_helm_would_clear_it(server_side, expected):
+    new, filled = [configuration(webhook(bundle="Cg=="))], [configuration(webhook(bundle=CA))]
+    result = Upgraded(new, new, filled, server_side=server_side)
+    assert result.webhooks[0]["clientConfig"].get("caBundle") == expected
+    assert "cleared-on-adoption" not in result.ids
+
+
+def test_without_kubectl_the_clearing_is_announced():
+    new = [configuration(webhook(bundle="Cg=="))]
+    assert "cleared-on-adoption" in Upgraded(new, new, readable=False).ids
+
+
+def test_a_controllers_policy_stays_until_the_render_asks_for_another():
+    def upgrade(policy, stored):
+        live = written_by("istiod", stored, "failurePolicy", "Fail")
+        new = [configuration(webhook(failurePolicy=policy))]
+        return Upgraded(new, [stored], [live], only=["live-release"])
+
+    kept = upgrade("Ignore", upgrade("Ignore", configuration()).objects[0])
+    assert kept.policies == ["Fail"]
+    closed = upgrade("Fail", kept.objects[0])
+    assert upgrade("Ignore", closed.objects[0]).policies == ["Ignore"]
+
+
+def test_a_webhook_that_someone_opened_is_a_warning():
+    closed = configuration(webhook(failurePolicy="Fail"))
+    result = Upgraded(
+        [closed], [closed], [written_by("kubectl-edit", closed, "failurePolicy", "Ignore")]
+    )
+    assert (result.policies, result.warnings) == (["Ignore"], {"opened-by-another-writer"})
+
+
+def test_a_platforms_terms_stay_beside_the_charts_as_those_change():
+    def selector(*keys):
+        return {"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}
+
+    def own(key):
+        return configuration(webhook(namespaceSelector=selector(key)))
+
+    stored, current = own("a"), selector("a", "aks")
+    for key in "abc":
+        live = written_by("admissionsenforcer", stored, "namespaceSelector", current)
+        (stored,) = Upgraded([own(key)], [stored], [live], only=["live-release"]).objects
+        current = stored["webhooks"][0]["namespaceSelector"]
+        assert current == selector(key, "aks")
+
+
+SPARK = sample("cert-jobs")
+APPLICATIONS = "sparkapplications.sparkoperator.k8s.io"
+
+
+def spark(new=SPARK, stored=SPARK, **given):
+    return Upgraded(new, stored, namespace="spark-operator", **given)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_made_anew"),
+    [
+        ("", "", False),
+        ("    helm.sh/hook-weight:", "    iam.example/role: spark\n    helm.sh/hook-weight:", True),
+        ("name: spark-operator\n", "name: renamed\n", True),
+        (
+            "ServiceAccount\nmetadata:\n",
+            "ServiceAccount\nmetadata:\n  labels: {helm.sh/chart: b}\n",
+            False,
+        ),
+    ],
+)
+def test_a_changed_account_runs_its_hook_once_more(old, new, is_made_anew):
+    changed = SPARK.replace(old, new).replace(
+        "Name: spark-operator\n",
+        "Name: renamed\n" if "renamed" in new else "Name: spark-operator\n",
+    )
+    result = spark(changed, Rendered(SPARK).text)
+    assert ("pre-upgrade" in annotations(result.one("ServiceAccount"))[HOOK]) == is_made_anew
+    assert ("postrender/restart-account" in pod_marks(result)) == is_made_anew
+    again = spark(changed, result.text)
+    assert "pre-upgrade" not in annotations(again.one("ServiceAccount"))[HOOK]
+    assert pod_marks(again) == pod_marks(result)
+
+
+def test_a_selector_may_not_leave_out_a_namespace_in_use():
+    everywhere = SPARK.replace("-namespace=spark-jobs", "-namespace=")
+    given = {"options": {"fail-on-error.namespaceSelector": "spark=on"}}
+    labelled = {APPLICATIONS: {"a": {"spark": "on"}}}
+    assert (
+        "-webhook-fail-on-error=true"
+        in spark(everywhere, everywhere, populated=labelled, **given).args
+    )
+    with pytest.raises(postrender.RefusalError, match="leave out b,"):
+        spark(
+            everywhere,
+            everywhere,
+            populated={APPLICATIONS: {"a": {"spark": "on"}, "b": {}}},
+            **given,
+        )
+    another_installs = {APPLICATIONS: {"b": {}}}
+    assert "-webhook-fail-on-error=true" in spark(populated=another_installs).args
+
+
+def test_fail_may_not_exclude_a_namespace_in_use():
+    release = [configuration(webhook("w.sparkoperator.k8s.io", PODS)), service(), workload()]
+    with pytest.raises(postrender.RefusalError, match="no longer be called for marsh"):
+        Upgraded(
+            release,
+            "",
+            options={"failure-policy.policy": "Fail"},
+            populated={APPLICATIONS: {"marsh": {}}},
+        )
+
+
+def test_without_kubectl_a_registered_name_is_not_claimed():
+    unowned = [each for each in Rendered(SPARK).objects if "Configuration" not in each["kind"]]
+    assert spark(stored=unowned, readable=False).all("Configuration") == []
+    claimed = spark(stored=unowned)
+    assert claimed.one("Configuration")
+    assert "postrender/restart-registration" in pod_marks(claimed)
