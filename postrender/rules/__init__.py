@@ -2,6 +2,7 @@
 
 from postrender.rules import (
     cert_hooks,
+    cert_manager,
     ignore_differences,
     live_release,
     self_heal,
@@ -14,6 +15,8 @@ RULES = (
     # First, since a rename is safe only if the Jobs that carry the name still run on upgrade.
     cert_hooks.RULE,
     unique_names.RULE,
+    # After the names are settled, which it must not change.
+    cert_manager.RULE,
     single_replica.RULE,
     fail_on_error.RULE,
     failure_policy.RULE,

@@ -1,0 +1,93 @@
+"""The Issuers and Certificates that take over. Clusters store their names, so tests pin them."""
+
+import ipaddress
+import re
+from typing import Annotated, Any, Literal, NamedTuple
+
+from postrender.analysis.issuance import GROUP
+from postrender.analysis.release import Release
+from postrender.kube import argo
+from postrender.kube.resource import HELM_FILENAME, Edit
+from postrender.rules.cert_manager.supplies import Refusal, Serving
+
+_CA_DURATION = "87600h"
+
+
+def _duration_problem(text: str) -> str:
+    if re.fullmatch("[1-9][0-9]{0,4}h", text) and int(text[:-1]) <= int(_CA_DURATION[:-1]):
+        return ""
+    return f"must be a number of hours from 1h to {_CA_DURATION}, such as 2160h"
+
+
+def _name_problem(text: str) -> str:
+    return "" if re.fullmatch("([a-z0-9][a-z0-9.-]*)?", text) else "must be an object's name"
+
+
+class Options(NamedTuple):
+    issuer: Annotated[
+        str,
+        "An existing issuer, in place of a CA of the release's own. It has to fill `ca.crt`.",
+        _name_problem,
+    ] = ""
+    issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "That issuer's kind."] = "Issuer"
+    duration: Annotated[str, "The serving certificate's lifetime, in hours.", _duration_problem] = (
+        "8760h"
+    )
+
+
+def objects(release: Release, serving: list[Serving], options: Options) -> list[Edit]:
+    first, wanted = serving[0], []
+    issuer = {"kind": options.issuer_kind, "name": options.issuer}
+    if not options.issuer:
+        root, ca = f"{first.name}-self-signed", f"{first.new_name}-ca"
+        issuer = {"kind": "Issuer", "name": ca}
+        authority = {
+            "isCA": True,
+            "commonName": "webhook-ca",
+            "secretName": ca,
+            "duration": _CA_DURATION,
+            # With the same key, a renewed CA still verifies the certificate that is being served.
+            "privateKey": {"rotationPolicy": "Never"},
+            "issuerRef": {"kind": "Issuer", "name": root},
+        }
+        wanted += [
+            ("Issuer", root, {"selfSigned": {}}),
+            ("Certificate", ca, authority),
+            ("Issuer", ca, {"ca": {"secretName": ca}}),
+        ]
+    wanted += [("Certificate", each.new_name, _spec(each, issuer, options)) for each in serving]
+    taken = {r.name for r in release.resources if r.group == GROUP or r.kind == "Secret"}
+    for _, name, _ in wanted:
+        if name in taken:
+            raise Refusal(f"the release already has an object named {name}")
+    return [_added(first, *each) for each in wanted]
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _spec(own: Serving, issuer: dict[str, str], options: Options) -> dict[str, Any]:
+    spec = {
+        "secretName": own.new_name,
+        "dnsNames": [host for host in own.hosts if not _is_address(host)],
+        "ipAddresses": list(filter(_is_address, own.hosts)),
+        "duration": options.duration,
+        "issuerRef": issuer,
+    }
+    return {key: value for key, value in spec.items() if value}
+
+
+def _added(beside: Serving, kind: str, name: str, spec: Any) -> Edit:
+    server = beside.server.resource
+    # In a later wave than the server's, Argo CD would wait for a pod that waits for the Secret.
+    inherited = {key: server.annotation(key).word() for key in (HELM_FILENAME, argo.SYNC_WAVE)}
+    metadata: dict[str, Any] = {"name": name, "namespace": beside.namespace}
+    if annotations := {key: value for key, value in inherited.items() if value}:
+        metadata["annotations"] = annotations
+    content = {"apiVersion": f"{GROUP}/v1", "kind": kind, "metadata": metadata, "spec": spec}
+    return Edit("add", server.sibling(content))

@@ -1,0 +1,105 @@
+"""Whatever reads the old Secret or trusts the old CA: followed to the new one, or refused."""
+
+import re
+from collections.abc import Iterator
+
+from postrender.analysis import certificates
+from postrender.analysis.certificates import CertificateSet, content_of
+from postrender.analysis.release import Release
+from postrender.kube import hooks, kinds
+from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.workloads import Workload
+from postrender.manifests.data import dotted
+from postrender.rules.cert_manager.supplies import Refusal, Serving, Supply, new_key
+
+_NAMES_NO_SECRET = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
+
+
+def _references(workload: Workload, secret: str) -> Iterator[Field]:
+    """The fields that name the Secret, in a volume or for one variable."""
+    names = []
+    for volume in (workload.pod / "volumes").items():
+        names.append(volume / "secret" / "secretName")
+        names += [each / "secret" / "name" for each in (volume / "projected" / "sources").items()]
+    for container in workload.containers:
+        names += [v / "valueFrom" / "secretKeyRef" / "name" for v in container.variables.values()]
+    return (name for name in names if name.word() == secret)
+
+
+def _followed(release: Release, own: Serving, gone: list[Resource]) -> Iterator[Field]:
+    for resource, workload in release.workloads.items():
+        if resource not in gone and release.namespace_of(resource) in (own.namespace, ""):
+            yield from _references(workload, own.name)
+
+
+def repointed(release: Release, own: Serving, gone: list[Resource]) -> list[Edit]:
+    edits = []
+    for name in _followed(release, own, gone):
+        resource = name.resource
+        if resource.kind in ("Job", "Pod") and not hooks.is_hook(resource):
+            raise Refusal(f"{resource.title} reads the Secret, and cannot be changed")
+        source = resource.at(name.path[:-1])
+        edits += name.update(own.new_name)
+        keyed = [source] if "secretKeyRef" in source.path else (source / "items").items()
+        for key in (each / "key" for each in keyed):
+            edits += key.update(new_key(own, key.word()))
+        if not keyed:
+            files = [{"key": new_key(own, key), "path": key} for key in own.keys]
+            if any(file["key"] != file["path"] for file in files):
+                edits += (source / "items").update(files)
+    return edits
+
+
+def require_no_others(
+    release: Release, supply: Supply, serving: list[Serving], gone: list[Resource]
+) -> None:
+    if supply.secrets:
+        own = CertificateSet(supply.secrets, [bundle.field for bundle in supply.bundles])
+        for secret in certificates.dependants(release, own):
+            raise Refusal(f"the old CA has also signed {secret.title}")
+    known = {(f.resource, f.path) for each in serving for f in _followed(release, each, gone)}
+    known |= {(bundle.field.resource, bundle.field.path) for bundle in supply.bundles}
+    authorities = _spellings(supply)
+    needles = [text.encode() for text in (*supply.names, *authorities)]
+    others = [r for r in release.resources if r not in gone and r.kind != kinds.CRD]
+    others = [resource for resource in others if resource.may_contain(*needles)]
+    shared = {r.name for r in (*others, *gone) if r.kind != "Secret"}
+    for field in (field for resource in others for field in resource.root.strings()):
+        if (field.resource, field.path) in known:
+            continue
+        where = f"{field.resource.title} at {dotted(field.path)}"
+        if any(text in field.word() for text in authorities):
+            raise Refusal(f"the old CA is also trusted by {where}")
+        if any(_reads(field, name, name in shared) for name in supply.names):
+            raise Refusal(f"the Secret is also read by {where}, in a way that cannot be followed")
+
+
+def _spellings(supply: Supply) -> set[str]:
+    """The old CA as base64, and a line from the middle of it as it stands in PEM text."""
+    found = set()
+    for field, _ in supply.bundles:
+        lines = (content_of(field) or b"").decode(errors="replace").splitlines()
+        if len(lines) > 2:
+            found |= {field.text(), lines[len(lines) * 2 // 3]}
+    return {text for text in found if len(text) > 32}
+
+
+def _reads(field: Field, secret: str, has_namesakes: bool) -> bool:
+    """Where other objects have the Secret's name too, only the words around it can tell."""
+    text, path = field.word(), field.path
+    found = re.search(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", text)
+    if not found or not _NAMES_NO_SECRET.isdisjoint(map(str, path)):
+        return False
+    if path == ("metadata", "name") or path[-3:-2] == ("volumes",):
+        return False
+    if not has_namesakes:
+        return True
+    resource = field.resource
+    around = [*map(str, path[-3:]), text[: found.start()].rpartition("\n")[2]]
+    if path[-1] == "value":
+        around.append(resource.at((*path[:-1], "name")).word())
+    elif "resourceNames" in path:
+        around += resource.at((*path[:-2], "resources")).words()
+    elif isinstance(path[-1], int) and path[-1]:
+        around.append(str(resource.at((*path[:-1], path[-1] - 1)).value).partition("=")[0])
+    return "secret" in " ".join(around).lower().replace(secret, "")

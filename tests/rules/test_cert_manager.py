@@ -1,0 +1,256 @@
+from hashlib import sha256
+
+import pytest
+
+import postrender
+from tests.support import pki
+from tests.support.live import Upgraded
+from tests.support.manifests import (
+    CORPUS,
+    HOOK,
+    Rendered,
+    annotations,
+    configuration,
+    container,
+    needs_corpus,
+    permission,
+    sample,
+    secret,
+    service,
+    thing,
+    webhook,
+    without_hooks,
+    workload,
+)
+from tests.support.programs import ROOT, helm, run
+
+ON = {"cert-manager.enabled": True}
+HOST = "heron.marsh.svc"
+SOURCE = "cert-manager.io/inject-ca-from"
+CA = pki.issue()
+BUNDLE = pki.encoded(CA.pem)
+LEAF = pki.issue("old.example", CA)
+PAIR = {"server.crt": pki.encoded(LEAF.pem), "server.key": pki.encoded(LEAF.key_pem)}
+
+
+def convert(*given, hooks="helm", **options):
+    options = ON | {f"cert-manager.{key}": value for key, value in options.items()}
+    return Rendered(*given, hooks=hooks, options=options)
+
+
+def minted(*others, data=PAIR, server=None, **options):
+    release = [configuration(webhook(bundle=BUNDLE)), service(), secret(data=data)]
+    return convert(*release, server or workload(secret="heron-certs"), *others, **options)
+
+
+def source(result):
+    return result.one("Deployment")["spec"]["template"]["spec"]["volumes"][0]["secret"]
+
+
+def files(result):
+    return {item["path"]: item["key"] for item in source(result)["items"]}
+
+
+def render(chart):
+    return run(helm(4), "template", "heron", ROOT / "tests/charts" / chart, "-n", "marsh").stdout
+
+
+def test_a_rendered_secret_gives_way_under_names_that_stay():
+    client = webhook(bundle=BUNDLE)["clientConfig"]
+    conversion = {"conversion": {"webhook": {"clientConfig": client}}}
+    result = minted(
+        thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=conversion),
+        thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
+    )
+    assert result.names("Issuer") == ["heron-certs-self-signed", "heron-certs-issued-ca"]
+    assert result.names("Certificate") == ["heron-certs-issued-ca", "heron-certs-issued"]
+    assert result.all("Certificate")[1]["spec"]["dnsNames"] == [HOST, "old.example"]
+    assert files(result) == {"server.crt": "tls.crt", "server.key": "tls.key"}
+    assert source(result)["secretName"] == "heron-certs-issued"
+    for kind in ("Configuration", "Definition", "APIService"):
+        assert annotations(result.one(kind))[SOURCE] == "marsh/heron-certs-issued"
+    assert (result.all("Secret"), BUNDLE in result.text) == ([], False)
+    assert (result.names("Configuration"), result.policies) == (["hooks"], ["Fail"])
+
+
+def test_two_renders_give_the_same_bytes():
+    first, second = (convert(render("render-time")).text for _ in range(2))
+    assert first == second
+    assert "LS0tLS1" not in first
+
+
+def test_a_hash_of_the_template_is_proved_and_another_is_named():
+    stored = "apiVersion: v1\nkind: Secret\nmetadata: {name: heron-certs}\ndata: " + str(PAIR)
+    server = workload(secret="heron-certs")
+    marks = {
+        "checksum/file": sha256(f"\n{stored}\n".encode()).hexdigest(),
+        "checksum/other": "ab" * 32,
+    }
+    server["spec"]["template"]["metadata"]["annotations"] = marks
+    others = Rendered(
+        configuration(webhook(bundle=BUNDLE)), service(), server, only=["self-heal"]
+    ).text
+    result = convert(f"{others}---\n# Source: c/templates/secret.yaml\n{stored}\n")
+    assert list(annotations(result.one("Deployment")["spec"]["template"])) == ["checksum/other"]
+    assert "checksum/other" in result.message("checksum-may-drift")
+
+
+def test_certgens_jobs_go_with_the_rbac_that_only_they_use():
+    result = convert(render("certgen"))
+    assert not any(HOOK in annotations(each) for each in result.objects)
+    assert len(result.all("ServiceAccount")) == 1
+    assert files(result) == {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
+    assert result.names("Configuration") == Rendered(render("certgen")).names("Configuration")
+
+
+def certgen(*patch_flags):
+    marks = {HOOK: "post-install,post-upgrade"}
+    create = ("create", "--host=heron,127.0.0.1", "--secret-name=heron-certs", "--key-name=k")
+    patch = ("patch", "--webhook-name=hooks", "--secret-name=heron-certs", *patch_flags)
+    jobs = [workload(*w, kind="Job", name=w[0], annotations=marks) for w in (create, patch)]
+    return [configuration(), service(), workload(secret="heron-certs"), *jobs, *permission()]
+
+
+def test_what_certgens_flags_say_is_carried_over():
+    result = Rendered(*certgen("--patch-failure-policy=Fail"), only=["cert-manager"])
+    spec = result.all("Certificate")[1]["spec"]
+    assert (spec["dnsNames"], spec["ipAddresses"]) == ([HOST, "heron"], ["127.0.0.1"])
+    assert (files(result)["k"], result.policies) == ("tls.key", ["Fail"])
+    assert result.names("ClusterRole") == ["heron"]
+
+
+def test_spark_with_self_heal():
+    result = Rendered(sample("cert-jobs"), options=ON | {"self-heal.enabled": True})
+    assert result.all("Job") == []
+    assert files(result) == {
+        "ca-cert.pem": "ca.crt",
+        "server-cert.pem": "tls.crt",
+        "server-key.pem": "tls.key",
+    }
+    assert "livenessProbe" in container(result.one("Deployment"))
+    advice = {f.id: f.remedy for f in postrender.check(sample("cert-jobs"))}
+    assert "cert-manager.enabled=true and self-heal" in advice["certificate-never-renewed"]
+
+
+def test_an_existing_issuer_and_a_duration():
+    result = minted(issuer="corporate", issuerKind="ClusterIssuer", duration="2160h")
+    spec = result.one("Certificate")["spec"]
+    assert (spec["issuerRef"], spec["duration"]) == (
+        {"kind": "ClusterIssuer", "name": "corporate"},
+        "2160h",
+    )
+    assert result.all("Issuer") == []
+    with pytest.raises(postrender.ConfigError, match="number of hours"):
+        minted(duration="90d")
+
+
+def test_listed_keys_and_variables_are_followed():
+    reference = {"name": "heron-certs", "key": "server.crt"}
+    listed = {"secretName": "heron-certs", "items": [{"key": "server.key", "path": "k"}]}
+    server = workload(
+        volumes=[{"name": "v", "secret": listed}],
+        env=[{"name": "C", "valueFrom": {"secretKeyRef": reference}}],
+    )
+    result = minted(server=server, data=PAIR | {"ca.key": pki.encoded(CA.key_pem)})
+    assert files(result) == {"k": "tls.key"}
+    followed = container(result.one("Deployment"))["env"][0]["valueFrom"]["secretKeyRef"]
+    assert followed == {"name": "heron-certs-issued", "key": "tls.crt"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "given", "others"),
+    [
+        ("needs the CA's key", {"data": PAIR | {"ca.key": pki.encoded(CA.key_pem)}}, []),
+        (
+            "needs the CA's key",
+            {"data": {"tls.crt": BUNDLE, "tls.key": pki.encoded(CA.key_pem)}},
+            [],
+        ),
+        ("also holds token", {"data": PAIR | {"token": "eA=="}}, []),
+        (
+            "also signed Secret/client",
+            {},
+            [secret("client", data={"tls.crt": pki.encoded(pki.issue("c", CA).pem)})],
+        ),
+        (
+            "also trusted by ConfigMap/trust",
+            {},
+            [thing("v1", "ConfigMap", "trust", data={"ca": CA.pem.decode()})],
+        ),
+        (
+            "cannot be followed",
+            {"server": workload("--tls-secret=heron-certs", secret="heron-certs")},
+            [],
+        ),
+        (
+            "cannot be followed",
+            {
+                "server": workload(
+                    secret="heron-certs", envFrom=[{"secretRef": {"name": "heron-certs"}}]
+                )
+            },
+            [],
+        ),
+        (
+            "cannot be followed",
+            {},
+            [thing("x/v1", "Monitor", "heron-certs", spec={"secret": {"name": "heron-certs"}})],
+        ),
+        ("cannot be changed", {}, [workload(kind="Job", name="once", secret="heron-certs")]),
+        ("already has an object", {}, [secret("heron-certs-issued")]),
+    ],
+)
+def test_refusals(reason, given, others):
+    result = minted(*others, **given)
+    assert reason in result.message("cert-manager-refused")
+    assert "cert-manager" not in {change.rule for change in result.changes}
+
+
+@pytest.mark.parametrize(
+    ("text", "hooks", "reason"),
+    [
+        (sample("empty-secret"), "helm", "a controller"),
+        (sample("rendered-config"), "helm", "a controller"),
+        (without_hooks(sample("cert-jobs")), "hidden", "hidden"),
+    ],
+    ids=["empty-secret", "rendered-config", "hidden"],
+)
+def test_a_controllers_certificate_and_hidden_hooks_are_refused(text, hooks, reason):
+    result = convert(text, hooks=hooks)
+    assert reason in result.message("cert-manager-refused")
+    assert result.text == Rendered(text, hooks=hooks).text
+
+
+def test_a_chart_that_uses_cert_manager_is_left_in_silence():
+    text = render("cert-manager")
+    assert "cert-manager-refused" not in convert(text).ids
+    assert convert(text).text == Rendered(text, hooks="helm").text
+
+
+def test_a_cluster_without_cert_manager_stops_the_deploy():
+    with pytest.raises(postrender.RefusalError, match="Install cert-manager first"):
+        Upgraded(certgen(), "", options=ON, has_cert_manager=False)
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    "name",
+    [
+        "charts/ingress-nginx",
+        "charts/aws-load-balancer-controller",
+        "operators/appmesh-controller",
+        "operators/kube-green",
+        "spark/1.0.5",
+        "spark/1.3.2",
+    ],
+)
+def test_real_charts_are_converted(name):
+    text = (CORPUS / f"{name}.yaml").read_text()
+    result = convert(text)
+    assert len(result.all("Certificate")) == 2
+    assert result.ids.isdisjoint(
+        {"cert-manager-refused", "render-time-certificate", "certificate-lacks-name"}
+    )
+    assert result.names("WebhookConfiguration") == Rendered(text, hooks="helm").names(
+        "WebhookConfiguration"
+    )
