@@ -13,6 +13,7 @@ from postrender.hosts.helm.arguments import hides_next_word, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
 from postrender.hosts.helm.outcome import Outcome
 from postrender.report import text
+from postrender.results import printable
 
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
@@ -77,24 +78,43 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     if outcome.error:
         # From helm-diff, 2 would mean that it found changes.
         return (split_command(given)[0] == "diff" and outcome.status) or 2
-    return outcome.status or int(outcome.stopped)
+    return outcome.status or int(outcome.stopped or settings.stops_on(outcome.afterwards))
 
 
 def _tell(request: Request, outcome: Outcome) -> None:
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
-    request.save(outcome.changes, outcome.findings, failure)
-    warnings = [finding for finding in outcome.findings if finding.reaches("warning")]
-    if outcome.stopped or not (request.quiet or failure):
-        others = [each for each in outcome.findings if not each.step or each in warnings]
-        console.say(text.changes(outcome.changes) + text.findings(others))
+    request.save(outcome.changes, [*outcome.afterwards, *outcome.findings], failure)
+    if failure:
+        warnings = [each for each in outcome.findings if each.reaches("warning")]
+        console.say(text.findings(warnings) + _remarks(outcome))
+    elif request.quiet:
+        found = [*outcome.findings, *outcome.afterwards]
+        console.say(text.steps([each for each in found if each.reaches("warning")]))
+    else:
+        console.say(_account(outcome))
     if refusal:
         console.fail(refusal)
-    elif failed:
-        console.say(text.findings(warnings))
-    else:
-        console.say(text.steps(warnings if request.quiet else outcome.findings))
+
+
+def _remarks(outcome: Outcome) -> list[str]:
+    return [f"postrender: {printable(remark)}" for remark in outcome.remarks]
+
+
+def _account(outcome: Outcome) -> list[str]:
+    """On an upgrade, only what is new to the release is told in full."""
+    changes, found, lines = outcome.changes, [*outcome.findings], []
+    if news := outcome.news:
+        standing = [each for each in found if each.id not in news.finding_ids]
+        changes, found = news.changes, [each for each in found if each not in standing]
+        if ids := dict.fromkeys(each.id for each in standing if each.reaches("warning")):
+            lines.append(f"postrender: as before: {', '.join(ids)} (see `postrender rules ID`)")
+    found += outcome.afterwards
+    told = [each for each in found if not each.step or each.reaches("warning")]
+    return (
+        text.changes(changes) + text.findings(told) + lines + _remarks(outcome) + text.steps(found)
+    )
 
 
 def _has_namespace_flag() -> bool:

@@ -32,7 +32,11 @@ def test_adoption(install, chart, applier):
     site.deploy(True)
     site.expect("mutated")
     site.follow_steps()
-    assert [name.endswith(site.namespace) for name in site.configurations()] == [True]
+    # Helm keeps a rendered name, and one that a rollback would leave behind.
+    is_kept = applier in HELMS and (
+        chart == "rendered-config" or (chart, applier) == ("empty-secret", "helm4")
+    )
+    assert [name.endswith(site.namespace) for name in site.configurations()] == [not is_kept]
     site.deploy(True)
     site.expect("mutated")
     assert len(site.secret()["ca-cert.pem"]) > 100
@@ -41,12 +45,11 @@ def test_adoption(install, chart, applier):
 @pytest.mark.parametrize(
     ("chart", "applier", "values"),
     [
-        ("cert-jobs", "helm3", "webhook.failOnError=true"),
-        ("empty-secret", "helm4", "webhook.failOnError=true"),
+        ("cert-jobs", "server-side", "webhook.failOnError=true"),
         ("rendered-config", "client-side", "webhook.failurePolicy=Fail"),
     ],
 )
-def test_adopting_a_fail_closed_release_names_the_webhook_that_stays(
+def test_adopting_a_fail_closed_release_by_kubectl_names_the_webhook_that_stays(
     install, chart, applier, values
 ):
     site = install(chart, applier)
@@ -54,10 +57,8 @@ def test_adopting_a_fail_closed_release_names_the_webhook_that_stays(
     site.deploy(False, values)
     site.deploy(True, values)
     assert len(site.configurations()) == 2
-    assert (
-        "old-name-blocks" in [f["id"] for f in site.findings if f["severity"] == "warning"]
-        or applier not in HELMS
-    )
+    warnings = [f["id"] for f in site.findings if f["severity"] == "warning"]
+    assert ("old-name-blocks" in warnings) == (chart == "cert-jobs")
     site.follow_steps()
     assert len(site.configurations()) == 1
     site.expect("mutated")
@@ -116,8 +117,7 @@ def test_own_takes_over_the_registered_configuration(install, applier):
     site = install("cert-jobs", applier)
     site.deploy(False)
     options = ["--skip=unique-names", "--set=fail-on-error.own=true"]
-    assert "ownership" in site.deploy(True, options=options, status=1).stderr
-    site.deploy(True, options=options, helm_flags=["--take-ownership"], roll=False)
+    site.deploy(True, options=options, roll=False)
     site.pod.crash()
     site.restart()
     site.expect("mutated")

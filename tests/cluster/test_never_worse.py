@@ -68,12 +68,6 @@ CHARTS_OWN_FAULTS = {
     "certgen-helm3-synced-from-the-start": NO_CA,
 }
 
-# The steps at which postrender is known to do harm. Nothing belongs here for long.
-EXPECTED_FAILURES = {
-    # The rollback meets that conflict, and so leaves the renamed, fail-closed configuration behind.
-    "empty-secret-helm4-adopted": ["roll-back-adoption", "restart", "uninstall"],
-}
-
 
 @pytest.fixture(scope="module", autouse=True)
 def custom_kinds(control_plane):
@@ -113,10 +107,25 @@ def test_what_works_without_postrender_works_with_it(api, tmp_path, case):
     control, treated = live_twice(api, tmp_path, chart, major, STORIES[story])
     own_faults = {step: faults for step, faults in control.items() if faults}
     assert own_faults == CHARTS_OWN_FAULTS.get(case, {})
-    found = harms(STORIES[story], control, treated)
-    assert list(found) == EXPECTED_FAILURES.get(case, []), found
-    if found:
-        pytest.xfail(str(found))
+    assert harms(STORIES[story], control, treated) == {}
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("chart", ["certgen", "render-time", "cert-jobs"])
+def test_handing_the_certificate_to_cert_manager_and_taking_it_back(api, tmp_path, chart, major):
+    on = ("--set", "cert-manager.enabled=true")
+    steps = [
+        Step("install", "deploy", plain=True),
+        Step("adopt", "deploy", options=on),
+        Step("add-webhook", "deploy", extra=True, options=on),
+        Step("roll-back", "roll_back", plain=True, back_to="adopt"),
+        Step("remove", "deploy"),
+        RESTART,
+        Step("adopt-again", "deploy", options=on),
+        UNINSTALL,
+    ]
+    life = LifeCycle(api, CHARTS_BY_CERTIFICATE[chart], major, tmp_path, postrender=True)
+    assert life.live(steps) == {step.name: {} for step in steps}, life.log
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from postrender.hosts.helm.arguments import (
 from postrender.hosts.helm.hook_split import Rendered
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.watcher import Watcher
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
 _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")
@@ -36,16 +37,16 @@ class _DryRun(NamedTuple):
     release: str = ""
 
 
-def run(invocation: Invocation, settings: Settings) -> Outcome:
+def run(invocation: Invocation, settings: Settings, watcher: Watcher) -> Outcome:
     if any(values(invocation.arguments, "output-dir")):
         raise HostError(
             "Helm 3 does not post-render with --output-dir; redirect the output to a file"
         )
     with programs.scratch_folder() as folder:
-        return _run(invocation, settings, folder)
+        return _run(invocation, settings, watcher, folder)
 
 
-def _run(invocation: Invocation, settings: Settings, folder: Path) -> Outcome:
+def _run(invocation: Invocation, settings: Settings, watcher: Watcher, folder: Path) -> Outcome:
     users_renderer = chained.users_renderer(invocation)
     arguments = [
         _readable_twice(argument, folder / f"values-{index}")
@@ -56,8 +57,9 @@ def _run(invocation: Invocation, settings: Settings, folder: Path) -> Outcome:
     if first.status:
         return Outcome(first.status)
     arguments = _with_name(arguments, first.release)
-    split = hook_split.render(users_renderer(first.manifest), first.hooks, settings)
-    planned = split.hooks
+    split = hook_split.render(users_renderer(first.manifest), first.hooks, settings, watcher)
+    # A later render has these hooks beside its own objects, so only this one's findings hold.
+    planned, stopped = split.hooks, settings.stops_on(split.findings)
     needs_copy = planned != [hook.text for hook in first.hooks]
     if needs_copy:
         arguments = _with_copy(invocation.helm.path, arguments, first, planned, folder)
@@ -68,20 +70,23 @@ def _run(invocation: Invocation, settings: Settings, folder: Path) -> Outcome:
         same_objects.require_hooks(first.hooks, planned, second.hooks)
 
     def answer(manifest: bytes) -> bytes | None:
-        nonlocal split
+        final = split
         if manifest != first.manifest:
             if needs_copy and not is_on(arguments, "hide-secret"):
                 same_objects.require(first.manifest, manifest)
-            split = hook_split.render(users_renderer(manifest), first.hooks, settings)
-        if split.hooks != planned:
+            final = hook_split.render(users_renderer(manifest), first.hooks, settings, Watcher())
+        if final.hooks != planned:
             raise HostError(
                 "the chart rendered differently the second time, so its hooks would not match; "
                 "run it again, or use Helm 4"
             )
-        return None if settings.stops_on(split.findings) else split.manifest
+        if stopped:
+            return None
+        watcher.prepare()
+        return final.manifest
 
     status = relay.run(invocation, words(arguments), answer).returncode
-    return Outcome(status, split.changes, split.findings, stopped=settings.stops_on(split.findings))
+    return Outcome(status, split.changes, split.findings, stopped=stopped)
 
 
 def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:

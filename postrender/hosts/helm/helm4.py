@@ -12,6 +12,7 @@ from postrender.hosts.helm import chained, relay
 from postrender.hosts.helm.arguments import words
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.watcher import Watcher
 from postrender.manifests.stream import Stream
 
 # Helm 4 takes empty output for a failure, even where its input was empty.
@@ -19,7 +20,7 @@ _NOTHING = b"# The chart renders nothing.\n"
 _ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
-def run(invocation: Invocation, settings: Settings) -> Outcome:
+def run(invocation: Invocation, settings: Settings, watcher: Watcher) -> Outcome:
     users_renderer = chained.users_renderer(invocation)
     outcome, seen = Outcome(0), b""
 
@@ -32,7 +33,11 @@ def run(invocation: Invocation, settings: Settings) -> Outcome:
             rendering = Rendering(stream, settings)
             stopped = settings.stops_on(rendering.findings)
             outcome = Outcome(0, rendering.changes, rendering.findings, stopped=stopped)
-            return None if stopped else b"".join(rendering.pieces())
+            if stopped:
+                return None
+            watcher.observe(rendering)
+            watcher.prepare()
+            return b"".join(rendering.pieces())
 
     done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), answer)
     if done.returncode and not outcome.stopped:

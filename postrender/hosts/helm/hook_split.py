@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from postrender.engine.rendering import Rendering
 from postrender.engine.settings import Settings
+from postrender.hosts.helm.watcher import Watcher
 from postrender.kube.hooks import HOOK
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
@@ -41,12 +42,15 @@ def _body(text: str) -> str:
     return text.partition("# Source: ")[2].partition("\n")[2].strip()
 
 
-def render(manifest: bytes, hooks: Sequence[Rendered], settings: Settings) -> Split:
+def render(
+    manifest: bytes, hooks: Sequence[Rendered], settings: Settings, watcher: Watcher
+) -> Split:
     head = manifest if manifest.endswith(b"\n") or not manifest else manifest + b"\n"
     tail = "".join(f"---\n# Source: {hook.source}\n{hook.text}\n" for hook in hooks)
     first_hook_line = head.count(b"\n") + 1
     with closing(Stream(io.BytesIO(head + tail.encode()), "<helm>")) as stream:
         rendering = Rendering(stream, settings)
+        watcher.observe(rendering)
         ordinary, edited = [], []
         for document in stream.documents:
             text = rendering.replacements.get(document, document.text())

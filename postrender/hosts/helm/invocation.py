@@ -34,6 +34,8 @@ class Invocation(NamedTuple):
     @property
     def offline(self) -> bool:
         """Whether the output is all there is, with no release that it is meant for."""
+        if self.command == "install":
+            return self.dry_run and values(self.arguments, "dry-run")[-1] != "server"
         return self.command == "template" and not self.for_diff
 
 

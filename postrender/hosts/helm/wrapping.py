@@ -5,6 +5,7 @@ so values that differ on each render, such as passwords, still come from Helm's 
 """
 
 import posixpath
+import re
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from postrender.manifests import text
 
 Swap = tuple[str, str]
 
+# "-----BEGIN" in base64, and what follows it.
+_ENCODED_PEM = r"LS0tLS1CRUdJT[A-Za-z0-9+/=]+"
 _CHANGED = (
     "postrender: this hook rendered differently the second time, so it cannot be edited; use Helm 4"
 )
@@ -60,9 +63,17 @@ def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
     )
 
 
+def _pattern(old: str, new: str) -> str:
+    """A certificate or key that the swap takes out may be another one in the next render."""
+    return "".join(
+        _ENCODED_PEM if index % 2 and part not in new else re.escape(part)
+        for index, part in enumerate(re.split(f"({_ENCODED_PEM})", old))
+    )
+
+
 def _apply_cleanly(swaps: list[Swap], output: str) -> bool:
     for old, new in swaps:
-        if output.count(old) != 1:
+        if len(re.findall(_pattern(old, new), output)) != 1:
             return False
         output = output.replace(old, new)
     return True
@@ -119,8 +130,9 @@ def _wrap_template(files: Files, chart: str, template: str, source: str, swaps: 
         f"if eq $.Template.BasePath {_literal(source.removesuffix(template) + 'templates')}",
     ]
     for old, new in swaps:
-        lines += [f"if ne (len (splitList {_literal(old)} $text)) 2", f'fail "{_CHANGED}"', "end"]
-        lines.append(f"$text = replace {_literal(old)} {_literal(new)} $text")
+        pattern = _literal(_pattern(old, new))
+        lines += [f"if ne (len (regexFindAll {pattern} $text -1)) 1", f'fail "{_CHANGED}"', "end"]
+        lines.append(f"$text = regexReplaceAllLiteral {pattern} $text {_literal(new)}")
     files[chart + partial] = files[chart + template]
     files[chart + template] = "\n".join(
         f"{{{{- {line} -}}}}" for line in (*lines, "end", "$text")
