@@ -25,6 +25,8 @@ def origin_of(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Orig
         return "job"
     if not secret.rendered:
         return "unknown"
+    if snapshot.registrars(callee) and not secret.mounted:
+        return "placeholder"
     live = secret.rendered[0]
     if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
         return "job"
@@ -34,7 +36,9 @@ def origin_of(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Orig
         is_filled = any(map(certificates.is_real, certificates.certificate_values(live)))
         return "render" if is_rendered and is_filled else "placeholder"
     is_by_hand = is_rendered or any(writer.startswith("kubectl") for writer in writers)
-    return "unknown" if secret.mounted or is_by_hand else "server"
+    # A server that is told the Secret's name may only read it, unless a profile knows the server.
+    is_known = secret.server and any(c.profile.stated for c in secret.server.containers)
+    return "server" if is_known and not secret.mounted and not is_by_hand else "unknown"
 
 
 def registers_mounted_ca(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> bool:

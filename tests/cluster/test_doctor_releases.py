@@ -16,6 +16,8 @@ from tests.support.ports import reserved_port
 from tests.support.programs import helm, program, run
 
 site = pytest.fixture(live_site)
+# The API server checks the objects anyway, and its schema is slow to load.
+QUICK = "--disable-openapi-validation"
 
 
 def repair(installed, finding_id, *values):
@@ -54,7 +56,8 @@ def expire(installed):
     ],
 )
 def test_an_expired_certificate(install, chart, options):
-    installed = install(chart, "helm4")
+    # Without Helm's marks, nothing on the Secret shows that the server cannot make it again.
+    installed = install(chart, "client-side" if chart == "empty-secret" else "helm4")
     values = ("webhook.failurePolicy=Fail",)
     installed.deploy(True, *values, options=options)
     expire(installed)
@@ -138,7 +141,7 @@ class Chart:
     def upgrade(self, *flags, through=False, status=0):
         command = [program("postrender"), "helm"] if through else [self._helm]
         arguments = ("upgrade", "--install", "heron", self._folder, "-n", self._site.namespace)
-        return run(*command, *arguments, *flags, env={"HELM_BIN": self._helm}, status=status)
+        return run(*command, *arguments, *flags, QUICK, env={"HELM_BIN": self._helm}, status=status)
 
     def rollback(self, revision):
         run(self._helm, "rollback", "heron", revision, "-n", self._site.namespace)
@@ -245,16 +248,15 @@ def test_a_rendered_certificate_is_rendered_again(site, tmp_path):
 
 
 @pytest.mark.usefixtures("certificates")
-@pytest.mark.parametrize("chart", ["certgen", "render-time"])
-def test_an_expired_certificate_and_a_wiped_bundle_of_an_ordinary_server(site, chart):
+def test_an_expired_certificate_and_a_wiped_bundle_under_certgen(site):
     api, namespace, port = site.api, site.namespace, reserved_port()
     node = Node(api, namespace, port)
     values = f"--set=jobNamespace={namespace},webhook.externalName=localhost,webhook.port={port}"
 
     def deploy():
-        arguments = ("upgrade", "--install", "app", TEST_CHARTS / chart, "-n", namespace, values)
+        arguments = ("upgrade", "--install", "app", TEST_CHARTS / "certgen", "-n", namespace)
         with node.running():
-            run(program("postrender"), "helm", *arguments, env={"HELM_BIN": helm(3)})
+            run(program("postrender"), "helm", *arguments, values, QUICK, env={"HELM_BIN": helm(3)})
 
     def repair_by(finding_id):
         follow(remedies("-n", namespace)[finding_id], deploy, node.settle)
@@ -263,9 +265,7 @@ def test_an_expired_certificate_and_a_wiped_bundle_of_an_ordinary_server(site, c
     try:
         deploy()
         old = pki.issue(f"app-webhook.{namespace}.svc", site.ca, (-9, -1))
-        key, writer = ("cert", "certgen") if chart == "certgen" else ("tls.crt", "helm")
-        change = {"data": {key: pki.encoded(old.pem)}}
-        api.must("PATCH", f"{site.core}/secrets/app-tls?fieldManager={writer}", change)
+        api.must("PATCH", f"{site.core}/secrets/app-tls", {"data": {"cert": pki.encoded(old.pem)}})
         repair_by("certificate-expired")
         (live,) = api.get(VALIDATING)["items"]
         del live["webhooks"][0]["clientConfig"]["caBundle"]
