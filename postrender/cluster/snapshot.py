@@ -53,6 +53,7 @@ class Snapshot:
         self.unread: dict[Query, Unreadable] = {}
         self.histories: dict[tuple[str, str], HelmHistory] = {}
         self.unread_histories: dict[tuple[str, str], Unreadable] = {}
+        self._holding: dict[str, set[str]] = {}
         self._namespace = namespace
         self.profiles = profiles
         self._resources: list[Resource] = []
@@ -122,6 +123,17 @@ class Snapshot:
 
     def knows_workloads(self, namespace: str) -> bool:
         return all(self.was_read(kind, namespace) for kind in builtin.WORKLOADS)
+
+    def namespaces_holding(self, definition: str) -> set[str]:
+        """Where objects of a CRD exist. It is read on demand, and may be `Unreadable`."""
+        if definition not in self._holding:
+            items: Iterable[Object] = ()
+            if found := self.connection.get(builtin.DEFINITIONS, "", definition):
+                spec = found["spec"]
+                stored = next(version for version in spec["versions"] if version["storage"])
+                items = self.connection.each(builtin.custom(spec, stored), only_metadata=True)
+            self._holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
+        return self._holding[definition]
 
     def history_of(self, resource: Resource) -> HelmHistory | None:
         return self.histories.get(owner_of(resource))

@@ -29,7 +29,7 @@ def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[P
         if not matches(selector, labels):
             yield live.MISSED.at(
                 place,
-                f"The operator runs jobs in {name}, which the namespace selector misses, so their "
+                f"The operator has jobs in {name}, which the namespace selector misses, so their "
                 "pods are admitted unchanged.",
                 _remedy(snapshot, name, labels, selector),
             )
@@ -42,9 +42,10 @@ def _job_namespaces(
     watched = {op.watched_namespace_flag.value for op in operators} - {""}
     found = set()
     if not watched:
-        for labels in {op.facts.object_selector for op in operators} - {""}:
-            pods = connection.each(builtin.WORKLOADS[0], labels=labels, only_metadata=True)
-            found |= {pod["metadata"]["namespace"] for pod in pods}
+        profiles = [op.container.profile for op in operators]
+        profiles.append(snapshot.release.profile_of(webhook.resource))
+        for definition in {name for profile in profiles for name in profile.custom_resources}:
+            found |= snapshot.namespaces_holding(definition)
     namesakes = [w for w in snapshot.release.webhooks if w.name == webhook.name]
     for name in sorted(watched | found):
         if namespace := connection.get(builtin.NAMESPACES, "", name):

@@ -103,6 +103,21 @@ def test_a_job_namespace_that_the_selector_misses(install):
     repair(installed, "job-namespace-missed")
 
 
+def test_a_namespace_that_holds_the_operators_resources(site, tmp_path):
+    nests = site.define("Nest")
+    nest = {"apiVersion": f"{site.group}/v1", "kind": "Nest", "metadata": {"name": "one"}}
+    site.api.must("POST", nests, nest)
+    terms = [{"key": "ignored", "operator": "DoesNotExist"}]
+    selector = {"matchLabels": {"jobs": site.namespace}, "matchExpressions": terms}
+    site.api.must("PATCH", site.core, {"metadata": {"labels": {"ignored": "yes"}}})
+    site.register(site.webhook("w", site.serve(), namespaceSelector=selector))
+    profile = {"name": "p", "webhooks": ["w.*"], "customResources": [f"nests.{site.group}"]}
+    (tmp_path / "config").write_text(dump({"profiles": [profile]}))
+    arguments = ("-n", site.namespace, "--info", "-c", tmp_path / "config")
+    follow(remedies(*arguments)["job-namespace-missed"])
+    assert doctor(*arguments) == set()
+
+
 @pytest.mark.parametrize("stale", ["the chart's name", "postrender's name"])
 def test_a_stale_configuration(install, stale):
     installed = install("cert-jobs", "helm4")
@@ -158,10 +173,11 @@ def test_an_upgrade_that_bypassed_postrender(site, tmp_path, major):
     chart = Chart(site, tmp_path, served_by(site, site.serve()), major=major)
     bypassed = {"postrender-bypassed"}
     for step, expected in [
-        (lambda: chart.upgrade("--labels=postrender=1"), set()),
+        (lambda: chart.upgrade(through=True), set()),
         (chart.upgrade, bypassed),
         (lambda: chart.rollback(1), set()),
         (lambda: chart.rollback(2), bypassed),
+        (lambda: chart.upgrade(through=True), set()),
         (lambda: chart.upgrade("--labels=postrender=null"), set()),
     ]:
         step()
@@ -205,8 +221,9 @@ def test_a_conflict_is_foretold_only_where_helm_meets_one(
     found = remedies("-n", site.namespace, "--no-probe")
     assert set(found) == ({"field-conflict"} if is_declared else set())
     assert ("conflict" in chart.upgrade(status=None).stderr) == is_declared
-    if "--force-conflicts" in found.get("field-conflict", ""):
-        chart.upgrade("--force-conflicts")
+    if remedy := found.get("field-conflict"):
+        flags = ["--force-conflicts"] if "--force-conflicts" in remedy else []
+        chart.upgrade(*flags, through="postrender helm" in remedy)
         assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
