@@ -54,7 +54,8 @@ class Problem(NamedTuple):
 class Fix(NamedTuple):
     """Edits that are made together or not at all. `reason` says what would happen without them.
 
-    `remedy` is what `check` advises where rendering through postrender is not the whole repair.
+    `remedy` is what `check` advises where rendering through postrender is not the whole repair, and
+    `advice` follows either.
     """
 
     hazard: Hazard
@@ -63,6 +64,7 @@ class Fix(NamedTuple):
     edits: Sequence[Edit]
     notes: Sequence[Problem] = ()
     remedy: str = ""
+    advice: str = ""
 
 
 class Objection(NamedTuple):

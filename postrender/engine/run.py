@@ -117,7 +117,8 @@ class Run:
                 self._report(note, rule)
         elif rule != patches.ID:
             message = fix.reason[0].upper() + fix.reason[1:] + "."
-            self._report(fix.hazard.at(fix.field, message, self._repair(fix, rule)), rule)
+            remedy = f"{self._repair(fix, rule)} {fix.advice}".strip()
+            self._report(fix.hazard.at(fix.field, message, remedy), rule)
 
     def _repair(self, fix: Fix, rule: str) -> str:
         host = self.release.host

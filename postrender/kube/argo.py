@@ -12,9 +12,10 @@ SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
 
-def wave(resource: Resource) -> int:
+def wave(resource: Resource, *, by_weight: bool = True) -> int:
     """Helm's hook weight stands in for a missing wave, also on a resource that is no hook."""
-    words = (resource.annotation(key).word() for key in (SYNC_WAVE, "helm.sh/hook-weight"))
+    keys = (SYNC_WAVE, "helm.sh/hook-weight") if by_weight else (SYNC_WAVE,)
+    words = (resource.annotation(key).word() for key in keys)
     return next((int(word) for word in words if re.fullmatch("[-+]?[0-9]{1,18}", word)), 0)
 
 

@@ -130,6 +130,7 @@ def test_spark_with_self_heal():
     assert "livenessProbe" in container(result.one("Deployment"))
     advice = {f.id: f.remedy for f in postrender.check(sample("cert-jobs"))}
     assert "cert-manager.enabled=true and self-heal" in advice["certificate-never-renewed"]
+    assert "cert-manager.enabled=true and self-heal" in advice["cert-rotation-hook"]
 
 
 def test_an_existing_issuer_and_a_duration():

@@ -179,6 +179,7 @@ def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
             place,
             reason,
             hooks.set_events(resource, kept) if kept else [Edit("drop", resource)],
+            advice=hidden_hooks.lasting_cure(release),
         )
 
 
@@ -231,7 +232,9 @@ def _first_wave(release: Release) -> int:
 def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
     """Argo CD would wait for the server, which waits for this Job's Secret."""
     first = release.analysis(_first_wave)
-    return job.annotation(argo.SYNC_WAVE).update(str(first)) if argo.wave(job) > first else []
+    # Its hook weight goes with its other hook annotations.
+    is_late = argo.wave(job, by_weight=False) > first
+    return job.annotation(argo.SYNC_WAVE).update(str(first)) if is_late else []
 
 
 RULE = rule(

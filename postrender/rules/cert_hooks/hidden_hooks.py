@@ -17,6 +17,13 @@ HIDDEN = Hazard(
 )
 
 
+def lasting_cure(release: Release) -> str:
+    """For an operator that reads what such hooks make, and registers its CA only at start."""
+    if any(operator.container.profile.harmful_hooks for operator in release.operators):
+        return "To have it renewed too, set cert-manager.enabled=true and self-heal.enabled=true."
+    return ""
+
+
 def plan(release: Release) -> Iterator[Outcome]:
     places = [
         server.resource.root
@@ -52,7 +59,8 @@ def plan(release: Release) -> Iterator[Outcome]:
             "The input shows no hooks (Helm 3 hides them), so any hook that replaces this "
             "webhook's certificate on upgrade was not fixed.",
             "Run `postrender helm upgrade ...` in place of `helm upgrade ... --post-renderer "
-            "postrender`. If the chart has no hooks, pass --hooks helm.",
+            "postrender`. If the chart has no hooks, pass --hooks helm. "
+            f"{lasting_cure(release)}".strip(),
         ).step()
 
 
