@@ -6,7 +6,7 @@ import pytest
 
 import postrender
 from postrender.analysis.outcomes import Hazard
-from postrender.engine.catalogue import by_id
+from postrender.engine.catalogue import HAZARDS, by_id
 from postrender.profiles import Profiles
 from postrender.rules import BY_ID, RULES
 from postrender.rules.base import rule
@@ -57,6 +57,10 @@ def test_a_wrong_option_is_named(seen, value, message):
 def test_a_finding_id_cannot_be_used_twice():
     with pytest.raises(ValueError, match="twin is declared twice"):
         by_id([Hazard("twin", "info", "One."), Hazard("twin", "error", "Another.")])
+
+
+def test_every_finding_has_a_cause_a_check_and_a_repair():
+    assert [h.id for h in HAZARDS.values() if not (h.cause and h.check and h.repair)] == []
 
 
 def test_a_stated_fact_overrules_an_earlier_one_and_a_default_does_not():

@@ -19,6 +19,7 @@ class Live(NamedTuple):
     `objects` are in the cluster now. An object's absence there counts only for `kinds_read`.
     `started` is a whole second, not after the render began and not before the command did.
     `populated` has the labels of each namespace that holds a profile's custom resource.
+    `keeps_values` is false where the user has turned the rule live-release off.
     """
 
     owner: tuple[str, str]
@@ -29,6 +30,7 @@ class Live(NamedTuple):
     server_side: bool = False
     may_write: bool = True
     pods_are_current: bool = True
+    keeps_values: bool = True
     populated: Mapping[str, Mapping[str, Labels]] = {}
     has_cert_manager: bool | None = None
 

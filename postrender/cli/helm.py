@@ -13,7 +13,8 @@ from postrender.hosts.helm.arguments import hides_next_word, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
 from postrender.hosts.helm.outcome import Outcome
 from postrender.report import text
-from postrender.results import printable
+from postrender.results import Finding, printable
+from postrender.rules.unique_names.cluster_names import STILL_SHARED
 
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
@@ -87,8 +88,7 @@ def _tell(request: Request, outcome: Outcome) -> None:
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
     request.save(outcome.changes, [*outcome.afterwards, *outcome.findings], failure)
     if failure:
-        warnings = [each for each in outcome.findings if each.reaches("warning")]
-        console.say(text.findings(warnings) + _remarks(outcome))
+        console.say(text.findings(_suspects(outcome)) + _remarks(outcome))
     elif request.quiet:
         found = [*outcome.findings, *outcome.afterwards]
         console.say(text.steps([each for each in found if each.reaches("warning")]))
@@ -96,6 +96,16 @@ def _tell(request: Request, outcome: Outcome) -> None:
         console.say(_account(outcome))
     if refusal:
         console.fail(refusal)
+
+
+def _suspects(outcome: Outcome) -> list[Finding]:
+    """Where the cluster could not be read, a collision can only be suspected."""
+    is_blind = bool(outcome.remarks) and outcome.news is None
+    return [
+        each
+        for each in outcome.findings
+        if each.reaches("warning") or (is_blind and each.id == STILL_SHARED.id)
+    ]
 
 
 def _remarks(outcome: Outcome) -> list[str]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from postrender.analysis import certificates, ownership
+from postrender.analysis.certificates import INJECT_FROM
 from postrender.analysis.live import Live, owner_of, same_place
 from postrender.analysis.release import Release
 from postrender.cluster.kubectl import Kubectl
@@ -80,6 +81,10 @@ def _released_claims(release: Release, live: Live) -> list[Patch]:
         if field:
             purpose = f"let the render change {key}, which another writer has set,"
             ended[current.resource] |= dict.fromkeys(rivals, purpose)
+            injection = current.resource.annotation(INJECT_FROM)
+            if rivals and key == "caBundle" and injection and not holder.annotation(INJECT_FROM):
+                # cert-manager would claim the field again at once.
+                ended[current.resource][injection.path] = "stop cert-manager's injection"
         elif key == "caBundle" and not rivals and _is_replaced_later(field, current):
             purpose = "keep the old CA until the new one arrives"
             ended[current.resource] |= dict.fromkeys(managers.helm_claims(current), purpose)
@@ -96,11 +101,11 @@ def _is_replaced_later(bundle: Field, current: Field) -> bool:
 def _without_claims(found: Resource, claims: dict[KeyPath, str]) -> Patch:
     operations = []
     for claim in claims:
-        # The entries may have moved since they were read.
-        manager = (*claim[:3], "manager")
-        operations += [
-            {"op": "test", "path": data.pointer(manager), "value": found.at(manager).value},
-            {"op": "remove", "path": data.pointer(claim)},
-        ]
+        if claim[1] == "managedFields":
+            # The entries may have moved since they were read.
+            manager = (*claim[:3], "manager")
+            expected = found.at(manager).value
+            operations.append({"op": "test", "path": data.pointer(manager), "value": expected})
+        operations.append({"op": "remove", "path": data.pointer(claim)})
     purpose = f"{' and '.join(dict.fromkeys(claims.values()))} in {found.title}"
     return Patch(target_of(found), purpose, "json", operations)

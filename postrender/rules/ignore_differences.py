@@ -132,8 +132,9 @@ def _removals(fields: list[Field]) -> list[Edit]:
 
 def _is_guarded(release: Release, resource: Resource) -> bool:
     """Whether there is no live value to lose, or the live one has been read and will be kept."""
-    live = release.live
-    return live is not None and (not live.is_upgrade or resource.kind in live.kinds_read)
+    if (live := release.live) is None:
+        return False
+    return not live.is_upgrade or (live.keeps_values and resource.kind in live.kinds_read)
 
 
 def _cleared(release: Release, field: Field) -> list[Problem]:
@@ -193,7 +194,8 @@ def _render_time(
         hook = next(filter(hooks.is_hook, own.members))
         message += f" It cannot be ignored, because the hook {hook.title} is made anew."
     problem = MINTED.at(place, message, _CURES)
-    yield problem._replace(own_severity="info") if release.live else problem
+    is_kept = release.live is not None and release.live.keeps_values
+    yield problem._replace(own_severity="info") if is_kept else problem
 
 
 def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Iterator[Outcome]:

@@ -119,9 +119,10 @@ def test_a_value_is_carried_only_where_helm_would_clear_it(server_side, expected
     assert "cleared-on-adoption" not in result.ids
 
 
-def test_without_kubectl_the_clearing_is_announced():
+def test_the_clearing_is_announced_where_the_value_cannot_be_kept():
     new = [configuration(webhook(bundle="Cg=="))]
     assert "cleared-on-adoption" in Upgraded(new, new, readable=False).ids
+    assert "cleared-on-adoption" in Upgraded(new, new, keeps_values=False).ids
 
 
 def test_a_controllers_policy_stays_until_the_render_asks_for_another():

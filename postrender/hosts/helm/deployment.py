@@ -23,7 +23,7 @@ from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.watcher import Watcher
 from postrender.results import printable
-from postrender.rules import cert_manager
+from postrender.rules import cert_manager, live_release
 
 _KUBECTL_FLAGS = {
     "HELM_KUBECONTEXT": "--context",
@@ -93,6 +93,7 @@ class Deployment(Watcher):
                 server_side=self._stored.server_side,
                 may_write=self._call.for_diff or not self._call.dry_run,
                 pods_are_current=self._stored.pods_are_current,
+                keeps_values=live_release.RULE.id in self.settings.enabled,
             )
             called = release.analysis(certificates.bundles)
             if called or release.operators:

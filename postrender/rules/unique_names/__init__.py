@@ -268,7 +268,7 @@ def _notes(release: Release, name: Name) -> Iterator[Problem]:
     if (live := release.live) is None:
         yield _leftover(release, name)
         yield from map(ownership.note, name.operators)
-    elif live.kinds_read.issuperset(name.kinds):
+    elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
         # The host removes what stays behind, and the live CA moves with the name.
         return
     elif any(operator.name == name.current for operator in live.stored.operators):
