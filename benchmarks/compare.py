@@ -106,8 +106,8 @@ class Benchmark:
 
     def operators(self) -> Iterator[Row]:
         yield "Input", *AGAINST_YQ
-        for count in (1, 200, 1000):
-            name = f"{count:,} small operators" if count > 1 else "One small operator"
+        for count in (1, 200, 400):
+            name = f"{count} small operators" if count > 1 else "One small operator"
             yield self._against_yq(name, self._made("operators", inputs.operators, count))
 
     def corpus(self) -> Iterator[Row]:
