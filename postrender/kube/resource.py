@@ -83,18 +83,15 @@ class Resource:
 
     @property
     def root(self) -> "Field":
-        return (
-            _field_in_outline(self, (), self.outline)
-            if self._has_folds
-            else Field(self, (), self.outline)
-        )
+        return self.at(())
 
     def __truediv__(self, key: str) -> "Field":
         value = (self._original if self.edited is None else self.edited).get(key)
         return (_field_in_outline if self._has_folds else Field)(self, (key,), value)
 
     def at(self, path: KeyPath) -> "Field":
-        return Field(self, path, data.get(self.data, path))
+        value = outline.get(self.outline, path)
+        return (_field_in_outline if self._has_folds else Field)(self, path, value)
 
     @property
     def name(self) -> str:

@@ -209,6 +209,7 @@ def test_fields_parse_a_schema_only_when_they_enter_it(parsed):
     [definition] = resources_of(Stream(io.BytesIO((HEAD + VERSIONS).encode()), "-"))
     [version] = (definition / "spec" / "versions").items()
     assert (definition.name, (version / "name").text()) == ("egrets.example.com", "v1")
+    assert definition.at(("spec", "versions", 0, "name")).value == "v1"
     assert not [each for each in parsed if "openAPIV3Schema" in each]
     expected = yaml.safe_load(HEAD + VERSIONS)
     assert (definition / "spec").value == expected["spec"]
