@@ -16,6 +16,7 @@ from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import printable
 from postrender.rules import unique_names
+from postrender.rules.unique_names.transition import CA_GAP
 
 
 class Wishes(NamedTuple):
@@ -88,10 +89,10 @@ class Adoption:
         settings = merge(
             app.overrides_over(Overrides()), app.config(), Overrides(app.namespace, "argocd")
         )
-        settings = settings._replace(silenced=settings.silenced - {unique_names.CA_GAP.id})
+        settings = settings._replace(silenced=settings.silenced - {CA_GAP.id})
         annotates = app.switch("annotateWarnings", default=True)
         rendering = ArgoRendering(stream, settings, annotates)
-        gaps = [f.resource for f in rendering.findings if f.id == unique_names.CA_GAP.id]
+        gaps = [f.resource for f in rendering.findings if f.id == CA_GAP.id]
         self._skips_renames = self._guards_renames and bool(gaps)
         if not self._skips_renames:
             return rendering

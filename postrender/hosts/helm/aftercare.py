@@ -20,8 +20,8 @@ from postrender.hosts.helm.outcome import Outcome
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
 from postrender.results import grouped
-from postrender.rules import unique_names
 from postrender.rules.live_release.hazards import NOT_WORKING
+from postrender.rules.unique_names.transition import OLD_BLOCKS
 
 _HELMS_TIMEOUT = "5m"
 # For a user who did not ask to wait at all, while an old configuration can reject requests.
@@ -133,7 +133,7 @@ class Aftercare:
             cause = str(error)
         if not blocks:
             return []
-        problem = unique_names.OLD_BLOCKS.at(
+        problem = OLD_BLOCKS.at(
             found.root,
             f"The configuration under the old name was not removed ({cause}), and can block "
             "requests.",

@@ -33,18 +33,17 @@ Under `postrender helm`, a release that is already deployed keeps the names that
 ```
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis import certificates, closing, ownership, references
+from postrender.analysis import ownership, references
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
-from postrender.kube import hooks, kinds, naming
-from postrender.kube.resource import KEEP_NAME, ORIGINAL_NAME, Edit, Field, Resource
+from postrender.kube import kinds, naming
+from postrender.kube.resource import KEEP_NAME
 from postrender.rules.base import rule
-from postrender.rules.unique_names import cluster_names, rename_evidence
+from postrender.rules.unique_names import cluster_names, rename_evidence, renaming, transition
 from postrender.rules.unique_names.rename_evidence import Name
 
 ID = "unique-names"
@@ -64,31 +63,6 @@ REFUSED = Hazard(
     repair="Install the chart once per cluster, or give each install its own name in the chart's "
     "values.",
 )
-OLD_NAME = Hazard(
-    "old-name-remains",
-    "info",
-    "The configuration under the old name may stay behind.",
-    cause="kubectl does not prune, and an operator that is killed does not deregister.",
-    repair="Once the new configuration works, delete the old one with the command in the finding.",
-)
-OLD_BLOCKS = Hazard(
-    "old-name-blocks",
-    "warning",
-    "A fail-closed configuration stays behind under the old name.",
-    cause="The release never owned the old configuration, so nothing removes it.",
-    repair="Once the new pods run, delete it with the command in the finding. `postrender helm` "
-    "does that itself.",
-)
-CA_GAP = Hazard(
-    "rename-ca-gap",
-    "info",
-    "A renamed, fail-closed webhook has no CA until its controller fills it.",
-    cause="A new configuration starts with no caBundle, and the old pods do not know its name.",
-    repair="On a running release pass --skip unique-names, or deploy with `postrender helm`, which "
-    "keeps the name.",
-)
-
-_RESTART = "postrender/renamed"
 _ROLLBACK_STOPS = Objection(
     "a rollback to the deployed revision would stop at a conflict on its Secret, and leave the new "
     "name behind to reject requests",
@@ -138,7 +112,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
             continue
         new = naming.from_pattern(options.pattern, name.original, namespace)
         if not options.rename_existing:
-            new = _deployed_name(release, name) or new
+            new = transition.deployed_name(release, name) or new
         if new != name.current:
             wanted[name.current] = new
     found = references.mentions(release, wanted) if wanted else {}
@@ -156,24 +130,16 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
                 yield _refused(name, objection).warning_if(_is_expected(release, name, options))
         else:
             reason = "another install would take over the webhook configuration's name"
-            edits = _rename(release, name, new, mentions)
-            yield Fix(SHARED, name.field, reason, edits, list(_notes(release, name)))
+            edits = renaming.edits_for(release, name, new, mentions)
+            yield Fix(SHARED, name.field, reason, edits, list(transition.notes(release, name)))
     if names:
         yield from cluster_names.plan(release, options.scope, options.pattern)
-
-
-def _deployed_name(release: Release, name: Name) -> str:
-    """The name under which the live release holds it. One that it does not own may change."""
-    if (live := release.live) is None:
-        return ""
-    held = [c for c in live.stored.configurations if c.original_name == name.original]
-    return held[0].name if held else ""
 
 
 def _objection(
     release: Release, name: Name, new: str, mentions: list[Mention], options: Options
 ) -> Objection | None:
-    deployed = _deployed_name(release, name)
+    deployed = transition.deployed_name(release, name)
     # With the live certificate kept, a new name gets no other CA than the old one had.
     force = options.force or bool(deployed)
     objection = rename_evidence.objection(release, name, mentions, force=force)
@@ -210,110 +176,10 @@ def _namespace(release: Release, name: Name) -> str:
     return release.namespace or (named.pop() if len(named) == 1 else "")
 
 
-def _rename(release: Release, name: Name, new: str, mentions: list[Mention]) -> list[Edit]:
-    edits = []
-    for configuration in name.configurations:
-        edits += (configuration / "metadata" / "name").update(new)
-        edits += configuration.annotation(ORIGINAL_NAME).update(name.original)
-    for operator in name.operators:
-        edits += [
-            edit._replace(action="update") if edit.action == "set" else edit
-            for edit in operator.name_flag.set(new)
-        ]
-        edits += operator.resource.annotation(ORIGINAL_NAME).update(name.original)
-        edits += ownership.missing_configurations(release, operator, new)
-    flags = {(op.resource, op.name_flag.field.path) for op in name.operators}
-    for mention in mentions:
-        field = mention.field
-        if mention.meaning == "grant":
-            edits += _regrant(field, new)
-        elif mention.meaning == "setting" and (field.resource, field.path) not in flags:
-            edits += references.rewritten(mention, new)
-            edits += _restart_readers(release, field.resource, new)
-    return edits
-
-
-def _regrant(entry: Field, new: str) -> list[Edit]:
-    grant = (entry.resource / "rules").items()[int(entry.path[1])]
-    if {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}.issuperset(
-        (grant / "resources").words()
-    ):
-        return entry.update(new)
-    # The rule also covers other objects, which keep the old name.
-    return [] if new in (grant / "resourceNames").words() else (grant / "resourceNames").append(new)
-
-
-def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
-    templates = defaultdict(list)
-    for resource, workload in release.workloads.items():
-        if resource.kind in ("Job", "Pod"):
-            continue
-        for name in workload.config_maps:
-            templates[release.namespace_of(resource), name].append(workload.template)
-    return templates
-
-
-def _restart_readers(release: Release, resource: Resource, new: str) -> list[Edit]:
-    """A running pod does not notice a changed ConfigMap, and would keep to the old name."""
-    if resource.kind != "ConfigMap":
-        return []
-    key = f"{_RESTART}-{naming.digest(new)}"
-    templates = release.analysis(_readers).get((release.namespace_of(resource), resource.name), [])
-    return [
-        edit for pod in templates for edit in (pod / "metadata" / "annotations" / key).update(new)
-    ]
-
-
-def _notes(release: Release, name: Name) -> Iterator[Problem]:
-    if (live := release.live) is None:
-        yield _leftover(release, name)
-        yield from map(ownership.note, name.operators)
-    elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
-        # The host removes what stays behind, and the live CA moves with the name.
-        return
-    elif any(operator.name == name.current for operator in live.stored.operators):
-        yield _leftover(release, name)
-    elif _deployed_name(release, name) != name.current:
-        return
-    if any(
-        certificates.is_placeholder(release, webhook.client / "caBundle")
-        and (webhook.fails_closed or not closing.objection(release, webhook))
-        for configuration in name.rendered
-        for webhook in release.webhooks_of[configuration]
-    ):
-        yield CA_GAP.at(
-            name.field,
-            "If this release is running, the renamed configuration has no CA until its controller "
-            "fills it in, and rejects requests until then. That can take until new pods are up.",
-            "To keep the name, pass --skip unique-names. `postrender helm` keeps it unasked.",
-        )
-
-
-def _leftover(release: Release, name: Name) -> Problem:
-    registered = not name.configurations and any(op.fails_closed for op in name.operators)
-    hooked = [w for c in name.configurations if hooks.is_hook(c) for w in release.webhooks_of[c]]
-    if registered or any(webhook.fails_closed for webhook in hooked):
-        problem = OLD_BLOCKS.at(
-            name.field,
-            "If this release ran under the old name, that configuration stays behind and can "
-            "block requests, because it fails closed and the release did not own it.",
-            "Once the new pods run: kubectl delete --ignore-not-found",
-        )
-    else:
-        problem = OLD_NAME.at(
-            name.field,
-            "If this release ran under the old name, that configuration stays behind when it is "
-            "applied without pruning, or when a self-registering operator did not exit cleanly.",
-            "Once the new one works, and unless another install uses the old: kubectl delete "
-            "--ignore-not-found",
-        )
-    return problem.step(*ownership.kubectl_names(name.kinds, name.current))
-
-
 RULE = rule(
     ID,
     __doc__,
     plan,
     Options,
-    (SHARED, REFUSED, OLD_NAME, OLD_BLOCKS, CA_GAP, cluster_names.STILL_SHARED, cluster_names.KEPT),
+    (SHARED, REFUSED, *transition.HAZARDS, cluster_names.STILL_SHARED, cluster_names.KEPT),
 )

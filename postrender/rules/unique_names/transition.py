@@ -1,0 +1,89 @@
+"""What a rename means for a release that is already running."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import certificates, closing, ownership
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
+from postrender.kube import hooks
+from postrender.rules.unique_names.rename_evidence import Name
+
+OLD_NAME = Hazard(
+    "old-name-remains",
+    "info",
+    "The configuration under the old name may stay behind.",
+    cause="kubectl does not prune, and an operator that is killed does not deregister.",
+    repair="Once the new configuration works, delete the old one with the command in the finding.",
+)
+OLD_BLOCKS = Hazard(
+    "old-name-blocks",
+    "warning",
+    "A fail-closed configuration stays behind under the old name.",
+    cause="The release never owned the old configuration, so nothing removes it.",
+    repair="Once the new pods run, delete it with the command in the finding. `postrender helm` "
+    "does that itself.",
+)
+CA_GAP = Hazard(
+    "rename-ca-gap",
+    "info",
+    "A renamed, fail-closed webhook has no CA until its controller fills it.",
+    cause="A new configuration starts with no caBundle, and the old pods do not know its name.",
+    repair="On a running release pass --skip unique-names, or deploy with `postrender helm`, which "
+    "keeps the name.",
+)
+
+HAZARDS = (OLD_NAME, OLD_BLOCKS, CA_GAP)
+
+
+def deployed_name(release: Release, name: Name) -> str:
+    """The name under which the live release holds it. One that it does not own may change."""
+    if (live := release.live) is None:
+        return ""
+    held = [c for c in live.stored.configurations if c.original_name == name.original]
+    return held[0].name if held else ""
+
+
+def notes(release: Release, name: Name) -> Iterator[Problem]:
+    if (live := release.live) is None:
+        yield _leftover(release, name)
+        yield from map(ownership.note, name.operators)
+    elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
+        # The host removes what stays behind, and the live CA moves with the name.
+        return
+    elif any(operator.name == name.current for operator in live.stored.operators):
+        yield _leftover(release, name)
+    elif deployed_name(release, name) != name.current:
+        return
+    if any(
+        certificates.is_placeholder(release, webhook.client / "caBundle")
+        and (webhook.fails_closed or not closing.objection(release, webhook))
+        for configuration in name.rendered
+        for webhook in release.webhooks_of[configuration]
+    ):
+        yield CA_GAP.at(
+            name.field,
+            "If this release is running, the renamed configuration has no CA until its controller "
+            "fills it in, and rejects requests until then. That can take until new pods are up.",
+            "To keep the name, pass --skip unique-names. `postrender helm` keeps it unasked.",
+        )
+
+
+def _leftover(release: Release, name: Name) -> Problem:
+    registered = not name.configurations and any(op.fails_closed for op in name.operators)
+    hooked = [w for c in name.configurations if hooks.is_hook(c) for w in release.webhooks_of[c]]
+    if registered or any(webhook.fails_closed for webhook in hooked):
+        problem = OLD_BLOCKS.at(
+            name.field,
+            "If this release ran under the old name, that configuration stays behind and can "
+            "block requests, because it fails closed and the release did not own it.",
+            "Once the new pods run: kubectl delete --ignore-not-found",
+        )
+    else:
+        problem = OLD_NAME.at(
+            name.field,
+            "If this release ran under the old name, that configuration stays behind when it is "
+            "applied without pruning, or when a self-registering operator did not exit cleanly.",
+            "Once the new one works, and unless another install uses the old: kubectl delete "
+            "--ignore-not-found",
+        )
+    return problem.step(*ownership.kubectl_names(name.kinds, name.current))
