@@ -3,8 +3,8 @@
 import ipaddress
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -14,8 +14,6 @@ from postrender.analysis import certificates, issuance
 from postrender.kube.resource import Field, Resource
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
-_NOTICE = timedelta(days=21)
-_SHORT_LIVED = timedelta(days=2)
 
 
 def parse(pem: bytes) -> list[Certificate]:
@@ -86,17 +84,3 @@ def is_for(certificate: Certificate, name: str) -> bool:
     with suppress(ValueError):
         return str(ipaddress.ip_address(name)) in names(certificate)
     return issuance.covers(names(certificate), name)
-
-
-def validity(certificate: Certificate) -> Literal["valid", "expiring", "invalid"]:
-    now, start, end = (
-        datetime.now(UTC),
-        certificate.not_valid_before_utc,
-        certificate.not_valid_after_utc,
-    )
-    # A minute of slack, for clocks that differ.
-    if now > end or now < start - timedelta(minutes=1):
-        return "invalid"
-    # A certificate that lives a day or two is renewed by a machine, shortly before its end.
-    notice = (end - start) / 10 if end - start <= _SHORT_LIVED else _NOTICE
-    return "expiring" if end - now < notice else "valid"

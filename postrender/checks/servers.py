@@ -9,7 +9,6 @@ from postrender.checks.base import Check
 from postrender.kube.webhooks import service_of
 from postrender.kube.workloads import Workload
 
-PORT = routes.PORT
 ONE_REPLICA = Hazard(
     "one-replica",
     "info",

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from postrender.analysis import routes
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live, servers
+from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
@@ -28,7 +29,7 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         return
     elif port_of(found[0], service.port) is None:
         message = f"{title} has no port {service.port}, so every call fails."
-        yield servers.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
+        yield routes.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
         return
     elif _lacks_endpoints(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."

@@ -9,6 +9,7 @@ from postrender.analysis import certificates
 from postrender.analysis.live import Live
 from postrender.analysis.release import Release
 from postrender.cluster import writes
+from postrender.cluster.helm_history import LABEL
 from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.live_objects import LiveObjects
 from postrender.engine.news import News
@@ -58,7 +59,7 @@ class Deployment(Watcher):
     def call(self) -> Invocation:
         if self._call.command == "template":
             return self._call
-        label = Argument("labels", f"{stored.REVISION_LABEL}={self._stored.next_revision}")
+        label = Argument("labels", f"{LABEL}={self._stored.next_revision}")
         return self._call._replace(arguments=[*self._call.arguments, label])
 
     def _start_of_render(self) -> int:

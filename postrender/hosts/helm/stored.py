@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from postrender.cluster.helm_history import LABEL
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import is_on, values
@@ -12,9 +13,6 @@ from postrender.hosts.helm.invocation import Invocation
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
-
-# Helm carries a release's labels on, so a revision above this one's value bypassed postrender.
-REVISION_LABEL = "postrender"
 
 
 class Stored(NamedTuple):
@@ -45,7 +43,7 @@ def read(call: Invocation) -> Stored:
         )
     metadata = json.loads(described)
     stream = Stream(io.BytesIO(manifest + b"\n" + hooks), f"<release {call.release}>")
-    is_ours = (metadata.get("labels") or {}).get(REVISION_LABEL) == str(last["revision"])
+    is_ours = (metadata.get("labels") or {}).get(LABEL) == str(last["revision"])
     asked = (values(call.arguments, "server-side") or ["auto"])[-1]
     was_server_side = metadata.get("applyMethod") == "ssa"
     return Stored(

@@ -1,38 +1,14 @@
 """The Issuers and Certificates that take over. Clusters store their names, so tests pin them."""
 
 import ipaddress
-import re
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any
 
 from postrender.analysis.issuance import GROUP
 from postrender.analysis.release import Release
 from postrender.kube import argo
 from postrender.kube.resource import HELM_FILENAME, Edit
+from postrender.rules.cert_manager.declarations import CA_DURATION, Options
 from postrender.rules.cert_manager.supplies import Refusal, Serving
-
-_CA_DURATION = "87600h"
-
-
-def _duration_problem(text: str) -> str:
-    if re.fullmatch("[1-9][0-9]{0,4}h", text) and int(text[:-1]) <= int(_CA_DURATION[:-1]):
-        return ""
-    return f"must be a number of hours from 1h to {_CA_DURATION}, such as 2160h"
-
-
-def _name_problem(text: str) -> str:
-    return "" if re.fullmatch("([a-z0-9][a-z0-9.-]*)?", text) else "must be an object's name"
-
-
-class Options(NamedTuple):
-    issuer: Annotated[
-        str,
-        "An existing issuer, in place of a CA of the release's own. It has to fill `ca.crt`.",
-        _name_problem,
-    ] = ""
-    issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "That issuer's kind."] = "Issuer"
-    duration: Annotated[str, "The serving certificate's lifetime, in hours.", _duration_problem] = (
-        "8760h"
-    )
 
 
 def objects(release: Release, serving: list[Serving], options: Options) -> list[Edit]:
@@ -45,7 +21,7 @@ def objects(release: Release, serving: list[Serving], options: Options) -> list[
             "isCA": True,
             "commonName": "webhook-ca",
             "secretName": ca,
-            "duration": _CA_DURATION,
+            "duration": CA_DURATION,
             # With the same key, a renewed CA still verifies the certificate that is being served.
             "privateKey": {"rotationPolicy": "Never"},
             "issuerRef": {"kind": "Issuer", "name": root},

@@ -34,13 +34,20 @@ from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Release
 from postrender.kube.resource import Edit
 from postrender.rules.base import NoOptions, rule
-from postrender.rules.live_release import filled_values, kept_certificates, other_writers, owners
 from postrender.rules.live_release.hazards import HAZARDS, REPLACED
 
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     if (live := release.live) is None:
         return
+    # Only a deploy has a live release, so other runs need not load these.
+    from postrender.rules.live_release import (
+        filled_values,
+        kept_certificates,
+        other_writers,
+        owners,
+    )
+
     yield from owners.plan(release, live)
     if not live.is_upgrade:
         return

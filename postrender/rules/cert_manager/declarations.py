@@ -1,0 +1,55 @@
+"""The rule's options and findings."""
+
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from postrender.analysis.outcomes import Hazard
+
+UNMANAGED = Hazard(
+    "certificate-not-managed",
+    "info",
+    "Nothing renews the certificate, and cert-manager could.",
+    cause="The chart makes it once, in a Job, or anew on each render.",
+    repair="Set cert-manager.enabled=true.",
+)
+REFUSED = Hazard(
+    "cert-manager-refused",
+    "warning",
+    "The certificate was not handed to cert-manager, since that is not safe.",
+    cause="A controller manages it, or something depends on the old CA or Secret. The finding "
+    "says what.",
+    repair="Use the chart's own switch for cert-manager, or turn the rule off for this release.",
+)
+CHECKSUM = Hazard(
+    "checksum-may-drift",
+    "info",
+    "A pod annotation may hash the old certificate.",
+    cause="The chart hashes text that one render does not show.",
+    repair="Render twice. If the annotation differs, set it to a fixed value with a patch.",
+    check="Compare the annotation in two renders.",
+)
+
+HAZARDS = (UNMANAGED, REFUSED, CHECKSUM)
+CA_DURATION = "87600h"
+
+
+def _duration_problem(text: str) -> str:
+    if re.fullmatch("[1-9][0-9]{0,4}h", text) and int(text[:-1]) <= int(CA_DURATION[:-1]):
+        return ""
+    return f"must be a number of hours from 1h to {CA_DURATION}, such as 2160h"
+
+
+def _name_problem(text: str) -> str:
+    return "" if re.fullmatch("([a-z0-9][a-z0-9.-]*)?", text) else "must be an object's name"
+
+
+class Options(NamedTuple):
+    issuer: Annotated[
+        str,
+        "An existing issuer, in place of a CA of the release's own. It has to fill `ca.crt`.",
+        _name_problem,
+    ] = ""
+    issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "That issuer's kind."] = "Issuer"
+    duration: Annotated[str, "The serving certificate's lifetime, in hours.", _duration_problem] = (
+        "8760h"
+    )
