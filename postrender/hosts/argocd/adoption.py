@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from postrender.analysis import certificates
+from postrender.analysis.release import Release
 from postrender.config.merge import Overrides, merge
 from postrender.hosts.argocd import application, native, parameters, preview, sources
 from postrender.hosts.argocd.app import App, is_elsewhere
@@ -16,7 +18,6 @@ from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import printable
 from postrender.rules import unique_names
-from postrender.rules.unique_names.transition import CA_GAP
 
 
 class Wishes(NamedTuple):
@@ -89,10 +90,9 @@ class Adoption:
         settings = merge(
             app.overrides_over(Overrides()), app.config(), Overrides(app.namespace, "argocd")
         )
-        settings = settings._replace(silenced=settings.silenced - {CA_GAP.id})
         annotates = app.switch("annotateWarnings", default=True)
         rendering = ArgoRendering(stream, settings, annotates)
-        gaps = [f.resource for f in rendering.findings if f.id == CA_GAP.id]
+        gaps = _renamed_without_a_ca(rendering.release)
         self._skips_renames = self._guards_renames and bool(gaps)
         if not self._skips_renames:
             return rendering
@@ -174,6 +174,16 @@ class Adoption:
 
     def line(self, label: str, text: str) -> str:
         return printable(f"{label}: {self._target.title}: {text}")
+
+
+def _renamed_without_a_ca(release: Release) -> list[str]:
+    """Until it is filled, such a webhook rejects requests, or is skipped if it fails open."""
+    return [
+        webhook.resource.title
+        for webhook in release.webhooks
+        if webhook.resource.name != webhook.resource.original_name
+        and certificates.is_placeholder(release, webhook.client / "caBundle")
+    ]
 
 
 def _names_a_chart(source: Field) -> bool:
