@@ -7,7 +7,7 @@ demo: .venv/.runtime
 	@$(BIN)/postrender diff samples/renders/cert-jobs.yaml
 
 test: .venv/.development tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --cov
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --cov
 
 lint: .venv/.development
 	$(BIN)/ruff check .

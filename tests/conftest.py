@@ -14,9 +14,15 @@ settings.register_profile("quick", UNTIMED, max_examples=300, derandomize=True)
 settings.register_profile("long", UNTIMED, max_examples=30_000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+# Measuring coverage nearly triples a command's time, and these run the same few many times over.
+UNCOUNTED = {
+    *("test_never_worse", "test_lifecycle", "test_failures", "test_lockout_verdicts"),
+    *("test_corpus", "test_docs", "test_installing", "test_helm_plugin", "test_argocd_archive"),
+}
+
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path_factory):
+def isolated(monkeypatch, tmp_path_factory, request):
     """No test sees the developer's clusters, Helm plugins or settings."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
@@ -29,6 +35,10 @@ def isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PATH", SEARCH_PATH)
     # Compiling postrender anew for each command would take longer than running it.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    if request.path.stem in UNCOUNTED:
+        monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+    # Helm and kubectl otherwise spend much of their short lives collecting garbage.
+    monkeypatch.setenv("GOGC", "400")
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, "127.0.0.1,localhost," + os.environ.get(name, ""))
 
