@@ -158,13 +158,25 @@ class Release:
         return found
 
     def profile_of(self, configuration: Resource) -> Profile:
-        """What is known about whoever serves it, or about its webhooks by name."""
+        """What is known about its server, whoever is told its name, or its webhooks."""
         if configuration not in self._profile:
             self._profile[configuration] = merged(self._profiles(configuration))
         return self._profile[configuration]
 
+    @cached_property
+    def _told(self) -> dict[str, list[Profile]]:
+        """The profiles of the controllers whose flags name each configuration."""
+        found = defaultdict(list)
+        for workload in self.workloads.values():
+            if not workload.is_job:
+                for container in workload.containers:
+                    for name in {container.setting(key) for key in container.profile.name_keys}:
+                        found[name].append(container.profile)
+        return found
+
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
         webhooks = self.webhooks_of[configuration]
+        yield from self._told.get(configuration.name, ())
         for service in dict.fromkeys(webhook.service for webhook in webhooks):
             yield from (c.profile for workload in self.behind(service) for c in workload.containers)
         yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])

@@ -9,6 +9,7 @@ from tests.support.manifests import (
     Rendered,
     configuration,
     container,
+    sample,
     secret,
     service,
     thing,
@@ -250,3 +251,8 @@ def test_a_plain_job_keeps_a_name_that_is_true_to_its_edited_flag():
     words = ["patch", "--webhook-name=hooks", "--secret-name=s", "--patch-failure-policy=Ignore"]
     result = Rendered(configuration(), workload(*words, kind="Job"), hooks="inert")
     assert container(result.one("Job"))["args"][-1] == "--patch-failure-policy=Fail"
+
+
+def test_a_profile_vouches_for_the_configuration_that_its_controller_names():
+    outside = sample("rendered-config").replace("  selector:\n    app: spark-operator\n", "")
+    assert Rendered(outside).policies == ["Fail", "Fail"]
