@@ -17,8 +17,15 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 # Measuring coverage nearly triples a command's time, and these run the same few many times over.
 UNCOUNTED = {
     *("test_never_worse", "test_lifecycle", "test_failures", "test_lockout_verdicts"),
+    *("test_doctor_releases", "test_properties"),
     *("test_corpus", "test_docs", "test_installing", "test_helm_plugin", "test_argocd_archive"),
 }
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in UNCOUNTED:
+            item.add_marker(pytest.mark.no_cover)
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +44,6 @@ def isolated(monkeypatch, tmp_path_factory, request):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     if request.path.stem in UNCOUNTED:
         monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
-    # Helm and kubectl otherwise spend much of their short lives collecting garbage.
-    monkeypatch.setenv("GOGC", "400")
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, "127.0.0.1,localhost," + os.environ.get(name, ""))
 

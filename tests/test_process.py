@@ -31,6 +31,8 @@ only_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full
 )
 def test_a_closed_pipe_and_a_full_disk_end_cleanly(command, message, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+    # Coverage would meet the file-size limit too, and say so.
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
     done = run("bash", "-o", "pipefail", "-c", command, stdin=LARGE, status=2)
     (line,) = done.stderr.splitlines()
     assert (done.stdout, message in line, list(tmp_path.iterdir())) == ("", True, [])

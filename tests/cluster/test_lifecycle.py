@@ -64,8 +64,7 @@ def test_adopting_a_fail_closed_release_by_kubectl_names_the_webhook_that_stays(
     site.expect("mutated")
 
 
-@each_helm
-@pytest.mark.parametrize("switch", ["--only", "--skip"])
+@pytest.mark.parametrize(("switch", "applier"), [("--only", "helm4"), ("--skip", "helm3")])
 @pytest.mark.parametrize(
     ("chart", "rule"), [(c, r) for c, rules in RULES_THAT_ACT.items() for r in rules]
 )

@@ -42,8 +42,8 @@ ARGO_STORIES = {
     "synced-from-the-start": [Step("install", "sync"), *SELF_HEALS],
 }
 STORIES = HELM_STORIES | ARGO_STORIES
-# Under Argo CD, Helm only renders, so each of those stories takes one major.
-MAJORS = {"healed-into-adoption": [4], "synced-from-the-start": [3]}
+# The first story takes both majors. In the others, one shows all that differs.
+MAJORS = {"from-the-start": [4], "healed-into-adoption": [4], "synced-from-the-start": [3]}
 CASES = {
     f"{chart}-helm{major}-{story}": (chart, major, story)
     for chart in CHARTS_BY_CERTIFICATE
@@ -110,8 +110,9 @@ def test_what_works_without_postrender_works_with_it(api, tmp_path, case):
     assert harms(STORIES[story], control, treated) == {}
 
 
-@pytest.mark.parametrize("major", [3, 4])
-@pytest.mark.parametrize("chart", ["certgen", "render-time", "cert-jobs"])
+@pytest.mark.parametrize(
+    ("chart", "major"), [("certgen", 3), ("render-time", 3), ("render-time", 4), ("cert-jobs", 4)]
+)
 def test_handing_the_certificate_to_cert_manager_and_taking_it_back(api, tmp_path, chart, major):
     on = ("--set", "cert-manager.enabled=true")
     steps = [

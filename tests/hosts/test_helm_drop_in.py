@@ -101,7 +101,7 @@ def test_failures_and_other_work_of_a_plugin():
     assert drop_in("idle", "a b", env=variables, status=3).stdout == "a b\n"
 
 
-def test_the_exit_status_of_a_diff(tmp_path):
+def test_the_exit_status_of_a_diff(api, tmp_path):
     """helm-diff renders with `template`, and exits 2 for changes and 1 for a failure."""
     install_plugin("diff", 'shift; "$HELM_BIN" template "$@" || exit 1; exit 2')
     report = tmp_path / "report.json"
