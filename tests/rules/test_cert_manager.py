@@ -145,6 +145,12 @@ def test_an_existing_issuer_and_a_duration():
         minted(duration="90d")
 
 
+@pytest.mark.parametrize("issuer", ["corporate.", "corporate-", "a..b", "a.-b", "Corporate"])
+def test_an_issuer_that_no_object_could_be_named_is_refused(issuer):
+    with pytest.raises(postrender.ConfigError, match="must be an object's name"):
+        minted(issuer=issuer)
+
+
 def test_listed_keys_and_variables_are_followed():
     reference = {"name": "heron-certs", "key": "server.crt"}
     listed = {"secretName": "heron-certs", "items": [{"key": "server.key", "path": "k"}]}

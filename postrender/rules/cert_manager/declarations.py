@@ -40,7 +40,8 @@ def _duration_problem(text: str) -> str:
 
 
 def _name_problem(text: str) -> str:
-    return "" if re.fullmatch("([a-z0-9][a-z0-9.-]*)?", text) else "must be an object's name"
+    label = "[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+    return "" if re.fullmatch(rf"({label}(\.{label})*)?", text) else "must be an object's name"
 
 
 class Options(NamedTuple):
