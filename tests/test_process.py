@@ -126,11 +126,21 @@ def test_help_into_a_full_disk(flag):
 
 @only_linux
 def test_running_out_of_memory(tmp_path):
-    (tmp_path / "huge").write_text("kind: Thing\nitems:\n" + "- a: [b]\n" * 900_000)
+    # One large value, since CPython can loop for ever when not even an integer fits.
+    (tmp_path / "huge").write_text("kind: Thing\nitems:\n- \U0001f600" + "a" * 30_000_000 + "\n")
     command = "ulimit -v 150000; postrender --report report huge"
     done = run("bash", "-c", command, cwd=tmp_path, status=2)
     assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
     assert "out of memory" in json.loads((tmp_path / "report").read_text())["error"]
+
+
+@only_linux
+@pytest.mark.thorough
+@pytest.mark.parametrize("kilobytes", [60_000, 77_500, 81_000, 95_000])
+def test_small_objects_leave_room_for_the_message(kilobytes, tmp_path):
+    (tmp_path / "huge").write_text("kind: Thing\nitems:\n" + "- a: [b]\n" * 900_000)
+    done = run("bash", "-c", f"ulimit -v {kilobytes}; postrender huge", cwd=tmp_path, status=2)
+    assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
 
 
 @only_linux
