@@ -1,13 +1,16 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench dist tools
+.PHONY: demo test test-all lint docs bench dist tools
 
 demo: .venv/.runtime
 	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
 	@$(BIN)/postrender diff samples/renders/cert-jobs.yaml
 
 test: .venv/.development tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --cov
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --cov -m 'not thorough'
+
+test-all: .venv/.development tools
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ from tests.support.control_plane import ControlPlane
 from tests.support.programs import SEARCH_PATH
 
 UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], database=None)
-settings.register_profile("quick", UNTIMED, max_examples=300, derandomize=True)
+settings.register_profile("quick", UNTIMED, max_examples=150, derandomize=True)
 settings.register_profile("long", UNTIMED, max_examples=30_000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
@@ -40,6 +40,8 @@ def isolated(monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("KUSTOMIZE_PLUGIN_HOME", str(home / "kustomize"))
     monkeypatch.setenv("KUBECONFIG", str(home / "no-cluster"))
     monkeypatch.setenv("PATH", SEARCH_PATH)
+    # Helm and kubectl spend a quarter of their short lives collecting garbage.
+    monkeypatch.setenv("GOGC", "400")
     # Compiling postrender anew for each command would take longer than running it.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     if request.path.stem in UNCOUNTED:

@@ -25,6 +25,7 @@ def assert_uninstall_leaves_nothing_unreported(site):
 
 @pytest.mark.parametrize("applier", APPLIERS)
 @pytest.mark.parametrize("chart", RULES_THAT_ACT)
+@pytest.mark.thorough
 def test_adoption(install, chart, applier):
     site = install(chart, applier)
     site.deploy(False)
@@ -68,6 +69,7 @@ def test_adopting_a_fail_closed_release_by_kubectl_names_the_webhook_that_stays(
 @pytest.mark.parametrize(
     ("chart", "rule"), [(c, r) for c, rules in RULES_THAT_ACT.items() for r in rules]
 )
+@pytest.mark.thorough
 def test_each_rule_alone_and_skipped(install, chart, rule, switch, applier):
     site = install(chart, applier)
     site.deploy(False, "replicas=2")
@@ -85,6 +87,7 @@ def test_each_rule_alone_and_skipped(install, chart, rule, switch, applier):
 
 @each_helm
 @pytest.mark.parametrize("plain", ["false", "true"], ids=["hook", "plain-job"])
+@pytest.mark.thorough
 def test_enabling_the_webhook_then_another_image_then_uninstall(install, applier, plain):
     site = install("cert-jobs", applier)
     plain = f"webhook.plainInitJob={plain}"
