@@ -150,6 +150,20 @@ class Api:
             eventually(lambda n=name: f'"{n}' in self._refusal({"marker": n}), True)
             self.must("DELETE", f"{path}/{name}")
 
+    def reload_webhooks(self, namespace):
+        """Makes the API server act on what is stored for the Services of that namespace.
+
+        If a request coincides with a write, it can cache the old version until the next write.
+        """
+        for path in (MUTATING, VALIDATING):
+            for configuration in self.items(path):
+                clients = [each["clientConfig"] for each in configuration.get("webhooks", ())]
+                if any(each.get("service", {}).get("namespace") == namespace for each in clients):
+                    address = f"{path}/{configuration['metadata']['name']}"
+                    for value in ("1", None):
+                        self.must("PATCH", address, {"metadata": {"annotations": {"touch": value}}})
+            self.catch_up(path)
+
     def _refusal(self, labels):
         return self.try_pod("default", labels)[1].get("message", "")
 

@@ -91,7 +91,14 @@ class LifeCycle:
         succeeded = getattr(self, step.action)(step)
         self._node.settle()
         self._history[step.name] = (self._revision(), self._intercepted)
-        faults = {} if succeeded else {"command": "failed"}
+        if faults := self._failed_requests():
+            # Only what is stored counts, and the run beside this one can leave the cache stale.
+            self._api.reload_webhooks(self._namespace)
+            faults = self._failed_requests()
+        return faults if succeeded else {"command": "failed", **faults}
+
+    def _failed_requests(self):
+        faults = {}
         for resource in (*self._chart.intercepts, self._chart.extra):
             outcome = self._send(resource, self._users)
             if outcome == "rejected" or (outcome == "skipped" and resource in self._intercepted):
