@@ -11,6 +11,7 @@ import pytest
 
 import postrender as api
 from postrender.errors import explaining_system_faults
+from postrender.manifests import nodes
 from tests.support.manifests import sample
 from tests.support.programs import CHARTS, postrender, program, run, with_helm
 from tests.test_cli import fails
@@ -126,7 +127,6 @@ def test_help_into_a_full_disk(flag):
 
 @only_linux
 def test_running_out_of_memory(tmp_path):
-    # One large value, since CPython can loop for ever when not even an integer fits.
     (tmp_path / "huge").write_text("kind: Thing\nitems:\n- \U0001f600" + "a" * 30_000_000 + "\n")
     command = "ulimit -v 150000; postrender --report report huge"
     done = run("bash", "-c", command, cwd=tmp_path, status=2)
@@ -141,6 +141,17 @@ def test_small_objects_leave_room_for_the_message(kilobytes, tmp_path):
     (tmp_path / "huge").write_text("kind: Thing\nitems:\n" + "- a: [b]\n" * 900_000)
     done = run("bash", "-c", f"ulimit -v {kilobytes}; postrender huge", cwd=tmp_path, status=2)
     assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
+
+
+def test_a_half_read_document_is_freed_before_the_error_travels(monkeypatch):
+    def exhausted(value):
+        raise MemoryError
+
+    monkeypatch.setattr(nodes, "resolve", exhausted)
+    with pytest.raises(MemoryError) as caught:
+        nodes.parse("a: [b, 1]\n")
+    assert caught.value.__context__ is None
+    assert not any("values" in entry.locals for entry in caught.traceback)
 
 
 @only_linux

@@ -42,6 +42,8 @@ class Document:
         self.file = file
         self.number = number
         self.line = line
+        if finder is None:
+            self._skeleton = None
 
     def raw(self) -> bytes:
         return self._spool.read(self._offset, self._size)

@@ -1,19 +1,37 @@
 """Parses one YAML document into plain data, with the place of each value in the text."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from itertools import starmap
+from typing import Any, Final
 
 from _ruamel_yaml import CParser
-from ruamel.yaml import events
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.events import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
 from ruamel.yaml.reader import ReaderError
 
 from postrender.manifests import limits, scalars
-from postrender.manifests.scalars import resolve
+from postrender.manifests.scalars import NUMBER_START, WORDS, resolve
 
 SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
 FLOW = "flow"
 
+# A Node's arguments. Few nodes are ever looked at, and a tuple costs a fraction of an object.
+_Raw = tuple[str, int, int, str, Any, Sequence[Any]]
+_KIND: Final = 0
+_START: Final = 1
+_END: Final = 2
+_STYLE: Final = 3
+_VALUE: Final = 4
+_INNER: Final = 5
 _MAX_UNCHECKED_BRACKETS = 5000
 _COLON = "\U0010fffd"
 _INNER_COLON = r"""(?<![\s"',\[\]{}]):(?![ \t\r\n]|\Z)"""
@@ -29,47 +47,69 @@ class YamlError(Exception):
 class Node:
     """A value and its span in characters. A mapping's children alternate key and value."""
 
-    __slots__ = ("children", "end", "kind", "start", "style", "value")
+    __slots__ = ("_inner", "end", "kind", "start", "style", "value")
 
-    def __init__(self, kind: str, start: int, end: int, style: str, value: Any) -> None:
+    def __init__(
+        self, kind: str, start: int, end: int, style: str, value: Any, inner: Sequence[_Raw]
+    ) -> None:
         self.kind = kind
         self.start = start
         self.end = end
         self.style = style
         self.value = value
-        self.children: list[Node] = []
+        self._inner = inner
+
+    @property
+    def children(self) -> list["Node"]:
+        return list(starmap(Node, self._inner))
+
+    def child(self, index: int) -> "Node":
+        return Node(*self._inner[index])
+
+    def names(self) -> list[str]:
+        """A mapping's keys as they are written: with any duplicates, and `<<` for a merge."""
+        return [key[_VALUE] for key in self._inner[::2]]
+
+    def nested_blocks(self) -> list[tuple[int, "Node"]]:
+        """The children that are block collections. In a mapping, each with its key's start."""
+        return [
+            (self._inner[index - 1][_START], Node(*child))
+            for index, child in enumerate(self._inner)
+            if child[_INNER] and not child[_STYLE]
+        ]
 
     def pairs(self) -> list[tuple["Node", "Node"]]:
-        return list(zip(self.children[::2], self.children[1::2], strict=True))
+        children = starmap(Node, self._inner)
+        return list(zip(children, children, strict=True))
 
     def offset_of(self, path: tuple[str | int, ...]) -> int:
         """Where the path is written, or its nearest ancestor when it is not."""
-        node, offset = self, self.start
+        kind, inner, offset = self.kind, self._inner, self.start
         for step in path:
-            if node.kind == SEQUENCE and isinstance(step, int) and step < len(node.children):
-                node = node.children[step]
-                offset = node.start
-            elif node.kind == MAPPING and (
-                found := [pair for pair in node.pairs() if pair[0].value == step]
+            if kind == SEQUENCE and isinstance(step, int) and step < len(inner):
+                place = value = inner[step]
+            elif kind == MAPPING and (
+                found := [i for i in range(0, len(inner), 2) if inner[i][_VALUE] == step]
             ):
-                offset, node = found[-1][0].start, found[-1][1]
+                place, value = inner[found[-1]], inner[found[-1] + 1]
             else:
                 break
+            kind, inner, offset = value[_KIND], value[_INNER], place[_START]
         return offset
 
 
-def parse(text: str) -> Node | None:
-    """The root of the only document in the text, or None when there is none."""
+def parse(text: str, *, with_places: bool = True) -> Node | None:
+    """The root of the only document, or None. Without places, it is good for its value alone."""
     # A count of the separators bounds the work before any is done.
     if text.count("\n") + text.count(",") > limits.MAX_LINES_AND_COMMAS:
         raise YamlError(f"more than {limits.MAX_LINES_AND_COMMAS:,} lines and commas", 0)
     try:
-        return _parse(text, "")
+        return _parse(text, "", with_places)
     except YamlError as error:
         if "unexpected ':'" not in error.problem or _COLON in text:
             raise
     # Kubernetes reads {image: nginx:1} and [http://host]; the library wants quotes there.
-    return _parse(re.sub(_INNER_COLON, _COLON, text), _COLON)
+    return _parse(re.sub(_INNER_COLON, _COLON, text), _COLON, with_places)
 
 
 def is_well_formed(raw: bytes) -> bool:
@@ -87,10 +127,10 @@ def is_well_formed(raw: bytes) -> bool:
     return True
 
 
-def _parse(text: str, colon: str) -> Node | None:
+def _parse(text: str, colon: str, with_places: bool) -> Node | None:
     parser = CParser(text)
     try:
-        return _Composer(text, colon).compose(parser)
+        return _compose(_Composer(text, colon), parser, with_places)
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may be a Secret's.
         offset = error.problem_mark.index if error.problem_mark else 0
@@ -102,6 +142,16 @@ def _parse(text: str, colon: str) -> Node | None:
         raise YamlError(f"malformed YAML: {error.reason}", offset) from None
     finally:
         parser.dispose()
+
+
+def _compose(composer: "_Composer", parser: Any, with_places: bool) -> Node | None:
+    try:
+        return composer.compose(parser, with_places)
+    except MemoryError:
+        # Its traceback holds the half-built document. With no room for an integer, CPython loops
+        # for ever at a `finally` or `with` late in a function, so this one has to stay short.
+        pass
+    raise MemoryError
 
 
 def _likely_cause(text: str, offset: int) -> str:
@@ -127,59 +177,73 @@ class _Composer:
         self.alias_nodes = 0
         self.alias_characters = 0
 
-    def compose(self, parser: Any) -> Node | None:
-        top = parent = Node(SEQUENCE, 0, 0, "", None)
-        open_nodes: list[tuple[Node, str | None]] = []
+    def compose(self, parser: Any, with_places: bool) -> Node | None:
+        """This loop is the hottest code of a run, so the usual scalar costs no call."""
         has_extras = bool(self.colon) or "!" in self.text or "&" in self.text
+        has_merges = has_extras or "<<" in self.text
+        with_places = with_places or has_merges
+        values: list[Any] = []
+        inner: list[_Raw] = []
+        outer: list[tuple[Any, list[Any], list[_Raw]]] = []
         for event in iter(parser.get_event, None):
             kind = type(event)
-            start, end = event.start_mark.index, event.end_mark.index
-            if kind is events.ScalarEvent:
-                # Most events are plain words, and this is the hottest line of a run.
-                if has_extras or event.style:
-                    parent.children.append(self._scalar(event, start, end))
-                else:
-                    parent.children.append(Node(SCALAR, start, end, "", resolve(event.value)))
-            elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
-                if len(open_nodes) >= limits.MAX_DEPTH:
-                    raise _too_deep(start)
-                shape = MAPPING if kind is events.MappingStartEvent else SEQUENCE
-                node = Node(shape, start, end, FLOW if event.flow_style else "", None)
-                parent.children.append(node)
-                open_nodes.append((parent, event.anchor))
-                parent = node
-            elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
-                node = parent
-                parent, anchor = open_nodes.pop()
-                # The parser's end of a block collection takes in the comments after it.
-                node.end = end if node.style else node.children[-1].end
-                node.value = (
-                    _mapping(node) if node.kind == MAPPING else [c.value for c in node.children]
-                )
-                if anchor:
-                    self.anchors[anchor] = node.value
-            elif kind is events.AliasEvent:
-                value = self._expand(event.anchor, start, len(open_nodes))
-                parent.children.append(Node(ALIAS, start, end, "", value))
-            elif kind is events.DocumentStartEvent and top.children:
-                raise YamlError("a second document starts here; end lines with LF or CRLF", start)
-        return top.children[0] if top.children else None
+            if kind is ScalarEvent:
+                value, style = event.value, event.style
+                if has_extras:
+                    value = self._scalar(event)
+                elif not style and (value in WORDS or value[0] in NUMBER_START):
+                    value = resolve(value)
+                values.append(value)
+                if with_places:
+                    end = self._end_of_quoted(event) if style else event.end_mark.index
+                    inner.append((SCALAR, event.start_mark.index, end, style or "", value, ()))
+            elif kind is MappingStartEvent or kind is SequenceStartEvent:
+                if len(outer) >= limits.MAX_DEPTH:
+                    raise _too_deep(event.start_mark.index)
+                outer.append((event, values, inner))
+                values, inner = [], []
+            elif kind is MappingEndEvent or kind is SequenceEndEvent:
+                shape, value, children = SEQUENCE, values, inner
+                if kind is MappingEndEvent:
+                    shape, value = MAPPING, _mapping(values, children, has_merges)
+                opening, values, inner = outer.pop()
+                values.append(value)
+                if with_places:
+                    style = FLOW if opening.flow_style else ""
+                    # The parser's end of a block collection takes in the comments after it.
+                    end = event.end_mark.index if style else children[-1][_END]
+                    inner.append((shape, opening.start_mark.index, end, style, value, children))
+                    if opening.anchor:
+                        self.anchors[opening.anchor] = value
+            elif kind is AliasEvent:
+                start = event.start_mark.index
+                values.append(self._expand(event.anchor, start, len(outer)))
+                inner.append((ALIAS, start, event.end_mark.index, "", values[-1], ()))
+            elif kind is DocumentStartEvent and values:
+                problem = "a second document starts here; end lines with LF or CRLF"
+                raise YamlError(problem, event.start_mark.index)
+        return Node(*(inner or _placeless(values))[0]) if values else None
 
-    def _scalar(self, event: Any, start: int, end: int) -> Node:
-        style = event.style or ""
+    def _scalar(self, event: Any) -> Any:
         value = event.value.replace(self.colon, ":") if self.colon else event.value
         if event.tag:
             try:
                 value = scalars.resolve_tagged(str(event.tag), value)
             except ValueError:
-                raise YamlError("malformed YAML: !!binary needs base64", start) from None
-        elif not style:
+                problem = "malformed YAML: !!binary needs base64"
+                raise YamlError(problem, event.start_mark.index) from None
+        elif not event.style:
             value = resolve(value)
-        if style in ("|", ">") and self.text[end - 1] == "\n":
-            end -= 2 if self.text[end - 2] == "\r" else 1
         if event.anchor:
             self.anchors[event.anchor] = value
-        return Node(SCALAR, start, end, style, value)
+        return value
+
+    def _end_of_quoted(self, event: Any) -> int:
+        """A block scalar ends before its last line break."""
+        end: int = event.end_mark.index
+        if event.style in "|>" and self.text[end - 1] == "\n":
+            end -= 2 if self.text[end - 2] == "\r" else 1
+        return end
 
     def _expand(self, anchor: str, offset: int, depth: int) -> Any:
         if anchor not in self.anchors:
@@ -207,20 +271,33 @@ def _too_deep(offset: int) -> YamlError:
     return YamlError(f"nested deeper than {limits.MAX_DEPTH} levels", offset)
 
 
-def _mapping(node: Node) -> dict[str, Any]:
+def _placeless(values: list[Any]) -> list[_Raw]:
+    return [(SCALAR, 0, 0, "", value, ()) for value in values]
+
+
+def _mapping(values: list[Any], children: list[_Raw], has_merges: bool) -> dict[str, Any]:
     """The last of two equal keys wins, and a merge overrides the keys above it."""
-    result: dict[str, Any] = {}
-    children = iter(node.children)
-    for key, child in zip(children, children, strict=True):
-        if not isinstance(key.value, str):
-            if isinstance(key.value, dict | list):
-                raise YamlError("a key must be a string; is a template left unrendered?", key.start)
-            key.value = scalars.as_key(key.value)
-        if key.value == "<<" and not key.style:
-            for merged in reversed(child.value if isinstance(child.value, list) else [child.value]):
+    try:
+        alternating = iter(values)
+        result = dict(zip(alternating, alternating))  # noqa: B905
+        # The quickest way to learn that each key is a string.
+        "".join(result)
+        if not (has_merges and "<<" in result):
+            return result
+    except TypeError:
+        pass
+    result, children = {}, children or _placeless(values)
+    for index in range(0, len(values), 2):
+        key, value = Node(*children[index]), values[index + 1]
+        if isinstance(key.value, dict | list):
+            raise YamlError("a key must be a string; is a template left unrendered?", key.start)
+        name = scalars.as_key(key.value)
+        children[index] = (key.kind, key.start, key.end, key.style, name, ())
+        if name == "<<" and not key.style:
+            for merged in reversed(value if isinstance(value, list) else [value]):
                 if not isinstance(merged, dict):
                     raise YamlError("a merge key needs a mapping or a list of them", key.start)
                 result.update(merged)
         else:
-            result[key.value] = child.value
+            result[name] = value
     return result

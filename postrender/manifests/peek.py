@@ -16,7 +16,7 @@ def peek(raw: bytes, unindented_lines: Iterable[int]) -> tuple[str, str] | None:
     if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
         return None
     # One-byte searches are far quicker than longer ones, and nearly always settle it.
-    if any(mark[-1:] in raw and mark in raw for mark in _OTHER_BREAKS):
+    if not raw.isascii() and any(mark[-1:] in raw and mark in raw for mark in _OTHER_BREAKS):
         return None
     return _type(raw, chain([0], unindented_lines), 0)
 

@@ -4,7 +4,7 @@ import re
 
 Scalar = str | int | float | bool | None
 
-_WORDS: dict[str, Scalar] = {
+WORDS: dict[str, Scalar] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON"), True),
     **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF"), False),
@@ -17,7 +17,7 @@ _WORDS: dict[str, Scalar] = {
         for word in (".inf", ".Inf", ".INF")
     },
 }
-_NUMBER_START = frozenset("0123456789+-.")
+NUMBER_START = frozenset("0123456789+-.")
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<octal>0[0-7]+)"
     r"|(?P<integer>0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})"
@@ -26,9 +26,9 @@ _NUMBER = re.compile(
 
 
 def resolve(text: str) -> Scalar:
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in _NUMBER_START:
+    if text in WORDS:
+        return WORDS[text]
+    if text[0] not in NUMBER_START:
         return text
     digits = text.replace("_", "")
     number = _NUMBER.fullmatch(digits)

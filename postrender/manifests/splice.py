@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any
 
 from postrender.manifests import emit
@@ -35,19 +36,20 @@ def style_of(text: str, root: Node, *, is_json: bool) -> Style:
     pending = [root]
     while pending and len(found) < 2:
         node = pending.pop()
-        if node.kind == MAPPING and not node.style:
-            for key, child in node.pairs():
-                if child.children and not child.style:
-                    first = _TO_INDICATOR.match(text, child.start)
-                    inner = _column(text, first.end() if first else child.start)
-                    found.setdefault(child.kind, inner - _column(text, key.start))
-        pending += reversed(node.children)
+        nested = node.nested_blocks()
+        for key_start, child in nested:
+            if node.kind == MAPPING and child.kind not in found:
+                first = _TO_INDICATOR.match(text, child.start)
+                inner = _column(text, first.end() if first else child.start)
+                found[child.kind] = inner - _column(text, key_start)
+        pending += [child for _, child in reversed(nested)]
     newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
     return Style(max(found.get(MAPPING, 2), 1), max(found.get(SEQUENCE, 0), 0), newline, is_json)
 
 
 def _column(text: str, offset: int) -> int:
-    return len(text[text.rfind("\n", 0, offset) + 1 : offset].removeprefix("\ufeff"))
+    start = text.rfind("\n", 0, offset) + 1
+    return offset - start - (start < offset and text[start] == "\ufeff")
 
 
 def _quote(node: Node) -> str:
@@ -71,22 +73,22 @@ class _Splicer:
         return False
 
     def _mapping(self, node: Node, new: dict[str, Any]) -> bool:
-        pairs = node.pairs()
-        written = {key.value: (key, child) for key, child in pairs}
-        merges = "<<" in written and "<<" not in node.value
-        kept = [key.value in new or (merges and key.value == "<<") for key, _ in pairs]
-        if not any(kept) or (merges and node.value.keys() - new.keys()):
+        old, names = node.value, node.names()
+        merges = "<<" in names and "<<" not in old
+        kept = [name in new or (merges and name == "<<") for name in names]
+        if not any(kept) or (merges and old.keys() - new.keys()):
             return False
+        written = dict(zip(names, count(1, 2)))
         added = {}
         for name, value in new.items():
-            if name in node.value and same(node.value[name], value):
+            if name in old and (old[name] is value or same(old[name], value)):
                 continue
             if name not in written:
                 added[name] = value
                 continue
-            key, child = written[name]
-            if self.patch(child, value):
+            if self.patch(child := node.child(written[name]), value):
                 continue
+            key = node.child(written[name] - 1)
             if not node.style:
                 column = _column(self.text, key.start)
                 self._replace(self._indicator(key.end), column, child, value, emit.after_key)
@@ -98,7 +100,7 @@ class _Splicer:
                 self.cuts.append((key.end, end, ": " + emit.flow(value, self.style)))
         if not added and all(kept):
             return True
-        spans = [(key.start, child.end) for key, child in pairs]
+        spans = [(key.start, child.end) for key, child in node.pairs()]
         if node.style == FLOW:
             texts = [emit.flow_pair(name, value, self.style) for name, value in added.items()]
             self._rearrange_flow(spans, kept, {len(spans): texts})
@@ -111,11 +113,15 @@ class _Splicer:
         survivors = align(node.value, new)
         if not survivors:
             return False
+        if len(survivors) == len(new) == len(node.value):
+            for index, value in enumerate(new):
+                if value is not node.value[index]:
+                    self._item(node, index, value)
+            return True
         items = node.children
         spans = [(item.start, item.end) for item in items]
         if not node.style:
-            previous_ends = [node.start, *(item.end for item in items)]
-            spans = [(self._indicator(previous_ends[i]), item.end) for i, item in enumerate(items)]
+            spans = [(self._dash(node, index), item.end) for index, item in enumerate(items)]
         column = _column(self.text, spans[0][0])
         additions, following = {}, 0
         for index, new_index in [*survivors.items(), (len(items), len(new))]:
@@ -127,17 +133,23 @@ class _Splicer:
                 )
             else:
                 additions[index] = emit.block(values, column, self.style, quote)
-            if index == len(items) or self.patch(items[index], new[new_index]):
-                continue
-            if node.style:
-                self._replace_in_flow(items[index], new[new_index])
-            else:
-                self._replace(
-                    spans[index][0], column, items[index], new[new_index], emit.after_dash
-                )
+            if index < len(items):
+                self._item(node, index, new[new_index])
         kept = [index in survivors for index in range(len(items))]
         (self._rearrange_flow if node.style else self._rearrange_block)(spans, kept, additions)
         return True
+
+    def _item(self, sequence: Node, index: int, new: Any) -> None:
+        if self.patch(item := sequence.child(index), new):
+            return
+        if sequence.style:
+            self._replace_in_flow(item, new)
+        else:
+            column = _column(self.text, self._dash(sequence, 0))
+            self._replace(self._dash(sequence, index), column, item, new, emit.after_dash)
+
+    def _dash(self, sequence: Node, index: int) -> int:
+        return self._indicator(sequence.child(index - 1).end if index else sequence.start)
 
     def _replace(self, indicator: int, column: int, old: Node, new: Any, layout: _Layout) -> None:
         """Replaces the value after a colon or a dash. A comment on its line stays there."""

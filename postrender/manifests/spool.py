@@ -13,14 +13,14 @@ class Spool:
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
         # In memory the pieces stay apart, so that reading a whole one copies nothing.
-        self._pieces: list[bytes] = []
+        self._pieces: dict[int, bytes] = {}
         self._starts: list[int] = []
         self._size = 0
 
     def append(self, raw: bytes) -> int:
         offset = self._size
         self._size += len(raw)
-        self._pieces.append(raw)
+        self._pieces[offset] = raw
         self._starts.append(offset)
         if self._size > _IN_MEMORY_BYTES:
             self._spill()
@@ -30,23 +30,24 @@ class Spool:
         try:
             self._file = self._file or _private_file()
             self._file.seek(0, os.SEEK_END)
-            for piece in self._pieces:
+            for piece in self._pieces.values():
                 write_all(self._file, piece)
         except OSError as error:
             raise PostrenderError(
                 f"cannot write a temporary file: {error.strerror}; point TMPDIR at a folder with "
                 "room"
             ) from None
-        self._pieces, self._starts = [], []
+        self._pieces, self._starts = {}, []
 
     def read(self, offset: int, size: int) -> bytes:
         """All or a part of one piece."""
         if self._file:
             self._file.seek(offset)
             return self._file.read(size)
-        index = bisect_right(self._starts, offset) - 1
-        start = offset - self._starts[index]
-        return self._pieces[index][start : start + size]
+        if offset in self._pieces:
+            return self._pieces[offset][:size]
+        start = self._starts[bisect_right(self._starts, offset) - 1]
+        return self._pieces[start][offset - start : offset - start + size]
 
     def close(self) -> None:
         if self._file:

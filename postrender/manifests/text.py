@@ -18,11 +18,11 @@ _MARK_INSIDE = (
 _PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
 
 
-def parse(text: str) -> Node | None:
+def parse(text: str, *, with_places: bool = True) -> Node | None:
     if "..." in text and re.fullmatch(_ONLY_END, text):
         return None
     try:
-        return nodes.parse(_for_parser(text))
+        return nodes.parse(_for_parser(text), with_places=with_places)
     except YamlError as error:
         mark = re.search(r"(?m)^\ufeff(?:---|%)", text)
         if mark and mark.start() <= error.offset:
@@ -31,7 +31,7 @@ def parse(text: str) -> Node | None:
 
 
 def load(text: str) -> Any:
-    root = parse(text)
+    root = parse(text, with_places=False)
     return root.value if root else None
 
 
@@ -62,15 +62,15 @@ def is_json(text: str) -> bool:
 
 
 def style(text: str, root: Node) -> emit.Style:
-    return style_of(text, root, is_json=is_json(text[root.start : root.end]))
+    return style_of(text, root, is_json=bool(root.style) and is_json(text[root.start : root.end]))
 
 
 def rewrite(text: str, root: Node, new: Any) -> str:
     """Text that means `new`: spliced where that works, and otherwise written afresh."""
     own = style(text, root)
     # Deeply indented blank lines or comments can run into a new block scalar; quotes are immune.
-    for attempt in (own, own._replace(literals=False)):
-        spliced = splice(text, root, new, attempt)
+    for literals in (True, False):
+        spliced = splice(text, root, new, own if literals else own._replace(literals=False))
         if spliced is not None and _means(spliced, new):
             return spliced
     preamble = re.match(_PREAMBLE, text)

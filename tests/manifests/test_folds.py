@@ -192,7 +192,7 @@ def test_a_blank_line_does_not_join_a_block_scalar_that_ends_a_fold():
 def parsed(monkeypatch):
     """Each text that the parser is asked to turn into data."""
     texts, parse = [], nodes.parse
-    monkeypatch.setattr(nodes, "parse", lambda own: texts.append(own) or parse(own))
+    monkeypatch.setattr(nodes, "parse", lambda own, **how: texts.append(own) or parse(own, **how))
     return texts
 
 
