@@ -194,3 +194,18 @@ def test_jsonschema_is_not_imported_without_a_configuration():
     assert (
         "jsonschema" not in run(sys.executable, "-X", "importtime", "-m", "postrender", FILE).stderr
     )
+
+
+@pytest.mark.parametrize("arguments", [(), (FILE,)], ids=["pipe", "file"])
+def test_a_run_without_options_spares_the_parser_and_says_the_same(arguments):
+    plain = run(sys.executable, "-X", "importtime", "-m", "postrender", *arguments, stdin=TEXT)
+    parsed = postrender("render", *arguments, stdin=TEXT)
+    lines = plain.stderr.splitlines()
+    messages = [line for line in lines if not line.startswith("import time:")]
+    assert (plain.stdout, messages) == (parsed.stdout, parsed.stderr.splitlines())
+    assert "click" not in {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_a_variable_counts_in_a_run_without_options():
+    done = postrender(stdin=TEXT, env={"POSTRENDER_QUIET": "1"})
+    assert (done.stdout, done.stderr) == (FIXED, "")

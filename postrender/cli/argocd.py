@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
-from postrender.cli import console, render
-from postrender.cli.options import Request, input_file, with_request
+from postrender.cli import console, filtering
+from postrender.cli.options import input_file, with_request
+from postrender.cli.request import Request
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import Rendering
 from postrender.errors import HostError
@@ -51,7 +52,7 @@ def generate(request: Request, enable_helm: bool) -> int:
                 "the app has no resources, and Argo CD would prune them all; if that is "
                 'intended, set the parameter allowEmpty to "true"'
             )
-        return render.finish(request, settings, rendering)
+        return filtering.finish(request, settings, rendering)
 
 
 @command.command("helm", hidden=True)
@@ -73,7 +74,7 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
         return done.returncode
     with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
         rendering = ArgoRendering(stream, settings, call.switch("annotateWarnings", default=True))
-        return render.finish(request, settings, rendering)
+        return filtering.finish(request, settings, rendering)
 
 
 @command.command()

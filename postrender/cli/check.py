@@ -9,7 +9,8 @@ import click
 
 from postrender.cli import console
 from postrender.cli.findings import conclude, with_output_options
-from postrender.cli.options import Request, with_request
+from postrender.cli.options import with_request
+from postrender.cli.request import Request
 from postrender.engine.auditing import Render, audit
 from postrender.errors import InputError
 from postrender.report import baseline

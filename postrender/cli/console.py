@@ -7,15 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import IO
 
-import click
-
 from postrender.errors import InputError, PostrenderError
 from postrender.manifests.spool import write_all
 from postrender.manifests.stream import Stream
+from postrender.report import colours
 from postrender.results import printable
 
 _BATCH_BYTES = 256 * 1024
-_BETWEEN_COLOURS_AND_BREAKS = r"(\x1b\[[0-9]+m|\n)|.[^\x1b\n]*"
+_BETWEEN_COLOURS_AND_BREAKS = rf"({colours.CODE}|\n)|.[^\x1b\n]*"
 
 
 @contextmanager
@@ -59,7 +58,7 @@ def _for(file: IO[str] | None, lines: Sequence[str]) -> str:
         "".join(line + "\n" for line in lines),
     )
     coloured = file is not None and file.isatty() and not os.environ.get("NO_COLOR")
-    return text if coloured and os.environ.get("TERM") != "dumb" else click.unstyle(text)
+    return text if coloured and os.environ.get("TERM") != "dumb" else colours.plain(text)
 
 
 def show(lines: Sequence[str]) -> None:
@@ -81,7 +80,7 @@ def reach_terminal(lines: Sequence[str]) -> None:
 
 
 def fail(message: str) -> None:
-    lines = [f"postrender: {click.style('error', fg='red', bold=True)}: {printable(message)}"]
+    lines = [f"postrender: {colours.style('error', 'red', 'bold')}: {printable(message)}"]
     say(lines)
     if _is_helm_plugin():
         reach_terminal(lines)

@@ -3,7 +3,8 @@
 import click
 
 from postrender.cli import console
-from postrender.cli.options import Request, input_file, with_request
+from postrender.cli.options import input_file, with_request
+from postrender.cli.request import Request
 from postrender.engine.rendering import Rendering
 from postrender.report import text
 from postrender.report.diff import diff

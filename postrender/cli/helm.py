@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from postrender.cli import console
-from postrender.cli.options import STRICT_STOP, Request, with_request
+from postrender.cli.options import with_request
+from postrender.cli.request import STRICT_STOP, Request
 from postrender.hosts.helm import runner
 from postrender.hosts.helm.arguments import hides_next_word, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER

@@ -2,8 +2,9 @@
 
 import click
 
-from postrender.cli import console, render
-from postrender.cli.options import Request, with_request
+from postrender.cli import console, filtering
+from postrender.cli.options import with_request
+from postrender.cli.request import Request
 from postrender.config import file
 from postrender.engine.rendering import Rendering
 from postrender.hosts import kustomize
@@ -32,4 +33,4 @@ def transform(request: Request, transformer: str) -> int:
     """What the installed transformer runs: render, configured by FILE."""
     settings = request.settings(kustomize.DEFAULTS, file.from_path(transformer))
     with console.reading("-") as stream:
-        return render.finish(request, settings, Rendering(stream, settings))
+        return filtering.finish(request, settings, Rendering(stream, settings))

@@ -1,70 +1,18 @@
-"""The options that every command which runs the rules shares, and how its results are delivered."""
+"""The options that every command which runs the rules shares."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
-from postrender.cli import console
-from postrender.config import file
-from postrender.config.merge import Overrides, merge
-from postrender.engine.settings import Settings
+from postrender.cli.request import Request
+from postrender.config.merge import Overrides
 from postrender.errors import ConfigError, PostrenderError, explaining_system_faults
 from postrender.kube.hooks import HOSTS
-from postrender.report import text
-from postrender.results import Change, Finding, printable
 
 Command = Callable[..., int | None]
-
-
-class Request(NamedTuple):
-    overrides: Overrides
-    config_path: str | None
-    report_path: str | None
-    quiet: bool
-
-    def settings(
-        self, host: Overrides | None = None, config: file.Config | None = None
-    ) -> Settings:
-        """A file that the user names takes the place of the host's own configuration."""
-        return merge(
-            self.overrides, file.from_path(self.config_path) if self.config_path else config, host
-        )
-
-    def save(
-        self, changes: Sequence[Change], findings: Sequence[Finding], error: str | None = None
-    ) -> None:
-        if self.report_path:
-            from postrender.report.machine import report
-
-            try:
-                with open(self.report_path, "w", encoding="utf-8") as out:
-                    out.write(report(changes, findings, error and printable(error)))
-            except OSError as failure:
-                raise PostrenderError(
-                    error or f"cannot write {self.report_path}: {failure.strerror}"
-                ) from None
-
-    def deliver(
-        self, settings: Settings, changes: Sequence[Change], findings: Sequence[Finding]
-    ) -> bool:
-        """Tells the user, and answers whether the output may follow."""
-        warnings = [finding for finding in findings if finding.reaches("warning")]
-        stopped = settings.stops_on(findings)
-        self.save(changes, findings, STRICT_STOP if stopped else None)
-        if not self.quiet:
-            console.say(text.changes(changes) + text.findings(findings))
-            console.reach_terminal(text.findings([f for f in findings if f.step or f in warnings]))
-        elif stopped:
-            console.say(text.findings(warnings))
-        if stopped:
-            console.fail(STRICT_STOP)
-        return not stopped
-
-
-STRICT_STOP = "stopped by --strict, because there are warnings"
 
 
 def _option(*names: str, **settings: Any) -> Callable[[Command], Command]:

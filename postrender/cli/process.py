@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
 
-import click
-
-from postrender.cli import cli, console
+from postrender.cli import console
 from postrender.errors import PostrenderError, explaining_system_faults
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
@@ -33,7 +31,28 @@ def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def run(arguments: Sequence[str] | None = None) -> NoReturn:
+def _plain_input(arguments: Sequence[str]) -> str | None:
+    """The file, where a run has nothing else to parse. That is how hosts call a post-renderer."""
+    if any(name.startswith(("POSTRENDER_", "_POSTRENDER_")) for name in os.environ):
+        return None
+    if not arguments:
+        return None if os.isatty(0) else "-"
+    word = arguments[0]
+    return None if len(arguments) > 1 or word.startswith("-") or word.isalpha() else word
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    # Loading the option parser takes a sixth of a usual run.
+    if (path := _plain_input(arguments)) is not None:
+        from postrender.cli import filtering, request
+
+        return filtering.render(request.Request(), path)
+    from postrender.cli import commands
+
+    return commands.run(arguments)
+
+
+def run() -> NoReturn:
     _prepare_standard_streams()
     for number in _ENDING_SIGNALS:
         # What nohup ignores stays ignored.
@@ -41,18 +60,12 @@ def run(arguments: Sequence[str] | None = None) -> NoReturn:
             signal.signal(number, _terminate)
     try:
         with explaining_system_faults():
-            status = cli.main(arguments, prog_name="postrender", standalone_mode=False)
+            status = _dispatch(sys.argv[1:])
     except PostrenderError as error:
         console.fail(str(error))
         # Help that could not be written would be tried again at exit, and fail aloud.
         sys.stdout = None
         status = 2
-    except click.exceptions.NoArgsIsHelpError as error:
-        console.say([error.format_message()])
-        status = 2
-    except click.ClickException as error:
-        console.fail(error.format_message())
-        status = 2
-    except click.Abort:
+    except KeyboardInterrupt:
         status = 130
-    sys.exit(status or 0)
+    sys.exit(status)

@@ -2,11 +2,9 @@
 
 import click
 
-from postrender.cli import console
-from postrender.cli.options import Request, input_file, with_request
-from postrender.engine.rendering import Rendering
-from postrender.engine.settings import Settings
-from postrender.hosts import kustomize
+from postrender.cli import filtering
+from postrender.cli.options import input_file, with_request
+from postrender.cli.request import Request
 
 
 @click.command("render")
@@ -14,19 +12,4 @@ from postrender.hosts import kustomize
 @with_request
 def command(request: Request, path: str) -> int:
     """Rewrite manifests from FILE or stdin to stdout (the default command)."""
-    with console.reading(path) as stream:
-        if function_input := kustomize.resource_list(stream):
-            settings = request.settings(
-                kustomize.DEFAULTS, kustomize.function_config(function_input)
-            )
-            return finish(request, settings, kustomize.FunctionRendering(stream, settings))
-        settings = request.settings()
-        return finish(request, settings, Rendering(stream, settings))
-
-
-def finish(request: Request, settings: Settings, rendering: Rendering) -> int:
-    """Reports, writes the output unless --strict stops it, and gives the exit status."""
-    if not request.deliver(settings, rendering.changes, rendering.findings):
-        return 1
-    console.write(rendering.pieces())
-    return 0
+    return filtering.render(request, path)

@@ -6,12 +6,11 @@ from difflib import unified_diff
 from itertools import islice
 from typing import Any, NamedTuple
 
-from click import style
-
 from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
 from postrender.manifests import data, emit, outline
 from postrender.manifests.data import KeyPath
+from postrender.report.colours import style
 from postrender.results import printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -42,10 +41,8 @@ def diff(rendering: Rendering) -> list[str]:
     for resources, before, after in _sections(rendering):
         document = resources[0].document
         titles = ", ".join(dict.fromkeys(resource.title for resource in resources))
-        lines.append(
-            style(printable(f"--- {titles} ({document.source or document.file})"), bold=True)
-        )
-        lines.append(style(printable(f"+++ {titles}"), bold=True))
+        lines.append(style(printable(f"--- {titles} ({document.source or document.file})"), "bold"))
+        lines.append(style(printable(f"+++ {titles}"), "bold"))
         lines += dict.fromkeys(
             reason
             for each in resources
@@ -54,7 +51,7 @@ def diff(rendering: Rendering) -> list[str]:
         )
         hunks = unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2)
         for line in map(printable, islice(hunks, 2, None)):
-            lines.append(style(line, fg=_COLOURS[line[0]]) if line[0] in _COLOURS else line)
+            lines.append(style(line, _COLOURS[line[0]]) if line[0] in _COLOURS else line)
     return lines
 
 

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from click import style
-
+from postrender.report.colours import style
 from postrender.results import SEVERITIES, Change, Finding, Location, printable
 
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
@@ -18,7 +17,7 @@ def changes(made: Sequence[Change]) -> list[str]:
             change.field or f"{change.action}d"
         )
     return [
-        style(rule, fg="green")
+        style(rule, "green")
         + printable(f": {resource}: {reason} ({_few(list(dict.fromkeys(own)))})")
         for (rule, resource, reason), own in fields.items()
     ]
@@ -32,7 +31,7 @@ def _few(words: list[str]) -> str:
 def findings(found: Sequence[Finding]) -> list[str]:
     lines = []
     for finding in found:
-        severity = style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+        severity = style(finding.severity, _COLOURS[finding.severity], "bold")
         lines.append(f"{severity} [{finding.id}] {printable(finding.message)}")
         lines += [f"  at {place(location)}" for location in finding.locations[:_PLACES_SHOWN]]
         if (rest := len(finding.locations) - _PLACES_SHOWN) > 0:
@@ -71,4 +70,4 @@ def tally(shown: Sequence[Finding], hidden: int) -> str:
 
 def steps(found: Sequence[Finding]) -> list[str]:
     left = [f"  - {printable(f.message)}\n    {printable(f.remedy)}" for f in found if f.step]
-    return [style("Left for you to do:", bold=True), *left] if left else []
+    return [style("Left for you to do:", "bold"), *left] if left else []

@@ -1,0 +1,59 @@
+"""What the user asks of a run of the rules, and how its results are delivered."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from postrender.cli import console
+from postrender.config import file
+from postrender.config.merge import Overrides, merge
+from postrender.engine.settings import Settings
+from postrender.errors import PostrenderError
+from postrender.report import text
+from postrender.results import Change, Finding, printable
+
+STRICT_STOP = "stopped by --strict, because there are warnings"
+
+
+class Request(NamedTuple):
+    overrides: Overrides = Overrides()
+    config_path: str | None = None
+    report_path: str | None = None
+    quiet: bool = False
+
+    def settings(
+        self, host: Overrides | None = None, config: file.Config | None = None
+    ) -> Settings:
+        """A file that the user names takes the place of the host's own configuration."""
+        return merge(
+            self.overrides, file.from_path(self.config_path) if self.config_path else config, host
+        )
+
+    def save(
+        self, changes: Sequence[Change], findings: Sequence[Finding], error: str | None = None
+    ) -> None:
+        if self.report_path:
+            from postrender.report.machine import report
+
+            try:
+                with open(self.report_path, "w", encoding="utf-8") as out:
+                    out.write(report(changes, findings, error and printable(error)))
+            except OSError as failure:
+                raise PostrenderError(
+                    error or f"cannot write {self.report_path}: {failure.strerror}"
+                ) from None
+
+    def deliver(
+        self, settings: Settings, changes: Sequence[Change], findings: Sequence[Finding]
+    ) -> bool:
+        """Tells the user, and answers whether the output may follow."""
+        warnings = [finding for finding in findings if finding.reaches("warning")]
+        stopped = settings.stops_on(findings)
+        self.save(changes, findings, STRICT_STOP if stopped else None)
+        if not self.quiet:
+            console.say(text.changes(changes) + text.findings(findings))
+            console.reach_terminal(text.findings([f for f in findings if f.step or f in warnings]))
+        elif stopped:
+            console.say(text.findings(warnings))
+        if stopped:
+            console.fail(STRICT_STOP)
+        return not stopped
