@@ -138,7 +138,7 @@ class _Holdings:
         self, coverage: Coverage, *, jobs_only: bool
     ) -> Iterator[tuple[Grant, Sequence[Workload | None]]]:
         """Each grant that allows an intercepted change, and its holders, in the order found."""
-        groups = {group for rule in coverage.rules for group in rule.groups}
+        groups = coverage.groups
         near = {grant for group in ("*", *groups) for grant in self._by_group.get(group, ())}
         met = [g for g in (self._alike if "*" in groups else near) if g.meets(coverage, _CHANGES)]
         for index in sorted(index for grant in met for index in self._alike[grant]):

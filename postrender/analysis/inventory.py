@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from postrender.analysis.release import Release
@@ -11,6 +12,7 @@ from postrender.kube.selectors import LabelIndex, Labels, Selector, Term
 from postrender.kube.webhooks import Coverage
 
 _NAMESPACE_PREFIX = " namespace:"
+_HEAD_BYTES = 4096
 
 
 class Held(NamedTuple):
@@ -31,7 +33,7 @@ class Inventory:
 
     def __init__(self, release: Release) -> None:
         self._release = release
-        self._indexes: dict[tuple[str, str], LabelIndex[Held]] = {}
+        self._indexes: dict[tuple[str, str, bool], LabelIndex[Held]] = {}
         self._namings: dict[tuple[str, str], _Naming] = {}
         self._members: dict[tuple[str, str], list[Resource]] = defaultdict(list)
         for resource in release.resources:
@@ -42,25 +44,25 @@ class Inventory:
     def intercepted(
         self, coverage: Coverage, operations: Collection[str], *, custom_only: bool = False
     ) -> Iterator[Held]:
-        selector = coverage.objects + tuple(
-            Term(_NAMESPACE_PREFIX + term.key, term.operator, term.values)
-            for term in coverage.namespaces
-        )
-        groups = {group for rule in coverage.rules for group in rule.groups}
         for group, kind in self._members:
-            if groups.isdisjoint(("*", group)) or (custom_only and group in kinds.BUILT_IN_GROUPS):
+            if not coverage.names_group(group) or (custom_only and group in kinds.BUILT_IN_GROUPS):
                 continue
             plurals, namespaced = self._naming(group, kind)
             if any(
                 coverage.intercepts(group, r, operations, namespaced=namespaced) for r in plurals
             ):
-                by_namespace = namespaced or kind == "Namespace"
-                yield from self._select(group, kind, selector if by_namespace else coverage.objects)
+                selector = coverage.objects
+                if namespaced or kind == "Namespace":
+                    selector += tuple(
+                        Term(_NAMESPACE_PREFIX + term.key, term.operator, term.values)
+                        for term in coverage.namespaces
+                    )
+                yield from self._select(group, kind, selector)
 
     def _naming(self, group: str, kind: str) -> _Naming:
         if (group, kind) not in self._namings:
             self._namings[group, kind] = self._defined(group, kind) or _Naming(
-                (kinds.plural(kind), kind.lower(), kind.lower() + "s"),
+                tuple(dict.fromkeys((kinds.plural(kind), kind.lower(), kind.lower() + "s"))),
                 not kinds.is_cluster_scoped(group, kind),
             )
         return self._namings[group, kind]
@@ -68,21 +70,26 @@ class Inventory:
     def _defined(self, group: str, kind: str) -> _Naming | None:
         if group in kinds.BUILT_IN_GROUPS:
             return None
-        for definition in self._release.of_kind(kinds.CRD):
-            if definition.may_contain(kind.encode()):
-                spec = definition / "spec"
-                if ((spec / "group").word(), (spec / "names" / "kind").word()) == (group, kind):
-                    plural = (spec / "names" / "plural").word()
-                    return _Naming((plural,), (spec / "scope").word() != "Cluster")
+        definitions = self._release.of_kind(kinds.CRD)
+        # Schemas are long and speak of other kinds too, so the usual spelling is tried first.
+        usual = f" kind: {kind}\n".encode()
+        for definition in chain(
+            (each for each in definitions if usual in each.raw()[:_HEAD_BYTES]),
+            (each for each in definitions if each.may_contain(kind.encode())),
+        ):
+            spec = definition / "spec"
+            if (spec.word("group"), spec.word("names", "kind")) == (group, kind):
+                return _Naming((spec.word("names", "plural"),), spec.word("scope") != "Cluster")
         return None
 
     def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Held]:
         """One object is often enough, so the first is tried alone."""
         members = self._members[group, kind]
-        yield from self._index(members[:1], group, kind).select(selector)
-        if (group, kind) not in self._indexes:
-            self._indexes[group, kind] = self._index(members[1:], group, kind)
-        yield from self._indexes[group, kind].select(selector)
+        for is_first in (True, False):
+            if (group, kind, is_first) not in self._indexes:
+                part = members[:1] if is_first else members[1:]
+                self._indexes[group, kind, is_first] = self._index(part, group, kind)
+            yield from self._indexes[group, kind, is_first].select(selector)
 
     def _index(self, resources: list[Resource], group: str, kind: str) -> LabelIndex[Held]:
         applied = (resource for resource in resources if hooks.events(resource) != ["test"])

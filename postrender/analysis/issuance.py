@@ -81,6 +81,4 @@ class _Certificates:
             if (resource.group, resource.kind) == (GROUP, "Certificate"):
                 namespace = release.namespace_of(resource)
                 self.by_name[resource.name][namespace] = resource
-                self.by_secret[namespace, (resource / "spec" / "secretName").word()].append(
-                    resource
-                )
+                self.by_secret[namespace, resource.word("spec", "secretName")].append(resource)

@@ -67,7 +67,8 @@ def lockouts(
 
 
 def reaches_system_objects(coverage: Coverage) -> bool:
-    return any(matches(coverage.objects, labels) for labels in _SYSTEM_LABELS)
+    objects = coverage.objects
+    return not objects or any(matches(objects, labels) for labels in _SYSTEM_LABELS)
 
 
 def reaches(release: Release, coverage: Coverage, namespace: str) -> bool:
@@ -91,7 +92,9 @@ def system(release: Release, coverage: Coverage) -> Iterator[Lockout]:
 def control_plane(coverage: Coverage) -> Iterator[Lockout]:
     if reaches_system_objects(coverage):
         for group, resource in CONTROL_PLANE:
-            if coverage.intercepts(group, resource, namespaced=False):
+            if coverage.names_group(group) and coverage.intercepts(
+                group, resource, namespaced=False
+            ):
                 yield Lockout("control-plane", resource)
 
 

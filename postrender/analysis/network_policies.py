@@ -23,7 +23,7 @@ def closing(release: Release, server: Workload, target: str) -> list[Resource]:
     ]
     spellings = {target}
     for port in server.ports:
-        own = {(port / "name").word(), (port / "containerPort").word()}
+        own = {port.word("name"), port.word("containerPort")}
         if target in own:
             spellings |= own
     rules = [rule for policy in isolating for rule in (policy / "spec" / "ingress").items()]
@@ -43,9 +43,9 @@ def _opens(rule: Field, spellings: set[str]) -> bool:
 
 
 def _covers(entry: Field, spellings: set[str]) -> bool:
-    if (entry / "protocol").word() not in ("", "TCP"):
+    if entry.word("protocol") not in ("", "TCP"):
         return False
-    port = (entry / "port").word()
+    port = entry.word("port")
     if not port.isdecimal():
         return not port or port in spellings
     last = (entry / "endPort").integer(int(port))

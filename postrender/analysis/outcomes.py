@@ -1,8 +1,9 @@
 """What rules and checks yield. The engine turns these into edits and public results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from postrender.analysis.release import Release
 from postrender.kube.resource import Edit, Field
 from postrender.results import Severity
 
@@ -20,12 +21,20 @@ class Hazard(NamedTuple):
     repair: str = ""
     check: str = "Run `postrender check --info` on the render."
 
+    @property
+    def guidance(self) -> list[str]:
+        parts = {"Cause": self.cause, "Check": self.check, "Repair": self.repair}
+        return [f"{title}: {text}" for title, text in parts.items() if text]
+
     def at(self, field: Field, message: str, remedy: str) -> "Problem":
         return Problem(self, field, message, remedy)
 
 
 class Problem(NamedTuple):
-    """Problems with equal words become one finding, and their operands end its remedy."""
+    """Problems with equal words become one finding, and their operands end its remedy.
+
+    One with `provided` is reported only if that is true of the release after the last rule.
+    """
 
     hazard: Hazard
     field: Field
@@ -35,6 +44,7 @@ class Problem(NamedTuple):
     is_step: bool = False
     is_fatal: bool = False
     own_severity: Severity | None = None
+    provided: Callable[[Release], bool] | None = None
 
     @property
     def severity(self) -> Severity:

@@ -62,9 +62,9 @@ _EVERYTHING = Grant(("*",), ("*",), ("*",))
 
 def configuration_kinds(rule: Field) -> list[str]:
     """The kinds of webhook configuration that an RBAC rule speaks of."""
-    if {"*", kinds.ADMISSION_GROUP}.isdisjoint((rule / "apiGroups").words()):
+    if {"*", kinds.ADMISSION_GROUP}.isdisjoint(rule.words("apiGroups")):
         return []
-    named = (rule / "resources").words()
+    named = rule.words("resources")
     return [kind for kind in kinds.CONFIGURATIONS if "*" in named or kinds.plural(kind) in named]
 
 
@@ -82,11 +82,11 @@ class Access:
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
             self._anyone |= self._written_through(binding)
             for subject in (binding / "subjects").items():
-                name = (subject / "name").word()
+                name = subject.word("name")
                 if name.startswith("system:"):
                     self._by_title[name].append(binding)
                 else:
-                    namespace = (subject / "namespace").word() or release.namespace_of(binding)
+                    namespace = subject.word("namespace") or release.namespace_of(binding)
                     self.bindings[Account(namespace, name)].append(binding)
 
     def account_of(self, workload: Workload) -> Account:
@@ -104,11 +104,11 @@ class Access:
         return self.bindings.get(account, []) + shared
 
     def roles_of(self, binding: Resource) -> list[Resource]:
-        kind, name = ((binding / "roleRef" / key).word() for key in ("kind", "name"))
+        kind, name = (binding.word("roleRef", key) for key in ("kind", "name"))
         return self._release.find(kind, name, self._release.namespace_of(binding))
 
     def _granted_by(self, binding: Resource) -> Iterator[Grant]:
-        roles, name = self.roles_of(binding), (binding / "roleRef" / "name").word()
+        roles, name = self.roles_of(binding), binding.word("roleRef", "name")
         # A role from outside the release may allow anything, unless it is one of Kubernetes' own.
         if (
             not roles
@@ -163,12 +163,12 @@ def _rules_of(role: Resource) -> Iterator[Grant]:
         yield _EVERYTHING
     for rule in (role / "rules").items():
         keys = ("apiGroups", "resources", "verbs", "resourceNames")
-        yield Grant(*(tuple((rule / key).words()) for key in keys))
+        yield Grant(*(tuple(rule.words(key)) for key in keys))
 
 
 def _is_harmless(binding: Resource) -> bool:
     """Whether its role is one of Kubernetes' own that says nothing of webhook configurations."""
-    return (binding / "roleRef" / "name").word() in _HARMLESS_ROLES
+    return binding.word("roleRef", "name") in _HARMLESS_ROLES
 
 
 def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
@@ -181,6 +181,6 @@ def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
         (kind, name)
         for rule in (role / "rules").items()
         for kind in configuration_kinds(rule)
-        if not _WRITING_VERBS.isdisjoint((rule / "verbs").words())
-        for name in (rule / "resourceNames").words() or [""]
+        if not _WRITING_VERBS.isdisjoint(rule.words("verbs"))
+        for name in rule.words("resourceNames") or [""]
     }

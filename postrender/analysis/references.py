@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -24,6 +24,7 @@ _MEANS_OTHER = (
 )
 _KEY_BEFORE = r"([\w.-]+)[\"']?[ \t]*[:=][ \t]*[\"']?$"
 _FEW_NAMES = 8
+_ALL_BUT_WORDS_TO_SPACES = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
 
 class Mention(NamedTuple):
@@ -44,19 +45,31 @@ def rewritten(mention: Mention, new: str) -> list[Edit]:
 
 
 def mentions(release: Release, names: Collection[str]) -> dict[str, list[Mention]]:
-    candidates = [r for r in release.resources if r.kind != kinds.CRD and _may_mention(r, names)]
+    may_mention = _sieve(names)
+    candidates = [r for r in release.resources if r.kind != kinds.CRD and may_mention(r)]
     finder = _Finder(release, names, candidates)
     for resource in candidates:
         finder.visit(resource)
     return finder.found
 
 
-def _may_mention(resource: Resource, names: Collection[str]) -> bool:
-    if resource.edited is not None or not resource.is_searchable:
-        return True
+def _sieve(names: Collection[str]) -> Callable[[Resource], bool]:
+    """Spares the parse of a resource whose text holds none of the names."""
     if len(names) <= _FEW_NAMES:
-        return resource.may_contain(*(name.encode() for name in names))
-    return any(map(names.__contains__, _TOKEN.findall(resource.text())))
+        needles = [name.encode() for name in names]
+        return lambda resource: resource.may_contain(*needles)
+    # A name is looked for by its longest word, so that the time does not grow with their number.
+    telling = {max(_words(name.encode()), key=len, default=b"") for name in names}
+    return lambda resource: (
+        resource.is_parsed
+        or not resource.is_searchable
+        or b"" in telling
+        or not telling.isdisjoint(_words(resource.raw()))
+    )
+
+
+def _words(raw: bytes) -> list[bytes]:
+    return raw.translate(_ALL_BUT_WORDS_TO_SPACES).split()
 
 
 def _key_meaning(key: str) -> Literal["configuration", "other", "unknown"]:
@@ -107,6 +120,9 @@ class _Finder:
         elif (resource.group, resource.kind) not in kinds.BUILT_IN:
             self._custom(resource)
 
+    def _holds_name(self, field: Field) -> bool:
+        return any(map(self.names.__contains__, _TOKEN.findall(field.word())))
+
     def _tokens(self, field: Field) -> Iterator[re.Match[str]]:
         return (token for token in _TOKEN.finditer(field.word()) if token[0] in self.names)
 
@@ -127,7 +143,7 @@ class _Finder:
                 known.append(registers.name_flag)
             for part in ("command", "args", "env", "lifecycle", "startupProbe", "readinessProbe"):
                 for field in (container.field / part).strings():
-                    if "valueFrom" not in field.path:
+                    if self._holds_name(field) and "valueFrom" not in field.path:
                         self._argument(workload, field, keys.get(field.path, ""), known)
 
     def _argument(self, workload: Workload, field: Field, key: str, known: list[str]) -> None:
@@ -193,7 +209,7 @@ class _Finder:
     def _custom(self, resource: Resource) -> None:
         speaks_of_one = "webhookconfiguration" in str(resource.data).lower()
         for field in resource.root.strings():
-            if field.path[0] == "metadata":
+            if field.path[0] == "metadata" or not self._holds_name(field):
                 continue
             meaning = _key_meaning("-".join(str(step) for step in field.path[-3:]))
             for token in self._tokens(field):

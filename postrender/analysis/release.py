@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from itertools import chain, repeat
+from typing import Any, TypeVar
 
 from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
@@ -14,7 +15,7 @@ from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook
 from postrender.kube.workloads import TEMPLATE_PATHS, Workload
-from postrender.profiles import Profiles, merged
+from postrender.profiles import Profiles
 from postrender.profiles.facts import Profile
 
 T = TypeVar("T")
@@ -39,7 +40,11 @@ class Release:
         self._by_name: dict[str, NameIndex] = {}
         self._behind: dict[ServiceRef, list[Workload]] = {}
         self._profile: dict[Resource, Profile] = {}
+        self._labels: dict[str, list[dict[str, str]]] = {}
+        self._selected: dict[tuple[Resource, str], list[Workload]] = {}
         self._unchanged: dict[Resource, Workload] = {}
+        self._earlier: dict[Resource, list[Webhook]] = {}
+        self._edited: set[Resource] = set()
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
             # Other projects reuse names such as Job and Service for kinds of their own.
@@ -47,22 +52,29 @@ class Release:
                 self._by_kind[resource.kind].append(resource)
 
     def after(self, resources: list[Resource], edited: set[Resource]) -> "Release":
-        """The view after a step. Workloads that it left alone are not read again."""
+        """The view after a step. What it left alone is not read or indexed again."""
         view = Release(resources, self.given_namespace, self.host, self.profiles, self.live)
         view._unchanged = {r: w for r, w in self.workloads.items() if r not in edited}
+        view._earlier, view._edited = self.__dict__.get("webhooks_of", {}), edited
+        touched = {resource.kind for resource in edited}
+        view._by_name = {kind: own for kind, own in self._by_name.items() if kind not in touched}
+        if touched.isdisjoint(("Service", *TEMPLATE_PATHS)):
+            view._selected = self._selected
         return view
 
     def analysis(self, compute: Callable[["Release"], T]) -> T:
         """Runs a whole-release analysis once, however many rules ask for it."""
         if compute not in self._analyses:
             self._analyses[compute] = compute(self)
-        return cast(T, self._analyses[compute])
+        return self._analyses[compute]  # type: ignore[no-any-return]
 
     def of_kind(self, *wanted: str) -> list[Resource]:
         return [resource for kind in wanted for resource in self._by_kind.get(kind, ())]
 
     def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
         """An object that names no namespace is taken to be in the one that is asked for."""
+        if kind not in self._by_kind:
+            return []
         if kind not in self._by_name:
             self._by_name[kind] = NameIndex(self.of_kind(kind))
         index = self._by_name[kind].holding(name)
@@ -83,13 +95,20 @@ class Release:
 
     def namespace_labels(self, name: str) -> list[dict[str, str]]:
         """Each set that it may have: `helm --create-namespace` adds the label `name`."""
-        rendered = [item for found in self.find("Namespace", name) for item in found.labels.items()]
-        labels = {**dict(rendered), kinds.NAME_LABEL: name}
-        made_by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
-        return [labels, {"name": name, **labels}] if made_by_helm else [labels]
+        if name not in self._labels:
+            rendered = [
+                item for each in self.find("Namespace", name) for item in each.labels.items()
+            ]
+            labels = {**dict(rendered), kinds.NAME_LABEL: name}
+            by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
+            self._labels[name] = [labels, {"name": name, **labels}] if by_helm else [labels]
+        return self._labels[name]
 
     def may_select(self, selector: selectors.Selector, namespace: str) -> bool:
-        return any(selectors.matches(selector, own) for own in self.namespace_labels(namespace))
+        sets = self.namespace_labels(namespace)
+        return selectors.matches(selector, sets[0]) or (
+            len(sets) > 1 and selectors.matches(selector, sets[1])
+        )
 
     @cached_property
     def configurations(self) -> list[Resource]:
@@ -97,7 +116,14 @@ class Release:
 
     @cached_property
     def webhooks_of(self) -> dict[Resource, list[Webhook]]:
-        return {c: [Webhook(f) for f in (c / "webhooks").items()] for c in self.configurations}
+        return {each: self._webhooks(each) for each in self.configurations}
+
+    def _webhooks(self, configuration: Resource) -> list[Webhook]:
+        earlier = self._earlier.get(configuration, [])
+        if earlier and configuration not in self._edited:
+            return earlier
+        fields = (configuration / "webhooks").items()
+        return list(map(Webhook, fields, chain(earlier, repeat(None))))
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
@@ -129,11 +155,16 @@ class Release:
         )
 
     def selected_by(self, service: Resource) -> list[Workload]:
-        labels = (service / "spec" / "selector").words_by_key()
-        selector = selectors.equal_to(labels)
-        if namespace := self.namespace_of(service):
-            selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
-        return list(self._pods.select(selector)) if labels else []
+        """The long-running workloads among those whose labels fit."""
+        namespace = self.namespace_of(service)
+        if (service, namespace) not in self._selected:
+            labels = (service / "spec" / "selector").words_by_key()
+            selector = selectors.equal_to(labels)
+            if namespace:
+                selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
+            found = self._pods.select(selector) if labels else ()
+            self._selected[service, namespace] = [each for each in found if not each.is_job]
+        return self._selected[service, namespace]
 
     def behind(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
@@ -141,9 +172,7 @@ class Release:
             return []
         if service not in self._behind:
             found = self.find("Service", service.name, service.namespace)
-            self._behind[service] = [
-                w for each in found for w in self.selected_by(each) if not w.is_job
-            ]
+            self._behind[service] = [w for each in found for w in self.selected_by(each)]
         return self._behind[service]
 
     @cached_property
@@ -160,7 +189,7 @@ class Release:
     def profile_of(self, configuration: Resource) -> Profile:
         """What is known about its server, whoever is told its name, or its webhooks."""
         if configuration not in self._profile:
-            self._profile[configuration] = merged(self._profiles(configuration))
+            self._profile[configuration] = self.profiles.merged(self._profiles(configuration))
         return self._profile[configuration]
 
     @cached_property

@@ -71,31 +71,38 @@ def problems(
             "provides it."
         )
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
+    judged = release.analysis(_judged)
     for service in rendered:
-        spec = service / "spec"
-        if (spec / "type").text() == "ExternalName":
-            continue
-        port = port_of(service, ref.port)
-        if port is None:
-            message = f"The Service has no port {ref.port}, so every call to the webhook fails."
-            yield PORT.at(
-                spec / "ports", message, "Make the Service's port and the webhook's agree."
-            )
-        elif (spec / "selector").mapping():
-            yield from _pods(
-                release,
-                service,
-                port / "targetPort" if port / "targetPort" else port / "port",
-                known,
-                listens,
-            )
+        key = (service, ref.port, listens, *known)
+        if key not in judged:
+            judged[key] = list(_service(release, service, ref.port, known, listens))
+        yield from judged[key]
+
+
+def _judged(release: Release) -> dict[tuple[object, ...], list[Problem]]:
+    """Many webhooks share one Service."""
+    return {}
+
+
+def _service(
+    release: Release, service: Resource, number: int, known: list[Workload], listens: str
+) -> Iterator[Problem]:
+    spec = service / "spec"
+    if (spec / "type").text() == "ExternalName":
+        return
+    port = port_of(service, number)
+    if port is None:
+        message = f"The Service has no port {number}, so every call to the webhook fails."
+        yield PORT.at(spec / "ports", message, "Make the Service's port and the webhook's agree.")
+    elif (spec / "selector").mapping():
+        yield from _pods(release, service, port / "targetPort" or port / "port", known, listens)
 
 
 def _pods(
     release: Release, service: Resource, target: Field, known: list[Workload], listens: str
 ) -> Iterator[Problem]:
     selector = service / "spec" / "selector"
-    selected = [workload for workload in release.selected_by(service) if not workload.is_job]
+    selected = release.selected_by(service)
     if not selected and _self_labelling(release, service):
         return
     if not selected or any(workload not in selected for workload in known):
@@ -168,7 +175,7 @@ def _self_labelling(release: Release, service: Resource) -> list[Workload]:
 
 
 def _declared(workload: Workload) -> list[str]:
-    return [(port / key).word() for port in workload.ports for key in ("name", "containerPort")]
+    return [port.word(key) for port in workload.ports for key in ("name", "containerPort")]
 
 
 def _listens(workload: Workload, port: str) -> bool:
@@ -177,5 +184,5 @@ def _listens(workload: Workload, port: str) -> bool:
     settings = [word for container in workload.containers for word in container.words]
     settings += [value for c in workload.containers for value in c.environment.values()]
     return port.isdigit() and any(
-        text.replace("=", ":").rpartition(":")[2] == port for text in settings
+        text.replace("=", ":").rpartition(":")[2] == port for text in settings if port in text
     )

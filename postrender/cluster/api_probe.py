@@ -22,7 +22,7 @@ def probe_api(connection: Connection, callee: Callee) -> ProbeResult:
 
 
 def _aggregated(connection: Connection, callee: Callee) -> tuple[State, str]:
-    group, version = ((callee.client / key).word() for key in ("group", "version"))
+    group, version = (callee.client.word(key) for key in ("group", "version"))
     answer = connection.read(f"/apis/{group}/{version}", seconds=_SECONDS)
     if answer.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return "failed", answer.message

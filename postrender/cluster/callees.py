@@ -21,7 +21,7 @@ class Callee:
         self.name = webhook.name if webhook else self.resource.name
         self.service = service = service_of(client)
         url = urlsplit((client / "url").text())
-        self.host = f"{service.name}.{service.namespace}.svc" if service else url.hostname or ""
+        self.host = service.host if service else url.hostname or ""
         self.port = service.port if service else _port_of(url)
         self.address = client / ("service" if service else "url")
         self.bundle = client / "caBundle"
@@ -49,7 +49,7 @@ def callees(release: Release) -> Iterator[Callee]:
     yield from (Callee(webhook.client, webhook) for webhook in release.webhooks)
     for definition in release.of_kind(kinds.CRD):
         client = definition / "spec" / "conversion" / "webhook" / "clientConfig"
-        versions = {(each / "name").word() for each in (definition / "spec" / "versions").items()}
+        versions = {each.word("name") for each in (definition / "spec" / "versions").items()}
         # With one version there is nothing to convert, so the webhook is never called.
         if client and len(versions) > 1:
             yield Callee(client)

@@ -14,26 +14,18 @@ from postrender.cluster.kubectl import Unreadable
 from postrender.errors import InputError
 from postrender.kube.hooks import Host
 from postrender.kube.loading import resources_of
-from postrender.kube.resource import ORIGINAL_NAME, Resource
+from postrender.kube.resource import ORIGINAL_NAME
 from postrender.manifests.stream import Stream
 from postrender.profiles import Profiles
 
 LABEL = "postrender"
 
 
-def owner_of(resource: Resource) -> tuple[str, str]:
-    """The namespace and name of its Helm release, or empty words."""
-    return (
-        resource.annotation("meta.helm.sh/release-namespace").word(),
-        resource.annotation("meta.helm.sh/release-name").word(),
-    )
-
-
 class HelmHistory:
     """It is false when Helm stores no such release. A revision is fetched only when needed."""
 
     def __init__(
-        self, connection: Connection, namespace: str, name: str, profiles: Profiles
+        self, connection: Connection, name: str, namespace: str, profiles: Profiles
     ) -> None:
         self.namespace, self.name = namespace, name
         self._connection, self._profiles = connection, profiles

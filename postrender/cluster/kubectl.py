@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from postrender.errors import HostError
+from postrender.kube.resource import Resource
 
 # Long enough for a person to log in through a browser.
 LOGIN_SECONDS = 300
@@ -19,6 +20,10 @@ _START_SECONDS = 30
 
 class Unreadable(Exception):
     """One request failed. The rest of the examination goes on."""
+
+
+def target_of(resource: Resource) -> str:
+    return f"{resource.kind.lower()}/{resource.name}"
 
 
 class Kubectl:

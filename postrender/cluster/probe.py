@@ -133,7 +133,7 @@ def _send(connection: Connection, sample: Sample) -> Answer:
 def _address(webhook: Webhook) -> str:
     """As the API server's errors spell it."""
     if service := webhook.service:
-        return f"https://{service.name}.{service.namespace}.svc:{service.port}"
+        return f"https://{service.host}:{service.port}"
     return (webhook.client / "url").text().rstrip("/")
 
 

@@ -145,7 +145,7 @@ def _has_rule(webhook: Webhook, collection: Collection, operation: str) -> bool:
     version = collection.api_version.rpartition("/")[2]
     return any(
         rule.reaches(collection.group, (operation,), collection.namespaced)
-        and not {"*", version}.isdisjoint((written / "apiVersions").words())
+        and not {"*", version}.isdisjoint(written.words("apiVersions"))
         and any(name.removesuffix("/*") in ("*", collection.plural) for name in rule.resources)
         for rule, written in zip(
             webhook.coverage.rules, (webhook.field / "rules").items(), strict=True

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from postrender.analysis import certificates
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
+from postrender.analysis.live import owner_of
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee, callees
 from postrender.cluster.connection import Collection, Connection, Object
-from postrender.cluster.helm_history import HelmHistory, owner_of
+from postrender.cluster.helm_history import HelmHistory
 from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
 from postrender.kube.hooks import Host
@@ -72,7 +73,7 @@ class Snapshot:
             return True
         if callee.service:
             return callee.service.namespace == self._namespace
-        return owner_of(callee.resource)[0] == self._namespace or bool(self.registrars(callee))
+        return owner_of(callee.resource)[1] == self._namespace or bool(self.registrars(callee))
 
     def _surroundings(self) -> list[Query]:
         homes = {callee.service.namespace for callee in self.callees if callee.service}
@@ -106,7 +107,8 @@ class Snapshot:
         owned = [callee.resource for callee in self.callees]
         owned += [server.resource for callee in self.callees for server in self.servers(callee)]
         owned += [operator.resource for operator in self.release.operators]
-        for owner in sorted(filter(all, set(map(owner_of, owned)))):
+        owners = {owner for owner in map(owner_of, owned) if all(owner)}
+        for owner in sorted(owners, key=lambda each: each[::-1]):
             try:
                 if history := HelmHistory(self.connection, *owner, self.profiles):
                     self.histories[owner] = history
@@ -172,7 +174,7 @@ class Snapshot:
         return [
             each
             for each in self.release.analysis(_certificates)
-            if (each.namespace, (each / "spec" / "secretName").word()) in secrets
+            if (each.namespace, each.word("spec", "secretName")) in secrets
             or f"{each.namespace}/{each.name}" == source
         ]
 

@@ -8,7 +8,7 @@ from postrender.analysis import certificates, ownership
 from postrender.analysis.certificates import INJECT_FROM
 from postrender.analysis.live import Live, owner_of, same_place
 from postrender.analysis.release import Release
-from postrender.cluster.kubectl import Kubectl
+from postrender.cluster.kubectl import Kubectl, target_of
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
@@ -28,10 +28,6 @@ class Patch(NamedTuple):
     def apply(self, kubectl: Kubectl) -> None:
         flags = [f"--type={self.form}", f"--patch={json.dumps(self.content)}"]
         kubectl.run(["patch", *flags, "--field-manager=postrender", "--", self.target])
-
-
-def target_of(resource: Resource) -> str:
-    return f"{resource.kind.lower()}/{resource.name}"
 
 
 def before_helm(release: Release, live: Live) -> list[Patch]:

@@ -8,6 +8,7 @@ from postrender.config.file import Config
 from postrender.engine.catalogue import HAZARDS, SKIPPABLE
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
+from postrender.kube import kinds
 from postrender.kube.hooks import HOSTS
 from postrender.rules import BY_ID, RULES
 from postrender.schemas.declared import Declared
@@ -149,7 +150,7 @@ def _as_type_of(default: Any, value: Any) -> Any:
 
 
 def _namespace_problem(namespace: str) -> str:
-    if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
+    if kinds.is_namespace_name(namespace):
         return ""
     return (
         f"{namespace!r} is not a valid namespace: use up to 63 lower-case letters, digits and "

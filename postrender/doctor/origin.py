@@ -5,11 +5,11 @@ from typing import Literal
 from postrender.analysis import certificates
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.live import owner_of
 from postrender.cluster.callees import Callee
-from postrender.cluster.helm_history import owner_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.kube import hooks
-from postrender.kube.resource import Field, Resource
+from postrender.kube import hooks, managers
+from postrender.kube.resource import Resource
 
 Origin = Literal["cert-manager", "job", "render", "placeholder", "server", "unknown"]
 
@@ -19,7 +19,7 @@ _DEPLOYERS = ("helm", "argocd", "kustomize-controller")
 
 def origin_of(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Origin:
     """A placeholder comes empty with the render, and the server fills it."""
-    if any((c / "spec" / "secretName").word() == secret.name for c in snapshot.issued(callee)):
+    if any(c.word("spec", "secretName") == secret.name for c in snapshot.issued(callee)):
         return "cert-manager"
     if jobs_making(snapshot, callee, secret) or registers_mounted_ca(snapshot, callee, secret):
         return "job"
@@ -30,7 +30,7 @@ def origin_of(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Orig
     live = secret.rendered[0]
     if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
         return "job"
-    writers = [manager_of(entry) for entry in managed_fields(live) if entry / "fieldsV1" / "f:data"]
+    writers = [managers.name_of(e) for e in managers.entries(live) if e / "fieldsV1" / "f:data"]
     is_rendered = bool(writers) and all(map(is_deployer, writers))
     if _is_deployed(live):
         is_filled = any(map(certificates.is_real, certificates.certificate_values(live)))
@@ -63,19 +63,11 @@ def jobs_making(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> li
     ]
 
 
-def managed_fields(resource: Resource) -> list[Field]:
-    return (resource / "metadata" / "managedFields").items()
-
-
-def manager_of(entry: Field) -> str:
-    return (entry / "manager").word()
-
-
 def is_deployer(manager: str) -> bool:
     return manager.startswith(_DEPLOYERS)
 
 
 def _is_deployed(secret: Resource) -> bool:
     """Whether the next deploy makes it again. A hook may be for the first install only."""
-    managers = map(manager_of, managed_fields(secret))
-    return not hooks.is_hook(secret) and (all(owner_of(secret)) or any(map(is_deployer, managers)))
+    writers = map(managers.name_of, managers.entries(secret))
+    return not hooks.is_hook(secret) and (all(owner_of(secret)) or any(map(is_deployer, writers)))

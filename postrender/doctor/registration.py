@@ -7,6 +7,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
+from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot, names_told_to
 from postrender.doctor import remedies
 
@@ -56,7 +57,7 @@ def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
                 f"The release now uses the name {other.resource.name}. Nothing updates this "
                 f"configuration, and it will {harm} once its CA is stale.",
                 f"Run: {remedies.kubectl(snapshot, 'delete')}",
-            ).step(remedies.reference(resource))
+            ).step(target_of(resource))
             return
 
 

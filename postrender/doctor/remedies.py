@@ -4,10 +4,10 @@ import shlex
 
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
 from postrender.cluster.callees import Callee
+from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import origin
 from postrender.kube import hooks
-from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
 
 DEPLOY = "deploy the release again through postrender"
@@ -32,15 +32,11 @@ def in_order(*steps: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def reference(resource: Resource) -> str:
-    return f"{resource.kind.lower()}/{resource.name}"
-
-
 def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
     owners = [each for each in servers if each.resource.kind != "Pod"]
     if not owners:
         return "restart the server"
-    targets = dict.fromkeys(reference(each.resource) for each in owners)
+    targets = dict.fromkeys(target_of(each.resource) for each in owners)
     return run(snapshot, "rollout", "restart", *targets, namespace=owners[0].namespace)
 
 
@@ -94,7 +90,7 @@ class CertificateRemedies:
         jobs = origin.jobs_making(self._snapshot, self._callee, secret)
         delete = ""
         if doomed := [*secret.rendered, *jobs]:
-            delete = self._run("delete", *map(reference, doomed))
+            delete = self._run("delete", *map(target_of, doomed))
         match self._origin:
             case "cert-manager":
                 return in_order(delete, wait, self._restart)

@@ -91,6 +91,6 @@ def _pod_port(service: Resource, port: int, pod: Workload) -> int | None:
     entry = port_of(service, port)
     if entry is None:
         return None
-    target = (entry / "targetPort").word() or str(port)
-    named = {(p / "name").word(): (p / "containerPort").integer(0) for p in pod.ports}
+    target = entry.word("targetPort") or str(port)
+    named = {p.word("name"): (p / "containerPort").integer(0) for p in pod.ports}
     return int(target) if target.isdigit() else named.get(target)

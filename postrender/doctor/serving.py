@@ -8,6 +8,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
+from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import remedies
 from postrender.kube import kinds
@@ -52,7 +53,7 @@ def _lacks_endpoints(snapshot: Snapshot, service: ServiceRef) -> bool:
 
 def _start(snapshot: Snapshot, service: ServiceRef) -> str:
     owners = [server.resource for server in snapshot.release.behind(service)]
-    stopped = [remedies.reference(r) for r in owners if (r / "spec" / "replicas").value == 0]
+    stopped = [target_of(r) for r in owners if (r / "spec" / "replicas").value == 0]
     if stopped:
         words = "scale", "--replicas=1", *stopped
         return remedies.in_order(remedies.run(snapshot, *words, namespace=service.namespace))
@@ -80,4 +81,4 @@ def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
             "Nothing is left to serve this API, so discovery fails and no namespace can be deleted."
         )
     remedy = f"If its release is gone, run: {remedies.kubectl(snapshot, *words)}"
-    return live.ORPHAN.at(resource.root, message, remedy).step(remedies.reference(resource))
+    return live.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))

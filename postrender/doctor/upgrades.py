@@ -8,7 +8,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import live
 from postrender.cluster.helm_history import LABEL, HelmHistory
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import origin
+from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 
@@ -25,7 +25,7 @@ def problems(snapshot: Snapshot) -> Iterator[Problem]:
     for history in snapshot.histories.values():
         if history.was_bypassed:
             yield live.BYPASSED.at(
-                _place(history.namespace, history.name),
+                _place(history.name, history.namespace),
                 f"Revision {history.revision} was made without postrender, which undoes its edits.",
                 "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
                 f"for good, pass `--labels {LABEL}=null` to the next `helm upgrade`.",
@@ -37,7 +37,7 @@ def problems(snapshot: Snapshot) -> Iterator[Problem]:
             yield from _conflicts(owner_history, resource)
 
 
-def _place(namespace: str, name: str) -> Field:
+def _place(name: str, namespace: str) -> Field:
     metadata = {"name": name, "namespace": namespace}
     return LiveResource({"kind": "Helm release", "metadata": metadata}).root
 
@@ -46,8 +46,8 @@ def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
     """Server-side apply refuses to change a value that another field manager has written."""
     others = [
         entry
-        for entry in origin.managed_fields(resource)
-        if not origin.manager_of(entry).startswith("helm") and not entry / "subresource"
+        for entry in managers.entries(resource)
+        if not managers.is_helms(entry) and not entry / "subresource"
     ]
     if not others:
         return
@@ -60,7 +60,7 @@ def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
                     continue
                 yield live.CONFLICT.at(
                     field,
-                    f"The field manager {origin.manager_of(entry)} has changed what the chart "
+                    f"The field manager {managers.name_of(entry)} has changed what the chart "
                     "sets, so the next `helm upgrade` fails with a conflict.",
                     "Upgrade with `postrender helm upgrade ...`, which keeps the live value."
                     if is_kept

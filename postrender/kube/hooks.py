@@ -46,13 +46,16 @@ HOSTS = {
 
 
 def events(resource: Resource) -> list[str]:
+    if HOOK not in resource.annotations:
+        return []
     return [event.lower() for event in resource.annotation(HOOK).commas()]
 
 
 def is_hook(resource: Resource) -> bool:
-    return resource.may_contain(b"/hook") and bool(
-        resource.annotation(HOOK) or resource.annotation(ARGO_HOOK)
-    )
+    if not (resource.is_parsed or resource.may_contain(b"/hook")):
+        return False
+    own = resource.annotations
+    return own.get(HOOK) is not None or own.get(ARGO_HOOK) is not None
 
 
 def is_short_lived(resource: Resource) -> bool:

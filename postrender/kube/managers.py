@@ -10,6 +10,18 @@ from postrender.manifests.data import KeyPath
 _HELM = "helm"
 
 
+def entries(resource: Resource) -> list[Field]:
+    return (resource / "metadata" / "managedFields").items()
+
+
+def name_of(entry: Field) -> str:
+    return entry.word("manager")
+
+
+def is_helms(entry: Field) -> bool:
+    return name_of(entry).startswith(_HELM)
+
+
 def rival_claims(field: Field) -> list[KeyPath]:
     """Where `metadata.managedFields` says that someone other than Helm owns the field."""
     return [claim for is_helm, claim in _claims(field) if not is_helm]
@@ -21,9 +33,9 @@ def helm_claims(field: Field) -> list[KeyPath]:
 
 def _claims(field: Field) -> Iterator[tuple[bool, KeyPath]]:
     steps = ("fieldsV1", *_steps(field.resource, field.path))
-    for entry in (field.resource / "metadata" / "managedFields").items():
+    for entry in entries(field.resource):
         if data.get(entry.value, steps) is not None:
-            yield (entry / "manager").word().startswith(_HELM), (*entry.path, *steps)
+            yield is_helms(entry), (*entry.path, *steps)
 
 
 def _steps(resource: Resource, path: KeyPath) -> list[str]:

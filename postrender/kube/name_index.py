@@ -19,15 +19,15 @@ class NameIndex:
         self._whole: _Index | None = None
 
     def holding(self, name: str) -> _Index:
-        if name not in self._narrow and len(self._narrow) < _FEW_LOOKUPS:
-            self._narrow[name] = _indexed(
-                r for r in self._resources if r.may_contain(name.encode())
-            )
+        if self._whole is not None:
+            return self._whole
         if name in self._narrow:
             return self._narrow[name]
-        if self._whole is None:
+        if len(self._narrow) == _FEW_LOOKUPS:
             self._whole = _indexed(self._resources)
-        return self._whole
+            return self._whole
+        self._narrow[name] = _indexed(r for r in self._resources if r.may_contain(name.encode()))
+        return self._narrow[name]
 
 
 def _indexed(resources: Iterable[Resource]) -> _Index:

@@ -17,10 +17,14 @@ def with_digest(name: str, value: Any, limit: int) -> str:
     return name[: limit - len(suffix)].rstrip("-.") + suffix
 
 
+def is_object_name(text: str) -> bool:
+    label = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+    return bool(re.fullmatch(rf"{label}(\.{label})*", text))
+
+
 def pattern_problem(pattern: str) -> str:
     sample = pattern.replace("{name}", "a").replace("{namespace}", "a")
-    label = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-    if pattern.count("{name}") == 1 and re.fullmatch(rf"{label}(\.{label})*", sample):
+    if pattern.count("{name}") == 1 and is_object_name(sample):
         return ""
     return "must hold {name} once, may hold {namespace}, and must give a valid lower-case name"
 

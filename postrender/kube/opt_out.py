@@ -9,14 +9,19 @@ from postrender.kube.workloads import TEMPLATE_PATHS, template_of
 
 def listed(resource: Resource, key: str) -> list[Field]:
     """Many charts let users annotate only the pod, so its template counts too."""
-    holders = [resource.root]
+    found = [resource.annotation(key)] if key in resource.annotations else []
     if resource.kind in TEMPLATE_PATHS and resource.kind != "Pod":
-        holders.append(template_of(resource))
-    return [field for holder in holders if (field := holder / "metadata" / "annotations" / key)]
+        found.append(resource.reading(_pod_annotations) / key)
+    return found
+
+
+def _pod_annotations(resource: Resource) -> Field:
+    return template_of(resource) / "metadata" / "annotations"
 
 
 def names(resource: Resource, key: str, word: str) -> bool:
-    return any(not {word, "all"}.isdisjoint(field.commas()) for field in listed(resource, key))
+    fields = listed(resource, key)
+    return bool(fields) and any(not {word, "all"}.isdisjoint(field.commas()) for field in fields)
 
 
 def skips(resource: Resource, rule: str) -> bool:

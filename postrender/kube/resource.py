@@ -1,8 +1,9 @@
 """One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from operator import truediv
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from postrender.errors import InputError
 from postrender.manifests import data, outline, scalars
@@ -15,6 +16,10 @@ ORIGINAL_NAME = "postrender/original-name"
 KEEP_NAME = "postrender/keep-name"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 
+T = TypeVar("T")
+
+_UNTIL_EDITED = ("outline", "root", "name", "namespace", "annotations")
+_TEXT = frozenset([str])
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
 
 
@@ -51,11 +56,28 @@ class Resource:
         self.kind = kind
         self.group = api_version.rpartition("/")[0]
         self.api_version = api_version
-        self.edited: dict[str, Any] | None = None
+        self._edited: dict[str, Any] | None = None
+        self._readings: dict[Any, Any] = {}
         self.anchor: Resource | None = None
         # JSON and flow style may spell a word with escapes.
         self.is_searchable = part is not None
         self._searches: dict[tuple[bytes, ...], bool] = {}
+
+    @property
+    def edited(self) -> dict[str, Any] | None:
+        return self._edited
+
+    @edited.setter
+    def edited(self, content: dict[str, Any] | None) -> None:
+        self._edited, self._readings = content, {}
+        for name in _UNTIL_EDITED:
+            self.__dict__.pop(name, None)
+
+    def reading(self, read: Callable[["Resource"], T]) -> T:
+        """Runs a function of this resource alone once, until the resource is edited."""
+        if read not in self._readings:
+            self._readings[read] = read(self)
+        return self._readings[read]  # type: ignore[no-any-return]
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
         """A new object, to be written just before this one."""
@@ -71,57 +93,58 @@ class Resource:
     def _has_folds(self) -> bool:
         return self._lines.has_folds
 
-    @property
+    @cached_property
     def outline(self) -> Any:
         """The data, except for what is costly to parse and has not been edited."""
-        return self._original if self.edited is None else self.edited
+        return self._original if self._edited is None else self._edited
+
+    @property
+    def is_parsed(self) -> bool:
+        return self._edited is not None or "_original" in self.__dict__
 
     @property
     def data(self) -> Any:
         """All of it. A CRD's schemas are slow to parse, and `resource / key` spares them."""
         return outline.unfolded(self.outline) if self._has_folds else self.outline
 
-    @property
+    @cached_property
     def root(self) -> "Field":
         return self.at(())
 
     def __truediv__(self, key: str) -> "Field":
-        value = (self._original if self.edited is None else self.edited).get(key)
+        value = self.outline.get(key)
         return (_field_in_outline if self._has_folds else Field)(self, (key,), value)
 
     def at(self, path: KeyPath) -> "Field":
         value = outline.get(self.outline, path)
         return (_field_in_outline if self._has_folds else Field)(self, path, value)
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return self._metadata_word("name")
+        return self.root.word("metadata", "name")
 
     @property
     def original_name(self) -> str:
         """The name before any rename by postrender."""
         return self.annotation(ORIGINAL_NAME).word() or self.name
 
-    @property
+    @cached_property
     def namespace(self) -> str:
-        return self._metadata_word("namespace")
-
-    def _metadata_word(self, key: str) -> str:
-        # Names are read so often that the usual case goes without a Field.
-        metadata = self.outline.get("metadata")
-        if type(metadata) is dict and type(word := metadata.get(key, "")) is str:
-            return word
-        return (self / "metadata" / key).word()
+        return self.root.word("metadata", "namespace")
 
     @property
     def labels(self) -> dict[str, str]:
         return (self / "metadata" / "labels").words_by_key()
 
+    @cached_property
+    def annotations(self) -> dict[str, Any]:
+        return (self / "metadata" / "annotations").mapping()
+
     def annotation(self, key: str) -> "Field":
-        metadata = self.outline.get("metadata")
-        if type(metadata) is dict and type(own := metadata.get("annotations", {})) is dict:
-            return Field(self, ("metadata", "annotations", key), own.get(key))
-        return self / "metadata" / "annotations" / key
+        return Field(self, ("metadata", "annotations", key), self.annotations.get(key))
+
+    def word(self, *keys: str) -> str:
+        return self.root.word(*keys)
 
     @cached_property
     def title(self) -> str:
@@ -131,16 +154,16 @@ class Resource:
 
     def may_contain(self, *needles: bytes) -> bool:
         """False proves that none of the words is there, without a parse."""
-        if self.edited is not None or not self.is_searchable:
+        if self._edited is not None or not self.is_searchable:
             return True
         if needles not in self._searches:
             raw = self._lines.raw()
             self._searches[needles] = any(map(raw.__contains__, needles))
         return self._searches[needles]
 
-    def text(self) -> str:
+    def raw(self) -> bytes:
         """The lines that it came in. Unless it is searchable, they may hold other objects too."""
-        return self._lines.text()
+        return self._lines.raw()
 
     def line_of(self, path: KeyPath) -> int:
         return self.document.line_of(self.path if self.anchor else self.path + path)
@@ -174,9 +197,11 @@ class Field:
         return {key: self / key for key in self.mapping()}
 
     def items(self) -> list["Field"]:
-        if self.value is not None and not isinstance(self.value, list):
+        if self.value is None:
+            return []
+        if not isinstance(self.value, list):
             raise self._wrong("a list")
-        return [Field(self.resource, (*self.path, i), v) for i, v in enumerate(self.value or ())]
+        return [Field(self.resource, (*self.path, i), v) for i, v in enumerate(self.value)]
 
     def strings(self) -> Iterator["Field"]:
         """Every string at or below this place."""
@@ -191,21 +216,37 @@ class Field:
             raise self._wrong("a string")
         return default if self.value is None else self.value
 
-    def word(self) -> str:
-        """Any scalar as text, for the places where charts often forget the quotes."""
-        if isinstance(self.value, str):
-            return self.value
-        if isinstance(self.value, dict | list):
-            raise self._wrong("a string")
-        return "" if self.value is None else scalars.as_key(self.value)
+    def below(self, *keys: str) -> "Field":
+        return reduce(truediv, keys, self)
 
-    def words(self) -> list[str]:
-        if type(self.value) is list and set(map(type, self.value)) <= {str}:
-            return self.value.copy()
-        return [] if self.value is None else [item.word() for item in self.items()]
+    def word(self, *keys: str) -> str:
+        """Any scalar as text, here or below the keys, since charts often forget the quotes."""
+        value = self.value
+        # Most of what rules read is read here, so well-formed input goes without further Fields.
+        for key in keys:
+            if type(value) is dict:
+                value = value.get(key)
+            elif value is not None:
+                return self.below(*keys).word()
+        if type(value) is str:
+            return value
+        if value is None:
+            return ""
+        if isinstance(value, dict | list):
+            raise self.below(*keys)._wrong("a string")
+        return scalars.as_key(value)
+
+    def words(self, key: str = "") -> list[str]:
+        """The items of the list that is here, or at the key."""
+        value = self.mapping().get(key) if key else self.value
+        if type(value) is list and _TEXT.issuperset(map(type, value)):
+            return value.copy()
+        if value is None:
+            return []
+        return [item.word() for item in (self / key if key else self).items()]
 
     def words_by_key(self) -> dict[str, str]:
-        if type(self.value) is dict and set(map(type, self.value.values())) <= {str}:
+        if type(self.value) is dict and _TEXT.issuperset(map(type, self.value.values())):
             return self.value.copy()
         return {key: entry.word() for key, entry in self.entries().items()}
 
@@ -242,7 +283,7 @@ class Field:
         )
 
     def update(self, value: Any) -> list[Edit]:
-        return [edit._replace(action="update") for edit in self.set(value)]
+        return [Edit("update", *edit[1:]) for edit in self.set(value)]
 
     def insert(self, index: int, value: Any) -> list[Edit]:
         return [Edit("insert", self.resource, (*self.path, index), value)]
@@ -281,6 +322,12 @@ class _OutlineField(Field):
 
     def __truediv__(self, key: str) -> Field:
         return _field_in_outline(self.resource, (*self.path, key), self._opened(dict).get(key))
+
+    def word(self, *keys: str) -> str:
+        return self.below(*keys).word() if keys else super().word()
+
+    def words(self, key: str = "") -> list[str]:
+        return self.words(key) if key else super().words()
 
     def entries(self) -> dict[str, Field]:
         return {key: self / key for key in self._opened(dict)}

@@ -30,19 +30,24 @@ Selector = tuple[Term, ...]
 
 
 def matches(selector: Selector, labels: Labels) -> bool:
-    return all(term.holds(labels) for term in selector)
+    for term in selector:  # noqa: SIM110 - a generator would cost more than the usual one term
+        if not term.holds(labels):
+            return False
+    return True
 
 
 def equal_to(labels: Labels) -> Selector:
-    return tuple(Term(key, "In", (value,)) for key, value in labels.items())
+    return tuple([Term(key, "In", (value,)) for key, value in labels.items()])
 
 
 def read(field: Field) -> Selector:
+    if field.value is None:
+        return ()
     return equal_to((field / "matchLabels").words_by_key()) + tuple(
         Term(
-            (term / "key").word(),
+            term.word("key"),
             (term / "operator").choice("In", "NotIn", "Exists", "DoesNotExist", default="In"),
-            tuple((term / "values").words()),
+            tuple(term.words("values")),
         )
         for term in (field / "matchExpressions").items()
     )

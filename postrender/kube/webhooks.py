@@ -1,7 +1,7 @@
 """Admission webhooks: where they are served, and which requests they intercept."""
 
 from collections.abc import Collection
-from functools import cached_property
+from operator import is_
 from typing import NamedTuple
 
 from postrender.kube import kinds, selectors
@@ -28,15 +28,22 @@ class RequestRule(NamedTuple):
     def reaches(self, group: str, operations: Collection[str], namespaced: bool) -> bool:
         return (
             ("*" in self.groups or group in self.groups)
-            and ("*" in self.operations or any(op in self.operations for op in operations))
+            and ("*" in self.operations or any(map(self.operations.__contains__, operations)))
             and self.scope in ("*", "Namespaced" if namespaced else "Cluster")
         )
 
 
-class Coverage(NamedTuple):
-    rules: tuple[RequestRule, ...]
-    namespaces: Selector
-    objects: Selector
+class Coverage:
+    def __init__(
+        self, rules: tuple[RequestRule, ...], namespaces: Selector, objects: Selector
+    ) -> None:
+        self.rules = rules
+        self.namespaces = namespaces
+        self.objects = objects
+        self.groups = {group for rule in rules for group in rule.groups}
+
+    def names_group(self, group: str) -> bool:
+        return group in self.groups or "*" in self.groups
 
     def intercepts(
         self,
@@ -47,11 +54,12 @@ class Coverage(NamedTuple):
         namespaced: bool = True,
     ) -> bool:
         """Whether a rule names exactly this resource or subresource. Selectors are not asked."""
-        return any(
-            rule.reaches(group, operations, namespaced)
-            and any(names_resource(pattern, resource) for pattern in rule.resources)
-            for rule in self.rules
-        )
+        for rule in self.rules:
+            if rule.reaches(group, operations, namespaced):
+                for pattern in rule.resources:
+                    if names_resource(pattern, resource):
+                        return True
+        return False
 
     def touches(self, group: str, resource: str) -> bool:
         """Whether any request to a namespaced resource, or to a part of it, is intercepted."""
@@ -63,8 +71,7 @@ class Coverage(NamedTuple):
 
     @property
     def is_custom_only(self) -> bool:
-        groups = {group for rule in self.rules for group in rule.groups}
-        return "*" not in groups and groups.isdisjoint(kinds.BUILT_IN_GROUPS)
+        return "*" not in self.groups and self.groups.isdisjoint(kinds.BUILT_IN_GROUPS)
 
     @property
     def only_deletes(self) -> bool:
@@ -93,24 +100,36 @@ def service_of(client: Field) -> ServiceRef | None:
     if not service:
         return None
     port = (service / "port").integer(443)
-    return ServiceRef((service / "namespace").word(), (service / "name").word(), port)
+    return ServiceRef(service.word("namespace"), service.word("name"), port)
 
 
 def port_of(service: Resource, number: int) -> Field | None:
     ports = (service / "spec" / "ports").items()
-    return next((port for port in ports if (port / "port").word() == str(number)), None)
+    return next((port for port in ports if port.word("port") == str(number)), None)
 
 
 class Webhook:
     """One entry of a rendered configuration."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Field, earlier: "Webhook | None" = None) -> None:
+        """`earlier` is the entry before an edit, and spares reading again what that left alone."""
         self.field = field
         self.resource = field.resource
-        self.name = (field / "name").word()
+        self.name = field.word("name")
         self.client = field / "clientConfig"
-        self.service = service_of(self.client)
+        self.service: ServiceRef | None
+        self._coverage: Coverage | None = None
+        if earlier and self._shares(earlier, "clientConfig"):
+            self.service = earlier.service
+        else:
+            self.service = service_of(self.client)
+        if earlier and self._shares(earlier, "rules", "namespaceSelector", "objectSelector"):
+            self._coverage = earlier._coverage
         self.is_beta = self.resource.api_version.endswith("/v1beta1")
+
+    def _shares(self, other: "Webhook", *keys: str) -> bool:
+        own, others = self.field.mapping(), other.field.mapping()
+        return all(map(is_, map(own.get, keys), map(others.get, keys)))
 
     @property
     def timeout(self) -> int:
@@ -125,13 +144,18 @@ class Webhook:
         default = "Ignore" if self.is_beta else "Fail"
         return (self.field / "failurePolicy").choice("Fail", "Ignore", default=default) == "Fail"
 
-    @cached_property
+    @property
     def coverage(self) -> Coverage:
+        if self._coverage is None:
+            self._coverage = self._read_coverage()
+        return self._coverage
+
+    def _read_coverage(self) -> Coverage:
         rules = tuple(
             RequestRule(
-                (rule / "apiGroups").words(),
-                (rule / "resources").words(),
-                (rule / "operations").words(),
+                rule.words("apiGroups"),
+                rule.words("resources"),
+                rule.words("operations"),
                 (rule / "scope").text() or "*",
             )
             for rule in (self.field / "rules").items()

@@ -55,7 +55,7 @@ class Workload:
 
     @property
     def account(self) -> str:
-        named = (self.pod / "serviceAccountName").word() or (self.pod / "serviceAccount").word()
+        named = self.pod.word("serviceAccountName") or self.pod.word("serviceAccount")
         return named or "default"
 
     @property
@@ -71,14 +71,14 @@ class Workload:
         found = []
         uses = [use for c in self.containers for use in (c.field / "volumeMounts").items()]
         for volume in (self.pod / "volumes").items():
-            name = (volume / "name").word()
-            own = [use for use in uses if (use / "name").word() == name]
-            paths = [(use / "mountPath").word() for use in own]
-            sub_paths = [(use / "subPath").word() for use in own if use / "subPath"]
+            name = volume.word("name")
+            own = [use for use in uses if use.word("name") == name]
+            paths = [use.word("mountPath") for use in own]
+            sub_paths = [use.word("subPath") for use in own if use / "subPath"]
             for holder in (volume, *(volume / "projected" / "sources").items()):
                 source = holder / "secret"
-                if secret := (source / "secretName").word() or (source / "name").word():
-                    keys = [(item / "key").word() for item in (source / "items").items()]
+                if secret := source.word("secretName") or source.word("name"):
+                    keys = [item.word("key") for item in (source / "items").items()]
                     optional = bool((source / "optional").value)
                     found.append(Mount(secret, name, paths, keys + sub_paths, optional))
         return found
@@ -91,8 +91,8 @@ class Workload:
         for container in self.containers:
             for variable in container.variables.values():
                 source = variable / "valueFrom" / "secretKeyRef"
-                if (source / "name").word() == secret:
-                    keys.add((source / "key").word())
+                if source.word("name") == secret:
+                    keys.add(source.word("key"))
         return keys
 
     @cached_property
@@ -105,32 +105,30 @@ class Workload:
         for container in self.containers:
             sources += [s / "configMapRef" for s in (container.field / "envFrom").items()]
             sources += [v / "valueFrom" / "configMapKeyRef" for v in container.variables.values()]
-        return {(source / "name").word() for source in sources if source}
+        return {source.word("name") for source in sources if source}
 
 
 class Container:
     def __init__(self, workload: Workload, field: Field, profiles: Profiles) -> None:
         self.workload = workload
         self.field = field
-        self.name = (field / "name").word()
+        self.name = field.word("name")
         self.flags = Flags(field)
         self.words = [word.word() for word in self.flags.words]
         flag_names = {flag.name for flag in self.flags.all}
-        self.profile: Profile = profiles.for_container(
-            (field / "image").word(), flag_names, self.words
-        )
+        self.profile: Profile = profiles.for_container(field.word("image"), flag_names, self.words)
         if registers := self.profile.registers:
             self.flags = Flags(field, self.profile.boolean_flags)
             self.flags.stop_after(registers.enabled_flag or registers.name_flag)
 
     @cached_property
     def variables(self) -> dict[str, Field]:
-        return {(entry / "name").word(): entry for entry in (self.field / "env").items()}
+        return {entry.word("name"): entry for entry in (self.field / "env").items()}
 
     @property
     def environment(self) -> dict[str, str]:
         """Each variable's value, which is empty where it comes from elsewhere."""
-        return {name: (entry / "value").word() for name, entry in self.variables.items()}
+        return {name: entry.word("value") for name, entry in self.variables.items()}
 
     def setting(self, flag: str, default: str = "") -> str:
         """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""
@@ -140,7 +138,7 @@ class Container:
     def _expand(self, reference: re.Match[str]) -> str:
         if variable := self.variables.get(reference[1]):
             if variable / "value":
-                return (variable / "value").word()
-            if (variable / "valueFrom" / "fieldRef" / "fieldPath").word() == "metadata.namespace":
+                return variable.word("value")
+            if variable.word("valueFrom", "fieldRef", "fieldPath") == "metadata.namespace":
                 return self.workload.namespace or reference[0]
         return reference[0]

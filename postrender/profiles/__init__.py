@@ -25,24 +25,39 @@ class Profiles:
     def __init__(self, own: Sequence[Mapping[str, Any]] = ()) -> None:
         by_name = {stated["name"]: stated for stated in (*builtin(), *own)}
         self._all = [_typed(stated) for stated in by_name.values()]
+        self._matches = [(match, profile) for profile in self._all for match in profile.containers]
+        self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
         self._by_names: dict[tuple[str, ...], Profile] = {}
+        self._merged: dict[tuple[int, ...], Profile] = {}
 
     def for_container(self, image: str, flags: set[str], words: list[str]) -> Profile:
-        return merged(
-            profile
-            for profile in self._all
-            if any(_fits(match, image, flags, words) for match in profile.containers)
-        )
+        fitting = {
+            profile.name: profile
+            for match, profile in self._matches
+            if flags.issuperset(match.flags) and _fits(match, image, flags, words)
+        }
+        return self.merged(fitting.values())
 
     def for_webhooks(self, names: list[str]) -> Profile:
         key = tuple(names)
         if key not in self._by_names:
-            self._by_names[key] = merged(
-                profile
-                for profile in self._all
-                if any(fnmatchcase(name, glob) for glob in profile.webhooks for name in names)
-            )
+            fitting = {p.name: p for glob, p in self._globs if _any_fits(names, glob)}
+            self._by_names[key] = self.merged(fitting.values())
         return self._by_names[key]
+
+    def merged(self, profiles: Iterable[Profile]) -> Profile:
+        """Takes only profiles that came from here, which live as long as their ids are kept."""
+        found = [profile for profile in profiles if profile.stated]
+        if len(found) < 2:
+            return found[0] if found else _NO_FACTS
+        key = tuple(map(id, found))
+        if key not in self._merged:
+            stated: dict[str, Any] = {}
+            for name, value in (fact for profile in found for fact in profile.stated.items()):
+                is_mapping = isinstance(value, dict)
+                stated[name] = {**stated.get(name, {}), **value} if is_mapping else value
+            self._merged[key] = _typed(stated)
+        return self._merged[key]
 
 
 def _typed(stated: Mapping[str, Any]) -> Profile:
@@ -51,19 +66,11 @@ def _typed(stated: Mapping[str, Any]) -> Profile:
 
 def _fits(match: ContainerMatch, image: str, flags: set[str], words: list[str]) -> bool:
     return (
-        flags.issuperset(match.flags)
-        and flags.isdisjoint(match.without_flags)
+        flags.isdisjoint(match.without_flags)
         and fnmatchcase(image, match.image)
-        and (match.word is None or any(fnmatchcase(word, match.word) for word in words))
+        and (match.word is None or _any_fits(words, match.word))
     )
 
 
-def merged(profiles: Iterable[Profile]) -> Profile:
-    found = [profile for profile in profiles if profile.stated]
-    if len(found) < 2:
-        return found[0] if found else _NO_FACTS
-    stated: dict[str, Any] = {}
-    for profile in found:
-        for key, value in profile.stated.items():
-            stated[key] = {**stated.get(key, {}), **value} if isinstance(value, dict) else value
-    return _typed(stated)
+def _any_fits(words: list[str], glob: str) -> bool:
+    return any(fnmatchcase(word, glob) for word in words)

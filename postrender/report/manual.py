@@ -45,8 +45,7 @@ def hazard_text(hazard: Hazard) -> str:
 
 
 def explanation(hazard: Hazard) -> list[str]:
-    parts = {"Cause": hazard.cause, "Check": hazard.check, "Repair": hazard.repair}
-    return [hazard_text(hazard), "", *(f"{title}: {text}" for title, text in parts.items() if text)]
+    return [hazard_text(hazard), "", *hazard.guidance]
 
 
 def _hazard_table(hazards: Iterable[Hazard]) -> list[str]:

@@ -40,8 +40,7 @@ def sarif(findings: Sequence[Finding], hazards: Mapping[str, Hazard], templates:
 
 
 def _rule(hazard: Hazard) -> dict[str, Any]:
-    parts = {"Cause": hazard.cause, "Check": hazard.check, "Repair": hazard.repair}
-    paragraphs = [hazard.summary, *(f"{title}: {part}" for title, part in parts.items() if part)]
+    paragraphs = [hazard.summary, *hazard.guidance]
     return {
         "id": hazard.id,
         "shortDescription": {"text": hazard.summary},

@@ -45,7 +45,7 @@ class Adoption:
 
     def _require_suitable(self) -> None:
         plugin, via = self.field / "plugin", self._wishes.via
-        if plugin and (plugin / "name").word() != parameters.PLUGIN:
+        if plugin and plugin.word("name") != parameters.PLUGIN:
             raise plugin.error("is another plugin, and a source can have only one")
         if plugin and via == "helm":
             raise plugin.error("shows that the app already uses postrender, as the plugin")
@@ -106,7 +106,7 @@ class Adoption:
 
     def _warn_of_overrides(self, app: App) -> None:
         """Argo CD merges these files over the source, and a list replaces a list."""
-        name = (self._application / "metadata" / "name").word()
+        name = self._application.word("metadata", "name")
         lost = ("helm", "parameters") if self._wishes.via == "helm" else ("helm",)
         for file in (".argocd-source.yaml", f".argocd-source-{name}.yaml"):
             if any(data.get(content, lost) for content in mappings_in(app.folder / file)):
@@ -146,7 +146,7 @@ class Adoption:
 
     def advice(self) -> list[str]:
         policy = self._application / "spec" / "syncPolicy"
-        options, automated = (policy / "syncOptions").words(), policy / "automated"
+        options, automated = policy.words("syncOptions"), policy / "automated"
         warnings = []
         if "Replace=true" in options:
             remedy = (

@@ -108,6 +108,6 @@ def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterat
 
 def _require_shape(spec: Field) -> None:
     for entry in (spec / "ignoreDifferences").items():
-        (entry / "jsonPointers").words()
+        entry.words("jsonPointers")
     for option in (spec / "syncPolicy" / "syncOptions").items():
         option.text()

@@ -17,7 +17,7 @@ _NOT_CARRIED = ("version", "passCredentials")
 def of_source(source: Field) -> Parameters:
     plugin = source / "plugin"
     if plugin:
-        given = [((each / "name").word(), each) for each in (plugin / "parameters").items()]
+        given = [(each.word("name"), each) for each in (plugin / "parameters").items()]
         return {name: value for name, each in given if (value := _value(each))}
     if (kustomize := source / "kustomize").mapping():
         raise kustomize.error("cannot be given to the plugin; move it into the kustomization")
@@ -34,9 +34,7 @@ def of_source(source: Field) -> Parameters:
 
 def _value(parameter: Field) -> Any:
     return (
-        (parameter / "string").word()
-        or (parameter / "array").words()
-        or (parameter / "map").words_by_key()
+        parameter.word("string") or parameter.words("array") or (parameter / "map").words_by_key()
     )
 
 
@@ -57,12 +55,12 @@ def _of_helm(helm: Field) -> Parameters:
         found["values"] = emit.document(values.mapping())
     own = own_parameters(helm)
     for entry in (helm / "parameters").items():
-        if not (name := (entry / "name").word()).startswith(native.PREFIX):
+        if not (name := entry.word("name")).startswith(native.PREFIX):
             setter = "setString" if (entry / "forceString").value else "set"
-            found.setdefault(setter, {})[name] = (entry / "value").word()
+            found.setdefault(setter, {})[name] = entry.word("value")
     found["config"] = own.get("config") and native.require_inline(own["config"])
     for entry in (helm / "fileParameters").items():
-        name, path = (entry / "name").word(), (entry / "path").word()
+        name, path = entry.word("name"), entry.word("path")
         if name == f"{native.PREFIX}config":
             found["config"] = path
         else:
@@ -76,7 +74,7 @@ def _of_helm(helm: Field) -> Parameters:
 
 def own_parameters(helm: Field) -> dict[str, str]:
     """The Helm parameters that are meant for postrender, without their prefix."""
-    given = {(p / "name").word(): (p / "value").word() for p in (helm / "parameters").items()}
+    given = {p.word("name"): p.word("value") for p in (helm / "parameters").items()}
     return {
         native.require_known(name.removeprefix(native.PREFIX)): value
         for name, value in given.items()

@@ -21,14 +21,14 @@ def app_of(
 ) -> Iterator[App]:
     """The app in a copy of the checkout, since Helm writes dependencies into the chart."""
     spec, given = application / "spec", parameters.of_source(source)
-    path = "" if source / "chart" else (source / "path").word()
+    path = "" if source / "chart" else source.word("path")
     variables = {
-        "NAME": (application / "metadata" / "name").word(),
-        "NAMESPACE": (spec / "destination" / "namespace").word(),
-        "PROJECT_NAME": (spec / "project").word(),
-        "SOURCE_REPO_URL": (source / "repoURL").word(),
+        "NAME": application.word("metadata", "name"),
+        "NAMESPACE": spec.word("destination", "namespace"),
+        "PROJECT_NAME": spec.word("project"),
+        "SOURCE_REPO_URL": source.word("repoURL"),
         "SOURCE_PATH": path,
-        "SOURCE_TARGET_REVISION": (source / "targetRevision").word(),
+        "SOURCE_TARGET_REVISION": source.word("targetRevision"),
         "PARAMETERS": json.dumps(parameters.as_list(given)),
     }
     if application.resource.kind == "ApplicationSet" and "{{" in "".join(variables.values()):
@@ -53,12 +53,12 @@ def _reference_folders(
     """A reference to the source's own repository needs no checkout of its own."""
     folders, used = {}, json.dumps((source / "helm").value)
     for other in (spec / "sources").items():
-        name = (other / "ref").word()
+        name = other.word("ref")
         if not name or f'"${name}/' not in used:
             continue
         if name in references:
             folders[f"${name}"] = references[name]
-        elif (other / "repoURL").word() == (source / "repoURL").word():
+        elif other.word("repoURL") == source.word("repoURL"):
             folders[f"${name}"] = checkout
         else:
             raise ConfigError(f"the preview needs the files of ${name}: add --ref {name} DIRECTORY")

@@ -8,10 +8,9 @@ from postrender.analysis import certificates, ownership
 from postrender.analysis.live import Live, owner_of
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.kubectl import Kubectl, Unreadable, target_of
 from postrender.cluster.probe import ProbeResult, probe_configurations
 from postrender.cluster.snapshot import LiveResource
-from postrender.cluster.writes import target_of
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.hosts.helm.arguments import is_on, last, values

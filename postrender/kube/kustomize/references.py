@@ -121,10 +121,7 @@ class Targets:
         name = value.get("name") if isinstance(value, dict) else value
         if not isinstance(name, str):
             return None
-        if (
-            reference.route[0] == "roleRef"
-            and (referrer / "roleRef" / "kind").word() != reference.kind
-        ):
+        if reference.route[0] == "roleRef" and referrer.word("roleRef", "kind") != reference.kind:
             return None
         found = [
             each
@@ -160,8 +157,7 @@ def _can_reach(referrer: Resource, target: Resource) -> bool:
     if not own or not other or own == other:
         return True
     return (referrer.kind, target.kind) == ("RoleBinding", "ServiceAccount") and any(
-        (subject / "kind").word() == "ServiceAccount"
-        and (subject / "namespace").word() == target.namespace
+        subject.word("kind") == "ServiceAccount" and subject.word("namespace") == target.namespace
         for subject in (referrer / "subjects").items()
     )
 

@@ -35,9 +35,7 @@ def plan(release: Release) -> Iterator[Outcome]:
         for configuration in release.configurations
         if not places and release.profile_of(configuration).harmful_hooks
     ][:1]
-    issued = {
-        (r / "spec" / "secretName").word() for r in release.resources if r.kind == "Certificate"
-    }
+    issued = {r.word("spec", "secretName") for r in release.resources if r.kind == "Certificate"}
     # A program that is told the Secret's name may be the one that makes it.
     issued |= {
         flag.value or ""

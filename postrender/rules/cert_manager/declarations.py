@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal, NamedTuple
 
 from postrender.analysis.outcomes import Hazard
+from postrender.kube import naming
 
 UNMANAGED = Hazard(
     "certificate-not-managed",
@@ -40,8 +41,7 @@ def _duration_problem(text: str) -> str:
 
 
 def _name_problem(text: str) -> str:
-    label = "[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-    return "" if re.fullmatch(rf"({label}(\.{label})*)?", text) else "must be an object's name"
+    return "" if not text or naming.is_object_name(text) else "must be an object's name"
 
 
 class Options(NamedTuple):

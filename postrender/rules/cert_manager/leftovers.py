@@ -44,9 +44,7 @@ def of(release: Release, supply: Supply) -> list[Resource]:
 
 def _subjects(release: Release, binding: Resource) -> set[Account]:
     return {
-        Account(
-            (each / "namespace").word() or release.namespace_of(binding), (each / "name").word()
-        )
+        Account(each.word("namespace") or release.namespace_of(binding), each.word("name"))
         for each in (binding / "subjects").items()
     }
 

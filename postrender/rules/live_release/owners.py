@@ -36,4 +36,4 @@ def _other_holder(live: Live, rendered: Resource, found: Resource) -> str:
 
 
 def _namespaces(binding: Resource) -> set[str]:
-    return {(subject / "namespace").word() for subject in (binding / "subjects").items()} - {""}
+    return {subject.word("namespace") for subject in (binding / "subjects").items()} - {""}

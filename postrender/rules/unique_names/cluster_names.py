@@ -63,10 +63,8 @@ def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
 def _rename_rbac(release: Release, pattern: str) -> Iterator[Outcome]:
     bindings: dict[str, list[Resource]] = defaultdict(list)
     for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
-        name = (binding / "roleRef" / "name").word()
-        if (binding / "roleRef" / "kind").word() == "ClusterRole" and release.find(
-            "ClusterRole", name
-        ):
+        name = binding.word("roleRef", "name")
+        if binding.word("roleRef", "kind") == "ClusterRole" and release.find("ClusterRole", name):
             bindings[name].append(binding)
         elif binding.kind == "ClusterRoleBinding" and not release.host.keeps_as_installed(binding):
             edits = _rename(release, binding, pattern)
@@ -100,8 +98,8 @@ def _granted_names(release: Release) -> dict[str, list[Field]]:
     found = defaultdict(list)
     for role in release.of_kind("ClusterRole", "Role"):
         for rule in (role / "rules").items():
-            if "clusterroles" in (rule / "resources").words():
-                for name in (rule / "resourceNames").words():
+            if "clusterroles" in rule.words("resources"):
+                for name in rule.words("resourceNames"):
                     found[name].append(rule / "resourceNames")
     return found
 
