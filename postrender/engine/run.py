@@ -43,11 +43,9 @@ class Run:
             resources = preview.resources
         self.editor = Editor(resources)
         self.changes: list[Change] = []
-        self._settings = settings
         self._auditing = auditing
-        self.problems: list[tuple[Finding, tuple[str, ...]]] = []
         self._edits: list[Edit] = []
-        self._reported: list[Problem] = []
+        self._reported: list[tuple[Problem, str]] = []
         self.release = release_of(resources, settings)
         self._require_known_ids(resources)
         if patches.ID in settings.enabled:
@@ -64,6 +62,12 @@ class Run:
             for problem in check.find(self.release):
                 if auditing or problem.severity != "info":
                     self._report(problem, "")
+        self._reported = [
+            (problem, rule)
+            for problem, rule in self._reported
+            if problem.provided is None or problem.provided(self.release)
+        ]
+        self.problems = [each for pair in self._reported for each in finding_for(*pair, settings)]
         self.findings = grouped(self.problems)
         if preview:
             preview.undo(self.editor.dropped)
@@ -137,8 +141,7 @@ class Run:
             place = locate(problem.field)
             where = f"{place.file}:{place.line}: {place.resource} {place.field}"
             raise RefusalError(f"{where}: {rule}: {problem.message} {problem.remedy}")
-        self._reported.append(problem)
-        self.problems += finding_for(problem, rule, self._settings)
+        self._reported.append((problem, rule))
 
     def news(self) -> News | None:
         """None where no deployed release is known, so that everything is new."""
@@ -153,7 +156,7 @@ class Run:
                 for change, edit in made
                 if (edit.action == "drop" or edit.resource not in gone) and is_new(live, edit)
             ],
-            frozenset(p.hazard.id for p in self._reported if is_at_something_new(live, p.field)),
+            frozenset(p.hazard.id for p, _ in self._reported if is_at_something_new(live, p.field)),
         )
 
 

@@ -325,8 +325,29 @@ def test_a_refusal_of_the_users_own_request_is_a_warning():
 
 
 def test_a_moment_without_a_ca_is_noted():
-    assert "--skip unique-names" in run(sample("rendered-config")).message("rename-ca-gap")
+    assert "--skip unique-names" in Rendered(sample("rendered-config")).message("rename-ca-gap")
     assert "rename-ca-gap" not in run(configuration(webhook(bundle=CA, failurePolicy="Fail"))).ids
+
+
+@pytest.mark.parametrize(
+    ("policy", "chosen", "is_noted"),
+    [
+        ("Ignore", {}, False),
+        ("Ignore", {"options": {"failure-policy.policy": "Fail"}}, True),
+        ("Fail", {}, True),
+        ("Fail", {"options": {"failure-policy.policy": "Ignore"}}, False),
+    ],
+)
+def test_that_note_goes_by_the_policy_that_the_webhook_ends_with(policy, chosen, is_noted):
+    pods = [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]
+    hooks = configuration(webhook(failurePolicy=policy, rules=pods), annotations=INJECT)
+    result = Rendered(hooks, hooks="helm", **chosen)
+    assert result.names("WebhookConfiguration") == [NEW]
+    assert ("rename-ca-gap" in result.ids) == is_noted
+
+
+def test_that_note_is_left_out_where_no_rule_closes_the_webhook():
+    assert "rename-ca-gap" not in run(sample("rendered-config")).ids
 
 
 @pytest.mark.parametrize("namespace", ["${NAMESPACE}", "Marsh", "a.b"])

@@ -1,11 +1,13 @@
 """What a rename means for a release that is already running."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from postrender.analysis import certificates, closing, ownership
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks
+from postrender.kube.webhooks import Webhook
 from postrender.rules.unique_names.rename_evidence import Name
 
 OLD_NAME = Hazard(
@@ -54,18 +56,29 @@ def notes(release: Release, name: Name) -> Iterator[Problem]:
         yield _leftover(release, name)
     elif deployed_name(release, name) != name.current:
         return
-    if any(
-        certificates.is_placeholder(release, webhook.client / "caBundle")
-        and (webhook.fails_closed or not closing.objection(release, webhook))
+    without_ca = [
+        webhook
         for configuration in name.rendered
         for webhook in release.webhooks_of[configuration]
-    ):
+        if certificates.is_placeholder(release, webhook.client / "caBundle")
+    ]
+    if without_ca:
         yield CA_GAP.at(
             name.field,
             "If this release is running, the renamed configuration has no CA until its controller "
             "fills it in, and rejects requests until then. That can take until new pods are up.",
             "To keep the name, pass --skip unique-names. `postrender helm` keeps it unasked.",
-        )
+        )._replace(provided=partial(_any_fails_closed, without_ca))
+
+
+def _any_fails_closed(webhooks: list[Webhook], finished: Release) -> bool:
+    closed_later = finished.analysis(closing.closed_by_jobs)
+    return any(
+        final.fails_closed or final.resource.name in closed_later
+        for webhook in webhooks
+        for final in finished.webhooks_of.get(webhook.resource, ())
+        if final.name == webhook.name
+    )
 
 
 def _leftover(release: Release, name: Name) -> Problem:
