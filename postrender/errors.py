@@ -1,10 +1,7 @@
 """Failures that end a run. Each message is one line and never holds a Secret's value."""
 
-import mmap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-
-_RESERVE_BYTES = 4 << 20
 
 
 class PostrenderError(Exception):
@@ -31,9 +28,7 @@ class HostError(PostrenderError):
 def explaining_system_faults() -> Iterator[None]:
     """For the faults that can strike anywhere, and that no caller has put in better words."""
     try:
-        # The traceback keeps alive whatever filled the memory, and the message needs some too.
-        with mmap.mmap(-1, _RESERVE_BYTES):
-            yield
+        yield
     except MemoryError:
         raise PostrenderError("out of memory; raise the limit, or give less input") from None
     except UnicodeEncodeError:

@@ -11,7 +11,6 @@ import pytest
 
 import postrender as api
 from postrender.errors import explaining_system_faults
-from postrender.manifests import nodes
 from tests.support.manifests import sample
 from tests.support.programs import CHARTS, postrender, program, run, with_helm
 from tests.test_cli import fails
@@ -143,15 +142,33 @@ def test_small_objects_leave_room_for_the_message(kilobytes, tmp_path):
     assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
 
 
-def test_a_half_read_document_is_freed_before_the_error_travels(monkeypatch):
-    def exhausted(value):
-        raise MemoryError
+FILL_MEMORY = """
+from postrender.cli.memory import keeping_room
+from postrender.manifests.nodes import parse
 
-    monkeypatch.setattr(nodes, "resolve", exhausted)
-    with pytest.raises(MemoryError) as caught:
-        nodes.parse("a: [b, 1]\n")
-    assert caught.value.__context__ is None
-    assert not any("values" in entry.locals for entry in caught.traceback)
+chain = None
+try:
+    with keeping_room():
+        while True:
+            chain = (chain, parse("a: [b, 1]"))
+except MemoryError:
+    print(len(bytes(2**19)))
+"""
+
+
+@only_linux
+@pytest.mark.parametrize("limit", ["-v", "-d"])
+def test_a_memory_limit_is_met_with_room_left_to_unwind(limit):
+    command = f'ulimit {limit} 80000; exec "$0" -c "$1"'
+    done = run("bash", "-c", command, sys.executable, FILL_MEMORY)
+    assert (done.stdout, done.stderr) == (f"{2**19}\n", "")
+
+
+@only_linux
+def test_a_memory_limit_that_is_not_reached_changes_nothing():
+    limited = run("bash", "-c", "ulimit -v 1000000; postrender", stdin=TEXT + LARGE)
+    free = postrender(stdin=TEXT + LARGE)
+    assert (limited.stdout, limited.stderr) == (free.stdout, free.stderr)
 
 
 @only_linux

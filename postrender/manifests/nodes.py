@@ -130,7 +130,7 @@ def is_well_formed(raw: bytes) -> bool:
 def _parse(text: str, colon: str, with_places: bool) -> Node | None:
     parser = CParser(text)
     try:
-        return _compose(_Composer(text, colon), parser, with_places)
+        return _Composer(text, colon).compose(parser, with_places)
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may be a Secret's.
         offset = error.problem_mark.index if error.problem_mark else 0
@@ -142,16 +142,6 @@ def _parse(text: str, colon: str, with_places: bool) -> Node | None:
         raise YamlError(f"malformed YAML: {error.reason}", offset) from None
     finally:
         parser.dispose()
-
-
-def _compose(composer: "_Composer", parser: Any, with_places: bool) -> Node | None:
-    try:
-        return composer.compose(parser, with_places)
-    except MemoryError:
-        # Its traceback holds the half-built document. With no room for an integer, CPython loops
-        # for ever at a `finally` or `with` late in a function, so this one has to stay short.
-        pass
-    raise MemoryError
 
 
 def _likely_cause(text: str, offset: int) -> str:
