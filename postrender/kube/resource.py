@@ -327,7 +327,7 @@ class _OutlineField(Field):
         return self.below(*keys).word() if keys else super().word()
 
     def words(self, key: str = "") -> list[str]:
-        return self.words(key) if key else super().words()
+        return (self / key).words() if key else super().words()
 
     def entries(self) -> dict[str, Field]:
         return {key: self / key for key in self._opened(dict)}

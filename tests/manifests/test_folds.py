@@ -220,6 +220,14 @@ def test_fields_parse_a_schema_only_when_they_enter_it(parsed):
         definition / "spec" / "versions" / "name"
 
 
+def test_words_below_a_key_are_read_beside_a_fold(parsed):
+    source = HEAD + "  names:\n    shortNames: [eg, 7]\n" + VERSIONS
+    [definition] = resources_of(Stream(io.BytesIO(source.encode()), "-"))
+    names = definition / "spec" / "names"
+    assert (names.words("shortNames"), names.words("categories")) == (["eg", "7"], [])
+    assert not [each for each in parsed if "openAPIV3Schema" in each]
+
+
 def as_list(items):
     return "apiVersion: v1\nkind: List\n" + yaml.dump({"items": items}, Dumper=yaml.CSafeDumper)
 
@@ -233,6 +241,16 @@ def test_a_list_is_edited_item_by_item_to_the_same_bytes(name, parsed, monkeypat
     source = as_list([filler(9), *load(sample(name))])
     in_parts = postrender.render(source)
     assert not [each for each in parsed if "Filler" in each]
+    whole(monkeypatch)
+    assert in_parts == postrender.render(source)
+
+
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
+def test_items_in_flow_style_beside_a_folded_one_give_the_same_result(name, monkeypatch):
+    source = as_list([filler(9)]) + "".join(f"- {json.dumps(own)}\n" for own in load(sample(name)))
+    assert only_document(source).has_folds
+    in_parts = postrender.render(source)
+    assert in_parts.changes
     whole(monkeypatch)
     assert in_parts == postrender.render(source)
 
