@@ -8,7 +8,7 @@ from typing import Any
 
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, Result
@@ -32,8 +32,10 @@ def render(
     """
     settings = _settings(config, namespace, hooks, options, only, skip)
     with closing(_stream(text, "<input>")) as stream:
-        rendering = Rendering(stream, settings)
-        return Result(b"".join(rendering.pieces()).decode(), rendering.changes, rendering.findings)
+        rendering = render_stream(stream, settings)
+        return Result(
+            b"".join(rendering.pieces()).decode(), rendering.run.changes, rendering.run.findings
+        )
 
 
 def check(

@@ -6,7 +6,7 @@ import pytest
 
 import postrender
 from postrender.analysis.outcomes import Hazard
-from postrender.engine.catalogue import HAZARDS, by_id
+from postrender.engine.catalogue import HAZARDS
 from postrender.profiles import Profiles
 from postrender.rules import BY_ID, RULES
 from postrender.rules.base import rule
@@ -23,7 +23,7 @@ class Options(NamedTuple):
 def seen(monkeypatch):
     """The options that reach a rule which was only added to the list."""
     received = []
-    new = rule("heron", "Counts.", lambda _, options: received.append(options) or (), Options, ())
+    new = rule("heron", "Counts.", lambda _, options: received.append(options) or (), Options)
     monkeypatch.setitem(BY_ID, new.id, new)
     for module in ("config.merge", "config.schema", "engine.run"):
         monkeypatch.setattr(f"postrender.{module}.RULES", (*RULES, new))
@@ -55,8 +55,8 @@ def test_a_wrong_option_is_named(seen, value, message):
 
 
 def test_a_finding_id_cannot_be_used_twice():
-    with pytest.raises(ValueError, match="twin is declared twice"):
-        by_id([Hazard("twin", "info", "One."), Hazard("twin", "error", "Another.")])
+    with pytest.raises(ValueError, match="fails-open is declared twice"):
+        Hazard("fails-open", "error", "Another.")
 
 
 def test_every_finding_has_a_cause_a_check_and_a_repair():

@@ -134,44 +134,6 @@ def test_running_out_of_memory(tmp_path):
 
 
 @only_linux
-@pytest.mark.thorough
-@pytest.mark.parametrize("kilobytes", [60_000, 77_500, 81_000, 95_000])
-def test_small_objects_leave_room_for_the_message(kilobytes, tmp_path):
-    (tmp_path / "huge").write_text("kind: Thing\nitems:\n" + "- a: [b]\n" * 900_000)
-    done = run("bash", "-c", f"ulimit -v {kilobytes}; postrender huge", cwd=tmp_path, status=2)
-    assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
-
-
-FILL_MEMORY = """
-from postrender.cli.memory import keeping_room
-from postrender.manifests.nodes import parse
-
-chain = None
-try:
-    with keeping_room():
-        while True:
-            chain = (chain, parse("a: [b, 1]"))
-except MemoryError:
-    print(len(bytes(2**19)))
-"""
-
-
-@only_linux
-@pytest.mark.parametrize("limit", ["-v", "-d"])
-def test_a_memory_limit_is_met_with_room_left_to_unwind(limit):
-    command = f'ulimit {limit} 80000; exec "$0" -c "$1"'
-    done = run("bash", "-c", command, sys.executable, FILL_MEMORY)
-    assert (done.stdout, done.stderr) == (f"{2**19}\n", "")
-
-
-@only_linux
-def test_a_memory_limit_that_is_not_reached_changes_nothing():
-    limited = run("bash", "-c", "ulimit -v 1000000; postrender", stdin=TEXT + LARGE)
-    free = postrender(stdin=TEXT + LARGE)
-    assert (limited.stdout, limited.stderr) == (free.stdout, free.stderr)
-
-
-@only_linux
 @pytest.mark.parametrize(
     "command", ["diff", "check", "check --format=sarif", "check --format=github"]
 )

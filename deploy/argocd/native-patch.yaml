@@ -9,7 +9,7 @@ spec:
     spec:
       initContainers:
         - name: postrender-copy
-          image: registry.example/postrender-archive:0.1.0
+          image: registry.example/postrender-archive:0.2.0
           command: [cp, -R, -f, /postrender/., /opt/postrender]
           resources:
             requests: {cpu: 10m, memory: 32Mi}

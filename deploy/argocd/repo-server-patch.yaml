@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: postrender
-          image: registry.example/postrender:0.1.0
+          image: registry.example/postrender:0.2.0
           command: [/var/run/argocd/argocd-cmp-server]
           env:
             # Helm trusts the CAs in argocd-tls-certs-cm too.

@@ -216,18 +216,8 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     if not is_real(bundle) or holder in release.analysis(rendered_with):
         return False
     return is_injected(holder) or (
-        holder.kind in kinds.CONFIGURATIONS and holder.name in release.analysis(_filled_by_name)
+        holder.kind in kinds.CONFIGURATIONS and holder.name in release.told
     )
-
-
-def _filled_by_name(release: Release) -> set[str]:
-    """The configurations that a profiled Job or controller is told to put its CA into."""
-    return {
-        container.setting(key) or container.environment.get(key, "")
-        for workload in release.workloads.values()
-        for container in workload.containers
-        for key in container.profile.name_keys
-    }
 
 
 def _has_key(secret: Resource) -> bool:

@@ -75,7 +75,20 @@ def _objects_opt_in(coverage: Coverage) -> bool:
     return wants_label and not lockout.reaches_system_objects(coverage)
 
 
+def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
+    """From a probe before the deploy. `configuration` is the chart's name for it."""
+    if release.live and (cause := release.live.failing.get((configuration, webhook))):
+        return Objection(
+            f"calls to it fail today ({cause}), so failing closed would reject every request",
+            f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls succeed, "
+            "the next deploy closes it.",
+        )
+    return None
+
+
 def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
+    if failing := fails_today(release, webhook.resource.original_name, webhook.name):
+        yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
     if webhook.service:
         found = routes.problems(release, webhook.service, webhook.client / "service", [], "")
@@ -172,7 +185,7 @@ def closed_by_jobs(release: Release) -> set[str]:
         for container in workload.containers:
             profile, line = container.profile, " ".join(container.words)
             if container.flags.value(profile.failure_policy_flag) == "Fail":
-                found |= {container.setting(key) for key in profile.name_keys}
+                found |= container.told_names
             elif "patch" in line and re.search(r"failurePolicy\W+(value\W+)?Fail\b", line):
                 found |= set(re.findall(r"[\w.-]+", line))
     return found

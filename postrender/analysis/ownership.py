@@ -3,30 +3,11 @@
 from collections.abc import Iterable
 
 from postrender.analysis import certificates, restarts
-from postrender.analysis.live import Live, owner_of
 from postrender.analysis.operators import Operator
-from postrender.analysis.outcomes import Hazard, Problem
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import ServiceRef
-
-OWNED = Hazard(
-    "configuration-owned",
-    "info",
-    "The release now owns a self-registered configuration.",
-    cause="postrender added an empty configuration, which the operator fills.",
-    repair="If Helm says that it exists, deploy with `postrender helm` or pass --take-ownership "
-    "once.",
-)
-
-
-def note(operator: Operator) -> Problem:
-    return OWNED.at(
-        operator.name_flag.field,
-        "The release now owns the operator's configuration, so that uninstall removes it.",
-        "If the operator has already registered that name, deploy with `postrender helm`, or pass "
-        "--take-ownership to Helm once.",
-    )
 
 
 def missing_configurations(release: Release, operator: Operator, name: str) -> list[Edit]:

@@ -1,20 +1,18 @@
-"""A read-only view of the whole release, indexed so that work grows linearly with its size."""
+"""A read-only view of a whole release, and of the live one that it is about to replace."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from itertools import chain, repeat
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
-from postrender.kube.hooks import Host
+from postrender.kube.host import Host
 from postrender.kube.name_index import NameIndex
 from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex
+from postrender.kube.selectors import LabelIndex, Labels
 from postrender.kube.webhooks import ServiceRef, Webhook
-from postrender.kube.workloads import TEMPLATE_PATHS, Workload
+from postrender.kube.workloads import TEMPLATE_PATHS, Container, Workload
 from postrender.profiles import Profiles
 from postrender.profiles.facts import Profile
 
@@ -29,7 +27,7 @@ class Release:
         namespace: str,
         host: Host,
         profiles: Profiles,
-        live: Live | None = None,
+        live: "Live | None" = None,
     ) -> None:
         self.live = live
         self.resources = resources
@@ -38,29 +36,16 @@ class Release:
         self.profiles = profiles
         self._analyses: dict[Any, Any] = {}
         self._by_name: dict[str, NameIndex] = {}
-        self._behind: dict[ServiceRef, list[Workload]] = {}
         self._profile: dict[Resource, Profile] = {}
-        self._labels: dict[str, list[dict[str, str]]] = {}
-        self._selected: dict[tuple[Resource, str], list[Workload]] = {}
-        self._unchanged: dict[Resource, Workload] = {}
-        self._earlier: dict[Resource, list[Webhook]] = {}
-        self._edited: set[Resource] = set()
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
             # Other projects reuse names such as Job and Service for kinds of their own.
             if (resource.group, resource.kind) in kinds.BUILT_IN or not resource.api_version:
                 self._by_kind[resource.kind].append(resource)
 
-    def after(self, resources: list[Resource], edited: set[Resource]) -> "Release":
-        """The view after a step. What it left alone is not read or indexed again."""
-        view = Release(resources, self.given_namespace, self.host, self.profiles, self.live)
-        view._unchanged = {r: w for r, w in self.workloads.items() if r not in edited}
-        view._earlier, view._edited = self.__dict__.get("webhooks_of", {}), edited
-        touched = {resource.kind for resource in edited}
-        view._by_name = {kind: own for kind, own in self._by_name.items() if kind not in touched}
-        if touched.isdisjoint(("Service", *TEMPLATE_PATHS)):
-            view._selected = self._selected
-        return view
+    def after(self, resources: list[Resource]) -> "Release":
+        """The view after a step."""
+        return Release(resources, self.given_namespace, self.host, self.profiles, self.live)
 
     def analysis(self, compute: Callable[["Release"], T]) -> T:
         """Runs a whole-release analysis once, however many rules ask for it."""
@@ -95,20 +80,13 @@ class Release:
 
     def namespace_labels(self, name: str) -> list[dict[str, str]]:
         """Each set that it may have: `helm --create-namespace` adds the label `name`."""
-        if name not in self._labels:
-            rendered = [
-                item for each in self.find("Namespace", name) for item in each.labels.items()
-            ]
-            labels = {**dict(rendered), kinds.NAME_LABEL: name}
-            by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
-            self._labels[name] = [labels, {"name": name, **labels}] if by_helm else [labels]
-        return self._labels[name]
+        rendered = [item for each in self.find("Namespace", name) for item in each.labels.items()]
+        labels = {**dict(rendered), kinds.NAME_LABEL: name}
+        by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
+        return [labels, {"name": name, **labels}] if by_helm else [labels]
 
     def may_select(self, selector: selectors.Selector, namespace: str) -> bool:
-        sets = self.namespace_labels(namespace)
-        return selectors.matches(selector, sets[0]) or (
-            len(sets) > 1 and selectors.matches(selector, sets[1])
-        )
+        return any(selectors.matches(selector, each) for each in self.namespace_labels(namespace))
 
     @cached_property
     def configurations(self) -> list[Resource]:
@@ -116,14 +94,7 @@ class Release:
 
     @cached_property
     def webhooks_of(self) -> dict[Resource, list[Webhook]]:
-        return {each: self._webhooks(each) for each in self.configurations}
-
-    def _webhooks(self, configuration: Resource) -> list[Webhook]:
-        earlier = self._earlier.get(configuration, [])
-        if earlier and configuration not in self._edited:
-            return earlier
-        fields = (configuration / "webhooks").items()
-        return list(map(Webhook, fields, chain(earlier, repeat(None))))
+        return {c: list(map(Webhook, (c / "webhooks").items())) for c in self.configurations}
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
@@ -132,8 +103,7 @@ class Release:
     @cached_property
     def workloads(self) -> dict[Resource, Workload]:
         return {
-            resource: self._unchanged.get(resource)
-            or Workload(resource, resource.namespace or self.given_namespace, self.profiles)
+            resource: Workload(resource, resource.namespace or self.given_namespace, self.profiles)
             for resource in self.of_kind(*TEMPLATE_PATHS)
         }
 
@@ -157,23 +127,16 @@ class Release:
     def selected_by(self, service: Resource) -> list[Workload]:
         """The long-running workloads among those whose labels fit."""
         namespace = self.namespace_of(service)
-        if (service, namespace) not in self._selected:
-            labels = (service / "spec" / "selector").words_by_key()
-            selector = selectors.equal_to(labels)
-            if namespace:
-                selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
-            found = self._pods.select(selector) if labels else ()
-            self._selected[service, namespace] = [each for each in found if not each.is_job]
-        return self._selected[service, namespace]
+        labels = (service / "spec" / "selector").words_by_key()
+        selector = selectors.equal_to(labels)
+        if namespace:
+            selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
+        return [each for each in self._pods.select(selector) if not each.is_job] if labels else []
 
     def behind(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
-        if service is None:
-            return []
-        if service not in self._behind:
-            found = self.find("Service", service.name, service.namespace)
-            self._behind[service] = [w for each in found for w in self.selected_by(each)]
-        return self._behind[service]
+        found = self.find("Service", service.name, service.namespace) if service else []
+        return [workload for each in found for workload in self.selected_by(each)]
 
     @cached_property
     def servers(self) -> dict[Workload, str]:
@@ -193,19 +156,82 @@ class Release:
         return self._profile[configuration]
 
     @cached_property
-    def _told(self) -> dict[str, list[Profile]]:
-        """The profiles of the controllers whose flags name each configuration."""
+    def told(self) -> dict[str, list[Container]]:
+        """By a configuration's name, the containers that get it by a key which a profile knows."""
         found = defaultdict(list)
-        for workload in self.workloads.values():
-            if not workload.is_job:
-                for container in workload.containers:
-                    for name in {container.setting(key) for key in container.profile.name_keys}:
-                        found[name].append(container.profile)
-        return found
+        for container in (c for each in self.workloads.values() for c in each.containers):
+            for name in container.told_names:
+                found[name].append(container)
+        return dict(found)
 
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
         webhooks = self.webhooks_of[configuration]
-        yield from self._told.get(configuration.name, ())
+        told = self.told.get(configuration.name, ())
+        yield from (container.profile for container in told if not container.workload.is_job)
         for service in dict.fromkeys(webhook.service for webhook in webhooks):
             yield from (c.profile for workload in self.behind(service) for c in workload.containers)
         yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])
+
+
+class Live(NamedTuple):
+    """`stored` is the deployed revision with its hooks, and is empty before a first install.
+
+    `objects` are in the cluster now. An object's absence there counts only for `kinds_read`.
+    `started` is a whole second, not after the render began and not before the command did.
+    `populated` has the labels of each namespace that holds a profile's custom resource.
+    `keeps_values` is false where the user has turned the rule live-release off.
+    `failing` says why calls fail that this deploy does not repair, by the chart's name for the
+    configuration and the webhook's name, which is empty for an operator's own registration.
+    `forbidden` are the kinds of configuration that the user may not create and take over.
+    """
+
+    owner: tuple[str, str]
+    stored: Release
+    objects: Release
+    kinds_read: frozenset[str] = frozenset()
+    started: int = 0
+    server_side: bool = False
+    may_write: bool = True
+    pods_are_current: bool = True
+    keeps_values: bool = True
+    populated: Mapping[str, Mapping[str, Labels]] = {}
+    has_cert_manager: bool | None = None
+    version: tuple[int, int] | None = None
+    failing: Mapping[tuple[str, str], str] = {}
+    forbidden: frozenset[str] = frozenset()
+
+    @property
+    def is_upgrade(self) -> bool:
+        return bool(self.stored.resources)
+
+    def before(self, resource: Resource) -> Resource | None:
+        """Its form in the deployed revision, whichever name postrender gave to either."""
+        found = self.stored.analysis(_by_identity).get(_identity(resource), [])
+        namespace = self.stored.namespace_of(resource)
+        return next((r for r in found if self.stored.namespace_of(r) == namespace), None)
+
+    def now(self, resource: Resource) -> Resource | None:
+        """Its live form, under the name that the deployed revision has for it."""
+        name = (self.before(resource) or resource).name
+        found = self.objects.find(resource.kind, name, self.stored.namespace_of(resource))
+        return found[0] if found else None
+
+    def namespaces_in_use(self, profile: Profile) -> dict[str, Labels]:
+        held = (self.populated.get(resource, {}) for resource in profile.custom_resources)
+        return dict(sorted(item for each in held for item in each.items()))
+
+    def is_gone(self, resource: Resource) -> bool:
+        return resource.kind in self.kinds_read and self.now(resource) is None
+
+
+def _identity(resource: Resource) -> tuple[str, str]:
+    # Elsewhere the annotation may record another object's name, or a Job that is replaced.
+    is_renamable = resource.kind in kinds.CONFIGURATIONS
+    return resource.kind, resource.original_name if is_renamable else resource.name
+
+
+def _by_identity(stored: Release) -> dict[tuple[str, str], list[Resource]]:
+    found: dict[tuple[str, str], list[Resource]] = {}
+    for resource in stored.resources:
+        found.setdefault(_identity(resource), []).append(resource)
+    return found

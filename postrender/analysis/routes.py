@@ -54,7 +54,6 @@ CLOSED = Hazard(
     cause="A policy isolates the server's pods, and no ingress rule has the webhook's port.",
     repair="Add an ingress rule for that port, open to the API server.",
 )
-HAZARDS = (MISSING, NO_PODS, WRONG_PODS, PORT, UNDECLARED, CLOSED)
 FATAL_TO_CALLS = (NO_PODS, WRONG_PODS, PORT, CLOSED)
 
 

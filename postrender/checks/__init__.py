@@ -2,4 +2,4 @@
 
 from postrender.checks import collisions, interception, servers, trust, tuning
 
-CHECKS = (interception.CHECK, servers.CHECK, trust.CHECK, tuning.CHECK, collisions.CHECK)
+CHECKS = (interception.find, servers.find, trust.find, tuning.find, collisions.find)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.checks.base import Check
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field
 
@@ -74,6 +73,3 @@ def across(renders: Sequence[Claims]) -> Iterator[Problem]:
                 "the others."
             )
         yield from (hazard.at(field, message, remedy) for field in fields)
-
-
-CHECK = Check(find, (COLLISION, SHARED_CRD))

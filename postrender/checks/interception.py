@@ -6,7 +6,6 @@ from postrender.analysis import lockout
 from postrender.analysis.inventory import Inventory
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.checks.base import Check
 from postrender.kube import argo, hooks
 from postrender.kube.resource import Field
 from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
@@ -239,21 +238,3 @@ def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
             "restart, whatever the policy.",
             "Set timeoutSeconds to 3 or less, or exclude kube-system.",
         )
-
-
-CHECK = Check(
-    find,
-    (
-        SELF,
-        SYSTEM,
-        LEASES,
-        NODES,
-        REVIEWS,
-        RBAC,
-        BOOTSTRAP,
-        DEFAULT,
-        SLOW_LEASES,
-        TOUCHES,
-        FIRST_INSTALL,
-    ),
-)

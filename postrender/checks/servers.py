@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from postrender.analysis import certificates, routes
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.checks.base import Check
 from postrender.kube.webhooks import service_of
 from postrender.kube.workloads import Workload
 
@@ -78,6 +77,3 @@ def _availability(server: Workload) -> Iterator[Problem]:
             "All replicas may land on one node and fail together.",
             "Add topologySpreadConstraints.",
         )
-
-
-CHECK = Check(find, (*routes.HAZARDS, ONE_REPLICA, ONE_DOMAIN, UNSEEN))

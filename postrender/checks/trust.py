@@ -6,7 +6,6 @@ from postrender.analysis import certificates, issuance
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.checks.base import Check
 from postrender.kube.resource import Field
 from postrender.kube.workloads import Workload
 
@@ -118,8 +117,3 @@ def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
         "keeps the Job from finishing, and the install or sync waits for ever.",
         f"Give the Job's pod template {opt_out}.",
     )
-
-
-CHECK = Check(
-    find, (issuance.LACKS_NAME, issuance.WRONG_NAMESPACE, MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
-)

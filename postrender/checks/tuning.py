@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import configuration_kinds
 from postrender.analysis.release import Release
-from postrender.checks.base import Check
 from postrender.kube import hooks, kinds
 from postrender.kube.webhooks import Webhook
 
@@ -147,19 +146,3 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
         yield EARLY.at(
             field, message, "Make the configuration an ordinary resource, or a post-install hook."
         )
-
-
-CHECK = Check(
-    find,
-    (
-        INVALID_TIMEOUT,
-        LONG_TIMEOUT,
-        ANY_SCOPE,
-        UNSCOPED,
-        EXACT,
-        SIDE_EFFECTS,
-        ORDER,
-        EARLY,
-        WRITE_ACCESS,
-    ),
-)

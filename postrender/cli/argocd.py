@@ -10,14 +10,14 @@ import click
 from postrender.cli import console, filtering
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
-from postrender.config.merge import Overrides
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.argocd import application, bridge, health
 from postrender.hosts.argocd.app import App
 from postrender.hosts.argocd.native import HelmCall
-from postrender.hosts.argocd.rendering import ArgoRendering
+from postrender.hosts.argocd.rendering import render_app
+from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN, BY_HOOKS
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
@@ -42,12 +42,12 @@ def generate(request: Request, enable_helm: bool) -> int:
     app = App(os.environ)
     overrides = app.overrides_over(request.overrides)
     settings = request._replace(overrides=overrides).settings(
-        Overrides(app.namespace, "argocd"), app.config()
+        ARGO_CD_PLUGIN, app.config(), app.namespace
     )
     annotates = app.switch("annotateWarnings", default=True)
     with closing(Stream(io.BytesIO(sources.render(app, enable_helm)), "<rendered>")) as stream:
-        rendering = ArgoRendering(stream, settings, annotates, app.unread_variables())
-        if not rendering.release.resources and not app.switch("allowEmpty"):
+        rendering = render_app(stream, settings, annotates, app.unread_variables())
+        if not rendering.run.release.resources and not app.switch("allowEmpty"):
             raise HostError(
                 "the app has no resources, and Argo CD would prune them all; if that is "
                 'intended, set the parameter allowEmpty to "true"'
@@ -65,7 +65,7 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
         return programs.run(call.arguments, capture=False).returncode
     overrides = call.overrides_over(request.overrides)
     settings = request._replace(overrides=overrides).settings(
-        Overrides(call.namespace, "argocd"), call.config()
+        ARGO_CD, call.config(), call.namespace
     )
     done = programs.run(call.arguments)
     # Argo CD reads Helm's own words to learn that it must fetch dependencies.
@@ -73,7 +73,7 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
     if done.returncode:
         return done.returncode
     with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
-        rendering = ArgoRendering(stream, settings, call.switch("annotateWarnings", default=True))
+        rendering = render_app(stream, settings, call.switch("annotateWarnings", default=True))
         return filtering.finish(request, settings, rendering)
 
 
@@ -124,7 +124,7 @@ def adopt(
             with adoption.preview() as rendering:
                 if rendering:
                     said += diff(rendering) or [adoption.line("note", "nothing would change.")]
-                    said += text.findings(rendering.findings)
+                    said += text.findings(rendering.run.findings)
             said += adoption.advice()
         pieces = application.with_values(stream, [(a.field, a.source()) for a in adoptions])
         console.say(said)
@@ -186,9 +186,9 @@ def print_health(form: str) -> None:
 def ignore_differences(request: Request, path: str, target: str | None, name: str | None) -> None:
     """Print an Application's ignoreDifferences for the render in FILE or stdin."""
     with console.reading(path) as stream:
-        rendering = Rendering(stream, request.settings(Overrides(hooks="argocd")))
-        entries = application.entries(rendering.release)
-    request.save(rendering.changes, rendering.findings)
+        rendering = render_stream(stream, request.settings(BY_HOOKS["argocd"]))
+        entries = application.entries(rendering.run.release)
+    request.save(rendering.run.changes, rendering.run.findings)
     if target:
         with console.reading(target) as stream:
             console.write(application.merged_into(stream, entries, name))

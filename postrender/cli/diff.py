@@ -5,7 +5,7 @@ import click
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.report import text
 from postrender.report.diff import diff
 
@@ -17,12 +17,12 @@ def command(request: Request, path: str) -> int:
     """Show what render would change, and why."""
     settings = request.settings()
     with console.reading(path) as stream:
-        rendering = Rendering(stream, settings)
-        request.save(rendering.changes, rendering.findings)
+        rendering = render_stream(stream, settings)
+        request.save(rendering.run.changes, rendering.run.findings)
         console.show(diff(rendering))
     if not request.quiet:
         console.say(
-            text.findings(rendering.findings)
-            + ([] if rendering.changes else ["Nothing to change."])
+            text.findings(rendering.run.findings)
+            + ([] if rendering.run.changes else ["Nothing to change."])
         )
-    return int(settings.stops_on(rendering.findings))
+    return int(settings.stops_on(rendering.run.findings))

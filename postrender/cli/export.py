@@ -5,8 +5,8 @@ import click
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
-from postrender.hosts import kustomize
 from postrender.hosts.export import Export
+from postrender.kube.host import FILTER, KUBECTL
 
 
 @click.command("export")
@@ -21,7 +21,7 @@ from postrender.hosts.export import Export
 @with_request
 def command(request: Request, path: str, form: str) -> int:
     """Print the edits as patches, for Flux or plain kustomize."""
-    settings = request.settings(kustomize.DEFAULTS if form == "kustomize" else None)
+    settings = request.settings(KUBECTL if form == "kustomize" else FILTER)
     with console.reading(path) as stream:
         export = Export(stream, settings, for_flux=form == "flux")
         text = export.text()

@@ -2,25 +2,24 @@
 
 from postrender.cli import console
 from postrender.cli.request import Request
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import Rendering, render_stream
 from postrender.engine.settings import Settings
 from postrender.hosts import kustomize
+from postrender.kube.host import KUSTOMIZE
 
 
 def render(request: Request, path: str) -> int:
     with console.reading(path) as stream:
         if function_input := kustomize.resource_list(stream):
-            settings = request.settings(
-                kustomize.DEFAULTS, kustomize.function_config(function_input)
-            )
-            return finish(request, settings, kustomize.FunctionRendering(stream, settings))
+            settings = request.settings(KUSTOMIZE, kustomize.function_config(function_input))
+            return finish(request, settings, kustomize.render_function(stream, settings))
         settings = request.settings()
-        return finish(request, settings, Rendering(stream, settings))
+        return finish(request, settings, render_stream(stream, settings))
 
 
 def finish(request: Request, settings: Settings, rendering: Rendering) -> int:
     """Reports, writes the output unless --strict stops it, and gives the exit status."""
-    if not request.deliver(settings, rendering.changes, rendering.findings):
+    if not request.deliver(settings, rendering.run.changes, rendering.run.findings):
         return 1
     console.write(rendering.pieces())
     return 0

@@ -13,6 +13,7 @@ from postrender.hosts.helm import runner
 from postrender.hosts.helm.arguments import hides_next_word, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
 from postrender.hosts.helm.outcome import Outcome
+from postrender.kube.host import HELM
 from postrender.report import text
 from postrender.results import Finding, printable
 from postrender.rules.unique_names.cluster_names import STILL_SHARED
@@ -68,7 +69,7 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     given = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
         given[:0] = ["--namespace", request.overrides.namespace]
-    settings = request.settings()
+    settings = request.settings(HELM)
     outcome = runner.run(given, settings)
     if isinstance(outcome, int):
         return outcome

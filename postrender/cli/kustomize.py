@@ -6,8 +6,9 @@ from postrender.cli import console, filtering
 from postrender.cli.options import with_request
 from postrender.cli.request import Request
 from postrender.config import file
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.hosts import kustomize
+from postrender.kube.host import KUSTOMIZE
 
 
 @click.group("kustomize")
@@ -31,6 +32,6 @@ def install() -> None:
 @with_request
 def transform(request: Request, transformer: str) -> int:
     """What the installed transformer runs: render, configured by FILE."""
-    settings = request.settings(kustomize.DEFAULTS, file.from_path(transformer))
+    settings = request.settings(KUSTOMIZE, file.from_path(transformer))
     with console.reading("-") as stream:
-        return filtering.finish(request, settings, Rendering(stream, settings))
+        return filtering.finish(request, settings, render_stream(stream, settings))

@@ -10,7 +10,7 @@ import click
 from postrender.cli.request import Request
 from postrender.config.merge import Overrides
 from postrender.errors import ConfigError, PostrenderError, explaining_system_faults
-from postrender.kube.hooks import HOSTS
+from postrender.kube.host import BY_HOOKS
 
 Command = Callable[..., int | None]
 
@@ -35,11 +35,12 @@ _OPTIONS = (
         help="A configuration file.",
     ),
     click.option(
+        "--option",
         "--set",
         "assignments",
         multiple=True,
         metavar="RULE.OPTION=VALUE",
-        help="Set a rule's option.",
+        help="Set a rule's option. Beside Helm's own --set, --option is the clearer name.",
     ),
     _option(
         "--only", multiple=True, metavar="IDS", help="Run only these rules, separated by commas."
@@ -48,7 +49,7 @@ _OPTIONS = (
     _option("--silence", multiple=True, metavar="IDS", help="Do not report these findings."),
     _option(
         "--hooks",
-        type=click.Choice(list(HOSTS)),
+        type=click.Choice(list(BY_HOOKS)),
         help="What becomes of hook annotations. Default: detected.",
     ),
     _option(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
 
-from postrender.cli import console, memory
+from postrender.cli import console
 from postrender.errors import PostrenderError, explaining_system_faults
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
@@ -59,7 +59,7 @@ def run() -> NoReturn:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _terminate)
     try:
-        with explaining_system_faults(), memory.keeping_room():
+        with explaining_system_faults():
             status = _dispatch(sys.argv[1:])
     except PostrenderError as error:
         console.fail(str(error))

@@ -8,6 +8,7 @@ from postrender.config import file
 from postrender.config.merge import Overrides, merge
 from postrender.engine.settings import Settings
 from postrender.errors import PostrenderError
+from postrender.kube.host import FILTER, Host
 from postrender.report import text
 from postrender.results import Change, Finding, printable
 
@@ -21,11 +22,14 @@ class Request(NamedTuple):
     quiet: bool = False
 
     def settings(
-        self, host: Overrides | None = None, config: file.Config | None = None
+        self, host: Host = FILTER, config: file.Config | None = None, namespace: str = ""
     ) -> Settings:
         """A file that the user names takes the place of the host's own configuration."""
         return merge(
-            self.overrides, file.from_path(self.config_path) if self.config_path else config, host
+            self.overrides,
+            file.from_path(self.config_path) if self.config_path else config,
+            host,
+            namespace,
         )
 
     def save(

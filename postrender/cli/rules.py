@@ -2,9 +2,8 @@
 
 import click
 
-from postrender.checks.live import LIVE_HAZARDS
 from postrender.cli import console
-from postrender.engine.catalogue import CHECK_HAZARDS, HAZARDS
+from postrender.engine.catalogue import HAZARDS, sections
 from postrender.errors import ConfigError, suggestion
 from postrender.report import manual
 from postrender.rules import BY_ID, RULES
@@ -21,11 +20,11 @@ def command(name: str | None, markdown: bool, schema: bool) -> None:
 
         console.write([published().encode()])
     elif markdown:
-        console.show(manual.markdown(RULES, {"Checks": CHECK_HAZARDS, "Doctor": LIVE_HAZARDS}))
+        console.show(manual.markdown(RULES, sections()))
     elif name is None:
         console.show(manual.overview(RULES))
     elif name in BY_ID:
-        console.show(manual.rule_text(BY_ID[name]))
+        console.show(manual.rule_text(BY_ID[name], sections()[name]))
     elif name in HAZARDS:
         console.show(manual.explanation(HAZARDS[name]))
     else:

@@ -12,7 +12,7 @@ from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, Object
 from postrender.cluster.kubectl import Unreadable
 from postrender.errors import InputError
-from postrender.kube.hooks import Host
+from postrender.kube.host import Host
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import ORIGINAL_NAME
 from postrender.manifests.stream import Stream

@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from postrender.analysis.release import Release
-from postrender.checks import live
 from postrender.cluster import builtin, counters
 from postrender.cluster.connection import Answer, Connection, Forbidden, connect
 from postrender.cluster.counters import Counters, key_of
@@ -19,13 +18,12 @@ from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.samples import Sample, Samples
 from postrender.cluster.snapshot import LiveResource
 from postrender.errors import HostError
-from postrender.kube.hooks import Host
+from postrender.kube.host import Host
 from postrender.kube.webhooks import Webhook
 from postrender.profiles import Profiles
 
 State = Literal["passed", "failed", "unchecked"]
 
-ROUTE_REMEDY = live.CALL_FAILED.repair
 _SAMPLES_TRIED = 4
 _AT_ONCE = 8
 

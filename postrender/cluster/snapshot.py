@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from postrender.analysis import certificates
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
-from postrender.analysis.live import owner_of
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -16,7 +15,8 @@ from postrender.cluster.connection import Collection, Connection, Object
 from postrender.cluster.helm_history import HelmHistory
 from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
-from postrender.kube.hooks import Host
+from postrender.kube.host import Host
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests.data import KeyPath
@@ -156,7 +156,8 @@ class Snapshot:
         if selected := self.release.behind(service):
             return selected
         told = [operator.workload for operator in self.registrars(callee)]
-        told += self.release.analysis(_told_names).get(callee.resource.name, [])
+        named = (c.workload for c in self.release.told.get(callee.resource.name, ()))
+        told += dict.fromkeys(workload for workload in named if not workload.is_job)
         return [server for server in told if not service or server.namespace == service.namespace]
 
     def secrets(self, callee: Callee) -> list[WebhookSecret]:
@@ -177,20 +178,6 @@ class Snapshot:
             if (each.namespace, each.word("spec", "secretName")) in secrets
             or f"{each.namespace}/{each.name}" == source
         ]
-
-
-def names_told_to(server: Workload) -> set[str]:
-    """The configurations that its flags name, as far as a profile knows those flags."""
-    return {c.setting(key) for c in server.containers for key in c.profile.name_keys} - {""}
-
-
-def _told_names(release: Release) -> dict[str, list[Workload]]:
-    found: dict[str, list[Workload]] = {}
-    for workload in release.workloads.values():
-        if not workload.is_job:
-            for name in names_told_to(workload):
-                found.setdefault(name, []).append(workload)
-    return found
 
 
 def _certificates(release: Release) -> list[Resource]:

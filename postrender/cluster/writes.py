@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from postrender.analysis import certificates, ownership
 from postrender.analysis.certificates import INJECT_FROM
-from postrender.analysis.live import Live, owner_of, same_place
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.cluster.kubectl import Kubectl, target_of
 from postrender.kube import hooks, managers
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 

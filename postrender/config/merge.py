@@ -9,7 +9,7 @@ from postrender.engine.catalogue import HAZARDS, SKIPPABLE
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import kinds
-from postrender.kube.hooks import HOSTS
+from postrender.kube.host import BY_HOOKS, FILTER, Host
 from postrender.rules import BY_ID, RULES
 from postrender.schemas.declared import Declared
 
@@ -38,9 +38,10 @@ class Overrides(NamedTuple):
     silence: Sequence[str] = ()
 
 
-def merge(overrides: Overrides, config: Config | None, host: Overrides | None = None) -> Settings:
-    """`host` holds what the host implies, which the user's own words overrule."""
-    host = host or Overrides()
+def merge(
+    overrides: Overrides, config: Config | None, host: Host = FILTER, namespace: str = ""
+) -> Settings:
+    """The user's own words overrule the host's way with hooks, and the namespace that it tells."""
     stored = config.data if config else {}
     options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
     switches = {name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE}
@@ -57,14 +58,16 @@ def merge(overrides: Overrides, config: Config | None, host: Overrides | None = 
         _known("--only", overrides.only, SKIPPABLE),
         _known("--skip", overrides.skip, SKIPPABLE),
     )
-    namespace = overrides.namespace or stored.get("namespace") or host.namespace or ""
+    namespace = overrides.namespace or stored.get("namespace") or namespace
     if namespace and (problem := _namespace_problem(namespace)):
         raise ConfigError(problem)
-    hooks = overrides.hooks or stored.get("hooks") or host.hooks or ""
-    _known("--hooks", [hooks] if hooks else [], HOSTS)
+    if hooks := overrides.hooks or stored.get("hooks"):
+        _known("--hooks", [hooks], BY_HOOKS)
+        if hooks != host.hooks:
+            host = BY_HOOKS[hooks]._replace(option=host.option, advice=host.advice)
     return Settings(
         namespace=namespace,
-        hooks=hooks,
+        host=host,
         strict=bool(stored.get("strict")) if overrides.strict is None else overrides.strict,
         enabled=frozenset(name for name, on in switches.items() if on),
         silenced=frozenset(

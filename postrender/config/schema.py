@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from postrender.engine.catalogue import SKIPPABLE
-from postrender.kube.hooks import HOSTS
+from postrender.kube.host import BY_HOOKS
 from postrender.profiles.facts import Profile
 from postrender.rules import RULES
 from postrender.rules.base import Rule
@@ -38,7 +38,7 @@ def configuration() -> Schema:
             "For kustomize's legacy transformer: more flags.", type="string"
         ),
         "namespace": _described("The release's namespace.", type=["string", "null"]),
-        "hooks": _described("What becomes of hook annotations.", enum=list(HOSTS)),
+        "hooks": _described("What becomes of hook annotations.", enum=list(BY_HOOKS)),
         "strict": _described("On a warning, exit 1 and write no output.", type="boolean"),
         "only": _described("Run only these rules.", **rule_ids),
         "skip": _described("Do not run these rules.", **rule_ids),

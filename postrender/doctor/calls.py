@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster.api_probe import probe_api
 from postrender.cluster.callees import Callee
-from postrender.cluster.probe import ROUTE_REMEDY, ProbeResult, probe
+from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import hazards
 
 
 def results(snapshot: Snapshot, callees: Sequence[Callee]) -> dict[Callee, ProbeResult]:
@@ -24,16 +24,17 @@ def problems(callee: Callee, result: ProbeResult | None, resync: str) -> Iterato
     if result and result.state != "unchecked":
         failure = (failure or result.detail) if result.state == "failed" else ""
     if failure:
-        remedy = f"{ROUTE_REMEDY} If the call does arrive, the server's log says why it fails."
+        remedy = hazards.CALL_FAILED.repair
+        remedy += " If the call does arrive, the server's log says why it fails."
         message = f"The API server cannot call it: {failure}."
-        yield live.CALL_FAILED.at(place, message, resync if "x509:" in failure else remedy)
+        yield hazards.CALL_FAILED.at(place, message, resync if "x509:" in failure else remedy)
     elif result and result.state == "unchecked":
         message = f"Could not check that the API server can call it: {result.detail}."
         if result.lacks_permission:
-            yield live.UNCHECKED.at(place, message, "Get that permission, or pass --no-probe.")
+            yield hazards.UNCHECKED.at(place, message, "Get that permission, or pass --no-probe.")
         else:
             remedy = "Try it with an object of your own: `kubectl create --dry-run=server -f FILE`."
-            yield live.SKIPPED.at(place, message, remedy)
+            yield hazards.SKIPPED.at(place, message, remedy)
 
 
 def _unavailability(callee: Callee) -> str:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.samples import fitting
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import remedies
+from postrender.doctor import hazards, remedies
 from postrender.kube import kinds
 from postrender.kube.selectors import Labels, Selector, matches
 from postrender.kube.webhooks import Webhook
@@ -23,11 +22,11 @@ def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[P
         homes = dict(_job_namespaces(snapshot, callee, webhook))
     except Unreadable as error:
         message = f"Could not check that the selector covers the operator's jobs: {error}."
-        yield live.SKIPPED.at(place, message, "Run again as a user who may list them.")
+        yield hazards.SKIPPED.at(place, message, "Run again as a user who may list them.")
         return
     for name, labels in homes.items():
         if not matches(selector, labels):
-            yield live.MISSED.at(
+            yield hazards.MISSED.at(
                 place,
                 f"The operator has jobs in {name}, which the namespace selector misses, so their "
                 "pods are admitted unchanged.",

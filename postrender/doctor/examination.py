@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.analysis.outcomes import Problem
-from postrender.checks import interception, live
+from postrender.checks import interception
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee, Health
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.probe import ProbeResult
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import calls, coverage, policy, registration, serving, upgrades
+from postrender.doctor import calls, coverage, hazards, policy, registration, serving, upgrades
 from postrender.doctor.served import Handshakes
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
@@ -43,7 +43,7 @@ def _unread(snapshot: Snapshot) -> Iterator[Problem]:
         metadata = {"name": name or "*", "namespace": namespace}
         place = LiveResource({"kind": collection.plural, "metadata": metadata}).root
         role = "postrender-doctor-secrets" if collection == builtin.SECRETS else "postrender-doctor"
-        yield live.UNCHECKED.at(
+        yield hazards.UNCHECKED.at(
             place,
             f"Could not check {collection.plural}: {error}.",
             f"Run again as a user who may read them, as the ClusterRole {role} allows."
@@ -89,13 +89,13 @@ class _Examination:
 
     def _faults(self, callee: Callee, result: ProbeResult | None) -> list[Problem]:
         found = list(serving.problems(self._snapshot, callee))
-        if any(problem.hazard is live.ORPHAN for problem in found):
+        if any(problem.hazard is hazards.ORPHAN for problem in found):
             return found
         trust, untrusted = self._route(callee)
         found += untrusted
         if result and result.state != "unchecked":
             # The API server's own route is the one that counts.
-            found = [problem for problem in found if problem.hazard is not live.UNREACHABLE]
+            found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
         if not any(problem.hazard.severity == "error" for problem in found):
             found += calls.problems(callee, result, trust.remedies.resync)
         return found

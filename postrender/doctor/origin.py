@@ -5,10 +5,10 @@ from typing import Literal
 from postrender.analysis import certificates
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.certificates import WebhookSecret
-from postrender.analysis.live import owner_of
 from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
 from postrender.kube import hooks, managers
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Resource
 
 Origin = Literal["cert-manager", "job", "render", "placeholder", "server", "unknown"]

@@ -6,11 +6,10 @@ from postrender.analysis import closing
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection, Problem
 from postrender.analysis.release import Release
-from postrender.checks import live
 from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import origin
-from postrender.kube.hooks import Host
+from postrender.doctor import hazards, origin
+from postrender.kube.host import Host
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Chosen
 from postrender.rules.fail_closed import fail_on_error, failure_policy
@@ -37,7 +36,7 @@ def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[P
         objection, remedy = _in_render(snapshot, callee, webhook)
     if objection:
         message = f"The webhook fails open, and postrender leaves it so: {objection.reason}."
-        yield live.LEFT_OPEN.at(place, message, objection.remedy)
+        yield hazards.LEFT_OPEN.at(place, message, objection.remedy)
     else:
         yield failure_policy.OPEN.at(place, _OPEN, remedy)
 

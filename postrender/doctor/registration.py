@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import target_of
-from postrender.cluster.snapshot import Snapshot, names_told_to
-from postrender.doctor import remedies
+from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import hazards, remedies
 
 
 def problems(snapshot: Snapshot) -> Iterator[Problem]:
@@ -28,7 +27,7 @@ def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
         webhooks = [webhook for each in found for webhook in release.webhooks_of[each]]
         if not webhooks:
             same = [op.workload for op in release.operators if op.service == operator.service]
-            yield live.UNREGISTERED.at(
+            yield hazards.UNREGISTERED.at(
                 place,
                 f"{title} is missing or empty, so objects are admitted unchanged.",
                 remedies.in_order(remedies.restart(snapshot, same))
@@ -36,7 +35,7 @@ def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
             )
         homes = {webhook.service.namespace for webhook in webhooks if webhook.service}
         for other in sorted(homes - {operator.service.namespace}):
-            yield live.TAKEN.at(
+            yield hazards.TAKEN.at(
                 place,
                 f"{title} points at the install in {other}, so this one is never called.",
                 "Deploy both installs through postrender: its rule unique-names repairs this.",
@@ -50,7 +49,7 @@ def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         return
     for other in snapshot.callees:
         if _is_twin(snapshot, callee, other) and _is_in_use(snapshot, other):
-            hazard = live.ORPHAN if callee.fails_closed else live.STALE
+            hazard = hazards.ORPHAN if callee.fails_closed else hazards.STALE
             harm = "reject requests" if callee.fails_closed else "fail each call"
             yield hazard.at(
                 resource.root,
@@ -79,7 +78,7 @@ def _is_in_use(snapshot: Snapshot, callee: Callee) -> bool:
         for op in release.operators
         if callee.service and op.service[:2] == callee.service[:2]
     }
-    names = names.union(*map(names_told_to, snapshot.servers(callee)))
+    names = names.union(*(c.told_names for s in snapshot.servers(callee) for c in s.containers))
     if names:
         return resource.name in names
     history = snapshot.history_behind(callee)

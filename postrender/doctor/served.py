@@ -6,11 +6,10 @@ from typing import NamedTuple
 from cryptography.x509 import Certificate
 
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import handshake
+from postrender.doctor import handshake, hazards
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import port_of
 from postrender.kube.workloads import Workload
@@ -54,12 +53,12 @@ class Handshakes:
             message = f"Could not check the certificate that this pod serves: {_brief(error)}."
             if "forbidden" in message:
                 remedy = "Get the right to create pods/portforward, or pass --no-probe."
-                return live.UNCHECKED.at(pod.root, message, remedy)
+                return hazards.UNCHECKED.at(pod.root, message, remedy)
             remedy = (
                 f"Make sure that the pod serves TLS on port {port}. If no port-forward can reach "
                 "it, pass --no-probe."
             )
-            return live.UNREACHABLE.at(pod.root, message, remedy)
+            return hazards.UNREACHABLE.at(pod.root, message, remedy)
 
 
 def _dial(callee: Callee, host: str) -> Served | Problem:
@@ -68,7 +67,7 @@ def _dial(callee: Callee, host: str) -> Served | Problem:
         chain = handshake.served(*target)
         is_public = not callee.bundle.text() and handshake.is_publicly_trusted(*target)
     except (OSError, ValueError) as error:
-        return live.UNREACHABLE.at(
+        return hazards.UNREACHABLE.at(
             callee.address,
             f"Could not check the served certificate: {host}:{callee.port} does not answer from "
             f"here ({_brief(error)}).",

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from postrender.analysis import routes
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import remedies
+from postrender.doctor import hazards, remedies
 from postrender.kube import kinds
 from postrender.kube.webhooks import ServiceRef, port_of
 
@@ -25,7 +24,9 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
     title = f"The Service {service.namespace}/{service.name}"
     if not found:
         message = f"{title} does not exist, so every call fails."
-        yield live.NO_SERVICE.at(place, message, "Install or upgrade the release that provides it.")
+        yield hazards.NO_SERVICE.at(
+            place, message, "Install or upgrade the release that provides it."
+        )
     elif (found[0] / "spec" / "type").text() == "ExternalName":
         return
     elif port_of(found[0], service.port) is None:
@@ -34,7 +35,7 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         return
     elif _lacks_endpoints(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."
-        yield live.NO_ENDPOINTS.at(place, message, _start(snapshot, service))
+        yield hazards.NO_ENDPOINTS.at(place, message, _start(snapshot, service))
     else:
         return
     is_wanted = snapshot.release.behind(service) or snapshot.registrars(callee)
@@ -81,4 +82,4 @@ def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
             "Nothing is left to serve this API, so discovery fails and no namespace can be deleted."
         )
     remedy = f"If its release is gone, run: {remedies.kubectl(snapshot, *words)}"
-    return live.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))
+    return hazards.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))

@@ -10,11 +10,10 @@ from cryptography.x509 import Certificate
 from postrender.analysis import certificates, x509
 from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster import builtin
 from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import remedies, verifier
+from postrender.doctor import hazards, remedies, verifier
 from postrender.doctor.remedies import CertificateRemedies
 from postrender.doctor.served import Served
 from postrender.kube.resource import Field, Resource
@@ -58,7 +57,7 @@ class Trust:
             yield from self._older_pods(stored, seen)
         if not self._trusted and (callee.service or callee.bundle.text()):
             message = "The caBundle holds no certificate, so every call fails."
-            yield live.EMPTY_BUNDLE.at(callee.bundle, message, self.remedies.resync)
+            yield hazards.EMPTY_BUNDLE.at(callee.bundle, message, self.remedies.resync)
         elif self._trusted and "caBundle" not in self.expiries:
             best = max(self._trusted, key=lambda ca: (_is_valid(ca), ca.not_valid_after_utc))
             yield from self._dates(best, callee.bundle, _CA, self.remedies.renew)
@@ -84,7 +83,7 @@ class Trust:
         )
         if is_outdated:
             message = "The server still shows the certificate from before its Secret was renewed."
-            yield live.NOT_RELOADED.at(served.place, message, self.remedies.reload)
+            yield hazards.NOT_RELOADED.at(served.place, message, self.remedies.reload)
         yield from self._judge(
             served.chain,
             served.place,
@@ -112,13 +111,13 @@ class Trust:
         if fault:
             remedy = "Correct that in whatever makes the certificate. " + renew
             message = f"{subject} is refused, so calls fail: {fault}."
-            yield live.REFUSED.at(place, message, only_remedy or remedy)
+            yield hazards.REFUSED.at(place, message, only_remedy or remedy)
         elif not path and not is_public and (self._trusted or not callee.service):
             message = f"{subject} was not signed by the caBundle, so calls fail."
-            yield live.UNTRUSTED.at(place, message, only_remedy or self.remedies.resync)
+            yield hazards.UNTRUSTED.at(place, message, only_remedy or self.remedies.resync)
         if not x509.is_for(leaf, callee.host):
             own = ", ".join(x509.names(leaf)) or "no name"
-            yield live.WRONG_NAME.at(
+            yield hazards.WRONG_NAME.at(
                 place,
                 f"{subject} is for {own}, not for {callee.host}, so calls fail.",
                 "If that is another service's, fix the Service's selector and port, and stop "
@@ -135,10 +134,12 @@ class Trust:
         self.expiries[holder] = min(end, self.expiries.get(holder, end))
         if not _is_valid(certificate):
             span = f"from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"
-            yield live.EXPIRED.at(place, f"{subject} is valid only {span}, so calls fail.", remedy)
+            yield hazards.EXPIRED.at(
+                place, f"{subject} is valid only {span}, so calls fail.", remedy
+            )
         elif end - datetime.now(UTC) < (end - start) * self._share:
             message = f"{subject} expires at {end:%Y-%m-%d %H:%M} UTC, and calls will then fail."
-            yield live.EXPIRING.at(place, message, remedy)
+            yield hazards.EXPIRING.at(place, message, remedy)
 
     def _unready_certificates(self) -> Iterator[Problem]:
         for issued in self._snapshot.issued(self._callee):
@@ -147,7 +148,7 @@ class Trust:
             if ready is None or (ready / "status").text() != "True":
                 cause = (ready / "message").text() if ready else "cert-manager has not seen it"
                 words = "describe", f"certificate.cert-manager.io/{issued.name}"
-                yield live.NOT_READY.at(
+                yield hazards.NOT_READY.at(
                     issued.root,
                     f"The Certificate is not ready: {cause.rstrip('.') or 'no reason is given'}.",
                     remedies.in_order(
@@ -172,7 +173,7 @@ class Trust:
             else:
                 continue
             remedy = CertificateRemedies(snapshot, self._callee, secret).refill
-            yield live.EMPTY_SECRET.at(place, message, remedy)
+            yield hazards.EMPTY_SECRET.at(place, message, remedy)
 
     def _older_pods(self, stored: _Stored, seen: set[Resource]) -> Iterator[Problem]:
         """A guess, for the pods whose certificate was not seen."""
@@ -184,7 +185,7 @@ class Trust:
                     "The pod started before its certificate was made, and may still serve or "
                     "register the old one."
                 )
-                yield live.STALE_POD.at(pod.root, message, self.remedies.reload)
+                yield hazards.STALE_POD.at(pod.root, message, self.remedies.reload)
 
 
 def _is_valid(certificate: Certificate) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis.outcomes import Problem
-from postrender.checks import live
 from postrender.cluster.helm_history import LABEL, HelmHistory
 from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.doctor import hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
@@ -17,14 +17,14 @@ _KEPT_BY_POSTRENDER = {"namespaceSelector", "objectSelector", "failurePolicy", "
 
 def problems(snapshot: Snapshot) -> Iterator[Problem]:
     for owner, error in snapshot.unread_histories.items():
-        yield live.SKIPPED.at(
+        yield hazards.SKIPPED.at(
             _place(*owner),
             f"Could not check how the release was last upgraded: {error}.",
             "Run again as a user who may list and get the Secrets of its namespace.",
         )
     for history in snapshot.histories.values():
         if history.was_bypassed:
-            yield live.BYPASSED.at(
+            yield hazards.BYPASSED.at(
                 _place(history.name, history.namespace),
                 f"Revision {history.revision} was made without postrender, which undoes its edits.",
                 "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
@@ -58,7 +58,7 @@ def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
                 is_kept = not _KEPT_BY_POSTRENDER.isdisjoint(field.path)
                 if is_kept and history.uses_postrender:
                     continue
-                yield live.CONFLICT.at(
+                yield hazards.CONFLICT.at(
                     field,
                     f"The field manager {managers.name_of(entry)} has changed what the chart "
                     "sets, so the next `helm upgrade` fails with a conflict.",

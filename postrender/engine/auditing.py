@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from postrender.checks import collisions
-from postrender.engine.run import Run, finding_for, release_of
+from postrender.engine.run import finding_for, release_of, run
 from postrender.engine.settings import Settings
 from postrender.errors import InputError
 from postrender.kube.loading import resources_of
@@ -38,7 +38,7 @@ def audit(renders: Sequence[Render], settings: Settings) -> Audit:
     for render in renders:
         resources = render.resources()
         gaps += _gaps(render, resources)
-        problems += Run(resources, settings, auditing=True).problems
+        problems += run(resources, settings, auditing=True).problems
         if len(renders) > 1:
             # Collisions are judged on the renders as they were given, before any rename.
             claims.append(collisions.claims(release_of(render.resources(), settings)))

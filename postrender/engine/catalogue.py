@@ -1,10 +1,10 @@
 """Every id that users can name: findings, and what can be skipped."""
 
-from collections.abc import Iterable
-
-from postrender.analysis.outcomes import Hazard
-from postrender.checks import CHECKS
-from postrender.checks.live import LIVE_HAZARDS
+# Their ids can be silenced in any configuration file, so they are declared in every run.
+import postrender.checks
+import postrender.deploy.hazards
+import postrender.doctor.hazards  # noqa: F401
+from postrender.analysis.outcomes import DECLARED, Hazard
 from postrender.engine import patches
 from postrender.rules import RULES
 
@@ -32,24 +32,21 @@ UNREAD_ENV = Hazard(
     repair="Give the setting in plugin.parameters, or remove it.",
     check="Read the Application's source.plugin.env.",
 )
-CHECK_HAZARDS = (
-    *(hazard for check in CHECKS for hazard in check.hazards),
-    OPTED_OUT,
-    LEFT_OUT,
-    UNREAD_ENV,
-)
 SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)
+HAZARDS = DECLARED
+_SECTIONS = {"checks": "Checks", "deploy": "Deploys", "doctor": "Doctor"}
 
 
-def by_id(hazards: Iterable[Hazard]) -> dict[str, Hazard]:
-    found: dict[str, Hazard] = {}
-    for hazard in hazards:
-        if hazard.id in found:
-            raise ValueError(f"the finding id {hazard.id} is declared twice")
-        found[hazard.id] = hazard
+def sections() -> dict[str, list[Hazard]]:
+    """The findings of each rule by its id, and then the others by a title."""
+    found: dict[str, list[Hazard]] = {rule.id: [] for rule in RULES}
+    found |= {title: [] for title in _SECTIONS.values()}
+    for hazard in sorted(HAZARDS.values(), key=lambda each: each.home):
+        found[_section(hazard.home.split("."))].append(hazard)
     return found
 
 
-HAZARDS = by_id(
-    [*(hazard for rule in RULES for hazard in rule.hazards), *CHECK_HAZARDS, *LIVE_HAZARDS]
-)
+def _section(home: list[str]) -> str:
+    if home[1] != "rules":
+        return _SECTIONS.get(home[1], "Checks")
+    return max(RULES, key=lambda rule: sum(map(str.__eq__, home, rule.home.split(".")))).id

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from postrender.analysis.live import Live
-from postrender.kube.resource import Edit, Field, Resource
+from postrender.analysis.outcomes import Problem
+from postrender.analysis.release import Live
+from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 from postrender.results import Change
@@ -17,14 +18,27 @@ class News(NamedTuple):
     finding_ids: frozenset[str]
 
 
-def is_new(live: Live, edit: Edit) -> bool:
+def news_of(
+    live: Live | None,
+    made: list[tuple[Change, Edit]],
+    dropped: list[Resource],
+    problems: list[Problem],
+) -> News | None:
+    """None where no deployed release is known, so that everything is new."""
+    if live is None or not live.is_upgrade:
+        return None
+    lasting = [(c, e) for c, e in made if e.action == "drop" or e.resource not in dropped]
+    new = [p for p in problems if _differs(live, p.field.resource, p.field.path or ("spec",))]
+    return News(
+        [change for change, edit in lasting if _is_new(live, edit)],
+        frozenset(problem.hazard.id for problem in new),
+    )
+
+
+def _is_new(live: Live, edit: Edit) -> bool:
     if edit.action in ("add", "drop"):
         return (live.before(edit.resource) is None) == (edit.action == "add")
     return _differs(live, edit.resource, edit.path)
-
-
-def is_at_something_new(live: Live, field: Field) -> bool:
-    return _differs(live, field.resource, field.path or ("spec",))
 
 
 def _differs(live: Live, resource: Resource, path: KeyPath) -> bool:

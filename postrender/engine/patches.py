@@ -15,7 +15,14 @@ from postrender.manifests import data, scalars
 from postrender.manifests.data import KeyPath
 
 ID = "patches"
-PATCH = Hazard("user-patch", "info", "One of the user's own patches applies.")
+PATCH = Hazard(
+    "user-patch",
+    "info",
+    "One of the user's own patches applies.",
+    cause="The configuration file has an entry under `patches` for this object.",
+    repair="Nothing. To leave the object alone, remove that entry.",
+    check="Run `postrender diff` on the render.",
+)
 
 Patch = dict[str, Any]
 _SHELLS = ("sh", "bash", "ash", "dash")

@@ -1,6 +1,7 @@
 """Runs the patches, the rules and the checks over one release, each on the result of the last."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Release
@@ -8,10 +9,11 @@ from postrender.checks import CHECKS
 from postrender.engine import patches
 from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
-from postrender.engine.news import News, is_at_something_new, is_new
+from postrender.engine.news import News, news_of
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
 from postrender.kube import hooks, kinds, kustomize, opt_out
+from postrender.kube.host import Host
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
 from postrender.manifests.data import dotted
 from postrender.profiles import Profiles
@@ -28,136 +30,129 @@ _ACTIONS = {
 }
 
 
+# Sees each step's outcomes as they are planned, with its rule and author, and gives those to keep.
+Screen = Callable[[Iterable[Outcome], str, str], Iterable[Outcome]]
+
+
+class Run(NamedTuple):
+    """`resources` are those that came in, and `release` is what the last rule left."""
+
+    resources: list[Resource]
+    release: Release
+    added: list[Resource]
+    dropped: list[Resource]
+    changes: list[Change]
+    problems: list[tuple[Finding, tuple[str, ...]]]
+    findings: list[Finding]
+    news: News | None
+
+
 def release_of(resources: list[Resource], settings: Settings) -> Release:
-    host = hooks.HOSTS[settings.hooks or hooks.detect(resources)]
+    host = settings.host._replace(hooks=settings.host.hooks or hooks.detect(resources))
     return Release(resources, settings.namespace, host, Profiles(settings.profiles))
 
 
-class Run:
+def run(
+    given: list[Resource],
+    settings: Settings,
+    *,
+    auditing: bool = False,
+    screen: Screen = lambda outcomes, rule, author: outcomes,
+) -> Run:
     """With `auditing`, each fix is also a finding, and advice is included."""
+    preview = kustomize.preview_of(given)
+    editor = Editor(preview.resources if preview else given)
+    release = release_of(editor.resources, settings)
+    _require_known_ids(editor.resources)
+    made: list[tuple[Change, Edit]] = []
+    reported: list[tuple[Problem, str]] = []
 
-    def __init__(
-        self, resources: list[Resource], settings: Settings, *, auditing: bool = False
-    ) -> None:
-        if preview := kustomize.preview_of(resources):
-            resources = preview.resources
-        self.editor = Editor(resources)
-        self.changes: list[Change] = []
-        self._auditing = auditing
-        self._edits: list[Edit] = []
-        self._reported: list[tuple[Problem, str]] = []
-        self.release = release_of(resources, settings)
-        self._require_known_ids(resources)
-        if patches.ID in settings.enabled:
-            for index, patch in enumerate(settings.patches):
-                label = f"patches[{index}]"
-                self._step(patches.ID, patches.plan(self.release, patch, label), label)
-        if settings.read_live:
-            self.release.live = settings.read_live(self.release)
-        chosen = Chosen(settings.enabled, settings.options)
-        for rule in RULES:
-            if rule.id in settings.enabled:
-                self._step(rule.id, rule.plan(self.release, chosen), rule.id)
-        for check in CHECKS:
-            for problem in check.find(self.release):
-                if auditing or problem.severity != "info":
-                    self._report(problem, "")
-        self._reported = [
-            (problem, rule)
-            for problem, rule in self._reported
-            if problem.provided is None or problem.provided(self.release)
-        ]
-        self.problems = [each for pair in self._reported for each in finding_for(*pair, settings)]
-        self.findings = grouped(self.problems)
-        if preview:
-            preview.undo(self.editor.dropped)
-
-    def _require_known_ids(self, resources: list[Resource]) -> None:
-        for resource in resources:
-            if resource.kind != kinds.CRD and resource.may_contain(b"postrender/s"):
-                opt_out.require_known(resource, SKIP, SKIPPABLE)
-                opt_out.require_known(resource, SILENCE, HAZARDS)
-
-    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
+    def step(planned: Iterable[Outcome], rule: str, author: str) -> Release:
         edits: list[Edit] = []
-        for outcome in outcomes:
-            if opt_out.skips(outcome.field.resource, rule):
-                continue
-            if isinstance(outcome, Problem):
-                self._report(outcome, rule)
-            elif outcome.edits and self._is_allowed(outcome, rule):
+        for outcome in _allowed(screen(planned, rule, author), rule):
+            if isinstance(outcome, Fix):
                 edits += outcome.edits
-                self._record(outcome, rule)
-        if edits:
-            self.editor.apply(edits, author)
-            self.release = self.release.after(self.editor.resources, {e.resource for e in edits})
+                made.extend((_change(edit, outcome, rule), edit) for edit in outcome.edits)
+            reported.extend((each, rule) for each in _told(outcome, rule, release.host, auditing))
+        if not edits:
+            return release
+        editor.apply(edits, author)
+        return release.after(editor.resources)
 
-    def _is_allowed(self, fix: Fix, rule: str) -> bool:
-        for resource in dict.fromkeys(edit.resource for edit in fix.edits):
-            if opt_out.skips(resource, rule):
-                message = (
-                    f"{rule} changed nothing here, since it would also have to edit "
-                    f"{resource.title}, which opts out."
-                )
-                self._report(
-                    OPTED_OUT.at(fix.field, message, f"Remove {SKIP} there to get the fix."), rule
-                )
-                return False
-        return True
+    for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
+        label = f"patches[{index}]"
+        release = step(patches.plan(release, patch, label), patches.ID, label)
+    if settings.read_live:
+        release.live = settings.read_live(release)
+    chosen = Chosen(settings.enabled, settings.options)
+    for rule in RULES:
+        if rule.id in settings.enabled:
+            release = step(rule.plan(release, chosen), rule.id, rule.id)
+    checked = (problem for check in CHECKS for problem in check(release))
+    reported += [(problem, "") for problem in checked if auditing or problem.severity != "info"]
+    reported = [(p, rule) for p, rule in reported if p.provided is None or p.provided(release)]
+    problems = [each for pair in reported for each in finding_for(*pair, settings)]
+    if preview:
+        preview.undo(editor.dropped)
+    news = news_of(release.live, made, editor.dropped, [problem for problem, _ in reported])
+    changes = [change for change, _ in made]
+    return Run(
+        given, release, editor.added, editor.dropped, changes, problems, grouped(problems), news
+    )
 
-    def _record(self, fix: Fix, rule: str) -> None:
-        for edit in fix.edits:
-            resource, action = edit.resource, _ACTIONS.get(edit.action, edit.action)
-            where = (
-                resource.title,
-                resource.namespace,
-                dotted(edit.path),
-                resource.document.source,
+
+def _require_known_ids(resources: list[Resource]) -> None:
+    for resource in resources:
+        if resource.kind != kinds.CRD and resource.may_contain(b"postrender/s"):
+            opt_out.require_known(resource, SKIP, SKIPPABLE)
+            opt_out.require_known(resource, SILENCE, HAZARDS)
+
+
+def _allowed(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcome]:
+    """Without what is about an object that opts out. A fix that needs one becomes a finding."""
+    for outcome in outcomes:
+        if opt_out.skips(outcome.field.resource, rule):
+            continue
+        if isinstance(outcome, Problem):
+            yield outcome
+        elif out := [e.resource for e in outcome.edits if opt_out.skips(e.resource, rule)]:
+            message = (
+                f"{rule} changed nothing here, since it would also have to edit {out[0].title}, "
+                "which opts out."
             )
-            self._edits.append(edit)
-            self.changes.append(Change(rule, action, *where, fix.reason))
-        if not self._auditing:
-            for note in fix.notes:
-                self._report(note, rule)
-        elif rule != patches.ID:
-            message = fix.reason[0].upper() + fix.reason[1:] + "."
-            remedy = f"{self._repair(fix, rule)} {fix.advice}".strip()
-            self._report(fix.hazard.at(fix.field, message, remedy), rule)
+            yield OPTED_OUT.at(outcome.field, message, f"Remove {SKIP} there to get the fix.")
+        elif outcome.edits:
+            yield outcome
 
-    def _repair(self, fix: Fix, rule: str) -> str:
-        host = self.release.host
-        if fix.remedy:
-            return fix.remedy
-        helm_runs_hooks = host.runs_hooks and not host.repeats_install_hooks
-        if helm_runs_hooks and any(hooks.events(edit.resource) for edit in fix.edits):
-            return (
-                f"Deploy with `postrender helm`: its rule {rule} repairs this. A plain "
-                "post-renderer cannot on Helm 3, which hides hooks."
-            )
-        return f"Render through postrender: its rule {rule} repairs this."
 
-    def _report(self, problem: Problem, rule: str) -> None:
-        if problem.is_fatal:
-            place = locate(problem.field)
+def _change(edit: Edit, fix: Fix, rule: str) -> Change:
+    resource, action = edit.resource, _ACTIONS.get(edit.action, edit.action)
+    where = resource.title, resource.namespace, dotted(edit.path), resource.document.source
+    return Change(rule, action, *where, fix.reason)
+
+
+def _told(outcome: Outcome, rule: str, host: Host, auditing: bool) -> Sequence[Problem]:
+    if isinstance(outcome, Problem):
+        if outcome.is_fatal:
+            place = locate(outcome.field)
             where = f"{place.file}:{place.line}: {place.resource} {place.field}"
-            raise RefusalError(f"{where}: {rule}: {problem.message} {problem.remedy}")
-        self._reported.append((problem, rule))
+            raise RefusalError(f"{where}: {rule}: {outcome.message} {outcome.remedy}")
+        return [outcome]
+    if not auditing:
+        return outcome.notes
+    message = outcome.reason[0].upper() + outcome.reason[1:] + "."
+    remedy = f"{outcome.remedy or _repair(outcome, rule, host)} {outcome.advice}".strip()
+    return [] if rule == patches.ID else [outcome.hazard.at(outcome.field, message, remedy)]
 
-    def news(self) -> News | None:
-        """None where no deployed release is known, so that everything is new."""
-        live = self.release.live
-        if live is None or not live.is_upgrade:
-            return None
-        made = zip(self.changes, self._edits, strict=True)
-        gone = set(self.editor.dropped)
-        return News(
-            [
-                change
-                for change, edit in made
-                if (edit.action == "drop" or edit.resource not in gone) and is_new(live, edit)
-            ],
-            frozenset(p.hazard.id for p, _ in self._reported if is_at_something_new(live, p.field)),
+
+def _repair(fix: Fix, rule: str, host: Host) -> str:
+    helm_runs_hooks = host.runs_hooks and not host.repeats_install_hooks
+    if helm_runs_hooks and any(hooks.events(edit.resource) for edit in fix.edits):
+        return (
+            f"Deploy with `postrender helm`: its rule {rule} repairs this. A plain "
+            "post-renderer cannot on Helm 3, which hides hooks."
         )
+    return f"Render through postrender: its rule {rule} repairs this."
 
 
 def finding_for(

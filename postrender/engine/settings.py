@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from postrender.analysis.live import Live
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
+from postrender.kube.host import FILTER, Host
 from postrender.results import Finding
 
 
 class Settings(NamedTuple):
     namespace: str = ""
-    hooks: str = ""
+    host: Host = FILTER
     strict: bool = False
     enabled: frozenset[str] = frozenset()
     silenced: frozenset[str] = frozenset()

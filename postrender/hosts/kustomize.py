@@ -1,20 +1,18 @@
 """kustomize's two kinds of plugin: the KRM function and the legacy exec transformer."""
 
 import os
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 from postrender.config import file
-from postrender.config.merge import Overrides
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import Contents, Rendering, written
+from postrender.engine.run import Run, run
+from postrender.engine.settings import Settings
 from postrender.errors import HostError
+from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
 from postrender.manifests.document import Document, Part
 from postrender.manifests.stream import Stream
-from postrender.results import Finding, Location
-
-# kubectl applies a hook like any other object.
-DEFAULTS = Overrides(hooks="inert")
 
 
 def resource_list(stream: Stream) -> Document | None:
@@ -34,59 +32,47 @@ def function_config(document: Document) -> file.Config | None:
     return file.from_document(document, ("functionConfig",)) if own else None
 
 
-class FunctionRendering(Rendering):
+def render_function(stream: Stream, settings: Settings) -> Rendering:
     """Also fills the ResourceList's `results`."""
+    done, document = run(resources_of(stream), settings), resource_list(stream)
+    results = list(_results(done))
 
-    def _amend(self) -> None:
-        document = resource_list(self.stream)
-        results = [
-            self._result(finding, place) for finding in self.findings for place in finding.locations
-        ]
-        results += [
-            {
-                "message": f"{change.rule}: {change.reason}",
-                "severity": "info",
-                **self._subject(change.resource, change.field),
-            }
-            for change in self.changes
-        ]
-        if document and results:
-            content, _ = self.contents.data.get(document, (document.outline, []))
-            earlier = content.get("results") if isinstance(content.get("results"), list) else []
-            merged = [*earlier, *(result for result in results if result not in earlier)]
-            self.contents[document] = {**content, "results": merged}, []
+    def with_results(contents: Contents) -> Contents:
+        if not (document and results):
+            return contents
+        content, _ = contents.get(document, (document.outline, []))
+        earlier = content.get("results") if isinstance(content.get("results"), list) else []
+        merged = [*earlier, *(result for result in results if result not in earlier)]
+        return {**contents, document: ({**content, "results": merged}, [])}
 
-    def _result(self, finding: Finding, place: Location) -> dict[str, Any]:
-        message = f"{finding.message} {finding.remedy}"
-        subject = self._subject(place.resource, place.field)
-        return {
-            "message": message,
+    return written(stream, done, with_results)
+
+
+def _results(done: Run) -> Iterator[dict[str, Any]]:
+    found = [(finding, place) for finding in done.findings for place in finding.locations]
+    titles = [*(place.resource for _, place in found), *(c.resource for c in done.changes)]
+    # A title costs a parse, so only the kinds that a result speaks of are asked.
+    kinds = {title.partition("/")[0] for title in titles}
+    by_title = {each.title: each for each in done.release.resources if each.kind in kinds}
+    for finding, place in found:
+        yield {
+            "message": f"{finding.message} {finding.remedy}",
             "severity": finding.severity,
-            **subject,
+            **_subject(by_title.get(place.resource), place.field),
             "tags": {"id": finding.id},
         }
+    for change in done.changes:
+        subject = _subject(by_title.get(change.resource), change.field)
+        yield {"message": f"{change.rule}: {change.reason}", "severity": "info", **subject}
 
-    def _subject(self, title: str, field: str) -> dict[str, Any]:
-        resource = self._by_title.get(title)
-        subject: dict[str, Any] = {"field": {"path": field}} if field else {}
-        if resource:
-            reference = {
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "name": resource.name,
-            }
-            subject["resourceRef"] = reference | (
-                {"namespace": resource.namespace} if resource.namespace else {}
-            )
-        return subject
 
-    @cached_property
-    def _by_title(self) -> dict[str, Resource]:
-        """A title costs a parse, so only the kinds that a result speaks of are asked."""
-        places = [place for finding in self.findings for place in finding.locations]
-        titles = [*(place.resource for place in places), *(c.resource for c in self.changes)]
-        kinds = {title.partition("/")[0] for title in titles}
-        return {each.title: each for each in self.release.resources if each.kind in kinds}
+def _subject(resource: Resource | None, field: str) -> dict[str, Any]:
+    subject: dict[str, Any] = {"field": {"path": field}} if field else {}
+    if resource:
+        named = {"apiVersion": resource.api_version, "kind": resource.kind, "name": resource.name}
+        place = {"namespace": resource.namespace} if resource.namespace else {}
+        subject["resourceRef"] = named | place
+    return subject
 
 
 def install() -> str:

@@ -1,6 +1,4 @@
-"""Hook annotations, and what each host makes of them."""
-
-from typing import NamedTuple
+"""Hook annotations."""
 
 from postrender.kube.kinds import CRD
 from postrender.kube.resource import HELM_FILENAME, Edit, Resource
@@ -13,41 +11,9 @@ ARGO_DELETE_POLICY = "argocd.argoproj.io/hook-delete-policy"
 INSTALL = frozenset({"pre-install", "post-install"})
 UPGRADE = frozenset({"pre-upgrade", "post-upgrade"})
 DELETE = frozenset({"pre-delete", "post-delete"})
-_ARGO_SYNC = frozenset({"PreSync", "Sync", "PostSync"})
-
-
-class Host(NamedTuple):
-    shows_hooks: bool = True
-    runs_hooks: bool = True
-    repeats_install_hooks: bool = False
-
-    def reruns(self, resource: Resource, hooks: list[str] | None = None) -> bool:
-        """Whether each upgrade or sync makes the resource anew, given these hooks or its own."""
-        own = events(resource) if hooks is None else hooks
-        if not self.repeats_install_hooks:
-            return self.runs_hooks and not UPGRADE.isdisjoint(own)
-        if argo := resource.annotation(ARGO_HOOK).commas():
-            return not _ARGO_SYNC.isdisjoint(argo)
-        return not (INSTALL | UPGRADE).isdisjoint(own)
-
-    def keeps_as_installed(self, resource: Resource) -> bool:
-        """Whether an edit of the resource would not reach an existing release."""
-        if self.runs_hooks and is_hook(resource):
-            return not INSTALL.isdisjoint(events(resource)) and not self.reruns(resource)
-        return resource.kind in ("Job", "Pod")
-
-
-HOSTS = {
-    "helm": Host(),
-    "argocd": Host(repeats_install_hooks=True),
-    "hidden": Host(shows_hooks=False),
-    "inert": Host(runs_hooks=False),
-}
 
 
 def events(resource: Resource) -> list[str]:
-    if HOOK not in resource.annotations:
-        return []
     return [event.lower() for event in resource.annotation(HOOK).commas()]
 
 

@@ -1,4 +1,4 @@
-"""Who wrote a live object's fields, from its managedFields."""
+"""Who holds a live object and who wrote its fields, from Helm's marks and its managedFields."""
 
 import json
 from collections.abc import Iterator
@@ -48,3 +48,9 @@ def _steps(resource: Resource, path: KeyPath) -> list[str]:
         else:
             steps.append(f"f:{step}")
     return steps
+
+
+def owner_of(live_object: Resource) -> tuple[str, str]:
+    """The Helm release and its namespace, both empty if none owns the object."""
+    name, namespace = (f"meta.helm.sh/release-{key}" for key in ("name", "namespace"))
+    return live_object.annotation(name).word(), live_object.annotation(namespace).word()

@@ -9,19 +9,14 @@ from postrender.kube.workloads import TEMPLATE_PATHS, template_of
 
 def listed(resource: Resource, key: str) -> list[Field]:
     """Many charts let users annotate only the pod, so its template counts too."""
-    found = [resource.annotation(key)] if key in resource.annotations else []
+    found = [resource.annotation(key)]
     if resource.kind in TEMPLATE_PATHS and resource.kind != "Pod":
-        found.append(resource.reading(_pod_annotations) / key)
+        found.append(template_of(resource) / "metadata" / "annotations" / key)
     return found
 
 
-def _pod_annotations(resource: Resource) -> Field:
-    return template_of(resource) / "metadata" / "annotations"
-
-
 def names(resource: Resource, key: str, word: str) -> bool:
-    fields = listed(resource, key)
-    return bool(fields) and any(not {word, "all"}.isdisjoint(field.commas()) for field in fields)
+    return any(not {word, "all"}.isdisjoint(field.commas()) for field in listed(resource, key))
 
 
 def skips(resource: Resource, rule: str) -> bool:

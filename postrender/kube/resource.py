@@ -1,9 +1,9 @@
 """One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, reduce
 from operator import truediv
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from postrender.errors import InputError
 from postrender.manifests import data, outline, scalars
@@ -16,10 +16,8 @@ ORIGINAL_NAME = "postrender/original-name"
 KEEP_NAME = "postrender/keep-name"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 
-T = TypeVar("T")
 
 _UNTIL_EDITED = ("outline", "root", "name", "namespace", "annotations")
-_TEXT = frozenset([str])
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
 
 
@@ -57,11 +55,9 @@ class Resource:
         self.group = api_version.rpartition("/")[0]
         self.api_version = api_version
         self._edited: dict[str, Any] | None = None
-        self._readings: dict[Any, Any] = {}
         self.anchor: Resource | None = None
         # JSON and flow style may spell a word with escapes.
         self.is_searchable = part is not None
-        self._searches: dict[tuple[bytes, ...], bool] = {}
 
     @property
     def edited(self) -> dict[str, Any] | None:
@@ -69,15 +65,9 @@ class Resource:
 
     @edited.setter
     def edited(self, content: dict[str, Any] | None) -> None:
-        self._edited, self._readings = content, {}
+        self._edited = content
         for name in _UNTIL_EDITED:
             self.__dict__.pop(name, None)
-
-    def reading(self, read: Callable[["Resource"], T]) -> T:
-        """Runs a function of this resource alone once, until the resource is edited."""
-        if read not in self._readings:
-            self._readings[read] = read(self)
-        return self._readings[read]  # type: ignore[no-any-return]
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
         """A new object, to be written just before this one."""
@@ -156,10 +146,7 @@ class Resource:
         """False proves that none of the words is there, without a parse."""
         if self._edited is not None or not self.is_searchable:
             return True
-        if needles not in self._searches:
-            raw = self._lines.raw()
-            self._searches[needles] = any(map(raw.__contains__, needles))
-        return self._searches[needles]
+        return any(map(self.raw().__contains__, needles))
 
     def raw(self) -> bytes:
         """The lines that it came in. Unless it is searchable, they may hold other objects too."""
@@ -180,8 +167,7 @@ class Field:
         self.value = value
 
     def __truediv__(self, key: str) -> "Field":
-        parent = self.value if type(self.value) is dict else self.mapping()
-        return Field(self.resource, (*self.path, key), parent.get(key))
+        return Field(self.resource, (*self.path, key), self.mapping().get(key))
 
     def __bool__(self) -> bool:
         return self.value is not None
@@ -221,38 +207,19 @@ class Field:
 
     def word(self, *keys: str) -> str:
         """Any scalar as text, here or below the keys, since charts often forget the quotes."""
-        value = self.value
-        # Most of what rules read is read here, so well-formed input goes without further Fields.
-        for key in keys:
-            if type(value) is dict:
-                value = value.get(key)
-            elif value is not None:
-                return self.below(*keys).word()
-        if type(value) is str:
-            return value
-        if value is None:
-            return ""
-        if isinstance(value, dict | list):
-            raise self.below(*keys)._wrong("a string")
-        return scalars.as_key(value)
+        field = self.below(*keys)
+        if isinstance(field.value, dict | list):
+            raise field._wrong("a string")
+        return "" if field.value is None else scalars.as_key(field.value)
 
     def words(self, key: str = "") -> list[str]:
         """The items of the list that is here, or at the key."""
-        value = self.mapping().get(key) if key else self.value
-        if type(value) is list and _TEXT.issuperset(map(type, value)):
-            return value.copy()
-        if value is None:
-            return []
         return [item.word() for item in (self / key if key else self).items()]
 
     def words_by_key(self) -> dict[str, str]:
-        if type(self.value) is dict and _TEXT.issuperset(map(type, self.value.values())):
-            return self.value.copy()
         return {key: entry.word() for key, entry in self.entries().items()}
 
     def commas(self) -> list[str]:
-        if self.value is None:
-            return []
         return [part.strip() for part in self.word().split(",") if part.strip()]
 
     def integer(self, default: int) -> int:
@@ -322,12 +289,6 @@ class _OutlineField(Field):
 
     def __truediv__(self, key: str) -> Field:
         return _field_in_outline(self.resource, (*self.path, key), self._opened(dict).get(key))
-
-    def word(self, *keys: str) -> str:
-        return self.below(*keys).word() if keys else super().word()
-
-    def words(self, key: str = "") -> list[str]:
-        return (self / key).words() if key else super().words()
 
     def entries(self) -> dict[str, Field]:
         return {key: self / key for key in self._opened(dict)}

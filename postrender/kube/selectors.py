@@ -30,14 +30,11 @@ Selector = tuple[Term, ...]
 
 
 def matches(selector: Selector, labels: Labels) -> bool:
-    for term in selector:  # noqa: SIM110 - a generator would cost more than the usual one term
-        if not term.holds(labels):
-            return False
-    return True
+    return all(term.holds(labels) for term in selector)
 
 
 def equal_to(labels: Labels) -> Selector:
-    return tuple([Term(key, "In", (value,)) for key, value in labels.items()])
+    return tuple(Term(key, "In", (value,)) for key, value in labels.items())
 
 
 def read(field: Field) -> Selector:

@@ -1,12 +1,13 @@
 """Admission webhooks: where they are served, and which requests they intercept."""
 
 from collections.abc import Collection
-from operator import is_
+from functools import cached_property
 from typing import NamedTuple
 
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Field, Resource
 from postrender.kube.selectors import Selector
+from postrender.manifests import data
 
 WRITES = ("CREATE", "UPDATE")
 ANY_OPERATION = (*WRITES, "DELETE", "CONNECT")
@@ -54,12 +55,12 @@ class Coverage:
         namespaced: bool = True,
     ) -> bool:
         """Whether a rule names exactly this resource or subresource. Selectors are not asked."""
-        for rule in self.rules:
-            if rule.reaches(group, operations, namespaced):
-                for pattern in rule.resources:
-                    if names_resource(pattern, resource):
-                        return True
-        return False
+        return any(
+            names_resource(pattern, resource)
+            for rule in self.rules
+            if rule.reaches(group, operations, namespaced)
+            for pattern in rule.resources
+        )
 
     def touches(self, group: str, resource: str) -> bool:
         """Whether any request to a namespaced resource, or to a part of it, is intercepted."""
@@ -111,25 +112,13 @@ def port_of(service: Resource, number: int) -> Field | None:
 class Webhook:
     """One entry of a rendered configuration."""
 
-    def __init__(self, field: Field, earlier: "Webhook | None" = None) -> None:
-        """`earlier` is the entry before an edit, and spares reading again what that left alone."""
+    def __init__(self, field: Field) -> None:
         self.field = field
         self.resource = field.resource
         self.name = field.word("name")
         self.client = field / "clientConfig"
-        self.service: ServiceRef | None
-        self._coverage: Coverage | None = None
-        if earlier and self._shares(earlier, "clientConfig"):
-            self.service = earlier.service
-        else:
-            self.service = service_of(self.client)
-        if earlier and self._shares(earlier, "rules", "namespaceSelector", "objectSelector"):
-            self._coverage = earlier._coverage
+        self.service = service_of(self.client)
         self.is_beta = self.resource.api_version.endswith("/v1beta1")
-
-    def _shares(self, other: "Webhook", *keys: str) -> bool:
-        own, others = self.field.mapping(), other.field.mapping()
-        return all(map(is_, map(own.get, keys), map(others.get, keys)))
 
     @property
     def timeout(self) -> int:
@@ -144,13 +133,8 @@ class Webhook:
         default = "Ignore" if self.is_beta else "Fail"
         return (self.field / "failurePolicy").choice("Fail", "Ignore", default=default) == "Fail"
 
-    @property
+    @cached_property
     def coverage(self) -> Coverage:
-        if self._coverage is None:
-            self._coverage = self._read_coverage()
-        return self._coverage
-
-    def _read_coverage(self) -> Coverage:
         rules = tuple(
             RequestRule(
                 rule.words("apiGroups"),
@@ -162,3 +146,19 @@ class Webhook:
         )
         namespaces = selectors.read(self.field / "namespaceSelector")
         return Coverage(rules, namespaces, selectors.read(self.field / "objectSelector"))
+
+
+def same_place(field: Field, other: Resource | None) -> Field | None:
+    """The field's place in another form of its resource. Webhooks are matched by name."""
+    if other is None:
+        return None
+    place, steps = other.root, field.path
+    if steps[0] == "webhooks":
+        name = data.get(field.resource.data, (*steps[:2], "name"))
+        found = [each for each in (other / "webhooks").items() if (each / "name").value == name]
+        if not found:
+            return None
+        place, steps = found[0], steps[2:]
+    for step in steps:
+        place /= str(step)
+    return place

@@ -130,6 +130,12 @@ class Container:
         """Each variable's value, which is empty where it comes from elsewhere."""
         return {name: entry.word("value") for name, entry in self.variables.items()}
 
+    @property
+    def told_names(self) -> set[str]:
+        """The configurations that its flags and variables name, as far as its profile knows."""
+        keys = self.profile.name_keys
+        return {self.setting(key) or self.environment.get(key, "") for key in keys} - {""}
+
     def setting(self, flag: str, default: str = "") -> str:
         """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""
         value = self.flags.value(flag, default)

@@ -6,13 +6,9 @@ from typing import Any
 
 from postrender.manifests.data import same
 
-_FEW = 8
-
 
 def align(old: list[Any], new: list[Any]) -> dict[int, int]:
     """Maps the index of each surviving old item to its new index, in order."""
-    if _keeps_order(old, new):
-        return {index: index for index in range(len(old))}
     before, after = list(map(repr, old)), list(map(repr, new))
     if len(old) <= len(new):
         known = set(before)
@@ -34,12 +30,6 @@ def align(old: list[Any], new: list[Any]) -> dict[int, int]:
             kept[i] = j
             i, j = i + 1, j + 1
     return kept
-
-
-def _keeps_order(old: list[Any], new: list[Any]) -> bool:
-    """The usual case: a few items change in place, and any new ones come last."""
-    fresh = [b for a, b in zip(old, new, strict=False) if a is not b] + new[len(old) :]
-    return len(old) <= len(new) and len(fresh) <= _FEW and not any(map(old.__contains__, fresh))
 
 
 def _likest(value: Any, candidates: list[Any]) -> int:

@@ -27,8 +27,6 @@ class Profiles:
         self._all = [_typed(stated) for stated in by_name.values()]
         self._matches = [(match, profile) for profile in self._all for match in profile.containers]
         self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
-        self._by_names: dict[tuple[str, ...], Profile] = {}
-        self._merged: dict[tuple[int, ...], Profile] = {}
 
     def for_container(self, image: str, flags: set[str], words: list[str]) -> Profile:
         fitting = {
@@ -39,25 +37,14 @@ class Profiles:
         return self.merged(fitting.values())
 
     def for_webhooks(self, names: list[str]) -> Profile:
-        key = tuple(names)
-        if key not in self._by_names:
-            fitting = {p.name: p for glob, p in self._globs if _any_fits(names, glob)}
-            self._by_names[key] = self.merged(fitting.values())
-        return self._by_names[key]
+        fitting = {profile.name: profile for glob, profile in self._globs if _any_fits(names, glob)}
+        return self.merged(fitting.values())
 
     def merged(self, profiles: Iterable[Profile]) -> Profile:
-        """Takes only profiles that came from here, which live as long as their ids are kept."""
-        found = [profile for profile in profiles if profile.stated]
-        if len(found) < 2:
-            return found[0] if found else _NO_FACTS
-        key = tuple(map(id, found))
-        if key not in self._merged:
-            stated: dict[str, Any] = {}
-            for name, value in (fact for profile in found for fact in profile.stated.items()):
-                is_mapping = isinstance(value, dict)
-                stated[name] = {**stated.get(name, {}), **value} if is_mapping else value
-            self._merged[key] = _typed(stated)
-        return self._merged[key]
+        stated: dict[str, Any] = {}
+        for name, value in (fact for profile in profiles for fact in profile.stated.items()):
+            stated[name] = {**stated.get(name, {}), **value} if isinstance(value, dict) else value
+        return _typed(stated) if stated else _NO_FACTS
 
 
 def _typed(stated: Mapping[str, Any]) -> Profile:

@@ -34,7 +34,7 @@ class _Section(NamedTuple):
 
 def diff(rendering: Rendering) -> list[str]:
     reasons: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
-    for change in rendering.changes:
+    for change in rendering.run.changes:
         reason = printable(f"# {change.rule}: {change.reason}")
         reasons[change.resource, change.namespace, change.source][reason] = None
     lines = []
@@ -60,9 +60,9 @@ def _sections(rendering: Rendering) -> Iterator[_Section]:
     for document in rendering.stream.documents:
         resources = rendering.touched.get(document, [])
         if any(resource.kind == "Secret" or resource.path for resource in resources):
-            yield from (_from_data(each, each in rendering.dropped) for each in resources)
+            yield from (_from_data(each, each in rendering.run.dropped) for each in resources)
         elif resources:
-            yield _Section(resources, document.text(), rendering.replacements[document])
+            yield _Section(resources, document.text(), rendering.replacements[document].decode())
 
 
 def _from_data(resource: Resource, is_dropped: bool) -> _Section:

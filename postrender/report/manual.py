@@ -32,12 +32,12 @@ def overview(rules: Iterable[Rule]) -> list[str]:
     return [*lines, "", "`postrender rules ID` explains a rule or a finding."]
 
 
-def rule_text(rule: Rule) -> list[str]:
+def rule_text(rule: Rule, hazards: Iterable[Hazard]) -> list[str]:
     lines = [f"{rule.id}: {rule.manual.strip()}", "", "Options:"]
     lines.append(f"  enabled={json.dumps(rule.on_by_default)}")
     for option in rule.options.values():
         lines += [f"  {option.key}={_default(option)}", f"      {_help(option)}"]
-    return [*lines, "", "Findings:", *(f"  {hazard_text(hazard)}" for hazard in rule.hazards)]
+    return [*lines, "", "Findings:", *(f"  {hazard_text(hazard)}" for hazard in hazards)]
 
 
 def hazard_text(hazard: Hazard) -> str:
@@ -49,11 +49,11 @@ def explanation(hazard: Hazard) -> list[str]:
 
 
 def _hazard_table(hazards: Iterable[Hazard]) -> list[str]:
-    rows = [f"| `{hazard.id}` | {hazard.severity} | {hazard.summary} |" for hazard in hazards]
-    return ["| Finding | Severity | Meaning |", "|---|---|---|", *rows, ""]
+    rows = [f"| `{h.id}` | {h.severity} | {h.summary} {h.cause} | {h.repair} |" for h in hazards]
+    return ["| Finding | Severity | Meaning and cause | Repair |", "|---|---|---|---|", *rows, ""]
 
 
-def markdown(rules: Iterable[Rule], sections: dict[str, Iterable[Hazard]]) -> list[str]:
+def markdown(rules: Iterable[Rule], sections: dict[str, list[Hazard]]) -> list[str]:
     lines = [
         "# Rules and checks",
         "",
@@ -68,7 +68,7 @@ def markdown(rules: Iterable[Rule], sections: dict[str, Iterable[Hazard]]) -> li
         if rule.options:
             rows = [f"| `{o.key}` | `{_default(o)}` | {_help(o)} |" for o in rule.options.values()]
             lines += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]
-        lines += _hazard_table(rule.hazards)
+        lines += _hazard_table(sections.pop(rule.id))
     for title, hazards in sections.items():
         lines += [f"## {title}", "", *_hazard_table(hazards)]
     return lines[:-1]

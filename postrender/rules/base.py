@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from postrender.analysis.outcomes import Hazard, Outcome
+from postrender.analysis.outcomes import Outcome
 from postrender.analysis.release import Release
 from postrender.schemas.declared import Declared, build, fields
 
@@ -22,12 +22,15 @@ class NoOptions(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """`manual` is the module's docstring: a summary line, the text for users, and an example."""
+    """`manual` is the module's docstring: a summary line, the text for users, and an example.
+
+    `home` is its module. The findings that are declared there, or nearest to it, are its own.
+    """
 
     id: str
     manual: str
     plan: Callable[[Release, Chosen], Iterator[Outcome]]
-    hazards: tuple[Hazard, ...]
+    home: str
     declaration: type = NoOptions
     on_by_default: bool = True
 
@@ -45,7 +48,6 @@ def rule(
     manual: str,
     plan: Callable[[Release, T], Iterator[Outcome]],
     options: type[T],
-    hazards: tuple[Hazard, ...],
     *,
     on_by_default: bool = True,
 ) -> Rule:
@@ -54,4 +56,4 @@ def rule(
     def with_options(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         return plan(release, build(options, chosen.options.get(id, {})))
 
-    return Rule(id, manual, with_options, hazards, options, on_by_default)
+    return Rule(id, manual, with_options, plan.__module__, options, on_by_default)

@@ -228,4 +228,4 @@ def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Itera
     ).step()
 
 
-RULE = rule(ID, __doc__, plan, Options, (PLACEHOLDER, DRIFT, CLEARED, MINTED))
+RULE = rule(ID, __doc__, plan, Options)

@@ -115,4 +115,4 @@ def _probe(operator: Operator) -> dict[str, object]:
     }
 
 
-RULE = rule("self-heal", __doc__, plan, NoOptions, (STALE, REFUSED), on_by_default=False)
+RULE = rule("self-heal", __doc__, plan, NoOptions, on_by_default=False)

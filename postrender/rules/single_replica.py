@@ -62,4 +62,4 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
             yield Fix(SPLIT, replicas, reason, replicas.set(1), [note])
 
 
-RULE = rule("single-replica", __doc__, plan, NoOptions, (SPLIT, NO_HA))
+RULE = rule("single-replica", __doc__, plan, NoOptions)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from postrender.checks.live import LIVE_HAZARDS
+from postrender.engine.catalogue import sections
 from tests.support import pki
 from tests.support.control_plane import eventually
 from tests.support.doctor import doctor, findings, follow, remedies
@@ -148,6 +148,8 @@ def test_a_dead_conversion_webhook_and_apiservice_are_removed_with_no_loss(site)
 
 
 def test_each_finding_is_explained():
-    assert all(h.cause and h.repair and "on the render." not in h.check for h in LIVE_HAZARDS)
+    assert all(
+        h.cause and h.repair and "on the render." not in h.check for h in sections()["Doctor"]
+    )
     shown = postrender("rules", "call-failed").stdout
     assert re.search("Cause: .+\nCheck: .+\nRepair: .+hostNetwork", shown)

@@ -261,7 +261,7 @@ def test_a_function_parses_neither_its_other_items_nor_the_whole_list(parsed, mo
         config = kustomize.function_config(kustomize.resource_list(own))
         assert config.data["namespace"] == "on"
         settings = merge(Overrides(), config)
-        return b"".join(kustomize.FunctionRendering(own, settings).pieces())
+        return b"".join(kustomize.render_function(own, settings).pieces())
 
     source = as_list([filler(9), *load(sample("cert-jobs"))]).replace(
         "v1\nkind: List", "config.kubernetes.io/v1\nkind: ResourceList", 1

@@ -3,9 +3,9 @@
 import io
 import time
 
-from postrender.analysis.live import Live
+from postrender.analysis.release import Live
 from postrender.config.merge import Overrides, merge
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.engine.run import release_of
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
@@ -32,12 +32,12 @@ class Upgraded(Rendered):
         kinds = {"Secret", "ServiceAccount", "MutatingWebhookConfiguration"} if readable else ()
         facts.setdefault("started", int(time.time()) - 60)
         live = Live(("heron", settings.namespace), before, now, frozenset(kinds), **facts)
-        rendering = Rendering(_stream(new), settings._replace(read_live=lambda _: live))
+        rendering = render_stream(_stream(new), settings._replace(read_live=lambda _: live))
         self.text = b"".join(rendering.pieces()).decode()
         self.changes, self.findings, self.news = (
-            rendering.changes,
-            rendering.findings,
-            rendering.news,
+            rendering.run.changes,
+            rendering.run.findings,
+            rendering.run.news,
         )
         self.objects = load(self.text)
         self.ids = {finding.id for finding in self.findings}

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from postrender.analysis import certificates
 from postrender.analysis.release import Release
 from postrender.config.merge import Overrides, merge
+from postrender.engine.rendering import Rendering
 from postrender.hosts.argocd import application, native, parameters, preview, sources
 from postrender.hosts.argocd.app import App, is_elsewhere
-from postrender.hosts.argocd.rendering import ArgoRendering
+from postrender.hosts.argocd.rendering import render_app
 from postrender.hosts.argocd.repository import mappings_in
+from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
@@ -66,7 +68,7 @@ class Adoption:
                 )
 
     @contextmanager
-    def preview(self) -> Iterator[ArgoRendering | None]:
+    def preview(self) -> Iterator[Rendering | None]:
         """What Argo CD will get, if there is a checkout."""
         checkout, references = self._wishes.checkout, self._wishes.references
         if not checkout:
@@ -86,13 +88,12 @@ class Adoption:
             with closing(Stream(io.BytesIO(rendered), "<rendered>")) as stream:
                 yield self._rendering(app, stream)
 
-    def _rendering(self, app: App, stream: Stream) -> ArgoRendering:
-        settings = merge(
-            app.overrides_over(Overrides()), app.config(), Overrides(app.namespace, "argocd")
-        )
+    def _rendering(self, app: App, stream: Stream) -> Rendering:
+        host = ARGO_CD if self._wishes.via == "helm" else ARGO_CD_PLUGIN
+        settings = merge(app.overrides_over(Overrides()), app.config(), host, app.namespace)
         annotates = app.switch("annotateWarnings", default=True)
-        rendering = ArgoRendering(stream, settings, annotates)
-        gaps = _renamed_without_a_ca(rendering.release)
+        rendering = render_app(stream, settings, annotates)
+        gaps = _renamed_without_a_ca(rendering.run.release)
         self._skips_renames = self._guards_renames and bool(gaps)
         if not self._skips_renames:
             return rendering
@@ -102,7 +103,7 @@ class Adoption:
             "CA for a while. If the app is not installed yet, add --rename.",
         )
         settings = settings._replace(enabled=settings.enabled - {unique_names.ID})
-        return ArgoRendering(stream, settings, annotates)
+        return render_app(stream, settings, annotates)
 
     def _warn_of_overrides(self, app: App) -> None:
         """Argo CD merges these files over the source, and a list replaces a list."""

@@ -8,7 +8,7 @@ from postrender.hosts.export.partial_run import Limits, run_within
 from postrender.hosts.export.reach import Reach, is_helm_hook
 from postrender.hosts.export.secrecy import Secrecy
 from postrender.hosts.export.targets import Targets
-from postrender.kube import argo, hooks
+from postrender.kube import argo
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
@@ -19,17 +19,17 @@ class Export:
         self._for_flux = for_flux
         originals = resources_of(stream)
         self._secrecy, self._targets = Secrecy(originals), Targets(originals)
-        hides_hooks = settings.hooks == "hidden"
+        hides_hooks = not settings.host.shows_hooks
         reach = Reach(originals, self._targets, hides_hooks=hides_hooks, for_flux=for_flux)
         # The rules still learn from hooks that the patches cannot reach.
         if hides_hooks:
-            settings = settings._replace(hooks=hooks.detect(originals))
-        results, run = run_within(stream, settings, Limits(originals, reach, self._secrecy))
+            settings = settings._replace(host=settings.host._replace(hooks=""))
+        run = run_within(stream, settings, Limits(originals, reach, self._secrecy))
         self.changes, self.findings = run.changes, run.findings
-        dropped = set(run.editor.dropped)
+        dropped = set(run.dropped)
         self._changed = {
             before: None if after in dropped else after
-            for before, after in zip(originals, results, strict=True)
+            for before, after in zip(originals, run.resources, strict=True)
             if after.edited is not None or after in dropped
         }
 

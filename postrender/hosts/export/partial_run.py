@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.engine.catalogue import LEFT_OUT
-from postrender.engine.run import Run, finding_for
+from postrender.engine.run import Run, finding_for, run
 from postrender.engine.settings import Settings
 from postrender.hosts.export.reach import Obstacle, Reach
 from postrender.hosts.export.secrecy import Secrecy
@@ -40,61 +40,47 @@ class _OutOfReachError(Exception):
         self.author, self.rule, self.left = author, rule, left
 
 
-def run_within(stream: Stream, settings: Settings, limits: Limits) -> tuple[list[Resource], Run]:
-    """The stream's resources with their edits, and the run that made them."""
+def run_within(stream: Stream, settings: Settings, limits: Limits) -> Run:
     excused: dict[str, list[Resource]] = defaultdict(list)
     warnings = []
-    expected = _FullRun(resources_of(stream), settings, limits.originals).warnings
+    expected = _warnings_of_full_run(resources_of(stream), settings, limits.originals)
     while True:
         resources = resources_of(stream)
+        original = dict(zip(resources, limits.originals, strict=True))
+        sieve = _Sieve(limits, original, expected, excused)
         try:
-            run = _PartialRun(resources, settings, limits, expected, excused)
+            done = run(resources, settings, screen=sieve.screen)
         except _OutOfReachError as stop:
             excused[stop.author] += stop.left
             for problems in stop.left.values():
                 warnings += [f for each in problems for f in finding_for(each, stop.rule, settings)]
         else:
-            run.findings = grouped([*warnings, *run.problems])
-            return resources, run
+            return done._replace(findings=grouped([*warnings, *done.problems]))
 
 
-class _FullRun(Run):
-    """Notes the warnings that rules give when nothing is left out, silenced ones too."""
+def _warnings_of_full_run(
+    resources: list[Resource], settings: Settings, originals: list[Resource]
+) -> _Warnings:
+    """Those that rules give when nothing is left out, silenced ones too."""
+    original, seen = dict(zip(resources, originals, strict=True)), list[Outcome]()
 
-    def __init__(
-        self, resources: list[Resource], settings: Settings, originals: list[Resource]
-    ) -> None:
-        self._original = dict(zip(resources, originals, strict=True))
-        self.warnings: _Warnings = set()
-        super().__init__(resources, settings)
+    def note(outcomes: Iterable[Outcome], rule: str, author: str) -> list[Outcome]:
+        seen.extend(planned := list(outcomes))
+        return planned
 
-    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
-        planned = list(outcomes)
-        self.warnings |= {
-            (warning.hazard.id, self._original.get(warning.field.resource))
-            for warning in _warnings(planned)
-        }
-        super()._step(rule, planned, author)
+    run(resources, settings, screen=note)
+    return {(each.hazard.id, original.get(each.field.resource)) for each in _warnings(seen)}
 
 
-class _PartialRun(Run):
-    def __init__(
-        self,
-        resources: list[Resource],
-        settings: Settings,
-        limits: Limits,
-        expected: _Warnings,
-        excused: dict[str, list[Resource]],
-    ) -> None:
-        self._limits = limits
-        self._original = dict(zip(resources, limits.originals, strict=True))
-        self._expected = expected
-        self._excused = excused
-        super().__init__(resources, settings)
+class _Sieve(NamedTuple):
+    limits: Limits
+    original: dict[Resource, Resource]
+    expected: _Warnings
+    excused: dict[str, list[Resource]]
 
-    def _step(self, rule: str, outcomes: Iterable[Outcome], author: str) -> None:
-        originals = set(self._excused[author])
-        excused = {own for own, original in self._original.items() if original in originals}
+    def screen(self, outcomes: Iterable[Outcome], rule: str, author: str) -> list[Outcome]:
+        originals = set(self.excused[author])
+        excused = {own for own, original in self.original.items() if original in originals}
         with _opted_out(excused, rule):
             # A fix that needs an excused object has had its warning.
             planned = [
@@ -110,7 +96,7 @@ class _PartialRun(Run):
             ]
             if left := self._left_out(fixes, _warnings(planned), rule):
                 raise _OutOfReachError(author, rule, left)
-            super()._step(rule, planned, author)
+            return [each for each in planned if each.field.resource not in excused]
 
     def _left_out(
         self, fixes: list[Fix], warnings: list[Problem], rule: str
@@ -124,7 +110,7 @@ class _PartialRun(Run):
                 f"{warning.hazard.id}"
             )
             for warning in warnings
-            if (warning.hazard.id, self._original.get(warning.field.resource)) not in self._expected
+            if (warning.hazard.id, self.original.get(warning.field.resource)) not in self.expected
         }
         shared = unsupported | {
             resource: why._replace(cause=f"it goes with another fix, and {why.cause}")
@@ -135,7 +121,7 @@ class _PartialRun(Run):
             if resource := next((each for each in _objects(fix) if each in shared), None):
                 why = obstacle or shared[resource]
                 message = f"A fix of {rule} ({fix.reason}) is left out, since {why.cause}."
-                left[self._original[resource]].append(LEFT_OUT.at(fix.field, message, why.remedy))
+                left[self.original[resource]].append(LEFT_OUT.at(fix.field, message, why.remedy))
         return left
 
     def _obstacle(self, edit: Edit) -> Obstacle | None:
@@ -144,11 +130,11 @@ class _PartialRun(Run):
             return Obstacle(f"a patch cannot create {resource.title}")
         # A patch can only replace a string whole.
         written = data.get(resource.data, edit.path) if edit.action == "substitute" else edit.value
-        if written is not None and self._limits.secrecy.forbids_writing(
+        if written is not None and self.limits.secrecy.forbids_writing(
             resource, edit.path, written
         ):
             return Obstacle(f"the patch for {resource.title} would show a Secret's value")
-        return self._limits.reach.obstacle(self._original[resource], edit.path)
+        return self.limits.reach.obstacle(self.original[resource], edit.path)
 
 
 def _objects(fix: Fix) -> list[Resource]:

@@ -5,21 +5,21 @@ import time
 from collections.abc import Callable
 
 from postrender.analysis import certificates, ownership
-from postrender.analysis.live import Live, owner_of
 from postrender.analysis.outcomes import Problem
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.cluster.kubectl import Kubectl, Unreadable, target_of
 from postrender.cluster.probe import ProbeResult, probe_configurations
 from postrender.cluster.snapshot import LiveResource
+from postrender.deploy.hazards import NOT_WORKING
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.hosts.helm.arguments import is_on, last, values
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
 from postrender.kube import hooks, kinds
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Resource
 from postrender.results import grouped
-from postrender.rules.live_release.hazards import NOT_WORKING
 from postrender.rules.unique_names.transition import OLD_BLOCKS
 
 _HELMS_TIMEOUT = "5m"

@@ -6,8 +6,7 @@ import time
 from functools import cached_property
 
 from postrender.analysis import certificates
-from postrender.analysis.live import Live
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.cluster import writes
 from postrender.cluster.helm_history import LABEL
 from postrender.cluster.kubectl import Kubectl, Unreadable
@@ -115,10 +114,12 @@ class Deployment(Watcher):
         )
 
     def observe(self, rendering: Rendering) -> None:
-        self._news = rendering.news
+        self._news = rendering.run.news
         if self._live and not self._call.dry_run:
-            self._patches = writes.before_helm(rendering.release, self._live)
-            self._aftercare = Aftercare(self._kubectl, rendering.release, self._live, self.settings)
+            self._patches = writes.before_helm(rendering.run.release, self._live)
+            self._aftercare = Aftercare(
+                self._kubectl, rendering.run.release, self._live, self.settings
+            )
 
     def prepare(self) -> None:
         for patch in self._patches:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
 from postrender.errors import HostError, InputError
 from postrender.hosts.helm import chained, relay
@@ -30,9 +30,9 @@ def run(invocation: Invocation, settings: Settings, watcher: Watcher) -> Outcome
         if not seen.strip():
             return _NOTHING
         with _reading(seen) as stream:
-            rendering = Rendering(stream, settings)
-            stopped = settings.stops_on(rendering.findings)
-            outcome = Outcome(0, rendering.changes, rendering.findings, stopped=stopped)
+            rendering = render_stream(stream, settings)
+            stopped = settings.stops_on(rendering.run.findings)
+            outcome = Outcome(0, rendering.run.changes, rendering.run.findings, stopped=stopped)
             if stopped:
                 return None
             watcher.observe(rendering)

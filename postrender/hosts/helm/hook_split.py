@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from postrender.engine.rendering import Rendering
+from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
 from postrender.hosts.helm.watcher import Watcher
 from postrender.kube.hooks import HOOK
-from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding
 
@@ -49,18 +48,21 @@ def render(
     tail = "".join(f"---\n# Source: {hook.source}\n{hook.text}\n" for hook in hooks)
     first_hook_line = head.count(b"\n") + 1
     with closing(Stream(io.BytesIO(head + tail.encode()), "<helm>")) as stream:
-        rendering = Rendering(stream, settings)
+        rendering = render_stream(stream, settings)
         watcher.observe(rendering)
         ordinary, edited = [], []
         for document in stream.documents:
-            text = rendering.replacements.get(document, document.text())
+            new = rendering.replacements.get(document)
+            text = document.text() if new is None else new.decode()
             if document.line < first_hook_line:
                 ordinary.append(text)
             elif document not in rendering.contents:
                 edited += [_body(text)] if text.startswith("---") else []
             else:
                 content, added = rendering.contents[document]
-                if data.get(content, ("metadata", "annotations", HOOK)) is None:
+                if content is None or not any(
+                    r.annotation(HOOK) for r in rendering.touched[document] if not r.anchor
+                ):
                     edited.append("")
                     ordinary.append(text)
                 else:
@@ -68,4 +70,6 @@ def render(
                     own = stream.replacement(document, content, []) if added else text
                     edited.append(_body(own))
                     ordinary.append(stream.replacement(document, None, added))
-        return Split("".join(ordinary).encode(), edited, rendering.changes, rendering.findings)
+        return Split(
+            "".join(ordinary).encode(), edited, rendering.run.changes, rendering.run.findings
+        )

@@ -17,6 +17,7 @@ from postrender.hosts.helm.arguments import (
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.watcher import Watcher
+from postrender.kube.host import HELM
 
 
 def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Outcome | int:
@@ -37,8 +38,8 @@ def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Out
 def render(call: Invocation, settings: Settings) -> Outcome:
     """Every install, upgrade and template comes through here, a plugin's too."""
     # Offline, the output may go elsewhere, so there the user's word on hooks stands.
-    hooks = (call.offline and settings.hooks) or "helm"
-    settings = settings._replace(namespace=call.namespace, hooks=hooks)
+    host = settings.host if call.offline else HELM
+    settings = settings._replace(namespace=call.namespace, host=host)
     if call.offline:
         outcome = _run(call, settings, Watcher())
     else:

@@ -237,10 +237,4 @@ def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
     return job.annotation(argo.SYNC_WAVE).update(str(first)) if is_late else []
 
 
-RULE = rule(
-    ID,
-    __doc__,
-    plan,
-    Options,
-    (ROTATION, RERUN, account_hooks.ACCOUNT, account_hooks.FROZEN, hidden_hooks.HIDDEN),
-)
+RULE = rule(ID, __doc__, plan, Options)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis import restarts
-from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
 from postrender.kube.resource import Edit, Field, Resource

@@ -61,19 +61,8 @@ and where hidden hooks would still run.
 ```
 """
 
-from collections.abc import Iterator
-
-from postrender.analysis.outcomes import Outcome
-from postrender.analysis.release import Release
 from postrender.rules.base import rule
-from postrender.rules.cert_manager.declarations import HAZARDS, Options
+from postrender.rules.cert_manager.conversion import plan
+from postrender.rules.cert_manager.declarations import Options
 
-
-def plan(release: Release, options: Options) -> Iterator[Outcome]:
-    # Off by default, so most runs need not load it.
-    from postrender.rules.cert_manager import conversion
-
-    return conversion.plan(release, options)
-
-
-RULE = rule("cert-manager", __doc__, plan, Options, HAZARDS, on_by_default=False)
+RULE = rule("cert-manager", __doc__, plan, Options, on_by_default=False)

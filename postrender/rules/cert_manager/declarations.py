@@ -30,7 +30,6 @@ CHECKSUM = Hazard(
     check="Compare the annotation in two renders.",
 )
 
-HAZARDS = (UNMANAGED, REFUSED, CHECKSUM)
 CA_DURATION = "87600h"
 
 

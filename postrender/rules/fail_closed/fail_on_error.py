@@ -29,7 +29,7 @@ configuration: unique-names, or the option `own`, adds an empty one to the relea
 from collections.abc import Iterator
 from itertools import chain
 
-from postrender.analysis import lockout, ownership
+from postrender.analysis import closing, lockout
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
@@ -37,6 +37,7 @@ from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
 from postrender.kube.selectors import Selector
 from postrender.rules.base import Chosen, Rule
+from postrender.rules.fail_closed import owning
 from postrender.rules.fail_closed.choice import (
     FLAG_ID,
     Choice,
@@ -75,14 +76,6 @@ BROAD = Hazard(
     repair="Keep other workloads out of the job namespaces, or move to a version with an object "
     "selector.",
 )
-UNOWNED = Hazard(
-    "survives-uninstall",
-    "warning",
-    "Uninstalling leaves a fail-closed webhook behind.",
-    cause="The operator made the configuration, so the release does not own it.",
-    repair="Set fail-on-error.own=true, or delete the configuration after each uninstall.",
-)
-
 _GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
@@ -103,7 +96,7 @@ def close(
     chosen = choice.flag.namespace_selector
     place = operator.fail_on_error_flag.field
     if operator.fails_closed and operator.namespace_selector_flag.value and not chosen:
-        yield from _own(release, operator, choice)
+        yield from owning.own(release, operator, is_asked=choice.flag.own)
         return
     selector = chosen or operator.namespace_selector_flag.value or _derived_selector(operator)
     objects = _object_selector(operator)
@@ -143,7 +136,7 @@ def close(
     yield Fix(
         OPEN, place, "an outage or a wrong certificate would admit pods unchanged", edits, notes
     )
-    yield from _own(release, operator, choice)
+    yield from owning.own(release, operator, is_asked=choice.flag.own)
 
 
 def _derived_selector(operator: Operator) -> str:
@@ -188,7 +181,9 @@ def _objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
         )
-    return None
+    return closing.fails_today(release, operator.original_name) or owning.objection(
+        release, operator
+    )
 
 
 def _left_out(release: Release, operator: Operator, selector: str, wanted: Selector) -> list[str]:
@@ -205,30 +200,6 @@ def _left_out(release: Release, operator: Operator, selector: str, wanted: Selec
         and selectors.matches(today, labels)
         and not selectors.matches(wanted, labels)
     ]
-
-
-def _own(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
-    missing = ownership.missing_configurations(release, operator, operator.name)
-    place = operator.name_flag.field
-    if not missing:
-        return
-    is_renamed = operator.name != operator.original_name
-    if is_renamed or choice.flag.own or ownership.is_owned_as_it_is(release, operator):
-        reason = (
-            "a fail-closed operator never deregisters, so uninstall would leave its webhook "
-            "blocking pods"
-        )
-        yield Fix(
-            UNOWNED, place, reason, missing, [] if release.live else [ownership.note(operator)]
-        )
-    else:
-        yield UNOWNED.at(
-            place,
-            "A fail-closed operator never deregisters, so after an uninstall its webhook blocks "
-            "pods.",
-            "Set fail-on-error.own=true and deploy with `postrender helm`, or after "
-            "uninstalling run: kubectl delete",
-        ).step(*ownership.kubectl_names(operator.kinds, operator.name))
 
 
 def _unreadable(release: Release) -> Iterator[Problem]:
@@ -248,6 +219,4 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                     )
 
 
-RULE = Rule(
-    FLAG_ID, __doc__, plan, (OPEN, REFUSED, DERIVED, BROAD, UNOWNED, ownership.OWNED), FlagOptions
-)
+RULE = Rule(FLAG_ID, __doc__, plan, __name__, FlagOptions)

@@ -29,7 +29,6 @@ webhook, the policy is carried out through its flag.
 ```
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from postrender.analysis import cert_jobs, certificates, closing, lockout
@@ -39,7 +38,6 @@ from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import Webhook
-from postrender.kube.workloads import Container
 from postrender.rules.base import Chosen, Rule
 from postrender.rules.fail_closed import fail_on_error
 from postrender.rules.fail_closed.choice import (
@@ -199,16 +197,6 @@ def _held(fix: Fix, early: lockout.Lockout) -> Problem:
     )
 
 
-def _policy_writers(release: Release) -> dict[str, list[Container]]:
-    found = defaultdict(list)
-    for workload in release.workloads.values():
-        for container in workload.containers:
-            if container.flags.value(container.profile.failure_policy_flag):
-                for key in container.profile.name_keys:
-                    found[container.setting(key)].append(container)
-    return found
-
-
 def _in_step_with_jobs(
     release: Release, configuration: Resource, outcomes: list[Outcome], policy: str
 ) -> Iterator[Outcome]:
@@ -220,11 +208,11 @@ def _in_step_with_jobs(
     wanted = "Ignore" if policy == "Ignore" else "Fail"
     peers = [c for kind in kinds.CONFIGURATIONS for c in release.find(kind, configuration.name)]
     edits: list[Edit] = []
-    for container in release.analysis(_policy_writers).get(configuration.name, ()):
+    for container in release.told.get(configuration.name, ()):
         flag = container.profile.failure_policy_flag
         # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
         others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)
-        if container.flags.value(flag) != wanted:
+        if container.flags.value(flag) not in ("", wanted):
             own = container.flags.set(flag, "" if wanted == "Fail" and others else wanted)
             edits += own + cert_jobs.renamed_after(container.workload.resource, own)
     yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
@@ -239,10 +227,4 @@ def _through_flag(release: Release, operator: Operator, choice: Choice) -> Itera
         yield from fail_on_error.close(release, operator, choice, demanded=True)
 
 
-RULE = Rule(
-    POLICY_ID,
-    __doc__,
-    plan,
-    (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED),
-    PolicyOptions,
-)
+RULE = Rule(POLICY_ID, __doc__, plan, __name__, PolicyOptions)

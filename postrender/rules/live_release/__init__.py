@@ -29,25 +29,17 @@ With `failurePolicy: Fail` written by a controller in the live object:
 from collections.abc import Iterator
 
 from postrender.analysis import restarts
-from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube.resource import Edit
 from postrender.rules.base import NoOptions, rule
-from postrender.rules.live_release.hazards import HAZARDS, REPLACED
+from postrender.rules.live_release import filled_values, kept_certificates, other_writers, owners
+from postrender.rules.live_release.hazards import REPLACED
 
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     if (live := release.live) is None:
         return
-    # Only a deploy has a live release, so other runs need not load these.
-    from postrender.rules.live_release import (
-        filled_values,
-        kept_certificates,
-        other_writers,
-        owners,
-    )
-
     yield from owners.plan(release, live)
     if not live.is_upgrade:
         return
@@ -81,4 +73,4 @@ def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Ou
                 )
 
 
-RULE = rule("live-release", __doc__, plan, NoOptions, HAZARDS)
+RULE = rule("live-release", __doc__, plan, NoOptions)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from postrender.analysis import certificates
 from postrender.analysis.certificates import is_blank, is_real
-from postrender.analysis.live import Live, same_place
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.rules.live_release.hazards import REPLACED
 
 _REASON = "the upgrade would clear the value that was filled in at run time"

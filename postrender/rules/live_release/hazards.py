@@ -36,13 +36,3 @@ TAKEN = Hazard(
     "their bindings.",
     check="Run the upgrade through `postrender helm` with --dry-run=server.",
 )
-NOT_WORKING = Hazard(
-    "not-working-after-deploy",
-    "warning",
-    "The API server could not call the webhook before Helm's timeout ended.",
-    cause="The server is not up, has no trusted certificate, or cannot be reached from the API "
-    "server.",
-    repair="Run `postrender doctor -n NAMESPACE`, and follow its remedy.",
-    check="Run `postrender doctor -n NAMESPACE`.",
-)
-HAZARDS = (REPLACED, RENEWED, OPENED, TAKEN, NOT_WORKING)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from postrender.analysis import certificates, restarts
 from postrender.analysis.certificates import CertificateSet, content_of, is_real
-from postrender.analysis.live import Live, same_place
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.rules.live_release.hazards import RENEWED, REPLACED
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.analysis.live import Live, same_place
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.manifests import data
 from postrender.rules.live_release.hazards import OPENED, REPLACED
 

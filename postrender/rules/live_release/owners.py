@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis.live import Live, owner_of
 from postrender.analysis.outcomes import Outcome
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, kinds
+from postrender.kube.managers import owner_of
 from postrender.kube.resource import Resource
 from postrender.rules.live_release.hazards import TAKEN
 

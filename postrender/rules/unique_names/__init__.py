@@ -176,10 +176,4 @@ def _namespace(release: Release, name: Name) -> str:
     return release.namespace or (named.pop() if len(named) == 1 else "")
 
 
-RULE = rule(
-    ID,
-    __doc__,
-    plan,
-    Options,
-    (SHARED, REFUSED, *transition.HAZARDS, cluster_names.STILL_SHARED, cluster_names.KEPT),
-)
+RULE = rule(ID, __doc__, plan, Options)

@@ -8,6 +8,7 @@ from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.webhooks import Webhook
+from postrender.rules.fail_closed import owning
 from postrender.rules.unique_names.rename_evidence import Name
 
 OLD_NAME = Hazard(
@@ -34,8 +35,6 @@ CA_GAP = Hazard(
     "keeps the name.",
 )
 
-HAZARDS = (OLD_NAME, OLD_BLOCKS, CA_GAP)
-
 
 def deployed_name(release: Release, name: Name) -> str:
     """The name under which the live release holds it. One that it does not own may change."""
@@ -48,7 +47,7 @@ def deployed_name(release: Release, name: Name) -> str:
 def notes(release: Release, name: Name) -> Iterator[Problem]:
     if (live := release.live) is None:
         yield _leftover(release, name)
-        yield from map(ownership.note, name.operators)
+        yield from map(owning.note, name.operators)
     elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
         # The host removes what stays behind, and the live CA moves with the name.
         return

@@ -1,4 +1,4 @@
-"""The hazards that only a live cluster can show. `doctor` finds them."""
+"""The findings that only a live cluster can show."""
 
 from postrender.analysis.outcomes import Hazard
 
@@ -221,31 +221,4 @@ SKIPPED = Hazard(
     cause="No object can be made that the webhook matches, or something optional cannot be read.",
     check="`postrender doctor --info` gives the reason.",
     repair="Try the webhook with an object of your own: `kubectl create --dry-run=server -f FILE`.",
-)
-
-LIVE_HAZARDS = (
-    CALL_FAILED,
-    EMPTY_BUNDLE,
-    EXPIRED,
-    EXPIRING,
-    UNTRUSTED,
-    REFUSED,
-    WRONG_NAME,
-    EMPTY_SECRET,
-    STALE_POD,
-    NOT_RELOADED,
-    NOT_READY,
-    NO_SERVICE,
-    NO_ENDPOINTS,
-    UNREACHABLE,
-    UNREGISTERED,
-    TAKEN,
-    ORPHAN,
-    STALE,
-    BYPASSED,
-    CONFLICT,
-    MISSED,
-    LEFT_OPEN,
-    UNCHECKED,
-    SKIPPED,
 )

@@ -1,0 +1,1 @@
+"""A deploy to a live cluster: read, plan, carry out."""

@@ -1,0 +1,81 @@
+"""What the program that applies a render can do. Rules ask this, and name no host."""
+
+import shlex
+from typing import NamedTuple
+
+from postrender.kube import hooks
+from postrender.kube.resource import Resource
+
+_ARGO_SYNC = frozenset({"PreSync", "Sync", "PostSync"})
+
+
+class Host(NamedTuple):
+    """`hooks` is a word of --hooks, and is empty until the input has shown it.
+
+    `takes_over`: it can make an object that already exists the release's own.
+    `has_sync_waves`: it orders objects by Argo CD's waves, and waits until each wave is healthy.
+    `option` spells one option as this host's user gives it, and `advice` is the sentence around.
+    """
+
+    hooks: str = "helm"
+    takes_over: bool = False
+    has_sync_waves: bool = False
+    option: str = "--option {}"
+    advice: str = "Run: ... | postrender {}"
+
+    @property
+    def shows_hooks(self) -> bool:
+        return self.hooks != "hidden"
+
+    @property
+    def runs_hooks(self) -> bool:
+        return self.hooks != "inert"
+
+    @property
+    def repeats_install_hooks(self) -> bool:
+        return self.hooks == "argocd"
+
+    def how_to_set(self, *assignments: str) -> str:
+        """The end of a remedy that gives each RULE.OPTION=VALUE, as a command if there is one."""
+        return self.advice.format(" ".join(self.option.format(shlex.quote(a)) for a in assignments))
+
+    def reruns(self, resource: Resource, events: list[str] | None = None) -> bool:
+        """Whether each upgrade or sync makes the resource anew, given these events or its own."""
+        own = hooks.events(resource) if events is None else events
+        if not self.repeats_install_hooks:
+            return self.runs_hooks and not hooks.UPGRADE.isdisjoint(own)
+        if argo := resource.annotation(hooks.ARGO_HOOK).commas():
+            return not _ARGO_SYNC.isdisjoint(argo)
+        return not (hooks.INSTALL | hooks.UPGRADE).isdisjoint(own)
+
+    def keeps_as_installed(self, resource: Resource) -> bool:
+        """Whether an edit of the resource would not reach an existing release."""
+        if self.runs_hooks and hooks.is_hook(resource):
+            is_installed = not hooks.INSTALL.isdisjoint(hooks.events(resource))
+            return is_installed and not self.reruns(resource)
+        return resource.kind in ("Job", "Pod")
+
+
+FILTER = Host("")
+HELM = Host("helm", takes_over=True, advice="Run: postrender helm {} ...")
+ARGO_CD = Host(
+    "argocd",
+    takes_over=True,
+    has_sync_waves=True,
+    option="--helm-set-string postrender.options.{}",
+    advice="Run: argocd app set APP {}",
+)
+ARGO_CD_PLUGIN = ARGO_CD._replace(
+    option="{}", advice="Add to the map `options` in the Application's plugin.parameters: {}"
+)
+KUBECTL = Host("inert", takes_over=True)
+KUSTOMIZE = KUBECTL._replace(
+    option="{}", advice="Set under `rules` in postrender's file in the kustomization: {}"
+)
+# The plain filter knows its host only by what --hooks says.
+BY_HOOKS = {
+    "helm": Host("helm"),
+    "argocd": Host("argocd", takes_over=True, has_sync_waves=True),
+    "hidden": Host("hidden"),
+    "inert": KUBECTL,
+}
