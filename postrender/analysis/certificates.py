@@ -1,41 +1,27 @@
 """Where a release keeps its webhook certificates: caBundles, Secrets, and which belong together."""
 
-import binascii
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from postrender.analysis.callees import callees
+from postrender.analysis.issuance import INJECT_FROM as INJECT_FROM
+from postrender.analysis.keys import certificate_values as certificate_values
+from postrender.analysis.keys import content_of as content_of
+from postrender.analysis.keys import has_key
+from postrender.analysis.keys import is_blank as is_blank
+from postrender.analysis.keys import is_real as is_real
+from postrender.analysis.keys import values_of as values_of
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import ServiceRef, service_of
+from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Workload
 
 TLS_TYPE = "kubernetes.io/tls"
-INJECT_FROM = "cert-manager.io/inject-ca-from"
 _INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
 _CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
-_CERTIFICATE_KEY = r"cert|tls|\.(pem|crt|key)$|^(ca|key|crt)$|^ca[-_.]"
-
-
-def content_of(field: Field) -> bytes | None:
-    """Without outer white space. None for what is not base64, such as a later tool's marker."""
-    if field.path[0] == "stringData":
-        return field.text().encode().strip()
-    try:
-        return binascii.a2b_base64("".join(field.text().split()), strict_mode=True).strip()
-    except ValueError:
-        return None
-
-
-def is_blank(field: Field) -> bool:
-    """Absent, empty or only white space, as in `Cg==`."""
-    return content_of(field) == b""
-
-
-def is_real(field: Field) -> bool:
-    return bool(content_of(field))
 
 
 def is_injected(resource: Resource) -> bool:
@@ -47,37 +33,13 @@ def is_injected(resource: Resource) -> bool:
     )
 
 
-def values_of(secret: Resource) -> list[Field]:
-    return [field for key in ("data", "stringData") for field in (secret / key).entries().values()]
-
-
-def certificate_values(secret: Resource) -> list[Field]:
-    return [f for f in values_of(secret) if re.search(_CERTIFICATE_KEY, str(f.path[-1]).lower())]
-
-
 class Bundle(NamedTuple):
     field: Field
     service: ServiceRef | None
 
 
-def clients(release: Release) -> list[Field]:
-    """Wherever the API server is told whom to call: webhooks, conversions and APIServices."""
-    found = [webhook.client for webhook in release.webhooks]
-    for definition in release.of_kind(kinds.CRD):
-        # One search for both clientConfig and the older webhookClientConfig.
-        if definition.may_contain(b"lientConfig"):
-            conversion = definition / "spec" / "conversion"
-            found += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
-    found += [api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"]
-    return [client for client in found if client]
-
-
 def bundles(release: Release) -> list[Bundle]:
-    return [
-        Bundle(client / "caBundle", service_of(client))
-        for client in release.analysis(clients)
-        if not (client / "insecureSkipTLSVerify").value
-    ]
+    return [Bundle(c.bundle, c.service) for c in release.analysis(callees) if c.is_verified]
 
 
 class WebhookSecret(NamedTuple):
@@ -170,13 +132,13 @@ def certificate_sets(release: Release) -> list[CertificateSet]:
             groups.join(secret, content_of(value))
     trusted = {groups.root(bundle.field.resource) for bundle in real}
     mounted = [s for used in release.analysis(serving_secrets) for s in used.rendered]
-    paired = {groups.root(secret) for secret in mounted if _has_key(secret)} & trusted
+    paired = {groups.root(secret) for secret in mounted if has_key(secret)} & trusted
     links = [
         (secret, used.server or secret)
         for used in release.analysis(serving_secrets)
         for secret in used.rendered
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
-        if secret in holders and _has_key(secret) and groups.root(used.server) not in paired
+        if secret in holders and has_key(secret) and groups.root(used.server) not in paired
     ]
     for secret, user in links:
         groups.join(secret, user)
@@ -218,10 +180,6 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     return is_injected(holder) or (
         holder.kind in kinds.CONFIGURATIONS and holder.name in release.told
     )
-
-
-def _has_key(secret: Resource) -> bool:
-    return any("key" in str(value.path[-1]).lower() for value in certificate_values(secret))
 
 
 class _Groups:

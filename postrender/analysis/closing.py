@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from postrender.analysis import certificates, issuance, lockout, routes
 from postrender.analysis.outcomes import Objection
@@ -111,8 +111,8 @@ def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
 
 def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[Objection]:
     coverage, servers = webhook.coverage, release.behind(webhook.service)
-    for grant, holders in release.analysis(_Holdings).within(coverage, jobs_only=is_vouched):
-        for workload in holders:
+    for grant, holders in release.analysis(_holders).items():
+        for workload in holders if grant.meets(coverage, _CHANGES) else ():
             if workload is None:
                 if not is_vouched:
                     reason = (
@@ -131,32 +131,6 @@ def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[O
                     "while the server is down or not yet up"
                 )
                 yield Objection(reason, _ON_REQUEST)
-
-
-class _Holdings:
-    """Finds the grants that meet a webhook without trying each one for every webhook."""
-
-    def __init__(self, release: Release) -> None:
-        self._all = list(_holders(release).items())
-        self._jobs = [[w for w in holders if w and w.is_job] for _, holders in self._all]
-        self._alike: dict[Grant, list[int]] = defaultdict(list)
-        for index, (grant, _) in enumerate(self._all):
-            self._alike[grant._replace(names=())].append(index)
-        self._by_group: dict[str, list[Grant]] = defaultdict(list)
-        for grant in self._alike:
-            for group in grant.groups:
-                self._by_group[group].append(grant)
-
-    def within(
-        self, coverage: Coverage, *, jobs_only: bool
-    ) -> Iterator[tuple[Grant, Sequence[Workload | None]]]:
-        """Each grant that allows an intercepted change, and its holders, in the order found."""
-        groups = coverage.groups
-        near = {grant for group in ("*", *groups) for grant in self._by_group.get(group, ())}
-        met = [g for g in (self._alike if "*" in groups else near) if g.meets(coverage, _CHANGES)]
-        for index in sorted(index for grant in met for index in self._alike[grant]):
-            grant, holders = self._all[index]
-            yield grant, self._jobs[index] if jobs_only else holders
 
 
 def _holders(release: Release) -> dict[Grant, list[Workload | None]]:

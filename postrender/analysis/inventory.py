@@ -8,7 +8,7 @@ from typing import NamedTuple
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex, Labels, Selector, Term
+from postrender.kube.selectors import LabelIndex, Labels, Term
 from postrender.kube.webhooks import Coverage
 
 _NAMESPACE_PREFIX = " namespace:"
@@ -33,7 +33,7 @@ class Inventory:
 
     def __init__(self, release: Release) -> None:
         self._release = release
-        self._indexes: dict[tuple[str, str, bool], LabelIndex[Held]] = {}
+        self._indexes: dict[tuple[str, str], LabelIndex[Held]] = {}
         self._namings: dict[tuple[str, str], _Naming] = {}
         self._members: dict[tuple[str, str], list[Resource]] = defaultdict(list)
         for resource in release.resources:
@@ -57,7 +57,7 @@ class Inventory:
                         Term(_NAMESPACE_PREFIX + term.key, term.operator, term.values)
                         for term in coverage.namespaces
                     )
-                yield from self._select(group, kind, selector)
+                yield from self._index(group, kind).select(selector)
 
     def _naming(self, group: str, kind: str) -> _Naming:
         if (group, kind) not in self._namings:
@@ -82,18 +82,14 @@ class Inventory:
                 return _Naming((spec.word("names", "plural"),), spec.word("scope") != "Cluster")
         return None
 
-    def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Held]:
-        """One object is often enough, so the first is tried alone."""
-        members = self._members[group, kind]
-        for is_first in (True, False):
-            if (group, kind, is_first) not in self._indexes:
-                part = members[:1] if is_first else members[1:]
-                self._indexes[group, kind, is_first] = self._index(part, group, kind)
-            yield from self._indexes[group, kind, is_first].select(selector)
-
-    def _index(self, resources: list[Resource], group: str, kind: str) -> LabelIndex[Held]:
-        applied = (resource for resource in resources if hooks.events(resource) != ["test"])
-        return LabelIndex(entry for each in applied for entry in self._entries(each, group, kind))
+    def _index(self, group: str, kind: str) -> LabelIndex[Held]:
+        if (group, kind) not in self._indexes:
+            applied = (
+                each for each in self._members[group, kind] if hooks.events(each) != ["test"]
+            )
+            entries = (entry for each in applied for entry in self._entries(each, group, kind))
+            self._indexes[group, kind] = LabelIndex(entries)
+        return self._indexes[group, kind]
 
     def _entries(self, resource: Resource, group: str, kind: str) -> Iterator[tuple[Held, Labels]]:
         release = self._release

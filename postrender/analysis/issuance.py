@@ -1,9 +1,9 @@
-"""What a render shows about the certificate that a server will get from cert-manager."""
+"""What a render shows about the certificate that a server will get from an issuer."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from postrender.analysis.certificates import INJECT_FROM
+from postrender.analysis.keys import covers
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
@@ -11,6 +11,7 @@ from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Workload
 
 GROUP = "cert-manager.io"
+INJECT_FROM = "cert-manager.io/inject-ca-from"
 LACKS_NAME = Hazard(
     "certificate-lacks-name",
     "error",
@@ -28,21 +29,13 @@ WRONG_NAMESPACE = Hazard(
 )
 
 
-def covers(names: Iterable[str], host: str) -> bool:
-    return any(name.lower() in (host, "*." + host.partition(".")[2]) for name in names)
-
-
 def problems(release: Release, holder: Resource, service: ServiceRef | None) -> Iterator[Problem]:
     """`holder` is the configuration, CRD or APIService that asks for the injection."""
     annotation = holder.annotation(INJECT_FROM)
     namespace, _, name = annotation.word().partition("/")
-    if not name:
-        return
-    index = release.analysis(_Certificates)
-    named = index.by_name.get(name, {})
-    injected = named.get(namespace) or named.get("")
+    injected = injected_into(release, holder)
     if injected is None:
-        if named:
+        if name and (named := release.analysis(_Certificates).by_name.get(name)):
             yield WRONG_NAMESPACE.at(
                 annotation,
                 f"The Certificate {name} is rendered into {min(named)}, not {namespace}, so no CA "
@@ -56,7 +49,7 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         certificate
         for server in release.behind(service)
         for mount in server.mounts
-        for certificate in index.by_secret.get((service.namespace, mount.secret), ())
+        for certificate in issuing(release, service.namespace, mount.secret)
     ]
     serving = [each for each in (injected, *mounted) if not (each / "spec" / "isCA").value]
     names = [name for each in (injected, *mounted) for name in (each / "spec" / "dnsNames").words()]
@@ -68,9 +61,27 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         )
 
 
+def issuing(release: Release, namespace: str, secret: str) -> list[Resource]:
+    """The Certificates that cert-manager writes into this Secret."""
+    by_secret = release.analysis(_Certificates).by_secret
+    return by_secret.get((namespace, secret)) or by_secret.get(("", secret), [])
+
+
+def injected_into(release: Release, holder: Resource) -> Resource | None:
+    """The Certificate whose CA the configuration, CRD or APIService asks for."""
+    namespace, _, name = holder.annotation(INJECT_FROM).word().partition("/")
+    named = release.analysis(_Certificates).by_name.get(name, {})
+    return named.get(namespace) or named.get("") if namespace else None
+
+
+def openshift_secret(service: Resource) -> str:
+    """The Secret that OpenShift's service CA is asked to issue for the Service."""
+    return service.annotation("service.beta.openshift.io/serving-cert-secret-name").word()
+
+
 def issues_for(release: Release, server: Workload) -> bool:
-    issued, namespace = release.analysis(_Certificates), release.namespace_of(server.resource)
-    return any((namespace, mount.secret) in issued.by_secret for mount in server.mounts)
+    namespace = release.namespace_of(server.resource)
+    return any(issuing(release, namespace, mount.secret) for mount in server.mounts)
 
 
 class _Certificates:

@@ -1,7 +1,5 @@
 """Whether the release's NetworkPolicies let anything reach a pod's port."""
 
-from collections import defaultdict
-
 from postrender.analysis.release import Release
 from postrender.kube import selectors
 from postrender.kube.resource import Field, Resource
@@ -17,8 +15,9 @@ def closing(release: Release, server: Workload, target: str) -> list[Resource]:
         return []
     isolating = [
         policy
-        for policy in release.analysis(_by_namespace).get(release.namespace_of(server.resource), ())
-        if "Ingress" in ((policy / "spec" / "policyTypes").words() or ["Ingress"])
+        for policy in release.of_kind("NetworkPolicy")
+        if release.namespace_of(policy) == release.namespace_of(server.resource)
+        and "Ingress" in ((policy / "spec" / "policyTypes").words() or ["Ingress"])
         and selectors.matches(selectors.read(policy / "spec" / "podSelector"), server.labels)
     ]
     spellings = {target}
@@ -28,13 +27,6 @@ def closing(release: Release, server: Workload, target: str) -> list[Resource]:
             spellings |= own
     rules = [rule for policy in isolating for rule in (policy / "spec" / "ingress").items()]
     return [] if any(_opens(rule, spellings) for rule in rules) else isolating
-
-
-def _by_namespace(release: Release) -> dict[str, list[Resource]]:
-    found = defaultdict(list)
-    for policy in release.of_kind("NetworkPolicy"):
-        found[release.namespace_of(policy)].append(policy)
-    return found
 
 
 def _opens(rule: Field, spellings: set[str]) -> bool:

@@ -73,8 +73,6 @@ class Access:
         self._release = release
         self.bindings: dict[Account, list[Resource]] = defaultdict(list)
         self._by_title: dict[str, list[Resource]] = defaultdict(list)
-        self._rules: dict[Resource, list[Grant]] = {}
-        self._held: dict[Account, list[Grant]] = {}
         self._writes = {
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
         }
@@ -117,15 +115,12 @@ class Access:
         ):
             yield _EVERYTHING
         for role in roles:
-            if role not in self._rules:
-                self._rules[role] = list(_rules_of(role))
-            yield from self._rules[role]
+            yield from _rules_of(role)
 
     def grants_of(self, account: Account) -> list[Grant]:
-        if account not in self._held:
-            grants = (grant for b in self.bindings_of(account) for grant in self._granted_by(b))
-            self._held[account] = list(dict.fromkeys(grants))
-        return self._held[account]
+        return list(
+            dict.fromkeys(g for b in self.bindings_of(account) for g in self._granted_by(b))
+        )
 
     def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
         grants = self.grants_of(self.account_of(workload))

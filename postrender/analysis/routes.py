@@ -70,17 +70,8 @@ def problems(
             "provides it."
         )
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
-    judged = release.analysis(_judged)
     for service in rendered:
-        key = (service, ref.port, listens, *known)
-        if key not in judged:
-            judged[key] = list(_service(release, service, ref.port, known, listens))
-        yield from judged[key]
-
-
-def _judged(release: Release) -> dict[tuple[object, ...], list[Problem]]:
-    """Many webhooks share one Service."""
-    return {}
+        yield from _service(release, service, ref.port, known, listens)
 
 
 def _service(

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.x509 import Certificate
 
-from postrender.analysis import certificates, issuance
+from postrender.analysis import keys
 from postrender.kube.resource import Field, Resource
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
+_LONGEST_PATH = 6
 
 
 def parse(pem: bytes) -> list[Certificate]:
@@ -25,7 +27,7 @@ def parse(pem: bytes) -> list[Certificate]:
 
 
 def in_field(field: Field) -> list[Certificate]:
-    return parse(certificates.content_of(field) or b"")
+    return parse(keys.content_of(field) or b"")
 
 
 class Stored(NamedTuple):
@@ -35,7 +37,7 @@ class Stored(NamedTuple):
 
 def serving_chains(secret: Resource) -> list[Stored]:
     """The Secret's certificates that have a name to serve, which a CA has not."""
-    stored = [Stored(field, in_field(field)) for field in certificates.certificate_values(secret)]
+    stored = [Stored(field, in_field(field)) for field in keys.certificate_values(secret)]
     return [each for each in stored if each.chain and names(each.chain[0])]
 
 
@@ -55,17 +57,20 @@ def signed(certificate: Certificate, issuer: Certificate) -> bool:
     return True
 
 
-def anchors(chain: list[Certificate], trusted: list[Certificate]) -> list[Certificate]:
-    """The trusted certificates at which the chain ends."""
-    reached = chain[:1]
-    for link in chain[1:]:
-        if signed(reached[-1], link):
-            reached.append(link)
-    return [root for root in trusted if any(each == root or signed(each, root) for each in reached)]
+def paths(chain: list[Certificate], trusted: list[Certificate]) -> Iterator[list[Certificate]]:
+    """Each way by signatures from the chain's leaf to a trusted certificate."""
+    issuers = dict.fromkeys([*trusted, *chain[1 : _LONGEST_PATH + 1]])
+    waiting = [chain[:1]] if chain else []
+    while waiting:
+        path = waiting.pop()
+        if path[-1] in trusted:
+            yield path
+        elif len(path) < _LONGEST_PATH:
+            waiting += [[*path, c] for c in issuers if c not in path and signed(path[-1], c)]
 
 
 def chains_to(chain: list[Certificate], trusted: list[Certificate]) -> bool:
-    return bool(anchors(chain, trusted))
+    return any(paths(chain, trusted))
 
 
 def names(certificate: Certificate) -> list[str]:
@@ -83,4 +88,4 @@ def names(certificate: Certificate) -> list[str]:
 def is_for(certificate: Certificate, name: str) -> bool:
     with suppress(ValueError):
         return str(ipaddress.ip_address(name)) in names(certificate)
-    return issuance.covers(names(certificate), name)
+    return keys.covers(names(certificate), name)

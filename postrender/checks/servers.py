@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, routes
+from postrender.analysis import routes
+from postrender.analysis.callees import callees
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.kube.webhooks import service_of
 from postrender.kube.workloads import Workload
 
 ONE_REPLICA = Hazard(
@@ -32,9 +32,9 @@ UNSEEN = Hazard(
 
 
 def find(release: Release) -> Iterator[Problem]:
-    for client in release.analysis(certificates.clients):
-        if service := service_of(client):
-            yield from routes.problems(release, service, client / "service", [], "")
+    for callee in release.analysis(callees):
+        if callee.service:
+            yield from routes.problems(release, callee.service, callee.address, [], "")
     for operator in release.operators:
         if operator.service.name and "$(" not in operator.service.name:
             place, port = operator.service_flag.field, operator.port_flag.value

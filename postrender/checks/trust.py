@@ -40,12 +40,7 @@ SIDECAR = Hazard(
 
 
 def find(release: Release) -> Iterator[Problem]:
-    judged = set()
     for bundle in release.analysis(certificates.bundles):
-        route = (bundle.field.resource, bundle.service, bundle.field.text())
-        if route in judged:
-            continue
-        judged.add(route)
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         is_pem = b"-----BEGIN" in (certificates.content_of(bundle.field) or b"")
         if is_pem and not certificates.is_placeholder(release, bundle.field):

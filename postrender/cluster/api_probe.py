@@ -2,8 +2,8 @@
 
 from http import HTTPStatus
 
+from postrender.analysis.callees import Callee
 from postrender.cluster import builtin, minimal
-from postrender.cluster.callees import Callee
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.probe import ProbeResult, State

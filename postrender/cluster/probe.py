@@ -4,6 +4,7 @@ A port-forward takes another route than the API server does, so it cannot show a
 call to a webhook that fails open leaves no trace in the answer, only in the API server's counters.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
@@ -13,7 +14,7 @@ from typing import Literal, NamedTuple
 from postrender.analysis.release import Release
 from postrender.cluster import builtin, counters
 from postrender.cluster.connection import Answer, Connection, Forbidden, connect
-from postrender.cluster.counters import Counters, key_of
+from postrender.cluster.counters import Counters, Key, key_of
 from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.samples import Sample, Samples
 from postrender.cluster.snapshot import LiveResource
@@ -69,33 +70,45 @@ def probe(
     """`everyone` holds all of the cluster's webhooks, since others may have the same name."""
     samples = Samples(connection)
     results: dict[Webhook, ProbeResult] = {}
-    waiting = {webhook: islice(samples.of(webhook), _SAMPLES_TRIED) for webhook in webhooks}
+    untried = {webhook: islice(samples.of(webhook), _SAMPLES_TRIED) for webhook in webhooks}
+    waiting: dict[Webhook, Sample] = {}
+
+    def advance(webhook: Webhook) -> None:
+        if _allows_dry_runs(webhook) and (sample := next(untried[webhook], None)):
+            waiting[webhook] = sample
+        else:
+            results.setdefault(webhook, _unsampled(webhook, samples.obstacles.get(webhook)))
+
+    for webhook in webhooks:
+        advance(webhook)
     after: Counters | Unreadable | None = None
+    # Namesakes share their counters. They go together, and by halves where those cannot tell.
+    limits: dict[Key, int] = {}
     while waiting:
-        batch: dict[Webhook, Sample] = {}
-        for webhook in list(waiting):
-            if key_of(webhook) in map(key_of, batch):
-                continue
-            if _allows_dry_runs(webhook) and (sample := next(waiting[webhook], None)):
+        batch, sent = {}, Counter[Key]()
+        for webhook, sample in waiting.items():
+            if sent[key := key_of(webhook)] < limits.get(key, len(waiting)):
                 batch[webhook] = sample
-            else:
-                del waiting[webhook]
-                results.setdefault(webhook, _unsampled(webhook, samples.obstacles.get(webhook)))
-        if not batch:
-            break
+                sent[key] += 1
         before = after or _counters(connection)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             answers = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
         after = before if isinstance(before, Unreadable) else _counters(connection)
+        counted, limits = _counted(before, after), {}
         for (webhook, sample), answer in zip(batch.items(), answers, strict=True):
+            key = key_of(webhook)
             namesakes = [w for w in everyone if w.name == webhook.name and w is not webhook]
             rivals = [other for other in namesakes if samples.reaches(other, sample)]
-            result = _Attempt(webhook, sample, answer, namesakes, rivals).judge(before, after)
-            if result.state == "unchecked":
-                results.setdefault(webhook, result)
-            else:
+            result = _Attempt(webhook, sample, answer, namesakes, rivals, sent[key]).judge(counted)
+            if result.state != "unchecked":
                 results[webhook] = result
                 del waiting[webhook]
+            elif sent[key] > 1 and isinstance(counted, Counters) and counted.calls[key]:
+                limits[key] = sent[key] // 2
+            else:
+                results.setdefault(webhook, result)
+                del waiting[webhook]
+                advance(webhook)
     return {webhook: results[webhook] for webhook in webhooks}
 
 
@@ -119,13 +132,19 @@ def _counters(connection: Connection) -> Counters | Unreadable:
         return error
 
 
+def _counted(before: Counters | Unreadable, after: Counters | Unreadable) -> Counters | Unreadable:
+    if isinstance(before, Counters) and isinstance(after, Counters):
+        return after.since(before) or Unreadable("they came from two API servers")
+    return after
+
+
 def _send(connection: Connection, sample: Sample) -> Answer:
     method, name = ("PATCH", sample.name) if sample.content is None else ("POST", "")
     path = sample.collection.path(sample.namespace, name)
     try:
         return connection.dry_run(method, path, sample.content or {})
     except Unreadable as error:
-        return Answer(HTTPStatus.GATEWAY_TIMEOUT, str(error).encode())
+        return Answer(HTTPStatus.BAD_GATEWAY, str(error).encode())
 
 
 def _address(webhook: Webhook) -> str:
@@ -136,27 +155,29 @@ def _address(webhook: Webhook) -> str:
 
 
 class _Attempt(NamedTuple):
-    """`rivals` are the webhooks of the same name that the sample reaches too."""
+    """`rivals` are the webhooks of the same name that the sample reaches too.
+
+    `sent` is how many samples went to webhooks of that name at once.
+    """
 
     webhook: Webhook
     sample: Sample
     answer: Answer
     namesakes: list[Webhook]
     rivals: list[Webhook]
+    sent: int
 
-    def judge(self, before: Counters | Unreadable, after: Counters | Unreadable) -> ProbeResult:
+    def judge(self, counted: Counters | Unreadable) -> ProbeResult:
         said, name = "" if self.answer.succeeded else self.answer.message, self.webhook.name
         _, failed, cause = said.partition(f'failed calling webhook "{name}": ')
         if failed and self._is_blamed_by(cause):
             return self._result("failed", cause.removeprefix("failed to call webhook: "))
         if f'admission webhook "{name}" denied the request' in said and not self.rivals:
             return self._result("passed", f"it answered {self.sample.title}, with a denial")
-        if isinstance(after, Unreadable):
-            return self._by_answer(str(after), isinstance(after, Forbidden))
-        if isinstance(before, Counters) and (counted := after.since(before)):
-            key = key_of(self.webhook)
-            return self._by_counters(counted.calls[key], counted.failures[key])
-        return self._by_answer("they came from two API servers", False)
+        if isinstance(counted, Unreadable):
+            return self._by_answer(str(counted), isinstance(counted, Forbidden))
+        key = key_of(self.webhook)
+        return self._by_counters(counted.calls[key], counted.failures[key])
 
     def _is_blamed_by(self, cause: str) -> bool:
         """An error gives the name and the address, and a rival may differ only in its CA."""
@@ -185,9 +206,9 @@ class _Attempt(NamedTuple):
 
     def _by_counters(self, calls: int, failures: int) -> ProbeResult:
         key = key_of(self.webhook)
-        if not self.answer.succeeded and (not calls or key in map(key_of, self.rivals)):
+        if not self.answer.succeeded and (calls < self.sent or key in map(key_of, self.rivals)):
             return self._stopped()
-        if not calls:
+        if calls < self.sent:
             return self._result("unchecked", f"no call was counted for {self.sample.title}")
         is_shared = key in map(key_of, self.namesakes)
         if not failures or (is_shared and self._was_passed):

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from postrender.analysis import certificates
+from postrender.analysis import certificates, issuance
+from postrender.analysis.callees import Callee, callees
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.cluster.callees import Callee, callees
 from postrender.cluster.connection import Collection, Connection, Object
 from postrender.cluster.helm_history import HelmHistory
 from postrender.cluster.kubectl import Unreadable
@@ -48,72 +48,28 @@ class Query(NamedTuple):
     name: str = ""
 
 
-class Snapshot:
-    def __init__(self, connection: Connection, namespace: str, profiles: Profiles) -> None:
-        self.connection = connection
-        self.unread: dict[Query, Unreadable] = {}
-        self.histories: dict[tuple[str, str], HelmHistory] = {}
-        self.unread_histories: dict[tuple[str, str], Unreadable] = {}
-        self._holding: dict[str, set[str]] = {}
-        self._namespace = namespace
-        self.profiles = profiles
-        self._resources: list[Resource] = []
-        self._read([*map(Query, _CALLERS), *(Query(kind, namespace) for kind in builtin.WORKLOADS)])
-        self.callees = [callee for callee in callees(self.release) if self._is_chosen(callee)]
-        if self.callees:
-            self._read(self._surroundings())
-        # Only the Secrets that look like a server's certificate are ever read.
-        secrets = {used[:2] for callee in self.callees for used in self.secrets(callee)}
-        self._read(Query(builtin.SECRETS, *place) for place in sorted(secrets))
-        self._read_histories()
+class Snapshot(NamedTuple):
+    """`namespace` narrows what is examined. `holding` remembers `namespaces_holding`."""
+
+    connection: Connection
+    namespace: str
+    release: Release
+    unread: dict[Query, Unreadable]
+    histories: dict[tuple[str, str], HelmHistory]
+    unread_histories: dict[tuple[str, str], Unreadable]
+    holding: dict[str, set[str]]
+
+    @property
+    def callees(self) -> list[Callee]:
+        return [c for c in self.release.analysis(callees) if c.is_called and self._is_chosen(c)]
 
     def _is_chosen(self, callee: Callee) -> bool:
         """One with a URL belongs to the namespace that it was installed from."""
-        if not self._namespace:
+        if not self.namespace:
             return True
         if callee.service:
-            return callee.service.namespace == self._namespace
-        return owner_of(callee.resource)[1] == self._namespace or bool(self.registrars(callee))
-
-    def _surroundings(self) -> list[Query]:
-        homes = {callee.service.namespace for callee in self.callees if callee.service}
-        sources = [callee.resource.annotation(INJECT_FROM).word() for callee in self.callees]
-        issuing = {source.partition("/")[0] for source in sources if "/" in source}
-        watched = {operator.watched_namespace_flag.value for operator in self.release.operators}
-        labelled = {*homes, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
-        return [
-            *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
-            *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes)),
-            *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
-        ]
-
-    def _read(self, queries: Iterable[Query]) -> None:
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            answers = {query: pool.submit(self._fetch, query) for query in queries}
-        for query, answer in answers.items():
-            try:
-                self._resources += map(LiveResource, answer.result())
-            except Unreadable as error:
-                self.unread[query] = error
-        self.release = Release(list(self._resources), "", Host(), self.profiles)
-
-    def _fetch(self, query: Query) -> list[Object]:
-        if query.name:
-            found = self.connection.get(*query)
-            return [found] if found else []
-        return list(filter(_matters, self.connection.each(query.collection, query.namespace)))
-
-    def _read_histories(self) -> None:
-        owned = [callee.resource for callee in self.callees]
-        owned += [server.resource for callee in self.callees for server in self.servers(callee)]
-        owned += [operator.resource for operator in self.release.operators]
-        owners = {owner for owner in map(owner_of, owned) if all(owner)}
-        for owner in sorted(owners, key=lambda each: each[::-1]):
-            try:
-                if history := HelmHistory(self.connection, *owner, self.profiles):
-                    self.histories[owner] = history
-            except Unreadable as error:
-                self.unread_histories[owner] = error
+            return callee.service.namespace == self.namespace
+        return owner_of(callee.resource)[1] == self.namespace or bool(self.registrars(callee))
 
     def was_read(self, collection: Collection, namespace: str = "", name: str = "") -> bool:
         return not any(
@@ -128,14 +84,14 @@ class Snapshot:
 
     def namespaces_holding(self, definition: str) -> set[str]:
         """Where objects of a CRD exist. It is read on demand, and may be `Unreadable`."""
-        if definition not in self._holding:
+        if definition not in self.holding:
             items: Iterable[Object] = ()
             if found := self.connection.get(builtin.DEFINITIONS, "", definition):
                 spec = found["spec"]
                 stored = next(version for version in spec["versions"] if version["storage"])
                 items = self.connection.each(builtin.custom(spec, stored), only_metadata=True)
-            self._holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
-        return self._holding[definition]
+            self.holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
+        return self.holding[definition]
 
     def history_of(self, resource: Resource) -> HelmHistory | None:
         return self.histories.get(owner_of(resource))
@@ -170,18 +126,68 @@ class Snapshot:
 
     def issued(self, callee: Callee) -> list[Resource]:
         """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
-        secrets = {used[:2] for used in self.secrets(callee)}
-        source = callee.resource.annotation(INJECT_FROM).word()
-        return [
-            each
-            for each in self.release.analysis(_certificates)
-            if (each.namespace, each.word("spec", "secretName")) in secrets
-            or f"{each.namespace}/{each.name}" == source
+        found = [
+            c for used in self.secrets(callee) for c in issuance.issuing(self.release, *used[:2])
         ]
+        injected = issuance.injected_into(self.release, callee.resource)
+        return list(dict.fromkeys([*found, injected] if injected else found))
 
 
-def _certificates(release: Release) -> list[Resource]:
-    return [each for each in release.resources if each.kind == builtin.CERTIFICATES.kind]
+def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot:
+    """Each round reads what the last one has shown to matter."""
+    found = Snapshot(connection, namespace, Release([], "", Host(), profiles), {}, {}, {}, {})
+    workloads = [Query(kind, namespace) for kind in builtin.WORKLOADS]
+    found = _with(found, [*map(Query, _CALLERS), *workloads])
+    found = _with(found, _surroundings(found) if found.callees else [])
+    # Only the Secrets that look like a server's certificate are ever read.
+    secrets = {used[:2] for callee in found.callees for used in found.secrets(callee)}
+    return _with_histories(_with(found, [Query(builtin.SECRETS, *p) for p in sorted(secrets)]))
+
+
+def _surroundings(found: Snapshot) -> list[Query]:
+    homes = {callee.service.namespace for callee in found.callees if callee.service}
+    sources = [callee.resource.annotation(INJECT_FROM).word() for callee in found.callees]
+    issuing = {source.partition("/")[0] for source in sources if "/" in source}
+    watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
+    labelled = {*homes, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
+    return [
+        *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
+        *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
+        *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
+    ]
+
+
+def _with(found: Snapshot, queries: list[Query]) -> Snapshot:
+    resources, unread = list(found.release.resources), dict(found.unread)
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        answers = {query: pool.submit(_fetch, found.connection, query) for query in queries}
+    for query, answer in answers.items():
+        try:
+            resources += map(LiveResource, answer.result())
+        except Unreadable as error:
+            unread[query] = error
+    return found._replace(release=found.release.after(resources), unread=unread)
+
+
+def _fetch(connection: Connection, query: Query) -> list[Object]:
+    if query.name:
+        item = connection.get(*query)
+        return [item] if item else []
+    return list(filter(_matters, connection.each(query.collection, query.namespace)))
+
+
+def _with_histories(found: Snapshot) -> Snapshot:
+    owned = [callee.resource for callee in found.callees]
+    owned += [server.resource for callee in found.callees for server in found.servers(callee)]
+    owned += [operator.resource for operator in found.release.operators]
+    histories, unread = {}, {}
+    for owner in sorted(filter(all, set(map(owner_of, owned))), key=lambda each: each[::-1]):
+        try:
+            if history := HelmHistory(found.connection, *owner, found.release.profiles):
+                histories[owner] = history
+        except Unreadable as error:
+            unread[owner] = error
+    return found._replace(histories=histories, unread_histories=unread)
 
 
 def _matters(item: Object) -> bool:

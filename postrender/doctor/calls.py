@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
-from postrender.cluster.callees import Callee
 from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards

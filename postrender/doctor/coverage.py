@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
-from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.samples import fitting
 from postrender.cluster.snapshot import Snapshot

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import closing
+from postrender.analysis import closing, origin
+from postrender.analysis.callees import Callee
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection, Problem
 from postrender.analysis.release import Release
-from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, origin
+from postrender.doctor import hazards
 from postrender.kube.host import Host
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Chosen
@@ -45,7 +45,9 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
     operator = min(operators, key=lambda each: each.resource.kind == "Pod")
     if not operator.fail_on_error_flag:
         return _CONTROLLED, ""
-    alone = Release([operator.resource], operator.resource.namespace, Host(), snapshot.profiles)
+    alone = Release(
+        [operator.resource], operator.resource.namespace, Host(), snapshot.release.profiles
+    )
     defaults = Choice(Chosen(frozenset({fail_on_error.RULE.id}), {}))
     for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
@@ -85,6 +87,6 @@ def _as_rendered(snapshot: Snapshot, callee: Callee) -> Release:
     if callee.service:
         resources += snapshot.release.find("Service", callee.service.name, namespace)
     for secret in snapshot.secrets(callee):
-        if origin.origin_of(snapshot, callee, secret) == "render":
+        if origin.of_live(snapshot.release, secret, callee.service) == "render":
             resources += secret.rendered
-    return Release(resources, namespace, Host(), snapshot.profiles)
+    return Release(resources, namespace, Host(), snapshot.release.profiles)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from postrender.analysis import ownership
+from postrender.analysis.callees import Callee
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
-from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies
@@ -33,11 +34,12 @@ def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
                 remedies.in_order(remedies.restart(snapshot, same))
                 + " The rule fail-on-error stops an old pod from removing it.",
             )
-        homes = {webhook.service.namespace for webhook in webhooks if webhook.service}
-        for other in sorted(homes - {operator.service.namespace}):
+        elif (other := webhooks[0].service) and not ownership.calls_only(
+            release, found[0], [operator.service]
+        ):
             yield hazards.TAKEN.at(
                 place,
-                f"{title} points at the install in {other}, so this one is never called.",
+                f"{title} points at the install in {other.namespace}, so this one is never called.",
                 "Deploy both installs through postrender: its rule unique-names repairs this.",
             )
 

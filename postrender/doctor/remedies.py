@@ -2,18 +2,18 @@
 
 import shlex
 
+from postrender.analysis import origin
+from postrender.analysis.callees import Callee
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
-from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import origin
 from postrender.kube import hooks
 from postrender.kube.workloads import Workload
 
 DEPLOY = "deploy the release again through postrender"
 _LASTING = (
     " To have it renewed and registered with no person, deploy with "
-    "`--set cert-manager.enabled=true --set self-heal.enabled=true`."
+    "`--option cert-manager.enabled=true --option self-heal.enabled=true`."
 )
 
 
@@ -46,9 +46,11 @@ class CertificateRemedies:
     def __init__(self, snapshot: Snapshot, callee: Callee, secret: WebhookSecret | None) -> None:
         self._snapshot, self._callee, self._secret = snapshot, callee, secret
         self._restart = restart(snapshot, snapshot.servers(callee))
-        self._origin = origin.origin_of(snapshot, callee, secret) if secret else "unknown"
-        could_last = secret and origin.registers_mounted_ca(snapshot, callee, secret)
-        self._advice = _LASTING if could_last and self._origin != "cert-manager" else ""
+        self._origin = (
+            origin.of_live(snapshot.release, secret, callee.service) if secret else "unknown"
+        )
+        could_last = secret and origin.registers_mounted_ca(secret)
+        self._advice = _LASTING if could_last and self._origin != "issuer" else ""
 
     @property
     def reload(self) -> str:
@@ -87,12 +89,12 @@ class CertificateRemedies:
         if self._origin == "placeholder" and self._snapshot.registrars(self._callee):
             return self.reload
         wait = self._run("wait", "--for=create", "--timeout=5m", f"secret/{secret.name}")
-        jobs = origin.jobs_making(self._snapshot, self._callee, secret)
+        jobs = origin.jobs_making(self._snapshot.release, secret, self._callee.service)
         delete = ""
         if doomed := [*secret.rendered, *jobs]:
             delete = self._run("delete", *map(target_of, doomed))
         match self._origin:
-            case "cert-manager":
+            case "issuer":
                 return in_order(delete, wait, self._restart)
             case "server":
                 return in_order(delete, self._restart)
@@ -104,7 +106,7 @@ class CertificateRemedies:
         is_install_only = any(
             hooks.events(job) and hooks.UPGRADE.isdisjoint(hooks.events(job)) for job in jobs
         )
-        deploy = DEPLOY + " with `--set cert-hooks.generator=job`" * is_install_only
+        deploy = DEPLOY + " with `--option cert-hooks.generator=job`" * is_install_only
         return in_order(delete, deploy, wait, self._restart) + self._advice
 
     def _run(self, *words: str) -> str:

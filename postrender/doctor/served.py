@@ -1,12 +1,12 @@
 """The certificates that a callee's servers show: through a port-forward, or from this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from cryptography.x509 import Certificate
 
+from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
-from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import handshake, hazards
@@ -22,27 +22,35 @@ class Served(NamedTuple):
 
 
 class Handshakes:
-    """A pod is asked once, however many webhooks it serves."""
+    """A server is asked once, however many webhooks it serves."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._asked: dict[tuple[Resource, int, str], Served | Problem] = {}
+        self._asked: dict[Hashable, Served | Problem] = {}
 
     def of(self, callee: Callee) -> Iterator[Served | Problem]:
-        service = callee.service
+        service, key = (
+            callee.service,
+            (callee.resource, callee.host, callee.port, callee.bundle.value),
+        )
         if service is None:
-            yield _dial(callee, callee.host)
+            yield self._once(key, _dial, callee, callee.host)
             return
         for found in self._snapshot.release.find("Service", service.name, service.namespace):
             if external := (found / "spec" / "externalName").text():
-                yield _dial(callee, external)
+                yield self._once(key, _dial, callee, external)
                 continue
             for pod in filter(_is_running, self._snapshot.servers(callee)):
                 if port := _pod_port(found, service.port, pod):
-                    key = pod.resource, port, callee.host
-                    if key not in self._asked:
-                        self._asked[key] = self._dial_pod(*key)
-                    yield self._asked[key]
+                    target = pod.resource, port, callee.host
+                    yield self._once(target, self._dial_pod, *target)
+
+    def _once(
+        self, key: Hashable, dial: Callable[..., Served | Problem], *arguments: object
+    ) -> Served | Problem:
+        if key not in self._asked:
+            self._asked[key] = dial(*arguments)
+        return self._asked[key]
 
     def _dial_pod(self, pod: Resource, port: int, name: str) -> Served | Problem:
         kubectl = self._snapshot.connection.kubectl

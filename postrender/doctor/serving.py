@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from postrender.analysis import routes
+from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
-from postrender.cluster.callees import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies

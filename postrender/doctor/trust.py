@@ -1,17 +1,16 @@
 """Whether the API server can trust a server: its caBundle, its Secret, and what it serves."""
 
-import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cryptography.x509 import Certificate
 
-from postrender.analysis import certificates, x509
+from postrender.analysis import certificates, keys, x509
+from postrender.analysis.callees import Callee
 from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
-from postrender.cluster.callees import Callee
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies, verifier
 from postrender.doctor.remedies import CertificateRemedies
@@ -65,7 +64,7 @@ class Trust:
     def _stored_chains(self) -> Iterator[_Stored]:
         for secret in self._secrets:
             for value in (v for s in secret.rendered for v in certificates.certificate_values(s)):
-                if not _is_ca_key(value) and (chain := x509.in_field(value)):
+                if not keys.is_of_the_ca(value) and (chain := x509.in_field(value)):
                     yield _Stored(chain, value, secret)
 
     def _fit(self, stored: _Stored) -> tuple[bool, bool, bool]:
@@ -196,11 +195,6 @@ def _is_valid(certificate: Certificate) -> bool:
 def _is_needed(secret: WebhookSecret) -> bool:
     mounts = secret.server.mounts if secret.server else []
     return any(mount.secret == secret.name and not mount.optional for mount in mounts)
-
-
-def _is_ca_key(value: Field) -> bool:
-    pattern = r"(root[-_]?)?ca(?![a-z])|ca-?(cert|bundle)|root"
-    return bool(re.match(pattern, str(value.path[-1]), re.IGNORECASE))
 
 
 def _started(pod: Resource) -> datetime | None:

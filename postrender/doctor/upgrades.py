@@ -1,8 +1,6 @@
 """What Helm's stored release shows: an upgrade without postrender, and conflicts to come."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.helm_history import LABEL, HelmHistory
@@ -10,6 +8,7 @@ from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.manifests import data
 
 _KEPT_BY_POSTRENDER = {"namespaceSelector", "objectSelector", "failurePolicy", "caBundle", "data"}
@@ -43,25 +42,15 @@ def _place(name: str, namespace: str) -> Field:
 
 
 def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
-    """Server-side apply refuses to change a value that another field manager has written."""
-    others = [
-        entry
-        for entry in managers.entries(resource)
-        if not managers.is_helms(entry) and not entry / "subresource"
-    ]
-    if not others:
-        return
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
-        for entry in others:
-            owned = (entry / "fieldsV1").mapping()
-            for field in _differences(owned, resource.root, rendered.data):
-                is_kept = not _KEPT_BY_POSTRENDER.isdisjoint(field.path)
-                if is_kept and history.uses_postrender:
-                    continue
+        parts = [part for key, part in rendered.root.entries().items() if key != "status"]
+        for field, manager in _contested(parts, resource):
+            is_kept = not _KEPT_BY_POSTRENDER.isdisjoint(field.path)
+            if not (is_kept and history.uses_postrender):
                 yield hazards.CONFLICT.at(
                     field,
-                    f"The field manager {managers.name_of(entry)} has changed what the chart "
-                    "sets, so the next `helm upgrade` fails with a conflict.",
+                    f"The field manager {manager} has changed what the chart sets, so the next "
+                    "`helm upgrade` fails with a conflict.",
                     "Upgrade with `postrender helm upgrade ...`, which keeps the live value."
                     if is_kept
                     else "Give the chart the live value, or overwrite it by passing "
@@ -69,19 +58,16 @@ def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
                 )
 
 
-def _differences(owned: dict[str, Any], field: Field, rendered: Any) -> Iterator[Field]:
-    """`owned` is in the API server's FieldsV1 form: `f:` names a key, and `k:` a list's item."""
-    if rendered is None or not field:
-        return
-    if not owned and not data.same(field.value, rendered):
-        yield field
-    for step, below in owned.items():
-        form, _, name = step.partition(":")
-        if form == "f" and isinstance(rendered, dict):
-            yield from _differences(below, field / name, rendered.get(name))
-        elif form == "k" and isinstance(rendered, list):
-            key = json.loads(name).items()
-            twin = next((item for item in rendered if key <= item.items()), None)
-            for item in field.items():
-                if key <= item.mapping().items():
-                    yield from _differences(below, item, twin)
+def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str]]:
+    """Server-side apply refuses to change a value that another field manager has written."""
+    for field in filter(None, rendered):
+        current = same_place(field, live) if field.path != ("webhooks",) else live / "webhooks"
+        if not current or data.same(current.value, field.value):
+            continue
+        claims = managers.rival_claims(current)
+        for whole in (claim for claim in claims if not live.at(claim).value):
+            yield current, managers.name_of(live.at(whole[:3]))
+        if claims and field.path == ("webhooks",):
+            yield from _contested(field.items(), live)
+        elif claims and isinstance(field.value, dict):
+            yield from _contested(list(field.entries().values()), live)

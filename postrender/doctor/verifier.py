@@ -1,4 +1,4 @@
-"""Verifies a chain by the API server's rules, which are Go's and laxer than a browser's."""
+"""What the API server asks of a chain beyond its signatures: Go's rules, laxer than a browser's."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from cryptography.x509.verification import (
     VerificationError,
 )
 
-from postrender.analysis.x509 import signed
+from postrender.analysis.x509 import paths
 
 E = TypeVar("E", bound=x509.ExtensionType)
 
@@ -28,7 +28,6 @@ _WEAK = {
     SignatureAlgorithmOID.ECDSA_WITH_SHA1,
 }
 _POLICY_EXTENSIONS = (x509.CertificatePolicies, x509.PolicyConstraints, x509.InhibitAnyPolicy)
-_LONGEST_PATH = 6
 _CA_POLICY = ExtensionPolicy.permit_all().require_present(
     x509.BasicConstraints, Criticality.AGNOSTIC, None
 )
@@ -46,7 +45,7 @@ def verify(chain: list[Certificate], trusted: list[Certificate]) -> Verdict:
     leaf = chain[0]
     if leaf.signature_algorithm_oid in _WEAK and leaf not in trusted:
         return Verdict([], "it is signed with SHA-1 or MD5")
-    verdicts = [Verdict(path, _fault(path)) for path in _paths([leaf], chain[1:], trusted)]
+    verdicts = [Verdict(path, _fault(path)) for path in paths(chain, trusted)]
     return max(verdicts, key=_rank, default=Verdict([]))
 
 
@@ -57,17 +56,6 @@ def _rank(verdict: Verdict) -> tuple[bool, bool, datetime]:
 
 def _validity(path: list[Certificate]) -> tuple[datetime, datetime]:
     return max(c.not_valid_before_utc for c in path), min(c.not_valid_after_utc for c in path)
-
-
-def _paths(
-    path: list[Certificate], links: list[Certificate], trusted: list[Certificate]
-) -> Iterator[list[Certificate]]:
-    if path[-1] in trusted:
-        yield path
-    elif len(path) < _LONGEST_PATH:
-        for issuer in dict.fromkeys([*trusted, *links[:_LONGEST_PATH]]):
-            if issuer not in path and signed(path[-1], issuer):
-                yield from _paths([*path, issuer], links, trusted)
 
 
 def _fault(path: list[Certificate]) -> str:

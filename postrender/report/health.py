@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from postrender.cluster.callees import Callee, Health
+from postrender.analysis.callees import Callee, Health
 from postrender.kube import kinds
 from postrender.results import printable
 

@@ -30,6 +30,15 @@ def test_a_call_that_only_the_api_server_sees_fail(site):
     assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
+def test_a_fail_closed_webhook_that_answers_404(site):
+    server = site.serve()
+    server.RequestHandlerClass = type(
+        "Lost", (server.RequestHandlerClass,), {"do_POST": lambda self: self.send_error(404)}
+    )
+    site.register(site.webhook("w", server))
+    assert doctor("-n", site.namespace) == {"call-failed"}
+
+
 def test_a_healthy_cluster_gives_a_table(site):
     server = site.serve(pki.issue(site.host, site.ca, (0, 7)))
     site.register(

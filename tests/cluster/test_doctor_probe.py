@@ -2,7 +2,7 @@
 
 import pytest
 
-from postrender.cluster import minimal
+from postrender.cluster import counters, minimal
 from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.probe import probe_configurations
 from postrender.profiles import Profiles
@@ -147,6 +147,22 @@ def test_one_install_is_not_blamed_for_its_namesake(site, policy, apart, expecte
         site.register(site.webhook("w", None, policy, objectSelector=other), name="b"),
     ]
     assert [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())] == expected
+
+
+def test_namesakes_share_a_reading_of_the_counters(site, monkeypatch):
+    server, readings, read = site.serve(), [], counters.read
+    monkeypatch.setattr(counters, "read", lambda connection: readings.append(1) or read(connection))
+
+    def install(name, own):
+        apart = {"matchLabels": {"for": name}}
+        return site.register(site.webhook("w", own, "Ignore", objectSelector=apart), name=name)
+
+    wanted = [install(name, server) for name in "abcd"]
+    assert {r.state for r in probe_configurations(Kubectl(), wanted, Profiles())} == {"passed"}
+    assert len(readings) == 2
+    wanted.insert(1, install("e", None))
+    found = [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())]
+    assert found == ["passed", "failed", "passed", "passed", "passed"]
 
 
 def test_without_the_counters_only_fail_closed_webhooks_are_judged(site, tmp_path):

@@ -67,7 +67,7 @@ def test_an_expired_certificate(install, chart, options):
         installed.restart()
     installed.expect("rejected")
     remedy = repair(installed, "certificate-expired", *values)
-    assert ("cert-manager.enabled=true --set self-heal" in remedy) == (chart == "cert-jobs")
+    assert ("cert-manager.enabled=true --option self-heal" in remedy) == (chart == "cert-jobs")
 
 
 def test_a_lost_secret_a_rotated_one_and_a_lost_registration(install):

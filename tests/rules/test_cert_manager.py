@@ -73,6 +73,11 @@ def test_a_rendered_secret_gives_way_under_names_that_stay():
     assert (result.names("Configuration"), result.policies) == (["hooks"], ["Fail"])
 
 
+@pytest.mark.parametrize("key", ["rootCA.pem", "ca.pem", "root-cert.pem", "webhook-ca.crt"])
+def test_the_cas_key_is_told_from_the_servers(key):
+    assert files(minted(data={**PAIR, key: BUNDLE}))[key] == "ca.crt"
+
+
 def test_two_renders_give_the_same_bytes():
     first, second = (convert(render("render-time")).text for _ in range(2))
     assert first == second

@@ -1,23 +1,22 @@
 """How a chart supplies a certificate today: which Secrets, who makes them, and who trusts them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import certificates, routes
+from postrender.analysis import certificates, origin, routes
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.certificates import Bundle, content_of
+from postrender.analysis.keys import is_of_the_ca, is_private_key
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef
-from postrender.kube.workloads import Container, Workload
+from postrender.kube.workloads import Workload
 
 CERTIFICATE, KEY, CA = "tls.crt", "tls.key", "ca.crt"
 _CA_KEY = "the CA's key"
-_OF_THE_CA = r"(^|[-_.])(root|ca)([-_.]|cert|key|bundle|$)"
 
 
 class Refusal(Exception):
@@ -75,17 +74,8 @@ def find(release: Release) -> list[Supply]:
     return rendered + list(_made_by_jobs(release, by_holder))
 
 
-def _secret_name(container: Container) -> str:
-    facts = container.profile.secret
-    return container.setting(facts.name_flag, facts.default_name) if facts else ""
-
-
 def _made_by_jobs(release: Release, by_holder: dict[Resource, list[Bundle]]) -> Iterator[Supply]:
-    jobs: dict[str, dict[Workload, None]] = defaultdict(dict)
-    for job in release.analysis(cert_jobs):
-        for name in filter(None, map(_secret_name, job.workload.containers)):
-            jobs[name][job.workload] = None
-    for name, own in jobs.items():
+    for name, own in release.analysis(origin.made_by_jobs).items():
         told = {flag.value for job in own for c in job.containers for flag in c.flags.all}
         filled = [
             bundle
@@ -154,7 +144,7 @@ def _of_jobs(supply: Supply) -> tuple[dict[str, str], list[str]]:
     keys: dict[str, str] = {}
     hosts: list[str] = []
     for job in supply.jobs:
-        own = [c for c in job.containers if _secret_name(c) == supply.made]
+        own = [c for c in job.containers if origin.secret_made_by(c) == supply.made]
         if own and len(own) < len(job.containers):
             raise Refusal(f"{job.resource.title} also does other work")
         for container in own:
@@ -190,11 +180,11 @@ def _of_secret(secret: Resource, supply: Supply) -> tuple[dict[str, str], list[s
 
 
 def _role(field: Field) -> str:
-    name, content = str(field.path[-1]).lower(), content_of(field) or b""
+    content = content_of(field) or b""
     if b"PRIVATE KEY" in content and b"BEGIN CERTIFICATE" in content:
         raise Refusal(f"{field.resource.title} holds a key and a certificate in one file")
-    is_key = b"PRIVATE KEY" in content or ("key" in name and b"BEGIN CERTIFICATE" not in content)
-    if re.search(_OF_THE_CA, name):
+    is_key = is_private_key(field)
+    if is_of_the_ca(field):
         return _CA_KEY if is_key else CA
     return KEY if is_key else CERTIFICATE
 

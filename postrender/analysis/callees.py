@@ -1,0 +1,66 @@
+"""Whatever the API server calls: admission webhooks, conversion webhooks and APIServices."""
+
+from datetime import datetime
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from postrender.analysis.release import Release
+from postrender.kube import kinds
+from postrender.kube.resource import Field
+from postrender.kube.webhooks import Webhook, service_of
+
+
+class Callee:
+    """`client` holds the address and the caBundle. Only an admission webhook has `webhook`."""
+
+    def __init__(self, client: Field, webhook: Webhook | None = None) -> None:
+        self.client = client
+        self.webhook = webhook
+        self.resource = client.resource
+        self.name = webhook.name if webhook else self.resource.name
+        self.service = service_of(client)
+        self.address = client / ("service" if self.service else "url")
+        self.bundle = client / "caBundle"
+        self.is_verified = not (client / "insecureSkipTLSVerify").value
+
+    @property
+    def fails_closed(self) -> bool:
+        return self.webhook is None or self.webhook.fails_closed
+
+    @property
+    def is_called(self) -> bool:
+        """With one version there is nothing to convert."""
+        versions = self.resource / "spec" / "versions"
+        return self.resource.kind != kinds.CRD or len(versions.items()) > 1
+
+    @property
+    def host(self) -> str:
+        return self.service.host if self.service else urlsplit(self.address.text()).hostname or ""
+
+    @property
+    def port(self) -> int:
+        try:
+            return self.service.port if self.service else urlsplit(self.address.text()).port or 443
+        except ValueError:
+            # The API server stores a port that is out of range, and every call then fails.
+            return 0
+
+
+class Health(NamedTuple):
+    """`expiries` is by the place of the certificate, and `probe` is empty where none was made."""
+
+    callee: Callee
+    expiries: dict[str, datetime]
+    probe: str
+
+
+def callees(release: Release) -> list[Callee]:
+    others = []
+    for definition in release.of_kind(kinds.CRD):
+        # One search for both clientConfig and the older webhookClientConfig.
+        if definition.may_contain(b"lientConfig"):
+            conversion = definition / "spec" / "conversion"
+            others += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
+    others += [api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"]
+    admitting = [Callee(webhook.client, webhook) for webhook in release.webhooks if webhook.client]
+    return admitting + [Callee(client) for client in others if client]

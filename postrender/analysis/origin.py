@@ -1,0 +1,112 @@
+"""Who supplies a server's certificate Secret, in a render or in a cluster."""
+
+from collections import defaultdict
+from typing import Literal
+
+from postrender.analysis import issuance, keys
+from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
+from postrender.kube import hooks, managers
+from postrender.kube.resource import Resource
+from postrender.kube.webhooks import ServiceRef
+from postrender.kube.workloads import Container, Workload
+
+# An issuer is cert-manager or OpenShift. A placeholder comes empty, and the server fills it.
+Origin = Literal["issuer", "job", "render", "placeholder", "server", "unknown"]
+
+_CERTGEN_KEYS = {"ca", "cert", "key"}
+_DEPLOYERS = ("helm", "argocd", "kustomize-controller")
+
+
+def is_explained(release: Release, secret: WebhookSecret) -> bool:
+    """Whether anything in the render may make a Secret that it does not hold."""
+    workloads = release.workloads.values()
+    return (
+        _is_issued(release, secret)
+        or any(secret.name in job.secrets for job in release.analysis(cert_jobs))
+        # A program that is told the Secret's name may be the one that makes it.
+        or any(f.value == secret.name for w in workloads for c in w.containers for f in c.flags.all)
+        or any(
+            release.analysis(Access).allows(job, "", "secrets", "create")
+            for job in workloads
+            if job.is_job
+        )
+    )
+
+
+def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None) -> Origin:
+    """In a cluster, where that decides whether the Secret is safe to delete."""
+    if _is_issued(release, secret):
+        return "issuer"
+    if jobs_making(release, secret, service) or registers_mounted_ca(secret):
+        return "job"
+    if not secret.rendered:
+        return "unknown"
+    profiles = [c.profile for c in secret.server.containers] if secret.server else []
+    if any(profile.registers for profile in profiles) and not secret.mounted:
+        return "placeholder"
+    live = secret.rendered[0]
+    if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
+        return "job"
+    writers = [managers.name_of(e) for e in managers.entries(live) if e / "fieldsV1" / "f:data"]
+    is_rendered = bool(writers) and all(writer.startswith(_DEPLOYERS) for writer in writers)
+    if _is_deployed(live):
+        is_filled = any(map(keys.is_real, keys.certificate_values(live)))
+        return "render" if is_rendered and is_filled else "placeholder"
+    is_by_hand = is_rendered or any(writer.startswith("kubectl") for writer in writers)
+    # A server that is told the Secret's name may only read it, unless a profile knows the server.
+    is_known = any(profile.stated for profile in profiles)
+    return "server" if is_known and not secret.mounted and not is_by_hand else "unknown"
+
+
+def _is_issued(release: Release, secret: WebhookSecret) -> bool:
+    return bool(issuance.issuing(release, secret.namespace, secret.name)) or any(
+        issuance.openshift_secret(service) == secret.name
+        for service in release.of_kind("Service")
+        if service.namespace in ("", secret.namespace)
+    )
+
+
+def registers_mounted_ca(secret: WebhookSecret) -> bool:
+    """Such an operator's chart makes the Secret by a Job, which may have removed itself."""
+    profiles = [c.profile for c in secret.server.containers] if secret.server else []
+    return secret.mounted and any(
+        each.registers and each.registers.ca_file_flag and each.harmful_hooks for each in profiles
+    )
+
+
+def jobs_making(
+    release: Release, secret: WebhookSecret, service: ServiceRef | None
+) -> list[Resource]:
+    def is_for_it(named: list[str], words: list[str]) -> bool:
+        # A Job that names no Secret uses its default, for the Service that it is told.
+        return secret.name in named if named else bool(service and service.name in words)
+
+    return [
+        job.workload.resource
+        for job in release.analysis(cert_jobs)
+        if job.role in ("creates", "maintains") and job.workload.namespace == secret.namespace
+        if is_for_it(job.secrets, [w for c in job.workload.containers for w in c.words])
+    ]
+
+
+def secret_made_by(container: Container) -> str:
+    facts = container.profile.secret
+    return container.setting(facts.name_flag, facts.default_name) if facts else ""
+
+
+def made_by_jobs(release: Release) -> dict[str, list[Workload]]:
+    """The Secrets whose keys a profile knows, each with the Jobs that make or read it."""
+    found = defaultdict(list)
+    for job in release.analysis(cert_jobs):
+        for name in dict.fromkeys(filter(None, map(secret_made_by, job.workload.containers))):
+            found[name].append(job.workload)
+    return found
+
+
+def _is_deployed(secret: Resource) -> bool:
+    """Whether the next deploy makes it again. A hook may be for the first install only."""
+    is_applied = any(managers.name_of(e).startswith(_DEPLOYERS) for e in managers.entries(secret))
+    return not hooks.is_hook(secret) and (all(managers.owner_of(secret)) or is_applied)
