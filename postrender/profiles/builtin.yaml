@@ -30,6 +30,7 @@
     watchedNamespaceFlag: namespace
     objectSelectorFlag: webhook-object-selector
     objectSelector: sparkoperator.k8s.io/launched-by-spark-operator=true
+    filterFlag: label-selector-filter
     validatingFlag: enable-resource-quota-enforcement
     caFileFlag: webhook-ca-cert
     defaults:
@@ -59,6 +60,14 @@
     - flags: [mutating-webhook-name, validating-webhook-name, webhook-secret-name, webhook-svc-name]
   webhooks: ["*.sparkoperator.k8s.io"]
   safeToClose: true
+  jobs:
+    word: controller
+    namespacesFlag: namespaces
+    selectorFlag: namespace-selector
+    advice: >-
+      List every job namespace in the chart's value spark.jobNamespaces, and unset
+      spark.jobNamespaceSelector. The server ignores other namespaces, so a wider selector alone
+      does not help.
   customResources:
     - sparkapplications.sparkoperator.k8s.io
     - scheduledsparkapplications.sparkoperator.k8s.io
@@ -131,6 +140,11 @@
 - name: linkerd
   webhooks: ["linkerd-*.linkerd.io"]
   fixedNames: true
+
+# `linkerd check` and `linkerd viz check` read the Secrets by name.
+- name: linkerd-secrets
+  webhooks: ["linkerd-*.linkerd.io", tap-injector.linkerd.io]
+  fixedSecretNames: true
 
 - name: vault
   containers:

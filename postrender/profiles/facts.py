@@ -32,6 +32,7 @@ class Registration(NamedTuple):
     watched_namespace_flag: Annotated[str, "Names the one namespace that the operator serves."] = ""
     object_selector_flag: Annotated[str, "Takes a label selector for objects."] = ""
     object_selector: Annotated[str, "The selector for the objects that the webhook is for."] = ""
+    filter_flag: Annotated[str, "Limits the operator to objects that fit a label selector."] = ""
     validating_flag: Annotated[
         str, "The boolean flag that adds a validating configuration of the same name."
     ] = ""
@@ -51,6 +52,13 @@ class MadeSecret(NamedTuple):
     certificate_flag: Annotated[str, "Gives the certificate another key."] = ""
     key_flag: Annotated[str, "Gives the private key another key."] = ""
     ca_flag: Annotated[str, "Gives the CA's certificate another key."] = ""
+
+
+class Jobs(NamedTuple):
+    word: Annotated[str, "The item of command or args that marks the controller's container."]
+    namespaces_flag: Annotated[str, "Lists its namespaces, separated by commas. Empty means all."]
+    selector_flag: Annotated[str, "Selects further namespaces by their labels."] = ""
+    advice: Annotated[str, "How to make the webhook cover them."] = ""
 
 
 class Profile(NamedTuple):
@@ -75,6 +83,9 @@ class Profile(NamedTuple):
     fixed_names: Annotated[
         bool, "The controller, or a tool of its vendor, has the configuration's name built in."
     ] = False
+    fixed_secret_names: Annotated[
+        bool, "The controller, or a tool of its vendor, reads the certificate's Secret by its name."
+    ] = False
     namespaced_names: Annotated[bool, "The chart already varies the name by namespace."] = False
     owns_failure_policy: Annotated[bool, "The controller writes failurePolicy itself."] = False
     safe_to_close: Annotated[
@@ -83,6 +94,9 @@ class Profile(NamedTuple):
     custom_resources: Annotated[
         Words, "The operator's own resources, as PLURAL.GROUP. Their namespaces need the webhook."
     ] = ()
+    jobs: Annotated[Jobs | None, "Where a controller beside the server runs jobs that need it."] = (
+        None
+    )
     harmful_hooks: Annotated[bool, "The chart has hooks that replace the certificate."] = False
     registers_unseen: Annotated[
         bool, "The controller registers webhooks that no flag describes."
