@@ -14,6 +14,7 @@ from postrender.profiles.facts import JobRole
 Role = JobRole | Literal["unknown"]
 
 _JOB_NAME_LIMIT = 63
+_JOB_LABEL = "postrender/job"
 _SAME_COMMAND = r"[^;&|\n]*"
 _WRITES = r"\b(create|apply|replace|patch)\b|(-X|--request)[ =]*(POST|PUT|PATCH)"
 _MINTS = r"\b(openssl\s+(req|genrsa|genpkey|ecparam)|cfssl|step\s+certificate)\b"
@@ -44,10 +45,22 @@ def cert_jobs(release: Release) -> list[CertJob]:
 
 
 def run_once_name(job: Resource, content: Any) -> list[Edit]:
-    """Names a Job after its pod template in `content`, which cannot be changed once it exists."""
-    original = job.original_name
-    name = naming.with_digest(original, data.get(content, ("spec", "template")), _JOB_NAME_LIMIT)
-    return (job / "metadata" / "name").update(name) + job.annotation(ORIGINAL_NAME).update(original)
+    """Names a Job after its pod template in `content`, which cannot be changed once it exists.
+
+    It gets its own selector too. A replace could not repeat one that the API server generates.
+    """
+    original, spec = job.original_name, job / "spec"
+    template, edits = data.get(content, ("spec", "template")), []
+    if not (spec / "selector") or spec.word("selector", "matchLabels", _JOB_LABEL):
+        mark = naming.with_digest(original, data.get(template, ("spec",)), _JOB_NAME_LIMIT)
+        template = data.with_value(template, ("metadata", "labels", _JOB_LABEL), mark)
+        edits += spec.below("template", "metadata", "labels", _JOB_LABEL).update(mark)
+        edits += spec.below("selector", "matchLabels", _JOB_LABEL).update(mark)
+        edits += (spec / "manualSelector").update(True)
+    edits += (job / "metadata" / "name").update(
+        naming.with_digest(original, template, _JOB_NAME_LIMIT)
+    )
+    return edits + job.annotation(ORIGINAL_NAME).update(original)
 
 
 def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:

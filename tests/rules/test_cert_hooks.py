@@ -55,7 +55,7 @@ def test_spark_jobs_lose_their_upgrade_hooks():
 
 def test_the_hashed_name_is_stable_and_follows_only_the_pod_template():
     name = run(CHART).names("Job")[1]
-    assert name == f"{INIT}-5d5b8eae"
+    assert name == f"{INIT}-55a509aa"
     assert run(CHART.replace('hook-weight: "50"', 'hook-weight: "5"')).names("Job")[1] == name
     assert run(CHART.replace("3.1.1", "3.1.2")).names("Job")[1] != name
 
@@ -64,11 +64,12 @@ def test_a_long_job_name_fits_a_label():
     assert len(run(CHART.replace(INIT, "x" * 63)).names("Job")[1]) == 63
 
 
-def test_argocd_keeps_the_account_by_its_delete_policy():
+def test_argocd_keeps_the_account_and_its_permissions_by_their_delete_policy():
     result = run(CHART, hooks="argocd")
     assert hooks_of(result) == ["pre-delete", None]
     assert hooks_of(result, "ServiceAccount") == ["pre-install, pre-upgrade"]
-    assert annotations(result.one("ServiceAccount"))[POLICY] == "hook-failed"
+    for kind in ("ServiceAccount", "ClusterRole", "ClusterRoleBinding"):
+        assert annotations(result.one(kind))[POLICY] == "hook-failed"
 
 
 def test_kubectl_never_gets_the_cleanup_job():
@@ -177,3 +178,29 @@ def test_only_a_plain_certgen_job_that_lingers_is_named_after_its_template():
 
     assert len({name(), name("certgen:2"), "heron"}) == 3
     assert name(ttlSecondsAfterFinished=0) == name(marks={HOOK: "pre-install"}) == "heron"
+
+
+@pytest.mark.parametrize(
+    ("host", "marks", "seconds", "expected"),
+    [
+        ("argocd", {HOOK: "post-install"}, 0, None),
+        ("argocd", {HOOK: "pre-upgrade", POLICY: "hook-succeeded"}, 0, None),
+        ("argocd", {"argocd.argoproj.io/hook": "PostSync"}, 0, None),
+        ("argocd", {HOOK: "post-install"}, 60, 60),
+        ("argocd", {HOOK: "post-install", POLICY: "hook-failed"}, 0, 0),
+        ("argocd", {}, 0, 0),
+        ("helm", {HOOK: "post-upgrade"}, 0, 0),
+    ],
+)
+def test_argocd_gets_to_see_a_hook_finish(host, marks, seconds, expected):
+    job = workload("patch", kind="Job", annotations=marks)
+    job["spec"]["ttlSecondsAfterFinished"] = seconds
+    spec = run(configuration(), job, hooks=host).one("Job")["spec"]
+    assert spec.get("ttlSecondsAfterFinished") == expected
+    assert run(job, hooks=host).unchanged
+
+
+def test_a_selector_of_the_charts_own_stays():
+    job = workload("create", "--host=h", "--secret-name=s", kind="Job")
+    job["spec"] |= {"manualSelector": True, "selector": {"matchLabels": {"app": "job"}}}
+    assert run(job).one("Job")["spec"] == job["spec"]

@@ -3,10 +3,13 @@
 - A Job that deletes or rotates a webhook's Secret loses `pre-upgrade` and `post-upgrade`. Left
   with no hook, it is removed.
 - A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
-  template. It runs once, under Argo CD too, and again only when that template changes.
+  template. It runs once, under Argo CD too, and again only when that template changes. Its
+  selector is spelt out, so that `--force` and `Replace=true` can replace it.
 - Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
   they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
-- The server's ServiceAccount is no longer made anew on upgrade, which would void its token.
+- The server's ServiceAccount is no longer made anew on upgrade, which would void its token. Under
+  Argo CD, nor are its roles and their bindings.
+- Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`, for which a sync can wait for ever.
 
 Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
 
@@ -58,6 +61,13 @@ RERUN = Hazard(
     cause="The Job is an upgrade hook, or a plain Job whose pod template cannot be changed.",
     repair="Deploy through postrender with cert-hooks.generator=job, which is the default.",
 )
+VANISHES = Hazard(
+    "hook-vanishes",
+    "warning",
+    "A hook Job is deleted before Argo CD sees it finish, and the sync hangs.",
+    cause="The Job has ttlSecondsAfterFinished: 0.",
+    repair="Render through postrender, or give the Job a longer time in the chart's values.",
+)
 
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
 _ONLY_FOR_HOOKS = (
@@ -84,6 +94,29 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     if not release.host.shows_hooks:
         yield from hidden_hooks.plan(release)
         return
+    outcomes = list(_certificate_jobs(release, options))
+    yield from outcomes
+    yield from account_hooks.plan(release)
+    if release.host.repeats_install_hooks and (release.webhooks or release.operators):
+        edited = {
+            edit.resource for each in outcomes if isinstance(each, Fix) for edit in each.edits
+        }
+        yield from (
+            o for job in release.of_kind("Job") if job not in edited for o in _linger(release, job)
+        )
+
+
+def _linger(release: Release, job: Resource) -> Iterator[Outcome]:
+    lifetime = job / "spec" / "ttlSecondsAfterFinished"
+    # Where no policy deletes the Job, only its TTL lets the next sync run it again.
+    policies = job.annotation(DELETE_POLICY).commas() + job.annotation(ARGO_DELETE_POLICY).commas()
+    is_deleted = not policies or not {"hook-failed", "HookFailed"}.issuperset(policies)
+    if lifetime.value == 0 and release.host.reruns(job) and is_deleted:
+        reason = "the Job would be gone before the sync saw it finish"
+        yield Fix(VANISHES, lifetime, reason, lifetime.remove())
+
+
+def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
     everything = options.strip == "all"
     jobs = release.analysis(cert_jobs)
     unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
@@ -107,7 +140,6 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
         if job.role not in ("deletes", "rotates") and not is_tied:
             yield from _calm(release, job, options.generator, everything)
-    yield from account_hooks.plan(release)
 
 
 def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:

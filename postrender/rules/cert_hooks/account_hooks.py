@@ -1,10 +1,11 @@
-"""The part of cert-hooks that keeps a server's ServiceAccount, and so its token."""
+"""The part of cert-hooks that keeps a server's ServiceAccount, token and permissions."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
@@ -24,6 +25,15 @@ FROZEN = Hazard(
     cause="cert-hooks made the ServiceAccount a hook of the first install only.",
     repair="Deploy with `postrender helm`, which applies such changes, or apply them with kubectl.",
 )
+PERMISSIONS = Hazard(
+    "permissions-recreated",
+    "info",
+    "An upgrade deletes the running server's permissions for a moment.",
+    cause="Its roles or their bindings are upgrade hooks, which are deleted and made anew.",
+    repair="Deploy with `postrender helm`, or under Argo CD through postrender.",
+)
+_PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+_NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
 
 
 def plan(release: Release) -> Iterator[Outcome]:
@@ -38,6 +48,33 @@ def plan(release: Release) -> Iterator[Outcome]:
                     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits)
                 else:
                     yield from _keep_account(release, account)
+    if release.host.repeats_install_hooks:
+        for hook in _permission_hooks(release):
+            yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, _apply_in_place(hook))
+
+
+def keep_permissions(release: Release, live: Live) -> Iterator[Outcome]:
+    """Helm can only make a hook anew, so one is left out while it would change nothing.
+
+    That takes the live object, under the name that it has after any rename.
+    """
+    for hook in _permission_hooks(release):
+        if live.now(hook) and not _change(live, hook):
+            edits = hooks.set_events(hook, hooks.install_events(hook))
+            yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, edits)
+
+
+def _permission_hooks(release: Release) -> list[Resource]:
+    if not any(map(hooks.is_hook, release.of_kind(*_PERMISSION_KINDS))):
+        return []
+    access = release.analysis(Access)
+    bindings = [b for each in release.servers for b in access.bindings_of(access.account_of(each))]
+    roles = [role for binding in bindings for role in access.roles_of(binding)]
+    return [
+        each
+        for each in dict.fromkeys(roles + bindings)
+        if release.host.reruns(each) and not hooks.is_short_lived(each)
+    ]
 
 
 def _change(live: Live, account: Resource) -> dict[str, Any] | None:
@@ -64,7 +101,18 @@ def _state(account: Resource) -> dict[str, Any]:
     pulls = {
         f"pull {(each / 'name').word()}": "" for each in (account / "imagePullSecrets").items()
     }
-    return {**marks, **pulls, "automount": (account / "automountServiceAccountToken").value}
+    grants = {key: _grants(account / key) for key in ("rules", "subjects") if account / key}
+    role = {"role": account.word("roleRef", "name")} if account / "roleRef" else {}
+    automount = (account / "automountServiceAccountToken").value
+    return {**marks, **pulls, **grants, **role, "automount": automount}
+
+
+def _grants(listed: Field) -> list[dict[str, Any]]:
+    """Without what the API server adds or drops: a subject's group, and empty values."""
+    return [
+        {key: value for key, value in each.mapping().items() if value and key != "apiGroup"}
+        for each in listed.items()
+    ]
 
 
 def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
@@ -72,16 +120,20 @@ def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
     return policy.update(", ".join([word for word in policy.commas() if word != removed] or [kept]))
 
 
+def _apply_in_place(hook: Resource) -> list[Edit]:
+    """Argo CD applies a hook that exists like any other object, so changes still arrive."""
+    helm, argo = hook.annotation(DELETE_POLICY), hook.annotation(ARGO_DELETE_POLICY)
+    edits = []
+    if "BeforeHookCreation" in argo.commas():
+        edits += _without(argo, "BeforeHookCreation", "HookFailed")
+    if "before-hook-creation" in helm.commas() or not (helm.commas() or argo.commas()):
+        edits += _without(helm, "before-hook-creation", "hook-failed")
+    return edits
+
+
 def _keep_account(release: Release, account: Resource) -> Iterator[Outcome]:
     if release.host.repeats_install_hooks:
-        helm, argo = account.annotation(DELETE_POLICY), account.annotation(ARGO_DELETE_POLICY)
-        edits = (
-            _without(argo, "BeforeHookCreation", "HookFailed")
-            if "BeforeHookCreation" in argo.commas()
-            else []
-        )
-        if "before-hook-creation" in helm.commas() or not (helm.commas() or argo.commas()):
-            edits += _without(helm, "before-hook-creation", "hook-failed")
+        edits = _apply_in_place(account)
         notes = []
     else:
         edits = hooks.set_events(account, hooks.install_events(account))
