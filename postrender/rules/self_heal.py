@@ -30,6 +30,7 @@ from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.rules.base import NoOptions, rule
+from postrender.rules.fail_closed.registrar import ACCOUNT
 
 STALE = Hazard(
     "stale-ca-unnoticed",
@@ -46,7 +47,6 @@ REFUSED = Hazard(
     repair="Remove that probe in the chart, or turn self-heal off.",
 )
 
-_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
 _SCRIPT = """\
 ca=$1 port=$2 account=$3 object=$4
@@ -105,7 +105,7 @@ def _is_ours(probe: object) -> bool:
 
 def _probe(operator: Operator) -> dict[str, object]:
     target = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
-    arguments = [operator.ca_file_flag.value, operator.port_flag.value, _ACCOUNT, target]
+    arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, target]
     return {
         "exec": {"command": ["sh", "-c", _SCRIPT, "postrender-self-heal", *arguments]},
         "initialDelaySeconds": 60,

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import postrender
@@ -8,6 +10,22 @@ FLAG = "-webhook-fail-on-error=true"
 DERIVED = "-webhook-namespace-selector=kubernetes.io/metadata.name=spark-jobs"
 OBJECTS = "-webhook-object-selector=sparkoperator.k8s.io/launched-by-spark-operator=true"
 OWN_NAMESPACE = ("-namespace=spark-jobs", "-namespace=spark-operator")
+ALL_NAMESPACES = ("-namespace=spark-jobs", "-namespace=")
+FILTERED = (
+    "- -enable-webhook=true",
+    "- -enable-webhook=true\n            - -label-selector-filter=a=b,c!=d",
+)
+PODS = {"fail-on-error.select": "pods"}
+LABEL = "sparkoperator.k8s.io/launched-by-spark-operator In true"
+
+
+def registered(result):
+    """The name and the two selectors that the probe writes."""
+    name, *selectors = container(result.one("Deployment"))["readinessProbe"]["exec"]["command"][6:]
+    terms = (json.loads(each)["matchExpressions"] for each in selectors)
+    return name, *(
+        [" ".join([t["key"], t["operator"], *t["values"]]) for t in own] for own in terms
+    )
 
 
 def with_args(*args):
@@ -156,3 +174,71 @@ def test_only_the_generation_with_a_ca_per_replica_is_reduced():
         Rendered(SECRET.replace("replicas: 1", "replicas: 0")).one("Deployment")["spec"]["replicas"]
         == 0
     )
+
+
+@pytest.mark.parametrize(
+    ("chart", "namespaces", "objects"),
+    [
+        (JOBS.replace(*ALL_NAMESPACES), [], []),
+        (SECRET.replace(*ALL_NAMESPACES), [], []),
+        (JOBS.replace(*OWN_NAMESPACE), ["kubernetes.io/metadata.name In spark-operator"], []),
+        (JOBS.replace(*ALL_NAMESPACES).replace(*FILTERED), [], ["a In b", "c NotIn d"]),
+        (
+            JOBS.replace(*FILTERED),
+            ["kubernetes.io/metadata.name In spark-jobs"],
+            ["a In b", "c NotIn d"],
+        ),
+    ],
+    ids=range(5),
+)
+def test_a_refusal_names_select_pods_which_then_closes_it(chart, namespaces, objects):
+    refused = Rendered(chart)
+    assert FLAG not in refused.args
+    assert "--option fail-on-error.select=pods" in refused.message("fail-on-error-refused")
+    result = Rendered(chart, options=PODS)
+    (owned,) = result.names("WebhookConfiguration")
+    assert registered(result) == (owned, namespaces, [LABEL, *objects])
+    assert FLAG in result.args
+    assert result.warnings == set()
+    assert Rendered(result.text).unchanged
+    assert [each.id for each in postrender.check(result.text) if each.severity != "info"] == []
+
+
+def test_select_pods_keeps_to_the_selectors_that_the_user_gave():
+    chart = SECRET.replace(*ALL_NAMESPACES).replace(
+        "namespace-selector=\n", "namespace-selector=a=b\n"
+    )
+    chart = chart.replace("object-selector=\n", "object-selector=c\n")
+    assert registered(Rendered(chart, options=PODS))[1:] == (["a In b"], [LABEL, "c Exists"])
+    options = PODS | {"fail-on-error.namespaceSelector": "e=f"}
+    assert registered(Rendered(chart, options=options))[1] == ["e In f"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("enforcement=false", "enforcement=true", "turn off"),
+        ("  args:", "  readinessProbe: {tcpSocket: {port: 1}}\n          args:", "of its own"),
+        ("  containers:", "  automountServiceAccountToken: false\n      containers:", "no token"),
+        ("config-name=spark-webhook-config", "config-name=$(NAME)", "does not show"),
+        ("object-selector=", "object-selector=$(LABELS)", "cannot be read"),
+        ("get, update, delete]", "get, update]", "right to delete"),
+    ],
+)
+def test_select_pods_is_neither_done_nor_advised_where_it_cannot_work(old, new, reason):
+    chart = SECRET.replace(*ALL_NAMESPACES).replace(old, new)
+    with pytest.raises(postrender.RefusalError, match=reason):
+        postrender.render(chart, options=PODS)
+    assert "select=pods" not in Rendered(chart).message("fail-on-error-refused")
+
+
+def test_the_object_selector_leaves_other_operators_pods_alone():
+    assert f"{OBJECTS},a=b,c notin (d)" in Rendered(SECRET.replace(*FILTERED)).args
+    shared = SECRET.replace(*FILTERED).replace("enforcement=false", "enforcement=true")
+    assert "other operators" in Rendered(shared).message("fail-on-error-refused")
+
+
+def test_a_probe_that_was_edited_is_an_error():
+    text = Rendered(JOBS, options=PODS).text.replace("matchExpressions", '"')
+    with pytest.raises(postrender.InputError):
+        postrender.check(text)

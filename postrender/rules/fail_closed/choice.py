@@ -23,6 +23,11 @@ def _selector_problem(selector: str) -> str:
 
 
 class FlagOptions(NamedTuple):
+    select: Annotated[
+        Literal["namespaces", "pods"],
+        "With `pods`, the webhook covers the pods that have the operator's label, in every "
+        "namespace that it serves.",
+    ] = "namespaces"
     namespace_selector: Annotated[
         str, "The namespaces that the webhook covers, as `KEY=VALUE,KEY=VALUE`.", _selector_problem
     ] = ""

@@ -4,9 +4,12 @@ The flag always comes with a namespace selector, since Spark's operator does not
 one: the option's, else the chart's, else one derived from the job namespace. An empty object
 selector is narrowed to the operator's own kind of pod, unless quota enforcement shares it.
 
-The rule refuses where no selector exists, or where the operator's own pod or a system namespace
-would be blocked. A fail-closed operator never deregisters, so uninstall must remove its
-configuration: unique-names, or the option `own`, adds an empty one to the release for that.
+The rule refuses where no selector exists, or where an outage would block the operator's own pod, a
+system namespace or another operator's pods. `select=pods` cures those: it covers the pods that have
+the operator's label, wherever they run, through a readiness probe that needs `sh` and `curl`.
+
+A fail-closed operator never deregisters, so the release gains an empty configuration for uninstall
+to remove.
 
 ```diff
  apiVersion: apps/v1
@@ -26,6 +29,7 @@ configuration: unique-names, or the option `own`, adds an empty one to the relea
 ```
 """
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -36,8 +40,9 @@ from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
 from postrender.kube.resource import Edit
 from postrender.kube.selectors import Selector
+from postrender.kube.webhooks import Coverage
 from postrender.rules.base import Chosen, Rule
-from postrender.rules.fail_closed import owning
+from postrender.rules.fail_closed import owning, registrar
 from postrender.rules.fail_closed.choice import (
     FLAG_ID,
     Choice,
@@ -56,10 +61,10 @@ REFUSED = Hazard(
     "fail-on-error-refused",
     "warning",
     "The operator still fails open, since failing closed is not safe.",
-    cause="No namespace selector follows from the flags, or it would cover the operator's own pod "
-    "or a system namespace.",
-    repair="Run the jobs in namespaces of their own, label those, and set "
-    "fail-on-error.namespaceSelector=KEY=VALUE.",
+    cause="No namespace selector follows from the flags, or it would cover the operator's own pod, "
+    "a system namespace or another operator's pods.",
+    repair="Set fail-on-error.select=pods. Or run the jobs in namespaces of their own, label "
+    "those, and set fail-on-error.namespaceSelector=KEY=VALUE.",
 )
 DERIVED = Hazard(
     "selector-derived",
@@ -73,8 +78,7 @@ BROAD = Hazard(
     "info",
     "An outage blocks every pod in the selected namespaces.",
     cause="This version of the operator cannot select pods by label.",
-    repair="Keep other workloads out of the job namespaces, or move to a version with an object "
-    "selector.",
+    repair="Keep other workloads out of the job namespaces, or set fail-on-error.select=pods.",
 )
 _GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
@@ -93,32 +97,73 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
 def close(
     release: Release, operator: Operator, choice: Choice, *, demanded: bool
 ) -> Iterator[Outcome]:
-    chosen = choice.flag.namespace_selector
-    place = operator.fail_on_error_flag.field
-    if operator.fails_closed and operator.namespace_selector_flag.value and not chosen:
-        yield from owning.own(release, operator, is_asked=choice.flag.own)
-        return
-    selector = chosen or operator.namespace_selector_flag.value or _derived_selector(operator)
+    chosen, by_pods = choice.flag.namespace_selector, choice.flag.select == "pods"
+    place, is_asked = operator.fail_on_error_flag.field, by_pods or bool(chosen)
+    is_closed = operator.fails_closed and operator.namespace_selector_flag.value
+    if not is_closed or (is_asked and not operator.registrar):
+        outcome = (_by_pods if by_pods else _by_namespaces)(release, operator, chosen)
+        if isinstance(outcome, Objection):
+            state = "still fails open"
+            if operator.fails_closed:
+                state = "keeps its selector" if is_closed else "cannot start"
+            remedy = _cure(release, operator, chosen) or outcome.remedy
+            refusal = REFUSED.at(place, f"The operator {state}: {outcome.reason}.", remedy)
+            yield refusal.fatal_if(demanded or is_asked)
+            return
+        yield outcome
+    yield from owning.own(release, operator, is_asked=choice.flag.own)
+
+
+def _cure(release: Release, operator: Operator, chosen: str) -> str:
+    if isinstance(_by_pods(release, operator, chosen), Objection):
+        return ""
+    command = release.host.how_to_set(f"{FLAG_ID}.select=pods")
+    return f"Select its pods by their label, so that an outage rejects no others. {command}"
+
+
+def _closed(operator: Operator, edits: list[Edit], notes: list[Problem]) -> Fix:
+    flag = operator.fail_on_error_flag
+    reason = "an outage or a wrong certificate would admit pods unchanged"
+    return Fix(OPEN, flag.field, reason, ([] if flag.is_on else flag.set("true")) + edits, notes)
+
+
+def _by_pods(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
+    if obstacle := registrar.obstacle(release, operator):
+        return Objection(obstacle, f"Leave {FLAG_ID}.select unset. {_GIVE_SELECTOR}")
+    namespaces = _joined(
+        chosen or operator.namespace_selector_flag.value, _derived_selector(operator)
+    )
+    objects = _joined(
+        operator.facts.object_selector,
+        operator.object_selector_flag.value,
+        operator.filter_flag.value,
+    )
+    if selectors.parse(objects) is None:
+        return Objection("its label selectors cannot be read", "Give them as plain text.")
+    coverage = _safe_coverage(release, operator, namespaces, objects, chosen)
+    if isinstance(coverage, Objection):
+        return coverage
+    return _closed(operator, registrar.edits(operator, coverage), [])
+
+
+def _by_namespaces(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
+    given, place = operator.namespace_selector_flag, operator.fail_on_error_flag.field
+    selector = chosen or given.value or _derived_selector(operator)
+    if not selector:
+        reason = "failing closed needs a namespace selector, and none follows from its flags"
+        return Objection(reason, _GIVE_SELECTOR)
     objects = _object_selector(operator)
-    if objection := _objection(release, operator, selector, objects):
-        state = "cannot start" if operator.fails_closed and not chosen else "still fails open"
-        message = f"The operator {state}: {objection.reason}."
-        yield REFUSED.at(place, message, objection.remedy).fatal_if(demanded or bool(chosen))
-        return
-    edits: list[Edit] = [] if operator.fails_closed else operator.fail_on_error_flag.set("true")
-    notes: list[Problem] = []
-    if selector != operator.namespace_selector_flag.value:
-        edits += operator.namespace_selector_flag.set(selector)
-        if not chosen:
-            message = (
-                f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets "
-                "from 1.21."
-            )
-            notes.append(
-                DERIVED.at(
-                    place, message, "On an older cluster, add that label to the namespace yourself."
-                )
-            )
+    coverage = _safe_coverage(release, operator, selector, objects, chosen)
+    if isinstance(coverage, Objection):
+        return coverage
+    edits, notes = given.set(selector) if selector != given.value else [], []
+    if edits and not chosen:
+        message = (
+            f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets "
+            "from 1.21."
+        )
+        remedy = "On an older cluster, add that label to the namespace yourself."
+        notes.append(DERIVED.at(place, message, remedy))
     if objects != operator.object_selector_flag.value:
         edits += operator.object_selector_flag.set(objects)
     if not objects:
@@ -126,17 +171,13 @@ def close(
             "While the operator is down, no pod of any kind can be created in the selected "
             "namespaces."
         )
-        notes.append(
-            BROAD.at(
-                place,
-                message,
-                "Keep other workloads out of them, or use an operator with an object selector.",
-            )
-        )
-    yield Fix(
-        OPEN, place, "an outage or a wrong certificate would admit pods unchanged", edits, notes
-    )
-    yield from owning.own(release, operator, is_asked=choice.flag.own)
+        remedy = _cure(release, operator, chosen) or "Keep other workloads out of them."
+        notes.append(BROAD.at(place, message, remedy))
+    return _closed(operator, edits, notes)
+
+
+def _joined(*texts: str) -> str:
+    return ",".join(filter(None, texts))
 
 
 def _derived_selector(operator: Operator) -> str:
@@ -148,20 +189,25 @@ def _derived_selector(operator: Operator) -> str:
 def _object_selector(operator: Operator) -> str:
     """Only a flag that the chart passes is known to exist. The quota webhook would share it."""
     current = operator.object_selector_flag.value
-    if current or not operator.object_selector_flag.is_passed or operator.validating_flag.is_on:
+    if not operator.object_selector_flag.is_passed or operator.validating_flag.is_on:
         return current
-    return operator.facts.object_selector
+    wanted = current or operator.facts.object_selector
+    if _keeps_to_filter(operator, selectors.parse(wanted) or ()):
+        return wanted
+    # The filter takes `!=`, and this flag does not.
+    return _joined(wanted, re.sub(r"!=\s*([\w.-]*)", r" notin (\1)", operator.filter_flag.value))
 
 
-def _objection(
-    release: Release, operator: Operator, selector: str, objects: str
-) -> Objection | None:
-    if not selector:
-        return Objection(
-            "failing closed needs a namespace selector, and none follows from its flags",
-            _GIVE_SELECTOR,
-        )
-    namespaces = selectors.parse_pairs(selector)
+def _keeps_to_filter(operator: Operator, objects: Selector) -> bool:
+    """The server answers with an error for a pod whose application its filter hides."""
+    own = selectors.parse(operator.filter_flag.value)
+    return own is not None and set(own) <= set(objects)
+
+
+def _safe_coverage(
+    release: Release, operator: Operator, selector: str, objects: str, chosen: str
+) -> Coverage | Objection:
+    namespaces = selectors.parse_pairs(selector) if selector else ()
     if namespaces is None:
         return Objection("its namespace selector is not of the form KEY=VALUE", _GIVE_SELECTOR)
     if not (operator.workload.namespace or operator.service.namespace):
@@ -169,26 +215,32 @@ def _objection(
             "the input does not tell its namespace, so it might block its own pod",
             "Pass --namespace.",
         )
-    if left_out := _left_out(release, operator, selector, namespaces):
+    coverage = operator.coverage(namespaces, selectors.parse(objects) or ())
+    if not _keeps_to_filter(operator, coverage.objects):
+        return Objection(
+            f"it would reject the pods that -{operator.filter_flag.name} leaves to other operators",
+            "Give each operator job namespaces of its own, in place of that filter.",
+        )
+    given = operator.namespace_selector_flag.value
+    is_the_charts = given and chosen in ("", given)
+    if not is_the_charts and (left_out := _left_out(release, operator, namespaces)):
         return Objection(
             f"its selector would leave out {', '.join(left_out)}, where it has custom resources",
             "Give those namespaces the label, or choose a selector that they match.",
         )
-    coverage = operator.coverage(namespaces, objects)
     own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
     for blocked in chain(own, lockout.system(release, coverage)):
         return Objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
         )
-    return closing.fails_today(release, operator.original_name) or owning.objection(
-        release, operator
-    )
+    failing = closing.fails_today(release, operator.original_name)
+    return failing or owning.objection(release, operator) or coverage
 
 
-def _left_out(release: Release, operator: Operator, selector: str, wanted: Selector) -> list[str]:
+def _left_out(release: Release, operator: Operator, wanted: Selector) -> list[str]:
     """The namespaces in use whose pods are mutated today, and would no longer be."""
-    if (live := release.live) is None or selector == operator.namespace_selector_flag.value:
+    if (live := release.live) is None:
         return []
     before = live.before(operator.resource)
     deployed = next((each for each in live.stored.operators if each.resource is before), operator)
