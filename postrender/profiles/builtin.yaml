@@ -1,5 +1,6 @@
 # Flags identify an operator where they can, because users mirror and retag images.
 - name: spark-operator-1
+  product: Spark
   containers:
     - flags: [enable-webhook, webhook-config-name, webhook-svc-name]
     - flags: [enable-webhook]
@@ -56,6 +57,7 @@
   nameKeys: [mutating-webhook-name, validating-webhook-name]
 
 - name: spark-webhooks
+  product: Spark
   containers:
     - flags: [mutating-webhook-name, validating-webhook-name, webhook-secret-name, webhook-svc-name]
   webhooks: ["*.sparkoperator.k8s.io"]

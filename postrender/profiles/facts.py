@@ -79,6 +79,7 @@ class Profile(NamedTuple):
         Words,
         "The profile applies to a configuration with a webhook whose name fits one of these globs.",
     ] = ()
+    product: Annotated[str, "What its users call it, for messages."] = ""
     name_keys: Annotated[Words, "Flags and variables that carry the configuration's name."] = ()
     fixed_names: Annotated[
         bool, "The controller, or a tool of its vendor, has the configuration's name built in."

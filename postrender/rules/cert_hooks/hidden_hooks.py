@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis import origin
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.outcomes import Hazard, Outcome
-from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
 
 HIDDEN = Hazard(
@@ -35,21 +34,12 @@ def plan(release: Release) -> Iterator[Outcome]:
         for configuration in release.configurations
         if not places and release.profile_of(configuration).harmful_hooks
     ][:1]
-    issued = {r.word("spec", "secretName") for r in release.resources if r.kind == "Certificate"}
-    # A program that is told the Secret's name may be the one that makes it.
-    issued |= {
-        flag.value or ""
-        for workload in release.workloads.values()
-        for container in workload.containers
-        for flag in container.flags.all
-    }
-    issued |= {name for job in release.analysis(cert_jobs) for name in job.secrets}
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)
-        if secret.server and secret.mounted and not secret.rendered and secret.name not in issued
+        if secret.server and secret.mounted and not secret.rendered
         if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
-        if not release.analysis(_has_visible_maker)
+        if not origin.is_explained(release, secret)
     ]
     for place in places:
         yield HIDDEN.at(
@@ -60,9 +50,3 @@ def plan(release: Release) -> Iterator[Outcome]:
             "postrender`. If the chart has no hooks, pass --hooks helm. "
             f"{lasting_cure(release)}".strip(),
         ).step()
-
-
-def _has_visible_maker(release: Release) -> bool:
-    """A Job in plain sight that may create Secrets explains one that is not rendered."""
-    jobs = [workload for workload in release.workloads.values() if workload.is_job]
-    return any(release.analysis(Access).allows(job, "", "secrets", "create") for job in jobs)
