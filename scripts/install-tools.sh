@@ -36,3 +36,15 @@ yq --version 2>/dev/null | grep -q mikefarah || wanted="$wanted go-yq"
 # shellcheck disable=SC2086
 [ -z "$wanted" ] || install main $wanted
 has_helm 3 || install helm3 kubernetes-helm=3.19
+
+# Argo CD's Lua is 5.1, and its jq is gojq, which conda-forge lacks.
+mkdir -p "$tools/main/bin"
+if ! command -v lua5.1 >/dev/null; then
+    install lua lua=5.1
+    ln -sf ../../lua/bin/lua "$tools/main/bin/lua5.1"
+fi
+if ! command -v gojq >/dev/null; then
+    command -v go >/dev/null || install go go-nocgo
+    PATH=$PATH:$tools/go/bin CGO_ENABLED=0 GOBIN=$tools/main/bin \
+        go install github.com/itchyny/gojq/cmd/gojq@v0.12.17
+fi

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.control_plane import ControlPlane
-from tests.support.programs import SEARCH_PATH
+from tests.support.programs import isolated_variables
 
 UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], database=None)
 settings.register_profile("quick", UNTIMED, max_examples=150, derandomize=True)
@@ -30,24 +30,13 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path_factory, request):
-    """No test sees the developer's clusters, Helm plugins or settings."""
-    home = tmp_path_factory.mktemp("home")
-    for name in list(os.environ):
-        if name.startswith(("HELM_", "POSTRENDER_", "ARGOCD_", "KUSTOMIZE_", "KUBE")):
-            monkeypatch.delenv(name)
-    for name in ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"):
-        monkeypatch.setenv(name, str(home / name.lower()))
-    monkeypatch.setenv("KUSTOMIZE_PLUGIN_HOME", str(home / "kustomize"))
-    monkeypatch.setenv("KUBECONFIG", str(home / "no-cluster"))
-    monkeypatch.setenv("PATH", SEARCH_PATH)
-    # Helm and kubectl spend a quarter of their short lives collecting garbage.
-    monkeypatch.setenv("GOGC", "400")
-    # Compiling postrender anew for each command would take longer than running it.
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    variables = isolated_variables(tmp_path_factory.mktemp("home"))
+    for name in os.environ.keys() - variables.keys():
+        monkeypatch.delenv(name)
+    for name, value in variables.items() - os.environ.items():
+        monkeypatch.setenv(name, value)
     if request.path.stem in UNCOUNTED:
         monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
-    for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.setenv(name, "127.0.0.1,localhost," + os.environ.get(name, ""))
 
 
 @pytest.fixture(scope="session")

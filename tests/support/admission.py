@@ -12,14 +12,17 @@ from tests.support import pki
 
 
 class AdmissionServer(ThreadingHTTPServer):
-    """Adds the annotation `mutated-by` to each object that `wants` accepts."""
+    """Adds its mark to the annotation `mutated-by` of each object that `wants` accepts.
+
+    Like Spark's mutation, this one is not idempotent: a second call adds the mark again.
+    """
 
     def __init__(self, certificate, key, *, port=0, mark="server", wants=lambda request: True):
         super().__init__(("127.0.0.1", port), _Handler)
         self.mark, self.wants = mark, wants
         self.reviewed = []
         self.present(certificate, key)
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def present(self, certificate, key):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -27,7 +30,7 @@ class AdmissionServer(ThreadingHTTPServer):
             file.write(certificate + key)
             file.flush()
             context.load_cert_chain(file.name)
-        self._context = context
+        self._context, self.certificate = context, certificate
 
     def finish_request(self, request, address):
         with self._context.wrap_socket(request, server_side=True) as secured:
@@ -37,27 +40,25 @@ class AdmissionServer(ThreadingHTTPServer):
         """Failed handshakes are what many tests are about."""
 
     def stop(self):
-        self.shutdown()
         # A process that another thread is just starting holds the socket too, and so the port.
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
+        self.shutdown()
         self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.reviewed.append(review["request"].get("name"))
-        response = {"uid": review["request"]["uid"], "allowed": True}
-        if self.server.wants(review["request"]):
-            patch = [
-                {
-                    "op": "add",
-                    "path": "/metadata/annotations",
-                    "value": {"mutated-by": self.server.mark},
-                }
-            ]
-            response |= {"patchType": "JSONPatch", "patch": pki.encoded(json.dumps(patch).encode())}
+        request = review["request"]
+        response = {"uid": request["uid"]}
+        if review["kind"] == "ConversionReview":
+            version = {"apiVersion": request["desiredAPIVersion"]}
+            converted = [each | version for each in request["objects"]]
+            response |= {"convertedObjects": converted, "result": {"status": "Success"}}
+        else:
+            self.server.reviewed.append(request.get("name"))
+            response |= {"allowed": True, **self._mutation(request)}
         body = json.dumps(
             {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
         )
@@ -66,6 +67,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body.encode())
+
+    def _mutation(self, request):
+        if not self.server.wants(request):
+            return {}
+        before = request["object"]["metadata"].get("annotations", {}).get("mutated-by", "")
+        marks = {"mutated-by": f"{before} {self.server.mark}".strip()}
+        patch = [{"op": "add", "path": "/metadata/annotations", "value": marks}]
+        return {"patchType": "JSONPatch", "patch": pki.encoded(json.dumps(patch).encode())}
 
     def log_message(self, *_):
         pass

@@ -1,90 +1,174 @@
-"""Applies a render as Argo CD does with pruning on, and without RespectIgnoreDifferences."""
+"""Applies a render as Argo CD does, in each of its ways."""
 
 from contextlib import suppress
 
 import jsonpatch
 import yaml
+from jsonpointer import JsonPointerException, resolve_pointer
 
-from tests.support.manifests import annotations, dump, load
-from tests.support.programs import program, run
+from tests.support.manifests import annotations, load
 
 _PHASES = {
     "PreSync": {"pre-install", "pre-upgrade"},
     "PostSync": {"post-install", "post-upgrade"},
+    "PreDelete": {"pre-delete"},
 }
+# Within a wave. Other kinds come last.
+_ORDER = (
+    *("Secret", "ConfigMap", "ServiceAccount", "CustomResourceDefinition"),
+    *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "Deployment", "Job"),
+)
+# The lists that a client-side apply merges, and the keys that it may merge them by.
+_MERGE_KEYS = {
+    **dict.fromkeys(("webhooks", "containers", "initContainers", "volumes", "env"), ("name",)),
+    "volumeMounts": ("mountPath",),
+    "ports": ("containerPort", "port"),
+}
+_MANAGER = "argocd-controller"
+
+
+class SyncFailed(Exception):
+    pass
 
 
 class ArgoSync:
-    def __init__(self, api, namespace, node):
+    """The modes are the sync options Replace, ServerSideApply, ApplyOutOfSyncOnly and
+    RespectIgnoreDifferences."""
+
+    def __init__(
+        self,
+        api,
+        namespace,
+        node,
+        *,
+        replace=False,
+        server_side=False,
+        changed_only=False,
+        respect_ignored=False,
+    ):
         self._api, self._namespace, self._node = api, namespace, node
+        self._options = {"Replace=true"} if replace else set()
+        self._options |= {"ServerSideApply=true"} if server_side else set()
+        self._changed_only, self._respect_ignored = changed_only, respect_ignored
+        # By address, what was last applied. Hooks are in it too, and are never pruned.
         self._applied = {}
+        self._objects = []
 
-    def sync(self, render):
-        objects = load(render)
-        self._run_hooks(objects, "PreSync")
-        self._apply(objects, lambda content: True)
-        self._run_hooks(objects, "PostSync")
+    def sync(self, render, prune=True, halt_before=None):
+        """`halt_before` is a kind, at whose turn somebody terminates the operation."""
+        self._objects = load(render)
+        self._run_hooks("PreSync")
+        self._apply_all(self._changed_only, prune, halt_before)
+        self._run_hooks("PostSync")
 
-    def self_heal(self, render):
+    def self_heal(self, render, prune=True, halt_before=None):
         """Only the objects that differ, and no hooks."""
-        self._apply(load(render), self._differs)
+        self._objects = load(render)
+        self._apply_all(True, prune, halt_before)
+
+    def delete(self):
+        self._run_hooks("PreDelete")
+        for address in list(self._applied):
+            self._delete(address)
 
     def _address(self, content):
         version, kind = content["apiVersion"], content["kind"]
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-        if not (kind.startswith("Cluster") or kind.endswith("WebhookConfiguration")):
-            root += f"/namespaces/{self._namespace}"
-        return f"{root}/{kind.lower()}s/{content['metadata']['name']}"
+        if not kind.startswith(("Cluster", "Custom", "Mutating", "Validating")):
+            root += f"/namespaces/{content['metadata'].get('namespace') or self._namespace}"
+        plural = f"{kind.lower()}s".replace("policys", "policies")
+        return f"{root}/{plural}/{content['metadata']['name']}"
 
     def _delete(self, address):
         self._api.request("DELETE", f"{address}?propagationPolicy=Background")
+        self._applied.pop(address, None)
 
-    def _kubectl_apply(self, objects):
-        command = [program("kubectl"), "apply", "-n", self._namespace, "--validate=false", "-f-"]
-        server_side = [
-            each for each in objects if "ServerSideApply=true" in _listed(each, "sync-options")
-        ]
-        if others := [each for each in objects if each not in server_side]:
-            run(*command, stdin=dump(*others))
-        if server_side:
-            run(*command, "--server-side", "--force-conflicts", stdin=dump(*server_side))
-
-    def _apply(self, objects, is_due):
-        wanted = {self._address(each): each for each in objects if not _listed(each, "hook")}
-        due = {address: each for address, each in wanted.items() if is_due(each)}
-        for address in self._applied.keys() - wanted.keys():
-            self._delete(address)
-            del self._applied[address]
-        self._kubectl_apply(list(due.values()))
-        self._applied |= due
-
-    def _run_hooks(self, objects, phase):
-        hooks = [each for each in objects if _listed(each, "hook") & {phase, *_PHASES[phase]}]
-        for hook in sorted(hooks, key=lambda each: (_wave(each), each["kind"] == "Job")):
-            address = self._address(hook)
-            policies = _listed(hook, "hook-delete-policy") or {"BeforeHookCreation"}
-            if policies & {"BeforeHookCreation", "before-hook-creation"}:
+    def _apply_all(self, changed_only, prune, halt_before):
+        rendered = {self._address(each) for each in self._objects}
+        for address, content in list(self._applied.items()):
+            if prune and address not in rendered and not _listed(content, "hook"):
                 self._delete(address)
-            if self._api.get(address):
-                self._kubectl_apply([hook])
-            else:
-                self._api.must("POST", address.rpartition("/")[0], hook)
-            if hook["kind"] == "Job":
+        wanted = sorted((each for each in self._objects if not _listed(each, "hook")), key=_turn)
+        failures, wave = [], None
+        for content in wanted:
+            if halt_before and _turn(content) >= (0, _ORDER.index(halt_before)):
+                break
+            if wave not in (None, _wave(content)):
+                if failures:
+                    break
                 self._node.settle()
+            wave = _wave(content)
+            if not changed_only or self._differs(content):
+                try:
+                    self._apply(content)
+                except SyncFailed as failure:
+                    failures.append(str(failure))
+        if failures or halt_before:
+            raise SyncFailed("; ".join(failures) or "terminated")
+
+    def _apply(self, content):
+        address = self._address(content)
+        live, options = self._api.get(address), self._options | _listed(content, "sync-options")
+        if live and self._respect_ignored:
+            content = _with_live_values(content, live)
+        if live and {"Replace=true", "Force=true"} <= options:
+            self._delete(address)
+            live = None
+        managed = f"{address}?fieldManager={_MANAGER}"
+        if live and "Replace=true" in options:
+            version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            whole = content | {"metadata": content["metadata"] | version}
+            status, answer = self._api.request("PUT", managed, whole)
+        elif "ServerSideApply=true" in options:
+            status, answer = self._api.apply(address, content, _MANAGER)
+        elif live:
+            is_built_in = not content["apiVersion"].startswith(("cert-manager", "apiextensions"))
+            patch = _three_way(self._applied.get(address, {}), content, is_built_in)
+            kind = "strategic-" * is_built_in + "merge-patch+json"
+            status, answer = self._api.request("PATCH", managed, patch, patch=kind)
+        else:
+            path = f"{address.rpartition('/')[0]}?fieldManager={_MANAGER}"
+            status, answer = self._api.request("POST", path, content)
+        if status >= 300:
+            raise SyncFailed(answer["message"][:300])
+        self._applied[address] = content
+
+    def _run_hooks(self, phase):
+        hooks = [each for each in self._objects if _listed(each, "hook") & {phase, *_PHASES[phase]}]
+        hooks.sort(key=_turn)
+        try:
+            for hook in hooks:
+                self._run_hook(hook)
+        except SyncFailed:
+            self._delete_hooks(hooks, "HookFailed", "hook-failed")
+            raise
+        self._delete_hooks(hooks, "HookSucceeded", "hook-succeeded")
+
+    def _run_hook(self, hook):
+        if not _listed(hook, "hook-delete-policy"):
+            self._delete(self._address(hook))
+        self._delete_hooks([hook], "BeforeHookCreation", "before-hook-creation")
+        self._apply(hook)
+        if hook["kind"] == "Job":
+            self._node.settle()
+            job = self._api.get(self._address(hook))
+            if job and "completionTime" not in job["status"]:
+                raise SyncFailed(f"the hook {hook['metadata']['name']} failed")
+
+    def _delete_hooks(self, hooks, *policy):
+        for hook in hooks:
+            if _listed(hook, "hook-delete-policy") & set(policy):
+                self._delete(self._address(hook))
 
     def _differs(self, content):
         address = self._address(content)
         live = self._api.get(address)
         if not live or address not in self._applied:
             return True
-        rules = yaml.safe_load(
-            annotations(content).get("argocd.argoproj.io/ignore-differences", "")
-        )
         wanted, applied = (
-            _without(each, (rules or {}).get("jsonPointers", ()))
-            for each in (content, self._applied[address])
+            _without(each, _ignored(content)) for each in (content, self._applied[address])
         )
-        return wanted != applied or not _is_within(wanted, live)
+        return wanted != applied or not _is_within(wanted | {"stringData": None}, live)
 
 
 def _listed(content, key):
@@ -98,11 +182,48 @@ def _wave(content):
     return int(next(iter(_listed(content, "sync-wave") or _listed(content, "hook-weight")), 0))
 
 
+def _turn(content):
+    return _wave(content), (*_ORDER, content["kind"]).index(content["kind"])
+
+
+def _ignored(content):
+    rules = yaml.safe_load(annotations(content).get("argocd.argoproj.io/ignore-differences", ""))
+    return (rules or {}).get("jsonPointers", ())
+
+
+def _patched(content, **operation):
+    with suppress(jsonpatch.JsonPatchException, JsonPointerException):
+        return jsonpatch.apply_patch(content, [operation])
+    return content
+
+
 def _without(content, pointers):
     for pointer in pointers:
-        with suppress(jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
-            content = jsonpatch.apply_patch(content, [{"op": "remove", "path": pointer}])
+        content = _patched(content, op="remove", path=pointer)
     return content
+
+
+def _with_live_values(content, live):
+    for pointer in _ignored(content):
+        if (value := resolve_pointer(live, pointer, None)) is not None:
+            content = _patched(content, op="add", path=pointer, value=value)
+    return content
+
+
+def _three_way(before, wanted, merges_lists):
+    """kubectl's patch: what is wanted, and the removal of what was applied before and is not."""
+    patch = dict.fromkeys(before.keys() - wanted.keys())
+    for key, value in wanted.items():
+        old = before.get(key)
+        if isinstance(value, dict) and isinstance(old, dict):
+            value = _three_way(old, value, merges_lists)
+        elif merges_lists and key in _MERGE_KEYS and old and value:
+            by = next(name for name in _MERGE_KEYS[key] if name in old[0])
+            olds = {each[by]: each for each in old}
+            value = [_three_way(olds.pop(each[by], {}), each, True) for each in value]
+            value += [{by: name, "$patch": "delete"} for name in olds]
+        patch[key] = value
+    return patch
 
 
 def _is_within(wanted, live):

@@ -1,6 +1,7 @@
 """A stand-in for cert-manager in one namespace: self-signed and CA Issuers, and the CA injector.
 
-It renews nothing, and injects into webhook configurations only.
+It renews nothing, and injects into webhook configurations only. Like cainjector 1.21 it applies
+server-side, and so comes to own a part of each webhook.
 """
 
 import json
@@ -13,9 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import pki
 from tests.support.control_plane import MUTATING, VALIDATING
-from tests.support.custom_kinds import definition
+from tests.support.custom_kinds import CERT_MANAGER_KINDS
 
-DEFINITIONS = [definition("cert-manager.io/v1", kind) for kind in ("Certificate", "Issuer")]
+DEFINITIONS = CERT_MANAGER_KINDS
 _ISSUED_FOR = "stand-in/issued-for"
 
 
@@ -24,12 +25,13 @@ class CertManager:
         self._api, self._namespace = api, namespace
         self._own = f"/apis/cert-manager.io/v1/namespaces/{namespace}"
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
+        self.injector_is_up = True
 
     def reconcile(self):
         certificates = (self._api.get(f"{self._own}/certificates") or {}).get("items", [])
         # A CA comes before what it signs.
         for certificate in sorted(certificates, key=lambda each: not each["spec"].get("isCA")):
-            if data := self._issued(certificate):
+            if (data := self._issued(certificate)) and self.injector_is_up:
                 self._inject(certificate["metadata"]["name"], data["ca.crt"])
 
     def _issued(self, certificate):
@@ -77,10 +79,25 @@ class CertManager:
 
     def _inject(self, certificate, bundle):
         for path in (MUTATING, VALIDATING):
-            for metadata in (each["metadata"] for each in self._api.items(path)):
-                source = metadata.get("annotations", {}).get("cert-manager.io/inject-ca-from")
+            for configuration in self._api.items(path):
+                annotations = configuration["metadata"].get("annotations", {})
+                source = annotations.get("cert-manager.io/inject-ca-from")
                 if source == f"{self._namespace}/{certificate}":
-                    self._api.inject(f"{path}/{metadata['name']}", bundle)
+                    self._apply(path, configuration, bundle)
+
+    def _apply(self, path, configuration, bundle):
+        metadata = {key: configuration["metadata"][key] for key in ("name", "resourceVersion")}
+        content = {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": f"{'Mutating' if path == MUTATING else 'Validating'}WebhookConfiguration",
+            "metadata": metadata,
+            "webhooks": [
+                {"name": webhook["name"], "clientConfig": {"caBundle": bundle}}
+                for webhook in configuration.get("webhooks", ())
+            ],
+        }
+        if content["webhooks"]:
+            self._api.apply(f"{path}/{metadata['name']}", content, "cert-manager-cainjector")
 
 
 def _loaded(data):

@@ -17,8 +17,12 @@ from tests.support.programs import program
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 MUTATING = f"{ADMISSION}/mutatingwebhookconfigurations"
 VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+# The API server's only system root, for webhooks that give no caBundle.
+PUBLIC_CA = pki.issue(subject="CN=public")
 CLOSED_PORT = reserved_port()
-_LAZY_GC = {"GOGC": "400"}
+_VARIABLES = {"GOGC": "400", "SSL_CERT_FILE": "roots.pem", "SSL_CERT_DIR": "none"}
 
 
 def rule(group, *resources, **fields):
@@ -28,9 +32,9 @@ def rule(group, *resources, **fields):
 
 def eventually(observe, expected, seconds=20):
     """The API server takes a moment to act on new webhooks and permissions."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while (seen := observe()) != expected and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 2, 0.2))
     assert seen == expected
 
 
@@ -53,8 +57,8 @@ class Api:
             connection.close()
         return self._connect()
 
-    def _send(self, connection, method, path, body=None):
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def _send(self, connection, method, path, body=None, patch="merge-patch+json"):
+        kind = f"application/{patch}" if method == "PATCH" else "application/json"
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Content-Type": kind,
@@ -63,9 +67,9 @@ class Api:
         connection.request(method, path, body and json.dumps(body), headers)
         return connection.getresponse()
 
-    def request(self, method, path, body=None):
+    def request(self, method, path, body=None, **options):
         connection = self._connection()
-        response = self._send(connection, method, path, body)
+        response = self._send(connection, method, path, body, **options)
         text = response.read()
         self._idle.append((connection, time.monotonic()))
         return response.status, json.loads(text) if text.startswith(b"{") else text
@@ -74,6 +78,11 @@ class Api:
         status, answer = self.request(method, path, body)
         assert status < 300, answer
         return answer
+
+    def apply(self, address, content, manager):
+        """Server-side, and forcing conflicts, as controllers do."""
+        address += f"?fieldManager={manager}&force=true"
+        return self.request("PATCH", address, content, patch="apply-patch+yaml")
 
     def get(self, path):
         status, answer = self.request("GET", path)
@@ -150,6 +159,29 @@ class Api:
             eventually(lambda n=name: f'"{n}' in self._refusal({"marker": n}), True)
             self.must("DELETE", f"{path}/{name}")
 
+    def catch_up_on_permissions(self, namespace):
+        """As `catch_up`, for roles and bindings of both scopes."""
+        name = f"marker-{secrets.token_hex(4)}"
+        for kind, root in (("ClusterRole", RBAC), ("Role", f"{RBAC}/namespaces/{namespace}")):
+            roles, bindings = f"{root}/{kind.lower()}s", f"{root}/{kind.lower()}bindings"
+            named = {"metadata": {"name": name}}
+            granted = {"apiGroups": [""], "resources": [kind], "verbs": ["get"]}
+            self.must("POST", roles, {**named, "rules": [granted]})
+            binding = {
+                "roleRef": {"kind": kind, "name": name},
+                "subjects": [{"kind": "User", "name": name}],
+            }
+            self.must("POST", bindings, named | binding)
+            eventually(lambda kind=kind: self._may_get(name, namespace, kind), True)
+            for path in (bindings, roles):
+                self.must("DELETE", f"{path}/{name}")
+
+    def _may_get(self, user, namespace, resource):
+        asked = {"namespace": namespace, "verb": "get", "resource": resource}
+        review = {"spec": {"user": user, "resourceAttributes": asked}}
+        answer = self.must("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+        return answer["status"]["allowed"]
+
     def reload_webhooks(self, namespace):
         """Makes the API server act on what is stored for the Services of that namespace.
 
@@ -158,7 +190,7 @@ class Api:
         for path in (MUTATING, VALIDATING):
             for configuration in self.items(path):
                 clients = [each["clientConfig"] for each in configuration.get("webhooks", ())]
-                if any(each.get("service", {}).get("namespace") == namespace for each in clients):
+                if any(_leads_to(each, namespace) for each in clients):
                     address = f"{path}/{configuration['metadata']['name']}"
                     for value in ("1", None):
                         self.must("PATCH", address, {"metadata": {"annotations": {"touch": value}}})
@@ -191,6 +223,10 @@ class Api:
         return path
 
 
+def _leads_to(client, namespace):
+    return "url" in client or client["service"]["namespace"] == namespace
+
+
 class ControlPlane:
     def __init__(self, folder):
         self.folder = folder
@@ -205,6 +241,7 @@ class ControlPlane:
         files = {
             "tls.crt": serving.pem,
             "tls.key": serving.key_pem,
+            "roots.pem": PUBLIC_CA.pem,
             "tokens": f"{token},admin,admin,system:masters".encode(),
         }
         for name, content in files.items():
@@ -251,7 +288,7 @@ class ControlPlane:
     def _start(self, *command):
         with open(self.folder / f"{len(self._processes)}.log", "wb") as log:
             self._processes.append(
-                subprocess.Popen(command, cwd=self.folder, env=_LAZY_GC, stdout=log, stderr=log)
+                subprocess.Popen(command, cwd=self.folder, env=_VARIABLES, stdout=log, stderr=log)
             )
 
     def _is_ready(self):

@@ -34,6 +34,16 @@ def definition(api_version, kind, plural=None, scope="Namespaced"):
     }
 
 
+CERT_MANAGER_KINDS = [definition("cert-manager.io/v1", kind) for kind in ("Certificate", "Issuer")]
+# Those that the test charts use.
+DEFINITIONS = [
+    *CERT_MANAGER_KINDS,
+    definition("example.com/v1", "Widget"),
+    definition("sparkoperator.k8s.io/v1beta2", "SparkApplication"),
+    definition("sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication"),
+]
+
+
 @contextmanager
 def defined(api, definitions):
     """Afterwards they are gone again, since other tests share the API server."""

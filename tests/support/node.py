@@ -5,59 +5,20 @@ it, and this is the order in which that usually ends. So the same commands give 
 """
 
 import threading
-from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from tests.support.admission import AdmissionServer
 from tests.support.cert_manager import CertManager
 from tests.support.control_plane import MUTATING, VALIDATING
 from tests.support.job_runner import JobRunner
-from tests.support.stand_in import CrashLoop, StandIn, flags_of
+from tests.support.servers import pod_of
+from tests.support.stand_in import CrashLoop
 
 # Ends the image of a pod that counts as ready, having no probe, and never serves.
 BROKEN = "-broken"
+# Starts the image of a pod that never runs, so that a rolling update keeps the old one.
+MISSING = "missing.example/"
 _HELM_AT_WORK = "status+in+(pending-install,pending-upgrade,pending-rollback,uninstalling)"
-
-
-class PlainServer:
-    """A pod that loads its certificate from a volume at start, and never calls the API server."""
-
-    def __init__(self, api, namespace, template):
-        self.server = None
-        pod = template["spec"]
-        files = _mounted_files(api, namespace, pod)
-        flags = flags_of(pod["containers"][0])
-        self._pair = [files.get(flags[flag]) for flag in ("tls-cert-file", "tls-key-file")]
-        if not all(self._pair):
-            raise CrashLoop("the certificate is not in the volume")
-
-    def start(self, port):
-        self.server = AdmissionServer(*self._pair, port=port, wants=lambda request: False)
-
-    def reconcile(self):
-        """It watches nothing."""
-
-    def crash(self):
-        if self.server:
-            self.server.stop()
-            self.server = None
-
-    terminate = crash
-
-
-def _mounted_files(api, namespace, pod):
-    sources = {volume["name"]: volume["secret"] for volume in pod["volumes"]}
-    files = {}
-    for mount in pod["containers"][0]["volumeMounts"]:
-        source = sources[mount["name"]]
-        secret = api.get(f"/api/v1/namespaces/{namespace}/secrets/{source['secretName']}") or {}
-        data = secret.get("data", {})
-        for item in source.get("items") or [{"key": key, "path": key} for key in data]:
-            if item["key"] not in data:
-                raise CrashLoop("the volume names a key that the Secret lacks")
-            files[f"{mount['mountPath']}/{item['path']}"] = b64decode(data[item["key"]])
-    return files
 
 
 class Node:
@@ -67,15 +28,20 @@ class Node:
         self._api, self._namespace, self._port = api, namespace, port
         self._core = f"/api/v1/namespaces/{namespace}"
         self._apps = f"/apis/apps/v1/namespaces/{namespace}"
-        self._jobs, self._cert_manager = JobRunner(api, namespace), CertManager(api, namespace)
-        self._pod = self._template = None
+        self._jobs, self.cert_manager = JobRunner(api, namespace), CertManager(api, namespace)
+        self.pod = self.template = None
+        self.is_down = False
+        self._paused = set()
 
     def has_reviewed(self, name):
-        return bool(self._pod) and name in self._pod.server.reviewed
+        return bool(self.pod) and name in self.pod.server.reviewed
 
     @contextmanager
-    def running(self):
-        """For the length of a command that may wait for Jobs, Deployments or the webhook."""
+    def running(self, at_pause=None):
+        """For the length of a command that may wait for Jobs, Deployments or the webhook.
+
+        A Job whose command is `pause` never ends. `at_pause` is called when one appears.
+        """
         changed, stopped = threading.Event(), threading.Event()
 
         def work():
@@ -83,7 +49,7 @@ class Node:
                 # The watches are for speed, and the timeout is for what they do not cover.
                 changed.wait(1)
                 changed.clear()
-                self._reconcile()
+                self._reconcile(at_pause=at_pause)
 
         with ExitStack() as stack:
             jobs = f"/apis/batch/v1/namespaces/{self._namespace}/jobs"
@@ -99,40 +65,50 @@ class Node:
 
     def settle(self):
         """Afterwards nothing more would happen, and the API server knows of every webhook."""
-        while self._reconcile():
+        while self._reconcile(at_rest=True):
             pass
         self._api.catch_up(MUTATING, VALIDATING)
 
     def delete_pod(self):
-        if self._pod:
-            self._pod.terminate()
-        self._pod = self._template = None
+        if self.pod:
+            # Whether it may still deregister must not depend on the API server's speed.
+            if self.pod.deregisters:
+                self._api.catch_up_on_permissions(self._namespace)
+            self.pod.terminate()
+        self.pod = self.template = None
 
-    def _reconcile(self):
+    def _reconcile(self, at_rest=False, at_pause=None):
         """Whether a Job ran. The order of the reads keeps Helm from slipping in between them."""
-        jobs = self._jobs.pending()
+        jobs = [job for job in self._jobs.pending() if job["metadata"]["uid"] not in self._paused]
         deployment = next(iter(self._api.items(f"{self._apps}/deployments")), None)
         if deployment:
             self._report_ready(deployment)
-        if jobs or not self._api.items(f"{self._core}/secrets?labelSelector={_HELM_AT_WORK}"):
-            self._cert_manager.reconcile()
+        at_work = f"{self._core}/secrets?labelSelector={_HELM_AT_WORK}"
+        if jobs or at_rest or not self._api.items(at_work):
+            self.cert_manager.reconcile()
             self._roll(deployment)
-            if self._pod:
-                self._pod.reconcile()
+            if self.pod:
+                self.pod.reconcile()
         for job in jobs:
-            self._jobs.run(job)
+            if job["spec"]["template"]["spec"]["containers"][0].get("command") != ["pause"]:
+                self._jobs.run(job)
+                continue
+            self._paused.add(job["metadata"]["uid"])
+            if at_pause:
+                at_pause()
         return bool(jobs)
 
     def _roll(self, deployment):
         template = deployment and deployment["spec"]["template"]
-        if template == self._template:
+        if template == self.template:
             return
         if not deployment or template["spec"]["containers"][0]["image"].endswith(BROKEN):
             self.delete_pod()
             return
         if deployment["spec"]["strategy"]["type"] == "Recreate":
             self.delete_pod()
-        self._replace(template)
+        if not (self.is_down or template["spec"]["containers"][0]["image"].startswith(MISSING)):
+            self._replace(template)
 
     def _replace(self, template):
         """In a rolling update the old pod stays until the new one is admitted and has its files."""
@@ -141,14 +117,13 @@ class Node:
         admitted = self._api.try_pod(self._namespace, template["metadata"]["labels"])[0] == 201
         if not admitted or not self._api.get(account):
             return
-        is_spark = "spark-operator" in template["spec"]["containers"][0]["image"]
         try:
-            pod = (StandIn if is_spark else PlainServer)(self._api, self._namespace, template)
+            pod = pod_of(self._api, self._namespace, template)
             self.delete_pod()
             pod.start(self._port)
         except CrashLoop:
             return
-        self._pod, self._template = pod, template
+        self.pod, self.template = pod, template
 
     def _report_ready(self, deployment):
         """Helm 4 reads the Deployment's status, and Helm 3 its ReplicaSet's."""

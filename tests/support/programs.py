@@ -13,9 +13,27 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples"
 CHARTS = SAMPLES / "charts"
+TEST_CHARTS = ROOT / "tests/charts"
 SEARCH_PATH = os.pathsep.join(
     [str(Path(sys.executable).parent), str(ROOT / ".tools/main/bin"), os.environ["PATH"]]
 )
+
+
+def isolated_variables(home):
+    """An environment that has none of the developer's clusters, Helm plugins or settings."""
+    # Compiling postrender anew for each command would take longer than running it.
+    unset = ("HELM_", "POSTRENDER_", "ARGOCD_", "KUSTOMIZE_", "KUBE", "PYTHONDONTWRITEBYTECODE")
+    folders = ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR")
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith(unset)},
+        **{name: str(home / name.lower()) for name in folders},
+        **{n: "127.0.0.1,localhost," + os.environ.get(n, "") for n in ("no_proxy", "NO_PROXY")},
+        "KUSTOMIZE_PLUGIN_HOME": str(home / "kustomize"),
+        "KUBECONFIG": str(home / "no-cluster"),
+        "PATH": SEARCH_PATH,
+        # Helm and kubectl spend a quarter of their short lives collecting garbage.
+        "GOGC": "400",
+    }
 
 
 def missing(name):

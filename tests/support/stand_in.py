@@ -4,6 +4,7 @@ It differs from the real one in its port: that registers 443, and this one the p
 """
 
 from base64 import b64decode
+from contextlib import suppress
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
@@ -20,25 +21,51 @@ def flags_of(container):
     return dict(word.lstrip("-").partition("=")[::2] for word in container["args"])
 
 
+def certificate_secret(template):
+    """The name of the Secret that a server is told, or else of the first that it mounts."""
+    pod = template["spec"]
+    mounted = [each["secret"]["secretName"] for each in pod.get("volumes", ()) if "secret" in each]
+    return flags_of(pod["containers"][0]).get("webhook-secret-name") or "".join(mounted[:1])
+
+
+def mounted_files(api, namespace, pod):
+    sources = {volume["name"]: volume.get("secret") for volume in pod.get("volumes", ())}
+    files = {}
+    for mount in pod["containers"][0].get("volumeMounts", ()):
+        if not (source := sources[mount["name"]]):
+            continue
+        secret = api.get(f"/api/v1/namespaces/{namespace}/secrets/{source['secretName']}")
+        if not secret and not source.get("optional"):
+            raise CrashLoop("the mounted Secret does not exist")
+        data = (secret or {}).get("data", {})
+        for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            if item["key"] not in data:
+                raise CrashLoop("the volume names a key that the Secret lacks")
+            files[f"{mount['mountPath']}/{item['path']}"] = b64decode(data[item["key"]])
+    return files
+
+
 class StandIn:
-    def __init__(self, admin, namespace, template):
+    def __init__(self, admin, namespace, template, patience=20):
+        """`patience` is the seconds that it waits for its permissions to take effect."""
+        self._patience = patience
         self._admin, self.namespace, self.template = admin, namespace, template
         pod = template["spec"]
         self.flags = flags_of(pod["containers"][0])
         self.api = admin.as_account(namespace, pod["serviceAccountName"])
         self.server = self._bundle = None
-        mounted = [volume["secret"]["secretName"] for volume in pod.get("volumes", ())]
-        secret = self.flags.get("webhook-secret-name") or "".join(mounted)
+        secret = certificate_secret(template)
         self._secret = f"/api/v1/namespaces/{namespace}/secrets/{secret}"
         self._fails_closed = self.flags.get("webhook-fail-on-error") == "true"
         self._registers = self.flags.get("enable-webhook") == "true"
+        self.deregisters = self._registers and not self._fails_closed
 
     def start(self, port=0):
         if self._fails_closed and not self.flags.get("webhook-namespace-selector"):
             raise CrashLoop("failing closed needs a namespace selector")
         if not self._registers and "mutating-webhook-name" not in self.flags:
             return self
-        eventually(lambda: self.api.request("GET", self._secret)[0] in (200, 404), True)
+        self._await_access(self._secret)
         data = self._certificates()
         self.server = AdmissionServer(
             *self._pair(data), port=port, mark=self.namespace, wants=self._wants
@@ -47,18 +74,24 @@ class StandIn:
             self.register(data["ca-cert.pem"])
         else:
             self._bundle = data["ca-cert.pem"]
-            for address in self._injected():
-                eventually(lambda address=address: self.api.request("GET", address)[0], 200)
+            for address in self._injected() if self._patience else ():
+                self._await_access(address)
             self.reconcile()
         return self
+
+    def _await_access(self, address):
+        try:
+            eventually(
+                lambda: self.api.request("GET", address)[0] in (200, 404), True, self._patience
+            )
+        except AssertionError:
+            raise CrashLoop(f"it may not read {address}") from None
 
     def _certificates(self):
         stored = self._admin.get(self._secret)
         if "webhook-secret-name" not in self.flags:
-            if stored is None:
-                raise CrashLoop("the mounted Secret does not exist")
-            return stored["data"]
-        if stored and not self._registers:
+            return self._mounted()
+        if stored and stored.get("data") and not self._registers:
             return stored["data"]
         data = pki.fresh_secret_data(self.flags["webhook-svc-name"], self.namespace)
         if self._registers:
@@ -72,6 +105,13 @@ class StandIn:
             self.api.must("POST", folder, {"metadata": {"name": name}, "data": data})
         return data
 
+    def _mounted(self):
+        files = mounted_files(self._admin, self.namespace, self.template["spec"])
+        data = {path.rpartition("/")[2]: pki.encoded(content) for path, content in files.items()}
+        if not all(data.get(f"{name}.pem") for name in ("ca-cert", "server-cert", "server-key")):
+            raise CrashLoop("the certificate is not in the volume")
+        return data
+
     def _pair(self, data):
         return b64decode(data["server-cert.pem"]), b64decode(data["server-key.pem"])
 
@@ -81,8 +121,13 @@ class StandIn:
         return watched in ("", request["namespace"]) and SPARK_POD.items() <= labels.items()
 
     def reload(self):
-        """What the real one does every 15 minutes. It does not register the new CA."""
         self.server.present(*self._pair(self._admin.get(self._secret)["data"]))
+
+    def pass_time(self):
+        """One that mounts its Secret reads it every 15 minutes. It does not register the new CA."""
+        if self.server and "webhook-secret-name" not in self.flags:
+            with suppress(CrashLoop):
+                self.server.present(*self._pair(self._mounted()))
 
     def _paths(self):
         return [MUTATING, VALIDATING][
@@ -143,7 +188,7 @@ class StandIn:
 
     def terminate(self):
         """On SIGTERM the real one deregisters, unless it fails closed."""
-        if self.server and self._registers and not self._fails_closed:
+        if self.server and self.deregisters:
             for path in self._paths():
                 self.api.request("DELETE", f"{path}/{self.flags['webhook-config-name']}")
         self.crash()

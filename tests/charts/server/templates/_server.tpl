@@ -1,5 +1,5 @@
-{{/* Takes root, and optionally the names of the certificate and key files, the volume's items and
-the pod's annotations. */}}
+{{/* Takes root, and optionally the names of the certificate and key files, the volume's items,
+the pod's annotations, more args and a second Secret to mount. With ownCertificate it mounts none. */}}
 {{- define "server.workload" }}
 {{- $name := .root.Release.Name }}
 {{- $port := .root.Values.webhook.port }}
@@ -47,13 +47,23 @@ spec:
           image: {{ .root.Values.image }}
           args:
             - --port={{ $port }}
+            {{- range .args }}
+            - {{ . }}
+            {{- end }}
+            {{- if not .ownCertificate }}
             - --tls-cert-file=/etc/tls/{{ .certificate | default "tls.crt" }}
             - --tls-key-file=/etc/tls/{{ .key | default "tls.key" }}
+            {{- end }}
           ports:
             - containerPort: {{ $port }}
+          {{- if not .ownCertificate }}
           volumeMounts:
             - name: tls
               mountPath: /etc/tls
+            {{- if .second }}
+            - name: second
+              mountPath: /etc/second
+            {{- end }}
       volumes:
         - name: tls
           secret:
@@ -62,4 +72,10 @@ spec:
             items:
               {{- toYaml . | nindent 14 }}
             {{- end }}
+        {{- with .second }}
+        - name: second
+          secret:
+            secretName: {{ . }}
+        {{- end }}
+          {{- end }}
 {{- end }}

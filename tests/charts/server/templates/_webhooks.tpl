@@ -1,4 +1,4 @@
-{{/* Takes root, and optionally the caBundle and the configurations' annotations. */}}
+{{/* Takes root, and optionally the caBundle, a url in place of the Service, and the configurations' annotations. */}}
 {{- define "server.configurations" }}
 {{- $widgets := dict "group" "example.com" "resource" "widgets" "policy" "Ignore" }}
 {{- $ingresses := dict "group" "networking.k8s.io" "resource" "ingresses" "policy" "Fail" }}
@@ -22,15 +22,22 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ .policy }}
+    {{- with $.root.Values.webhook.timeout }}
+    timeoutSeconds: {{ . }}
+    {{- end }}
     clientConfig:
       {{- with $.caBundle }}
       caBundle: {{ . }}
       {{- end }}
+      {{- if $.url }}
+      url: {{ $.url }}/{{ .resource }}
+      {{- else }}
       service:
         name: {{ $.root.Release.Name }}-webhook
         namespace: {{ $.root.Release.Namespace }}
         port: {{ $.root.Values.webhook.port }}
         path: /{{ .resource }}
+      {{- end }}
     namespaceSelector:
       matchLabels:
         kubernetes.io/metadata.name: {{ $.root.Values.jobNamespace }}

@@ -1,0 +1,11 @@
+image: registry.example/server:1
+# The namespace whose objects the webhooks intercept.
+jobNamespace: apps
+webhook:
+  # A host name here sends calls to a server outside the cluster.
+  externalName: ""
+  port: 9443
+  # Adds a second webhook to the mutating configuration.
+  extra: false
+# Some charts ship a real CA here, whose key nobody has.
+throwawayCA: ""

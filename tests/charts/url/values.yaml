@@ -1,0 +1,10 @@
+image: registry.example/server:1
+# The namespace whose objects the webhooks intercept.
+jobNamespace: apps
+webhook:
+  # A host name here sends calls to a server outside the cluster.
+  externalName: ""
+  port: 9443
+  # Adds a second webhook to the mutating configuration.
+  extra: false
+caBundle: ""

@@ -1,0 +1,108 @@
+"""Lives generated stories, or the given ones, and prints each find in its shortest form."""
+
+import argparse
+import itertools
+import secrets
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+
+from tests.stories.generator import generate, shrink
+from tests.stories.promises import first_find
+from tests.stories.stage import staged
+from tests.stories.story import Story
+from tests.support.control_plane import ControlPlane
+
+
+def _arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.stories", description=__doc__)
+    parser.add_argument("stories", nargs="*", type=Story.parse, help="not shrunk")
+    parser.add_argument("--minutes", type=float, default=10, help="start no story after this")
+    parser.add_argument("--count", type=int, help="this many stories, however long they take")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="the first")
+    parser.add_argument("--matching", default="", help="only stories that have all these words")
+    parser.add_argument("--no-shrink", action="store_true")
+    parser.add_argument("--log", action="store_true", help="print the commands behind each find")
+    return parser.parse_args()
+
+
+def _drawn(arguments):
+    words = set(arguments.matching.split())
+    stories = ((f"seed {seed}", generate(seed)) for seed in itertools.count(arguments.seed))
+    wanted = (
+        (name, story)
+        for name, story in stories
+        if words <= {word.strip(":;") for word in str(story).split()}
+    )
+    if arguments.count is not None:
+        return itertools.islice(wanted, arguments.count)
+    end = time.monotonic() + 60 * arguments.minutes
+    return itertools.takewhile(lambda _: time.monotonic() < end, wanted)
+
+
+def _shortest(find, stage):
+    finds = {find.story: find}
+
+    def failing_part(story):
+        if again := first_find(story, stage, only=find.check):
+            finds[again.story] = again
+        return again and again.story
+
+    return finds[shrink(find.story, failing_part)]
+
+
+def _contains(find, short):
+    """Whether it looks like a longer form of a find that is already shrunk."""
+    story, known = find.story, short.story
+    steps = iter(story.steps)
+    return (
+        (find.check, story.chart, story.applier) == (short.check, known.chart, known.applier)
+        and set(known.settings) <= set(story.settings)
+        and all(
+            any(
+                wanted.verb in (step.verb, "deploy") and set(wanted.words) <= set(step.words)
+                for step in steps
+            )
+            for wanted in known.steps
+        )
+    )
+
+
+def _soak(arguments, stage):
+    counts, finds = Counter(), []
+    given = [("given", story) for story in arguments.stories]
+    for name, story in given or _drawn(arguments):
+        print(f"{name}: {story}", flush=True)
+        try:
+            find = first_find(story, stage)
+            counts["harmed" if find else "clean"] += 1
+            if find and not any(_contains(find, short) for short in finds):
+                finds.append(find if given or arguments.no_shrink else _shortest(find, stage))
+                print(f"FOUND {finds[-1]}", *[finds[-1].log] * arguments.log, sep="\n", flush=True)
+        except Exception:
+            counts["broken"] += 1
+            traceback.print_exc(file=sys.stdout)
+    print(
+        f"\n{counts['clean'] + counts['harmed']} histories, {counts['harmed']} with a find."
+        f" The stand-ins failed in {counts['broken']}.",
+        *finds,
+        sep="\n",
+    )
+    return bool(counts["harmed"] or counts["broken"])
+
+
+def main():
+    arguments = _arguments()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ControlPlane(Path(folder)) as control_plane,
+        staged(control_plane, Path(folder)) as stage,
+    ):
+        return _soak(arguments, stage)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

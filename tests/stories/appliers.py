@@ -1,0 +1,196 @@
+"""The tools that put a chart on the cluster, each with and without postrender.
+
+`deploy` takes Helm's values, and postrender's options or None to go without. Each method says
+whether its command succeeded.
+"""
+
+import json
+
+import yaml
+
+from tests.stories.story import STOPS
+from tests.support.argo_sync import ArgoSync, SyncFailed
+from tests.support.programs import helm, program, script
+
+
+class _Applier:
+    def __init__(self, stage, site, story, log):
+        self._stage, self._site, self._story, self._log = stage, site, story, log
+        self._major = 3 if story.applier == "helm3" else 4
+        self._variables = {"HELM_BIN": helm(self._major)}
+        self._helm, self._postrender = self._variables["HELM_BIN"], stage.postrender
+
+    def _start(self, *command):
+        self._log.append("$ " + " ".join(str(word)[:100] for word in command))
+        return self._stage.start(*command, **self._variables)
+
+    def _output(self, *command, stdin=""):
+        """None if the command fails."""
+        started = self._start(*command)
+        output, said = started.finish(stdin)
+        self._log.append(said)
+        return None if started.returncode else output
+
+    def _chart(self, values):
+        site = self._site
+        chart = [site.release, self._stage.copy_of(site.chart), "-n", site.namespace]
+        # The API server checks the objects anyway, and its schema is slow to load.
+        return [*chart, *(f"--set={value}" for value in values), "--disable-openapi-validation"]
+
+    def _stopping(self, fault):
+        """The values that add the hook of tests/charts/faults.yaml."""
+        if fault not in STOPS:
+            return []
+        return ["fault.phase={},fault.command={}".format(*STOPS[fault])]
+
+
+def _settings(options):
+    return [f"--set={option}" for option in options]
+
+
+def _if_wrapped(step, options):
+    return options if "wrapped" in step.words else None
+
+
+class Helm(_Applier):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._revisions = {}
+        self._has_replaced = False
+
+    def deploy(self, number, step, values, options):
+        fault, words = step.fault, step.words
+        if fault == "pod-never-starts" and self._waits(step):
+            fault = "hook-fails"
+        if step.verb == "leave" and "--force" not in words:
+            words += ("--force-conflicts",)
+        succeeded = self._upgrade([*values, *self._stopping(fault)], options, words)
+        self._revisions[number] = self._latest_revision()
+        return succeeded
+
+    def _waits(self, step):
+        return step.one_of(("--wait", "--atomic"))
+
+    def _upgrade(self, values, options, words):
+        return self._run(options, "upgrade", "--install", *self._chart(values), *self._flags(words))
+
+    def roll_back(self, step, number, values, options):
+        release = [self._site.release, self._revisions[number], "-n", self._site.namespace]
+        return self._run(_if_wrapped(step, options), "rollback", *release, *self._flags(step.words))
+
+    def uninstall(self, step, options):
+        release = [self._site.release, "-n", self._site.namespace]
+        return self._run(_if_wrapped(step, options), "uninstall", *release)
+
+    def _flags(self, words):
+        flags = [word for word in words if word.startswith("--")]
+        if self._major == 3:
+            return [flag for flag in flags if flag != "--force-conflicts"]
+        # Helm 4 replaces only client-side, forces conflicts only server-side, and remembers which.
+        self._has_replaced |= "--force" in flags
+        spelt = {
+            "--atomic": ["--rollback-on-failure"],
+            "--force": ["--force-replace", "--server-side=false"],
+            "--force-conflicts": [
+                "--force-conflicts",
+                *["--server-side=true"] * self._has_replaced,
+            ],
+        }
+        return [each for flag in flags for each in spelt.get(flag, [flag])]
+
+    def _run(self, options, *arguments):
+        tool = [self._helm] if options is None else [self._postrender, "helm", *_settings(options)]
+        command = self._start(*tool, *arguments, "--timeout=20s")
+        with self._site.node.running(at_pause=command.interrupt):
+            self._log.append(command.finish()[1])
+        return command.returncode == 0
+
+    def _latest_revision(self):
+        stored = self._site.api.items(f"{self._site.core}/secrets?labelSelector=owner%3Dhelm")
+        return max((int(each["metadata"]["labels"]["version"]) for each in stored), default=0)
+
+
+class Flux(Helm):
+    """helm-controller: Helm 4 that waits and forces conflicts, with kustomize as its post-renderer.
+
+    The patches are exported anew for each commit, and a rollback is a reverted commit.
+    """
+
+    def _waits(self, step):
+        return True
+
+    def _upgrade(self, values, options, words):
+        flags = self._flags({*words, "--wait", *["--force-conflicts"] * ("--force" not in words)})
+        if options is not None:
+            render = self._output(self._helm, "template", *self._chart(values))
+            export = ["export", "--format=flux", "-n", self._site.namespace, *_settings(options)]
+            fragment = self._output(self._postrender, *export, stdin=render)
+            if fragment is None:
+                return False
+            flags += self._post_renderer(yaml.safe_load(fragment)["spec"])
+        return self._run(None, "upgrade", "--install", *self._chart(values), *sorted(flags))
+
+    def _post_renderer(self, spec):
+        entries = spec.get("postRenderers") or ()
+        patches = [patch for entry in entries for patch in entry["kustomize"]["patches"]]
+        folder = self._stage.folder / "flux-plugins/flux"
+        body = f"cd '{folder}' && cat > all.yaml && '{program('kustomize')}' build"
+        manifest = {
+            "apiVersion": "v1",
+            "type": "postrenderer/v1",
+            "name": "flux",
+            "version": "1.0.0",
+            "runtime": "subprocess",
+            "runtimeConfig": {"platformCommand": [{"command": str(script(folder / "run", body))}]},
+        }
+        (folder / "plugin.yaml").write_text(json.dumps(manifest))
+        kustomization = {"resources": ["all.yaml"], "patches": patches}
+        (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
+        self._variables["HELM_PLUGINS"] = str(folder.parent)
+        return ["--post-renderer=flux"] * bool(patches)
+
+    def roll_back(self, step, number, values, options):
+        return self._upgrade(values, options, step.words)
+
+
+class ArgoCD(_Applier):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        site, settings = self._site, self._story.settings
+        self._prunes = "no-prune" not in settings
+        modes = {setting.replace("-", "_"): True for setting in settings if setting != "no-prune"}
+        self._argo = ArgoSync(site.api, site.namespace, site.node, **modes)
+
+    def deploy(self, number, step, values, options):
+        # A sync is stopped between two objects, and needs no hook for that.
+        halt = {"interrupted-early": "Deployment", "interrupted": "Job"}.get(step.fault)
+        render = self._render(values if halt else [*values, *self._stopping(step.fault)], options)
+        sync = self._argo.self_heal if "self-heal" in step.words else self._argo.sync
+        prune = self._prunes or step.verb == "leave"
+        return render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
+
+    def roll_back(self, step, number, values, options):
+        """Argo CD renders the old commit again, and does not prune."""
+        render = self._render(values, options)
+        return render is not None and self._succeeds(self._argo.sync, render, prune=False)
+
+    def uninstall(self, step, options):
+        return self._succeeds(self._argo.delete)
+
+    def _render(self, values, options):
+        render = self._output(self._helm, "template", *self._chart(values))
+        if options is None:
+            return render
+        flags = ["--hooks=argocd", "-n", self._site.namespace, *_settings(options)]
+        return self._output(self._postrender, *flags, stdin=render)
+
+    def _succeeds(self, operation, *arguments, **options):
+        try:
+            operation(*arguments, **options)
+        except SyncFailed as failure:
+            self._log.append(f"sync failed: {failure}")
+            return False
+        return True
+
+
+APPLIERS = {"helm3": Helm, "helm4": Helm, "flux": Flux, "argocd": ArgoCD}

@@ -1,0 +1,103 @@
+"""The charts that stories are told of, and the values that a user changes in them."""
+
+from base64 import b64decode
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from tests.support import pki
+from tests.support.programs import CHARTS as SAMPLE_CHARTS
+from tests.support.programs import TEST_CHARTS
+
+
+class Chart(NamedTuple):
+    path: Path
+    # Each webhook intercepts one resource. The value `switch` adds the one for `extra`.
+    intercepts: tuple[str, ...] = ("widgets", "ingresses")
+    extra: str = "configmaps"
+    switch: str = "webhook.extra"
+    # The keys of VALUES that it has, and the words that may follow `rotate`.
+    values: tuple[str, ...] = ("image", "timeout")
+    rotations: tuple[str, ...] = ("by-deleting",)
+    # postrender's options that are worth trying on it, and values that it is always given.
+    options: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    has_pods: bool = True
+    has_injector: bool = False
+    renders_webhooks: bool = True
+
+    @property
+    def image(self):
+        return yaml.safe_load((self.path / "values.yaml").read_text())["image"]
+
+
+CERT_MANAGER = "cert-manager.enabled=true"
+_SPARK_1 = {
+    "intercepts": ("pods",),
+    "extra": "sparkapplications",
+    "switch": "webhook.quotaEnforcement",
+    "values": ("image",),
+    "renders_webhooks": False,
+}
+_GENERATED = ("by-deleting", "by-option")
+_CONVERSION = Chart(TEST_CHARTS / "conversion", ("widgets", "ingresses", "nests"))
+CHARTS = {
+    "cert-jobs": Chart(SAMPLE_CHARTS / "cert-jobs", options=(CERT_MANAGER,), **_SPARK_1),
+    "empty-secret": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1),
+    "controller": Chart(
+        SAMPLE_CHARTS / "rendered-config",
+        ("pods", "sparkapplications"),
+        "scheduledsparkapplications",
+        values=("image",),
+    ),
+    "certgen": Chart(TEST_CHARTS / "certgen", options=(CERT_MANAGER,)),
+    "render-time": Chart(
+        TEST_CHARTS / "render-time", rotations=_GENERATED, options=(CERT_MANAGER,)
+    ),
+    "cert-manager": Chart(TEST_CHARTS / "cert-manager", has_injector=True),
+    "lookup": Chart(TEST_CHARTS / "lookup", rotations=("by-deleting", "by-switch")),
+    "hook-secret": Chart(TEST_CHARTS / "hook-secret", rotations=_GENERATED),
+    "second-secret": Chart(
+        TEST_CHARTS / "second-secret", values=("signing-key", "timeout"), rotations=_GENERATED
+    ),
+    "conversion": _CONVERSION,
+    "throwaway-ca": _CONVERSION._replace(fixed=(f"throwawayCA={pki.encoded(pki.issue().pem)}",)),
+    "url": Chart(
+        TEST_CHARTS / "url",
+        values=("timeout",),
+        rotations=("by-supplying", "to-public"),
+        has_pods=False,
+    ),
+}
+
+
+class Value(NamedTuple):
+    """`nth(chart, n)` is what the user sets at the nth change, and `live(site)` what is in use."""
+
+    key: str
+    nth: Callable
+    live: Callable
+
+
+def _running_image(site):
+    template = site.node.template
+    return {template and template["spec"]["containers"][0]["image"]}
+
+
+def _timeouts(site):
+    configurations = site.configurations().values()
+    return {webhook["timeoutSeconds"] for each in configurations for webhook in each["webhooks"]}
+
+
+def _signing_key(site):
+    secret = site.api.get(f"{site.core}/secrets/{site.release}-signing")
+    return {secret and b64decode(secret["data"]["signing.key"]).decode()}
+
+
+VALUES = {
+    "image": Value("image", lambda chart, n: f"mirror-{n}.{chart.image}", _running_image),
+    "timeout": Value("webhook.timeout", lambda chart, n: 10 + n, _timeouts),
+    "signing-key": Value("signingKey", lambda chart, n: f"key-{n}", _signing_key),
+}

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.stories.stage import staged
+
+
+@pytest.fixture(scope="module")
+def stage(control_plane, tmp_path_factory):
+    with staged(control_plane, tmp_path_factory.mktemp("stories")) as made:
+        yield made

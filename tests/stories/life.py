@@ -1,0 +1,175 @@
+"""Lives a story once, with or without postrender, and checks the release after each step."""
+
+from typing import NamedTuple
+
+from tests.stories.appliers import APPLIERS
+from tests.stories.charts import CHARTS, VALUES
+from tests.stories.site import Site, supplied_ca
+from tests.stories.story import DEPLOYS, EDITS, Step
+from tests.support import pki
+from tests.support.node import MISSING
+
+
+class Outcome(NamedTuple):
+    """`checks` has what could be checked after a step: None where it holds, or what was seen."""
+
+    checks: dict[str, str | None]
+    server_is_down: bool
+
+
+class Life:
+    def __init__(self, stage, story, with_postrender):
+        self._stage, self._story, self._with_postrender = stage, story, with_postrender
+        self._chart, self._wishes = CHARTS[story.chart], story.wishes()
+        self.log = []
+        self._site = Site(stage.api, self._chart)
+        self._applier = APPLIERS[story.applier](stage, self._site, story, self.log)
+        # Other installs, which every later step has to leave working.
+        self._neighbours = []
+        # The wish that a deploy has fulfilled, if nothing has disturbed the release since.
+        self._fulfilled = None
+
+    def live(self):
+        try:
+            return [self._take(number, step) for number, step in enumerate(self._story.steps)]
+        finally:
+            for site in (self._site, *self._neighbours):
+                site.close()
+            self._stage.api.remove_webhooks()
+
+    def _take(self, number, step):
+        self.log.append(f"--- {step}")
+        site, wish = self._site, self._wishes[number]
+        was_down, site.node.is_down = site.node.is_down, step.verb == "outage"
+        was_stopped = not site.node.cert_manager.injector_is_up
+        site.node.cert_manager.injector_is_up = True
+        if was_down or was_stopped:
+            site.node.settle()
+        site.node.cert_manager.injector_is_up = step.fault != "injector-down"
+        action = "deploy" if step.verb in DEPLOYS else step.verb.replace("-", "_")
+        checks = getattr(self, f"_{action}")(step, wish) or {}
+        site.node.settle()
+        checks = self._requests(site, step, wish) | checks
+        for neighbour in self._neighbours:
+            found = self._requests(neighbour, Step("deploy"), wish._replace(extra=False))
+            checks |= {f"second install: {check}": seen for check, seen in found.items()}
+        self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
+        return Outcome(checks, server_is_down=bool(site.deployment()) and not site.server)
+
+    # One method for each verb. It returns the checks that only it can make.
+
+    def _deploy(self, step, wish):
+        site = self._site
+        before, key = site.contents(), site.server and site.server.certificate
+        if "by-deleting" in step.words:
+            site.delete_certificate()
+        values, options = self._values(site, wish, step), self._options(wish, step)
+        checks = _command(self._applier.deploy(wish.step, step, values, options))
+        if "by-deleting" in step.words:
+            site.node.delete_pod()
+        site.node.settle()
+        if not step.fault:
+            checks |= self._arrivals(wish)
+        if step.verb == "rotate" and site.server:
+            is_new = site.server.certificate != key
+            checks["a new key arrives"] = None if is_new else "the old one is served"
+        asked = wish._replace(step=0)
+        is_ordinary = not step.fault and step.verb != "bypass"
+        if is_ordinary and step.verb == "deploy" and asked == self._fulfilled:
+            for part, content in site.contents().items():
+                checks[f"{part} unchanged"] = None if content == before[part] else "changed"
+        succeeded = is_ordinary and not checks["the command succeeds"]
+        self._fulfilled = asked if succeeded and "self-heal" not in step.words else None
+        return checks
+
+    def _rollback(self, step, wish):
+        self._fulfilled = None
+        values, options = self._values(self._site, wish, step), self._options(wish, step)
+        checks = _command(self._applier.roll_back(step, wish.step, values, options))
+        self._site.node.settle()
+        return checks | self._arrivals(wish)
+
+    def _uninstall(self, step, wish):
+        return _command(self._applier.uninstall(step, self._options(wish, step)))
+
+    def _second_install(self, step, wish):
+        site = Site(self._stage.api, self._chart)
+        self._neighbours.append(site)
+        applier = APPLIERS[self._story.applier](self._stage, site, self._story, self.log)
+        values = self._values(site, wish._replace(extra=False), step)
+        checks = _command(applier.deploy(0, step, values, self._options(wish, step)))
+        site.node.settle()
+        return checks
+
+    def _edit(self, step, wish):
+        self._fulfilled = None
+        self._site.edit_webhooks(step.one_of(EDITS))
+
+    def _restart(self, step, wish):
+        self._site.node.delete_pod()
+
+    _outage = _restart
+
+    def _later(self, step, wish):
+        if self._site.node.pod:
+            self._site.node.pod.pass_time()
+
+    def _values(self, site, wish, step):
+        chart = self._chart
+        values = {
+            "jobNamespace": site.users,
+            "webhook.externalName": "localhost",
+            "webhook.port": site.port,
+            chart.switch: str(wish.extra).lower(),
+            **{VALUES[name].key: VALUES[name].nth(chart, number) for name, number in wish.changed},
+        }
+        if step.fault == "pod-never-starts":
+            values["image"] = MISSING + chart.image
+        if "by-switch" in step.words:
+            values["keepCertificate"] = "false"
+        if not chart.has_pods:
+            site.serve_outside(supplied_ca(wish.ca))
+            values["caBundle"] = "" if wish.ca is None else pki.encoded(supplied_ca(wish.ca).pem)
+        return [*chart.fixed, *(f"{key}={value}" for key, value in values.items())]
+
+    def _options(self, wish, step):
+        if not (self._with_postrender and wish.through_postrender) or step.verb == "bypass":
+            return None
+        asks = "by-option" in step.words and self._story.runs_helm
+        return wish.options + ("live-release.rotate=true",) * asks
+
+    def _arrivals(self, wish):
+        checks = {}
+        for name, number in wish.changed:
+            live, wanted = VALUES[name].live(self._site), VALUES[name].nth(self._chart, number)
+            checks[f"{name} arrives"] = None if live == {wanted} else f"{live}, not {wanted}"
+        return checks
+
+    def _requests(self, site, step, wish):
+        checks = self._send_all(site, step, wish)
+        if any(checks.values()):
+            # Only what is stored counts, and the API server's cache of that can be stale.
+            site.api.reload_webhooks(site.namespace)
+            checks = self._send_all(site, step, wish)
+        return checks
+
+    def _send_all(self, site, step, wish):
+        chart, checks = self._chart, {}
+        is_gone = step.verb == "uninstall"
+        for resource in (*chart.intercepts, chart.extra):
+            if is_gone and resource == "nests":
+                continue
+            refusal, times = site.send(resource, site.users)
+            checks[f"{resource} are admitted"] = refusal
+            # After a deploy that stopped half way, the switch may have arrived or not.
+            is_settled = resource != chart.extra or not self._story.steps[wish.step].fault
+            if is_settled and not is_gone:
+                due = int(resource != chart.extra or wish.extra)
+                check = f"{resource} are {'reviewed once' if due else 'left alone'}"
+                checks[check] = None if times == due else f"reviewed {times} times"
+        checks["kube-system can start pods"] = site.send("pods", "kube-system")[0]
+        return checks
+
+
+def _command(succeeded):
+    return {"the command succeeds": None if succeeded else "it failed"}

@@ -1,0 +1,86 @@
+"""Never worse: a check that holds after a step without postrender holds there with it.
+
+| Promise | Checks |
+|---|---|
+| Requests are admitted, and mutated once | `are admitted`, `are reviewed once`, `kube-system` |
+| Every value that the user changed has arrived | `arrives`, `are left alone`, `the command` |
+| An unchanged deploy changes nothing | `unchanged` |
+| Nothing that is left behind rejects requests | `are admitted`, after leave, rollback, uninstall |
+
+There are two exceptions, each a function below, and no others.
+"""
+
+from typing import NamedTuple
+
+from tests.stories.life import Life
+from tests.stories.story import Story
+
+
+class Find(NamedTuple):
+    """The story ends with the step after which the check no longer holds."""
+
+    story: Story
+    check: str
+    seen: str
+    log: str
+
+    def __str__(self):
+        return f'"{self.story}"\n    breaks: {self.check} ({self.seen})'
+
+
+def is_closed_and_down(story, number, check, without, with_):
+    """A webhook that was closed rejects requests while its server is down.
+
+    The request is one that the webhook is there for, and was rejected because the call failed.
+    The release is in postrender's hands, and has a Deployment. No pod of it serves, and without
+    postrender none would.
+    """
+    return (
+        check.endswith("are admitted")
+        and not check.startswith("second install")
+        and "failed calling webhook" in with_.checks[check]
+        and story.wishes()[number].through_postrender
+        and with_.server_is_down
+        and without.server_is_down
+    )
+
+
+def is_bypass(story, number, check, without, with_):
+    """An upgrade that bypasses postrender may need the next one to repair it.
+
+    This covers that one step. The deploy after it gets no allowance, and nor does `leave`.
+    """
+    return story.steps[number].verb == "bypass"
+
+
+EXCEPTIONS = (is_closed_and_down, is_bypass)
+
+
+def broken_promises(story, controls, outcomes):
+    """The step's number, the check, and what was seen."""
+    for number, (without, with_) in enumerate(zip(controls, outcomes, strict=True)):
+        for check, seen in with_.checks.items():
+            holds_without = check in without.checks and not without.checks[check]
+            facts = (story, number, check, without, with_)
+            if seen and holds_without and not any(allows(*facts) for allows in EXCEPTIONS):
+                yield number, check, seen
+
+
+def first_find(story, stage, only=None):
+    """Lives the story twice. What follows a first find is mostly its consequence.
+
+    With `only` it looks for that check alone, and so can often spare the second run.
+    """
+    treated = Life(stage, story, with_postrender=True)
+    outcomes = treated.live()
+    if only and not any(outcome.checks.get(only) for outcome in outcomes):
+        return None
+    control = Life(stage, story, with_postrender=False)
+    controls = control.live()
+    log = "\n".join(filter(None, ("WITHOUT", *control.log, "\nWITH POSTRENDER", *treated.log)))
+    # A fault of the stand-ins would excuse any of postrender's.
+    assert story.steps[0].fault or not any(controls[0].checks.values()), log
+    for number, check, seen in broken_promises(story, controls, outcomes):
+        if only in (None, check):
+            return Find(story._replace(steps=story.steps[: number + 1]), check, seen, log)
+    return None

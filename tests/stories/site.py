@@ -1,0 +1,130 @@
+"""One install of a chart: its namespaces, its server, and what becomes of requests."""
+
+import secrets
+from functools import cache
+
+from tests.support import pki
+from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDATING
+from tests.support.node import Node
+from tests.support.ports import reserved_port
+from tests.support.servers import MUTATE, serve
+from tests.support.stand_in import SPARK_POD, certificate_secret
+
+_BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
+_SPARK = "sparkoperator.k8s.io/v1beta2"
+# A sample of each resource: its version, kind, the labels that get it mutated, and its fields.
+_SAMPLES = {
+    "pods": ("v1", "Pod", SPARK_POD, {"spec": {"containers": [{"name": "c", "image": "i"}]}}),
+    "configmaps": ("v1", "ConfigMap", MUTATE, {}),
+    "widgets": ("example.com/v1", "Widget", MUTATE, {}),
+    "ingresses": ("networking.k8s.io/v1", "Ingress", {}, {"spec": {"defaultBackend": _BACKEND}}),
+    "sparkapplications": (_SPARK, "SparkApplication", {}, {}),
+    "scheduledsparkapplications": (_SPARK, "ScheduledSparkApplication", {}, {}),
+    # Stored as v1, so it has to be converted.
+    "nests": ("{namespace}.example.com/v2", "Nest", {}, {}),
+}
+_TERM = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+
+
+@cache
+def supplied_ca(number):
+    return PUBLIC_CA if number is None else pki.issue()
+
+
+class Site:
+    def __init__(self, api, chart, release=None):
+        self.api, self.chart = api, chart
+        self.namespace, self.users = api.new_namespace("server"), api.new_namespace("users")
+        self.core = f"/api/v1/namespaces/{self.namespace}"
+        self.release = release or "app" + self.namespace[-6:]
+        self.port = reserved_port()
+        self.node = Node(api, self.namespace, self.port)
+        self._outside = self._outside_ca = None
+
+    def close(self):
+        for stop in (self.node.pod and self.node.pod.crash, self._outside and self._outside.stop):
+            if stop:
+                stop()
+        for path in (f"{RBAC}/clusterroles", f"{RBAC}/clusterrolebindings"):
+            self.api.request("DELETE", f"{path}/{self.release}-operator")
+        self.api.request("DELETE", f"{CRDS}/nests.{self.namespace}.example.com")
+        self.api.request("DELETE", f"{self.core}/secrets")
+
+    @property
+    def server(self):
+        return self._outside or (self.node.pod and self.node.pod.server)
+
+    def serve_outside(self, ca):
+        """For a chart without pods: the user's own server gets a certificate from that CA."""
+        if ca is not self._outside_ca:
+            if self._outside:
+                self._outside.stop()
+            pair = pki.issue("127.0.0.1", ca)
+            self._outside = serve(pair.pem, pair.key_pem, self.port, self.namespace)
+            self._outside_ca = ca
+
+    def deployment(self):
+        path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments"
+        return next(iter(self.api.items(path)), None)
+
+    def delete_certificate(self):
+        if deployment := self.deployment():
+            name = certificate_secret(deployment["spec"]["template"])
+            self.api.request("DELETE", f"{self.core}/secrets/{name}")
+
+    def configurations(self):
+        """By address, those that call this install, whatever their names."""
+        return {
+            f"{path}/{each['metadata']['name']}": each
+            for path in (MUTATING, VALIDATING)
+            for each in self.api.items(path)
+            if any(self._is_mine(webhook["clientConfig"]) for webhook in each.get("webhooks", ()))
+        }
+
+    def _is_mine(self, client):
+        if "url" in client:
+            return f":{self.port}/" in client["url"]
+        return client["service"]["namespace"] == self.namespace
+
+    def edit_webhooks(self, how):
+        for address, configuration in self.configurations().items():
+            for webhook in configuration["webhooks"]:
+                if how == "adds-term":
+                    webhook["namespaceSelector"]["matchExpressions"] = [_TERM]
+                elif how == "turns-off":
+                    webhook["namespaceSelector"] = {"matchLabels": {"turned": "off"}}
+                else:
+                    webhook["failurePolicy"] = "Ignore"
+            self.api.must("PUT", f"{address}?fieldManager=another-writer", configuration)
+
+    def contents(self):
+        """What an unchanged deploy has to leave as it is."""
+        stored = self.api.items(f"{self.core}/secrets?labelSelector=owner%21%3Dhelm")
+        return {
+            "pod": self.node.pod,
+            "Deployment": (self.deployment() or {}).get("spec"),
+            "Secrets": {each["metadata"]["name"]: each.get("data") for each in stored},
+            "webhooks": {key: each["webhooks"] for key, each in self.configurations().items()},
+        }
+
+    def send(self, resource, namespace):
+        """Why a new object is rejected, if it is, and else how often this server has had it."""
+        version, kind, labels, fields = _SAMPLES[resource]
+        version = version.format(namespace=self.namespace)
+        root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+        metadata = {"name": f"probe-{secrets.token_hex(4)}", "labels": {}}
+        if namespace == self.users:
+            metadata["labels"] = labels
+        status, answer = self.api.request(
+            "POST",
+            f"{root}/namespaces/{namespace}/{resource}?dryRun=All",
+            {"apiVersion": version, "kind": kind, "metadata": metadata, **fields},
+        )
+        if status != 201:
+            return (answer["message"] if isinstance(answer, dict) else f"status {status}"), 0
+        if labels:
+            marks = answer["metadata"].get("annotations", {}).get("mutated-by", "")
+            return None, marks.split().count(self.namespace)
+        # A second validation does no harm, and a conversion that fails is a rejection.
+        reviewed = self.server and metadata["name"] in self.server.reviewed
+        return None, int(bool(reviewed) or resource == "nests")

@@ -1,0 +1,206 @@
+"""A release's history as one line of text, and what its user wants after each step.
+
+    empty-secret helm3: install plain; adopt --atomic hook-fails; change image --force; uninstall
+
+Before the colon stand a chart, an applier and its settings. A step is a verb and its words.
+"""
+
+from typing import NamedTuple
+
+from tests.stories.charts import CERT_MANAGER, CHARTS
+
+_HELM = ("--force", "--atomic", "--wait", "--reset-values")
+# For each applier, the words that a deploy may have.
+FLAGS = {
+    "helm3": _HELM,
+    "helm4": (*_HELM, "--force-conflicts"),
+    "flux": ("--force", "--atomic"),
+    "argocd": ("self-heal",),
+}
+SETTINGS = {"argocd": ("no-prune", "replace", "server-side", "changed-only", "respect-ignored")}
+# What stops a deploy half way: the phase of the hook that does it, and that hook's command.
+STOPS = {
+    "hook-fails-early": ("pre", "false"),
+    "hook-fails": ("post", "false"),
+    "interrupted-early": ("pre", "pause"),
+    "interrupted": ("post", "pause"),
+}
+FAULTS = (*STOPS, "pod-never-starts", "injector-down")
+# What another writer does to each webhook.
+EDITS = ("adds-term", "turns-off", "sets-policy")
+
+# Verbs that render and apply the chart. Their words are flags, a fault, and postrender's options
+# as RULE.OPTION=VALUE, which hold from then on.
+DEPLOYS = {
+    "install": "The first deploy. With `plain`, postrender is not in use yet",
+    "adopt": "Starts to use postrender. A filter is told to skip unique-names, unless `renaming`",
+    "deploy": "Changes nothing",
+    "change": "Sets the value that it names to something new",
+    "rotate": "Asks for a new key, in the way that it names",
+    "add-webhook": "Sets the chart's switch for one more",
+    "drop-webhook": "Unsets that switch",
+    "bypass": "One upgrade without postrender. A deploy through it follows",
+    "leave": "Stops using postrender, as the manual says: with pruning and forcing conflicts",
+}
+OTHERS = {
+    "rollback": "To the last good deploy before this one, or to the `first`",
+    "uninstall": "With `wrapped`, this and rollback go through `postrender helm`",
+    "second-install": "The same chart under another name, in another namespace",
+    "edit": "Another field manager writes to each webhook",
+    "restart": "The pod is replaced. A running server hides what has become of its Secret",
+    "outage": "The pod is gone until the next step",
+    "later": "Time passes, and an operator reads its certificate again",
+}
+
+
+class Unsound(ValueError):
+    """Nobody could take these steps."""
+
+
+class Step(NamedTuple):
+    verb: str
+    words: tuple[str, ...] = ()
+
+    def __str__(self):
+        return " ".join((self.verb, *self.words))
+
+    def one_of(self, choices):
+        return next((word for word in self.words if word in choices), None)
+
+    @property
+    def fault(self):
+        return self.one_of(FAULTS)
+
+    @property
+    def options(self):
+        return tuple(word for word in self.words if "=" in word)
+
+
+class Wish(NamedTuple):
+    """What the user has asked for, as of the step numbered `step`."""
+
+    step: int = 0
+    through_postrender: bool = False
+    options: tuple[str, ...] = ()
+    # The keys of VALUES, each with the number of the step that last changed it.
+    changed: tuple[tuple[str, int], ...] = ()
+    extra: bool = False
+    # The number of the step that supplied the CA, or None for a public one.
+    ca: int | None = 0
+
+
+class Story(NamedTuple):
+    chart: str
+    applier: str
+    settings: tuple[str, ...]
+    steps: tuple[Step, ...]
+
+    def __str__(self):
+        head = " ".join((self.chart, self.applier, *self.settings))
+        return f"{head}: {'; '.join(map(str, self.steps))}"
+
+    @classmethod
+    def parse(cls, text):
+        head, _, body = text.partition(":")
+        chart, applier, *settings = head.split()
+        steps = [Step(verb, tuple(words)) for verb, *words in map(str.split, body.split(";"))]
+        story = cls(chart, applier, tuple(settings), tuple(steps))
+        story.wishes()
+        return story
+
+    def is_sound(self):
+        try:
+            return bool(self.wishes())
+        except Unsound:
+            return False
+
+    def wishes(self):
+        """One for each step. A rollback's is that of the step that it returns to."""
+        if not set(self.settings) <= set(SETTINGS.get(self.applier, ())):
+            raise Unsound(f"{self.applier} lacks one of {self.settings}")
+        wishes, good, wish = [], [], Wish()
+        for number, step in enumerate(self.steps):
+            if not self._can_take(number, wish):
+                raise Unsound(f"step {number + 1} of {self}")
+            if step.verb == "rollback":
+                earlier = good[:-1] if good and good[-1] is wish else good
+                if not earlier:
+                    raise Unsound(f"nothing to roll back to in {self}")
+                wish = earlier[0 if "first" in step.words else -1]
+                good = earlier[: earlier.index(wish) + 1]
+            elif step.verb in DEPLOYS:
+                wish = self._wish_after(wish._replace(step=number), step)
+                good += [wish] * (not step.fault and step.verb != "bypass")
+            wishes.append(wish)
+        return wishes
+
+    def _wish_after(self, wish, step):
+        options = [*wish.options, *step.options]
+        if step.verb == "adopt" and not self.runs_helm and "renaming" not in step.words:
+            options.append("unique-names.enabled=false")
+        changed = {} if "--reset-values" in step.words else dict(wish.changed)
+        if step.verb == "change":
+            changed[step.one_of(CHARTS[self.chart].values)] = wish.step
+        through = {"install": "plain" not in step.words, "adopt": True, "leave": False}
+        extra = wish.extra and "--reset-values" not in step.words
+        supplies = {"by-supplying": wish.step, "to-public": None}
+        return wish._replace(
+            through_postrender=through.get(step.verb, wish.through_postrender),
+            options=tuple({option.partition("=")[0]: option for option in options}.values()),
+            changed=tuple(changed.items()),
+            extra={"add-webhook": True, "drop-webhook": False}.get(step.verb, extra),
+            ca=supplies.get(step.one_of(supplies), wish.ca),
+        )
+
+    @property
+    def runs_helm(self):
+        """Whether the user runs Helm, so that postrender can stand in front of it."""
+        return self.applier.startswith("helm")
+
+    def words_for(self, verb):
+        """Those of which the verb needs one, and those that it may have. Options are apart."""
+        chart, flags = CHARTS[self.chart], FLAGS[self.applier]
+        needed = {"change": chart.values, "rotate": chart.rotations, "edit": EDITS}.get(verb, ())
+        wrapped = ("wrapped",) * self.runs_helm
+        own = {
+            "install": ("plain",),
+            "adopt": ("renaming",) * (not self.runs_helm),
+            "rollback": ("first", *wrapped, *(f for f in flags if "force" in f or "wait" in f)),
+            "uninstall": wrapped,
+        }.get(verb, ())
+        faults = FAULTS * (verb not in ("bypass", "leave", "rotate"))
+        return needed, own + (flags + faults) * (verb in DEPLOYS)
+
+    def _can_take(self, number, wish):
+        step, chart = self.steps[number], CHARTS[self.chart]
+        before = self.steps[number - 1].verb if number else None
+        needed, allowed = self.words_for(step.verb)
+        words = set(step.words) - set(step.options)
+        has_rule = CERT_MANAGER in (*wish.options, *step.options)
+        is_possible = {
+            "adopt": not wish.through_postrender,
+            "bypass": wish.through_postrender,
+            "leave": wish.through_postrender,
+            "add-webhook": not wish.extra,
+            "drop-webhook": wish.extra,
+            "rotate": "by-deleting" in words or not has_rule,
+            "second-install": all(each.verb != step.verb for each in self.steps[:number]),
+            **dict.fromkeys(("restart", "outage", "later"), chart.has_pods),
+            "edit": chart.renders_webhooks,
+            "pod-never-starts": chart.has_pods,
+            "injector-down": chart.has_injector or has_rule,
+            "self-heal": number > 0 and not step.one_of(STOPS),
+        }
+        repairs = step.verb in ("deploy", "change", "add-webhook", "drop-webhook")
+        return (
+            step.verb in DEPLOYS | OTHERS
+            and (step.verb == "install") == (number == 0)
+            and before != "uninstall"
+            and (before != "bypass" or (repairs and not step.fault and "self-heal" not in words))
+            and all(is_possible.get(word, True) for word in step.words + step[:1])
+            and words <= {*needed, *allowed}
+            and len(words & set(needed)) == bool(needed)
+            and len(words & set(FAULTS)) <= 1
+            and not {"--force", "--force-conflicts"} <= words
+            and (step.verb in DEPLOYS or not step.options)
+        )

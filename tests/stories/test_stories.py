@@ -1,0 +1,52 @@
+"""Release histories on the real API server. promises.py says what has to hold."""
+
+import pytest
+
+from tests.stories.generator import generate
+from tests.stories.life import Life
+from tests.stories.promises import first_find
+from tests.stories.story import Story
+
+# Each of these once did harm. Paste what `make soak` finds here, when it is mended.
+REGRESSIONS = [
+    "certgen helm3: install plain; adopt --atomic hook-fails; deploy; rollback first",
+    "render-time argocd: install; add-webhook self-heal; restart",
+]
+# With postrender every check holds in these, whatever the chart does without it.
+FLAWLESS = [
+    "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
+]
+# An option or a step that users are warned of, and the check that it breaks.
+HARMFUL = {
+    "certgen argocd: install plain; adopt renaming self-heal unique-names.evidence=lenient": (
+        "widgets are admitted"
+    ),
+    "controller argocd no-prune: install plain; adopt renaming": "pods are reviewed once",
+}
+
+
+def assert_never_worse(story, stage):
+    if find := first_find(story, stage):
+        pytest.fail(f"{find}\n{find.log}", pytrace=False)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_generated_story(stage, seed):
+    assert_never_worse(generate(seed), stage)
+
+
+@pytest.mark.parametrize("text", REGRESSIONS)
+def test_a_story_that_once_did_harm(stage, text):
+    assert_never_worse(Story.parse(text), stage)
+
+
+@pytest.mark.parametrize("text", FLAWLESS)
+def test_a_story_in_which_everything_works(stage, text):
+    life = Life(stage, Story.parse(text), with_postrender=True)
+    broken = [check for each in life.live() for check, seen in each.checks.items() if seen]
+    assert broken == [], "\n".join(life.log)
+
+
+@pytest.mark.parametrize("text", HARMFUL)
+def test_the_comparison_sees_harm(stage, text):
+    assert first_find(Story.parse(text), stage).check == HARMFUL[text]
