@@ -1,16 +1,27 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+MINUTES := 10
 
-.PHONY: demo test test-all lint docs bench dist tools
+.PHONY: demo test test-long test-all coverage soak lint docs bench dist tools
 
 demo: .venv/.runtime
 	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
 	@$(BIN)/postrender diff samples/renders/cert-jobs.yaml
 
 test: .venv/.development tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --cov -m 'not thorough'
+	$(PYTEST) -m 'not long and not thorough'
+
+test-long: .venv/.development tools
+	$(PYTEST) -m 'long and not thorough'
 
 test-all: .venv/.development tools
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST)
+
+coverage: .venv/.development tools
+	$(PYTEST) -m 'not thorough' --cov
+
+soak: .venv/.development tools
+	$(BIN)/python -m tests.stories --minutes=$(MINUTES) $(if $(COUNT),--count=$(COUNT)) $(if $(SEED),--seed=$(SEED))
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -14,16 +14,27 @@ settings.register_profile("quick", UNTIMED, max_examples=150, derandomize=True)
 settings.register_profile("long", UNTIMED, max_examples=30_000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+# The folders, files and tests that `make test` leaves to `make test-long`, unless marked short.
+LONG = {
+    *("cluster", "test_stories", "test_every_operators_verdict_is_met"),
+    # These install or build the package.
+    *("test_installing", "test_helm_plugin", "test_argocd_archive"),
+    "test_the_hooks_under_pre_commit",
+}
 # Measuring coverage nearly triples a command's time, and these run the same few many times over.
 UNCOUNTED = {
-    *("test_never_worse", "test_lifecycle", "test_failures", "test_lockout_verdicts"),
+    *("test_stories", "test_lifecycle", "test_failures", "test_lockout_verdicts"),
     *("test_doctor_releases", "test_properties"),
     *("test_corpus", "test_docs", "test_installing", "test_helm_plugin", "test_argocd_archive"),
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        names = {item.path.parent.name, item.path.stem, item.originalname}
+        if names & LONG and not item.get_closest_marker("short"):
+            item.add_marker(pytest.mark.long)
         if item.path.stem in UNCOUNTED:
             item.add_marker(pytest.mark.no_cover)
 

@@ -14,6 +14,7 @@ def rejected(objects):
 
 
 @needs_corpus
+@pytest.mark.short
 @pytest.mark.parametrize("path", corpus_files(), ids=lambda path: path.stem)
 def test_a_dry_run_still_passes(api, path):
     text = path.read_text()

@@ -1,9 +1,9 @@
-"""Adoption, upgrades and uninstall succeed, and leave no blocking webhook unreported."""
+"""Paths that tests/stories does not draw: single rules, a chart's own flags, printed steps."""
 
 import pytest
 
 from tests.support.control_plane import VALIDATING
-from tests.support.install import APPLIERS, HELMS
+from tests.support.install import HELMS
 
 RULES_THAT_ACT = {
     "cert-jobs": ("cert-hooks", "unique-names", "fail-on-error"),
@@ -21,26 +21,6 @@ def assert_uninstall_leaves_nothing_unreported(site):
                 f["remedy"].endswith(f"/{name}") and f["severity"] == "warning"
                 for f in site.findings
             )
-
-
-@pytest.mark.parametrize("applier", APPLIERS)
-@pytest.mark.parametrize("chart", RULES_THAT_ACT)
-@pytest.mark.thorough
-def test_adoption(install, chart, applier):
-    site = install(chart, applier)
-    site.deploy(False)
-    site.expect("mutated")
-    site.deploy(True)
-    site.expect("mutated")
-    site.follow_steps()
-    # Helm keeps a rendered name, and one that a rollback would leave behind.
-    is_kept = applier in HELMS and (
-        chart == "rendered-config" or (chart, applier) == ("empty-secret", "helm4")
-    )
-    assert [name.endswith(site.namespace) for name in site.configurations()] == [not is_kept]
-    site.deploy(True)
-    site.expect("mutated")
-    assert len(site.secret()["ca-cert.pem"]) > 100
 
 
 @pytest.mark.parametrize(
@@ -125,12 +105,3 @@ def test_own_takes_over_the_registered_configuration(install, applier):
     site.expect("mutated")
     site.uninstall()
     assert site.configurations() == {}
-
-
-@each_helm
-def test_removing_postrender_again(install, applier):
-    site = install("cert-jobs", applier)
-    site.deploy(True)
-    site.deploy(False)
-    site.expect("mutated")
-    assert list(site.configurations()) == [f"{site.release}-webhook-config"]

@@ -21,12 +21,16 @@ class Chart(NamedTuple):
     # The keys of VALUES that it has, and the words that may follow `rotate`.
     values: tuple[str, ...] = ("image", "timeout")
     rotations: tuple[str, ...] = ("by-deleting",)
-    # postrender's options that are worth trying on it, and values that it is always given.
+    # postrender's options that are worth trying on it.
     options: tuple[str, ...] = ()
-    fixed: tuple[str, ...] = ()
+    # What it is always given.
+    fixed_values: tuple[str, ...] = ()
+    fixed_options: tuple[str, ...] = ()
     has_pods: bool = True
+    # A fault has to strike both runs, so an injector that only postrender uses does not count.
     has_injector: bool = False
-    renders_webhooks: bool = True
+    # Verbs that make no sense for it.
+    lacks: tuple[str, ...] = ()
 
     @property
     def image(self):
@@ -39,13 +43,19 @@ _SPARK_1 = {
     "extra": "sparkapplications",
     "switch": "webhook.quotaEnforcement",
     "values": ("image",),
-    "renders_webhooks": False,
+    "lacks": ("edit",),
 }
 _GENERATED = ("by-deleting", "by-option")
 _CONVERSION = Chart(TEST_CHARTS / "conversion", ("widgets", "ingresses", "nests"))
 CHARTS = {
     "cert-jobs": Chart(SAMPLE_CHARTS / "cert-jobs", options=(CERT_MANAGER,), **_SPARK_1),
     "empty-secret": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1),
+    # One operator takes the whole cluster, and select=pods rules out quota enforcement.
+    "all-namespaces": Chart(SAMPLE_CHARTS / "cert-jobs", **_SPARK_1)._replace(
+        fixed_values=("jobNamespace=",),
+        fixed_options=("fail-on-error.select=pods",),
+        lacks=("edit", "add-webhook", "second-install"),
+    ),
     "controller": Chart(
         SAMPLE_CHARTS / "rendered-config",
         ("pods", "sparkapplications"),
@@ -63,7 +73,9 @@ CHARTS = {
         TEST_CHARTS / "second-secret", values=("signing-key", "timeout"), rotations=_GENERATED
     ),
     "conversion": _CONVERSION,
-    "throwaway-ca": _CONVERSION._replace(fixed=(f"throwawayCA={pki.encoded(pki.issue().pem)}",)),
+    "throwaway-ca": _CONVERSION._replace(
+        fixed_values=(f"throwawayCA={pki.encoded(pki.issue().pem)}",)
+    ),
     "url": Chart(
         TEST_CHARTS / "url",
         values=("timeout",),

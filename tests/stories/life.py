@@ -130,7 +130,7 @@ class Life:
         if not chart.has_pods:
             site.serve_outside(supplied_ca(wish.ca))
             values["caBundle"] = "" if wish.ca is None else pki.encoded(supplied_ca(wish.ca).pem)
-        return [*chart.fixed, *(f"{key}={value}" for key, value in values.items())]
+        return [*(f"{key}={value}" for key, value in values.items()), *chart.fixed_values]
 
     def _options(self, wish, step):
         if not (self._with_postrender and wish.through_postrender) or step.verb == "bypass":

@@ -118,7 +118,7 @@ class Story(NamedTuple):
         """One for each step. A rollback's is that of the step that it returns to."""
         if not set(self.settings) <= set(SETTINGS.get(self.applier, ())):
             raise Unsound(f"{self.applier} lacks one of {self.settings}")
-        wishes, good, wish = [], [], Wish()
+        wishes, good, wish = [], [], Wish(options=CHARTS[self.chart].fixed_options)
         for number, step in enumerate(self.steps):
             if not self._can_take(number, wish):
                 raise Unsound(f"step {number + 1} of {self}")
@@ -168,7 +168,9 @@ class Story(NamedTuple):
             "rollback": ("first", *wrapped, *(f for f in flags if "force" in f or "wait" in f)),
             "uninstall": wrapped,
         }.get(verb, ())
-        faults = FAULTS * (verb not in ("bypass", "leave", "rotate"))
+        lacks = {"pod-never-starts": not chart.has_pods, "injector-down": not chart.has_injector}
+        faults = tuple(fault for fault in FAULTS if not lacks.get(fault))
+        faults *= verb not in ("bypass", "leave", "rotate")
         return needed, own + (flags + faults) * (verb in DEPLOYS)
 
     def _can_take(self, number, wish):
@@ -186,10 +188,8 @@ class Story(NamedTuple):
             "rotate": "by-deleting" in words or not has_rule,
             "second-install": all(each.verb != step.verb for each in self.steps[:number]),
             **dict.fromkeys(("restart", "outage", "later"), chart.has_pods),
-            "edit": chart.renders_webhooks,
-            "pod-never-starts": chart.has_pods,
-            "injector-down": chart.has_injector or has_rule,
             "self-heal": number > 0 and not step.one_of(STOPS),
+            **dict.fromkeys(chart.lacks, False),
         }
         repairs = step.verb in ("deploy", "change", "add-webhook", "drop-webhook")
         return (

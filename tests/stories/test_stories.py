@@ -10,15 +10,31 @@ from tests.stories.story import Story
 # Each of these once did harm. Paste what `make soak` finds here, when it is mended.
 REGRESSIONS = [
     "certgen helm3: install plain; adopt --atomic hook-fails; deploy; rollback first",
+    "certgen argocd: install plain; adopt renaming self-heal; restart",
+    "controller helm4: install plain; adopt --atomic pod-never-starts; deploy; rollback first",
     "render-time argocd: install; add-webhook self-heal; restart",
+    "cert-jobs helm3: install; leave; uninstall",
+    "cert-jobs helm4: install plain; adopt; bypass; deploy; rollback first; restart; uninstall",
+    "empty-secret helm4: install; bypass; deploy; restart; uninstall",
+    "all-namespaces helm3: install plain; adopt; outage; change image; rollback first; uninstall",
+    *(
+        f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback;"
+        " deploy cert-manager.enabled=false; restart; deploy cert-manager.enabled=true; uninstall"
+        for start in ("certgen helm3", "render-time helm3", "render-time helm4", "cert-jobs helm4")
+    ),
 ]
 # With postrender every check holds in these, whatever the chart does without it.
 FLAWLESS = [
     "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
+    "render-time helm3: install plain; adopt; deploy; deploy; deploy; add-webhook; uninstall",
+    "cert-jobs argocd: install; deploy; later; add-webhook self-heal; restart; uninstall",
 ]
 # An option or a step that users are warned of, and the check that it breaks.
 HARMFUL = {
     "certgen argocd: install plain; adopt renaming self-heal unique-names.evidence=lenient": (
+        "widgets are admitted"
+    ),
+    "render-time argocd: install ignore-differences.renderTime=true; add-webhook self-heal": (
         "widgets are admitted"
     ),
     "controller argocd no-prune: install plain; adopt renaming": "pods are reviewed once",
@@ -40,6 +56,7 @@ def test_a_story_that_once_did_harm(stage, text):
     assert_never_worse(Story.parse(text), stage)
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("text", FLAWLESS)
 def test_a_story_in_which_everything_works(stage, text):
     life = Life(stage, Story.parse(text), with_postrender=True)
@@ -47,6 +64,7 @@ def test_a_story_in_which_everything_works(stage, text):
     assert broken == [], "\n".join(life.log)
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("text", HARMFUL)
 def test_the_comparison_sees_harm(stage, text):
     assert first_find(Story.parse(text), stage).check == HARMFUL[text]

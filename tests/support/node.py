@@ -89,6 +89,7 @@ class Node:
             self._roll(deployment)
             if self.pod:
                 self.pod.reconcile()
+                self.pod.probe()
         for job in jobs:
             if job["spec"]["template"]["spec"]["containers"][0].get("command") != ["pause"]:
                 self._jobs.run(job)
