@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.live import Upgraded
 from tests.support.manifests import (
     HOOK,
     Rendered,
@@ -204,3 +205,12 @@ def test_a_selector_of_the_charts_own_stays():
     job = workload("create", "--host=h", "--secret-name=s", kind="Job")
     job["spec"] |= {"manualSelector": True, "selector": {"matchLabels": {"app": "job"}}}
     assert run(job).one("Job")["spec"] == job["spec"]
+
+
+def test_cleanup_runs_once_more_when_the_certificate_is_for_another_service():
+    def jobs_after(deployed):
+        return hooks_of(Upgraded(CHART, deployed, namespace="spark-operator", only=["cert-hooks"]))
+
+    assert jobs_after(CHART) == ["pre-delete", None]
+    other = CHART.replace("svc-name=spark-webhook", "svc-name=other")
+    assert jobs_after(other) == ["pre-delete, pre-upgrade", None]

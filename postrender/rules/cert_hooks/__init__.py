@@ -1,7 +1,8 @@
 """Stops upgrade hooks from replacing a certificate under a running server.
 
 - A Job that deletes or rotates a webhook's Secret loses `pre-upgrade` and `post-upgrade`. Left
-  with no hook, it is removed.
+  with no hook, it is removed. `postrender helm` lets it run when the webhook's Service gets a new
+  name, which the live certificate lacks.
 - A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
   template. It runs once, under Argo CD too, and again only when that template changes. Its
   selector is spelt out, so that `--force` and `Replace=true` can replace it.
@@ -122,7 +123,7 @@ def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
     unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
     still_deleted: set[str] = set()
     for job in jobs:
-        if job.role in ("deletes", "rotates"):
+        if job.role in ("deletes", "rotates") and not _has_new_address(release):
             is_needed = job.role == "deletes" and unexplained.intersection(job.secrets)
             outcomes = list(
                 _keep(release, job) if is_needed and not everything else _disarm(release, job)
@@ -140,6 +141,19 @@ def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
         is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
         if job.role not in ("deletes", "rotates") and not is_tied:
             yield from _calm(release, job, options.generator, everything)
+
+
+def _has_new_address(release: Release) -> bool:
+    """The live certificate is then for another name, so this once the hooks have to replace it."""
+    before = release.live.stored.analysis(_addresses) if release.live else set()
+    return bool(before) and before.isdisjoint(release.analysis(_addresses))
+
+
+def _addresses(release: Release) -> set[tuple[str, str]]:
+    services = [each.service for each in release.webhooks] + [
+        op.service for op in release.operators
+    ]
+    return {service[:2] for service in services if service}
 
 
 def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
