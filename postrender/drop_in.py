@@ -12,7 +12,7 @@ from postrender.hosts.helm import arguments, binary
 
 def main() -> NoReturn:
     given = sys.argv[1:]
-    if arguments.may_render(given):
+    if arguments.needs_postrender(given):
         sys.argv[1:] = ["helm", "--", *given]
         __main__.main()
     # Helm takes this process over, so neither the rules nor their options are loaded.

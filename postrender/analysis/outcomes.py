@@ -66,6 +66,9 @@ class Problem(NamedTuple):
     def warning_if(self, user_should_act: bool) -> "Problem":
         return self._replace(own_severity="warning" if user_should_act else None)
 
+    def as_advice(self) -> "Problem":
+        return self._replace(own_severity="info")
+
     def step(self, *operands: str) -> "Problem":
         """Something that is left for the user to do."""
         return self._replace(is_step=True, operands=operands)
@@ -78,7 +81,7 @@ class Fix(NamedTuple):
     """Edits that are made together or not at all. `reason` says what would happen without them.
 
     `remedy` is what `check` advises where rendering through postrender is not the whole repair, and
-    `advice` follows either.
+    `advice` follows either. `check` gives one that `is_minor` as advice, and not as a warning.
     """
 
     hazard: Hazard
@@ -88,6 +91,7 @@ class Fix(NamedTuple):
     notes: Sequence[Problem] = ()
     remedy: str = ""
     advice: str = ""
+    is_minor: bool = False
 
 
 class Objection(NamedTuple):

@@ -1,75 +1,103 @@
-"""Lets a release own a self-registered configuration, so that uninstall removes it."""
+"""Whose a cluster-wide object is, and whether a release can own what its operator registers."""
 
 from collections.abc import Iterable
 
-from postrender.analysis import certificates, restarts
+from postrender.analysis import certificates
+from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Live, Release
+from postrender.kube import hooks
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Edit, Resource
-from postrender.kube.webhooks import ServiceRef
+from postrender.kube.webhooks import ServiceRef, service_of
+
+SERVERS_NEEDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+KEEP = "helm.sh/resource-policy"
+
+
+def goes_only_to(configuration: Resource, services: Iterable[ServiceRef]) -> bool:
+    """Whether each of its webhooks goes to one of these Services, on any port."""
+    own = {service[:2] for service in services}
+    called = (service_of(each / "clientConfig") for each in (configuration / "webhooks").items())
+    return all(service and service[:2] in own for service in called)
+
+
+def is_foreign(found: Resource, owner: tuple[str, str]) -> bool:
+    """Whether Helm's marks give the live object to another release."""
+    return any(marked := owner_of(found)) and marked != owner
+
+
+def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) -> str:
+    """Who else holds that name. `namespaces` are those that this release's object would point at.
+
+    Helm marks neither a hook nor an operator's registration, so only where they point tells.
+    """
+    for found in live.objects.find(kind, name):
+        if is_foreign(found, live.owner):
+            return "the release {} in {}".format(*owner_of(found))
+        # Helm would delete one that this release owns and gives up, unless it is marked to stay.
+        theirs = set() if any(owner_of(found)) and not found.annotation(KEEP) else pointed_at(found)
+        if theirs and theirs.isdisjoint([*namespaces, live.owner[1]]):
+            return f"an install in {min(theirs)}"
+    return ""
+
+
+def pointed_at(resource: Resource) -> set[str]:
+    """The namespaces of a binding's subjects, or of a configuration's Services."""
+    clients = [each / "clientConfig" / "service" for each in (resource / "webhooks").items()]
+    return {each.word("namespace") for each in (*(resource / "subjects").items(), *clients)} - {""}
+
+
+def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
+    """Why the live release cannot come to own that configuration, as the end of a sentence."""
+    if (live := release.live) is None or live.stored.find(kind, name):
+        return ""
+    if kind in live.forbidden:
+        return f"you may not read, create, patch and delete a {kind}"
+    if kind not in live.kinds_read:
+        is_registered = any(each.name == name for each in live.stored.operators)
+        return f"its {kind} could not be read" if is_registered else ""
+    if holder := other_holder(live, kind, name, [operator.service.namespace]):
+        return f"its {kind} belongs to {holder}"
+    if not all(goes_only_to(found, [operator.service]) for found in live.objects.find(kind, name)):
+        return f"its {kind} calls another Service"
+    return ""
 
 
 def missing_configurations(release: Release, operator: Operator, name: str) -> list[Edit]:
-    edits = []
-    for kind in operator.kinds:
-        if release.find(kind, operator.name) or _cannot_be_had(release.live, kind, name):
-            continue
-        edits.append(operator.empty_configuration(kind, name))
-        if release.live and _was_unowned(release.live, kind, name):
-            # A rollback then deletes the configuration, and only a new pod registers it again.
-            edits += restarts.restart(operator.workload, "registration", name)
-    return edits
-
-
-def _was_unowned(live: Live, kind: str, name: str) -> bool:
-    """Whether the deployed operator registers this very name, and its release does not own it."""
-    is_registered = any(operator.name == name for operator in live.stored.operators)
-    return is_registered and not live.stored.find(kind, name)
-
-
-def _cannot_be_had(live: Live | None, kind: str, name: str) -> bool:
-    """Helm refuses an object that exists and is not marked as the release's."""
-    if live is None or live.stored.find(kind, name):
-        return False
-    if kind not in live.kinds_read:
-        return _was_unowned(live, kind, name)
-    return not live.may_write and any(not any(owner_of(c)) for c in live.objects.find(kind, name))
-
-
-def is_owned_as_it_is(release: Release, operator: Operator) -> bool:
-    """Whether the release should own the operator's configuration under the name that it has."""
+    """The empty ones that the operator fills, so that an uninstall removes them."""
     live = release.live
-    if live and any(live.stored.find(kind, operator.name) for kind in operator.kinds):
-        return True
-    return rename_would_outlive_rollback(release, operator)
+    return [
+        operator.empty_configuration(kind, name)
+        for kind in operator.kinds
+        if not release.find(kind, operator.name) and not obstacle(release, operator, kind, name)
+        # Helm refuses an object that exists and is not marked as the release's.
+        if not live or live.may_write or not _is_unmarked(live, kind, name)
+    ]
 
 
-def rename_would_outlive_rollback(release: Release, operator: Operator) -> bool:
-    """Server-side apply will not write a revision's placeholders over the operator's values.
-
-    A rollback to it stops half way: the operator has its old flags again, and a configuration
-    under a new name is not removed. It would reject every request once its CA is stale.
-    """
-    live = release.live
-    if not (live and live.server_side and live.kinds_read.issuperset(operator.kinds)):
-        return False
-    registered = [c for kind in operator.kinds for c in live.objects.find(kind, operator.name)]
-    if not all(calls_only(live.objects, each, [operator.service]) for each in registered):
-        return False
-    return any(each.name == operator.name for each in live.stored.operators) and any(
-        certificates.is_blank(value)
-        for used in live.stored.analysis(certificates.webhook_secrets)
-        for secret in used.rendered
-        for value in certificates.certificate_values(secret)
-    )
+def _is_unmarked(live: Live, kind: str, name: str) -> bool:
+    found = [] if live.stored.find(kind, name) else live.objects.find(kind, name)
+    return any(not any(owner_of(each)) for each in found)
 
 
-def calls_only(holder: Release, configuration: Resource, services: Iterable[ServiceRef]) -> bool:
-    """Whether each of its webhooks goes to one of these Services, on any port."""
-    own = {service[:2] for service in services}
-    return all(w.service and w.service[:2] in own for w in holder.webhooks_of[configuration])
+def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
+    """Ordinary objects of the render that a hook or a certificate Job of `stored` has made."""
+    hooked = {(r.kind, r.name) for r in stored.of_kind(*SERVERS_NEEDS) if hooks.is_hook(r)}
+    if any(job.role == "creates" for job in stored.analysis(cert_jobs)):
+        used = stored.analysis(certificates.serving_secrets)
+        hooked |= {("Secret", secret.name) for secret in used if not secret.rendered}
+    kinds = {kind for kind, _ in hooked}
+    return [
+        r
+        for r in release.of_kind(*sorted(kinds))
+        if (r.kind, r.name) in hooked and not hooks.is_hook(r)
+    ]
 
 
 def kubectl_names(kinds: tuple[str, ...], name: str) -> list[str]:
     return [f"{kind.lower()}/{name}" for kind in kinds]
+
+
+def calls_only(holder: Release, configuration: Resource, services: Iterable[ServiceRef]) -> bool:
+    return goes_only_to(configuration, services)

@@ -64,6 +64,8 @@ def _sieve(names: Collection[str]) -> Callable[[Resource], bool]:
         resource.is_parsed
         or not resource.is_searchable
         or b"" in telling
+        # An escape such as \n would run into the word that follows it.
+        or b"\\" in resource.raw()
         or not telling.isdisjoint(_words(resource.raw()))
     )
 

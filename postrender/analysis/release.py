@@ -1,9 +1,9 @@
 """A read-only view of a whole release, and of the live one that it is about to replace."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
@@ -174,31 +174,47 @@ class Release:
 
 
 class Live(NamedTuple):
-    """`stored` is the deployed revision with its hooks, and is empty before a first install.
+    """What a host has read of the release that a render replaces, and how it will apply that."""
 
-    `objects` are in the cluster now. An object's absence there counts only for `kinds_read`.
-    `started` is a whole second, not after the render began and not before the command did.
-    `populated` has the labels of each namespace that holds a profile's custom resource.
-    `keeps_values` is false where the user has turned the rule live-release off.
-    `failing` says why calls fail that this deploy does not repair, by the chart's name for the
-    configuration and the webhook's name, which is empty for an operator's own registration.
-    `forbidden` are the kinds of configuration that the user may not create and take over.
-    """
-
+    # The release's name and namespace.
     owner: tuple[str, str]
+    # The deployed revision with its hooks, which is empty before a first install.
     stored: Release
+    # What is in the cluster now. An object's absence there counts only for `kinds_read`.
     objects: Release
     kinds_read: frozenset[str] = frozenset()
-    started: int = 0
-    server_side: bool = False
-    may_write: bool = True
-    pods_are_current: bool = True
-    keeps_values: bool = True
+    # The kinds of configuration that the user may not make the release's own.
+    forbidden: frozenset[str] = frozenset()
+    # The labels of each namespace that holds a profile's custom resource.
     populated: Mapping[str, Mapping[str, Labels]] = {}
     has_cert_manager: bool | None = None
     version: tuple[int, int] | None = None
+    # Why calls fail that this deploy does not repair, by `policies.Key`.
     failing: Mapping[tuple[str, str], str] = {}
-    forbidden: frozenset[str] = frozenset()
+    # The webhooks that are open as the chart renders them, before any rule.
+    rendered_open: frozenset[tuple[str, str]] = frozenset()
+    # Who made the deployed revision. Only `noting` notes which webhooks it has closed.
+    made_by: Literal["helm", "postrender", "noting"] = "helm"
+    pods_are_current: bool = True
+    # The user's values for the deployed revision, and the new chart's templates, as text.
+    values: str = ""
+    templates: Sequence[str] = ()
+    # The second in which the command began.
+    started: int = 0
+    server_side: bool = False
+    # As with Helm's --force, --force-conflicts and --take-ownership.
+    replaces: bool = False
+    forces_conflicts: bool = False
+    takes_ownership: bool = False
+    # Whether the render ends up outside a Secret, and whether it is only printed.
+    is_exposed: bool = False
+    is_rehearsal: bool = False
+    # False for a render that Helm has to accept with no write made before.
+    may_write: bool = True
+    # The event whose hooks have run, in the failed attempt that this one finishes.
+    hooks_done: str = ""
+    # False where the user has turned the rule live-release off.
+    keeps_values: bool = True
 
     @property
     def is_upgrade(self) -> bool:

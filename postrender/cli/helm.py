@@ -1,6 +1,8 @@
 """postrender helm"""
 
 import os
+import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +12,14 @@ from postrender.cli import console
 from postrender.cli.options import with_request
 from postrender.cli.request import STRICT_STOP, Request
 from postrender.hosts.helm import runner
-from postrender.hosts.helm.arguments import hides_next_word, split_command
+from postrender.hosts.helm.arguments import hides_next_word, safe_to_print, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
 from postrender.hosts.helm.outcome import Outcome
-from postrender.kube.host import HELM
+from postrender.kube.host import HELM, Host
 from postrender.report import text
-from postrender.results import Finding, printable
-from postrender.rules.unique_names.cluster_names import STILL_SHARED
+from postrender.results import printable
 
+_OWN_WORDS = "postrender.own-words"
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
     "command, or give the plugin postrender as its --post-renderer"
@@ -44,13 +46,14 @@ class _HelmCommand(click.Command):
             side.append(word)
             if has_value and rest:
                 side.append(rest.pop(0))
+        ctx.meta[_OWN_WORDS] = list(own)
         return super().parse_args(ctx, [*own, "--", *helms, *rest] if helms or rest else own)
 
 
 @click.command("helm", cls=_HelmCommand)
 @click.argument(
     "arguments",
-    metavar="install|upgrade|template|PLUGIN ...",
+    metavar="install|upgrade|template|rollback|uninstall|PLUGIN ...",
     nargs=-1,
     required=True,
     type=click.UNPROCESSED,
@@ -69,7 +72,7 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     given = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
         given[:0] = ["--namespace", request.overrides.namespace]
-    settings = request.settings(HELM)
+    settings = request.settings(_host(list(arguments)))
     outcome = runner.run(given, settings)
     if isinstance(outcome, int):
         return outcome
@@ -89,44 +92,29 @@ def _tell(request: Request, outcome: Outcome) -> None:
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
     request.save(outcome.changes, [*outcome.afterwards, *outcome.findings], failure)
-    if failure:
-        console.say(text.findings(_suspects(outcome)) + _remarks(outcome))
-    elif request.quiet:
+    if request.quiet and not failure:
         found = [*outcome.findings, *outcome.afterwards]
         console.say(text.steps([each for each in found if each.reaches("warning")]))
+    elif outcome.summary is not None:
+        console.say([f"postrender: {printable(line)}" for line in outcome.summary])
+    elif failure:
+        console.say(text.findings([each for each in outcome.findings if each.reaches("warning")]))
     else:
-        console.say(_account(outcome))
+        console.say(text.changes(outcome.changes) + text.findings(outcome.findings))
     if refusal:
         console.fail(refusal)
 
 
-def _suspects(outcome: Outcome) -> list[Finding]:
-    """Where the cluster could not be read, a collision can only be suspected."""
-    is_blind = bool(outcome.remarks) and outcome.news is None
-    return [
-        each
-        for each in outcome.findings
-        if each.reaches("warning") or (is_blind and each.id == STILL_SHARED.id)
-    ]
-
-
-def _remarks(outcome: Outcome) -> list[str]:
-    return [f"postrender: {printable(remark)}" for remark in outcome.remarks]
-
-
-def _account(outcome: Outcome) -> list[str]:
-    """On an upgrade, only what is new to the release is told in full."""
-    changes, found, lines = outcome.changes, [*outcome.findings], []
-    if news := outcome.news:
-        standing = [each for each in found if each.id not in news.finding_ids]
-        changes, found = news.changes, [each for each in found if each not in standing]
-        if ids := dict.fromkeys(each.id for each in standing if each.reaches("warning")):
-            lines.append(f"postrender: as before: {', '.join(ids)} (see `postrender rules ID`)")
-    found += outcome.afterwards
-    told = [each for each in found if not each.step or each.reaches("warning")]
-    return (
-        text.changes(changes) + text.findings(told) + lines + _remarks(outcome) + text.steps(found)
+def _host(given: list[str]) -> Host:
+    """A remedy repeats the user's own command, with the option added."""
+    own = click.get_current_context().meta[_OWN_WORDS]
+    if os.path.basename(sys.argv[0]) not in ("postrender", "__main__.py"):
+        return HELM._replace(option="{}", advice="Add {} to the variable POSTRENDER_SET.")
+    before, after = (
+        shlex.join(w).replace("{", "{{").replace("}", "}}")
+        for w in (["helm", *own], safe_to_print(given))
     )
+    return HELM._replace(advice=f"Run: postrender {before} {{}} {after}")
 
 
 def _has_namespace_flag() -> bool:

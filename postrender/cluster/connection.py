@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from postrender.cluster.kubectl import LOGIN_SECONDS, Kubectl, Unreadable
+from postrender.errors import HostError
 
 Object = dict[str, Any]
 
@@ -99,6 +100,7 @@ class Connection:
     def __init__(self, kubectl: Kubectl, address: str) -> None:
         self.kubectl = kubectl
         self._address = address
+        self.version: tuple[int, int] | None = None
 
     def _send(
         self,
@@ -110,13 +112,16 @@ class Connection:
         seconds: int = _READ_SECONDS,
     ) -> Answer:
         form = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": accept, "Content-Type": form}
+        if self.kubectl.token:
+            headers["Authorization"] = f"Bearer {self.kubectl.token}"
         body = None if content is None else json.dumps(content)
         try:
             with closing(HTTPConnection("localhost")) as http:
                 http.sock = socket.socket(socket.AF_UNIX)
                 http.sock.settimeout(seconds)
                 http.sock.connect(self._address)
-                http.request(method, path, body, {"Accept": accept, "Content-Type": form})
+                http.request(method, path, body, headers)
                 response = http.getresponse()
                 return Answer(response.status, response.read())
         except TimeoutError:
@@ -125,8 +130,18 @@ class Connection:
             raise Unreadable(f"kubectl proxy failed: {error}") from None
 
     def dry_run(self, method: str, path: str, content: Object) -> Answer:
-        """The only way in which anything is written."""
         return self._send(method, f"{path}?dryRun=All&fieldManager=postrender", content)
+
+    def write(self, method: str, path: str, content: Object) -> Answer:
+        """Only `deploy.carrying` calls this. A PATCH is a merge patch."""
+        return self._send(method, f"{path}?fieldManager=postrender", content)
+
+    def allows(self, verb: str, collection: Collection, name: str) -> bool:
+        """Whether the user may do that to an object. The question itself stores nothing."""
+        asked = {"verb": verb, "group": collection.group, "resource": collection.plural}
+        review = {"spec": {"resourceAttributes": {**asked, "name": name}}}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return bool(self._send("POST", path, review).parsed()["status"]["allowed"])
 
     def read(
         self, path: str, *, accept: str = "application/json", seconds: int = _READ_SECONDS
@@ -190,7 +205,8 @@ def _greet(connection: Connection) -> None:
             raise
         answer = connection.read("/version", seconds=LOGIN_SECONDS)
     if answer.status != HTTPStatus.FORBIDDEN:
-        answer.parsed()
+        found = re.match(r"v(\d+)\.(\d+)", answer.parsed().get("gitVersion", ""))
+        connection.version = (int(found[1]), int(found[2])) if found else None
 
 
 def _show_login(errors: int) -> None:
@@ -199,3 +215,24 @@ def _show_login(errors: int) -> None:
         while said := pipe.read(65536):
             with suppress(OSError):
                 os.write(2, _LOG_LINE.sub(b"", said))
+
+
+class Unreachable(Connection):
+    """Stands where no connection could be made. Every request fails for the same reason."""
+
+    def __init__(self, kubectl: Kubectl, cause: Exception) -> None:
+        super().__init__(kubectl, "")
+        self._cause = str(cause)
+
+    def _send(self, *arguments: Any, **options: Any) -> Answer:
+        raise Unreadable(self._cause)
+
+
+@contextmanager
+def connect_if_possible(kubectl: Kubectl) -> Iterator[Connection]:
+    with ExitStack() as stack:
+        try:
+            connection = stack.enter_context(connect(kubectl))
+        except (Unreadable, HostError) as error:
+            connection = Unreachable(kubectl, error)
+        yield connection

@@ -1,4 +1,4 @@
-"""A release as Helm stores it: one Secret for each revision."""
+"""A release's revisions as Helm stores them, and what they show of postrender's part in it."""
 
 import gzip
 import io
@@ -6,6 +6,8 @@ import json
 import re
 import zlib
 from base64 import b64decode
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -18,86 +20,149 @@ from postrender.kube.resource import ORIGINAL_NAME
 from postrender.manifests.stream import Stream
 from postrender.profiles import Profiles
 
-LABEL = "postrender"
+# Helm's labels on a revision: its number, whether it notes the webhooks that postrender has closed,
+# and the failed revision that it finishes.
+LABEL, NOTES_LABEL, FINISHES_LABEL = "postrender", "postrender-notes", "postrender-finishes"
 
 
-class HelmHistory:
-    """It is false when Helm stores no such release. A revision is fetched only when needed."""
+class History:
+    """It is false when Helm holds no such release. `load` fetches one revision, when it is needed.
+
+    `labels` are by revision, and include its `status`. Helm 3 itself shows no other, so where it
+    is the source `knows_labels` is false.
+    """
 
     def __init__(
-        self, connection: Connection, name: str, namespace: str, profiles: Profiles
+        self,
+        owner: tuple[str, str],
+        labels: Mapping[int, Mapping[str, str]],
+        load: Callable[[int], Object],
+        profiles: Profiles,
+        *,
+        knows_labels: bool = True,
     ) -> None:
-        self.namespace, self.name = namespace, name
-        self._connection, self._profiles = connection, profiles
-        listed = connection.each(
-            builtin.SECRETS, namespace, labels=f"owner=helm,name={name}", only_metadata=True
-        )
-        self._revisions: dict[int, Object] = {
-            int(version): item["metadata"]
-            for item in listed
-            if (version := item["metadata"]["labels"].get("version", "")).isdecimal()
-        }
-        self.revision = max(self._revisions, default=0)
-        self._latest = self._stored(self.revision)
-        self.was_bypassed = bool(self) and self._bypassed(self.revision, self._latest)
-        self.render = self._render()
+        self.name, self.namespace = owner
+        self.revision = max(labels, default=0)
+        self._labels, self._profiles, self._knows_labels = labels, profiles, knows_labels
+        self.stored = cache(lambda revision: load(revision) if revision in labels else {})
 
     def __bool__(self) -> bool:
-        return bool(self._latest) and self._label(self.revision, "status") != "uninstalled"
+        return self.status not in ("", "uninstalled")
+
+    def label(self, revision: int, key: str) -> str:
+        return self._labels.get(revision, {}).get(key, "")
 
     @property
-    def uses_postrender(self) -> bool:
-        return bool(self._label(self.revision, LABEL)) and not self.was_bypassed
+    def status(self) -> str:
+        return self.label(self.revision, "status")
+
+    @property
+    def deployed(self) -> int:
+        """The revision that Helm upgrades from."""
+        found = (number for number in self._labels if self.label(number, "status") == "deployed")
+        return max(found, default=self.revision)
+
+    def description(self, revision: int) -> str:
+        return str(self.stored(revision).get("info", {}).get("description", ""))
 
     @property
     def applies_server_side(self) -> bool:
-        return self._latest.get("apply_method") == "ssa"
+        """Helm follows the last revision, even one that failed."""
+        return self.stored(self.revision).get("apply_method") == "ssa"
 
-    def _render(self) -> Release:
-        """What the latest revision was made from, with its hooks."""
-        hooks = [hook.get("manifest", "") for hook in self._latest.get("hooks") or ()]
-        text = "\n---\n".join([self._latest.get("manifest", ""), *hooks])
+    def origin(self, revision: int) -> int:
+        """The revision that was rendered for this one. A rollback copies it, labels and all."""
+        found = re.fullmatch(r"Rollback to (\d+)", self.description(revision))
+        if found and int(found[1]) < revision and int(found[1]) in self._labels:
+            return self.origin(int(found[1]))
+        return revision
+
+    def is_ours(self, revision: int) -> bool:
+        """Whether `postrender helm` made it. Helm also carries the label on to later revisions."""
+        origin = self.origin(revision)
+        label = self.label(origin, LABEL)
+        return label == str(origin) or bool(label and self.description(origin).startswith("Rollb"))
+
+    def own_label(self, revision: int, key: str) -> str:
+        return self.label(revision, key) if self.is_ours(revision) else ""
+
+    def is_rewritten(self, revision: int) -> bool:
+        """A plain post-renderer cannot set the label, and shows only in what it renamed."""
+        return self.is_ours(revision) or ORIGINAL_NAME in self.stored(revision).get("manifest", "")
+
+    @property
+    def uses_postrender(self) -> bool:
+        return self.is_ours(self.revision)
+
+    @property
+    def was_bypassed(self) -> bool:
+        """The last revision was made without postrender, and the release had not left it."""
+        origin = self.origin(self.revision)
+        if not self or self.is_rewritten(origin):
+            return False
+        return bool(self.label(origin, LABEL)) or (
+            not self.label(origin - 1, LABEL) and self.is_rewritten(origin - 1)
+        )
+
+    @property
+    def was_upgraded_plainly(self) -> bool:
+        """Such an upgrade may have replaced a certificate under the running pods."""
+        return self._knows_labels and self.revision > 1 and not self.uses_postrender
+
+    @cached_property
+    def render(self) -> Release:
+        """What the deployed revision was made from, which is nothing before a first install."""
+        return self.render_of(self.deployed if self else 0)
+
+    def render_of(self, revision: int) -> Release:
+        stored, finishes = self.stored(revision), self.own_label(revision, FINISHES_LABEL)
+        # One that finished a failed revision lacks the hooks which that had run.
+        failed = self.stored(int(finishes)) if finishes.isdecimal() else {}
+        hooks = failed.get("hooks") or stored.get("hooks") or ()
+        text = "\n---\n".join([stored.get("manifest", ""), *(h.get("manifest", "") for h in hooks)])
         try:
             stream = Stream(io.BytesIO(text.encode()), f"the Helm release {self.name}")
             render = Release(resources_of(stream), self.namespace, Host(), self._profiles)
-            # Parsed now, so that one release's odd YAML does not end the whole examination.
+            # Parsed now, so that one release's odd YAML does not end a whole examination.
             _ = render.webhooks, render.workloads
         except InputError as error:
             raise Unreadable(str(error)) from None
         return render
 
-    def _label(self, revision: int, key: str) -> str:
-        return str(self._revisions[revision]["labels"].get(key, ""))
 
-    def _stored(self, revision: int) -> Object:
-        if revision not in self._revisions:
-            return {}
-        name = self._revisions[revision]["name"]
-        secret = self._connection.get(builtin.SECRETS, self.namespace, name)
-        if secret is None:
+def read_history(
+    connection: Connection, name: str, namespace: str, profiles: Profiles, kind: str = "Secret"
+) -> History:
+    """`kind` is what Helm's driver stores each revision in."""
+    collection = builtin.collection("v1", kind)
+    listed = connection.each(
+        collection, namespace, labels=f"owner=helm,name={name}", only_metadata=True
+    )
+    found = {
+        int(version): item["metadata"]
+        for item in listed
+        if (version := item["metadata"]["labels"].get("version", "")).isdecimal()
+    }
+
+    def load(revision: int) -> Object:
+        holder = found[revision]["name"]
+        if (content := connection.get(collection, namespace, holder)) is None:
             return {}
         try:
-            packed = b64decode(b64decode(secret["data"]["release"]))
-            return dict(json.loads(gzip.decompress(packed)))
+            packed = b64decode(content["data"]["release"])
+            return dict(
+                json.loads(gzip.decompress(b64decode(packed) if kind == "Secret" else packed))
+            )
         except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
-            raise Unreadable(f"the Secret {name} holds no Helm release") from None
+            raise Unreadable(f"the {kind} {holder} holds no Helm release") from None
 
-    def _bypassed(self, revision: int, stored: Object) -> bool:
-        """Helm carries labels forward, so the label is behind where postrender did not set it."""
-        description = stored.get("info", {}).get("description", "")
-        if not stored or _shows_postrender(stored):
-            return False
-        if description.startswith("Rollback"):
-            found = re.fullmatch(r"Rollback to (\d+)", description)
-            target = int(found[1]) if found else revision
-            return target < revision and self._bypassed(target, self._stored(target))
-        if label := self._label(revision, LABEL):
-            return label.isdecimal() and int(label) < revision
-        # A plain post-renderer cannot set the label, and shows only in what it renamed.
-        earlier = revision - 1
-        is_unlabelled = earlier in self._revisions and not self._label(earlier, LABEL)
-        return is_unlabelled and _shows_postrender(self._stored(earlier))
+    labels = {revision: metadata["labels"] for revision, metadata in found.items()}
+    history = History((name, namespace), labels, load, profiles)
+    # Whatever cannot be read shows here, and not in the middle of a caller's work.
+    _ = history.render, history.was_bypassed
+    return history
 
 
-def _shows_postrender(stored: Object) -> bool:
-    return ORIGINAL_NAME in stored.get("manifest", "")
+class HelmHistory(History):
+    def __init__(self, connection: Connection, name: str, namespace: str, profiles: Profiles):
+        self.__dict__ = read_history(connection, name, namespace, profiles).__dict__

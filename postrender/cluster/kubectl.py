@@ -1,14 +1,12 @@
 """Runs kubectl, so that every kind of login that the user has works."""
 
-import json
 import os
 import re
 import select
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
@@ -27,7 +25,7 @@ def target_of(resource: Resource) -> str:
 
 
 class Kubectl:
-    """`flags` are further global flags, and `environment` adds to this process's variables."""
+    """`flags` choose the cluster and the login, and are safe to print. `token` never is."""
 
     def __init__(
         self,
@@ -35,20 +33,23 @@ class Kubectl:
         kubeconfig: str | None = None,
         *,
         flags: Sequence[str] = (),
-        environment: Mapping[str, str] | None = None,
+        token: str = "",
     ) -> None:
         named = {"--context": context, "--kubeconfig": kubeconfig}
         self.flags = [*(f"{flag}={value}" for flag, value in named.items() if value), *flags]
-        self._environment = {**os.environ, **(environment or {})}
+        self.token = token
 
     @contextmanager
     def _process(
         self, arguments: Sequence[str], stdin: int | None
     ) -> Iterator["subprocess.Popen[bytes]"]:
+        # Any token turns the kubeconfig's login off. The real one goes with each request.
+        login = ["--token=in-each-request"] if self.token else []
         try:
             process = subprocess.Popen(
-                ["kubectl", *self.flags, *arguments],
-                env=self._environment,
+                ["kubectl", *self.flags, *login, *arguments],
+                # A user's preferences could give these commands other defaults.
+                env={**os.environ, "KUBERC": "off"},
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -61,36 +62,13 @@ class Kubectl:
             finally:
                 process.kill()
 
-    def run(self, arguments: Sequence[str], stdin: str | bytes | None = None) -> str:
-        """What kubectl prints. A failure is `Unreadable`, and a missing kubectl a `HostError`."""
-        given = stdin.encode() if isinstance(stdin, str) else stdin
-        with self._process(arguments, subprocess.PIPE) as process:
-            try:
-                out, errors = process.communicate(given, LOGIN_SECONDS)
-            except subprocess.TimeoutExpired:
-                raise Unreadable(f"no answer within {LOGIN_SECONDS} s") from None
-        if process.returncode:
-            raise Unreadable(_cause(errors))
-        return out.decode(errors="replace")
-
-    def get(
-        self, resource: str, namespace: str = "", name: str = "", *, managed_fields: bool = False
-    ) -> list[dict[str, Any]]:
-        """An object that is named but does not exist gives an empty list."""
-        arguments = ["get", resource, "--output=json", f"--show-managed-fields={managed_fields}"]
-        if namespace:
-            arguments.append(f"--namespace={namespace}")
-        elif not name:
-            arguments.append("--all-namespaces")
-        answer = self.run([*arguments, "--ignore-not-found", "--", name] if name else arguments)
-        content = json.loads(answer) if answer.strip() else {"items": []}
-        return list(content.get("items", [content]))
-
     @cached_property
     def logs_in(self) -> bool:
         """Whether a program fetches the credentials, which may have to wait for a person."""
         path = "{.users[0].user.exec.command}"
-        return bool(self.run(["config", "view", "--minify", f"--output=jsonpath={path}"]))
+        arguments = ["config", "view", "--minify", f"--output=jsonpath={path}"]
+        with self._process(arguments, subprocess.DEVNULL) as process:
+            return bool(process.communicate()[0])
 
     @contextmanager
     def serving(

@@ -9,7 +9,6 @@ from postrender.checks import CHECKS
 from postrender.engine import patches
 from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
-from postrender.engine.news import News, news_of
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
 from postrender.kube import hooks, kinds, kustomize, opt_out
@@ -44,7 +43,8 @@ class Run(NamedTuple):
     changes: list[Change]
     problems: list[tuple[Finding, tuple[str, ...]]]
     findings: list[Finding]
-    news: News | None
+    fixes: list[Fix]
+    reported: list[Problem]
 
 
 def release_of(resources: list[Resource], settings: Settings) -> Release:
@@ -64,7 +64,8 @@ def run(
     editor = Editor(preview.resources if preview else given)
     release = release_of(editor.resources, settings)
     _require_known_ids(editor.resources)
-    made: list[tuple[Change, Edit]] = []
+    changes: list[Change] = []
+    fixes: list[Fix] = []
     reported: list[tuple[Problem, str]] = []
 
     def step(planned: Iterable[Outcome], rule: str, author: str) -> Release:
@@ -72,8 +73,9 @@ def run(
         for outcome in _allowed(screen(planned, rule, author), rule):
             if isinstance(outcome, Fix):
                 edits += outcome.edits
-                made.extend((_change(edit, outcome, rule), edit) for edit in outcome.edits)
-            reported.extend((each, rule) for each in _told(outcome, rule, release.host, auditing))
+                fixes.append(outcome)
+                changes.extend(_change(edit, outcome, rule) for edit in outcome.edits)
+            reported.extend((each, rule) for each in _told(outcome, rule, release, auditing))
         if not edits:
             return release
         editor.apply(edits, author)
@@ -94,11 +96,8 @@ def run(
     problems = [each for pair in reported for each in finding_for(*pair, settings)]
     if preview:
         preview.undo(editor.dropped)
-    news = news_of(release.live, made, editor.dropped, [problem for problem, _ in reported])
-    changes = [change for change, _ in made]
-    return Run(
-        given, release, editor.added, editor.dropped, changes, problems, grouped(problems), news
-    )
+    found = problems, grouped(problems), fixes, [problem for problem, _ in reported]
+    return Run(given, release, editor.added, editor.dropped, changes, *found)
 
 
 def _require_known_ids(resources: list[Resource]) -> None:
@@ -131,18 +130,20 @@ def _change(edit: Edit, fix: Fix, rule: str) -> Change:
     return Change(rule, action, *where, fix.reason)
 
 
-def _told(outcome: Outcome, rule: str, host: Host, auditing: bool) -> Sequence[Problem]:
+def _told(outcome: Outcome, rule: str, release: Release, auditing: bool) -> Sequence[Problem]:
     if isinstance(outcome, Problem):
         if outcome.is_fatal:
             place = locate(outcome.field)
-            where = f"{place.file}:{place.line}: {place.resource} {place.field}"
-            raise RefusalError(f"{where}: {rule}: {outcome.message} {outcome.remedy}")
+            where = f"{place.file}:{place.line}: {place.resource} {place.field}: {rule}: "
+            # A deploy's input is no file that its user could open.
+            raise RefusalError(f"{'' if release.live else where}{outcome.message} {outcome.remedy}")
         return [outcome]
     if not auditing:
         return outcome.notes
     message = outcome.reason[0].upper() + outcome.reason[1:] + "."
-    remedy = f"{outcome.remedy or _repair(outcome, rule, host)} {outcome.advice}".strip()
-    return [] if rule == patches.ID else [outcome.hazard.at(outcome.field, message, remedy)]
+    remedy = f"{outcome.remedy or _repair(outcome, rule, release.host)} {outcome.advice}".strip()
+    problem = outcome.hazard.at(outcome.field, message, remedy)
+    return [] if rule == patches.ID else [problem.as_advice() if outcome.is_minor else problem]
 
 
 def _repair(fix: Fix, rule: str, host: Host) -> str:

@@ -31,6 +31,10 @@ def helm_claims(field: Field) -> list[KeyPath]:
     return [claim for is_helm, claim in _claims(field) if is_helm]
 
 
+def writers_of(field: Field) -> list[str]:
+    return [name_of(field.resource.at(claim[:3])) for _, claim in _claims(field)]
+
+
 def _claims(field: Field) -> Iterator[tuple[bool, KeyPath]]:
     steps = ("fieldsV1", *_steps(field.resource, field.path))
     for entry in entries(field.resource):

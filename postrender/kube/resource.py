@@ -1,11 +1,13 @@
 """One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property, reduce
 from operator import truediv
 from typing import Any, Literal, NamedTuple
 
 from postrender.errors import InputError
+from postrender.kube import kinds
 from postrender.manifests import data, outline, scalars
 from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document, Part
@@ -17,6 +19,7 @@ KEEP_NAME = "postrender/keep-name"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 
 
+_HIDING_ESCAPE = rb"\\(?:[\r\n]|(?:x|u00|U000000)(?:2[de]|3\d|[4-7]))"
 _UNTIL_EDITED = ("outline", "root", "name", "namespace", "annotations")
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
 
@@ -146,7 +149,12 @@ class Resource:
         """False proves that none of the words is there, without a parse."""
         if self._edited is not None or not self.is_searchable:
             return True
-        return any(map(self.raw().__contains__, needles))
+        return any(map(self.raw().__contains__, needles)) or self._may_hide_words
+
+    @cached_property
+    def _may_hide_words(self) -> bool:
+        """A quoted string can break a word over lines, or spell its letters by their codes."""
+        return self.kind != kinds.CRD and re.search(_HIDING_ESCAPE, self.raw()) is not None
 
     def raw(self) -> bytes:
         """The lines that it came in. Unless it is searchable, they may hold other objects too."""

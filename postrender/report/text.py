@@ -8,6 +8,8 @@ from postrender.results import SEVERITIES, Change, Finding, Location, printable
 
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
 _PLACES_SHOWN = 3
+# These are about the run as a whole.
+_ONE_LINE = {"renamed"}
 
 
 def changes(made: Sequence[Change]) -> list[str]:
@@ -33,6 +35,9 @@ def findings(found: Sequence[Finding]) -> list[str]:
     for finding in found:
         severity = style(finding.severity, _COLOURS[finding.severity], "bold")
         lines.append(f"{severity} [{finding.id}] {printable(finding.message)}")
+        if finding.id in _ONE_LINE:
+            lines[-1] += f" {printable(finding.remedy)}"
+            continue
         lines += [f"  at {place(location)}" for location in finding.locations[:_PLACES_SHOWN]]
         if (rest := len(finding.locations) - _PLACES_SHOWN) > 0:
             lines.append(f"  and {rest} more")

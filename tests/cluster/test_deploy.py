@@ -3,120 +3,33 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.cluster import site as sites
+from tests.cluster.site import each_helm, hook, minting_chart, ours, server, terms
 from tests.support import pki
 from tests.support.control_plane import MUTATING, rule
-from tests.support.custom_kinds import defined
-from tests.support.life_cycle import DEFINITIONS, TEST_CHARTS
+from tests.support.custom_kinds import DEFINITIONS, defined
 from tests.support.manifests import (
     CA,
     CORPUS,
+    HOOK,
     Rendered,
     configuration,
     dump,
     load,
     needs_corpus,
-    permission,
     secret,
-    service,
+    thing,
     webhook,
-    workload,
 )
-from tests.support.node import Node
-from tests.support.ports import reserved_port
-from tests.support.programs import CHARTS, helm, postrender, program, run
-from tests.support.stand_in import SPARK_POD
+from tests.support.programs import CHARTS, TEST_CHARTS, helm, postrender, run
 
-each_helm = pytest.mark.parametrize("major", [3, 4])
-
-
-class Site:
-    """One release, whose pods and Jobs run while Helm does."""
-
-    def __init__(self, api, major, folder, release=None):
-        self.api, self.major, self.folder = api, major, folder
-        self.namespace, self.users = api.new_namespace("deploy"), api.new_namespace("users")
-        self.release, self.port = release or "app" + self.namespace[-6:], reserved_port()
-        self.node = Node(api, self.namespace, self.port)
-        self.secrets = f"/api/v1/namespaces/{self.namespace}/secrets"
-
-    def deploy(self, chart, *flags, options=(), plain=False, status=0, env=None, runs=True):
-        values = (
-            f"jobNamespace={self.users},webhook.externalName=localhost,webhook.port={self.port}"
-        )
-        command = [helm(self.major)] if plain else [program("postrender"), "helm", *options]
-        command += ["upgrade", "--install", self.release, chart, "-n", self.namespace]
-        command += [f"--set={values}", "--disable-openapi-validation", "--timeout=60s", *flags]
-        variables = {"HELM_BIN": helm(self.major), **(env or {})}
-        if not runs:
-            return run(*command, env=variables, status=status)
-        with self.node.running():
-            done = run(*command, env=variables, status=status)
-        self.node.settle()
-        return done
-
-    def chart_of(self, *objects, text=""):
-        chart = self.folder / self.namespace
-        (chart / "templates").mkdir(parents=True, exist_ok=True)
-        (chart / "Chart.yaml").write_text("{apiVersion: v2, name: heron, version: 1.0.0}")
-        (chart / "templates/all.yaml").write_text(
-            text + dump(*objects).replace("marsh", self.namespace)
-        )
-        return chart
-
-    def configurations(self):
-        found = self.api.items(MUTATING)
-        return {c["metadata"]["name"]: c for c in found if self.namespace in json.dumps(c)}
-
-    def webhooks(self):
-        (own,) = self.configurations().values()
-        return own["webhooks"]
-
-    def write(self, **fields):
-        """As another field manager."""
-        ((name, own),) = self.configurations().items()
-        own["webhooks"][0] |= fields
-        self.api.must("PUT", f"{MUTATING}/{name}", own)
-
-    def template(self):
-        (found,) = self.api.items(f"/apis/apps/v1/namespaces/{self.namespace}/deployments")
-        return found["spec"]["template"]
-
-    def mutates(self):
-        status, answer = self.api.try_pod(self.users, SPARK_POD)
-        return status == 201 and "annotations" in answer["metadata"]
-
-
-@pytest.fixture
-def new_site(api, tmp_path):
-    made = []
-    yield lambda *given: made.append(Site(api, given[0], tmp_path, *given[1:])) or made[-1]
-    for each in made:
-        each.node.delete_pod()
-
-
-def ours(said):
-    """Without the log lines of Helm's libraries."""
-    return [line for line in said.splitlines() if not re.match(r"[IWE]\d{4} |level=", line)]
-
-
-def hook(**fields):
-    rules = [rule("birds.example", "nests")]
-    return webhook(rules=rules, admissionReviewVersions=["v1"], **fields)
-
-
-def server():
-    made = workload(secret="heron-certs")
-    made["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
-    return service(), made
-
-
-def terms(*keys):
-    return {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in keys]}
+new_site = pytest.fixture(sites.new_site)
 
 
 @each_helm
@@ -141,27 +54,8 @@ def test_what_other_writers_have_set_stays(new_site, major):
         assert (live["failurePolicy"], live["clientConfig"]["caBundle"]) == ("Fail", CA)
         assert live["namespaceSelector"] == terms(key, "aks")
         assert site.api.get(f"{site.secrets}/heron-certs")["data"] == filled
-        assert ("patched the cluster" in said) == (major == 4 and key == "changed")
+        assert ("ended another writer's claim" in said) == (major == 4 and key == "changed")
         assert CA not in said
-
-
-MINTED = """
-{{- $ca := genCA "ca" 365 }}
-{{- $leaf := genSignedCert "s" nil (list (printf "heron.%s.svc" .Release.Namespace)) 365 $ca }}
-"""
-
-
-def minting_chart(site, *names, marks=None):
-    values = {
-        "tls.crt": ".Values.crt | default (b64enc $leaf.Cert)",
-        "tls.key": ".Values.key | default (b64enc $leaf.Key)",
-    }
-    stored = secret(
-        annotations=marks, data={key: f"{{{{ {text} }}}}" for key, text in values.items()}
-    )
-    bundle = "{{ .Values.ca | default (b64enc $ca.Cert) }}"
-    hooks = [hook(name=f"{name}.heron.example", bundle=bundle) for name in names]
-    return site.chart_of(configuration(*hooks), stored, *server(), text=MINTED)
 
 
 @each_helm
@@ -178,8 +72,15 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
     site.deploy(minting_chart(site, "one", marks=marks), plain=True, runs=False)
     before = state()
     chart = minting_chart(site, "one", "two", marks=marks)
-    site.deploy(chart, runs=False)
-    assert (state(), len(site.webhooks())) == (before, 2)
+    for _ in range(3):
+        said = site.deploy(chart, runs=False).stderr
+        assert (state(), len(site.webhooks())) == (before, 2)
+    (kept,) = (line for line in ours(said) if "certificate was kept" in line)
+    assert f"--option live-release.rotate=true upgrade --install {site.release} " in kept
+    assert before[1]["tls.key"] not in site.deploy(chart, "--dry-run=server", runs=False).stdout
+    site.deploy(chart, options=["--option=live-release.rotate=true"], runs=False)
+    assert all(new != old for new, old in zip(state(), before, strict=True))
+    before = state()
     ca = pki.issue(days=(0, 365))
     leaf = pki.issue(f"heron.{site.namespace}.svc", ca, (0, 365))
     given = {"ca": ca.pem, "crt": leaf.pem, "key": leaf.key_pem}
@@ -189,7 +90,7 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
     bundles, data, template = state()
     assert (bundles, data["tls.crt"]) == ({pki.encoded(ca.pem)}, pki.encoded(leaf.pem))
     assert template != before[2]
-    assert "you supplied it" in said
+    assert "because you supplied another." in said
 
 
 def without_kubectl(folder):
@@ -199,13 +100,15 @@ def without_kubectl(folder):
     return {"PATH": str(folder)}
 
 
-def test_helm_alone_is_enough_to_keep_names_and_certificates(new_site, tmp_path):
-    site = new_site(4)
+@each_helm
+def test_helm_alone_keeps_names_and_brings_no_old_key_back(new_site, tmp_path, major):
+    site = new_site(major)
     chart = minting_chart(site, "one")
     site.deploy(chart, plain=True, runs=False)
-    before = site.configurations().keys(), site.webhooks()
+    names = site.configurations().keys()
+    old = site.api.must("DELETE", f"{site.secrets}/heron-certs") and site.webhooks()
     said = site.deploy(chart, env=without_kubectl(tmp_path / "bin"), runs=False).stderr
-    assert (site.configurations().keys(), site.webhooks()) == before
+    assert (site.configurations().keys(), site.webhooks() != old) == (names, True)
     assert re.search("could not read .*cannot run kubectl", said)
 
 
@@ -220,43 +123,192 @@ def test_it_stops_where_it_cannot_tell_whether_the_release_exists(new_site, tmp_
 
 
 @pytest.mark.parametrize(("major", "name"), [(3, "empty-secret"), (4, "cert-jobs")])
-def test_a_fail_closed_operator_is_adopted_with_no_manual_step(new_site, major, name):
+def test_a_running_operator_keeps_its_name_until_another_is_asked_for(new_site, major, name):
     site, chart = new_site(major), CHARTS / name
     selector = f"kubernetes.io/metadata.name={site.users}"
     closed = f"--set=webhook.failOnError=true,webhook.namespaceSelector={selector}"
     site.deploy(chart, closed, plain=True)
     (old,) = site.configurations()
-    assert "postrender: " not in site.deploy(chart, closed, "--dry-run=server").stderr
-    assert list(site.configurations()) == [old]
-    assert f"deleted MutatingWebhookConfiguration/{old}," in site.deploy(chart, closed).stderr
+    assert "took over Mutating" in site.deploy(chart, closed).stderr
+    assert (list(site.configurations()), site.mutates()) == ([old], True)
+    site.deploy(chart, closed, options=["--option=unique-names.renameExisting=true"])
+    site.api.catch_up(MUTATING)
     assert (list(site.configurations()), site.mutates()) == ([f"{old}-{site.namespace}"], True)
     said = site.deploy(chart, closed, "--wait", options=["--strict"]).stderr
     assert ours(said) == ["postrender: probe: 1 of 1 webhooks passed a call from the API server"]
 
 
-def test_an_old_name_that_another_install_holds_is_left(new_site):
-    first = new_site(4)
-    second = new_site(4, first.release)
-    first.deploy(CHARTS / "cert-jobs", plain=True)
-    said = second.deploy(
-        CHARTS / "cert-jobs", "--wait", options=["--set=unique-names.scope=cluster"]
-    ).stderr
-    assert (first.mutates(), second.mutates(), "deleted" in said) == (True, True, False)
+@each_helm
+@pytest.mark.parametrize("name", ["cert-jobs", "empty-secret"])
+def test_a_second_install_gets_names_of_its_own_and_keeps_them(new_site, major, name):
+    first, chart = new_site(major), CHARTS / name
+    second = new_site(major, first.release)
+    first.deploy(chart, plain=True)
+    bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
+
+    def held():
+        found = (b for b in first.api.items(bindings) if first.release in b["metadata"]["name"])
+        return {b["metadata"]["name"]: b["subjects"][0]["namespace"] for b in found}
+
+    shared = f"{first.release}-operator"
+    for site in (second, second, first):
+        site.deploy(chart)
+        assert held() == {shared: first.namespace, f"{shared}-{second.namespace}": second.namespace}
+        assert (first.mutates(), second.mutates()) == (True, True)
 
 
 @each_helm
-def test_a_registered_name_is_taken_over_alone_and_given_back(new_site, major):
-    site, chart = new_site(major), CHARTS / "cert-jobs"
+def test_a_rollback_spares_what_the_operator_had_registered(new_site, major, tmp_path):
+    site = new_site(major)
+    chart = Path(shutil.copytree(CHARTS / "cert-jobs", tmp_path / "chart"))
     site.deploy(chart, plain=True)
-    options = ["--skip=unique-names", "--set=fail-on-error.own=true"]
-    site.deploy(chart, "--dry-run=server", options=options)
+    planned = site.deploy(chart, "--dry-run=server").stderr
+    assert re.search("would take over MutatingWebhookConfiguration/.*, if no release owns", planned)
     assert not any("annotations" in each["metadata"] for each in site.configurations().values())
-    assert "to take over Mutating" in site.deploy(chart, options=options).stderr
+    before = site.template()
+    failing = thing("v1", "ConfigMap", "Not_A_Name", annotations={HOOK: "pre-upgrade"})
+    (chart / "templates/failing.yaml").write_text(dump(failing))
+    assert "took over Mutating" in site.deploy(chart, "--atomic", status=1).stderr
+    assert (site.template(), site.mutates()) == (before, True)
+    (chart / "templates/failing.yaml").unlink()
+    site.deploy(chart)
+    site.helm("uninstall", site.release, plain=True, runs=True)
+    assert site.configurations() == {}
+
+
+@each_helm
+def test_a_registration_survives_being_replaced(new_site, major):
+    site, chart = new_site(major), CHARTS / "empty-secret"
+    force = ["--force"] if major == 3 else ["--force-replace", "--server-side=false"]
+    site.deploy(chart)
+    before = site.template(), site.webhooks()
+    assert "put back what was filled into Mutating" in site.deploy(chart, *force).stderr
+    site.helm("rollback", site.release, *force, runs=True)
+    assert (site.template(), site.webhooks()) == before
+    site.helm("rollback", site.release, *force, runs=True, plain=True)
+    assert "only a new pod makes it again" in site.deploy(chart).stderr
+    site.api.catch_up(MUTATING)
     assert site.mutates()
+
+
+@each_helm
+def test_the_summary_says_what_is_new_and_a_reopening_stops(new_site, major):
+    site, chart = new_site(major), CHARTS / "cert-jobs"
+    said = ours(site.deploy(chart).stderr)
+    gain = f"All pods in {site.users} are now rejected, not started incomplete, while the webhook"
+    assert (said[0], len(said) <= 8) == (f"postrender: {gain} is down.", True)
+    assert not re.search(r"args\[|<helm>|Argo", "".join(said))
+    site.deploy(chart)
+    assert ours(site.deploy(chart).stderr) == []
+    stop = site.deploy(chart, "--set=jobNamespace=,password=hunter2", status=2).stderr
+    assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
+    command = shlex.split(stop.partition("To open it: Run: ")[2].splitlines()[0])
     with site.node.running():
-        run(helm(major), "rollback", site.release, "1", "-n", site.namespace)
+        run(*command, env={"HELM_BIN": helm(major)})
     site.node.settle()
+    assert site.webhooks()[0]["failurePolicy"] == "Ignore"
+
+
+def test_an_operator_stays_open_for_a_user_who_cannot_own_its_configuration(new_site, tmp_path):
+    site = new_site(4)
+    chart = Path(shutil.copytree(CHARTS / "empty-secret", tmp_path / "chart"))
+    (chart / "templates/rbac.yaml").unlink()
+    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+    rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{site.namespace}"
+    site.api.must("POST", f"{rbac}/roles", {"metadata": {"name": "a"}, "rules": [everything]})
+    binding = {
+        "roleRef": {"kind": "Role", "name": "a"},
+        "subjects": [{"kind": "User", "name": "a"}],
+    }
+    site.api.must("POST", f"{rbac}/rolebindings", {"metadata": {"name": "a"}, **binding})
+    site.deploy(chart, plain=True, runs=False)
+    said = site.deploy(chart, "--kube-as-user=a", runs=False).stderr
+    assert "still fails open: you may not read, create, patch and delete a Mutating" in said
+    assert "fail-on-error=true" not in json.dumps(site.template())
+
+
+def test_a_webhook_whose_calls_fail_today_stays_open(new_site):
+    site = new_site(4)
+    dead = {"url": f"https://127.0.0.1:{site.port}/marsh", "caBundle": pki.encoded(pki.issue().pem)}
+    labelled = {"matchLabels": {"for": "heron"}}
+    own = webhook(rules=[rule("", "pods")], admissionReviewVersions=["v1"], clientConfig=dead)
+    chart = site.chart_of(configuration(own | {"objectSelector": labelled}))
+    assert "failurePolicy: Fail" in site.helm("template", "a", chart).stdout
+    site.deploy(chart, plain=True, runs=False)
+    site.api.catch_up(MUTATING)
+    assert "because calls to it fail today" in site.deploy(chart, runs=False).stderr
+    assert site.webhooks()[0]["failurePolicy"] == "Ignore"
+
+
+@each_helm
+def test_no_revision_gets_a_key_that_helm_would_keep_out_of_it(new_site, major):
+    site, driver = new_site(major), {"HELM_DRIVER": "configmap"}
+    empty = secret(type="kubernetes.io/tls", data={"tls.crt": "", "tls.key": ""})
+    chart = site.chart_of(configuration(hook()), empty, *server())
+    site.deploy(chart, plain=True, runs=False, env=driver)
+    filled = {"tls.crt": CA, "tls.key": pki.encoded(b"filled at run time")}
+    site.api.must("PATCH", f"{site.secrets}/heron-certs", {"data": filled})
+    site.deploy(chart, runs=False, env=driver)
+    stored = site.helm("get", "manifest", site.release, plain=True, env=driver).stdout
+    assert filled["tls.key"] not in stored
+    assert site.api.get(f"{site.secrets}/heron-certs")["data"] == filled
+
+
+KEEPS_ITS_OWN = """
+{{- $old := (lookup "v1" "Secret" .Release.Namespace "heron-certs").data }}
+{{- if and $old (not .Values.renew) }}
+{{- $leaf = dict "Cert" (b64dec (get $old "tls.crt")) "Key" (b64dec (get $old "tls.key")) }}
+{{- $ca = $leaf }}
+{{- else }}
+{{- $leaf = genSelfSignedCert "s" nil (list (printf "heron.%s.svc" .Release.Namespace)) 365 }}
+{{- $ca = $leaf }}
+{{- end }}
+"""
+
+
+def test_a_chart_that_keeps_its_own_certificate_is_left_to_it(new_site):
+    site = new_site(4)
+    chart = minting_chart(site, "one", text=KEEPS_ITS_OWN)
+    for _ in range(2):
+        site.deploy(chart, plain=True, runs=False)
+    before = site.template(), site.webhooks()
+    site.deploy(chart, runs=False)
+    assert (site.template(), site.webhooks()) == before
+    assert "keeps its certificate itself" in site.deploy(chart, "--set=renew=1", runs=False).stderr
+    assert site.webhooks() != before[1]
+
+
+@each_helm
+def test_a_checksum_of_yet_another_certificate_replaces_no_pod(new_site, major):
+    site = new_site(major)
+    chart = minting_chart(site, "one")
+    own = chart / "templates/all.yaml"
+    start = own.read_text().index("---\napiVersion: apps/v1")
+    checksum = '{{ include (print $.Template.BasePath "/all.yaml") . | sha256sum }}'
+    pods = own.read_text()[start:].replace(
+        "  template:\n    metadata:\n",
+        f"  template:\n    metadata:\n      annotations:\n        checksum/tls: {checksum}\n",
+    )
+    (chart / "templates/pods.yaml").write_text(pods)
+    own.write_text(own.read_text()[:start])
+    site.deploy(chart, runs=False)
+    before = site.template()
+    site.deploy(chart, runs=False)
+    assert (site.template(), list(before["metadata"]["annotations"])) == (before, ["checksum/tls"])
+
+
+@each_helm
+def test_objects_that_hooks_had_made_move_to_a_new_chart_and_back(new_site, major):
+    site = new_site(major)
+    site.deploy(CHARTS / "cert-jobs")
+    site.deploy(CHARTS / "empty-secret", plain=True, status=1)
+    assert "took over ServiceAccount/" in site.deploy(CHARTS / "empty-secret").stderr
     assert site.mutates()
+    site.helm("rollback", site.release, "1", runs=True)
+    assert site.mutates()
+    site.api.must("DELETE", f"/api/v1/namespaces/{site.namespace}/serviceaccounts")
+    stop = site.helm("rollback", site.release, "1", status=2).stderr
+    assert re.search(r"needs ServiceAccount/.* \| postrender helm upgrade .*/cert-jobs ", stop)
 
 
 @each_helm
@@ -287,22 +339,13 @@ def test_a_rename_on_request_takes_the_ca_along(new_site):
     )
 
 
-def test_a_collision_names_its_remedy(new_site):
+def test_a_second_install_that_cannot_get_its_own_name_stops_before_helm(new_site):
     first = new_site(3)
     second = new_site(3, first.release)
-    role, _ = permission()
-    role["metadata"]["name"] = first.release
-    inject = {"cert-manager.io/inject-ca-from": "marsh/heron"}
-    for site, status in ((first, 0), (second, 1)):
-        said = site.deploy(
-            site.chart_of(configuration(hook(), annotations=inject), role),
-            status=status,
-            runs=False,
-        ).stderr
+    first.deploy(first.chart_of(configuration(hook())), runs=False)
+    said = second.deploy(second.chart_of(configuration(hook())), status=2, runs=False).stderr
     assert f"belongs to the release {first.release} in {first.namespace}" in said
-    second.deploy(
-        second.folder / second.namespace, options=["--set=unique-names.scope=cluster"], runs=False
-    )
+    assert second.api.items(second.secrets) == []
 
 
 def test_a_failed_probe_changes_the_status_only_under_strict(new_site, tmp_path):
@@ -352,16 +395,6 @@ def test_the_warning_names_the_charts_own_switch(new_site):
     (chart / "values.yaml").write_text("webhook: {certManager: {enabled: false}}\nother: true\n")
     said = postrender("helm", "template", "a", chart, env={"HELM_BIN": helm(4)}).stderr
     assert "own switch is the value webhook.certManager.enabled=true." in said
-
-
-def test_a_name_stays_where_a_rollback_would_stop_half_way(new_site):
-    site, chart = new_site(4), CHARTS / "empty-secret"
-    site.deploy(chart, plain=True)
-    (old,) = site.configurations()
-    assert "to take over Mutating" in site.deploy(chart).stderr
-    assert (list(site.configurations()), site.webhooks()[0]["failurePolicy"]) == ([old], "Fail")
-    site.deploy(chart, options=["--set=unique-names.renameExisting=true"])
-    assert (list(site.configurations()), site.mutates()) == ([f"{old}-{site.namespace}"], True)
 
 
 @needs_corpus

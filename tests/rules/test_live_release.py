@@ -6,7 +6,7 @@ import pytest
 
 import postrender
 from tests.support import pki
-from tests.support.live import Upgraded, written_by
+from tests.support.live import Upgraded, minted, written_by
 from tests.support.manifests import (
     CA,
     HOOK,
@@ -28,9 +28,9 @@ NOW, OLD = (0, 365), (-30, 335)
 RESTART = "postrender/restart-certificate"
 
 
-def chart(days=NOW, *names, host=HOST, ca=None, checksum=False):
-    ca = ca or pki.issue(days=days)
-    leaf, client = pki.issue(host, ca, days), pki.issue("client", ca, days)
+def chart(days=NOW, *names, host=HOST, ca=None, checksum=False, issue=minted):
+    ca = ca or issue(days=days)
+    leaf, client = issue(host, ca, days), issue("client", ca, days)
     server = workload(secret="heron-certs")
     if checksum:
         marks = {"checksum/tls": sha256(leaf.pem).hexdigest()}
@@ -49,42 +49,88 @@ def pod_marks(result):
     return annotations(result.one("Deployment")["spec"]["template"])
 
 
-@pytest.mark.parametrize("readable", [True, False])
 @pytest.mark.parametrize("checksum", [True, False])
-def test_a_minted_certificate_is_kept_whole(readable, checksum):
+def test_a_minted_certificate_is_kept_whole(checksum):
     old = chart(OLD, checksum=checksum)
-    result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old, readable=readable)
+    result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old)
     assert result.objects[1:] == old[1:]
     bundle = old[0]["webhooks"][0]["clientConfig"]["caBundle"]
     assert [each["clientConfig"]["caBundle"] for each in result.webhooks] == [bundle] * 2
     assert result.warnings == set()
 
 
+SIGNED_BY_ANOTHER = [chart(OLD)[0], *chart(OLD)[1:]]
+FROM_VALUES = chart(OLD)
+LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
+
+
 @pytest.mark.parametrize(
-    ("new", "old", "reason"),
+    ("new", "old", "facts", "reason"),
     [
-        ({}, chart((-300, 65)), "near its end"),
-        ({}, chart(OLD, ca=pki.issue(days=(-300, 5))), "near its end"),
-        ({}, chart(OLD, host="other.marsh.svc"), "lacks a name"),
-        ({"days": (-1, 365)}, chart(OLD), "you supplied it"),
-        ({"ca": pki.issue()}, chart(OLD), "you supplied its CA"),
-        ({}, [each for each in chart(OLD) if "stringData" not in each], "lack a part"),
-        ({}, [chart(OLD)[0], *chart(OLD)[1:]], "no CA of the live release"),
+        ({}, chart((-300, 65)), {}, "the live one is near its end"),
+        ({}, chart(OLD, ca=pki.issue(days=(-300, 5))), {}, "the live one is near its end"),
+        ({}, chart(OLD, host="other.marsh.svc"), {}, "the live one lacks a name"),
+        ({"days": (-1, 365)}, chart(OLD), {}, "you supplied another"),
+        # Made in this very second, but not by Helm.
+        ({"issue": pki.issue}, chart(OLD), {}, "you supplied another"),
+        ({"ca": pki.issue()}, chart(OLD), {}, "you supplied its CA"),
+        ({}, chart(OLD)[:2] + chart(OLD)[3:], {}, "the live Secrets lack a part of it"),
+        ({}, SIGNED_BY_ANOTHER, {}, "no CA of the live release has signed the live one"),
+        ({}, chart(OLD), {"readable": False}, "the live one could not be read"),
+        ({}, chart(OLD), {"options": {"live-release.rotate": True}}, "you asked for that"),
+        (
+            {},
+            FROM_VALUES,
+            {"values": FROM_VALUES[1]["data"]["tls.key"]},
+            "the live one came from your values",
+        ),
+        (
+            {},
+            chart(OLD),
+            {"templates": [LOOKS_UP]},
+            "the chart keeps its certificate itself, and has made a new one",
+        ),
     ],
 )
-def test_the_new_one_goes_through_and_the_pods_with_it(new, old, reason):
+def test_the_new_one_goes_through_and_the_pods_with_it(new, old, facts, reason):
     new = chart(**new)
-    result = Upgraded(new, old)
+    result = Upgraded(new, old, **facts)
     assert result.objects[:-1] == new[:-1]
-    assert reason in result.message("certificate-replaced")
+    assert f" because {reason}. " in result.message("certificate-replaced")
     assert list(pod_marks(result)) == [RESTART]
+
+
+@pytest.mark.parametrize("key", ["signing.key", "ca.key"])
+def test_no_value_but_the_pair_is_kept_and_its_checksum_then_changes(key):
+    def with_value(days, value):
+        objects = chart(days, checksum=True)
+        objects[1]["data"][key] = pki.encoded(value)
+        return objects
+
+    old, new = with_value(OLD, pki.issue().key_pem), with_value(NOW, pki.issue().key_pem)
+    result = Upgraded(new, old)
+    assert result.objects[1]["data"] == {**old[1]["data"], key: new[1]["data"][key]}
+    assert result.objects[-1] == new[-1]
+
+
+def test_a_render_that_is_only_printed_gets_no_live_key():
+    old, new = chart(OLD), chart(NOW)
+    data = Upgraded(new, old, is_rehearsal=True).objects[1]["data"]
+    assert data == {"tls.crt": old[1]["data"]["tls.crt"], "tls.key": new[1]["data"]["tls.key"]}
+
+
+def test_a_certificate_that_never_changed_replaces_no_pod_and_cannot_be_rotated():
+    same = chart(OLD)
+    assert Upgraded(same, same, pods_are_current=False).objects == same
+    asked = Upgraded(same, same, options={"live-release.rotate": True})
+    assert asked.warnings == {"nothing-to-rotate"}
 
 
 def test_pods_are_replaced_once_after_an_upgrade_that_bypassed_postrender():
     first = Upgraded(chart(NOW), chart(OLD), pods_are_current=False)
     assert list(pod_marks(first)) == [RESTART]
     second = Upgraded(chart(NOW), first.objects)
-    assert (second.objects, second.news.changes) == (first.objects, [])
+    assert (second.objects, len(second.news.gains)) == (first.objects, 1)
 
 
 def test_a_deployed_name_stays_and_moves_only_on_request_with_its_ca():
@@ -108,7 +154,31 @@ def test_a_name_that_lenient_gave_stays():
         annotations={HOOK: "post-upgrade"},
     )
     stored = Rendered(configuration(), job, options={"unique-names.evidence": "lenient"})
-    assert Upgraded([configuration(), job], stored.objects).objects == stored.objects
+    result = Upgraded([configuration(), job], stored.objects, only=["unique-names"])
+    assert (result.names("Configuration"), result.objects[1]) == (
+        ["hooks-marsh"],
+        stored.objects[1],
+    )
+
+
+def test_a_deployed_name_stays_when_an_upgrade_adds_a_doubtful_mention():
+    plain = configuration(annotations=INJECT)
+    doubt = thing("v1", "ConfigMap", "dashboard", data={"webhookConfigurationNames": "a\nhooks\n"})
+    assert Rendered(plain, doubt).names("Configuration") == ["hooks"]
+    result = Upgraded([plain, doubt], Rendered(plain).objects)
+    assert (result.names("Configuration"), result.objects[1]) == (["hooks-marsh"], doubt)
+
+
+@pytest.mark.parametrize(("writer", "expected"), [("helm", None), ("injector", CA)])
+def test_a_webhook_with_a_url_may_drop_its_ca(writer, expected):
+    def with_url(**fields):
+        return configuration(webhook(clientConfig={"url": "https://heron.example", **fields}))
+
+    now = with_url(caBundle=CA)
+    claim = {"f:webhooks": {'k:{"name":"w.heron.example"}': {"f:clientConfig": {"f:caBundle": {}}}}}
+    now["metadata"]["managedFields"] = [{"manager": writer, "fieldsV1": claim}]
+    result = Upgraded([with_url()], [with_url(caBundle=CA)], [now])
+    assert result.webhooks[0]["clientConfig"].get("caBundle") == expected
 
 
 @pytest.mark.parametrize(("server_side", "expected"), [(False, CA), (True, None)])
@@ -158,6 +228,55 @@ def test_a_platforms_terms_stay_beside_the_charts_as_those_change():
         (stored,) = Upgraded([own(key)], [stored], [live], only=["live-release"]).objects
         current = stored["webhooks"][0]["namespaceSelector"]
         assert current == selector(key, "aks")
+
+
+OWN_TERM = {"matchLabels": {"team": "birds"}}
+ADDED = {**OWN_TERM, "matchExpressions": [{"key": "aks", "operator": "DoesNotExist"}]}
+
+
+@pytest.mark.parametrize(
+    ("writer", "value", "facts", "stays"),
+    [
+        ("enforcer", ADDED, {}, True),
+        ("enforcer", ADDED, {"forces_conflicts": True}, False),
+        ("enforcer", ADDED, {"replaces": True}, False),
+        ("kubectl-edit", ADDED, {}, False),
+        ("enforcer", {"matchLabels": {"off": "yes"}}, {}, False),
+    ],
+)
+def test_a_selector_that_was_replaced_is_left_to_helm(writer, value, facts, stays):
+    own = configuration(webhook(namespaceSelector=OWN_TERM))
+    now = written_by(writer, own, "namespaceSelector", value)
+    result = Upgraded([own], [own], [now], only=["live-release"], server_side=True, **facts)
+    assert result.webhooks[0]["namespaceSelector"] == (value if stays else OWN_TERM)
+    assert result.plan.before == []
+
+
+BROAD = [configuration(webhook(rules=[PODS]))]
+NAMED = {"failure-policy.webhooks": "w.heron.example", "failure-policy.policy": "Fail"}
+
+
+def test_a_forgotten_option_stops_the_upgrade_and_is_named():
+    closed = Upgraded(BROAD, "", options=NAMED).objects
+    both_ways = (
+        r"--option failure-policy.policy=Fail --option failure-policy.webhooks=.*reopen=true"
+    )
+    for made_by, remedy in (("noting", both_ways), ("postrender", "reopen=true")):
+        with pytest.raises(postrender.RefusalError, match=remedy):
+            Upgraded(BROAD, closed, made_by=made_by)
+    for asked in (
+        "live-release.reopen=true",
+        "failure-policy.policy=Ignore",
+        "failure-policy.enabled=false",
+    ):
+        options = dict([asked.split("=")])
+        assert Upgraded(BROAD, closed, made_by="noting", options=options).policies == ["Ignore"]
+
+
+@pytest.mark.parametrize("made_by", ["helm", "noting"])
+def test_a_policy_that_the_chart_had_set_may_change(made_by):
+    closed = [configuration(webhook(rules=[PODS], failurePolicy="Fail"))]
+    assert Upgraded(BROAD, closed, made_by=made_by).policies == ["Ignore"]
 
 
 SPARK = sample("cert-jobs")
@@ -229,4 +348,4 @@ def test_without_kubectl_a_registered_name_is_not_claimed():
     assert spark(stored=unowned, readable=False).all("Configuration") == []
     claimed = spark(stored=unowned)
     assert claimed.one("Configuration")
-    assert "postrender/restart-registration" in pod_marks(claimed)
+    assert pod_marks(claimed) == {}

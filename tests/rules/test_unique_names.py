@@ -1,5 +1,6 @@
 import pytest
 
+import postrender
 from tests.support.manifests import (
     CA,
     HOOK,
@@ -8,6 +9,7 @@ from tests.support.manifests import (
     binding,
     configuration,
     container,
+    dump,
     permission,
     sample,
     secret,
@@ -16,6 +18,7 @@ from tests.support.manifests import (
     webhook,
     workload,
 )
+from tests.support.programs import postrender as postrender_command
 
 INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 NEW = "hooks-marsh"
@@ -335,12 +338,13 @@ def test_a_moment_without_a_ca_is_noted():
         ("Ignore", {}, False),
         ("Ignore", {"options": {"failure-policy.policy": "Fail"}}, True),
         ("Fail", {}, True),
-        ("Fail", {"options": {"failure-policy.policy": "Ignore"}}, False),
     ],
 )
 def test_that_note_goes_by_the_policy_that_the_webhook_ends_with(policy, chosen, is_noted):
     pods = [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]
-    hooks = configuration(webhook(failurePolicy=policy, rules=pods), annotations=INJECT)
+    labelled = {"matchLabels": {"for": "heron"}} if policy == "Fail" else {}
+    own = webhook(failurePolicy=policy, rules=pods, objectSelector=labelled)
+    hooks = configuration(own, annotations=INJECT)
     result = Rendered(hooks, hooks="helm", **chosen)
     assert result.names("WebhookConfiguration") == [NEW]
     assert ("rename-ca-gap" in result.ids) == is_noted
@@ -356,3 +360,68 @@ def test_no_name_is_built_from_an_invalid_namespace(namespace):
     release = [configuration(webhook(clientConfig=client), annotations=INJECT), *permission()]
     result = run(*release, scope="cluster")
     assert (result.unchanged, result.warnings) == (True, {"rename-refused"})
+
+
+def injected(name="hooks", **fields):
+    own = configuration(webhook(**fields), annotations=INJECT)
+    own["metadata"]["name"] = name
+    return own
+
+
+PODS = [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]
+IN_A_HOOK = secret(annotations={"helm.sh/hook": "pre-upgrade"}, data={"tls.crt": CA, "tls.key": CA})
+WITH_ITS_CA = [configuration(webhook(bundle=CA)), service(), workload(secret="heron-certs")]
+
+
+@pytest.mark.parametrize(
+    ("release", "hooks", "reason"),
+    [
+        ([*WITH_ITS_CA, IN_A_HOOK], "helm", "made anew in a hook"),
+        (WITH_ITS_CA, "hidden", "made anew in a hook"),
+        ([injected(rules=PODS, failurePolicy="Fail")], "helm", "an injector that is down"),
+        ([injected("in"), injected("in-all")], "helm", "in-all would then be called before in"),
+    ],
+)
+def test_a_harmful_rename_takes_lenient_evidence(release, hooks, reason):
+    kept = run(*release, hooks=hooks)
+    assert (kept.unchanged, reason in kept.message("rename-refused")) == (True, True)
+    names = run(*release, hooks=hooks, evidence="lenient").names("Configuration")
+    assert all(name.endswith("-marsh") for name in names)
+
+
+def test_renames_that_keep_the_order_are_made():
+    assert run(injected("in"), injected("in-time")).names("Configuration") == [
+        "in-marsh",
+        "in-time-marsh",
+    ]
+
+
+@pytest.mark.parametrize("count", [1, 9])
+@pytest.mark.parametrize("spelt", ['"a\\nheron0"', '"her\\\n    on0"', '"\\x68eron0"'])
+def test_a_name_counts_however_a_quoted_string_spells_it(count, spelt):
+    text = dump(*(injected(f"heron{number}") for number in range(count)))
+    text += f"---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  notes: {spelt}\n"
+    assert run(text).names("Configuration")[0] == "heron0"
+
+
+def test_one_line_tells_of_a_rename():
+    said = postrender_command(stdin=dump(injected("a"), injected("b"))).stderr.splitlines()
+    (line,) = (each for each in said if "[renamed]" in each)
+    assert line.endswith("should pass --skip unique-names.")
+
+
+ROLE = permission()[0]
+
+
+@pytest.mark.parametrize(
+    ("release", "hooks", "severity"),
+    [
+        ([injected()], "helm", "warning"),
+        ([injected(), ROLE], "helm", "info"),
+        ([injected(), ROLE], "inert", "warning"),
+        ([injected("a-marsh-b")], "helm", "info"),
+    ],
+)
+def test_a_shared_name_is_a_warning_only_where_a_rename_helps(release, hooks, severity):
+    found = postrender.check(dump(*release), hooks=hooks)
+    assert [each.severity for each in found if each.id == "shared-name"] == [severity]

@@ -1,14 +1,24 @@
 """Runs the rules against a live release that is given as plain objects."""
 
 import io
+import secrets
 import time
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from postrender.analysis import policies
 from postrender.analysis.release import Live
 from postrender.config.merge import Overrides, merge
+from postrender.deploy import plan, summary
 from postrender.engine.rendering import render_stream
 from postrender.engine.run import release_of
+from postrender.kube.host import HELM
+from postrender.kube.kinds import CONFIGURATIONS
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
+from tests.support import pki
 from tests.support.manifests import Rendered, dump, load
 
 
@@ -24,21 +34,24 @@ class Upgraded(Rendered):
         overrides = Overrides(
             facts.pop("namespace", "marsh"), "helm", only, assignments=assignments
         )
-        settings = merge(overrides, None)
+        settings = merge(overrides, None, HELM)
         before, now = (
             release_of(resources_of(_stream(each)), settings)
-            for each in (stored, (objects or stored) if readable else "")
+            for each in (stored, (stored if objects is None else objects) if readable else "")
         )
-        kinds = {"Secret", "ServiceAccount", "MutatingWebhookConfiguration"} if readable else ()
+        kinds = {"Secret", "ServiceAccount", *CONFIGURATIONS} if readable else ()
         facts.setdefault("started", int(time.time()) - 60)
         live = Live(("heron", settings.namespace), before, now, frozenset(kinds), **facts)
-        rendering = render_stream(_stream(new), settings._replace(read_live=lambda _: live))
+
+        def read(release):
+            return live._replace(rendered_open=policies.open_ones(release))
+
+        rendering = render_stream(_stream(new), settings._replace(read_live=read))
+        done = rendering.run
         self.text = b"".join(rendering.pieces()).decode()
-        self.changes, self.findings, self.news = (
-            rendering.run.changes,
-            rendering.run.findings,
-            rendering.run.news,
-        )
+        self.changes, self.findings = done.changes, done.findings
+        self.news = summary.news_of(done, done.release.live)
+        self.plan = plan.for_deploy(done.release, done.release.live)
         self.objects = load(self.text)
         self.ids = {finding.id for finding in self.findings}
         self.warnings = {finding.id for finding in self.findings if finding.severity != "info"}
@@ -54,3 +67,20 @@ def written_by(manager, configuration, key, value):
         "managedFields": [{"manager": manager, "fieldsV1": fields}],
     }
     return {**configuration, "metadata": metadata, "webhooks": [{**first, key: value}]}
+
+
+def minted(name=None, ca=None, days=(0, 365)):
+    """In the form that Helm's genCA and genSignedCert give."""
+    like = pki.issue(name, ca, days)
+    made = like.certificate
+    uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+    builder = x509.CertificateBuilder(
+        made.issuer,
+        made.subject,
+        made.public_key(),
+        1 + secrets.randbits(127),
+        made.not_valid_before_utc,
+        made.not_valid_after_utc,
+        list(made.extensions),
+    ).add_extension(uses, critical=False)
+    return pki.Pair(builder.sign((ca or like).key, hashes.SHA256()), like.key)

@@ -3,8 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.errors import HostError
@@ -18,17 +17,18 @@ _NOT_HELM = 86
 
 
 class Helm(NamedTuple):
+    """`variables` are what `helm env` makes of the environment and the kubeconfig."""
+
     path: str
-    major: int
+    variables: dict[str, str]
 
-    def variables(self, flags: Sequence[str] = ()) -> dict[str, str]:
-        """What `helm env` makes of these flags, the environment and the kubeconfig."""
-        return _variables(self.path, tuple(flags))
+    @property
+    def major(self) -> int:
+        return 4 if "HELM_CONTENT_CACHE" in self.variables else 3
 
 
-@cache
-def _variables(path: str, flags: tuple[str, ...]) -> dict[str, str]:
-    lines = os.fsdecode(programs.output([path, "env", *flags])).splitlines()
+def parsed_variables(output: bytes) -> dict[str, str]:
+    lines = os.fsdecode(output).splitlines()
     return {name: value[1:-1] for name, _, value in (line.partition("=") for line in lines)}
 
 
@@ -39,12 +39,9 @@ def find() -> Helm:
     for path in _candidates():
         if os.path.realpath(path) == os.path.realpath(sys.argv[0]):
             continue
-        done = programs.run(
-            [path, "version", "--template={{.Version}}"], {**os.environ, _ASKING: "1"}
-        )
+        done = programs.run([path, "env"], {**os.environ, _ASKING: "1"})
         if done.returncode != _NOT_HELM:
-            version = programs.checked(done, f"{path} version")
-            return Helm(path, 3 if version.startswith(b"v3") else 4)
+            return Helm(path, parsed_variables(programs.checked(done, f"{path} env")))
     raise HostError("cannot run helm: it is not on PATH; install it, or name it in HELM_BIN")
 
 

@@ -4,11 +4,36 @@ import io
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from postrender.hosts import programs
+from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
+
 Files = dict[str, bytes]
+
+
+def read(helm: str, arguments: list[Argument], scratch: Path) -> tuple[Files, bool]:
+    """The chart of a command, pulled into `scratch` if need be, and whether it is a folder."""
+    chart, repository = positionals(arguments)[-1], last(arguments, "repo")
+    if not os.path.exists(chart) or (repository and repository.value):
+        (pulled := scratch / "pulled").mkdir()
+        flags = words(arguments, only=FlagTable(helm, "pull").names)
+        programs.output([helm, "pull", chart, f"--destination={pulled}", *flags])
+        chart = next(str(path) for path in pulled.iterdir() if path.suffix != ".prov")
+    is_folder = os.path.isdir(chart)
+    return read_folder(Path(chart)) if is_folder else unpacked(Path(chart).read_bytes()), is_folder
+
+
+def templates(files: Files) -> Iterator[str]:
+    """The text of each, a subchart's too."""
+    for path, content in files.items():
+        if path.endswith(".tgz") and "charts" in path.split("/"):
+            yield from templates(unpacked(content))
+        elif "templates" in path.split("/"):
+            yield content.decode(errors="replace")
 
 
 def read_folder(chart: Path) -> Files:

@@ -1,143 +1,164 @@
-"""An install or upgrade that knows the live release: what is read and written around Helm's run."""
+"""An install or upgrade on a live cluster, from its first attempt to the proof that it works."""
 
-import math
-import sys
 import time
-from functools import cached_property
+from collections.abc import Iterator
 
-from postrender.analysis import certificates
-from postrender.analysis.release import Live, Release
-from postrender.cluster import writes
-from postrender.cluster.helm_history import LABEL
-from postrender.cluster.kubectl import Kubectl, Unreadable
-from postrender.cluster.live_objects import LiveObjects
-from postrender.engine.news import News
-from postrender.engine.rendering import Rendering
-from postrender.engine.run import release_of
+from postrender.analysis.outcomes import Problem
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.probe import ProbeResult
+from postrender.cluster.snapshot import LiveResource
+from postrender.deploy import blocking, proof, summary
+from postrender.deploy.carrying import until
+from postrender.deploy.writes import Delete
 from postrender.engine.settings import Settings
-from postrender.errors import HostError
-from postrender.hosts.helm import stored
-from postrender.hosts.helm.aftercare import Aftercare
-from postrender.hosts.helm.arguments import Argument
-from postrender.hosts.helm.invocation import Invocation
+from postrender.hosts import programs
+from postrender.hosts.helm import removal, session
+from postrender.hosts.helm.arguments import Argument, FlagTable, last
+from postrender.hosts.helm.attempt import Attempt, Prepared
+from postrender.hosts.helm.invocation import Invocation, readable_twice
 from postrender.hosts.helm.outcome import Outcome
-from postrender.hosts.helm.watcher import Watcher
-from postrender.results import printable
-from postrender.rules import cert_manager, live_release
+from postrender.hosts.helm.relay import Abandoned
+from postrender.hosts.helm.session import Session
+from postrender.rules.unique_names.transition import OLD_BLOCKS
 
-_KUBECTL_FLAGS = {
-    "HELM_KUBECONTEXT": "--context",
-    "HELM_KUBEAPISERVER": "--server",
-    "HELM_KUBETOKEN": "--token",
-    "HELM_KUBEASUSER": "--as",
-    "HELM_KUBECAFILE": "--certificate-authority",
-    "HELM_KUBETLS_SERVER_NAME": "--tls-server-name",
-}
+ATOMIC = ("atomic", "rollback-on-failure")
+_FURTHER_ATTEMPTS = 3
+# For a user who did not ask to wait at all, while an old configuration can reject requests.
+_UNASKED_TIMEOUT = "90s"
 
 
-def announce(line: str) -> None:
-    """At once, so that no later failure hides a write."""
-    print(f"postrender: {printable(line)}", file=sys.stderr, flush=True)
+def deploy(call: Invocation, settings: Settings) -> Outcome:
+    with (
+        programs.scratch_folder() as folder,
+        session.opened(readable_twice(call, folder), settings) as own,
+    ):
+        first = Attempt(own, own.history())
+        try:
+            is_atomic = call.has(*ATOMIC) and not call.dry_run
+            outcome = first.run(own.call, abandons_if_blocked=is_atomic)
+            outcome = outcome if is_atomic else _finished(first, own.call, outcome)
+        except Abandoned:
+            outcome = _atomically(first)
+        return _concluded(first, outcome)
 
 
-class Deployment(Watcher):
-    def __init__(self, call: Invocation, settings: Settings) -> None:
-        self._began = time.monotonic()
-        self._call = call
-        self._stored = stored.read(call)
-        self._before = release_of(self._stored.resources, settings)
-        self._started = self._start_of_render()
-        self._live: Live | None = None
-        self._unread: dict[str, str] = {}
-        self._patches: list[writes.Patch] = []
-        self._aftercare: Aftercare | None = None
-        self._news: News | None = None
-        self.settings = settings._replace(read_live=self._read)
+def _atomically(first: Attempt) -> Outcome:
+    """Helm would undo the release before its webhook is up, so here the undoing is postrender's."""
+    call, outcome = first.session.call, Outcome(1)
+    wait = [] if _waits(call.with_flags(without=ATOMIC)) else [Argument("wait", None)]
+    patient = call.with_flags(*wait, without=ATOMIC)
+    try:
+        outcome = _finished(first, patient, first.run(patient))
+    finally:
+        if outcome.status:
+            removal.undo(first.session, first.history)
+    return outcome
 
-    @property
-    def call(self) -> Invocation:
-        if self._call.command == "template":
-            return self._call
-        label = Argument("labels", f"{LABEL}={self._stored.next_revision}")
-        return self._call._replace(arguments=[*self._call.arguments, label])
 
-    def _start_of_render(self) -> int:
-        """Certificates are dated in whole seconds, and only this render's may be from this one."""
-        started = math.ceil(time.time())
-        if any(own.secrets for own in self._before.analysis(certificates.certificate_sets)):
-            time.sleep(max(started - time.time(), 0))
-        return started
+def _finished(first: Attempt, call: Invocation, outcome: Outcome) -> Outcome:
+    """Runs Helm again where it failed only because the release's own webhook did not answer yet."""
+    own, before = first.session, first.history
+    deadline = own.began + own.timeout()
+    for number in range(_FURTHER_ATTEMPTS):
+        if not outcome.status or outcome.stopped or call.dry_run or not first.prepared:
+            break
+        history = own.history()
+        is_failed = history.revision > before.revision and history.status == "failed"
+        failure = history.description(history.revision) if is_failed else ""
+        if not (silent := blocking.silent(failure, first.prepared.closed)):
+            break
+        if not number:
+            own.announce(
+                f"Helm failed only because the release's webhook {silent[0].name} did not answer "
+                "yet, so the deploy is finished once it does"
+            )
+        results = _probed(own, list(dict.fromkeys(each.configuration for each in silent)), deadline)
+        if any(result.state == "failed" for _, result in results):
+            return outcome._replace(
+                afterwards=own.findings([*proof.failures(results, call.namespace)])
+            )
+        is_upgrade = first.live is not None and first.live.is_upgrade
+        again = Attempt(own, history, first).run(call if is_upgrade else _as_install(call))
+        outcome, before = outcome._replace(status=again.status), history
+    return outcome
 
-    @cached_property
-    def _kubectl(self) -> Kubectl:
-        """The cluster and the login that Helm uses."""
-        known = self._call.helm.variables(self._call.kube_flags)
-        flags = [
-            f"{flag}={known[name]}" for name, flag in _KUBECTL_FLAGS.items() if known.get(name)
+
+def _as_install(call: Invocation) -> Invocation:
+    """An upgrade of the failed release would run the wrong hooks."""
+    known = FlagTable(call.helm.path, "install").names
+    foreign = FlagTable(call.helm.path, "upgrade").names - known
+    foreign |= {"server-side"} if call.value("server-side") == "auto" else set()
+    return call.with_flags(Argument("replace", None), without=foreign)._replace(command="install")
+
+
+def _waits(call: Invocation) -> bool:
+    wait = last(call.arguments, "wait")
+    return bool(wait and wait.value in ("watcher", "legacy")) or call.has("wait", *ATOMIC)
+
+
+def _probed(
+    own: Session, wanted: list[proof.Name], deadline: float
+) -> list[tuple[proof.Name, ProbeResult]]:
+    results: list[tuple[proof.Name, ProbeResult]] = []
+
+    def passes() -> bool:
+        results[:] = proof.calls(own.connection, wanted, own.carrier.like)
+        return all(result.state != "failed" for _, result in results)
+
+    until(deadline, passes)
+    return results
+
+
+def _concluded(attempt: Attempt, outcome: Outcome) -> Outcome:
+    own, prepared = attempt.session, attempt.prepared or Prepared()
+    call, remarks, problems = own.call, list(attempt.remarks), list[Problem]()
+    has_failed = outcome.status or outcome.stopped
+    if call.dry_run:
+        # In full, since a dry run is for reading the plan.
+        for line in [] if has_failed else prepared.plan.lines():
+            own.announce(line)
+    elif not has_failed:
+        deadline = own.began + own.timeout() if _waits(call) else 0
+        for delete in prepared.plan.after:
+            problems += _retire(own, delete, deadline)
+        if deadline and prepared.configurations:
+            results = _probed(own, list(prepared.configurations), deadline)
+            problems += proof.failures(results, call.namespace)
+            remarks.append(proof.verdict(results))
+    findings = own.in_context(outcome.findings)
+    afterwards = [*outcome.afterwards, *own.findings(problems)]
+    news = summary.News() if has_failed else prepared.news
+    room = summary.MOST_LINES - (0 if call.dry_run else len(own.said))
+    lines = summary.lines(news, [*afterwards, *findings], remarks, room)
+    return outcome._replace(findings=findings, afterwards=afterwards, summary=lines)
+
+
+def _retire(own: Session, delete: Delete, deadline: float) -> Iterator[Problem]:
+    """One that fails open is not waited for unasked: its operator removes it on exit."""
+    cause = "the new one does not work yet"
+
+    def blocks() -> bool:
+        found = delete.target.fetch(own.connection)
+        entries = [
+            each for old in found if delete.is_ours(old) for each in (old / "webhooks").items()
         ]
-        groups = known.get("HELM_KUBEASGROUPS", "").split(",")
-        flags += [f"--as-group={group}" for group in groups if group]
-        if known.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true":
-            flags.append("--insecure-skip-tls-verify")
-        return Kubectl(kubeconfig=known.get("KUBECONFIG"), flags=flags)
+        return any(each.word("failurePolicy") != "Ignore" for each in entries)
 
-    def _read(self, release: Release) -> Live:
-        """Once, since Helm 3 renders twice and both results have to agree."""
-        if self._live is None:
-            nothing = release_of([], self.settings)
-            self._live = Live(
-                (self._call.release, self._call.namespace),
-                self._before,
-                nothing,
-                started=self._started,
-                server_side=self._stored.server_side,
-                may_write=self._call.for_diff or not self._call.dry_run,
-                pods_are_current=self._stored.pods_are_current,
-                keeps_values=live_release.RULE.id in self.settings.enabled,
-            )
-            called = release.analysis(certificates.bundles)
-            if called or release.operators:
-                self._live = self._with_objects(self._live, release)
-        return self._live
+    def is_settled() -> bool:
+        return own.carrier.carry_out(delete) or not blocks()
 
-    def _with_objects(self, live: Live, release: Release) -> Live:
-        found = LiveObjects(self._kubectl, release, is_upgrade=live.is_upgrade)
-        profiles = [operator.container.profile for operator in release.operators]
-        profiles += map(release.profile_of, release.configurations)
-        wants_cert_manager = cert_manager.RULE.id in self.settings.enabled
-        self._unread = found.unread
-        return live._replace(
-            objects=release_of(found.resources, self.settings),
-            kinds_read=found.kinds_read,
-            populated=found.populated({r for each in profiles for r in each.custom_resources}),
-            has_cert_manager=found.has_cert_manager() if wants_cert_manager else None,
-        )
-
-    def observe(self, rendering: Rendering) -> None:
-        self._news = rendering.run.news
-        if self._live and not self._call.dry_run:
-            self._patches = writes.before_helm(rendering.run.release, self._live)
-            self._aftercare = Aftercare(
-                self._kubectl, rendering.run.release, self._live, self.settings
-            )
-
-    def prepare(self) -> None:
-        for patch in self._patches:
-            try:
-                patch.apply(self._kubectl)
-            except Unreadable as error:
-                raise HostError(f"cannot {patch.purpose}: {error}") from None
-            announce(f"patched the cluster to {patch.purpose}")
-
-    def concluded(self, outcome: Outcome) -> Outcome:
-        outcome = outcome._replace(news=self._news)
-        if self._unread:
-            cause = next(iter(self._unread.values()))
-            remark = (
-                f"could not read {', '.join(self._unread)} ({cause}), so live values there were "
-                "neither checked nor kept"
-            )
-            outcome = outcome._replace(remarks=[remark])
-        if self._aftercare and not (outcome.status or outcome.stopped):
-            return self._aftercare.complete(outcome, self._call, self._began, announce)
-        return outcome
+    try:
+        if is_settled():
+            return
+        if not deadline:
+            own.announce(f"waiting for {delete.successor} to work, to remove {delete.target.title}")
+        if until(deadline or time.monotonic() + own.timeout(_UNASKED_TIMEOUT), is_settled):
+            return
+    except Unreadable as error:
+        cause = str(error)
+    kind, name = delete.target.collection.kind, delete.target.name
+    yield OLD_BLOCKS.at(
+        LiveResource({"kind": kind, "metadata": {"name": name}}).root,
+        f"The configuration under the old name was not removed ({cause}), and can block requests.",
+        "Once the new pods run, upgrade again, or run: kubectl delete --ignore-not-found",
+    ).step(f"{kind.lower()}/{name}")

@@ -5,14 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from postrender.engine.rendering import render_stream
-from postrender.engine.settings import Settings
 from postrender.errors import HostError, InputError
 from postrender.hosts.helm import chained, relay
 from postrender.hosts.helm.arguments import words
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
-from postrender.hosts.helm.watcher import Watcher
 from postrender.manifests.stream import Stream
 
 # Helm 4 takes empty output for a failure, even where its input was empty.
@@ -20,23 +17,21 @@ _NOTHING = b"# The chart renders nothing.\n"
 _ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
-def run(invocation: Invocation, settings: Settings, watcher: Watcher) -> Outcome:
-    users_renderer = chained.users_renderer(invocation)
+def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
     outcome, seen = Outcome(0), b""
 
     def answer(manifest: bytes) -> bytes | None:
         nonlocal outcome, seen
-        seen = users_renderer(manifest)
+        seen = wiring.feed(manifest)
         if not seen.strip():
             return _NOTHING
         with _reading(seen) as stream:
-            rendering = render_stream(stream, settings)
-            stopped = settings.stops_on(rendering.run.findings)
+            rendering = wiring.render(stream)
+            stopped = wiring.settings.stops_on(rendering.run.findings)
             outcome = Outcome(0, rendering.run.changes, rendering.run.findings, stopped=stopped)
             if stopped:
                 return None
-            watcher.observe(rendering)
-            watcher.prepare()
+            wiring.prepare()
             return b"".join(rendering.pieces())
 
     done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), answer)

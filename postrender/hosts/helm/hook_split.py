@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from postrender.engine.rendering import render_stream
-from postrender.engine.settings import Settings
-from postrender.hosts.helm.watcher import Watcher
+from postrender.hosts.helm.relay import Wiring
 from postrender.kube.hooks import HOOK
 from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding
@@ -41,15 +39,13 @@ def _body(text: str) -> str:
     return text.partition("# Source: ")[2].partition("\n")[2].strip()
 
 
-def render(
-    manifest: bytes, hooks: Sequence[Rendered], settings: Settings, watcher: Watcher
-) -> Split:
+def render(manifest: bytes, hooks: Sequence[Rendered], wiring: Wiring) -> Split:
+    manifest = wiring.feed(manifest)
     head = manifest if manifest.endswith(b"\n") or not manifest else manifest + b"\n"
     tail = "".join(f"---\n# Source: {hook.source}\n{hook.text}\n" for hook in hooks)
     first_hook_line = head.count(b"\n") + 1
     with closing(Stream(io.BytesIO(head + tail.encode()), "<helm>")) as stream:
-        rendering = render_stream(stream, settings)
-        watcher.observe(rendering)
+        rendering = wiring.render(stream)
         ordinary, edited = [], []
         for document in stream.documents:
             new = rendering.replacements.get(document)

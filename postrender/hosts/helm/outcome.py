@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from postrender.engine.news import News
 from postrender.results import Change, Finding
 
 
@@ -13,8 +12,7 @@ class Outcome(NamedTuple):
     `differs` marks a status that only says that `helm diff` found changes. `bypassed` marks a
     plugin that was asked to render and did not call Helm for it.
 
-    `news` is what a deployed release gains, `afterwards` was found once Helm had ended, and each
-    of the `remarks` is one line for the user.
+    A command that met a cluster has a `summary` for the user, and may have found more `afterwards`.
     """
 
     status: int
@@ -24,6 +22,5 @@ class Outcome(NamedTuple):
     stopped: bool = False
     differs: bool = False
     bypassed: bool = False
-    news: News | None = None
+    summary: Sequence[str] | None = None
     afterwards: Sequence[Finding] = ()
-    remarks: Sequence[str] = ()

@@ -75,7 +75,7 @@ def _compares_release(plugin: str, words: Sequence[str]) -> bool:
 def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
     script = _write_script(helm, folder)
     # A version manager's `helm` is a script, which would not pass the name on.
-    variables = helm.variables()
+    variables = helm.variables
     binary = variables["HELM_BIN"]
     asked = programs.start([script, "env", "HELM_BIN"], executable=binary)
     if os.fsdecode(programs.finish(asked).stdout).rstrip("\n") != script:

@@ -10,14 +10,36 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
+from typing import NamedTuple
 
+from postrender.engine.rendering import Rendering
+from postrender.engine.settings import Settings
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm.invocation import Invocation
+from postrender.manifests.stream import Stream
 from postrender.version import __version__
 
 # From the manifests to the new ones, or to None, which makes Helm fail.
 Answer = Callable[[bytes], bytes | None]
+
+
+class Wiring(NamedTuple):
+    """What postrender does inside one Helm command, on either major.
+
+    `feed` gives the text to work on, `render` runs the rules, and `prepare` is called at the last
+    moment before Helm applies the result.
+    """
+
+    settings: Settings
+    feed: Callable[[bytes], bytes]
+    render: Callable[[Stream], Rendering]
+    prepare: Callable[[], None] = lambda: None
+
+
+class Abandoned(Exception):
+    """Ends Helm in silence while it waits for its post-renderer, before it has applied anything."""
+
 
 _SHELL = "/bin/sh"
 _PLUGIN = "postrender-run"
@@ -62,6 +84,8 @@ def run(
                     else:
                         go.close()
             except BaseException as error:
+                if isinstance(error, Abandoned):
+                    helm.kill()
                 # A post-renderer that gets no verdict fails, and Helm with it.
                 go.close()
                 if not isinstance(error, Exception):
@@ -95,7 +119,7 @@ def _shell_as_renderer(invocation: Invocation) -> Iterator[tuple[str, dict[str, 
         "runtime": "subprocess",
         "runtimeConfig": {"platformCommand": [{"command": _SHELL}]},
     }
-    installed = invocation.helm.variables(invocation.kube_flags)["HELM_PLUGINS"]
+    installed = invocation.helm.variables["HELM_PLUGINS"]
     with programs.scratch_folder(listable=True) as plugins:
         (plugins / _PLUGIN).mkdir()
         (plugins / _PLUGIN / "plugin.yaml").write_text(json.dumps(manifest))

@@ -1,12 +1,15 @@
 """Runs the user's Helm command with postrender wired in."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
 from postrender.hosts import chart_switch, programs
-from postrender.hosts.helm import binary, invocation
+from postrender.hosts.helm import binary, chained, helm3, helm4, invocation
 from postrender.hosts.helm.arguments import (
     RENDERING,
+    UNINSTALLING,
     FlagTable,
     is_on,
     may_render,
@@ -16,7 +19,7 @@ from postrender.hosts.helm.arguments import (
 )
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.outcome import Outcome
-from postrender.hosts.helm.watcher import Watcher
+from postrender.hosts.helm.relay import Wiring
 from postrender.kube.host import HELM
 
 
@@ -24,10 +27,10 @@ def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Out
     """Only Helm's exit status, if the command renders nothing."""
     helm = binary.find()
     command, rest = split_command(given)
-    if command in RENDERING:
+    if command in (*RENDERING, *UNINSTALLING, "rollback"):
         arguments = FlagTable(helm.path, command).parse(rest)
         if not is_on(arguments, "help"):
-            return render(invocation.parse(helm, command, arguments, for_diff), settings)
+            return _run(invocation.parse(helm, command, arguments, for_diff), settings)
     elif may_render(given):
         from postrender.hosts.helm import plugins
 
@@ -35,31 +38,27 @@ def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Out
     return programs.run([helm.path, *given], capture=False).returncode
 
 
-def render(call: Invocation, settings: Settings) -> Outcome:
-    """Every install, upgrade and template comes through here, a plugin's too."""
-    # Offline, the output may go elsewhere, so there the user's word on hooks stands.
-    host = settings.host if call.offline else HELM
-    settings = settings._replace(namespace=call.namespace, host=host)
+def _run(call: Invocation, settings: Settings) -> Outcome | int:
+    """A plugin's calls come through here too."""
+    settings = settings._replace(namespace=call.namespace)
     if call.offline:
-        outcome = _run(call, settings, Watcher())
-    else:
-        from postrender.hosts.helm.deployment import Deployment
+        wiring = Wiring(
+            settings, chained.users_renderer(call), partial(render_stream, settings=settings)
+        )
+        outcome = (helm3.run if call.helm.major == 3 else helm4.run)(call, wiring)
+        return outcome._replace(
+            findings=chart_switch.named_in(outcome.findings, partial(_values, call))
+        )
+    # Only a command that meets a cluster needs a client for one.
+    from postrender.hosts.helm import deployment, removal, session
 
-        deployment = Deployment(call, settings)
-        outcome = deployment.concluded(_run(deployment.call, deployment.settings, deployment))
-    if outcome.news:
-        return outcome
-    return outcome._replace(findings=chart_switch.named_in(outcome.findings, lambda: _values(call)))
-
-
-def _run(call: Invocation, settings: Settings, watcher: Watcher) -> Outcome:
-    if call.helm.major == 3:
-        from postrender.hosts.helm import helm3
-
-        return helm3.run(call, settings, watcher)
-    from postrender.hosts.helm import helm4
-
-    return helm4.run(call, settings, watcher)
+    # Offline, the output may go elsewhere, so only there does the user's word on hooks stand.
+    host = HELM._replace(option=settings.host.option, advice=settings.host.advice)
+    settings = settings._replace(host=host)
+    if call.command in RENDERING:
+        return deployment.deploy(call, settings)
+    with session.opened(call, settings) as own:
+        return removal.rollback(own) if call.command == "rollback" else removal.uninstall(own)
 
 
 def _values(call: Invocation) -> bytes:

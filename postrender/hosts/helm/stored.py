@@ -1,71 +1,84 @@
-"""What Helm has stored of a release. Reading it needs nothing but Helm."""
+"""The cluster that a Helm command means, and what Helm has stored there of the release."""
 
-import io
 import json
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+import os
+from contextlib import suppress
+from typing import Any
 
-from postrender.cluster.helm_history import LABEL
+from postrender.cluster.connection import Connection
+from postrender.cluster.helm_history import History, read_history
+from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.errors import HostError
 from postrender.hosts import programs
-from postrender.hosts.helm.arguments import is_on, values
+from postrender.hosts.helm.arguments import last, values
 from postrender.hosts.helm.invocation import Invocation
-from postrender.kube.loading import resources_of
-from postrender.kube.resource import Resource
-from postrender.manifests.stream import Stream
+from postrender.profiles import Profiles
+
+# Helm's flag, the variable that it overrules, and kubectl's flag.
+_SETTINGS = (
+    ("kube-context", "HELM_KUBECONTEXT", "context"),
+    ("kube-apiserver", "HELM_KUBEAPISERVER", "server"),
+    ("kube-as-user", "HELM_KUBEASUSER", "as"),
+    ("kube-ca-file", "HELM_KUBECAFILE", "certificate-authority"),
+    ("kube-tls-server-name", "HELM_KUBETLS_SERVER_NAME", "tls-server-name"),
+)
+_DRIVERS = {"": "Secret", "secret": "Secret", "configmap": "ConfigMap"}
 
 
-class Stored(NamedTuple):
-    """`resources` are those of the revision that Helm upgrades from, hooks included."""
-
-    resources: list[Resource]
-    next_revision: int = 1
-    server_side: bool = False
-    pods_are_current: bool = True
-
-
-def read(call: Invocation) -> Stored:
-    is_new = not call.release or (
-        call.command == "install" and not is_on(call.arguments, "replace")
+def kubectl_for(call: Invocation) -> Kubectl:
+    known = call.helm.variables
+    chosen = {own: call.value(flag, known.get(name, "")) for flag, name, own in _SETTINGS}
+    flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
+    groups = values(call.arguments, "kube-as-group") or known.get("HELM_KUBEASGROUPS", "").split(
+        ","
     )
-    history = [] if is_new else _history(call)
-    if not history:
-        return Stored([])
-    last = history[-1]
-    if last["status"] == "uninstalled":
-        return Stored([], last["revision"] + 1)
-    deployed = next((each for each in reversed(history) if each["status"] == "deployed"), last)
-    flags = [f"--revision={deployed['revision']}", *_place(call)]
-    parts = (["manifest"], ["hooks"], ["metadata", "--output=json"])
-    with ThreadPoolExecutor() as pool:
-        manifest, hooks, described = pool.map(
-            lambda part: programs.output([call.helm.path, "get", *part, *flags]), parts
-        )
-    metadata = json.loads(described)
-    stream = Stream(io.BytesIO(manifest + b"\n" + hooks), f"<release {call.release}>")
-    is_ours = (metadata.get("labels") or {}).get(LABEL) == str(last["revision"])
-    asked = (values(call.arguments, "server-side") or ["auto"])[-1]
-    was_server_side = metadata.get("applyMethod") == "ssa"
-    return Stored(
-        resources_of(stream),
-        last["revision"] + 1,
-        call.helm.major > 3 and (was_server_side if asked == "auto" else asked != "false"),
-        pods_are_current=is_ours or last["revision"] == 1,
-    )
+    flags += [f"--as-group={group}" for group in groups if group]
+    unverified = "kube-insecure-skip-tls-verify"
+    by_variable = known.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true"
+    if call.has(unverified) if last(call.arguments, unverified) else by_variable:
+        flags.append("--insecure-skip-tls-verify")
+    token = known.get("HELM_KUBETOKEN", "")
+    return Kubectl(kubeconfig=call.value("kubeconfig"), flags=flags, token=token)
 
 
-def _place(call: Invocation) -> list[str]:
-    return [f"--namespace={call.namespace}", *call.kube_flags, "--", call.release]
+def storage_kind() -> str:
+    """What Helm keeps revisions in. Empty where that is no object of the cluster."""
+    return _DRIVERS.get(os.environ.get("HELM_DRIVER", "").removesuffix("s"), "")
 
 
-def _history(call: Invocation) -> list[dict[str, Any]]:
-    done = programs.run([call.helm.path, "history", "--output=json", *_place(call)])
-    if done.returncode and b"release: not found" in done.stderr:
-        return []
+def history(call: Invocation, connection: Connection, profiles: Profiles) -> History:
+    owner = call.release, call.namespace
+    if not call.release:
+        return History(owner, {}, lambda _: {}, profiles)
+    if kind := storage_kind():
+        with suppress(Unreadable):
+            return read_history(connection, *owner, profiles, kind)
     try:
-        listed = json.loads(programs.checked(done, "helm history"))
-    except HostError as error:
+        found = _through_helm(call, profiles)
+        _ = found.render
+    except (HostError, Unreadable) as error:
         raise HostError(
             f"cannot tell whether the release {call.release} exists, so nothing changed: {error}"
         ) from None
-    return sorted(listed, key=lambda each: each["revision"])
+    return found
+
+
+def _through_helm(call: Invocation, profiles: Profiles) -> History:
+    def ask(*words: str) -> Any:
+        done = programs.run(
+            [call.helm.path, *words, "--output=json", *call.place, "--", call.release]
+        )
+        is_absent = done.returncode and b"release: not found" in done.stderr
+        return {} if is_absent else json.loads(programs.checked(done, f"helm {words[0]}"))
+
+    labels = {each["revision"]: {"status": each["status"]} for each in ask("history")}
+    knows_labels = call.helm.major > 3
+    for revision in sorted(labels)[-2:] if knows_labels else ():
+        labels[revision] |= ask("get", "metadata", f"--revision={revision}").get("labels") or {}
+    return History(
+        (call.release, call.namespace),
+        labels,
+        lambda revision: ask("status", f"--revision={revision}"),
+        profiles,
+        knows_labels=knows_labels,
+    )

@@ -12,7 +12,7 @@ UNOWNED = Hazard(
     "warning",
     "Uninstalling leaves a fail-closed webhook behind.",
     cause="The operator made the configuration, so the release does not own it.",
-    repair="Set fail-on-error.own=true, or delete the configuration after each uninstall.",
+    repair="Deploy with `postrender helm`, or delete the configuration after each uninstall.",
 )
 
 OWNED = Hazard(
@@ -35,13 +35,16 @@ def note(operator: Operator) -> Problem:
 
 
 def objection(release: Release, operator: Operator) -> Objection | None:
-    """Why the configuration cannot be owned, so that the operator has to stay open."""
-    if release.live and (denied := release.live.forbidden.intersection(operator.kinds)):
-        return Objection(
-            f"you may not create and patch a {min(denied)}, so an uninstall would leave its "
-            "webhook behind to reject pods",
-            "Deploy once as a user who may, and give that right to whoever upgrades it later.",
-        )
+    """Why the configuration cannot be owned, so that an operator which is open has to stay so."""
+    deployed = release.live.stored.operators if release.live else []
+    if any(each.name == operator.name and each.fails_closed for each in deployed):
+        return None
+    for kind in operator.kinds:
+        if reason := ownership.obstacle(release, operator, kind, operator.name):
+            return Objection(
+                f"{reason}, so an uninstall would leave its webhook behind to reject pods",
+                "Deploy with kubectl on PATH, as a user who may manage webhook configurations.",
+            )
     return None
 
 
@@ -50,18 +53,17 @@ def own(release: Release, operator: Operator, *, is_asked: bool) -> Iterator[Out
     place = operator.name_flag.field
     if not missing:
         return
-    is_renamed = operator.name != operator.original_name
-    if is_renamed or is_asked or ownership.is_owned_as_it_is(release, operator):
+    if release.host.takes_over or is_asked or operator.name != operator.original_name:
         reason = (
             "a fail-closed operator never deregisters, so uninstall would leave its webhook "
             "blocking pods"
         )
-        yield Fix(UNOWNED, place, reason, missing, [] if release.live else [note(operator)])
+        notes = [] if release.host.takes_over else [note(operator)]
+        yield Fix(UNOWNED, place, reason, missing, notes)
     else:
         yield UNOWNED.at(
             place,
             "A fail-closed operator never deregisters, so after an uninstall its webhook blocks "
             "pods.",
-            "Set fail-on-error.own=true and deploy with `postrender helm`, or after "
-            "uninstalling run: kubectl delete",
+            "Deploy with `postrender helm`, or after uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))

@@ -2,13 +2,16 @@
 
 It acts only under `postrender helm`, which reads the release from the cluster.
 
-- A certificate that the chart makes at render time stays the live one, in every Secret and
-  caBundle that belongs to it. The new one goes through, and the pods are replaced, when a third
-  of the live one's lifetime is left, when it lacks a name, or when you supply another.
+- A key pair that the chart makes at render time stays the live one, with its CA. No other value of
+  a Secret is kept. The new pair goes through, and the pods are replaced, when a third of the live
+  one's lifetime is left, when it lacks a name, when you supply another or set `rotate`, and when a
+  chart that keeps its certificate itself has made a new one.
 - A caBundle or a Secret's key that is filled at run time keeps its value, where the upgrade would
   clear it or conflict with it.
-- A `failurePolicy` that a controller has set stays, until the render asks for another. Terms that
-  another writer has added to a selector stay beside the chart's.
+- A `failurePolicy` that another writer has set stays, until the render asks for another. Terms that
+  a controller has added to a selector stay beside the chart's. `--force` and `--force-conflicts`
+  give the chart's values.
+- An upgrade stops if it would open a webhook that postrender has closed, unless you asked for that.
 
 With `failurePolicy: Fail` written by a controller in the live object:
 
@@ -27,31 +30,60 @@ With `failurePolicy: Fail` written by a controller in the live object:
 """
 
 from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Live, Release
+from postrender.kube import hooks
 from postrender.kube.resource import Edit
-from postrender.rules.base import NoOptions, rule
-from postrender.rules.live_release import filled_values, kept_certificates, other_writers, owners
-from postrender.rules.live_release.hazards import REPLACED
+from postrender.rules.base import Chosen, Rule
+from postrender.rules.cert_hooks import account_hooks
+from postrender.rules.live_release import (
+    filled_values,
+    kept_certificates,
+    other_writers,
+    owners,
+    reopening,
+)
+from postrender.rules.live_release.hazards import FINISHED, ID, REPLACED
+from postrender.schemas.declared import build
 
 
-def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
+class Options(NamedTuple):
+    rotate: Annotated[
+        bool, "Let the certificate that the chart makes replace the live one. Give it once."
+    ] = False
+    reopen: Annotated[
+        bool, "Let this upgrade open a webhook that postrender has closed. Give it once."
+    ] = False
+
+
+def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     if (live := release.live) is None:
         return
+    options = build(Options, chosen.options.get(ID, {}))
     yield from owners.plan(release, live)
-    if not live.is_upgrade:
-        return
-    outcomes = [
-        *kept_certificates.plan(release, live),
-        *filled_values.plan(release, live),
-        *other_writers.plan(release, live),
-    ]
+    yield from reopening.plan(release, live, chosen, is_allowed=options.reopen)
+    outcomes: list[Outcome] = []
+    if live.is_upgrade:
+        outcomes += kept_certificates.plan(release, live, rotate=options.rotate)
+        outcomes += filled_values.plan(release, live)
+        outcomes += other_writers.plan(release, live)
+        if "cert-hooks" in chosen.enabled and not live.hooks_done:
+            outcomes += account_hooks.keep_permissions(release, live)
     yield from outcomes
-    yield from _same_pods(
-        release, live, [e for o in outcomes if isinstance(o, Fix) for e in o.edits]
-    )
+    planned = [edit for each in outcomes if isinstance(each, Fix) for edit in each.edits]
+    yield from _same_pods(release, live, planned)
+    yield from _hooks_once(release, live.hooks_done)
+
+
+def _hooks_once(release: Release, done: str) -> Iterator[Outcome]:
+    for resource in filter(hooks.is_hook, release.resources) if done else ():
+        if done in (events := hooks.events(resource)):
+            left = [event for event in events if event != done]
+            edits = hooks.set_events(resource, left) if left else [Edit("drop", resource)]
+            yield Fix(FINISHED, resource.root, "the hook would run a second time", edits)
 
 
 def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Outcome]:
@@ -73,4 +105,4 @@ def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Ou
                 )
 
 
-RULE = rule("live-release", __doc__, plan, NoOptions)
+RULE = Rule(ID, __doc__, plan, __name__, Options)

@@ -2,28 +2,40 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates
-from postrender.analysis.certificates import is_blank, is_real
+from postrender.analysis import certificates, keys, restarts
+from postrender.analysis.keys import is_blank, is_real
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Live, Release
-from postrender.kube import hooks
-from postrender.kube.resource import Field, Resource
+from postrender.kube import hooks, managers
+from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_place
-from postrender.rules.live_release.hazards import REPLACED
+from postrender.rules.live_release.hazards import REPLACED, UNREGISTERED
 
 _REASON = "the upgrade would clear the value that was filled in at run time"
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    for field, _ in release.analysis(certificates.bundles):
+    for field, service in release.analysis(certificates.bundles):
         if certificates.is_placeholder(release, field) and not hooks.is_hook(field.resource):
-            yield from _bundle(live, field)
+            yield from _bundle(live, field, has_url=service is None)
+    for secret in _empty_secrets(release):
+        edits = [e for value in _at_risk(live, secret) for e in _spared(live, secret, value)]
+        yield Fix(REPLACED, secret / "data", _REASON, edits)
+    yield from _lost_registrations(release, live)
+
+
+def emptied_secrets(release: Release, live: Live) -> list[Resource]:
+    """Those of the final render whose live keys Helm clears, since the render may not hold them."""
+    return [secret for secret in _empty_secrets(release) if any(_at_risk(live, secret))]
+
+
+def _empty_secrets(release: Release) -> list[Resource]:
     used = release.analysis(certificates.serving_secrets)
-    for secret in dict.fromkeys(secret for each in used for secret in each.rendered):
-        if not hooks.is_hook(secret) and not any(
-            map(is_real, certificates.certificate_values(secret))
-        ):
-            yield from _secret(live, secret)
+    return [
+        secret
+        for secret in dict.fromkeys(secret for each in used for secret in each.rendered)
+        if not hooks.is_hook(secret) and not any(map(is_real, keys.certificate_values(secret)))
+    ]
 
 
 def _is_cleared(live: Live, earlier: Field | None) -> bool:
@@ -35,24 +47,49 @@ def _is_cleared(live: Live, earlier: Field | None) -> bool:
     return earlier is not None and earlier.written and not live.server_side
 
 
-def _bundle(live: Live, field: Field) -> Iterator[Outcome]:
+def _bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
     before, now = live.before(field.resource), same_place(field, live.now(field.resource))
     if before is None or now is None or not is_real(now):
         return
-    is_renamed = before.name != field.resource.name
-    if is_renamed or field.written or _is_cleared(live, same_place(field, before)):
+    # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
+    if has_url and not managers.rival_claims(now):
+        return
+    is_new = before.name != field.resource.name or live.replaces
+    if is_new or field.written or _is_cleared(live, same_place(field, before)):
         yield Fix(REPLACED, field, _REASON, field.update(now.value))
 
 
-def _secret(live: Live, secret: Resource) -> Iterator[Outcome]:
+def _at_risk(live: Live, secret: Resource) -> Iterator[Field]:
     before, now = live.before(secret), live.now(secret)
     if before is None or now is None:
         return
-    edits = []
-    for key, value in (now / "data").entries().items():
-        field, as_text = secret / "data" / key, secret / "stringData" / key
-        if not is_real(value) or not (is_blank(field) and is_blank(as_text)):
+    for value in filter(is_real, keys.certificate_values(now)):
+        field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
+        is_hit = field.written or as_text.written or _is_cleared(live, before.at(value.path))
+        if (is_hit or live.replaces) and is_blank(field) and is_blank(as_text):
+            yield value
+
+
+def _spared(live: Live, secret: Resource, value: Field) -> list[Edit]:
+    """A key goes into the render only where nothing else saves it, and if that stays secret."""
+    field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
+    if live.server_side and managers.rival_claims(value):
+        return field.remove() + as_text.remove()
+    if live.is_exposed or live.replaces:
+        return []
+    return field.update(value.value) + as_text.remove()
+
+
+def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
+    """An operator registers only when it starts."""
+    for operator in release.operators:
+        kind = operator.kinds[0]
+        if kind not in live.kinds_read or not live.stored.find(kind, operator.name):
             continue
-        if field.written or as_text.written or _is_cleared(live, before / "data" / key):
-            edits += field.update(value.value) + as_text.remove()
-    yield Fix(REPLACED, secret / "data", _REASON, edits)
+        found = live.objects.find(kind, operator.name)
+        # One that has never changed is still waiting for its first pod.
+        state = [(each / "metadata" / "generation").integer(1) for each in found] or [live.started]
+        if state != [1] and not any(live.objects.webhooks_of[each] for each in found):
+            edits = restarts.restart(operator.workload, "registration", state)
+            reason = "the operator's registration is gone, and only a new pod makes it again"
+            yield Fix(UNREGISTERED, operator.resource.root, reason, edits)

@@ -2,6 +2,9 @@
 
 from postrender.analysis.outcomes import Hazard
 
+ID = "live-release"
+_REHEARSE = "Run the upgrade through `postrender helm` with --dry-run=server."
+
 REPLACED = Hazard(
     "live-value-replaced",
     "info",
@@ -9,7 +12,7 @@ REPLACED = Hazard(
     cause="The chart makes a new value on each render, or holds none for a field that is filled "
     "at run time.",
     repair="Upgrade with `postrender helm`.",
-    check="Run the upgrade through `postrender helm` with --dry-run=server.",
+    check=_REHEARSE,
 )
 RENEWED = Hazard(
     "certificate-replaced",
@@ -17,7 +20,7 @@ RENEWED = Hazard(
     "The rendered certificate replaces the live one, and the pods with it.",
     cause="The live one is near its end or lacks a name, or you supplied another.",
     repair="Nothing. Calls can fail until the new pods are up.",
-    check="Run the upgrade through `postrender helm` with --dry-run=server.",
+    check=_REHEARSE,
 )
 OPENED = Hazard(
     "opened-by-another-writer",
@@ -25,14 +28,53 @@ OPENED = Hazard(
     "Someone else has set a webhook to Ignore, and the upgrade leaves it so.",
     cause="A person or a controller changed failurePolicy in the cluster.",
     repair="Set it back to Fail with kubectl, once the reason for the change is gone.",
-    check="Run the upgrade through `postrender helm` with --dry-run=server.",
+    check=_REHEARSE,
 )
 TAKEN = Hazard(
     "held-by-another-install",
     "warning",
     "A cluster-wide object of the render belongs to another install.",
-    cause="Both installs give the object one name.",
-    repair="Use another release name, or set unique-names.scope=cluster for ClusterRoles and "
-    "their bindings.",
-    check="Run the upgrade through `postrender helm` with --dry-run=server.",
+    cause="Both installs give the object one name, and it cannot safely get another.",
+    repair="Use another release name. To share the object, pass Helm's --take-ownership.",
+    check=_REHEARSE,
+)
+KEPT = Hazard(
+    "certificate-kept",
+    "info",
+    "The live certificate stays, in place of the one that the chart has made.",
+    cause="The chart makes a new key pair on each render, which the running server would not load.",
+    repair="Nothing. To replace it, upgrade once with live-release.rotate=true.",
+    check=_REHEARSE,
+)
+NOT_ROTATED = Hazard(
+    "nothing-to-rotate",
+    "warning",
+    "live-release.rotate is set, but the render holds no new certificate.",
+    cause="The chart keeps its certificate itself, or something makes it at run time.",
+    repair="Delete the certificate's Secret, have it made again, and restart the server.",
+    check=_REHEARSE,
+)
+REOPENS = Hazard(
+    "would-reopen",
+    "error",
+    "The upgrade would open a webhook that postrender has closed, so it stops.",
+    cause="An option is missing, or a changed value makes failing closed unsafe.",
+    repair="Give the option that keeps it closed, or upgrade once with live-release.reopen=true.",
+    check=_REHEARSE,
+)
+UNREGISTERED = Hazard(
+    "registration-lost",
+    "info",
+    "The operator's configuration is empty or gone, so the upgrade replaces its pod.",
+    cause="Something replaced or deleted it, and the operator registers only when it starts.",
+    repair="Nothing. Run `helm upgrade --force` and `helm rollback --force` through postrender.",
+    check=_REHEARSE,
+)
+FINISHED = Hazard(
+    "hook-has-run",
+    "info",
+    "A hook is left out of the attempt that finishes a deploy.",
+    cause="It ran in the first attempt, which failed on the release's own webhook.",
+    repair="Nothing.",
+    check="Run `helm history` for the release.",
 )

@@ -1,29 +1,66 @@
-"""Keeps the live certificate of a chart that makes a new one on each render."""
+"""Keeps the live key pair of a chart that makes a new one on each render."""
 
 import binascii
+import re
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.analysis import certificates, restarts
-from postrender.analysis.certificates import CertificateSet, content_of, is_real
+from postrender.analysis import certificates, keys, restarts
+from postrender.analysis.certificates import CertificateSet
+from postrender.analysis.keys import content_of, is_real
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_place
-from postrender.rules.live_release.hazards import RENEWED, REPLACED
+from postrender.rules.live_release import checksums
+from postrender.rules.live_release.hazards import KEPT, NOT_ROTATED, RENEWED, REPLACED
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
 _RENEW_WITH_SHARE_LEFT = 1 / 3
+_MINTS = r"\bgen(CA|SelfSignedCert|SignedCert)"
 
 
-def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    for own in release.analysis(certificates.certificate_sets):
-        if own.secrets and any(live.before(secret) for secret in own.secrets):
-            yield from _Succession(release, live, own).outcomes()
+def plan(release: Release, live: Live, *, rotate: bool) -> Iterator[Outcome]:
+    successions = [
+        _Succession(
+            release, live, own, {new: _old_value(live, new) for new in _parts(release, own)}
+        )
+        for own in release.analysis(certificates.certificate_sets)
+        if any(map(live.before, own.secrets))
+    ]
+    changing = [each for each in successions if each.is_changing]
+    for each in changing:
+        reason = "you asked for that" if rotate else each.reason_to_replace()
+        yield from each.replace(reason) if reason else each.keep()
+    if rotate and not changing and release.servers:
+        place = next(iter(release.servers)).resource.root
+        yield NOT_ROTATED.at(
+            place, f"{NOT_ROTATED.summary} {NOT_ROTATED.cause}", NOT_ROTATED.repair
+        )
+
+
+def _parts(release: Release, own: CertificateSet) -> list[Field]:
+    """The values that are the set's CA, a certificate that it has signed, or the key of either."""
+    from postrender.analysis import minting, x509
+
+    trusted = [each for bundle in own.bundles for each in _parsed(bundle)]
+    secrets = [*own.secrets, *certificates.dependants(release, own)]
+    values = [value for secret in secrets for value in keys.values_of(secret)]
+    signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
+    family = [*trusted, *(_parsed(value)[0] for value in signed)]
+    return [v for v in values if v in signed or minting.is_key_of(content_of(v) or b"", family)]
+
+
+def _old_value(live: Live, new: Field) -> Field | None:
+    """From the cluster or, where that cannot be read, from the deployed revision."""
+    secret, key = new.resource, str(new.path[-1])
+    holder = live.now(secret) if secret.kind in live.kinds_read else live.before(secret)
+    places = (holder / part / key for part in ("data", "stringData")) if holder else ()
+    return next(filter(is_real, places), None)
 
 
 def _parsed(field: Field | None) -> list["Certificate"]:
@@ -38,70 +75,100 @@ def _is_near_its_end(certificate: "Certificate") -> bool:
     return end - time.time() < (end - start) * _RENEW_WITH_SHARE_LEFT
 
 
-class _Succession:
-    """One set's rendered values, beside those that they would replace."""
+class _Succession(NamedTuple):
+    """`old` has each rendered part of one set, with the value that it would replace."""
 
-    def __init__(self, release: Release, live: Live, own: CertificateSet) -> None:
-        self._release, self._live, self._own = release, live, own
-        self._secrets = [*own.secrets, *certificates.dependants(release, own)]
-        self._old = {
-            field: self._old_value(field)
-            for secret in self._secrets
-            for field in filter(is_real, certificates.certificate_values(secret))
-        }
+    release: Release
+    live: Live
+    own: CertificateSet
+    old: dict[Field, Field | None]
 
-    def _old_value(self, field: Field) -> Field | None:
-        """From the cluster or, where that cannot be read, from the deployed revision."""
-        live, secret, key = self._live, field.resource, str(field.path[-1])
-        holder = live.now(secret) if secret.kind in live.kinds_read else live.before(secret)
-        if holder is None:
-            return None
-        return next(filter(is_real, (holder / part / key for part in ("data", "stringData"))), None)
+    @property
+    def is_changing(self) -> bool:
+        return not all(old and content_of(old) == content_of(new) for new, old in self.old.items())
 
-    def outcomes(self) -> Iterator[Outcome]:
-        place = self._own.secrets[0] / "data"
-        if all(old and content_of(old) == content_of(new) for new, old in self._old.items()):
-            yield from self._current_pods(is_kept=False)
-        elif reason := self._reason_to_replace():
-            note = RENEWED.at(
-                place,
-                f"The rendered certificate replaces the live one, because {reason}.",
-                "Calls can fail until the new pods are up.",
-            )
-            edits = self._restart(self._own_state())
-            yield Fix(RENEWED, place, "the running pods would keep the old certificate", edits)
-            yield note
-        else:
-            reason = "the upgrade would replace the certificate under the running server"
-            yield Fix(REPLACED, place, reason, self._keep())
-            yield from self._current_pods(is_kept=True)
+    @property
+    def secrets(self) -> list[Resource]:
+        return list(dict.fromkeys(field.resource for field in self.old))
 
-    def _is_minted(self, certificate: "Certificate") -> bool:
-        """Helm's functions date a certificate from the moment of the render."""
-        return self._live.started <= certificate.not_valid_before_utc.timestamp() <= time.time()
+    def reason_to_replace(self) -> str:
+        from postrender.analysis import minting, x509
 
-    def _reason_to_replace(self) -> str:
-        from postrender.analysis import x509
-
-        if not all(self._old.values()):
+        live = self.live
+        if "Secret" not in live.kinds_read:
+            return "the live one could not be read"
+        if not all(self.old.values()):
             return "the live Secrets lack a part of it"
-        pairs = [(_parsed(new), _parsed(old)) for new, old in self._old.items() if _parsed(new)]
+        pairs = [(_parsed(new), _parsed(old)) for new, old in self.old.items() if _parsed(new)]
         if not pairs or not all(old for _, old in pairs):
             return "one of the two cannot be read"
-        if any(new != old and not self._is_minted(new[0]) for new, old in pairs):
-            return "you supplied it"
+        if any(new != old and not minting.is_minted(new[0], live.started) for new, old in pairs):
+            return "you supplied another"
+        if any(
+            _is_in(live.values, old) for new, old in self.old.items() if old and _differ(new, old)
+        ):
+            return "the live one came from your values"
+        if any(re.search(_MINTS, each) and "lookup" in each for each in live.templates):
+            return "the chart keeps its certificate itself, and has made a new one"
         if any(not set(x509.names(new[0])) <= set(x509.names(old[0])) for new, old in pairs):
             return "the live one lacks a name"
-        authorities = [self._old_authority(bundle) for bundle in self._own.bundles]
+        authorities = [self._old_authority(bundle) for bundle in self.own.bundles]
         if not all(authorities):
             return "no CA of the live release has signed the live one"
-        for bundle, authority in zip(self._own.bundles, authorities, strict=True):
-            if any(c not in _parsed(authority) and not self._is_minted(c) for c in _parsed(bundle)):
+        for bundle, authority in zip(self.own.bundles, authorities, strict=True):
+            new = (each for each in _parsed(bundle) if each not in _parsed(authority))
+            if not all(minting.is_minted(each, live.started) for each in new):
                 return "you supplied its CA"
         newest = [max(_parsed(each), key=lambda c: c.not_valid_after_utc) for each in authorities]
         if any(map(_is_near_its_end, [*newest, *(old[0] for _, old in pairs)])):
             return "the live one is near its end"
         return ""
+
+    def replace(self, reason: str) -> Iterator[Outcome]:
+        place, fields = self.secrets[0] / "data", [*self.old, *self.own.bundles]
+        # Helm 3 shows hooks from an earlier render, so they count only where nothing else does.
+        ordinary = [field for field in fields if not hooks.is_hook(field.resource)]
+        edits = self._restart([field.text() for field in ordinary or fields if _parsed(field)])
+        yield Fix(RENEWED, place, "the running pods would keep the old certificate", edits)
+        yield RENEWED.at(
+            place,
+            f"The webhook's certificate is replaced, and its pods with it, because {reason}.",
+            "Calls can fail until the new pods are up.",
+        )
+
+    def keep(self) -> Iterator[Outcome]:
+        place, live = self.secrets[0] / "data", self.live
+        edits = [
+            edit
+            for new, old in self.old.items()
+            # Plain Helm would print a throwaway key here.
+            if old and not (live.is_rehearsal and keys.is_private_key(old))
+            for edit in new.update(_spelt(old, new))
+        ]
+        for bundle in self.own.bundles:
+            if authority := self._old_authority(bundle):
+                edits += bundle.update(authority.value) + self._in_config_maps(bundle, authority)
+        edits += checksums.as_deployed(self.release, live, list(self.old), self.own.members)
+        note = KEPT.at(
+            place,
+            "The live certificate was kept, in place of the new one that the chart made.",
+            f"To replace it: {self.release.host.how_to_set('live-release.rotate=true')}",
+        )
+        reason = "the upgrade would replace the certificate under the running server"
+        yield Fix(REPLACED, place, reason, edits, [note])
+        if not live.pods_are_current:
+            state = [old.text() for old in self.old.values() if old and _parsed(old)]
+            reason = "an upgrade without postrender has replaced the certificate under the pods"
+            yield Fix(RENEWED, place, reason, self._restart(state))
+
+    def _restart(self, state: list[str]) -> list[Edit]:
+        members = [*self.own.members, *self.secrets]
+        return [
+            edit
+            for reader in restarts.readers(self.release, self.secrets)
+            if not checksums.of_certificate(self.release, self.live, reader, members)
+            for edit in restarts.restart(reader, "certificate", state)
+        ]
 
     def _old_authority(self, bundle: Field) -> Field | None:
         """The caBundle that the live certificate needs. A new webhook takes a neighbour's."""
@@ -109,29 +176,22 @@ class _Succession:
 
         service = next(
             each.service
-            for each in self._release.analysis(certificates.bundles)
+            for each in self.release.analysis(certificates.bundles)
             if (each.field.resource, each.field.path) == (bundle.resource, bundle.path)
         )
-        chains = [chain for old in self._old.values() if (chain := _parsed(old))]
+        chains = [chain for old in self.old.values() if (chain := _parsed(old))]
         serving = [chain for chain in chains if x509.names(chain[0])]
         called = [chain for chain in serving if service and x509.is_for(chain[0], service.host)]
         candidates = [
             same_place(each, find(each.resource))
-            for each in (bundle, *self._own.bundles)
-            for find in (self._live.now, self._live.before)
+            for each in (bundle, *self.own.bundles)
+            for find in (self.live.now, self.live.before)
         ]
-        earlier = self._live.stored.analysis(certificates.bundles)
+        earlier = self.live.stored.analysis(certificates.bundles)
         for candidate in (*candidates, *(each.field for each in earlier)):
             if any(x509.chains_to(chain, _parsed(candidate)) for chain in called or serving):
                 return candidate
         return None
-
-    def _keep(self) -> list[Edit]:
-        edits = [e for new, old in self._old.items() if old for e in new.update(_spelt(old, new))]
-        for bundle in self._own.bundles:
-            if authority := self._old_authority(bundle):
-                edits += bundle.update(authority.value) + self._in_config_maps(bundle, authority)
-        return edits
 
     def _in_config_maps(self, bundle: Field, authority: Field) -> list[Edit]:
         """Clients often get the CA from a ConfigMap."""
@@ -140,7 +200,7 @@ class _Succession:
         )
         return [
             edit
-            for holder in self._release.of_kind("ConfigMap")
+            for holder in self.release.of_kind("ConfigMap")
             if holder.may_contain(b"BEGIN CERTIFICATE", bundle.text().encode())
             for field in (holder / "data").entries().values()
             for edit in field.update(
@@ -149,38 +209,15 @@ class _Succession:
             if isinstance(field.value, str)
         ]
 
-    def _own_state(self) -> list[str]:
-        """Helm 3 shows hooks from an earlier render, so they count only where nothing else does."""
-        fields = [*self._old, *self._own.bundles]
-        ordinary = [field for field in fields if not hooks.is_hook(field.resource)]
-        return [field.text() for field in ordinary or fields if _parsed(field)]
 
-    def _checksums(self, reader: Resource) -> list[Field]:
-        members = [*self._own.members, *self._secrets]
-        return restarts.checksums_of(self._release, self._release.workloads[reader], members)
+def _differ(new: Field, old: Field) -> bool:
+    return content_of(new) != content_of(old)
 
-    def _restart(self, state: list[str]) -> list[Edit]:
-        return [
-            edit
-            for reader in restarts.readers(self._release, self._secrets)
-            if not self._checksums(reader.resource)
-            for edit in restarts.restart(reader, "certificate", state)
-        ]
 
-    def _current_pods(self, *, is_kept: bool) -> Iterator[Outcome]:
-        place, edits = self._own.secrets[0] / "data", []
-        if is_kept:
-            for reader in restarts.readers(self._release, self._secrets):
-                for checksum in self._checksums(reader.resource):
-                    earlier = same_place(checksum, self._live.before(reader.resource))
-                    edits += checksum.update(earlier.value) if earlier else []
-            yield Fix(REPLACED, place, "the pods would be replaced for nothing", edits)
-        if not self._live.pods_are_current:
-            state = [old.text() for old in self._old.values() if old and _parsed(old)]
-            reason = (
-                "an upgrade without postrender may have left the pods with an older certificate"
-            )
-            yield Fix(REPLACED, place, reason, self._restart(state))
+def _is_in(values: str, old: Field) -> bool:
+    """As text or as base64. A line from the middle of a PEM block is enough to tell."""
+    lines = (content_of(old) or b"").decode("ascii", "replace").splitlines()
+    return lines[(len(lines) - 1) // 2] in values or old.text()[:-4] in values
 
 
 def _spelt(old: Field, new: Field) -> str:

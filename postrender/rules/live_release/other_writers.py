@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis.outcomes import Fix, Outcome
+from postrender.analysis.policies import AS_RENDERED, as_rendered
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
@@ -12,32 +13,31 @@ from postrender.kube.webhooks import same_place
 from postrender.manifests import data
 from postrender.rules.live_release.hazards import OPENED, REPLACED
 
-# What the render had where a live value took its place, so that a later change can be told.
-AS_RENDERED = "postrender/as-rendered"
 _POLICY = "failurePolicy"
 _SELECTORS = ("namespaceSelector", "objectSelector")
+SHARED_FIELDS = (*_SELECTORS, _POLICY)
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    if live.replaces or live.forces_conflicts:
+        return
     for configuration, webhooks in release.webhooks_of.items():
         before, now = live.before(configuration), live.now(configuration)
         if before is None or now is None or hooks.is_hook(configuration):
             continue
-        keys = (
-            _SELECTORS if _is_opened_by_a_hook(release, configuration) else (*_SELECTORS, _POLICY)
-        )
-        noted = json.loads(before.annotation(AS_RENDERED).text() or "{}")
+        keys = _SELECTORS if _is_opened_by_a_hook(release, configuration) else SHARED_FIELDS
         edits: list[Edit] = []
         rendered: dict[str, dict[str, Any]] = {}
         for webhook in webhooks:
             for key in keys:
-                field, own = webhook.field / key, noted.get(webhook.name, {})
+                field = webhook.field / key
                 stored, current = same_place(field, before), same_place(field, now)
                 if stored is None or not current or not (field or stored):
                     continue
-                if key not in own and not managers.rival_claims(current):
+                earlier = as_rendered(stored)
+                if earlier is stored.value and not managers.rival_claims(current):
                     continue
-                value = _merged(field, own.get(key, stored.value), current)
+                value = _merged(field, earlier, current)
                 if key == _POLICY and value == "Ignore" and webhook.fails_closed:
                     yield OPENED.at(
                         field,
@@ -66,11 +66,18 @@ def _is_opened_by_a_hook(release: Release, configuration: Resource) -> bool:
 
 
 def _merged(field: Field, earlier: Any, current: Field) -> Any:
-    if data.same(field.value, earlier):
-        return current.value
+    is_unchanged = data.same(field.value, earlier)
     if field.path[-1] == _POLICY:
-        return field.value
+        return current.value if is_unchanged else field.value
     known = [*(data.get(earlier, ("matchExpressions",)) or ())]
+    terms = [term.value for term in (current / "matchExpressions").items()]
+    has_labels = (current / "matchLabels").mapping() == (data.get(earlier, ("matchLabels",)) or {})
+    # A selector that was replaced, or edited by a person, is for Helm to put right.
+    is_by_hand = any(name.startswith("kubectl") for name in managers.writers_of(current))
+    if is_by_hand or not has_labels or any(term not in terms for term in known):
+        return field.value
+    if is_unchanged:
+        return current.value
     own = [term.value for term in (field / "matchExpressions").items()]
-    added = [t.value for t in (current / "matchExpressions").items() if t.value not in known + own]
+    added = [term for term in terms if term not in known + own]
     return {**field.mapping(), "matchExpressions": own + added} if added else field.value

@@ -1,39 +1,28 @@
-"""Cluster-wide objects of the render that another install already holds."""
+"""Cluster-wide objects of the render that another install holds, and that got no other name."""
 
 from collections.abc import Iterator
 
+from postrender.analysis import ownership
 from postrender.analysis.outcomes import Outcome
 from postrender.analysis.release import Live, Release
-from postrender.kube import hooks, kinds
-from postrender.kube.managers import owner_of
-from postrender.kube.resource import Resource
+from postrender.kube import kinds
 from postrender.rules.live_release.hazards import TAKEN
-
-_RBAC = ("ClusterRole", "ClusterRoleBinding")
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    for resource in release.of_kind(*_RBAC, *kinds.CONFIGURATIONS):
-        for found in live.objects.find(resource.kind, resource.name):
-            if holder := _other_holder(live, resource, found):
-                effect = "this one takes it over" if hooks.is_hook(resource) else "Helm refuses"
-                remedy = "Use another release name" + (
-                    ", or pass --set unique-names.scope=cluster before Helm's command."
-                    if resource.kind in _RBAC
-                    else ", or give the configuration another name in the chart's values."
-                )
-                message = f"A cluster-wide object of this name belongs to {holder}, so {effect}."
-                yield TAKEN.at(resource / "metadata" / "name", message, remedy)
-
-
-def _other_holder(live: Live, rendered: Resource, found: Resource) -> str:
-    name, namespace = owner = owner_of(found)
-    if name:
-        return "" if owner == live.owner else f"the release {name} in {namespace}"
-    # Helm does not mark a hook as its own, so only a binding's subjects tell whose it is.
-    theirs, ours = _namespaces(found), _namespaces(rendered)
-    return f"an install in {min(theirs)}" if theirs and theirs.isdisjoint(ours) else ""
-
-
-def _namespaces(binding: Resource) -> set[str]:
-    return {subject.word("namespace") for subject in (binding / "subjects").items()} - {""}
+    wanted = {
+        (each.kind, each.name): (each.root, ownership.pointed_at(each))
+        for each in release.of_kind("ClusterRole", "ClusterRoleBinding", *kinds.CONFIGURATIONS)
+    }
+    for operator in release.operators:
+        place = operator.name_flag.field, {operator.service.namespace}
+        wanted |= {(kind, operator.name): place for kind in operator.kinds}
+    for (kind, name), (field, namespaces) in wanted.items():
+        holder = ownership.other_holder(live, kind, name, namespaces)
+        if holder and not live.takes_ownership:
+            # A release that already shares it is no worse off for an upgrade.
+            yield TAKEN.at(
+                field,
+                f"The {kind} {name} belongs to {holder}, and was not given another name.",
+                "Use another release name. To take it all the same, pass Helm's --take-ownership.",
+            ).fatal_if(not live.is_upgrade)

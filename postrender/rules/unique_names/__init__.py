@@ -7,15 +7,19 @@ A configuration is renamed only when the render shows that its controller will f
 - or the CA is in the render, and nothing in the release may write the object.
 
 It keeps its name where the change could do harm on the way in or out: when a hook supplies its CA,
-when it is a hook itself or has no rules, when its server may read it and is not told the name, and
-when hooks are hidden and only a ConfigMap tells the name.
+or holds a certificate that is made at render time; when it is a hook itself or has no rules; when
+its server may read it and is not told the name; when hooks are hidden and only a ConfigMap tells
+the name; when it fails closed on the CA injector's own pods; and when mutations would run in
+another order.
 
 References are followed by the meaning of their field, RBAC `resourceNames` included. Objects that
 merely share the name keep it. `postrender/original-name` records the old name, and the new one is
 always derived from that. Where an operator registers the configuration itself, the release gains an
 empty one under the new name, so that uninstall removes it.
 
-Under `postrender helm`, a release that is already deployed keeps the names that it has.
+Under `postrender helm`, a release that is already deployed keeps the names that it has. Whatever
+another install holds gets a name of its own, ClusterRoles and their bindings too. Elsewhere a
+release that already runs under the chart's names should skip this rule.
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -36,11 +40,11 @@ Under `postrender helm`, a release that is already deployed keeps the names that
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis import ownership, references
+from postrender.analysis import references
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
-from postrender.kube import kinds, naming
+from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import KEEP_NAME
 from postrender.rules.base import rule
 from postrender.rules.unique_names import cluster_names, rename_evidence, renaming, transition
@@ -62,12 +66,6 @@ REFUSED = Hazard(
     cause="Something may look for the old name, or the new object could be left without its CA.",
     repair="Install the chart once per cluster, or give each install its own name in the chart's "
     "values.",
-)
-_ROLLBACK_STOPS = Objection(
-    "a rollback to the deployed revision would stop at a conflict on its Secret, and leave the new "
-    "name behind to reject requests",
-    "After this upgrade, set unique-names.renameExisting=true on another. To roll back past this "
-    "one, pass --force-conflicts.",
 )
 
 
@@ -100,52 +98,85 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     names = _names(release)
     wanted: dict[str, str] = {}
     for name in names.values():
-        if any(release.profile_of(c).namespaced_names for c in name.configurations):
-            continue
-        if any(c.annotation(KEEP_NAME) for c in name.configurations):
-            continue
-        namespace = _namespace(release, name)
-        if not kinds.is_namespace_name(namespace):
-            problem = "names no valid namespace" if namespace else "does not tell its namespace"
-            message = f"Not renamed: the input {problem}."
-            yield REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
-            continue
-        new = naming.from_pattern(options.pattern, name.original, namespace)
-        if not options.rename_existing:
-            new = transition.deployed_name(release, name) or new
-        if new != name.current:
+        new = _new_name(release, name, options)
+        if isinstance(new, Problem):
+            yield new
+        elif new != name.current:
             wanted[name.current] = new
     found = references.mentions(release, wanted) if wanted else {}
+    objections = {
+        current: objection
+        for current, new in wanted.items()
+        if (objection := _objection(release, names[current], new, found.get(current, []), options))
+    }
+    if options.evidence == "strict":
+        renames = {current: new for current, new in wanted.items() if current not in objections}
+        deployed = {c for c in renames if transition.deployed_name(release, names[c]) == renames[c]}
+        objections |= rename_evidence.reordered(release, renames, deployed)
     for current, new in wanted.items():
-        name, mentions = names[current], found.get(current, [])
+        name = names[current]
         if new in names:
             reason = "another configuration already has the new name"
             yield _refused(name, Objection(reason, "Set unique-names.pattern.")).warning_if(True)
-        elif not options.rename_existing and any(
-            ownership.rename_would_outlive_rollback(release, each) for each in name.operators
-        ):
-            yield _refused(name, _ROLLBACK_STOPS)
-        elif objection := _objection(release, name, new, mentions, options):
-            if not current.endswith(f".{_namespace(release, name)}"):
-                yield _refused(name, objection).warning_if(_is_expected(release, name, options))
-        else:
+        elif current not in objections:
             reason = "another install would take over the webhook configuration's name"
-            edits = renaming.edits_for(release, name, new, mentions)
-            yield Fix(SHARED, name.field, reason, edits, list(transition.notes(release, name)))
+            edits = renaming.edits_for(release, name, new, found.get(current, []))
+            notes = list(transition.notes(release, name))
+            is_minor = not _rename_pays(release, name)
+            yield Fix(SHARED, name.field, reason, edits, notes, is_minor=is_minor)
+        elif not current.endswith(f".{_namespace(release, name)}"):
+            is_expected = _is_expected(release, name, options)
+            yield _refused(name, objections[current]).warning_if(is_expected)
     if names:
         yield from cluster_names.plan(release, options.scope, options.pattern)
+
+
+def _new_name(release: Release, name: Name, options: Options) -> str | Problem:
+    live, deployed = release.live, transition.deployed_name(release, name)
+    keeps_names = live and live.is_upgrade and not options.rename_existing
+    if keeps_names and not transition.is_held(release, name, deployed or name.current):
+        return deployed or name.current
+    if any(
+        release.profile_of(each).namespaced_names or each.annotation(KEEP_NAME)
+        for each in name.configurations
+    ):
+        return name.current
+    namespace = _namespace(release, name)
+    if not kinds.is_namespace_name(namespace):
+        problem = "names no valid namespace" if namespace else "does not tell its namespace"
+        message = f"Not renamed: the input {problem}."
+        return REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
+    return naming.from_pattern(options.pattern, name.original, namespace)
 
 
 def _objection(
     release: Release, name: Name, new: str, mentions: list[Mention], options: Options
 ) -> Objection | None:
     deployed = transition.deployed_name(release, name)
+    if deployed == new:
+        return None
+    # Such a release never ran under the old name, so no way back leads there.
+    is_second = not deployed and transition.is_held(release, name, name.current)
     # With the live certificate kept, a new name gets no other CA than the old one had.
-    force = options.force or bool(deployed)
+    force = options.force or bool(deployed) or is_second
     objection = rename_evidence.objection(release, name, mentions, force=force)
-    if objection or options.evidence == "lenient" or deployed == new:
+    if objection or options.evidence == "lenient" or is_second:
         return objection
-    return rename_evidence.transition_objection(release, name, mentions)
+    return rename_evidence.transition_objection(release, name, mentions, force=force)
+
+
+def _rename_pays(release: Release, name: Name) -> bool:
+    """Where nothing would stop the takeover, or where a second install would then work."""
+    host, namespace = release.host, _namespace(release, name)
+    if name.operators or any(map(hooks.is_hook, name.configurations)):
+        return True
+    if f"-{namespace}-" in name.current:
+        return False
+    is_applied_blindly = not host.runs_hooks or host.repeats_install_hooks
+    return is_applied_blindly or all(
+        f"-{namespace}" in each.name or hooks.is_hook(each)
+        for each in cluster_names.others(release)
+    )
 
 
 def _refused(name: Name, objection: Objection) -> Problem:

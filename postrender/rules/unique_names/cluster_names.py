@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis import ownership
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
@@ -27,19 +28,23 @@ _RBAC = ("ClusterRole", "ClusterRoleBinding")
 _REASON = "a second install would take over the cluster-wide name, and with it the permissions"
 
 
+def others(release: Release) -> list[Resource]:
+    """Sharing CRDs and Namespaces is what they are for."""
+    return [
+        resource
+        for resource in release.resources
+        if resource.kind not in (kinds.CRD, "Namespace", *kinds.CONFIGURATIONS)
+        and kinds.is_cluster_scoped(resource.group, resource.kind)
+    ]
+
+
 def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
-    renames_rbac = scope == "cluster" and kinds.is_namespace_name(release.namespace)
-    if renames_rbac:
-        yield from _rename_rbac(release, pattern)
-    for resource in release.resources:
-        # Sharing CRDs and Namespaces is what they are for.
-        if resource.kind in (kinds.CRD, "Namespace", *kinds.CONFIGURATIONS):
-            continue
-        if not kinds.is_cluster_scoped(resource.group, resource.kind) or (
-            renames_rbac and resource.kind in _RBAC
-        ):
-            continue
-        if not resource.annotation(ORIGINAL_NAME):
+    renames_all = scope == "cluster" and kinds.is_namespace_name(release.namespace)
+    if renames_all or release.live:
+        yield from _rename_rbac(release, pattern, renames_all)
+    # A deploy sees whether there is a second install.
+    for resource in [] if release.live and release.live.kinds_read else others(release):
+        if not resource.annotation(ORIGINAL_NAME) and not (renames_all and resource.kind in _RBAC):
             yield STILL_SHARED.at(
                 resource / "metadata" / "name",
                 "A second install under the same release name would share this cluster-scoped "
@@ -49,8 +54,23 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
             )
 
 
+def _deployed_name(release: Release, resource: Resource) -> str:
+    """The name that postrender has given it in the deployed revision, if any."""
+    earlier = release.live.stored.of_kind(resource.kind) if release.live else []
+    renamed = (each for each in earlier if each.name != each.original_name)
+    return next((each.name for each in renamed if each.original_name == resource.original_name), "")
+
+
+def _is_held(release: Release, resource: Resource) -> bool:
+    live, homes = release.live, ownership.pointed_at(resource)
+    if live is None or live.takes_ownership:
+        return False
+    return bool(ownership.other_holder(live, resource.kind, resource.name, homes))
+
+
 def _new_name(release: Release, resource: Resource, pattern: str) -> str:
-    return naming.from_pattern(pattern, resource.original_name, release.namespace)
+    derived = naming.from_pattern(pattern, resource.original_name, release.namespace)
+    return _deployed_name(release, resource) or derived
 
 
 def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
@@ -60,20 +80,28 @@ def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
     )
 
 
-def _rename_rbac(release: Release, pattern: str) -> Iterator[Outcome]:
+def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[Outcome]:
+    def is_wanted(*group: Resource) -> bool:
+        return renames_all or any(_deployed_name(release, r) or _is_held(release, r) for r in group)
+
+    def is_frozen(resource: Resource) -> bool:
+        is_new = release.live is not None and not release.live.is_upgrade
+        has_its_name = is_new or _deployed_name(release, resource)
+        return release.host.keeps_as_installed(resource) and not has_its_name
+
     bindings: dict[str, list[Resource]] = defaultdict(list)
     for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
         name = binding.word("roleRef", "name")
         if binding.word("roleRef", "kind") == "ClusterRole" and release.find("ClusterRole", name):
             bindings[name].append(binding)
-        elif binding.kind == "ClusterRoleBinding" and not release.host.keeps_as_installed(binding):
+        elif binding.kind == "ClusterRoleBinding" and is_wanted(binding) and not is_frozen(binding):
             edits = _rename(release, binding, pattern)
             yield Fix(STILL_SHARED, binding / "metadata" / "name", _REASON, edits)
     granted, told = _granted_names(release), _roles_in_settings(release)
     for role in release.of_kind("ClusterRole"):
-        if role.name in told or any(
-            map(release.host.keeps_as_installed, (role, *bindings[role.name]))
-        ):
+        if not is_wanted(role, *bindings[role.name]):
+            continue
+        if role.name in told or any(map(is_frozen, (role, *bindings[role.name]))):
             yield KEPT.at(
                 role / "metadata" / "name",
                 "Not renamed: a program is told this ClusterRole's name, or an install-only "

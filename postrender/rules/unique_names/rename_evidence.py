@@ -1,14 +1,15 @@
 """The part of unique-names that decides whether a controller would follow a rename."""
 
+from itertools import combinations
 from typing import NamedTuple
 
-from postrender.analysis import certificates
+from postrender.analysis import certificates, lockout
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
-from postrender.kube import hooks
+from postrender.kube import hooks, kinds
 from postrender.kube.resource import ORIGINAL_NAME, Field, Resource
 from postrender.manifests.data import dotted
 
@@ -19,6 +20,7 @@ _LENIENT = (
     f"{_ONE_INSTALL} If this release already runs under the longer name, set "
     "unique-names.evidence=lenient to keep that."
 )
+_INJECTORS_HOMES = ("cert-manager", "openshift-service-ca")
 
 
 class Name(NamedTuple):
@@ -97,17 +99,36 @@ def objection(
     return None
 
 
-def transition_objection(release: Release, name: Name, mentions: list[Mention]) -> Objection | None:
+def transition_objection(
+    release: Release, name: Name, mentions: list[Mention], *, force: bool
+) -> Objection | None:
     """Why a rename that works once it is in place could do harm as it arrives or leaves."""
     for mention in mentions:
         if mention.meaning == "hint":
             return _doubted(mention)
     told = _told(release, mentions)
     for configuration in name.rendered:
+        if not force and _has_certificate_in_hook(release, configuration):
+            reason = "its certificate may be made anew in a hook, and the old name keep a stale CA"
+            return Objection(reason, _LENIENT)
         own = [mention for mention in told if configuration.kind in mention.kinds]
         if reason := _transition_risk(release, configuration, own):
             return Objection(reason, _LENIENT)
     return None
+
+
+def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
+    """Where hooks are hidden, a Secret that the server mounts and the render lacks may be one."""
+    if release.host.shows_hooks:
+        return configuration in release.analysis(certificates.rendered_with)
+    return any(
+        used.mounted and not used.rendered
+        for webhook in release.webhooks_of[configuration]
+        if certificates.is_real(bundle := webhook.client / "caBundle")
+        if not certificates.is_placeholder(release, bundle)
+        for server in release.behind(webhook.service)
+        for used in certificates.secrets_of(release, server, server.namespace)
+    )
 
 
 def _transition_risk(release: Release, configuration: Resource, told: list[Mention]) -> str:
@@ -116,6 +137,13 @@ def _transition_risk(release: Release, configuration: Resource, told: list[Menti
         return "it is a hook, so the one under the old name would outlive an uninstall"
     if not any(webhook.coverage.rules for webhook in webhooks):
         return "it has no rules, so something else fills it in and may know only the old name"
+    if certificates.is_injected(configuration) and any(
+        webhook.fails_closed
+        and webhook.coverage.intercepts("", "pods", ("CREATE",))
+        and any(lockout.reaches(release, webhook.coverage, home) for home in _INJECTORS_HOMES)
+        for webhook in webhooks
+    ):
+        return "it rejects pods until it has its CA, so an injector that is down could not return"
     has_own_ca = certificates.is_injected(configuration) or all(
         certificates.is_real(webhook.client / "caBundle") for webhook in webhooks
     )
@@ -131,6 +159,25 @@ def _transition_risk(release: Release, configuration: Resource, told: list[Menti
     if not told and any(release.analysis(Access).may_read(s, configuration) for s in servers):
         return "its server may read it, and nothing tells the server the name"
     return ""
+
+
+def reordered(release: Release, renames: dict[str, str], fixed: set[str]) -> dict[str, Objection]:
+    """The renames to leave out, since mutating configurations are called in the order of names."""
+    touched: dict[str, set[str]] = {
+        each.name: {
+            r for w in release.webhooks_of[each] for o in w.coverage.rules for r in o.resources
+        }
+        for each in release.of_kind(kinds.MUTATING)
+    }
+    for pair in combinations(sorted(touched), 2):
+        first, second = (touched[name] for name in pair)
+        meet = first & second or any(r.startswith("*") for r in first | second)
+        moved = (renames.keys() & pair) - fixed
+        if moved and meet and renames.get(pair[0], pair[0]) > renames.get(pair[1], pair[1]):
+            objection = Objection(f"{pair[1]} would then be called before {pair[0]}", _LENIENT)
+            left = {current: new for current, new in renames.items() if current not in moved}
+            return dict.fromkeys(moved, objection) | reordered(release, left, fixed)
+    return {}
 
 
 def _doubted(mention: Mention) -> Objection:

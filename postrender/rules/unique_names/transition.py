@@ -4,13 +4,23 @@ from collections.abc import Iterator
 from functools import partial
 
 from postrender.analysis import certificates, closing, ownership
+from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks
+from postrender.kube.resource import Resource
 from postrender.kube.webhooks import Webhook
 from postrender.rules.fail_closed import owning
 from postrender.rules.unique_names.rename_evidence import Name
 
+RENAMED = Hazard(
+    "renamed",
+    "info",
+    "Webhook configurations were renamed.",
+    cause="The filter cannot tell a first install from a release that already runs.",
+    repair="Nothing on a first install. A release that already runs under the chart's names should "
+    "pass --skip unique-names, or use `postrender helm`, which keeps them.",
+)
 OLD_NAME = Hazard(
     "old-name-remains",
     "info",
@@ -37,17 +47,30 @@ CA_GAP = Hazard(
 
 
 def deployed_name(release: Release, name: Name) -> str:
-    """The name under which the live release holds it. One that it does not own may change."""
+    """The name that the deployed revision has for it, rendered or registered."""
     if (live := release.live) is None:
         return ""
-    held = [c for c in live.stored.configurations if c.original_name == name.original]
-    return held[0].name if held else ""
+    held: list[Operator | Resource] = [*live.stored.operators, *live.stored.configurations]
+    return next((each.name for each in held if each.original_name == name.original), "")
+
+
+def is_held(release: Release, name: Name, wanted: str) -> bool:
+    """Whether another install has a configuration of that name."""
+    homes = {operator.service.namespace for operator in name.operators}
+    homes = homes.union(*map(ownership.pointed_at, name.configurations))
+    live = release.live
+    return any(live and ownership.other_holder(live, kind, wanted, homes) for kind in name.kinds)
 
 
 def notes(release: Release, name: Name) -> Iterator[Problem]:
     if (live := release.live) is None:
+        yield RENAMED.at(
+            name.field,
+            "Webhook configurations were renamed, so that a second install cannot take them over.",
+            "A release that already runs under the chart's names should pass --skip unique-names.",
+        ).step()
         yield _leftover(release, name)
-        yield from map(owning.note, name.operators)
+        yield from [] if release.host.takes_over else map(owning.note, name.operators)
     elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
         # The host removes what stays behind, and the live CA moves with the name.
         return

@@ -1,0 +1,160 @@
+"""Works out every write of a deploy or an uninstall. It talks to no cluster."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from postrender.analysis import certificates, keys, ownership, policies
+from postrender.analysis.release import Live, Release
+from postrender.deploy.reading import Target, dropped
+from postrender.deploy.writes import (
+    Claim,
+    Delete,
+    DropWebhooks,
+    EndClaims,
+    LetGo,
+    Owner,
+    Restore,
+    TakeOver,
+    Write,
+)
+from postrender.kube import hooks, managers
+from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import ServiceRef, same_place, service_of
+from postrender.manifests import data
+from postrender.rules.live_release import filled_values, other_writers
+
+
+class Plan(NamedTuple):
+    """The writes before Helm applies, while it runs, and after it has succeeded."""
+
+    before: Sequence[Write] = ()
+    during: Sequence[Restore] = ()
+    after: Sequence[Delete] = ()
+
+    def lines(self) -> list[str]:
+        writes: list[Write] = [*self.before, *self.during, *self.after]
+        return [f"would {each.verbs[0]} {each.subject}, if {each.condition}" for each in writes]
+
+
+def for_deploy(release: Release, live: Live) -> Plan:
+    before: list[Write] = [*_takeovers(release, live)]
+    before += [
+        LetGo(Target.of(r, live.owner[1]), live.owner) for r in dropped(release, live.stored)
+    ]
+    if live.server_side:
+        before += [*_dropped_webhooks(release, live), *_ended_claims(release, live)]
+    needed = [
+        write
+        for write in before
+        for found in _find(live.objects, write.target)
+        if write.request(found, live.objects)
+    ]
+    emptied = filled_values.emptied_secrets(release, live) if live.keeps_values else []
+    emptied += registrations(release) if live.replaces else []
+    return Plan(needed, restoring(emptied, live.objects, live.owner), list(_stale(release, live)))
+
+
+def for_uninstall(stored: Release, objects: Release, owner: Owner) -> Plan:
+    rendered = [ServiceRef(stored.namespace_of(s), s.name) for s in stored.of_kind("Service")]
+    deletes = []
+    for found in objects.configurations:
+        called = {w.service[:2] for w in objects.webhooks_of[found] if w.service}
+        delete = Delete(Target.of(found), owner, [s for s in rendered if s[:2] in called])
+        deletes += [delete] if delete.is_ours(found) else []
+    return Plan(after=deletes)
+
+
+def registrations(release: Release) -> list[Resource]:
+    """The empty configurations that the release owns, and that its operators fill."""
+    owned = (c for op in release.operators for k in op.kinds for c in release.find(k, op.name))
+    return [each for each in owned if not release.webhooks_of[each]]
+
+
+def restoring(emptied: list[Resource], objects: Release, owner: Owner) -> list[Restore]:
+    writes = (Restore(Target.of(each, owner[1]), owner) for each in emptied)
+    return [write.seeing(found) for write in writes for found in _find(objects, write.target)]
+
+
+def _find(objects: Release, target: Target) -> list[Resource]:
+    return objects.find(target.collection.kind, target.name, target.namespace)
+
+
+def _takeovers(release: Release, live: Live) -> Iterator[TakeOver]:
+    for made in ownership.made_by_hooks(release, live.stored):
+        yield TakeOver(Target.of(made, live.owner[1]), live.owner)
+    for operator in release.operators if all(live.owner) else ():
+        for kind in operator.kinds:
+            if not live.stored.find(kind, operator.name):
+                for owned in release.find(kind, operator.name):
+                    yield TakeOver(Target.of(owned), live.owner, [operator.service])
+
+
+def _applied(release: Release, live: Live) -> dict[Resource, tuple[Resource, Resource]]:
+    """For each object with a caBundle or a webhook that Helm updates, its stored and live form."""
+    holders = [bundle.field.resource for bundle in release.analysis(certificates.bundles)]
+    return {
+        holder: (before, now)
+        for holder in dict.fromkeys([*release.configurations, *holders])
+        if (before := live.before(holder)) and (now := live.now(holder))
+        if before.name == holder.name and not hooks.is_hook(holder)
+    }
+
+
+def _dropped_webhooks(release: Release, live: Live) -> Iterator[DropWebhooks]:
+    for holder, (before, _) in _applied(release, live).items():
+        new = {each.word("name") for each in (holder / "webhooks").items()}
+        old = [each.word("name") for each in (before / "webhooks").items()]
+        yield DropWebhooks(Target.of(holder), live.owner, [n for n in old if n not in new])
+
+
+def _ended_claims(release: Release, live: Live) -> Iterator[EndClaims]:
+    bundles = [bundle.field for bundle in release.analysis(certificates.bundles)]
+    shared = [w.field / key for w in release.webhooks for key in other_writers.SHARED_FIELDS]
+    for holder, (before, now) in _applied(release, live).items():
+        own = (field for field in (*shared, *bundles) if field.resource is holder)
+        claims = [claim for field in own if (claim := _claim(release, field, before, now))]
+        takes_ca = any(claim.whose == "others" and claim.path[-1] == "caBundle" for claim in claims)
+        was, stays = (bool(each.annotation(certificates.INJECT_FROM)) for each in (now, holder))
+        # cert-manager would claim the field again at once.
+        yield EndClaims(Target.of(holder), live.owner, claims, takes_ca and was and not stays)
+
+
+def _claim(release: Release, field: Field, before: Resource, now: Resource) -> Claim | None:
+    current, earlier = same_place(field, now), same_place(field, before)
+    if not current or earlier is None or data.same(current.value, field.value):
+        return None
+    is_entry, is_ca = field.path[0] == "webhooks", field.path[-1] == "caBundle"
+    name = field.resource.at(field.path[:2]).word("name") if is_entry else ""
+    path, rivals = field.path[2:] if is_entry else field.path, managers.rival_claims(current)
+    if field:
+        is_changed = not data.same(*map(policies.as_rendered, (field, earlier)))
+        is_throwaway = is_ca and certificates.is_placeholder(release, field)
+        return Claim(name, path, "others") if rivals and is_changed and not is_throwaway else None
+    # A webhook with a URL may rely on the system's CAs instead.
+    is_filled_later = is_ca and service_of(field.resource.at(field.path[:-1])) is not None
+    is_needed = is_filled_later and keys.is_real(current) and not rivals
+    return Claim(name, path, "helm") if is_needed else None
+
+
+def lasting_names(release: Release) -> dict[tuple[str, str], str]:
+    """By kind and the chart's name, the name that each configuration has from now on."""
+    names = {
+        (each.kind, each.original_name): each.name
+        for each in release.configurations
+        if hooks.DELETE.isdisjoint(hooks.events(each))
+    }
+    return names | {(k, op.original_name): op.name for op in release.operators for k in op.kinds}
+
+
+def _stale(release: Release, live: Live) -> Iterator[Delete]:
+    """Configurations under a name that the release has given up, and that Helm will not remove."""
+    names = lasting_names(release)
+    called = [w.service for w in release.webhooks] + [op.service for op in release.operators]
+    services = [s for s in called if s and release.find("Service", s.name, s.namespace)]
+    registered = {operator.name: operator.original_name for operator in live.stored.operators}
+    for found in live.objects.configurations:
+        successor = names.get((found.kind, registered.get(found.name, found.original_name)))
+        if successor and successor != found.name and not release.find(found.kind, found.name):
+            delete = Delete(Target.of(found), live.owner, services, successor)
+            if delete.is_ours(found):
+                yield delete

@@ -1,0 +1,143 @@
+"""Reads the live objects that bear on one render. What may not be read is left out, and named."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from postrender.analysis import certificates, issuance, ownership
+from postrender.analysis.release import Live, Release
+from postrender.cluster import builtin
+from postrender.cluster.connection import Collection, Connection, Forbidden
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.snapshot import LiveResource
+from postrender.kube import hooks, kinds
+from postrender.kube.resource import Resource
+from postrender.kube.selectors import Labels
+
+T = TypeVar("T")
+_AT_ONCE = 4
+
+
+class Target(NamedTuple):
+    """One object, or without a name every object of the kind."""
+
+    collection: Collection
+    namespace: str = ""
+    name: str = ""
+
+    @classmethod
+    def of(cls, resource: Resource, namespace: str = "") -> "Target":
+        collection = builtin.collection(resource.api_version, resource.kind)
+        home = (resource.namespace or namespace) if collection.namespaced else ""
+        return cls(collection, home, resource.name)
+
+    @property
+    def title(self) -> str:
+        return f"{self.collection.kind}/{self.name}"
+
+    def fetch(self, connection: Connection) -> list[Resource]:
+        found = [connection.get(*self)] if self.name else connection.each(self.collection)
+        return [LiveResource(content) for content in found if content]
+
+
+CONFIGURATIONS = [Target(collection) for collection in builtin.CONFIGURATIONS]
+
+
+def live_view(resources: list[Resource], like: Release) -> Release:
+    return Release(resources, like.given_namespace, like.host, like.profiles)
+
+
+def configurations(connection: Connection, like: Release) -> Release:
+    return live_view([found for each in CONFIGURATIONS for found in each.fetch(connection)], like)
+
+
+def with_objects(
+    connection: Connection, live: Live, release: Release
+) -> tuple[Live, dict[str, Unreadable]]:
+    """Also what could not be read, by its name for the user."""
+    unread: dict[str, Unreadable] = {}
+
+    def attempt(subject: str, read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except Unreadable as error:
+            unread[subject] = error
+            return None
+
+    targets = _targets(release, live)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        read = pool.map(lambda t: attempt(t.collection.kind, lambda: t.fetch(connection)), targets)
+        objects = [resource for found in read for resource in found or ()]
+    profiles = [operator.container.profile for operator in release.operators]
+    profiles += map(release.profile_of, release.configurations)
+    populated = {}
+    for name in sorted({name for profile in profiles for name in profile.custom_resources}):
+        populated[name] = attempt(name, lambda: _holding(connection, name)) or {}  # noqa: B023
+    return live._replace(
+        objects=live_view(objects, release),
+        kinds_read=frozenset(target.collection.kind for target in targets) - unread.keys(),
+        forbidden=_forbidden(connection, release, live, unread),
+        populated=populated,
+        has_cert_manager=attempt("API groups", lambda: _has_group(connection, issuance.GROUP)),
+        version=connection.version,
+    ), unread
+
+
+def _targets(release: Release, live: Live) -> list[Target]:
+    wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
+    if live.is_upgrade:
+        holders = (bundle.field.resource for bundle in release.analysis(certificates.bundles))
+        wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
+        wanted += filter(hooks.is_hook, release.of_kind(*ownership.SERVERS_NEEDS))
+        wanted += [*ownership.made_by_hooks(release, live.stored), *dropped(release, live.stored)]
+        for own in release.analysis(certificates.certificate_sets):
+            wanted += [*own.secrets, *certificates.dependants(release, own)] if own.secrets else []
+        used = release.analysis(certificates.serving_secrets)
+        secrets = [Target(builtin.SECRETS, s.namespace or release.namespace, s.name) for s in used]
+    named = (Target.of(r, release.namespace) for r in wanted if r.name and r.api_version)
+    # The configurations' names are not known before the rules have run.
+    return list(dict.fromkeys([*CONFIGURATIONS, *named, *secrets]))
+
+
+def dropped(release: Release, stored: Release) -> list[Resource]:
+    """What the render no longer has, of the kinds that postrender takes over from hooks."""
+    return [
+        each
+        for each in stored.of_kind("Secret", *ownership.SERVERS_NEEDS)
+        if not release.find(each.kind, each.name, stored.namespace_of(each))
+    ]
+
+
+def _forbidden(
+    connection: Connection, release: Release, live: Live, unread: dict[str, Unreadable]
+) -> frozenset[str]:
+    found = {kind for kind in kinds.CONFIGURATIONS if isinstance(unread.get(kind), Forbidden)}
+    for collection in builtin.CONFIGURATIONS:
+        for operator in release.operators:
+            is_owned = any(each.kind == collection.kind for each in live.stored.configurations)
+            if collection.kind in operator.kinds and not is_owned:
+                names = {"create": "", "patch": operator.name, "delete": operator.name}
+                with suppress(Unreadable):
+                    if not all(connection.allows(v, collection, name) for v, name in names.items()):
+                        found.add(collection.kind)
+    return frozenset(found)
+
+
+def _holding(connection: Connection, resource: str) -> dict[str, Labels]:
+    """The labels of each namespace that holds such a custom resource, given as PLURAL.GROUP."""
+    plural, _, group = resource.partition(".")
+    if not _has_group(connection, group):
+        return {}
+    version = connection.read(f"/apis/{group}").parsed()["preferredVersion"]["groupVersion"]
+    listed = connection.each(Collection(version, "", plural), only_metadata=True)
+    names = sorted({item["metadata"].get("namespace", "") for item in listed} - {""})
+    found = (
+        each for name in names for each in Target(builtin.NAMESPACES, "", name).fetch(connection)
+    )
+    return {namespace.name: namespace.labels for namespace in found}
+
+
+def _has_group(connection: Connection, group: str) -> bool:
+    answer = connection.read(f"/apis/{group}")
+    return answer.status != 404 and bool(answer.parsed())

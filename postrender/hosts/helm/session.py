@@ -1,0 +1,69 @@
+"""What every Helm command that meets a cluster shares: one connection, and telling the user."""
+
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from postrender.analysis.outcomes import Problem
+from postrender.cluster.connection import Connection, connect_if_possible
+from postrender.cluster.helm_history import History
+from postrender.deploy.carrying import Carrier
+from postrender.engine.run import finding_for, release_of
+from postrender.engine.settings import Settings
+from postrender.hosts.helm import stored
+from postrender.hosts.helm.invocation import Invocation
+from postrender.results import Finding, grouped, printable
+
+_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3}
+
+
+class Session(NamedTuple):
+    """`began` is by the monotonic clock, and `said` has each line that was printed at once."""
+
+    call: Invocation
+    settings: Settings
+    connection: Connection
+    began: float
+    said: list[str]
+
+    @property
+    def carrier(self) -> Carrier:
+        return Carrier(self.connection, release_of([], self.settings), self.announce)
+
+    def history(self) -> History:
+        return stored.history(self.call, self.connection, self.carrier.like.profiles)
+
+    def announce(self, line: str) -> None:
+        """At once, so that no later failure hides a write."""
+        self.said.append(line)
+        print(f"postrender: {printable(line)}", file=sys.stderr, flush=True)
+
+    def timeout(self, default: str = "5m") -> float:
+        parts = re.findall(r"([\d.]+)(h|ms|m|s)", self.call.value("timeout", default))
+        return sum(float(number) * _UNITS[unit] for number, unit in parts)
+
+    def findings(self, problems: Sequence[Problem]) -> list[Finding]:
+        found = grouped([f for each in problems for f in finding_for(each, "", self.settings)])
+        return self.in_context(found)
+
+    def in_context(self, findings: Sequence[Finding]) -> list[Finding]:
+        """A command in a remedy has to reach the same cluster."""
+        flags = self.connection.kubectl.flags
+        doctors = [flag for flag in flags if flag.startswith(("--context=", "--kubeconfig="))]
+
+        def remedy(text: str) -> str:
+            text = text.replace(": kubectl ", f": {shlex.join(['kubectl', *flags])} ")
+            return text.replace("postrender doctor", shlex.join(["postrender", "doctor", *doctors]))
+
+        return [each._replace(remedy=remedy(each.remedy)) for each in findings]
+
+
+@contextmanager
+def opened(call: Invocation, settings: Settings) -> Iterator[Session]:
+    began = time.monotonic()
+    with connect_if_possible(stored.kubectl_for(call)) as connection:
+        yield Session(call, settings, connection, began, [])

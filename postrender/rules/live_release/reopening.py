@@ -1,0 +1,73 @@
+"""Notes which webhooks postrender has closed, and stops an upgrade that would open one unasked."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from postrender.analysis import policies
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Fix, Outcome, Problem
+from postrender.analysis.policies import NOTES, Key, Subject
+from postrender.analysis.release import Live, Release
+from postrender.kube import opt_out
+from postrender.kube.resource import Resource
+from postrender.rules.base import Chosen
+from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, Choice
+from postrender.rules.live_release.hazards import ID, REOPENS, REPLACED
+
+
+def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> Iterator[Outcome]:
+    notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
+    for key, subject in policies.subjects(release).items():
+        if subject.fails_closed and key in live.rendered_open:
+            notes[subject.resource]["closed"].append(key[1])
+            notes[subject.resource]["options"] = _closing_options(chosen)
+        elif subject.fails_closed:
+            continue
+        elif policies.is_opened_by_the_chart(live, key):
+            notes[subject.resource]["opened"].append(key[1])
+        elif policies.was_closed_by_us(live, key) and not (
+            is_allowed or _is_asked(subject, chosen)
+        ):
+            yield _stop(release, live, key, subject, chosen)
+    for resource, note in notes.items():
+        text = json.dumps(note, sort_keys=True, separators=(",", ":"))
+        reason = "a later upgrade could open the webhook unnoticed"
+        yield Fix(REPLACED, resource.root, reason, resource.annotation(NOTES).update(text))
+
+
+def _is_asked(subject: Subject, chosen: Chosen) -> bool:
+    rule, choice = FLAG_ID if isinstance(subject, Operator) else POLICY_ID, Choice(chosen)
+    is_skipped = rule not in chosen.enabled or opt_out.skips(subject.resource, rule)
+    return is_skipped or (choice.policy == "Ignore" and choice.covers(subject))
+
+
+def _closing_options(chosen: Chosen) -> list[str]:
+    given = [
+        f"{rule}.{key}={','.join(value) if isinstance(value, list) else _spelt(value)}"
+        for rule in (FLAG_ID, POLICY_ID)
+        for key, value in sorted(chosen.options.get(rule, {}).items())
+    ]
+    return given + ["cert-manager.enabled=true"] * ("cert-manager" in chosen.enabled)
+
+
+def _spelt(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen) -> Problem:
+    earlier = policies.notes_on(policies.subjects(live.stored)[key].resource).get("options", [])
+    forgotten = [option for option in earlier if option not in _closing_options(chosen)]
+    is_operator = isinstance(subject, Operator)
+    closing = f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key[1]}"
+    cause = (
+        "an option of the last deploy is missing" if forgotten else "it is no longer closed unasked"
+    )
+    return REOPENS.at(
+        subject.resource.root,
+        f"This upgrade would let the webhook {key[1] or key[0]} fail open again, because {cause}. "
+        "Nothing was changed.",
+        f"To keep it closed: {release.host.how_to_set(*forgotten or [closing])}  "
+        f"To open it: {release.host.how_to_set(f'{ID}.reopen=true')}",
+    ).fatal_if(True)
