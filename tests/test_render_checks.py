@@ -7,8 +7,10 @@ from tests.support import pki
 from tests.support.manifests import (
     HOOK,
     PODS,
+    certificate,
     configuration,
     dump,
+    injector,
     permission,
     sample,
     secret,
@@ -54,13 +56,6 @@ def test_a_network_policy_that_closes_the_port(policies, is_closed):
     assert ("network-policy-closes-port" in ids) == is_closed
 
 
-def certificate(*names, namespace="marsh", **spec):
-    spec = {"secretName": "heron-certs", "dnsNames": list(names), **spec}
-    made = thing("cert-manager.io/v1", "Certificate", "heron", spec=spec)
-    made["metadata"]["namespace"] = namespace
-    return made
-
-
 @pytest.mark.parametrize(
     ("issued", "expected"),
     [
@@ -75,7 +70,7 @@ def certificate(*names, namespace="marsh", **spec):
 def test_what_cert_manager_would_issue(issued, expected):
     ids = found(configuration(annotations=INJECT), service(), SERVER, *issued)
     assert {name for name, each in ids.items() if each.severity == "error"} == expected
-    assert ("fails-open" in ids) == (not expected)
+    assert ("fails-open" in ids) == (bool(issued) and not expected)
 
 
 @pytest.mark.parametrize(
@@ -184,3 +179,123 @@ def test_check_promises_only_the_repair_that_the_host_allows():
     assert "postrender helm" in remedy("cert-jobs", "cert-rotation-hook", "helm")
     assert "postrender helm" not in remedy("cert-jobs", "cert-rotation-hook", "argocd")
     assert "Argo CD only" in remedy("cert-jobs", "runtime-field-drift", "helm")
+
+
+@pytest.mark.parametrize(
+    ("release", "members"),
+    [
+        ([injector("a"), injector("b")], "a/heron, b/heron"),
+        ([injector("a"), injector("b", resource="pods/binding")], "a/heron, b/heron"),
+        ([injector("a", "c"), injector("b", "a"), injector("c", "b")], "a/heron, b/heron, c/heron"),
+        ([injector("a"), injector("b"), injector("c", "a", "b")], "a/heron, b/heron block"),
+        ([injector("a"), injector("b", "a"), injector("c", "a", "b")], None),
+        ([injector("a"), injector("b", policy="Ignore")], None),
+    ],
+)
+def test_rings_of_any_length(release, members):
+    ring = found(*(each for part in release for each in part)).get("webhooks-block-each-other")
+    assert members in ring.message if members else ring is None
+
+
+def test_a_webhook_on_every_binding():
+    release = injector("a", resource="pods/binding")
+    assert "blocks-scheduling" in found(*release)
+    release[0]["webhooks"][0]["namespaceSelector"] = {"matchLabels": {"opts": "in"}}
+    assert "blocks-scheduling" not in found(*release)
+
+
+@pytest.mark.parametrize(
+    ("last", "kind", "adds_up"),
+    [
+        ({}, "Mutating", True),
+        ({"namespaceSelector": {}}, "Mutating", True),
+        ({"rules": [{**PODS, "apiGroups": ["*"], "resources": ["*"]}]}, "Mutating", True),
+        ({}, "Validating", False),
+        ({"timeoutSeconds": 3}, "Mutating", False),
+        ({"rules": [{**PODS, "operations": ["UPDATE"]}]}, "Mutating", False),
+        ({"namespaceSelector": {"matchLabels": {"team": "b"}}}, "Mutating", False),
+    ],
+)
+def test_timeouts_add_up_on_one_request_only(last, kind, adds_up):
+    team = {"namespaceSelector": {"matchLabels": {"team": "a"}}}
+    webhooks = [*(webhook(name, PODS, **team) for name in "abc"), webhook("d", PODS, **team | last)]
+    assert ("timeouts-add-up" in found(configuration(*webhooks, kind=kind))) == adds_up
+
+
+@pytest.mark.parametrize(
+    ("replicas", "floor", "budget", "blocks"),
+    [
+        (1, 0, {"minAvailable": 1}, True),
+        (3, 0, {"minAvailable": "80%"}, True),
+        (3, 0, {"maxUnavailable": 0}, True),
+        (2, 0, {"minAvailable": 1}, False),
+        (1, 0, {"maxUnavailable": "10%"}, False),
+        (None, 2, {"minAvailable": 1}, False),
+        (1, 0, {"minAvailable": 1, "selector": {"matchLabels": {"app": "other"}}}, False),
+    ],
+)
+def test_a_budget_that_allows_no_eviction(replicas, floor, budget, blocks):
+    server = workload()
+    server["spec"]["replicas"] = replicas
+    spec = {"selector": {"matchLabels": {"app": "heron"}}, **budget}
+    scaling = {"minReplicas": floor, "scaleTargetRef": {"name": "heron" if floor else "other"}}
+    others = (
+        thing("policy/v1", "PodDisruptionBudget", "b", spec=spec),
+        thing("autoscaling/v2", "HorizontalPodAutoscaler", "h", spec=scaling),
+    )
+    assert ("budget-blocks-drain" in found(configuration(), service(), server, *others)) == blocks
+
+
+@pytest.mark.parametrize(("on_host", "port"), [(True, 10250), (False, 10250), (True, 10260)])
+def test_the_kubelets_port(on_host, port):
+    server = workload(ports=[{"name": "https", "containerPort": port}])
+    server["spec"]["template"]["spec"]["hostNetwork"] = on_host
+    ids = found(configuration(), service("https"), server)
+    is_taken = on_host and port == 10250
+    assert ("kubelet-port" in ids, "fails-open" in ids) == (is_taken, not is_taken)
+
+
+@pytest.mark.parametrize("writers", [(), permission()])
+def test_a_ca_that_one_webhook_was_not_given(writers):
+    pair = secret(data={"tls.crt": "Y2E=", "tls.key": "aw=="})
+    two = configuration(webhook("a", bundle="Y2E="), webhook("b"))
+    ids = found(two, service(), SERVER, pair, *writers)
+    assert ("ca-never-filled" in ids, "runtime-field-drift" in ids) == (not writers, bool(writers))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rule", "expected"),
+    [
+        ("Deployment", {"verbs": ["create"]}, True),
+        ("Deployment", {"verbs": ["update"]}, False),
+        ("Deployment", {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}, False),
+        ("Job", {"verbs": ["create"]}, False),
+    ],
+)
+def test_an_operator_that_may_create_configurations(kind, rule, expected):
+    ids = found(workload(kind=kind), *permission(**rule), namespace="marsh")
+    assert ("self-registered" in ids) == expected
+
+
+@pytest.mark.parametrize(
+    ("controller", "server", "selected", "missed"),
+    [
+        (["--namespaces=a", "--namespace-selector=team=data"], "a", ["a"], "match team=data"),
+        (["--namespaces=a", "--namespace-selector=team=data"], "a", [], "match team=data"),
+        (["--namespaces=a,b"], "a,b", ["a"], "jobs in b,"),
+        (['--namespaces=""'], "a", ["a"], "every namespace"),
+        (["--namespaces=a,b"], "a,b", ["a", "b"], None),
+        (["--namespace-selector=team=data"], '""', [], None),
+    ],
+)
+def test_a_controller_that_runs_jobs_where_the_webhook_does_not_look(
+    controller, server, selected, missed
+):
+    term = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": selected}
+    selector = {"matchExpressions": [term] if selected else []}
+    runner = workload("controller", "start", *controller, name="controller")
+    runner["spec"]["template"]["metadata"]["labels"] = {"app": "controller"}
+    own = configuration(webhook("pods.sparkoperator.k8s.io", PODS, namespaceSelector=selector))
+    ids = found(own, service(), workload("webhook", f"--namespaces={server}"), runner)
+    finding = ids.get("job-namespace-missed")
+    assert missed in finding.message if missed else finding is None

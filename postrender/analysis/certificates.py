@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from postrender.analysis import issuance
 from postrender.analysis.callees import callees
 from postrender.analysis.issuance import INJECT_FROM as INJECT_FROM
+from postrender.analysis.issuance import is_injected as is_injected
 from postrender.analysis.keys import certificate_values as certificate_values
 from postrender.analysis.keys import content_of as content_of
 from postrender.analysis.keys import has_key
@@ -18,19 +20,10 @@ from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Workload
+from postrender.manifests.data import KeyPath
 
 TLS_TYPE = "kubernetes.io/tls"
-_INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
 _CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
-
-
-def is_injected(resource: Resource) -> bool:
-    """A controller finds the object by its annotation, not its name, and fills the caBundle."""
-    sources = (INJECT_FROM, _INJECT_FROM_SECRET)
-    switches = ("cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle")
-    return any("/" in resource.annotation(key).word() for key in sources) or any(
-        resource.annotation(key).word() == "true" for key in switches
-    )
 
 
 class Bundle(NamedTuple):
@@ -59,7 +52,9 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
         for secret in secrets_of(release, server, namespace)
     ]
     for configuration in release.configurations:
-        namespace, _, name = configuration.annotation(_INJECT_FROM_SECRET).word().partition("/")
+        namespace, _, name = (
+            configuration.annotation(issuance.INJECT_FROM_SECRET).word().partition("/")
+        )
         if name:
             found.append(
                 WebhookSecret(namespace, name, None, False, release.find("Secret", name, namespace))
@@ -177,9 +172,28 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     holder = bundle.resource
     if not is_real(bundle) or holder in release.analysis(rendered_with):
         return False
-    return is_injected(holder) or (
-        holder.kind in kinds.CONFIGURATIONS and holder.name in release.told
+    if holder.kind in kinds.CONFIGURATIONS and holder.name in release.told:
+        return True
+    return issuance.shows_injector(release, holder) or bundle.path in (
+        release.analysis(_beside_blanks).get(holder, ())
     )
+
+
+def _beside_blanks(release: Release) -> dict[Resource, set[KeyPath]]:
+    """The caBundles of each server that fills its empty Secret, and another caBundle too."""
+    called = release.analysis(bundles)
+    filling = {
+        service
+        for service in {each.service for each in called if is_blank(each.field)}
+        if service
+        for server in release.behind(service)
+        for used in secrets_of(release, server, service.namespace)
+        if used.rendered and all(map(is_blank, certificate_values(used.rendered[0])))
+    }
+    found = defaultdict(set)
+    for field in (each.field for each in called if each.service in filling):
+        found[field.resource].add(field.path)
+    return found
 
 
 class _Groups:

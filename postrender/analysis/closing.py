@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, issuance, lockout, routes
+from postrender.analysis import certificates, issuance, lockout, origin, routes
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access, Grant
 from postrender.analysis.release import Release
-from postrender.kube import hooks
+from postrender.kube import hooks, kinds
 from postrender.kube.webhooks import WRITES, Coverage, Webhook
 from postrender.kube.workloads import Workload
 
@@ -49,8 +49,14 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """What closing it would cost, short of a lock-out. A user may accept these."""
     coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
     yield from _failing_calls(release, webhook)
-    if not (is_vouched or coverage.is_custom_only or _objects_opt_in(coverage)):
-        reason = f"an outage would block {intercepted(coverage)}, though no label of theirs opts in"
+    if not (is_vouched or _objects_opt_in(coverage)):
+        blocked = f"an outage would block {intercepted(coverage)}"
+        if not coverage.is_custom_only:
+            yield Objection(f"{blocked}, though no label of theirs opts in", _ON_REQUEST)
+        elif foreign := _foreign_groups(release, webhook):
+            yield Objection(f"{blocked}, and {min(foreign)} may be another product's", _ON_REQUEST)
+    if _rests_on_an_annotation(release, webhook):
+        reason = "only an annotation says that its CA will arrive, and without one all calls fail"
         yield Objection(reason, _ON_REQUEST)
     if hooks.is_hook(webhook.resource):
         reason = "its configuration is a hook, so it would go on blocking after an uninstall"
@@ -67,6 +73,33 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
 def intercepted(coverage: Coverage) -> str:
     names = dict.fromkeys(name for rule in coverage.rules for name in rule.resources)
     return ", ".join("every resource" if name.startswith("*") else name for name in names)
+
+
+def rejected(coverage: Coverage) -> str:
+    """What an outage rejects once the webhook fails closed, as the end of a sentence."""
+    named = {operation for rule in coverage.rules for operation in rule.operations}
+    verbs = " or ".join(each.lower() for each in _CHANGES if named & {each, "*"}) or "use"
+    which = " that it selects" if coverage.namespaces or coverage.objects else ""
+    return f"requests to {verbs} {intercepted(coverage)}{which}"
+
+
+def _foreign_groups(release: Release, webhook: Webhook) -> set[str]:
+    """A group is the release's own if the webhook's name is in it, or a CRD of the render."""
+    groups = {g for g in webhook.coverage.groups if not f".{webhook.name}".endswith(f".{g}")}
+    return groups and groups - release.analysis(_defined_groups)
+
+
+def _defined_groups(release: Release) -> set[str]:
+    return {definition.word("spec", "group") for definition in release.of_kind(kinds.CRD)}
+
+
+def _rests_on_an_annotation(release: Release, webhook: Webhook) -> bool:
+    holder = webhook.resource
+    return (
+        not issuance.ANNOTATIONS.isdisjoint(holder.annotations)
+        and certificates.is_blank(webhook.client / "caBundle")
+        and not (issuance.shows_injector(release, holder) or origin.may_be_filled(release, holder))
+    )
 
 
 def _objects_opt_in(coverage: Coverage) -> bool:
@@ -90,6 +123,7 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
     if failing := fails_today(release, webhook.resource.original_name, webhook.name):
         yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
+    problems += origin.unfilled(release, webhook.client / "caBundle", webhook.service)
     if webhook.service:
         found = routes.problems(release, webhook.service, webhook.client / "service", [], "")
         problems += [problem for problem in found if problem.hazard in routes.FATAL_TO_CALLS]

@@ -12,6 +12,9 @@ from postrender.kube.workloads import Workload
 
 GROUP = "cert-manager.io"
 INJECT_FROM = "cert-manager.io/inject-ca-from"
+INJECT_FROM_SECRET = "cert-manager.io/inject-ca-from-secret"
+_OPENSHIFT = "service.beta.openshift.io/inject-cabundle"
+ANNOTATIONS = {INJECT_FROM, INJECT_FROM_SECRET, _OPENSHIFT}
 LACKS_NAME = Hazard(
     "certificate-lacks-name",
     "error",
@@ -27,10 +30,40 @@ WRONG_NAMESPACE = Hazard(
     cause="The release was moved, and the annotation was not.",
     repair="Set cert-manager.io/inject-ca-from to the Certificate's NAMESPACE/NAME.",
 )
+TWO_INJECTORS = Hazard(
+    "two-ca-injectors",
+    "warning",
+    "Both cert-manager and OpenShift are asked to fill a caBundle.",
+    cause="Each writes its own CA over the other's, and only one of them signed the certificate.",
+    repair="Keep only the annotation of the one that issues the server's certificate.",
+)
+
+
+def is_injected(holder: Resource) -> bool:
+    """It asks a controller for its CA, which finds it by that annotation and not by its name."""
+    return _asks_cert_manager(holder) or holder.annotation(_OPENSHIFT).word() == "true"
+
+
+def _asks_cert_manager(holder: Resource) -> bool:
+    """cainjector ignores a source that is not NAMESPACE/NAME."""
+    sources = (holder.annotation(key).word() for key in (INJECT_FROM, INJECT_FROM_SECRET))
+    is_switched_on = holder.annotation("cert-manager.io/inject-apiserver-ca").word() == "true"
+    return is_switched_on or any(all(source.partition("/")) for source in sources)
+
+
+def shows_injector(release: Release, holder: Resource) -> bool:
+    """An annotation alone proves nothing. The render must use that issuer for a certificate too."""
+    if _asks_cert_manager(holder) and release.analysis(_Certificates).by_name:
+        return True
+    is_asked = holder.annotation(_OPENSHIFT).word() == "true"
+    return is_asked and any(map(openshift_secret, release.of_kind("Service")))
 
 
 def problems(release: Release, holder: Resource, service: ServiceRef | None) -> Iterator[Problem]:
     """`holder` is the configuration, CRD or APIService that asks for the injection."""
+    if (both := holder.annotation(_OPENSHIFT)).word() == "true" and _asks_cert_manager(holder):
+        message = "On OpenShift, its CA and cert-manager's overwrite each other, so calls fail."
+        yield TWO_INJECTORS.at(both, message, TWO_INJECTORS.repair)
     annotation = holder.annotation(INJECT_FROM)
     namespace, _, name = annotation.word().partition("/")
     injected = injected_into(release, holder)

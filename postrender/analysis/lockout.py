@@ -98,6 +98,11 @@ def control_plane(coverage: Coverage) -> Iterator[Lockout]:
                 yield Lockout("control-plane", resource)
 
 
+def gates_pods(coverage: Coverage) -> bool:
+    """Whether it intercepts a request that every new pod needs, in whichever namespace."""
+    return any(coverage.intercepts(*need) for need in (*_POD_NEEDS, _PROCESS_NEEDS[0]))
+
+
 def own_pods(
     release: Release, coverage: Coverage, service: ServiceRef | None, servers: list[Workload]
 ) -> Iterator[Lockout]:

@@ -1,15 +1,17 @@
-"""Who supplies a server's certificate Secret, in a render or in a cluster."""
+"""Who supplies a server's certificate and its CA, in a render or in a cluster."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
-from postrender.analysis import issuance, keys
+from postrender.analysis import certificates, issuance, keys
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
-from postrender.kube import hooks, managers
-from postrender.kube.resource import Resource
+from postrender.kube import hooks, kinds, managers
+from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Container, Workload
 
@@ -18,6 +20,54 @@ Origin = Literal["issuer", "job", "render", "placeholder", "server", "unknown"]
 
 _CERTGEN_KEYS = {"ca", "cert", "key"}
 _DEPLOYERS = ("helm", "argocd", "kustomize-controller")
+
+NEVER_FILLED = Hazard(
+    "ca-never-filled",
+    "warning",
+    "A caBundle is blank, and nothing will fill it.",
+    cause="The chart leaves the CA out of one webhook, or lacks the annotation that injects it.",
+    repair="Give it the CA of the server's certificate, or have that injected with the annotation "
+    "cert-manager.io/inject-ca-from.",
+)
+
+
+def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Iterator[Problem]:
+    """Only where the certificate's source is in sight, and is one that writes no caBundle."""
+    holder = bundle.resource
+    if service is None or not keys.is_blank(bundle) or issuance.is_injected(holder):
+        return
+    is_supplied = holder in release.analysis(certificates.rendered_with) or any(
+        _is_issued(release, used) or any(map(_holds_key, used.rendered))
+        for server in (release.behind(service) if release.host.shows_hooks else ())
+        for used in certificates.secrets_of(release, server, service.namespace)
+    )
+    if is_supplied and not may_be_filled(release, holder):
+        message = "The caBundle is blank and nothing will fill it, so calls cannot succeed."
+        yield NEVER_FILLED.at(bundle, message, NEVER_FILLED.repair)
+
+
+def _holds_key(secret: Resource) -> bool:
+    return any(keys.is_real(v) and keys.is_private_key(v) for v in keys.certificate_values(secret))
+
+
+def may_be_filled(release: Release, holder: Resource) -> bool:
+    """By a program of the release, or by an injector other than those that we know."""
+    access = release.analysis(Access)
+    if any("inject" in key for key in holder.annotations.keys() - issuance.ANNOTATIONS):
+        return True
+    if holder.kind in kinds.CONFIGURATIONS:
+        return holder.name in release.told or access.anyone_may_write(holder.kind, holder.name)
+    writes = holder.group, kinds.plural(holder.kind), "update", "patch"
+    return any(access.allows(workload, *writes) for workload in release.workloads.values())
+
+
+def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
+    """The hooks of each upgrade that may write the configuration."""
+    return [
+        resource
+        for resource, job in release.workloads.items()
+        if release.host.reruns(resource) and release.analysis(Access).may_write(job, holder.name)
+    ]
 
 
 def is_explained(release: Release, secret: WebhookSecret) -> bool:

@@ -54,7 +54,15 @@ CLOSED = Hazard(
     cause="A policy isolates the server's pods, and no ingress rule has the webhook's port.",
     repair="Add an ingress rule for that port, open to the API server.",
 )
-FATAL_TO_CALLS = (NO_PODS, WRONG_PODS, PORT, CLOSED)
+KUBELET = Hazard(
+    "kubelet-port",
+    "error",
+    "The server is on the host's network, on the kubelet's port.",
+    cause="With hostNetwork, port 10250 is the kubelet's, so the kubelet takes the calls.",
+    repair="Give the server another port in the chart's values, such as 10260.",
+)
+FATAL_TO_CALLS = (NO_PODS, WRONG_PODS, PORT, CLOSED, KUBELET)
+_KUBELET_PORT = 10250
 
 
 def problems(
@@ -72,6 +80,28 @@ def problems(
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
     for service in rendered:
         yield from _service(release, service, ref.port, known, listens)
+    yield from at_the_kubelet(release, ref)
+
+
+def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:
+    for service in release.find("Service", ref.name, ref.namespace):
+        for server in release.selected_by(service):
+            on_host = server.pod / "hostNetwork"
+            if on_host.value and pod_port(service, ref.port, server) == _KUBELET_PORT:
+                message = (
+                    f"On the host's network, port {_KUBELET_PORT} is the kubelet's, so calls reach "
+                    "the kubelet and fail."
+                )
+                yield KUBELET.at(on_host, message, KUBELET.repair)
+
+
+def pod_port(service: Resource, port: int, server: Workload) -> int | None:
+    """Where the Service's port leads on that server."""
+    if (entry := port_of(service, port)) is None:
+        return None
+    target = entry.word("targetPort") or str(port)
+    named = {each.word("name"): each.word("containerPort") for each in server.ports}
+    return int(number) if (number := named.get(target, target)).isdecimal() else None
 
 
 def _service(

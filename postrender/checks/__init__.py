@@ -1,5 +1,12 @@
 """Hazards that are reported and not repaired. Checks see the release after the rules."""
 
-from postrender.checks import collisions, interception, servers, trust, tuning
+from postrender.checks import collisions, interception, job_namespaces, servers, trust, tuning
 
-CHECKS = (interception.find, servers.find, trust.find, tuning.find, collisions.find)
+CHECKS = (
+    interception.find,
+    servers.find,
+    job_namespaces.find,
+    trust.find,
+    tuning.find,
+    collisions.find,
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import lockout
+from postrender.analysis import lockout, rings
 from postrender.analysis.inventory import Inventory
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -16,8 +16,23 @@ SELF = Hazard(
     "error",
     "A fail-closed webhook intercepts what its own pods need to start.",
     cause="The webhook's selectors take in its server's namespace and labels.",
-    repair="Exclude the server's namespace. In a deadlock, delete the configuration, let the pod "
-    "start, and deploy again.",
+    repair="Exclude the server's namespace. In a deadlock, doctor prints the command that "
+    "breaks it.",
+)
+RING = Hazard(
+    "webhooks-block-each-other",
+    "error",
+    "Fail-closed webhooks intercept each other's pods.",
+    cause="Each leaves out its own namespace, but not the others'.",
+    repair="Have one of them exclude the others' namespaces. In a deadlock, doctor prints the "
+    "command that breaks it.",
+)
+SCHEDULING = Hazard(
+    "blocks-scheduling",
+    "warning",
+    "A fail-closed webhook intercepts the scheduling of every pod.",
+    cause="The rules take in pods/binding, and no namespace has to opt in.",
+    repair="Require a label with the namespaceSelector, or let the webhook fail open.",
 )
 SYSTEM = Hazard(
     "blocks-kube-system",
@@ -90,8 +105,8 @@ FIRST_INSTALL = Hazard(
     "The release holds an object that its own fail-closed webhook intercepts.",
     cause="Helm 4 registers the webhook before it creates custom resources, when no server is up "
     "yet.",
-    repair="Install once without the object and add it by an upgrade, or move it to a release of "
-    "its own.",
+    repair="Deploy with `postrender helm`, which finishes the install once the webhook answers. "
+    "Otherwise move the object to a release of its own.",
 )
 
 _CONTROL_PLANE = {
@@ -134,6 +149,13 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
         yield TOUCHES.at(
             webhook.field, message, _EXCLUDE.format("kube-system and its own namespace")
         )
+    if ring := release.analysis(rings.existing).get(webhook):
+        names = ", ".join(f"{each.namespace}/{each.name}" for each in ring.members)
+        yield RING.at(
+            webhook.field,
+            f"The webhooks behind {names} block each other's pods. Once all are down, none starts.",
+            _EXCLUDE.format("the other servers' namespaces, in one of them,"),
+        )
     yield from _slow_leases(release, webhook)
 
 
@@ -158,18 +180,15 @@ def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
         return
     inventory = release.analysis(Inventory)
     for held in inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=not is_early):
-        waits = release.host.repeats_install_hooks and argo.wave(held.resource) != argo.wave(
-            configuration
-        )
+        waits = release.host.has_sync_waves and argo.wave(held.resource) != argo.wave(configuration)
         if held.kind == held.resource.kind and not hooks.is_hook(held.resource) and not waits:
             yield FIRST_INSTALL.at(
                 webhook.field,
                 f"The release holds {held.resource.title}, which its own fail-closed webhook "
                 "intercepts. A first install fails if that is applied before the server is up, as "
                 "it is on Helm 4.",
-                "Install once without that object and add it by an upgrade, or move it to a "
-                "release of its own.",
-            )
+                FIRST_INSTALL.repair,
+            )._replace(own_severity="info" if release.live else None)
             return
 
 
@@ -201,6 +220,10 @@ def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Prob
     ):
         remedy = _EXCLUDE.format("kube-node-lease and kube-system")
         yield outage(LEASES, "nodes turn NotReady and controllers lose their leadership", remedy)
+    opts_in = any(t.operator in ("In", "Exists") for t in coverage.namespaces + coverage.objects)
+    if not (in_system or opts_in) and coverage.intercepts("", "pods/binding", ("CREATE",)):
+        consequence = "no pod is scheduled, the network's and the storage's included"
+        yield outage(SCHEDULING, consequence, SCHEDULING.repair)
     for blocked in lockout.control_plane(coverage):
         default = (
             BOOTSTRAP,

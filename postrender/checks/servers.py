@@ -1,11 +1,15 @@
 """The servers of webhooks and APIServices: whether calls reach them, and how many there are."""
 
+import math
 from collections.abc import Iterator
 
 from postrender.analysis import routes
 from postrender.analysis.callees import callees
 from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.rbac import Access, configuration_kinds
 from postrender.analysis.release import Release
+from postrender.kube import hooks, kinds, selectors
+from postrender.kube.resource import Field, Resource
 from postrender.kube.workloads import Workload
 
 ONE_REPLICA = Hazard(
@@ -21,6 +25,13 @@ ONE_DOMAIN = Hazard(
     "Nothing spreads the webhook's replicas over nodes.",
     cause="The pod template has no anti-affinity and no spread constraint.",
     repair="Add topologySpreadConstraints.",
+)
+NO_EVICTION = Hazard(
+    "budget-blocks-drain",
+    "warning",
+    "A disruption budget allows no eviction of the webhook's server.",
+    cause="The budget asks for as many pods as there are.",
+    repair="Run one more replica, or let the budget allow one pod to be unavailable.",
 )
 UNSEEN = Hazard(
     "self-registered",
@@ -41,6 +52,7 @@ def find(release: Release) -> Iterator[Problem]:
             yield from routes.problems(release, operator.service, place, [operator.workload], port)
     for server in release.servers:
         yield from _availability(server)
+        yield from budgets(release, server)
     unseen = [operator.name_flag.field for operator in release.operators]
     unseen += [
         c.field
@@ -48,12 +60,78 @@ def find(release: Release) -> Iterator[Problem]:
         for c in w.containers
         if c.profile.registers_unseen
     ]
+    known = {field.resource for field in unseen}
+    unseen += [w.resource.root for w in _creators(release) if w.resource not in known]
     for field in unseen:
         message = (
-            "The webhook is registered at run time, so its rules and certificate cannot be "
-            "checked from the render."
+            "It can register webhooks at run time, whose rules and certificate cannot be checked "
+            "from the render."
         )
         yield UNSEEN.at(field, message, "Run `postrender doctor` on the cluster.")
+
+
+def _creators(release: Release) -> list[Workload]:
+    """Those that may create configurations. A role for everything says nothing about that."""
+    roles = {
+        role
+        for role in release.of_kind("ClusterRole")
+        if role.may_contain(b"admissionregistration")
+        for rule in (role / "rules").items()
+        if kinds.ADMISSION_GROUP in rule.words("apiGroups") and configuration_kinds(rule)
+        if not {"*", "create"}.isdisjoint(rule.words("verbs"))
+    }
+    if not roles:
+        return []
+    access = release.analysis(Access)
+    return [
+        workload
+        for workload in release.workloads.values()
+        if not (workload.is_job or hooks.is_hook(workload.resource))
+        for binding in access.bindings_of(access.account_of(workload))
+        if binding.kind == "ClusterRoleBinding" and not roles.isdisjoint(access.roles_of(binding))
+    ]
+
+
+def budgets(release: Release, server: Workload) -> Iterator[Problem]:
+    if server.resource.kind not in ("Deployment", "StatefulSet"):
+        return
+    for budget in release.of_kind("PodDisruptionBudget"):
+        spec, home = budget / "spec", release.namespace_of(budget)
+        selector = selectors.read(spec / "selector")
+        if not spec / "selector" or home != release.namespace_of(server.resource):
+            continue
+        covered = [
+            each.resource
+            for each in release.workloads.values()
+            if release.namespace_of(each.resource) == home
+            and selectors.matches(selector, each.labels)
+            if each.resource.kind in ("Deployment", "StatefulSet")
+        ]
+        pods = sum(_fewest_replicas(release, each) for each in covered)
+        spare = _share(spec / "maxUnavailable", pods, pods - _share(spec / "minAvailable", pods, 0))
+        if server.resource in covered and pods and spare <= 0:
+            message = (
+                f"The budget allows no eviction of {server.resource.title}, so its nodes cannot be "
+                "drained or upgraded."
+            )
+            yield NO_EVICTION.at(spec, message, NO_EVICTION.repair)
+
+
+def _fewest_replicas(release: Release, workload: Resource) -> int:
+    """A chart leaves the number out where an autoscaler sets it."""
+    floors = [
+        (scaler / "spec" / "minReplicas").integer(1)
+        for scaler in release.of_kind("HorizontalPodAutoscaler")
+        if scaler.word("spec", "scaleTargetRef", "name") == workload.name
+    ]
+    return max([*floors, (workload / "spec" / "replicas").integer(1)])
+
+
+def _share(field: Field, pods: int, default: int) -> int:
+    """A number, or a percentage, which Kubernetes rounds up."""
+    if not (number := field.word().removesuffix("%")).isdecimal():
+        return default
+    return math.ceil(pods * int(number) / 100) if "%" in field.word() else int(number)
 
 
 def _availability(server: Workload) -> Iterator[Problem]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, issuance
+from postrender.analysis import certificates, issuance, mesh, origin
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -42,6 +42,7 @@ SIDECAR = Hazard(
 def find(release: Release) -> Iterator[Problem]:
     for bundle in release.analysis(certificates.bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
+        yield from origin.unfilled(release, *bundle)
         is_pem = b"-----BEGIN" in (certificates.content_of(bundle.field) or b"")
         if is_pem and not certificates.is_placeholder(release, bundle.field):
             yield from _rendered(release, bundle)
@@ -94,21 +95,10 @@ def _expired(field: Field, what: str, day: str) -> Problem:
 
 
 def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
-    metadata = job.template / "metadata"
-    own = (metadata / "annotations").words_by_key() | job.labels
-    outer: dict[str, str] = {}
-    for namespace in release.find("Namespace", release.namespace_of(job.resource)):
-        outer |= (namespace / "metadata" / "annotations").words_by_key() | namespace.labels
-    by_istio = outer.get("istio-injection", "enabled" if "istio.io/rev" in outer else "")
-    if own.get("sidecar.istio.io/inject", by_istio) in ("true", "enabled"):
-        opt_out = 'the label sidecar.istio.io/inject: "false"'
-    elif (outer | own).get("linkerd.io/inject") == "enabled":
-        opt_out = "the annotation linkerd.io/inject: disabled"
-    else:
-        return
-    yield SIDECAR.at(
-        metadata,
-        "The mesh adds a sidecar to this certificate Job. Unless that is a native sidecar, it "
-        "keeps the Job from finishing, and the install or sync waits for ever.",
-        f"Give the Job's pod template {opt_out}.",
-    )
+    if found := mesh.around(release, job):
+        yield SIDECAR.at(
+            job.template / "metadata",
+            "The mesh adds a sidecar to this certificate Job. Unless that is a native sidecar, it "
+            "keeps the Job from finishing, and the install or sync waits for ever.",
+            f"Give the Job's pod template {found.opt_out}.",
+        )

@@ -1,12 +1,16 @@
 """Settings of a webhook that cost time or miss requests."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import configuration_kinds
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.webhooks import Webhook
+from postrender.kube.fitting import fitting
+from postrender.kube.selectors import matches
+from postrender.kube.webhooks import WRITES, Webhook
 
 INVALID_TIMEOUT = Hazard(
     "timeout-invalid",
@@ -21,6 +25,14 @@ LONG_TIMEOUT = Hazard(
     "timeoutSeconds is unset or over 15.",
     cause="The default is 10 seconds, and 30 in v1beta1.",
     repair="Set timeoutSeconds to a few seconds.",
+)
+ADD_UP = Hazard(
+    "timeouts-add-up",
+    "warning",
+    "The timeouts of mutating webhooks on one request outlast the request.",
+    cause="They are called in turn, and the API server gives up on a write after 34 seconds. When "
+    "packets are dropped, the request fails although each webhook fails open.",
+    repair="Lower timeoutSeconds until they add up to less than 30.",
 )
 ANY_SCOPE = Hazard(
     "scope-wildcard",
@@ -71,14 +83,55 @@ WRITE_ACCESS = Hazard(
     cause="The rule has no resourceNames.",
     repair="Limit it to the release's own configurations.",
 )
+_REQUEST_SECONDS = 34
 
 
 def find(release: Release) -> Iterator[Problem]:
     for webhook in release.webhooks:
         yield from _settings(webhook)
         yield from _reach(webhook)
+    yield from timeouts(release)
     if release.webhooks or release.operators:
         yield from _write_access(release)
+
+
+def timeouts(release: Release) -> Iterator[Problem]:
+    """One that fails closed would reject the request anyway, so only the others count."""
+    by_group = defaultdict(list)
+    for webhook in release.webhooks:
+        is_mutating = webhook.resource.kind == kinds.MUTATING
+        if is_mutating and not (webhook.fails_closed or (webhook.field / "matchConditions").value):
+            for group in webhook.coverage.groups:
+                by_group[group].append(webhook)
+    for group, own in sorted(by_group.items()):
+        near = dict.fromkeys([*own, *by_group.get("*", ())])
+        named = {name for w in own for rule in w.coverage.rules for name in rule.resources}
+        for resource, operation in product(sorted(named), WRITES):
+            called = [w for w in near if w.coverage.intercepts(group, resource, (operation,))]
+            if slow := _outlasting(called):
+                message = (
+                    f"On {resource}, these webhooks wait {sum(w.timeout for w in slow)} s in all. "
+                    f"If they hang, the request fails after {_REQUEST_SECONDS} s, though they fail "
+                    "open."
+                )
+                yield from (
+                    ADD_UP.at(w.field / "timeoutSeconds", message, ADD_UP.repair) for w in slow
+                )
+
+
+def _outlasting(called: list[Webhook]) -> list[Webhook]:
+    """Tries, for each webhook, the object with no more labels than that one asks for."""
+    for around, own in dict.fromkeys((w.coverage.namespaces, w.coverage.objects) for w in called):
+        namespace, labels = fitting(around, {}), fitting(own, {})
+        together = [
+            webhook
+            for webhook in called
+            if matches(webhook.coverage.namespaces, namespace)
+            and matches(webhook.coverage.objects, labels)
+        ]
+        if sum(webhook.timeout for webhook in together) >= _REQUEST_SECONDS:
+            return together
+    return []
 
 
 def _write_access(release: Release) -> Iterator[Problem]:

@@ -23,6 +23,8 @@ NAMESPACES = collection("v1", "Namespace")
 SECRETS = collection("v1", "Secret")
 SERVICES = collection("v1", "Service")
 ENDPOINT_SLICES = collection("discovery.k8s.io/v1", "EndpointSlice")
+ACCOUNTS = collection("v1", "ServiceAccount")
+BUDGETS = collection("policy/v1", "PodDisruptionBudget")
 JOBS = collection("batch/v1", "Job")
 WORKLOADS = [
     collection("v1", "Pod"),

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from postrender.cluster.connection import Connection
+from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
 from postrender.kube.webhooks import Webhook
 
@@ -13,6 +14,8 @@ _SERIES = re.compile(
     r"\{(.*)\} (\S+)$"
 )
 _START = re.compile(r"(?m)^process_start_time_seconds (\S+)$")
+_MINOR = re.compile(r'(?m)^kubernetes_build_info\{.*git_version="v1\.(\d+)')
+_COUNTS_FAIL_OPEN_FROM = 24
 
 Key = tuple[str, str]
 
@@ -37,6 +40,10 @@ class Counters(NamedTuple):
 
 def read(connection: Connection) -> Counters:
     text = connection.read("/metrics", accept="text/plain").content().decode("latin-1")
+    if (minor := _MINOR.search(text)) and int(minor[1]) < _COUNTS_FAIL_OPEN_FROM:
+        raise Unreadable(
+            f"Kubernetes counts calls that fail open from 1.24, and this is 1.{minor[1]}"
+        )
     counters = Counters(_START.findall(text), Counter(), Counter())
     for series, listed, value in _SERIES.findall(text):
         labels = dict(re.findall(r'(\w+)="([^"]*)"', listed))

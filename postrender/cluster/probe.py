@@ -25,6 +25,7 @@ from postrender.profiles import Profiles
 
 State = Literal["passed", "failed", "unchecked"]
 
+TIMED_OUT = "timed out, as a real request would"
 _SAMPLES_TRIED = 4
 _AT_ONCE = 8
 
@@ -211,6 +212,8 @@ class _Attempt(NamedTuple):
         if calls < self.sent:
             return self._result("unchecked", f"no call was counted for {self.sample.title}")
         is_shared = key in map(key_of, self.namesakes)
+        if failures and self.answer.status == HTTPStatus.GATEWAY_TIMEOUT:
+            return self._stopped()
         if not failures or (is_shared and self._was_passed):
             return self._passed()
         if is_shared and failures < calls:
@@ -223,6 +226,8 @@ class _Attempt(NamedTuple):
         return self._result("passed", f"it answered {self.sample.title}")
 
     def _stopped(self) -> ProbeResult:
+        if self.answer.status == HTTPStatus.GATEWAY_TIMEOUT:
+            return self._result("failed", f"{self.sample.title} {TIMED_OUT}")
         error = self.answer.error
         detail = f"{self.sample.title} was stopped: {error}"
         return self._result("unchecked", detail, isinstance(error, Forbidden))

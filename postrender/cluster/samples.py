@@ -12,7 +12,8 @@ from postrender.cluster import builtin, minimal
 from postrender.cluster.connection import Collection, Connection, Object
 from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
-from postrender.kube.selectors import Labels, Selector, matches
+from postrender.kube.fitting import fitting
+from postrender.kube.selectors import Labels, matches
 from postrender.kube.webhooks import Webhook
 
 _NAMESPACES_TRIED = 2
@@ -166,16 +167,3 @@ def _creation(
     header = {"apiVersion": collection.api_version, "kind": collection.kind}
     metadata = {"name": name, "labels": labels}
     return Sample(collection, namespace, name, labels, {**content, **header, "metadata": metadata})
-
-
-def fitting(selector: Selector, given: Labels) -> Labels:
-    """The labels, changed where that makes the selector match."""
-    labels = dict(given)
-    for key in dict.fromkeys(term.key for term in selector):
-        terms = tuple(term for term in selector if term.key == key)
-        if not matches(terms, labels):
-            labels.pop(key, None)
-            values = [*(value for term in terms for value in term.values), "true", minimal.NAME]
-            choices = [{}, *({key: value} for value in values)]
-            labels |= next((choice for choice in choices if matches(terms, choice)), {})
-    return labels

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from postrender.analysis import certificates, issuance
+from postrender.analysis import certificates, issuance, rings
 from postrender.analysis.callees import Callee, callees
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
 from postrender.analysis.operators import Operator
@@ -25,7 +25,8 @@ from postrender.manifests.spool import Spool
 from postrender.profiles import Profiles
 
 _CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
-_BESIDE_SERVERS = (builtin.SERVICES, builtin.ENDPOINT_SLICES, builtin.JOBS, builtin.CERTIFICATES)
+_ROUTES = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
+_BESIDE_SERVERS = (*_ROUTES, builtin.JOBS, builtin.CERTIFICATES, builtin.BUDGETS)
 _NOWHERE = Document(Spool(), b"", "", 0, 0)
 
 
@@ -139,6 +140,8 @@ def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot
     workloads = [Query(kind, namespace) for kind in builtin.WORKLOADS]
     found = _with(found, [*map(Query, _CALLERS), *workloads])
     found = _with(found, _surroundings(found) if found.callees else [])
+    if namespace:
+        found = _with(found, _ring_members(found))
     # Only the Secrets that look like a server's certificate are ever read.
     secrets = {used[:2] for callee in found.callees for used in found.secrets(callee)}
     return _with_histories(_with(found, [Query(builtin.SECRETS, *p) for p in sorted(secrets)]))
@@ -149,12 +152,21 @@ def _surroundings(found: Snapshot) -> list[Query]:
     sources = [callee.resource.annotation(INJECT_FROM).word() for callee in found.callees]
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
-    labelled = {*homes, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
+    gating = {s.namespace for s in rings.gates(found.release, found.release.webhooks)}
+    labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
         *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
         *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
         *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
     ]
+
+
+def _ring_members(found: Snapshot) -> list[Query]:
+    """The servers in other namespaces that block those of this one, and are blocked by them."""
+    known = found.release.analysis(rings.existing)
+    own = [known[callee.webhook] for callee in found.callees if callee.webhook in known]
+    homes = {member.namespace for ring in own for member in ring.members} - {found.namespace}
+    return [Query(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)]
 
 
 def _with(found: Snapshot, queries: list[Query]) -> Snapshot:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from postrender.analysis import mesh, routes
 from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
-from postrender.cluster.probe import ProbeResult, probe
+from postrender.cluster.probe import TIMED_OUT, ProbeResult, probe
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards
+from postrender.doctor import hazards, serving
+from postrender.kube.workloads import Workload
 
 
 def results(snapshot: Snapshot, callees: Sequence[Callee]) -> dict[Callee, ProbeResult]:
@@ -17,17 +19,19 @@ def results(snapshot: Snapshot, callees: Sequence[Callee]) -> dict[Callee, Probe
     return {c: admitted[c.webhook] if c.webhook else probe_api(connection, c) for c in callees}
 
 
-def problems(callee: Callee, result: ProbeResult | None, resync: str) -> Iterator[Problem]:
+def problems(
+    snapshot: Snapshot, callee: Callee, result: ProbeResult | None, resync: str
+) -> Iterator[Problem]:
     """`resync` is the remedy for a certificate that the API server does not trust."""
     place = callee.webhook.field if callee.webhook else callee.client
     failure = _unavailability(callee)
     if result and result.state != "unchecked":
         failure = (failure or result.detail) if result.state == "failed" else ""
     if failure:
-        remedy = hazards.CALL_FAILED.repair
-        remedy += " If the call does arrive, the server's log says why it fails."
         message = f"The API server cannot call it: {failure}."
-        yield hazards.CALL_FAILED.at(place, message, resync if "x509:" in failure else remedy)
+        yield hazards.CALL_FAILED.at(
+            place, message, resync if "x509:" in failure else _remedy(snapshot, callee, failure)
+        )
     elif result and result.state == "unchecked":
         message = f"Could not check that the API server can call it: {result.detail}."
         if result.lacks_permission:
@@ -35,6 +39,37 @@ def problems(callee: Callee, result: ProbeResult | None, resync: str) -> Iterato
         else:
             remedy = "Try it with an object of your own: `kubectl create --dry-run=server -f FILE`."
             yield hazards.SKIPPED.at(place, message, remedy)
+
+
+def _remedy(snapshot: Snapshot, callee: Callee, failure: str) -> str:
+    """A firewall is to blame only where nothing about the pod explains the failure."""
+    servers = snapshot.servers(callee)
+    remedy = serving.restarting(snapshot, servers) or _past_a_sidecar(snapshot, callee, servers)
+    remedy = remedy or (
+        f"{hazards.CALL_FAILED.repair} If the call does arrive, the server's log says why it fails."
+    )
+    if failure.endswith(TIMED_OUT):
+        remedy += " Any webhook that is called before this one may be the slow one."
+    return remedy
+
+
+def _past_a_sidecar(snapshot: Snapshot, callee: Callee, servers: list[Workload]) -> str:
+    if (ref := callee.service) is None:
+        return ""
+    for server in [each for each in servers if each.resource.kind == "Pod"] or servers:
+        for service in snapshot.release.find("Service", ref.name, ref.namespace):
+            port = str(routes.pod_port(service, ref.port, server) or ref.port)
+            found, notes = (
+                mesh.around(snapshot.release, server),
+                server.template / "metadata" / "annotations",
+            )
+            if found and port not in (notes / found.bypass).commas():
+                return (
+                    f"The mesh sidecar {found.proxy} takes the calls to port {port}, and the API "
+                    "server is outside the mesh. Give the server's pod template the annotation "
+                    f'{found.bypass}: "{port}".'
+                )
+    return ""
 
 
 def _unavailability(callee: Callee) -> str:

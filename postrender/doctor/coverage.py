@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
+from postrender.analysis.release import Release
+from postrender.checks import job_namespaces
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
-from postrender.cluster.samples import fitting
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies
 from postrender.kube import kinds
+from postrender.kube.fitting import fitting
 from postrender.kube.selectors import Labels, Selector, matches
 from postrender.kube.webhooks import Webhook
 
@@ -24,13 +26,15 @@ def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[P
         message = f"Could not check that the selector covers the operator's jobs: {error}."
         yield hazards.SKIPPED.at(place, message, "Run again as a user who may list them.")
         return
+    jobs = snapshot.release.profile_of(webhook.resource).jobs
+    advice = jobs.advice if jobs and not snapshot.registrars(callee) else ""
     for name, labels in homes.items():
         if not matches(selector, labels):
-            yield hazards.MISSED.at(
+            yield job_namespaces.MISSED.at(
                 place,
                 f"The operator has jobs in {name}, which the namespace selector misses, so their "
                 "pods are admitted unchanged.",
-                _remedy(snapshot, name, labels, selector),
+                _remedy(snapshot, name, labels, selector, advice),
             )
 
 
@@ -45,19 +49,35 @@ def _job_namespaces(
         profiles.append(snapshot.release.profile_of(webhook.resource))
         for definition in {name for profile in profiles for name in profile.custom_resources}:
             found |= snapshot.namespaces_holding(definition)
-    namesakes = [w for w in snapshot.release.webhooks if w.name == webhook.name]
+    release = snapshot.release
     for name in sorted(watched | found):
         if namespace := connection.get(builtin.NAMESPACES, "", name):
             own = namespace["metadata"].get("labels", {})
-            # Jobs that were only found there may be another install's.
-            if name in watched or not any(matches(w.coverage.namespaces, own) for w in namesakes):
+            if name in watched or (
+                job_namespaces.may_run_in(release, webhook, name, own)
+                and not any(matches(w.coverage.namespaces, own) for w in _peers(release, webhook))
+            ):
                 yield name, own
 
 
-def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector) -> str:
+def _peers(release: Release, webhook: Webhook) -> Iterator[Webhook]:
+    """Those of other installs, of any version. To cover their jobs too would mutate pods twice."""
+    own = set(release.profile_of(webhook.resource).custom_resources)
+    for other in release.webhooks:
+        is_alike = other.name == webhook.name or not own.isdisjoint(
+            release.profile_of(other.resource).custom_resources
+        )
+        if is_alike and other.service != webhook.service:
+            yield other
+
+
+def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector, advice: str) -> str:
     wanted = fitting(selector, labels)
     if wanted.get(kinds.NAME_LABEL) != labels.get(kinds.NAME_LABEL):
-        return f"Add {name} to the job namespaces in the chart's values, or widen its selector."
+        return (
+            advice
+            or f"Add {name} to the job namespaces in the chart's values, or widen its selector."
+        )
     changes = [f"{key}={value}" for key, value in wanted.items() if labels.get(key) != value]
     changes += [f"{key}-" for key in labels if key not in wanted]
     return remedies.in_order(

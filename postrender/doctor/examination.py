@@ -1,22 +1,44 @@
 """Goes through everything that a cluster's API server calls, and names what is wrong with each."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from postrender.analysis import rings, routes
 from postrender.analysis.callees import Callee, Health
 from postrender.analysis.outcomes import Problem
-from postrender.checks import interception
+from postrender.checks import interception, tuning
+from postrender.checks.servers import budgets
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.probe import ProbeResult
 from postrender.cluster.snapshot import LiveResource, Snapshot, take
-from postrender.doctor import calls, coverage, hazards, policy, registration, serving, upgrades
+from postrender.doctor import (
+    accounts,
+    calls,
+    coverage,
+    deadlock,
+    hazards,
+    policy,
+    registration,
+    serving,
+    upgrades,
+)
 from postrender.doctor.served import Handshakes, Served
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
+from postrender.kube.workloads import Workload
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
+from postrender.rules.fail_closed import failure_policy
+
+_UNFILLED = (hazards.EMPTY_BUNDLE, hazards.EMPTY_SECRET, hazards.UNTRUSTED, hazards.UNREGISTERED)
+_LEFT_BEHIND = (hazards.ORPHAN, hazards.STALE, hazards.STALE_POD, hazards.NOT_RELOADED)
+_EXPLAINS = (
+    ((hazards.NO_ACCOUNT, hazards.NO_BINDING), (*_UNFILLED, hazards.NO_ENDPOINTS, hazards.TAKEN)),
+    ((hazards.BYPASSED,), (*_UNFILLED, *_LEFT_BEHIND, hazards.CONFLICT, failure_policy.OPEN)),
+)
 
 
 class Diagnosis(NamedTuple):
@@ -27,16 +49,39 @@ class Diagnosis(NamedTuple):
 def examine(connection: Connection, settings: Settings, *, probe: bool, share: float) -> Diagnosis:
     """`share` is the part of a certificate's lifetime below which its end is near."""
     snapshot = take(connection, settings.namespace, Profiles(settings.profiles))
-    problems, health = [*_unread(snapshot), *upgrades.problems(snapshot)], []
+    release, health = snapshot.release, []
+    # By what a cause and its effects share: a Helm release, or else a Service.
+    faults: dict[Hashable, list[Problem]] = defaultdict(list)
+    servers: dict[Hashable, dict[Workload, None]] = defaultdict(dict)
+    scope: Hashable
+    for history in snapshot.histories.values():
+        faults[history] += upgrades.problems(snapshot, history)
     probed = calls.results(snapshot, snapshot.callees) if probe else {}
-    handshakes = Handshakes(snapshot)
+    handshakes, ways_out = Handshakes(snapshot), deadlock.ways_out(snapshot)
     for callee in snapshot.callees:
         result, trust = probed.get(callee), Trust(snapshot, callee, share)
-        stale = list(registration.superseded(snapshot, callee))
-        served = handshakes.of(callee) if probe else ()
-        problems += stale or _problems(snapshot, callee, result, trust, served)
+        scope = snapshot.history_behind(callee) or (callee.service[:2] if callee.service else "")
+        own = list(registration.superseded(snapshot, callee)) or _problems(
+            snapshot, callee, result, trust, handshakes.of(callee) if probe else ()
+        )
+        way_out = callee.webhook and ways_out.get(rings.server_of(callee.webhook))
+        faults[scope] += deadlock.explained(snapshot, callee, own, way_out) if way_out else own
+        servers[scope] |= dict.fromkeys(snapshot.servers(callee))
         health.append(Health(callee, trust.expiries, result.state if result else ""))
-    problems += registration.problems(snapshot)
+    for operator in release.operators:
+        scope = snapshot.history_of(operator.resource) or operator.service[:2]
+        faults[scope] += registration.problems(snapshot, operator)
+        servers[scope][operator.workload] = None
+    for scope, own_servers in servers.items():
+        faults[scope] += accounts.problems(snapshot, list(own_servers))
+        faults[scope] += [p for server in own_servers for p in budgets(release, server)]
+    chosen = {callee.resource for callee in snapshot.callees}
+    problems = [
+        *_unread(snapshot),
+        *upgrades.unread(snapshot),
+        *(problem for own in faults.values() for problem in _causes(own)),
+        *(problem for problem in tuning.timeouts(release) if problem.field.resource in chosen),
+    ]
     findings = [found for problem in problems for found in finding_for(problem, "", settings)]
     return Diagnosis(grouped(findings), health)
 
@@ -46,7 +91,7 @@ def _unread(snapshot: Snapshot) -> Iterator[Problem]:
         metadata = {"name": name or "*", "namespace": namespace}
         place = LiveResource({"kind": collection.plural, "metadata": metadata}).root
         role = "postrender-doctor-secrets" if collection == builtin.SECRETS else "postrender-doctor"
-        yield hazards.UNCHECKED.at(
+        yield (hazards.SKIPPED if collection == builtin.BUDGETS else hazards.UNCHECKED).at(
             place,
             f"Could not check {collection.plural}: {error}.",
             f"Run again as a user who may read them, as the ClusterRole {role} allows."
@@ -61,18 +106,33 @@ def _problems(
     result: ProbeResult | None,
     trust: Trust,
     served: Iterable[Served | Problem],
-) -> Iterator[Problem]:
-    faults = list(serving.problems(snapshot, callee))
-    untrusted = list(trust.problems(served)) if callee.is_verified else []
-    if not any(problem.hazard is hazards.ORPHAN for problem in faults):
-        faults += untrusted
+) -> list[Problem]:
+    found = list(routes.at_the_kubelet(snapshot.release, callee.service)) if callee.service else []
+    found = found or list(serving.problems(snapshot, callee))
+    if callee.is_verified and all(p.hazard not in (hazards.ORPHAN, routes.KUBELET) for p in found):
+        found += trust.problems(served)
     if result and result.state != "unchecked":
         # The API server's own route is the one that counts.
-        faults = [problem for problem in faults if problem.hazard is not hazards.UNREACHABLE]
-    if not any(problem.severity == "error" for problem in faults):
-        faults += calls.problems(callee, result, trust.remedies.resync)
+        found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
+    if not _errors(found):
+        found += calls.problems(snapshot, callee, result, trust.remedies.resync)
     if webhook := callee.webhook:
-        yield from interception.of_webhook(snapshot.release, webhook)
-        yield from policy.problems(snapshot, callee, webhook)
-        yield from coverage.problems(snapshot, callee, webhook)
-    yield from faults
+        found += policy.problems(snapshot, callee, webhook, is_failing=bool(_errors(found)))
+        found += interception.of_webhook(snapshot.release, webhook)
+        found += coverage.problems(snapshot, callee, webhook)
+    return found
+
+
+def _errors(problems: list[Problem]) -> list[Problem]:
+    return [problem for problem in problems if problem.severity == "error"]
+
+
+def _causes(problems: list[Problem]) -> list[Problem]:
+    """Leaves out what follows from another finding, whose remedy has to come first."""
+    for causes, effects in _EXPLAINS:
+        if found := [problem for problem in problems if problem.hazard in causes]:
+            if grave := _errors([problem for problem in problems if problem.hazard in effects]):
+                said = f"{found[0].message} {grave[0].message}"
+                found[0] = found[0]._replace(message=said, own_severity="error")
+            problems = found + [p for p in problems if p.hazard not in (*causes, *effects)]
+    return problems

@@ -116,6 +116,24 @@ NO_ENDPOINTS = Hazard(
     check="`kubectl -n NAMESPACE describe pods`",
     repair="Scale the server up, or repair what its events show.",
 )
+NO_ACCOUNT = Hazard(
+    "service-account-missing",
+    "error",
+    "The server's ServiceAccount does not exist.",
+    cause="A rollback or a failed hook deleted it. Running pods lose their token, and no new one "
+    "is admitted.",
+    check="`kubectl -n NAMESPACE get serviceaccount NAME`",
+    repair="Deploy again, or create the account if it was a hook. Then restart the server.",
+)
+NO_BINDING = Hazard(
+    "binding-missing",
+    "error",
+    "A role or binding that the release gives the server is gone, or is another install's.",
+    cause="A rollback or a failed hook deleted it, or a second install has the same release name.",
+    check="Compare `kubectl get clusterrolebinding NAME -o yaml` with `helm get all RELEASE`.",
+    repair="Deploy again through postrender, and restart the server. Where two installs share the "
+    "name, set unique-names.scope=cluster.",
+)
 CALL_FAILED = Hazard(
     "call-failed",
     "error",
@@ -188,14 +206,6 @@ CONFLICT = Hazard(
     check="`kubectl get KIND NAME -o yaml --show-managed-fields` shows who owns the field.",
     repair="`postrender helm upgrade` keeps the live selector, policy, caBundle and certificate. "
     "For another field, give the chart the live value, or pass --force-conflicts.",
-)
-MISSED = Hazard(
-    "job-namespace-missed",
-    "warning",
-    "The webhook's selector misses a namespace in which its operator runs jobs.",
-    cause="The namespace lacks the label that the selector asks for, or was added later.",
-    check="Compare `kubectl get namespace NAME --show-labels` with the namespaceSelector.",
-    repair="Label the namespace, or add it to the job namespaces in the chart's values.",
 )
 LEFT_OPEN = Hazard(
     "left-open",

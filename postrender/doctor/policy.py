@@ -21,16 +21,22 @@ _OPEN = (
 )
 _DEPLOY = "Deploy the release through postrender."
 _CONTROLLED = Objection("its controller sets the policy", "Use the chart's own setting for that.")
+_FAILING = Objection("its calls fail, so Fail would reject every request", "Repair that first.")
 _CHOSEN = Objection(
     "the options of its last deploy left it so", "Take out the option that turns the rule off."
 )
 
 
-def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[Problem]:
+def problems(
+    snapshot: Snapshot, callee: Callee, webhook: Webhook, *, is_failing: bool
+) -> Iterator[Problem]:
     if webhook.fails_closed or webhook.coverage.only_deletes:
         return
     place = webhook.field / "failurePolicy"
-    if operators := snapshot.registrars(callee):
+    objection: Objection | None
+    if is_failing:
+        objection, remedy = _FAILING, ""
+    elif operators := snapshot.registrars(callee):
         objection, remedy = _through_flag(snapshot, operators)
     else:
         objection, remedy = _in_render(snapshot, callee, webhook)
@@ -84,6 +90,7 @@ def _in_render(
 def _as_rendered(snapshot: Snapshot, callee: Callee) -> Release:
     namespace = callee.service.namespace if callee.service else ""
     resources = [callee.resource, *(server.resource for server in snapshot.servers(callee))]
+    resources += snapshot.issued(callee)
     if callee.service:
         resources += snapshot.release.find("Service", callee.service.name, namespace)
     for secret in snapshot.secrets(callee):

@@ -12,13 +12,9 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies
 
 
-def problems(snapshot: Snapshot) -> Iterator[Problem]:
-    for operator in snapshot.release.operators:
-        if (operator.resource / "spec" / "replicas").value != 0 and "$(" not in operator.name:
-            yield from _registration(snapshot, operator)
-
-
-def _registration(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
+def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
+    if (operator.resource / "spec" / "replicas").value == 0 or "$(" in operator.name:
+        return
     release, place = snapshot.release, operator.name_flag.field
     for collection in builtin.CONFIGURATIONS:
         if collection.kind not in operator.kinds or not snapshot.was_read(collection):

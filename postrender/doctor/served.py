@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from cryptography.x509 import Certificate
 
+from postrender.analysis import routes
 from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import handshake, hazards
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import port_of
 from postrender.kube.workloads import Workload
 
 
@@ -41,7 +41,7 @@ class Handshakes:
                 yield self._once(key, _dial, callee, external)
                 continue
             for pod in filter(_is_running, self._snapshot.servers(callee)):
-                if port := _pod_port(found, service.port, pod):
+                if port := routes.pod_port(found, service.port, pod):
                     target = pod.resource, port, callee.host
                     yield self._once(target, self._dial_pod, *target)
 
@@ -92,12 +92,3 @@ def _is_running(server: Workload) -> bool:
     return (
         bool(server.pod / "nodeName") and (server.resource / "status" / "phase").text() == "Running"
     )
-
-
-def _pod_port(service: Resource, port: int, pod: Workload) -> int | None:
-    entry = port_of(service, port)
-    if entry is None:
-        return None
-    target = entry.word("targetPort") or str(port)
-    named = {p.word("name"): (p / "containerPort").integer(0) for p in pod.ports}
-    return int(target) if target.isdigit() else named.get(target)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 from postrender.analysis import routes
 from postrender.analysis.callees import Callee
@@ -12,7 +13,10 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards, remedies
 from postrender.kube import kinds
 from postrender.kube.webhooks import ServiceRef, port_of
+from postrender.kube.workloads import Workload
 
+# The kubelet waits at most five minutes before it starts a container again.
+_RECENT = timedelta(minutes=10)
 _NO_CONVERSION = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
 
 
@@ -33,7 +37,7 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         message = f"{title} has no port {service.port}, so every call fails."
         yield routes.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
         return
-    elif _lacks_endpoints(snapshot, service):
+    elif is_down(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."
         yield hazards.NO_ENDPOINTS.at(place, message, _start(snapshot, service))
     else:
@@ -43,7 +47,10 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         yield _orphan(snapshot, callee)
 
 
-def _lacks_endpoints(snapshot: Snapshot, service: ServiceRef) -> bool:
+def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:
+    found = snapshot.release.find("Service", service.name, service.namespace)
+    if not found or found[0].word("spec", "type") == "ExternalName":
+        return False
     return snapshot.was_read(builtin.ENDPOINT_SLICES, service.namespace) and not any(
         (endpoint / "conditions" / "ready").value is not False
         for part in snapshot.release.of_kind("EndpointSlice")
@@ -59,7 +66,27 @@ def _start(snapshot: Snapshot, service: ServiceRef) -> str:
         words = "scale", "--replicas=1", *stopped
         return remedies.in_order(remedies.run(snapshot, *words, namespace=service.namespace))
     look = remedies.run(snapshot, "describe", "pods", namespace=service.namespace)
-    return remedies.in_order(look, "repair what keeps the server from being ready")
+    return restarting(snapshot, snapshot.release.behind(service)) or remedies.in_order(
+        look, "repair what keeps the server from being ready"
+    )
+
+
+def restarting(snapshot: Snapshot, servers: list[Workload]) -> str:
+    """The remedy for a pod that has just ended, and not for the first time."""
+    for pod in (server.resource for server in servers):
+        for status in (pod / "status" / "containerStatuses").items():
+            count, last = (status / "restartCount").integer(0), status / "lastState" / "terminated"
+            ended = last.word("finishedAt")
+            if count > 1 and ended and datetime.now(UTC) - datetime.fromisoformat(ended) < _RECENT:
+                words = "logs", "--previous", pod.name, "-c", status.word("name")
+                return (
+                    f"The server keeps restarting ({count} times, last: {last.word('reason')}). "
+                    + remedies.in_order(
+                        remedies.run(snapshot, *words, namespace=pod.namespace),
+                        "repair what ends it",
+                    )
+                )
+    return ""
 
 
 def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:

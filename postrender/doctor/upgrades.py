@@ -14,26 +14,27 @@ from postrender.manifests import data
 _KEPT_BY_POSTRENDER = {"namespaceSelector", "objectSelector", "failurePolicy", "caBundle", "data"}
 
 
-def problems(snapshot: Snapshot) -> Iterator[Problem]:
+def unread(snapshot: Snapshot) -> Iterator[Problem]:
     for owner, error in snapshot.unread_histories.items():
         yield hazards.SKIPPED.at(
             _place(*owner),
             f"Could not check how the release was last upgraded: {error}.",
             "Run again as a user who may list and get the Secrets of its namespace.",
         )
-    for history in snapshot.histories.values():
-        if history.was_bypassed:
-            yield hazards.BYPASSED.at(
-                _place(history.name, history.namespace),
-                f"Revision {history.revision} was made without postrender, which undoes its edits.",
-                "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
-                f"for good, pass `--labels {LABEL}=null` to the next `helm upgrade`.",
-            )
+
+
+def problems(snapshot: Snapshot, history: HelmHistory) -> Iterator[Problem]:
+    if history.was_bypassed:
+        yield hazards.BYPASSED.at(
+            _place(history.name, history.namespace),
+            f"Revision {history.revision} was made without postrender, which undoes its edits.",
+            "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
+            f"for good, pass `--labels {LABEL}=null` to the next `helm upgrade`.",
+        )
     written = [callee.resource for callee in snapshot.callees]
     for resource in dict.fromkeys([*written, *snapshot.release.of_kind("Secret")]):
-        owner_history = snapshot.history_of(resource)
-        if owner_history and owner_history.applies_server_side:
-            yield from _conflicts(owner_history, resource)
+        if history.applies_server_side and snapshot.history_of(resource) is history:
+            yield from _conflicts(history, resource)
 
 
 def _place(name: str, namespace: str) -> Field:

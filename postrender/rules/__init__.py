@@ -5,8 +5,10 @@ from postrender.rules import (
     cert_manager,
     ignore_differences,
     live_release,
+    safe_rollout,
     self_heal,
     single_replica,
+    sync_waves,
     unique_names,
 )
 from postrender.rules.fail_closed import fail_on_error, failure_policy
@@ -21,6 +23,9 @@ RULES = (
     fail_on_error.RULE,
     failure_policy.RULE,
     self_heal.RULE,
+    # After the rules that close webhooks or add probes of their own.
+    safe_rollout.RULE,
+    sync_waves.RULE,
     ignore_differences.RULE,
     # Last, since only it writes values that are not the chart's.
     live_release.RULE,

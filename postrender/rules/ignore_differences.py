@@ -4,12 +4,14 @@
   in the annotation `argocd.argoproj.io/ignore-differences`. That covers conversion webhooks and
   APIServices, and the `webhooks` of an empty configuration that an operator fills.
 - The annotation only hides a diff, so the placeholders are removed too: `""`, `Cg==`, or a
-  throwaway CA in a field that something else fills. A Secret keeps `data: {}` and gains Argo CD's
-  `ServerSideApply=true`.
+  throwaway CA in a field that the render shows something else to fill. A Secret keeps `data: {}`
+  and gains Argo CD's `ServerSideApply=true`.
 - A certificate that comes with the render gets a warning, and is not ignored: that would leave the
   Secret and the caBundles out of step.
+- Under Argo CD, an APIService loses `insecureSkipTLSVerify: false`, which the API server drops.
 
-No Secret is dropped, and no required key is removed.
+No Secret is dropped, and no required key is removed. A hook that each upgrade makes anew cannot be
+repaired, and gets a warning.
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -28,17 +30,19 @@ No Secret is dropped, and no required key is removed.
 ```
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
-from postrender.analysis import certificates
+from postrender.analysis import certificates, origin
 from postrender.analysis.certificates import CertificateSet, is_blank, is_real
+from postrender.analysis.keys import has_key
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
-from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource
 from postrender.manifests.data import pointer
 from postrender.rules.base import rule
 
@@ -75,6 +79,7 @@ MINTED = Hazard(
     "for a certificate that you supply.",
 )
 
+_RENDER_SECONDS = 600
 _DRIFTS = "the field is filled at run time, and would show as drift"
 _WIPES = "each apply would write the placeholder over the live certificate"
 _UNDER_ARGO = (
@@ -82,9 +87,9 @@ _UNDER_ARGO = (
     "bridge` before version 3.6."
 )
 _CURES = (
-    "Let cert-manager issue it, by the chart's own switch or --set cert-manager.enabled=true. "
-    "`postrender helm` keeps the live certificate on upgrade. If you supply the certificate "
-    "yourself, annotate its Secret postrender/silence=render-time-certificate."
+    "`postrender helm` keeps the live certificate on upgrade. If the chart keeps it or you supply "
+    "it, annotate its Secret postrender/silence=render-time-certificate. Or let cert-manager issue "
+    "it, by the chart's own switch or by postrender's rule."
 )
 
 
@@ -99,17 +104,26 @@ class Options(NamedTuple):
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
     blank: dict[Resource, list[Field]] = defaultdict(list)
     for field, service in release.analysis(certificates.bundles):
-        if certificates.is_placeholder(release, field) and not (service and service.is_api_server):
+        if not certificates.is_placeholder(release, field) or (service and service.is_api_server):
+            continue
+        if not any(origin.unfilled(release, field, service)):
             blank[field.resource].append(field)
     for each in release.analysis(certificates.certificate_sets):
         yield from _render_time(release, each, blank, options.render_time)
-    for operator in release.operators:
-        for owned in (c for kind in operator.kinds for c in release.find(kind, operator.name)):
-            if not release.webhooks_of[owned]:
-                edits = argo.ignore(owned, ["/webhooks"])
-                yield Fix(DRIFT, owned / "webhooks", _DRIFTS, edits, remedy=_UNDER_ARGO)
+    for empty in (each for each, own in release.webhooks_of.items() if not own):
+        is_named = any(operator.name == empty.name for operator in release.operators)
+        if is_named or (not hooks.is_hook(empty) and origin.may_be_filled(release, empty)):
+            edits = argo.ignore(empty, ["/webhooks"])
+            yield Fix(DRIFT, empty / "webhooks", _DRIFTS, edits, remedy=_UNDER_ARGO)
+    for api in release.of_kind("APIService") if release.host.has_sync_waves else ():
+        if (default := api / "spec" / "insecureSkipTLSVerify").value is False:
+            reason = "the API server drops this default, which would show as drift for ever"
+            yield Fix(DRIFT, default, reason, default.remove())
     for resource, fields in blank.items():
         removals = _removals(fields)
+        if release.host.reruns(resource):
+            removals = []
+            yield from _made_anew([] if origin.hooks_filling(release, resource) else fields)
         edits = argo.ignore(resource, [pointer(field.path) for field in fields]) + removals
         if removals:
             yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared(release, fields[0]))
@@ -123,7 +137,22 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     for secret, keys in required.items():
         can_be_filled = not (secret / "immutable").value
         if can_be_filled and all(map(is_blank, certificates.certificate_values(secret))):
-            yield from _empty_secret(release, secret, keys)
+            if release.host.reruns(secret):
+                yield from _made_anew(certificates.certificate_values(secret))
+            else:
+                yield from _empty_secret(release, secret, keys)
+
+
+def _made_anew(placeholders: list[Field]) -> Iterator[Problem]:
+    """No edit helps in a hook: it is deleted, and comes back without the live value."""
+    for field in (each for each in placeholders if each.written):
+        yield PLACEHOLDER.at(
+            field,
+            "The object is a hook, so each upgrade makes it anew without the live certificate. "
+            "postrender cannot prevent that.",
+            "Make it an ordinary resource in the chart. Until then, restart the server after each "
+            "upgrade.",
+        )
 
 
 def _removals(fields: list[Field]) -> list[Edit]:
@@ -182,6 +211,9 @@ def _render_time(
 ) -> Iterator[Outcome]:
     if not own.secrets or any(skips(member, ID) for member in own.members):
         return
+    if not any(map(has_key, own.secrets)):
+        # A CA that comes without any key was made elsewhere, and is the same in each render.
+        return
     place = own.secrets[0] / "data"
     if is_wanted and own.can_freeze(release):
         yield from _freeze(own, blank)
@@ -193,9 +225,26 @@ def _render_time(
     if is_wanted:
         hook = next(filter(hooks.is_hook, own.members))
         message += f" It cannot be ignored, because the hook {hook.title} is made anew."
-    problem = MINTED.at(place, message, _CURES)
-    is_kept = release.live is not None and release.live.keeps_values
-    yield problem._replace(own_severity="info") if is_kept else problem
+    problem = MINTED.at(
+        place, message, f"{_CURES} {release.host.how_to_set('cert-manager.enabled=true')}"
+    )
+    yield problem._replace(own_severity="info") if _is_kept(release, own) else problem
+
+
+def _is_kept(release: Release, own: CertificateSet) -> bool:
+    """By postrender, by a host that makes it only once, or by the chart's own `lookup`."""
+    live, secret = release.live, own.secrets[0]
+    if (live and live.keeps_values) or all(map(release.host.keeps_as_installed, own.members)):
+        return True
+    if live and (before := live.before(secret)):
+        return bool(secret / "data") and (before / "data").value == (secret / "data").value
+    # Helm 4 marks what it has rendered just now, so an older certificate was not made for that.
+    if not secret.annotation(HELM_FILENAME):
+        return False
+    from postrender.analysis import x509
+
+    starts = [held.chain[0].not_valid_before_utc for held in x509.serving_chains(secret)]
+    return any(time.time() - start.timestamp() > _RENDER_SECONDS for start in starts)
 
 
 def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Iterator[Outcome]:

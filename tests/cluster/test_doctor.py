@@ -5,15 +5,25 @@ import os
 import shlex
 import socket
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
-from tests.support.control_plane import MUTATING, Api
+from tests.support.control_plane import MUTATING, Api, eventually
 from tests.support.doctor import doctor, follow, remedies
 from tests.support.live_site import LiveSite
-from tests.support.manifests import BIRDS, PODS, configuration, load, service, webhook, workload
+from tests.support.manifests import (
+    BIRDS,
+    PODS,
+    configuration,
+    injector,
+    load,
+    service,
+    webhook,
+    workload,
+)
 from tests.support.ports import reserved_port
 from tests.support.programs import ROOT, postrender, program
 
@@ -27,6 +37,7 @@ class Site:
         self.slices = f"/apis/discovery.k8s.io/v1/namespaces/{self.namespace}/endpointslices"
         self.ca, self.name = pki.issue(), f"heron.{self.namespace}.svc"
         api.must("POST", f"{self.core}/services", service())
+        api.must("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": "heron"}})
         api.must("POST", f"{self.core}/secrets", {"metadata": {"name": "heron-certs"}})
         template = workload(secret="heron-certs")["spec"]["template"]
         api.must(
@@ -82,6 +93,26 @@ def site(api):
     api.must("DELETE", f"{made.core}/pods")
 
 
+def deploy(site, **pod):
+    made = workload(secret="heron-certs")
+    made["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
+    made["spec"]["template"]["spec"] |= pod
+    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", made)
+
+
+def on_the_kubelets_port(site):
+    site.api.must("PATCH", f"{site.core}/services/heron", service(10250))
+    site.register(pki.issue().pem)
+    deploy(site, hostNetwork=True)
+
+
+def under_a_budget(site):
+    deploy(site)
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "heron"}}}
+    path = f"/apis/policy/v1/namespaces/{site.namespace}/poddisruptionbudgets"
+    site.api.must("POST", path, {"metadata": {"name": "heron"}, "spec": spec})
+
+
 FAULTS = {
     "healthy": (lambda s: None, set()),
     "empty bundle": (lambda s: s.register(b""), {"ca-bundle-empty"}),
@@ -127,7 +158,7 @@ FAULTS = {
     ),
     "no Service": (
         lambda s: (s.register(failurePolicy="Ignore"), s.remove("services/heron")),
-        {"service-missing", "fails-open"},
+        {"service-missing"},
     ),
     "orphan": (
         lambda s: s.remove("services/heron", "pods/heron"),
@@ -137,6 +168,12 @@ FAULTS = {
         lambda s: s.register(rule=PODS, objectSelector={"matchLabels": {"app": "heron"}}),
         {"blocks-own-pods"},
     ),
+    "no account, and so no pod": (
+        lambda s: (s.remove("serviceaccounts/heron"), s.api.must("DELETE", s.slices)),
+        {"service-account-missing"},
+    ),
+    "the kubelet's port": (on_the_kubelets_port, {"kubelet-port"}),
+    "a budget": (under_a_budget, {"budget-blocks-drain"}),
     "fails open": (lambda s: s.register(rule=BIRDS, failurePolicy="Ignore"), {"fails-open"}),
 }
 
@@ -146,6 +183,67 @@ def test_a_planted_fault_is_named(site, fault):
     plant, expected = FAULTS[fault]
     plant(site)
     assert doctor("-n", site.namespace, "--no-probe") == expected
+
+
+def test_a_sidecar_and_a_restarting_server_are_told_from_a_firewall(site):
+    """The cluster's addresses are on loopback, where nothing listens on this Service's port."""
+    port = reserved_port()
+    site.api.must("PATCH", f"{site.core}/services/heron", service(port=port))
+    client = {"name": "heron", "namespace": site.namespace, "port": port}
+    site.register(
+        rule=PODS,
+        objectSelector={"matchLabels": {"for": "this-test"}},
+        clientConfig={"service": client, "caBundle": pki.encoded(site.ca.pem)},
+    )
+    site.api.catch_up(MUTATING)
+
+    def remedy():
+        return remedies("-n", site.namespace)["call-failed"]
+
+    site.api.must("PATCH", site.core, {"metadata": {"labels": {"istio-injection": "enabled"}}})
+    assert "istio-proxy takes the calls to port 8443" in remedy()
+    spared = {"annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "8443"}}
+    site.api.must("PATCH", f"{site.core}/pods/heron", {"metadata": spared})
+    assert "firewall" in remedy()
+    ended = {"exitCode": 137, "reason": "OOMKilled", "finishedAt": f"{datetime.now(UTC):%FT%TZ}"}
+    status = {"name": "main", "restartCount": 7, "lastState": {"terminated": ended}}
+    site.api.must(
+        "PATCH", f"{site.core}/pods/heron/status", {"status": {"containerStatuses": [status]}}
+    )
+    assert "restarting (7 times, last: OOMKilled)" in remedy()
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_deadlock_is_broken_by_one_command_and_closed_again_by_another(api, size):
+    names = [api.new_namespace("ring") for _ in range(size)]
+    for home, blocked in zip(names, [*names[1:], names[0]], strict=True):
+        own, routed, _ = injector(home)
+        only = {"matchLabels": {"kubernetes.io/metadata.name": blocked}}
+        own["webhooks"][0] |= {"namespaceSelector": only, "timeoutSeconds": 1}
+        client = own["webhooks"][0]["clientConfig"]
+        client["caBundle"] = pki.encoded(pki.issue().pem)
+        client["service"]["port"] = routed["spec"]["ports"][0]["port"] = reserved_port()
+        server = workload(secret=None)
+        server["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
+        api.must(
+            "POST", f"/api/v1/namespaces/{home}/serviceaccounts", {"metadata": {"name": "heron"}}
+        )
+        api.must("POST", f"/apis/apps/v1/namespaces/{home}/deployments", server)
+        api.must("POST", f"/api/v1/namespaces/{home}/services", routed)
+        api.must("POST", MUTATING, own)
+
+    def admitted():
+        return sum(api.try_pod(name, {"app": "heron"})[0] == 201 for name in names)
+
+    eventually(admitted, 0)
+    ((finding, remedy),) = remedies("-n", names[-1], "--no-probe").items()
+    assert finding == ("blocks-own-pods" if size == 1 else "webhooks-block-each-other")
+    breaks, undoes = remedy.split("wait until")
+    assert breaks.count("kubectl") == 1
+    follow(breaks)
+    eventually(admitted, 1)
+    follow(undoes)
+    eventually(admitted, 0)
 
 
 def test_the_share_of_the_lifetime_can_be_chosen(site):

@@ -1,6 +1,7 @@
 """What doctor makes of the API server's own calls, and how it prints that."""
 
 import re
+import socket
 import threading
 from datetime import UTC, datetime
 
@@ -37,6 +38,23 @@ def test_a_fail_closed_webhook_that_answers_404(site):
     )
     site.register(site.webhook("w", server))
     assert doctor("-n", site.namespace) == {"call-failed"}
+
+
+def test_closing_is_not_advised_while_calls_fail(site):
+    site.register(site.webhook("w", None, "Ignore"))
+    assert doctor("-n", site.namespace) == {"call-failed"}
+
+
+@pytest.mark.thorough
+def test_a_request_that_outlasts_the_api_servers_patience(site):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hanging = [site.webhook(name, None, "Ignore", objectSelector={}) for name in "abcd"]
+        for webhook in hanging:
+            webhook["clientConfig"]["service"]["port"] = silent.getsockname()[1]
+        site.register(*hanging)
+        found = {each["id"]: each for each in findings("-n", site.namespace)}
+    assert set(found) == {"call-failed", "timeouts-add-up"}
+    assert "timed out" in found["call-failed"]["message"]
 
 
 def test_a_healthy_cluster_gives_a_table(site):

@@ -1,8 +1,11 @@
 """The real API server calls real servers, and the probe has to say how that went."""
 
+import re
+
 import pytest
 
 from postrender.cluster import counters, minimal
+from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.cluster.probe import probe_configurations
 from postrender.profiles import Profiles
@@ -163,6 +166,23 @@ def test_namesakes_share_a_reading_of_the_counters(site, monkeypatch):
     wanted.insert(1, install("e", None))
     found = [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())]
     assert found == ["passed", "failed", "passed", "passed", "passed"]
+
+
+def test_an_api_server_before_1_24_cannot_judge_a_webhook_that_fails_open(site, monkeypatch):
+    read = Connection.read
+
+    def older(self, path, **options):
+        answer = read(self, path, **options)
+        return answer._replace(
+            body=re.sub(rb'git_version="v1\.\d+', b'git_version="v1.23', answer.body)
+        )
+
+    monkeypatch.setattr(Connection, "read", older)
+    found = probe(
+        site.register(site.webhook("open", None, "Ignore"), site.webhook("closed", site.serve()))
+    )
+    assert (found["open"].state, found["closed"].state) == ("unchecked", "passed")
+    assert "from 1.24" in found["open"].detail
 
 
 def test_without_the_counters_only_fail_closed_webhooks_are_judged(site, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from tests.support import cert_manager, pki
 from tests.support.control_plane import MUTATING, VALIDATING, eventually
 from tests.support.custom_kinds import defined
-from tests.support.doctor import doctor, follow, remedies
+from tests.support.doctor import doctor, findings, follow, remedies
 from tests.support.life_cycle import TEST_CHARTS
 from tests.support.live_site import live_site, rule
 from tests.support.manifests import configuration, dump, secret, workload
@@ -90,10 +90,41 @@ def test_two_installs_with_one_name(install):
     assert doctor("-n", first.namespace) == {"fails-open"}
     second = install("cert-jobs", "helm4", first.release)
     second.deploy(False)
-    assert doctor("-n", first.namespace) == {"configuration-taken"}
+    (found,) = findings("-n", first.namespace)
+    assert f"serves the install in {second.namespace}" in found["message"]
+    assert f"points at the install in {second.namespace}" in found["message"]
+    assert "scope=cluster" in repair(first, "binding-missing")
     second.deploy(True)
-    first.deploy(True)
     assert doctor("-n", first.namespace) == doctor("-n", second.namespace) == set()
+
+
+def test_a_plain_upgrade_is_one_finding(install):
+    installed = install("empty-secret", "helm4")
+    installed.deploy(True)
+    installed.deploy(False, status=None)
+    installed.restart()
+    assert doctor("-n", installed.namespace) == {"postrender-bypassed"}
+    installed.deploy(True)
+    installed.expect("mutated")
+    assert doctor("-n", installed.namespace) == set()
+
+
+def test_a_lost_account_and_a_lost_binding(install):
+    installed = install("cert-jobs", "helm4")
+    installed.deploy(True)
+    account = installed.template()["spec"]["serviceAccountName"]
+    installed.api.must(
+        "DELETE", f"/api/v1/namespaces/{installed.namespace}/serviceaccounts/{account}"
+    )
+    repair(installed, "service-account-missing")
+    bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
+    (name,) = (
+        each["metadata"]["name"]
+        for each in installed.api.items(bindings)
+        if installed.release in each["metadata"]["name"]
+    )
+    installed.api.must("DELETE", f"{bindings}/{name}")
+    repair(installed, "binding-missing")
 
 
 def test_a_job_namespace_that_the_selector_misses(install):
@@ -114,7 +145,12 @@ def test_a_namespace_that_holds_the_operators_resources(site, tmp_path):
     profile = {"name": "p", "webhooks": ["w.*"], "customResources": [f"nests.{site.group}"]}
     (tmp_path / "config").write_text(dump({"profiles": [profile]}))
     arguments = ("-n", site.namespace, "--info", "-c", tmp_path / "config")
-    follow(remedies(*arguments)["job-namespace-missed"])
+    remedy = remedies(*arguments)["job-namespace-missed"]
+    # Another install, of a version whose webhook has another name, already serves it.
+    site.register(site.webhook("w.older", site.serve()), name="older")
+    assert "job-namespace-missed" not in doctor(*arguments)
+    site.api.must("DELETE", f"{MUTATING}/older")
+    follow(remedy)
     assert doctor(*arguments) == set()
 
 
@@ -194,8 +230,10 @@ def test_a_bypassed_post_renderer_and_the_name_that_it_gave(site, tmp_path):
     chart.write(plain)
     chart.upgrade()
     found = remedies("-n", site.namespace, "--no-probe")
-    assert set(found) == {"postrender-bypassed", "orphaned-webhook"}
-    follow(found["orphaned-webhook"])
+    assert "Nothing updates" in findings("-n", site.namespace, "--no-probe")[0]["message"]
+    assert set(found) == {"postrender-bypassed"}
+    chart.upgrade("--labels=postrender=null")
+    follow(remedies("-n", site.namespace, "--no-probe")["orphaned-webhook"])
     assert [each["metadata"]["name"] for each in site.api.get(VALIDATING)["items"]] == ["hooks"]
 
 
@@ -245,6 +283,7 @@ def server_of(site):
     """A Deployment behind the site's Service, which mounts the Secret heron-certs."""
     selector = {"app": "heron"}
     site.api.must("PATCH", f"{site.core}/services/heron", {"spec": {"selector": selector}})
+    site.api.must("POST", f"{site.core}/serviceaccounts", {"metadata": {"name": "heron"}})
     deployment = workload(secret="heron-certs")
     deployment["spec"]["selector"] = {"matchLabels": selector}
     return deployment

@@ -157,16 +157,46 @@ def test_an_issuer_that_no_object_could_be_named_is_refused(issuer):
 
 
 def test_listed_keys_and_variables_are_followed():
-    reference = {"name": "heron-certs", "key": "server.crt"}
+    reference = {"name": "heron-certs", "key": "ca.pem"}
     listed = {"secretName": "heron-certs", "items": [{"key": "server.key", "path": "k"}]}
     server = workload(
         volumes=[{"name": "v", "secret": listed}],
         env=[{"name": "C", "valueFrom": {"secretKeyRef": reference}}],
     )
-    result = minted(server=server, data=PAIR | {"ca.key": pki.encoded(CA.key_pem)})
+    result = minted(
+        server=server, data=PAIR | {"ca.key": pki.encoded(CA.key_pem), "ca.pem": BUNDLE}
+    )
     assert files(result) == {"k": "tls.key"}
     followed = container(result.one("Deployment"))["env"][0]["valueFrom"]["secretKeyRef"]
-    assert followed == {"name": "heron-certs-issued", "key": "tls.crt"}
+    assert followed == {"name": "heron-certs-issued", "key": "ca.crt"}
+
+
+def reading(**fields):
+    return workload(volumes=[{"name": "v", "secret": {"secretName": "heron-certs"}}], **fields)
+
+
+def copying():
+    server, copier = reading(), container(workload(secret="heron-certs"))
+    server["spec"]["template"]["spec"]["initContainers"] = [copier]
+    return server
+
+
+def reader_role(annotations=None):
+    rules = [{"resources": ["secrets"], "resourceNames": ["heron-certs"], "verbs": ["get"]}]
+    return thing("rbac.authorization.k8s.io/v1", "Role", "reader", annotations, rules=rules)
+
+
+def test_a_role_for_helm_test_is_no_reason_to_refuse():
+    assert minted(reader_role({HOOK: "test"})).all("Certificate")
+
+
+def test_a_secret_that_the_vendors_tool_reads_by_name():
+    own = configuration(webhook("linkerd-proxy-injector.linkerd.io", bundle=BUNDLE))
+    result = convert(own, service(), secret(data=PAIR), workload(secret="heron-certs"))
+    assert "by its name" in result.message("cert-manager-refused")
+
+
+SERVER_KEY = {"secretKeyRef": {"name": "heron-certs", "key": "server.key"}}
 
 
 @pytest.mark.parametrize(
@@ -209,6 +239,14 @@ def test_listed_keys_and_variables_are_followed():
             [thing("x/v1", "Monitor", "heron-certs", spec={"secret": {"name": "heron-certs"}})],
         ),
         ("cannot be changed", {}, [workload(kind="Job", name="once", secret="heron-certs")]),
+        ("cannot be followed", {}, [reader_role()]),
+        (
+            "through a subPath",
+            {"server": reading(volumeMounts=[{"name": "v", "subPath": "server.crt"}])},
+            [],
+        ),
+        ("into a variable", {"server": reading(env=[{"name": "K", "valueFrom": SERVER_KEY}])}, []),
+        ("only in an init container", {"server": copying()}, []),
         ("already has an object", {}, [secret("heron-certs-issued")]),
     ],
 )

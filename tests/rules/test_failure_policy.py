@@ -1,14 +1,17 @@
 import pytest
 
 import postrender
+from tests.support.live import Upgraded
 from tests.support.manifests import (
     BIRDS,
     CA,
     HOOK,
     PODS,
     Rendered,
+    certificate,
     configuration,
     container,
+    injector,
     sample,
     secret,
     service,
@@ -44,7 +47,6 @@ def excluding(*values, key=NAME):
     [
         webhook(),
         webhook(rule=PODS, objectSelector={"matchLabels": {"inject": "yes"}}),
-        webhook(rule={**BIRDS, "apiGroups": ["gateway.networking.k8s.io"]}),
         webhook("w.sparkoperator.k8s.io", PODS, namespaceSelector=LABELLED),
     ],
 )
@@ -92,7 +94,8 @@ def test_delete_only_and_already_closed_webhooks_are_left():
 def test_siblings_wait_for_a_ca_that_arrives_after_the_releases_objects():
     def siblings(bundle):
         return configuration(
-            webhook(bundle=bundle), webhook("eggs", {**BIRDS, "resources": ["eggs"]}, bundle)
+            webhook(bundle=bundle),
+            webhook("eggs.birds.example", {**BIRDS, "resources": ["eggs"]}, bundle),
         )
 
     assert run(siblings(None), NEST).policies == ["Ignore", "Ignore"]
@@ -125,14 +128,16 @@ def test_webhooks_are_chosen_by_name():
     [
         ("Fail", {"policy": "Ignore"}, "Ignore"),
         ("Ignore", {}, "Fail"),
-        ("Ignore", {"webhooks": "a"}, ""),
+        ("Ignore", {"webhooks": "a.*"}, ""),
     ],
 )
 def test_certgens_flag_keeps_in_step(before, options, flag):
     words = ["patch", "--webhook-name=hooks", "--secret-name=s", f"--patch-failure-policy={before}"]
     job = workload(*words, kind="Job", annotations={HOOK: "post-install,post-upgrade"})
     result = run(
-        configuration(*(webhook(name, failurePolicy=before) for name in "ab")), job, **options
+        configuration(*(webhook(f"{n}.birds.example", failurePolicy=before) for n in "ab")),
+        job,
+        **options,
     )
     assert container(result.one("Job"))["args"][-1] == f"--patch-failure-policy={flag}"
 
@@ -256,3 +261,51 @@ def test_a_plain_job_keeps_a_name_that_is_true_to_its_edited_flag():
 def test_a_profile_vouches_for_the_configuration_that_its_controller_names():
     outside = sample("rendered-config").replace("  selector:\n    app: spark-operator\n", "")
     assert Rendered(outside).policies == ["Fail", "Fail"]
+
+
+def test_auto_closes_over_the_releases_own_kinds_only():
+    routes = configuration(webhook(rule={**BIRDS, "apiGroups": ["gateway.networking.k8s.io"]}))
+    assert "another product's" in run(routes).message("fail-closed-refused")
+    assert run(routes, webhooks="hooks").policies == ["Fail"]
+    spec = {"group": "gateway.networking.k8s.io"}
+    own = thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=spec)
+    assert run(routes, own).policies == ["Fail"]
+
+
+INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+OPENSHIFT = {"service.beta.openshift.io/inject-cabundle": "true"}
+
+
+@pytest.mark.parametrize(
+    ("marks", "others", "obstacle"),
+    [
+        (INJECT, [certificate("heron.marsh.svc")], ""),
+        (INJECT, [], "only an annotation"),
+        (OPENSHIFT, [], "only an annotation"),
+        (INJECT | OPENSHIFT, [certificate("heron.marsh.svc")], "two-ca-injectors"),
+        (None, [certificate("heron.marsh.svc")], "ca-never-filled"),
+    ],
+)
+def test_auto_closes_only_where_a_ca_will_arrive(marks, others, obstacle):
+    result = run(configuration(annotations=marks), *others, server=workload(secret="heron-certs"))
+    assert result.policies == ["Ignore" if obstacle else "Fail"]
+    assert obstacle in result.message("fail-closed-refused")
+
+
+def test_closing_says_what_an_outage_will_reject():
+    both = webhook(rule={**BIRDS, "operations": ["CREATE", "UPDATE"]})
+    (change,) = run(configuration(both)).changes
+    assert "rejects requests to create or update nests while its server is down" in change.reason
+
+
+def test_fail_makes_no_ring():
+    options = {"only": ["failure-policy"], "options": {"failure-policy.policy": "Fail"}}
+    jay, kite = (injector(name, policy="Ignore") for name in ("jay", "kite"))
+    together = Rendered(*jay, *kite, hooks="helm", **options)
+    assert (together.policies, together.warnings) == (["Fail", "Fail"], set())
+    beside = Upgraded(jay, jay, [*jay, injector("kite")[0]], namespace="jay", **options)
+    assert beside.webhooks[0]["namespaceSelector"]["matchExpressions"][-1]["values"] == ["kite"]
+    spared = Upgraded(jay, jay, [*jay, injector("kite", "jay")[0]], namespace="jay", **options)
+    assert len(spared.webhooks[0]["namespaceSelector"]["matchExpressions"]) == 1
+    with pytest.raises(postrender.RefusalError, match=r"heron\.kite\.svc"):
+        Rendered(*jay, injector("kite")[0], options={"failure-policy.webhooks": "jay"})

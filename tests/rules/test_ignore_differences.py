@@ -8,7 +8,10 @@ from tests.support.manifests import (
     IGNORE,
     Rendered,
     annotations,
+    certificate,
     configuration,
+    dump,
+    permission,
     pointers,
     sample,
     secret,
@@ -154,7 +157,7 @@ INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 @pytest.mark.parametrize(
     ("marks", "others"),
     [
-        (INJECT, []),
+        (INJECT, [certificate()]),
         (None, [workload("patch", "--webhook-name=hooks", "--secret-name=s", kind="Job")]),
     ],
 )
@@ -162,6 +165,68 @@ def test_a_throwaway_ca_is_a_placeholder_where_something_else_fills_the_field(ma
     result = run(configuration(webhook(bundle=CA), annotations=marks), *others)
     assert pointers(result.one("Configuration")) == [BUNDLE]
     assert "caBundle" not in result.webhooks[0]["clientConfig"]
+
+
+@pytest.mark.parametrize(
+    ("source", "others"),
+    [("marsh/heron", []), ("/heron", [certificate()]), ("none", [certificate()])],
+)
+def test_an_annotation_alone_is_no_proof_of_injection(source, others):
+    marks = {"cert-manager.io/inject-ca-from": source}
+    assert run(configuration(webhook(bundle=CA), annotations=marks), *others).unchanged
+
+
+@pytest.mark.parametrize(("sibling", "is_throwaway"), [(None, True), (CA, False)])
+def test_a_ca_beside_an_empty_secret_and_a_blank_bundle(sibling, is_throwaway):
+    conversion = {"conversion": {"webhook": {"clientConfig": webhook(bundle=CA)["clientConfig"]}}}
+    definition = thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=conversion)
+    result = mounting(secret(), sibling, definition)
+    client = result.one("Definition")["spec"]["conversion"]["webhook"]["clientConfig"]
+    assert ("caBundle" not in client) == is_throwaway
+
+
+def test_no_repair_is_promised_for_a_hook():
+    hook = configuration(webhook(bundle=""), annotations={HOOK: "pre-install,pre-upgrade"})
+    assert run(hook).warnings == {"placeholder-wipes-certificate"}
+    found = {each.id: each for each in postrender.check(dump(hook))}
+    assert "cannot prevent" in found["placeholder-wipes-certificate"].message
+    refills = workload(kind="Job", annotations={HOOK: "post-upgrade"})
+    assert run(hook, refills, *permission()).warnings == set()
+
+
+def test_an_empty_configuration_is_ignored_where_the_release_may_fill_it():
+    empty = configuration() | {"webhooks": []}
+    assert run(empty).unchanged
+    assert pointers(run(empty, *permission()).one("Configuration")) == ["/webhooks"]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "value", "stays"),
+    [("argocd", False, False), ("argocd", True, True), ("helm", False, True)],
+)
+def test_a_default_that_the_api_server_drops(hooks, value, stays):
+    spec = {**webhook()["clientConfig"], "insecureSkipTLSVerify": value}
+    result = Rendered(thing("apiregistration.k8s.io/v1", "APIService", "a", spec=spec), hooks=hooks)
+    assert ("insecureSkipTLSVerify" in result.one("APIService")["spec"]) == stays
+
+
+@pytest.mark.parametrize(
+    ("has_key", "age", "is_rendered_now", "warns"),
+    [
+        (True, 0, True, True),
+        (True, 9, False, True),
+        (True, 9, True, False),
+        (False, 0, True, False),
+    ],
+)
+def test_a_certificate_that_stays_the_same_is_no_warning(has_key, age, is_rendered_now, warns):
+    ca = pki.issue()
+    leaf = pki.issue("heron.marsh.svc", ca, (-age, 90))
+    pair = {"tls.crt": leaf.pem, "tls.key": leaf.key_pem} if has_key else {}
+    data = {key: pki.encoded(value) for key, value in {"ca.crt": ca.pem, **pair}.items()}
+    marks = {"postrenderer.helm.sh/postrender-filename": "t.yaml"} if is_rendered_now else None
+    result = mounting(secret(data=data, annotations=marks), data["ca.crt"])
+    assert result.warnings == ({"render-time-certificate"} if warns else set())
 
 
 def test_an_injected_field_keeps_a_ca_whose_certificate_is_rendered():
@@ -173,7 +238,9 @@ def test_an_injected_field_keeps_a_ca_whose_certificate_is_rendered():
 def test_an_apiservice_needs_no_admission_webhook_beside_it(bundle):
     spec = webhook(bundle=bundle)["clientConfig"]
     api = thing("apiregistration.k8s.io/v1", "APIService", "a", INJECT, spec=spec)
-    result = run(api, service(), workload(secret="heron-certs"), secret(data={"tls.crt": ""}))
+    result = run(
+        api, certificate(), service(), workload(secret="heron-certs"), secret(data={"tls.crt": ""})
+    )
     assert "caBundle" not in result.one("APIService")["spec"]
     assert [pointers(result.one(kind)) for kind in ("APIService", "Secret")] == [
         ["/spec/caBundle"],

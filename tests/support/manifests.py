@@ -116,7 +116,7 @@ def thing(api_version, kind, name, annotations=None, **fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
-def webhook(name="w.heron.example", rule=BIRDS, bundle=None, **fields):
+def webhook(name="w.birds.example", rule=BIRDS, bundle=None, **fields):
     client = {"service": {"name": "heron", "namespace": "marsh"}}
     client |= {} if bundle is None else {"caBundle": bundle}
     defaults = {"failurePolicy": "Ignore", "sideEffects": "None", "rules": [rule]}
@@ -164,6 +164,31 @@ def workload(
 
 def secret(name="heron-certs", annotations=None, **fields):
     return thing("v1", "Secret", name, annotations, **fields)
+
+
+def certificate(*names, namespace="marsh", **spec):
+    spec = {"secretName": "heron-certs", "dnsNames": list(names), **spec}
+    made = thing("cert-manager.io/v1", "Certificate", "heron", spec=spec)
+    made["metadata"]["namespace"] = namespace
+    return made
+
+
+def injector(name, *spared, resource="pods", policy="Fail"):
+    """A server in the namespace of its name, whose webhook leaves out only itself and `spared`."""
+    values = ["kube-system", "kube-public", "kube-node-lease", name, *spared]
+    term = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values}
+    own = webhook(
+        f"pods.{name}.example",
+        {**PODS, "resources": [resource], "apiVersions": ["v1"]},
+        failurePolicy=policy,
+        namespaceSelector={"matchExpressions": [term]},
+        admissionReviewVersions=["v1"],
+    )
+    own["clientConfig"]["service"]["namespace"] = name
+    placed = [service(), workload()]
+    for each in placed:
+        each["metadata"]["namespace"] = name
+    return [configuration(own, name=name), *placed]
 
 
 def binding(role="heron"):

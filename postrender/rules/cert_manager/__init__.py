@@ -11,8 +11,8 @@ the Job of Spark's charts up to 1.3. See [the guide](cert-manager.md) before you
 - A pod annotation that only hashed the old certificate is removed.
 
 It refuses where a controller manages the certificate, where the server needs the CA's key, where
-something else relies on the old CA or reads the Secret other than through a volume or a variable,
-and where hidden hooks would still run.
+something else relies on the old CA or reads the Secret by its name, where a renewal cannot arrive,
+as through a `subPath`, and where hidden hooks would still run.
 
 ```diff
 +---

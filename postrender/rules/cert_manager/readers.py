@@ -10,7 +10,7 @@ from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests.data import dotted
-from postrender.rules.cert_manager.supplies import Refusal, Serving, Supply, new_key
+from postrender.rules.cert_manager.supplies import CA, Refusal, Serving, Supply, new_key
 
 _NAMES_NO_SECRET = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
 
@@ -39,6 +39,8 @@ def repointed(release: Release, own: Serving, gone: list[Resource]) -> list[Edit
         if resource.kind in ("Job", "Pod") and not hooks.is_hook(resource):
             raise Refusal(f"{resource.title} reads the Secret, and cannot be changed")
         source = resource.at(name.path[:-1])
+        if way := _read_once(release.workloads[resource], own, source):
+            raise Refusal(f"{resource.title} reads it {way}, where a renewal never arrives")
         edits += name.update(own.new_name)
         keyed = [source] if "secretKeyRef" in source.path else (source / "items").items()
         for key in (each / "key" for each in keyed):
@@ -50,9 +52,30 @@ def repointed(release: Release, own: Serving, gone: list[Resource]) -> list[Edit
     return edits
 
 
+def _read_once(reader: Workload, own: Serving, source: Field) -> str:
+    if reader.is_job or hooks.is_hook(reader.resource):
+        return ""
+    if "secretKeyRef" in source.path:
+        return "" if own.keys.get(source.word("key")) == CA else "into a variable"
+    volumes = {mount.volume for mount in reader.mounts if mount.secret == own.name}
+    uses = [
+        (container.field, use)
+        for container in reader.containers
+        for use in (container.field / "volumeMounts").items()
+        if use.word("name") in volumes
+    ]
+    if any(use.word("subPath") or use.word("subPathExpr") for _, use in uses):
+        return "through a subPath"
+    ends = ["initContainers" in c.path and c.word("restartPolicy") != "Always" for c, _ in uses]
+    return "only in an init container" if ends and all(ends) else ""
+
+
 def require_no_others(
     release: Release, supply: Supply, serving: list[Serving], gone: list[Resource]
 ) -> None:
+    configurations = (each for each in supply.holders if each.kind in kinds.CONFIGURATIONS)
+    if any(release.profile_of(each).fixed_secret_names for each in configurations):
+        raise Refusal("the server, or a tool of its vendor, reads the Secret by its name")
     if supply.secrets:
         own = CertificateSet(supply.secrets, [bundle.field for bundle in supply.bundles])
         for secret in certificates.dependants(release, own):
@@ -63,6 +86,7 @@ def require_no_others(
     needles = [text.encode() for text in (*supply.names, *authorities)]
     others = [r for r in release.resources if r not in gone and r.kind != kinds.CRD]
     others = [resource for resource in others if resource.may_contain(*needles)]
+    others = [r for r in others if r.group != kinds.RBAC_GROUP or not _is_for_tests(r)]
     shared = {r.name for r in (*others, *gone) if r.kind != "Secret"}
     for field in (field for resource in others for field in resource.root.strings()):
         if (field.resource, field.path) in known:
@@ -72,6 +96,11 @@ def require_no_others(
             raise Refusal(f"the old CA is also trusted by {where}")
         if any(_reads(field, name, name in shared) for name in supply.names):
             raise Refusal(f"the Secret is also read by {where}, in a way that cannot be followed")
+
+
+def _is_for_tests(resource: Resource) -> bool:
+    events = hooks.events(resource)
+    return bool(events) and all(event.startswith("test") for event in events)
 
 
 def _spellings(supply: Supply) -> set[str]:

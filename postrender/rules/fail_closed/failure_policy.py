@@ -2,12 +2,15 @@
 
 `auto` closes a webhook only when all of this holds:
 
-- It intercepts custom resources only, or built-in ones whose own labels opt in. A namespace
-  selector is no opt-in. A profile can vouch for a webhook with `safeToClose`, as for Spark's.
-- It would not block a system namespace, the control plane, its own pods or the release's objects.
+- It intercepts only the release's own custom resources, or objects whose own labels opt in. A
+  group is the release's own if a CRD of the render has it, or the webhook's name ends in it. A
+  namespace selector is no opt-in. A profile can vouch for a webhook with `safeToClose`.
+- It would not block a system namespace, the control plane, the release's objects, its own pods, or
+  those of a webhook that blocks its own.
 - No hook Job of the release may write what it intercepts, no other workload may create that, and
   its configuration is no hook.
-- Its certificate does not come with the render, and nothing shows that calls must fail.
+- Its certificate does not come with the render, its CA rests on more than an annotation, and
+  nothing shows that calls fail.
 - It intercepts more than deletions.
 
 `Fail`, and naming a webhook in `webhooks`, close the others too, and say what an outage would then
@@ -31,7 +34,7 @@ webhook, the policy is carried out through its flag.
 
 from collections.abc import Iterator
 
-from postrender.analysis import cert_jobs, certificates, closing, lockout
+from postrender.analysis import cert_jobs, certificates, closing, lockout, rings
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
@@ -93,13 +96,12 @@ CONTROLLED = Hazard(
     repair="Use the chart's own setting, and have Argo CD ignore the field.",
 )
 
-_REASON = "an outage or a wrong certificate would admit objects unchanged"
-
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     choice = Choice(chosen)
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
+    in_rings = _rings(release, choice)
     for configuration, webhooks in release.webhooks_of.items():
         is_closed_later = configuration.name in release.analysis(closing.closed_by_jobs)
         if is_closed_later and policy == "auto" and not demanded:
@@ -109,7 +111,7 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         if differing and release.profile_of(configuration).owns_failure_policy:
             yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
             continue
-        outcomes = [_decide(release, webhook, policy, demanded) for webhook in differing]
+        outcomes = [_decide(release, w, choice, in_rings.get(w)) for w in differing]
         refused = [w for w, o in zip(differing, outcomes, strict=True) if isinstance(o, Problem)]
         if not demanded and (early := _needed_before_its_ca(release, refused)):
             outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
@@ -127,19 +129,39 @@ def _controlled(webhook: Webhook) -> Problem:
     )
 
 
-def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> Outcome | None:
-    field = webhook.field / "failurePolicy"
+def _rings(release: Release, choice: Choice) -> dict[Webhook, rings.Ring]:
+    """Those that would be there if all that was chosen were closed, beside other releases'."""
+    own = set(map(rings.server_of, release.webhooks))
+    others = release.live.objects.webhooks if release.live else []
+    closed = [w for w in others if w.fails_closed and rings.server_of(w) not in own]
+    closed += [w for w in release.webhooks if w.fails_closed or choice.covers(w)]
+    return rings.among(release, closed)
+
+
+def _decide(
+    release: Release, webhook: Webhook, choice: Choice, ring: rings.Ring | None
+) -> Outcome | None:
+    field, policy = webhook.field / "failurePolicy", choice.policy
+    reason = (
+        "an outage or a wrong certificate would admit objects unchanged; failing closed rejects "
+        f"{closing.rejected(webhook.coverage)} while its server is down or gone"
+    )
+    mutual = [
+        lockout.Lockout("self", f"the pods behind {s.host}, which its own wait for,", s.namespace)
+        for s in (ring.blocked if ring else ())
+    ]
     if policy == "Ignore":
         return Fix(OVERRULED, field, "failure-policy.policy is Ignore", field.set("Ignore"))
-    if not demanded:
+    if not choice.is_demanded:
         if webhook.coverage.only_deletes or not webhook.coverage.rules:
             return None
-        if objection := closing.objection(release, webhook):
+        objection = closing.objection(release, webhook)
+        if objection := objection or next(map(closing.against_lockout, mutual), None):
             is_unprotected = release.profile_of(webhook.resource).safe_to_close
             return _refused(field, objection).warning_if(is_unprotected)
-        return Fix(OPEN, field, _REASON, field.set("Fail"))
+        return Fix(OPEN, field, reason, field.set("Fail"))
     excluded: set[str] = set()
-    for blocked in closing.lockouts(release, webhook):
+    for blocked in (*closing.lockouts(release, webhook), *mutual):
         if policy != "Fail" or not blocked.namespace:
             return _refused(field, closing.against_lockout(blocked)).fatal_if(True)
         excluded.add(blocked.namespace)
@@ -160,11 +182,11 @@ def _decide(release: Release, webhook: Webhook, policy: str, demanded: bool) -> 
         notes.append(EXCLUDED.at(field, message, "Keep objects that need it in other namespaces."))
     if risk := next(closing.risks(release, webhook), None):
         message = (
-            f"Closed on request: while its server is down, {closing.intercepted(webhook.coverage)} "
-            f"that it selects are rejected. It would not have been closed unasked: {risk.reason}."
+            f"Closed on request: while its server is down, {closing.rejected(webhook.coverage)} "
+            f"are rejected. It would not have been closed unasked: {risk.reason}."
         )
         notes.append(ON_REQUEST.at(field, message, "Run two replicas or more, and watch them."))
-    return Fix(OPEN, field, _REASON, edits, notes)
+    return Fix(OPEN, field, reason, edits, notes)
 
 
 def _in_use(release: Release, webhook: Webhook, namespaces: set[str]) -> list[str]:

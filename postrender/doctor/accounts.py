@@ -1,0 +1,67 @@
+"""Whether a server still has the account and the permissions that its release gave it."""
+
+from collections.abc import Iterator
+
+from postrender.analysis.outcomes import Problem
+from postrender.analysis.rbac import Access, Account
+from postrender.cluster import builtin
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.doctor import hazards, remedies
+from postrender.kube import hooks
+from postrender.kube.workloads import Workload
+
+
+def problems(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
+    for server in [each for each in servers if each.resource.kind != "Pod"] or servers[:1]:
+        try:
+            yield from _account(snapshot, server)
+            yield from _permissions(snapshot, server)
+        except Unreadable as error:
+            message = f"Could not check the server's account and permissions: {error}."
+            remedy = "Run again with the ClusterRole postrender-doctor."
+            yield hazards.SKIPPED.at(server.resource.root, message, remedy)
+
+
+def _account(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
+    name, home = server.account, server.namespace
+    if name == "default" or snapshot.connection.get(builtin.ACCOUNTS, home, name):
+        return
+    history = snapshot.history_of(server.resource)
+    rendered = history.render.find("ServiceAccount", name, home) if history else []
+    # As a hook, it may be made on a first install only.
+    create = remedies.run(snapshot, "create", "serviceaccount", name, namespace=home)
+    restore = remedies.DEPLOY if rendered and not hooks.is_hook(rendered[0]) else create
+    yield hazards.NO_ACCOUNT.at(
+        server.pod / "serviceAccountName",
+        f"The ServiceAccount {name} is gone, so the server has no access and no new pod starts.",
+        remedies.in_order(restore, remedies.restart(snapshot, [server])),
+    )
+
+
+def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
+    if (history := snapshot.history_of(server.resource)) is None:
+        return
+    access, account = history.render.analysis(Access), Account(server.namespace, server.account)
+    bindings = access.bindings.get(account, [])
+    for given in (each for binding in bindings for each in (binding, *access.roles_of(binding))):
+        is_for_jobs = hooks.is_hook(given) and hooks.INSTALL.isdisjoint(hooks.events(given))
+        if is_for_jobs or hooks.is_short_lived(given):
+            continue
+        home, restore = history.render.namespace_of(given), remedies.DEPLOY
+        found = snapshot.connection.get(
+            builtin.collection(given.api_version, given.kind), home, given.name
+        )
+        subjects = (LiveResource(found) / "subjects").items() if found else []
+        held = {Account(each.word("namespace") or home, each.word("name")) for each in subjects}
+        if found and (given not in bindings or account in held):
+            continue
+        state = "is gone" if found is None else "no longer names it"
+        if others := sorted({each.namespace for each in held} - {account.namespace}):
+            state = f"now serves the install in {others[0]}"
+            restore += " with `--option unique-names.scope=cluster`"
+        yield hazards.NO_BINDING.at(
+            server.pod / "serviceAccountName",
+            f"The account {account.name} has lost permissions: {given.title} {state}.",
+            remedies.in_order(restore, remedies.restart(snapshot, [server])),
+        )
