@@ -66,6 +66,9 @@ CHARTS = {
     "render-time": Chart(
         TEST_CHARTS / "render-time", rotations=_GENERATED, options=(CERT_MANAGER,)
     ),
+    "no-checksum": Chart(
+        TEST_CHARTS / "render-time", rotations=_GENERATED, fixed_values=("checksum=false",)
+    ),
     "cert-manager": Chart(TEST_CHARTS / "cert-manager", has_injector=True),
     "lookup": Chart(TEST_CHARTS / "lookup", rotations=("by-deleting", "by-switch")),
     "hook-secret": Chart(TEST_CHARTS / "hook-secret", rotations=_GENERATED),

@@ -76,6 +76,8 @@ def _simpler(story):
         return story._replace(steps=(*steps[:start], *new, *steps[end:]))
 
     yield replacing(0, len(steps) - 1, Step("install"))
+    if len(steps) > 2 and steps[-1].verb in DEPLOYS:
+        yield replacing(0, len(steps), Step("install"), Step("deploy"))
     for number, step in enumerate(steps):
         if step.verb == "adopt":
             yield replacing(0, number + 1, Step("install", step.options))

@@ -14,7 +14,9 @@ class Outcome(NamedTuple):
     """`checks` has what could be checked after a step: None where it holds, or what was seen."""
 
     checks: dict[str, str | None]
-    server_is_down: bool
+    # As the step began, and once it had settled.
+    was_down: bool
+    is_down: bool
 
 
 class Life:
@@ -40,12 +42,12 @@ class Life:
     def _take(self, number, step):
         self.log.append(f"--- {step}")
         site, wish = self._site, self._wishes[number]
-        was_down, site.node.is_down = site.node.is_down, step.verb == "outage"
-        was_stopped = not site.node.cert_manager.injector_is_up
-        site.node.cert_manager.injector_is_up = True
-        if was_down or was_stopped:
-            site.node.settle()
-        site.node.cert_manager.injector_is_up = step.fault != "injector-down"
+        node, injector = site.node, site.node.cert_manager
+        if node.is_down or not injector.injector_is_up:
+            node.is_down, injector.injector_is_up = False, True
+            node.settle()
+        was_down = site.is_down()
+        node.is_down, injector.injector_is_up = step.verb == "outage", step.fault != "injector-down"
         action = "deploy" if step.verb in DEPLOYS else step.verb.replace("-", "_")
         checks = getattr(self, f"_{action}")(step, wish) or {}
         site.node.settle()
@@ -54,7 +56,7 @@ class Life:
             found = self._requests(neighbour, Step("deploy"), wish._replace(extra=False))
             checks |= {f"second install: {check}": seen for check, seen in found.items()}
         self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
-        return Outcome(checks, server_is_down=bool(site.deployment()) and not site.server)
+        return Outcome(checks, was_down, site.is_down())
 
     # One method for each verb. It returns the checks that only it can make.
 

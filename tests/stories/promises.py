@@ -31,17 +31,21 @@ class Find(NamedTuple):
 def is_closed_and_down(story, number, check, without, with_):
     """A webhook that was closed rejects requests while its server is down.
 
-    The request is one that the webhook is there for, and was rejected because the call failed.
-    The release is in postrender's hands, and has a Deployment. No pod of it serves, and without
-    postrender none would.
+    Down means that the release is installed and cannot be called: no pod serves, or the webhook
+    does not trust its certificate. That has to be so without postrender too. The request is one
+    that the webhook is there for, and the release is in postrender's hands.
+
+    It does not cover closing a webhook that `postrender helm` could see was down already.
     """
+    closes_knowingly = story.steps[number].verb == "adopt" and story.runs_helm and with_.was_down
     return (
         check.endswith("are admitted")
         and not check.startswith("second install")
         and "failed calling webhook" in with_.checks[check]
         and story.wishes()[number].through_postrender
-        and with_.server_is_down
-        and without.server_is_down
+        and with_.is_down
+        and without.is_down
+        and not closes_knowingly
     )
 
 

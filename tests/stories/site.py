@@ -1,7 +1,12 @@
 """One install of a chart: its namespaces, its server, and what becomes of requests."""
 
 import secrets
+from base64 import b64decode
+from contextlib import suppress
 from functools import cache
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 
 from tests.support import pki
 from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDATING
@@ -31,6 +36,16 @@ def supplied_ca(number):
     return PUBLIC_CA if number is None else pki.issue()
 
 
+def _trusts(client, served):
+    bundle = b64decode(client.get("caBundle", "")) or PUBLIC_CA.pem
+    with suppress(ValueError):
+        for ca in x509.load_pem_x509_certificates(bundle):
+            with suppress(ValueError, TypeError, InvalidSignature):
+                x509.load_pem_x509_certificate(served).verify_directly_issued_by(ca)
+                return True
+    return False
+
+
 class Site:
     def __init__(self, api, chart, release=None):
         self.api, self.chart = api, chart
@@ -53,6 +68,16 @@ class Site:
     @property
     def server(self):
         return self._outside or (self.node.pod and self.node.pod.server)
+
+    def is_down(self):
+        """Whether it is installed, and has no server that each of its webhooks trusts."""
+        if self.chart.has_pods and not self.deployment():
+            return False
+        configurations = self.configurations().values()
+        clients = [
+            webhook["clientConfig"] for each in configurations for webhook in each["webhooks"]
+        ]
+        return not (self.server and all(_trusts(each, self.server.certificate) for each in clients))
 
     def serve_outside(self, ca):
         """For a chart without pods: the user's own server gets a certificate from that CA."""

@@ -70,6 +70,8 @@ ADMITTED, CALL_FAILED = "widgets are admitted", "failed calling webhook"
         ("install; outage", "kube-system can start pods", CALL_FAILED, True, True, False),
         ("install; outage", f"second install: {ADMITTED}", CALL_FAILED, True, True, False),
         ("install; leave; outage", ADMITTED, CALL_FAILED, True, True, False),
+        ("install plain; adopt pod-never-starts", ADMITTED, CALL_FAILED, True, True, True),
+        ("install plain hook-fails; adopt", ADMITTED, CALL_FAILED, True, True, False),
         ("install; bypass", ADMITTED, CALL_FAILED, False, False, True),
         ("install; bypass; deploy", ADMITTED, CALL_FAILED, False, False, False),
         ("install; leave", ADMITTED, CALL_FAILED, False, False, False),
@@ -77,7 +79,9 @@ ADMITTED, CALL_FAILED = "widgets are admitted", "failed calling webhook"
 )
 def test_the_two_exceptions(steps, check, seen, down_without, down_with, is_allowed):
     story = Story.parse(f"lookup helm3: {steps}")
-    earlier = [Outcome({}, False)] * (len(story.steps) - 1)
-    without, with_ = Outcome({check: None}, down_without), Outcome({check: seen}, down_with)
+    earlier = [Outcome({}, False, False)] * (len(story.steps) - 1)
+    was_down = "hook-fails" in steps
+    without = Outcome({check: None}, was_down, down_without)
+    with_ = Outcome({check: seen}, was_down, down_with)
     broken = list(broken_promises(story, [*earlier, without], [*earlier, with_]))
     assert broken == [(len(earlier), check, seen)] * (not is_allowed)

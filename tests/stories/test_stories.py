@@ -35,7 +35,7 @@ HARMFUL = {
         "widgets are admitted"
     ),
     "render-time argocd: install ignore-differences.renderTime=true; add-webhook self-heal": (
-        "widgets are admitted"
+        "widgets are reviewed once"
     ),
     "controller argocd no-prune: install plain; adopt renaming": "pods are reviewed once",
 }
@@ -51,7 +51,7 @@ def test_a_generated_story(stage, seed):
     assert_never_worse(generate(seed), stage)
 
 
-@pytest.mark.parametrize("text", REGRESSIONS)
+@pytest.mark.parametrize("text", REGRESSIONS, ids=str)
 def test_a_story_that_once_did_harm(stage, text):
     assert_never_worse(Story.parse(text), stage)
 

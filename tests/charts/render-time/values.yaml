@@ -7,3 +7,5 @@ webhook:
   port: 9443
   # Adds a second webhook to the mutating configuration.
   extra: false
+# Without it, the pod goes on serving the old certificate.
+checksum: true

@@ -11,5 +11,6 @@ data:
   tls.crt: {{ b64enc $serving.Cert }}
   tls.key: {{ b64enc $serving.Key }}
 {{- $checksum := dict "checksum/tls" (sha256sum $serving.Cert) }}
+{{- if not .Values.checksum }}{{ $checksum = dict }}{{ end }}
 {{- include "server.workload" (dict "root" . "annotations" $checksum) }}
 {{- include "server.configurations" (dict "root" . "caBundle" (b64enc $ca.Cert)) }}
