@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.stories.generator import generate, shrink
+from tests.stories.known import reason_for
 from tests.stories.promises import first_find
 from tests.stories.stage import staged
 from tests.stories.story import Story
@@ -54,23 +55,6 @@ def _shortest(find, stage):
     return finds[shrink(find.story, failing_part)]
 
 
-def _contains(find, short):
-    """Whether it looks like a longer form of a find that is already shrunk."""
-    story, known = find.story, short.story
-    steps = iter(story.steps)
-    return (
-        (find.check, story.chart, story.applier) == (short.check, known.chart, known.applier)
-        and set(known.settings) <= set(story.settings)
-        and all(
-            any(
-                wanted.verb in (step.verb, "deploy") and set(wanted.words) <= set(step.words)
-                for step in steps
-            )
-            for wanted in known.steps
-        )
-    )
-
-
 def _soak(arguments, stage):
     counts, finds = Counter(), []
     given = [("given", story) for story in arguments.stories]
@@ -78,20 +62,26 @@ def _soak(arguments, stage):
         print(f"{name}: {story}", flush=True)
         try:
             find = first_find(story, stage)
-            counts["harmed" if find else "clean"] += 1
-            if find and not any(_contains(find, short) for short in finds):
+            reason = find and reason_for(find)
+            counts["known" if reason else "new" if find else "clean"] += 1
+            if reason and not given:
+                print(f"KNOWN {find}\n    {reason}", flush=True)
+            elif find and (
+                given or not any(find.is_like(each.story, each.check) for each in finds)
+            ):
                 finds.append(find if given or arguments.no_shrink else _shortest(find, stage))
                 print(f"FOUND {finds[-1]}", *[finds[-1].log] * arguments.log, sep="\n", flush=True)
         except Exception:
             counts["broken"] += 1
             traceback.print_exc(file=sys.stdout)
     print(
-        f"\n{counts['clean'] + counts['harmed']} histories, {counts['harmed']} with a find."
+        f"\n{counts['clean'] + counts['known'] + counts['new']} histories: {counts['clean']} clean,"
+        f" {counts['known']} with a known find, {counts['new']} with a new one."
         f" The stand-ins failed in {counts['broken']}.",
         *finds,
         sep="\n",
     )
-    return bool(counts["harmed"] or counts["broken"])
+    return bool(counts["new"] or counts["broken"])
 
 
 def main():

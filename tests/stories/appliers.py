@@ -20,6 +20,9 @@ class _Applier:
         self._variables = {"HELM_BIN": helm(self._major)}
         self._helm, self._postrender = self._variables["HELM_BIN"], stage.postrender
 
+    def to_prune(self):
+        return set()
+
     def _start(self, *command):
         self._log.append("$ " + " ".join(str(word)[:100] for word in command))
         return self._stage.start(*command, **self._variables)
@@ -176,6 +179,9 @@ class ArgoCD(_Applier):
 
     def uninstall(self, step, options):
         return self._succeeds(self._argo.delete)
+
+    def to_prune(self):
+        return self._argo.to_prune()
 
     def _render(self, values, options):
         render = self._output(self._helm, "template", *self._chart(values))

@@ -14,7 +14,7 @@ _VERBS = {
 # The chance of each word that a step may have. `renaming` goes against what the user is told.
 _CHANCES = {
     **dict.fromkeys(FAULTS, 0.05),
-    **{"injector-down": 0.2, "plain": 0.5, "first": 0.4, "wrapped": 0.3, "renaming": 0},
+    **{"injector-down": 0.2, "plain": 0.5, "first": 0.4, "wrapped": 0.7, "renaming": 0},
 }
 _FLAG, _SETTING, _OPTION, _ENDS_IN_UNINSTALL = 0.17, 0.3, 0.25, 0.5
 

@@ -17,6 +17,8 @@ class Outcome(NamedTuple):
     # As the step began, and once it had settled.
     was_down: bool
     is_down: bool
+    # Resources whose every webhook is in an object that the applier shows as waiting for a prune.
+    unpruned: frozenset[str] = frozenset()
 
 
 class Life:
@@ -56,7 +58,16 @@ class Life:
             found = self._requests(neighbour, Step("deploy"), wish._replace(extra=False))
             checks |= {f"second install: {check}": seen for check, seen in found.items()}
         self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
-        return Outcome(checks, was_down, site.is_down())
+        return Outcome(checks, was_down, site.is_down(), self._unpruned())
+
+    def _unpruned(self):
+        if not (waiting := self._applier.to_prune()):
+            return frozenset()
+        left, current = set(), set()
+        for address, configuration in self._site.configurations().items():
+            for rule in (rule for each in configuration["webhooks"] for rule in each["rules"]):
+                (left if address in waiting else current).update(rule["resources"])
+        return frozenset(left - current)
 
     # One method for each verb. It returns the checks that only it can make.
 

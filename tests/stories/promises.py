@@ -7,11 +7,12 @@
 | An unchanged deploy changes nothing | `unchanged` |
 | Nothing that is left behind rejects requests | `are admitted`, after leave, rollback, uninstall |
 
-There are two exceptions, each a function below, and no others.
+There are two exceptions and no others. The functions in EXCEPTIONS define them.
 """
 
 from typing import NamedTuple
 
+from tests.stories.charts import CHARTS
 from tests.stories.life import Life
 from tests.stories.story import Story
 
@@ -26,6 +27,15 @@ class Find(NamedTuple):
 
     def __str__(self):
         return f'"{self.story}"\n    breaks: {self.check} ({self.seen})'
+
+    def is_like(self, short, check):
+        """Whether this looks like a longer form of that story's find."""
+        story, steps = self.story, iter(self.story.steps)
+        return (
+            (self.check, story.chart, story.applier) == (check, short.chart, short.applier)
+            and set(short.settings) <= set(story.settings)
+            and all(any(step.covers(wanted) for step in steps) for wanted in short.steps)
+        )
 
 
 def is_closed_and_down(story, number, check, without, with_):
@@ -49,6 +59,17 @@ def is_closed_and_down(story, number, check, without, with_):
     )
 
 
+def is_closed_and_unpruned(story, number, check, without, with_):
+    """The same exception, for a webhook that the user has dropped and has not pruned.
+
+    An operator that was closed does not deregister, so the webhook stays after its server has
+    gone. This covers only an object that the applier itself shows as waiting for a prune.
+    """
+    extra, wish = CHARTS[story.chart].extra, story.wishes()[number]
+    is_about_it = check in (f"{extra} are admitted", f"{extra} are left alone")
+    return is_about_it and not wish.extra and extra in with_.unpruned
+
+
 def is_bypass(story, number, check, without, with_):
     """An upgrade that bypasses postrender may need the next one to repair it.
 
@@ -57,7 +78,7 @@ def is_bypass(story, number, check, without, with_):
     return story.steps[number].verb == "bypass"
 
 
-EXCEPTIONS = (is_closed_and_down, is_bypass)
+EXCEPTIONS = (is_closed_and_down, is_closed_and_unpruned, is_bypass)
 
 
 def broken_promises(story, controls, outcomes):

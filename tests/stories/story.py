@@ -67,6 +67,10 @@ class Step(NamedTuple):
     def one_of(self, choices):
         return next((word for word in self.words if word in choices), None)
 
+    def covers(self, simpler):
+        verbs = (self.verb, "deploy" if self.verb in DEPLOYS else None)
+        return simpler.verb in verbs and set(simpler.words) <= set(self.words)
+
     @property
     def fault(self):
         return self.one_of(FAULTS)

@@ -85,3 +85,19 @@ def test_the_two_exceptions(steps, check, seen, down_without, down_with, is_allo
     with_ = Outcome({check: seen}, was_down, down_with)
     broken = list(broken_promises(story, [*earlier, without], [*earlier, with_]))
     assert broken == [(len(earlier), check, seen)] * (not is_allowed)
+
+
+@pytest.mark.parametrize(
+    ("last", "check", "unpruned", "is_allowed"),
+    [
+        ("rollback", "sparkapplications are admitted", "sparkapplications", True),
+        ("rollback", "sparkapplications are admitted", "", False),
+        ("rollback", "pods are admitted", "pods sparkapplications", False),
+        ("deploy", "sparkapplications are admitted", "sparkapplications", False),
+    ],
+)
+def test_only_a_dropped_webhook_may_wait_for_a_prune(last, check, unpruned, is_allowed):
+    story = Story.parse(f"cert-jobs argocd: install; add-webhook; {last}")
+    fine = Outcome({check: None}, False, False)
+    left = Outcome({check: CALL_FAILED}, False, False, frozenset(unpruned.split()))
+    assert any(broken_promises(story, [fine] * 3, [fine, fine, left])) != is_allowed

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.stories.generator import generate
+from tests.stories.known import KNOWN, reason_for
 from tests.stories.life import Life
 from tests.stories.promises import first_find
 from tests.stories.story import Story
@@ -13,6 +14,10 @@ REGRESSIONS = [
     "certgen argocd: install plain; adopt renaming self-heal; restart",
     "controller helm4: install plain; adopt --atomic pod-never-starts; deploy; rollback first",
     "render-time argocd: install; add-webhook self-heal; restart",
+    "empty-secret helm3: install; deploy --force",
+    "lookup helm4: install; rotate by-switch",
+    "second-secret helm4: install; change signing-key",
+    "url helm3: install; rotate to-public",
     "cert-jobs helm3: install; leave; uninstall",
     "cert-jobs helm4: install plain; adopt; bypass; deploy; rollback first; restart; uninstall",
     "empty-secret helm4: install; bypass; deploy; restart; uninstall",
@@ -43,6 +48,8 @@ HARMFUL = {
 
 def assert_never_worse(story, stage):
     if find := first_find(story, stage):
+        if reason := reason_for(find):
+            pytest.xfail(reason)
         pytest.fail(f"{find}\n{find.log}", pytrace=False)
 
 
@@ -54,6 +61,12 @@ def test_a_generated_story(stage, seed):
 @pytest.mark.parametrize("text", REGRESSIONS, ids=str)
 def test_a_story_that_once_did_harm(stage, text):
     assert_never_worse(Story.parse(text), stage)
+
+
+@pytest.mark.parametrize("text", KNOWN)
+def test_a_known_find_is_still_there(stage, text):
+    assert_never_worse(Story.parse(text), stage)
+    pytest.fail("It is mended. Move it to REGRESSIONS.")
 
 
 @pytest.mark.short

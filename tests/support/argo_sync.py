@@ -71,6 +71,11 @@ class ArgoSync:
         for address in list(self._applied):
             self._delete(address)
 
+    def to_prune(self):
+        """The addresses of what Argo CD shows as extraneous."""
+        own = {address for address, each in self._applied.items() if not _listed(each, "hook")}
+        return own - {self._address(each) for each in self._objects}
+
     def _address(self, content):
         version, kind = content["apiVersion"], content["kind"]
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
@@ -84,10 +89,8 @@ class ArgoSync:
         self._applied.pop(address, None)
 
     def _apply_all(self, changed_only, prune, halt_before):
-        rendered = {self._address(each) for each in self._objects}
-        for address, content in list(self._applied.items()):
-            if prune and address not in rendered and not _listed(content, "hook"):
-                self._delete(address)
+        for address in self.to_prune() if prune else ():
+            self._delete(address)
         wanted = sorted((each for each in self._objects if not _listed(each, "hook")), key=_turn)
         failures, wave = [], None
         for content in wanted:

@@ -1,0 +1,20 @@
+"""Finds that are not mended yet. They are faults, and no exceptions to the promises.
+
+A soak counts them apart and does not shrink them again. Each is a test that is expected to fail:
+once it passes, move its story to REGRESSIONS.
+"""
+
+from tests.stories.story import Story
+
+# A story, the check that it breaks, and why.
+KNOWN = {
+    "cert-jobs flux: install plain; adopt; uninstall": (
+        "pods are admitted",
+        "An export closes the operator, and cannot add the configuration that uninstall removes",
+    ),
+}
+
+
+def reason_for(find):
+    like = (why for text, (check, why) in KNOWN.items() if find.is_like(Story.parse(text), check))
+    return next(like, None)
