@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 import inputs
@@ -17,6 +18,8 @@ LARGE_BYTES = 500_000
 YQ_EDIT = '(select(.kind | test("WebhookConfiguration$")) | .webhooks[].failurePolicy) = "Fail"'
 AGAINST_YQ = ("postrender", "`yq -M`", "Speed, as a multiple of yq's")
 
+HELMS = (("Helm 3", "helm3"), ("Helm 4", "main"))
+UPGRADED = (ROOT / "samples/charts/rendered-config", ROOT / "tests/charts/render-time")
 Row = tuple[str, ...]
 
 
@@ -104,12 +107,6 @@ class Benchmark:
             "400 such CRDs", self._made("crds", inputs.definitions, largest, 400)
         )
 
-    def operators(self) -> Iterator[Row]:
-        yield "Input", *AGAINST_YQ
-        for count in (1, 200, 400):
-            name = f"{count} small operators" if count > 1 else "One small operator"
-            yield self._against_yq(name, self._made("operators", inputs.operators, count))
-
     def corpus(self) -> Iterator[Row]:
         small = min(self._renders, key=lambda render: abs(render.stat().st_size - 10_300))
         times = {}
@@ -160,7 +157,7 @@ class Benchmark:
             "`helm template`",
             "Time, as a multiple of Helm's",
         )
-        for name, folder in (("Helm 3", "helm3"), ("Helm 4", "main")):
+        for name, folder in HELMS:
             programs = ROOT / ".tools" / folder / "bin"
             if not (programs / "helm").exists():
                 sys.exit(f"{name} is not in {programs}; run `make tools`")
@@ -174,14 +171,37 @@ class Benchmark:
                 f"{own.seconds / other.seconds:.1f}",
             )
 
+    def upgrade(self) -> Iterator[Row]:
+        # The tests know how to start an API server.
+        sys.path.insert(0, str(ROOT))
+        from tests.support.control_plane import ControlPlane
+
+        yield "Unchanged upgrade", "`postrender helm`", "Helm", "Time, as a multiple of Helm's"
+        (cluster := self._timer.scratch / "cluster").mkdir()
+        with ControlPlane(cluster) as started:
+            for (name, folder), chart in product(HELMS, UPGRADED):
+                commands = [
+                    Command(
+                        [*program, "upgrade", "--install", home, chart, "-n", home, *flags],
+                        ROOT / ".tools" / folder / "bin",
+                    )
+                    for program in (["postrender", "helm"], ["helm"])
+                    for home in [started.api.new_namespace("bench")]
+                    for flags in [[f"--kubeconfig={started.kubeconfig}", "--set=jobNamespace=jobs"]]
+                ]
+                self._timer._replace(repeat=2).compare(*commands)
+                own, other = self._timer.compare(*commands)
+                times = f"{own.seconds:.2f} s", f"{other.seconds:.2f} s"
+                yield f"{name}, {chart.name}", *times, f"{own.seconds / other.seconds:.1f}"
+
 
 def title(render: Path) -> str:
     """A file that is named for a version takes the name of its folder too."""
     return f"{render.parent.name} {render.stem}" if render.stem[0].isdigit() else render.stem
 
 
-ROWS = ("charts", "corpus", "copies", "conversions", "operators", "resource-list", "diff", "helm")
-NEED_NO_RENDER = ("operators", "diff", "helm")
+NEED_NO_RENDER = ("diff", "helm", "upgrade")
+ROWS = ("charts", "corpus", "copies", "conversions", "resource-list", *NEED_NO_RENDER)
 
 
 def parser() -> argparse.ArgumentParser:

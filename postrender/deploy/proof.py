@@ -27,7 +27,7 @@ def calls(
 ) -> list[tuple[Name, ProbeResult]]:
     """One attempt on each webhook of those configurations."""
     try:
-        now = reading.configurations(connection, like)
+        now = reading.objects(connection, reading.CONFIGURATIONS, like)
         chosen = {n: [w for c in now.find(*n) for w in now.webhooks_of[c]] for n in wanted}
         probed = probe(connection, [w for own in chosen.values() for w in own], now.webhooks)
     except Unreadable as error:

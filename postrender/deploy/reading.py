@@ -48,8 +48,8 @@ def live_view(resources: list[Resource], like: Release) -> Release:
     return Release(resources, like.given_namespace, like.host, like.profiles)
 
 
-def configurations(connection: Connection, like: Release) -> Release:
-    return live_view([found for each in CONFIGURATIONS for found in each.fetch(connection)], like)
+def objects(connection: Connection, targets: list[Target], like: Release) -> Release:
+    return live_view([found for each in targets for found in each.fetch(connection)], like)
 
 
 def with_objects(
@@ -68,14 +68,14 @@ def with_objects(
     targets = _targets(release, live)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         read = pool.map(lambda t: attempt(t.collection.kind, lambda: t.fetch(connection)), targets)
-        objects = [resource for found in read for resource in found or ()]
+        resources = [resource for found in read for resource in found or ()]
     profiles = [operator.container.profile for operator in release.operators]
     profiles += map(release.profile_of, release.configurations)
     populated = {}
     for name in sorted({name for profile in profiles for name in profile.custom_resources}):
         populated[name] = attempt(name, lambda: _holding(connection, name)) or {}  # noqa: B023
     return live._replace(
-        objects=live_view(objects, release),
+        objects=live_view(resources, release),
         kinds_read=frozenset(target.collection.kind for target in targets) - unread.keys(),
         forbidden=_forbidden(connection, release, live, unread),
         populated=populated,

@@ -206,24 +206,29 @@ def _is_filled(found: Resource) -> bool:
 
 @dataclass(frozen=True)
 class Delete:
-    """A configuration that nothing updates: under an old name, or with no `successor` orphaned."""
+    """A configuration that a `successor` replaces, that Helm makes anew, or that is orphaned."""
 
     target: Target
     owner: Owner
     services: Sequence[ServiceRef]
     successor: str = ""
+    is_remade: bool = False
 
     verbs = "delete", "deleted"
 
     @property
     def subject(self) -> str:
-        why = f"{self.successor} replaces" if self.successor else "called only the removed release"
-        return f"{self.target.title}, which {why}"
+        why = "Helm makes anew" if self.is_remade else "called only the removed release"
+        return (
+            f"{self.target.title}, which {f'{self.successor} replaces' if self.successor else why}"
+        )
 
     @property
     def condition(self) -> str:
-        then = f"{self.successor} has its CA" if self.successor else "they are gone"
-        return f"it is no other release's, calls only this one's Services, and {then}"
+        then = f", and {self.successor} has its CA" if self.successor else ", which are gone"
+        return "it is no other release's and calls only this one's Services" + then * (
+            not self.is_remade
+        )
 
     @property
     def reads(self) -> list[Target]:
@@ -244,7 +249,7 @@ class Delete:
             new = [w for c in now.find(found.kind, self.successor) for w in now.webhooks_of[c]]
             is_due = bool(new) and all(keys.is_real(w.client / "caBundle") for w in new)
         else:
-            is_due = not any(now.find("Service", s.name, s.namespace) for s in self.services)
+            is_due = self.is_remade or not now.of_kind("Service")
         return Request("DELETE") if is_due and self.is_ours(found) else None
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -337,6 +338,34 @@ def test_a_rename_on_request_takes_the_ca_along(new_site):
         [f"{site.release}-operator-{site.namespace}"],
         True,
     )
+
+
+@each_helm
+def test_a_rollback_returns_to_a_revision_that_owns_the_registration(new_site, major):
+    site, chart = new_site(major), CHARTS / "cert-jobs"
+    site.deploy(chart, plain=True)
+    site.deploy(chart)
+    for revision, policy in (("1", "Ignore"), ("2", "Fail")):
+        site.helm("rollback", site.release, revision, runs=True)
+        assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == (policy, True)
+
+
+@pytest.mark.parametrize(("major", "first"), [(4, "cert-jobs"), (3, "empty-secret")])
+def test_a_secret_in_the_way_of_a_move_stops_it_with_the_command(new_site, major, first, tmp_path):
+    site = new_site(major)
+    site.deploy(CHARTS / first)
+    chart = Path(shutil.copytree(CHARTS / "rendered-config", tmp_path / "chart"))
+    for template in (chart / "templates").iterdir():
+        template.write_text(re.sub(r"}}-webhook(?!-)", "}}-webhook-svc", template.read_text()))
+    move = partial(site.deploy, chart)
+    if first == "empty-secret":
+        move()
+        move = partial(site.helm, "rollback", site.release, "1", runs=True)
+    stop = move("--kube-context=test", status=2).stderr
+    assert "after: kubectl --context=test " in stop
+    run(*shlex.split(stop.partition("after: ")[2].splitlines()[0]))
+    move()
+    assert site.mutates()
 
 
 def test_a_second_install_that_cannot_get_its_own_name_stops_before_helm(new_site):

@@ -116,7 +116,7 @@ def test_no_value_but_the_pair_is_kept_and_its_checksum_then_changes(key):
 def test_a_render_that_is_only_printed_gets_no_live_key():
     old, new = chart(OLD), chart(NOW)
     data = Upgraded(new, old, is_rehearsal=True).objects[1]["data"]
-    assert data == {"tls.crt": old[1]["data"]["tls.crt"], "tls.key": new[1]["data"]["tls.key"]}
+    assert data == {"tls.crt": old[1]["data"]["tls.crt"], "tls.key": "TheLiveKeyIsKept"}
 
 
 def test_a_certificate_that_never_changed_replaces_no_pod_and_cannot_be_rotated():

@@ -125,11 +125,13 @@ def _concluded(attempt: Attempt, outcome: Outcome) -> Outcome:
             results = _probed(own, list(prepared.configurations), deadline)
             problems += proof.failures(results, call.namespace)
             remarks.append(proof.verdict(results))
-    findings = own.in_context(outcome.findings)
-    afterwards = [*outcome.afterwards, *own.findings(problems)]
+    findings, afterwards = (
+        [each._replace(remedy=own.in_context(each.remedy)) for each in found]
+        for found in (outcome.findings, [*outcome.afterwards, *own.findings(problems)])
+    )
     news = summary.News() if has_failed else prepared.news
     room = summary.MOST_LINES - (0 if call.dry_run else len(own.said))
-    lines = summary.lines(news, [*afterwards, *findings], remarks, room)
+    lines = summary.lines(news, [*afterwards, *findings], [*map(own.in_context, remarks)], room)
     return outcome._replace(findings=findings, afterwards=afterwards, summary=lines)
 
 

@@ -4,12 +4,9 @@ import shlex
 import time
 from functools import partial
 
-from postrender.analysis.ownership import KEEP
-from postrender.analysis.rbac import Access
-from postrender.analysis.release import Release
 from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import Unreadable
-from postrender.deploy import plan, reading
+from postrender.deploy import plan, reading, rolling_back
 from postrender.deploy.carrying import until
 from postrender.deploy.writes import Delete
 from postrender.errors import HostError, RefusalError
@@ -36,7 +33,7 @@ def uninstall(own: Session) -> int:
     call = own.call
     releases = [own._replace(call=call._replace(release=n)) for n in positionals(call.arguments)]
     try:
-        now = reading.configurations(own.connection, own.carrier.like)
+        now = reading.objects(own.connection, reading.CONFIGURATIONS, own.carrier.like)
         histories = [each.history() for each in releases]
     except (Unreadable, HostError) as error:
         if not (status := _helm(call)):
@@ -63,7 +60,7 @@ def _delete(own: Session, delete: Delete) -> bool:
         return own.carrier.carry_out(delete)
     except Unreadable as error:
         target = f"{delete.target.collection.kind.lower()}/{delete.target.name}"
-        command = shlex.join(["kubectl", *own.connection.kubectl.flags, "delete", target])
+        command = shlex.join(["kubectl", "delete", target])
         own.announce(f"warning: could not delete {delete.subject} ({error}). Run: {command}")
         return False
 
@@ -96,67 +93,48 @@ def _finish(releases: list[Session]) -> int:
 
 
 def rollback(own: Session) -> int:
-    """Stops where the webhook's server could not start, and keeps what --force would empty."""
-    call = own.call
+    """Stops where Helm would leave the webhook broken, and spares what its operator registered."""
+    call, given = own.call, ["0", *positionals(own.call.arguments)[1:]][-1]
     try:
         history = own.history()
-        now = reading.configurations(own.connection, own.carrier.like)
-        given = ["0", *positionals(call.arguments)[1:]][-1]
         number = (int(given) if given.isdecimal() else 0) or history.revision - 1
-        target = history.render_of(number)
-        lost = _lost_in_rollback(own, history.render_of(history.revision), target)
+        target, current = history.render_of(number), history.render_of(history.revision)
+        now = reading.objects(own.connection, rolling_back.targets(target), target)
     except (Unreadable, HostError):
         return _helm(call)
-    if lost:
-        chart = history.stored(number).get("chart", {}).get("metadata", {})
-        values = shlex.join(
-            ["helm", "get", "values", call.release, f"--revision={number}", "-oyaml", *call.place]
-        )
-        upgrade = [
-            "postrender",
-            "helm",
-            "upgrade",
-            call.release,
-            f"REPOSITORY/{chart.get('name')}",
-            f"--version={chart.get('version')}",
-            *call.place,
-            "--values=-",
-        ]
-        raise RefusalError(
-            f"revision {number} needs {lost[0]}, which only a hook makes, and a rollback runs no "
-            f"such hook. Nothing was changed. Go back by an upgrade: {values} | "
-            + shlex.join(upgrade)
-        )
-    emptied = plan.registrations(target) if call.has("force", "force-replace") else []
-    writes = plan.Plan(during=plan.restoring(emptied, now, (call.release, call.namespace)))
+    move = rolling_back.Move(current, target, now, adopts=call.helm.major > 3)
+    _require_a_way_back(own, move, history, number)
+    writes = move.plan((call.release, call.namespace), call.has("force", "force-replace"))
     if call.dry_run:
         for line in writes.lines():
             own.announce(line)
         return _helm(call)
+    own.carrier.before_helm(writes.before)
     with own.carrier.during_helm(writes.during):
         return _helm(call)
 
 
-def _lost_in_rollback(own: Session, current: Release, target: Release) -> list[str]:
-    """What the target's servers need from its hooks, and what is gone or about to be deleted."""
-    access, lost = target.analysis(Access), []
-    for server, namespace in target.servers.items():
-        bindings = access.bindings_of(access.account_of(server))
-        roles = [role for binding in bindings for role in access.roles_of(binding)]
-        for need in [*target.find("ServiceAccount", server.account, namespace), *bindings, *roles]:
-            if hooks.is_hook(need) and {"pre-rollback", "post-rollback"}.isdisjoint(
-                hooks.events(need)
-            ):
-                place = reading.Target.of(need, namespace)
-                found = place.fetch(own.connection)
-                is_owned = not all(
-                    map(hooks.is_hook, current.find(need.kind, need.name, namespace))
-                )
-                if not hooks.is_short_lived(need) and (
-                    not found or (is_owned and not found[0].annotation(KEEP))
-                ):
-                    lost.append(place.title)
-    return lost
+def _require_a_way_back(
+    own: Session, move: rolling_back.Move, history: History, number: int
+) -> None:
+    call = own.call
+    if needed := move.lost():
+        chart = history.stored(number).get("chart", {}).get("metadata", {})
+        values = ["helm", "get", "values", call.release, f"--revision={number}", "--output=yaml"]
+        upgrade = ["postrender", "helm", "upgrade", call.release, f"REPOSITORY/{chart.get('name')}"]
+        upgrade += [f"--version={chart.get('version')}", "--values=-"]
+        raise RefusalError(
+            f"revision {number} needs {needed[0].title}, which a rollback cannot give it. Nothing "
+            "was changed. Go back by an upgrade: "
+            + " | ".join(shlex.join([*each, *call.place]) for each in (values, upgrade))
+        )
+    for secret in [] if call.has("force-conflicts") else move.in_the_way():
+        command = ["kubectl", f"--namespace={secret.namespace}"]
+        raise RefusalError(
+            f"the rollback would stop half way at {secret.title}, which the running server has "
+            "made. Nothing was changed. Roll back again after: "
+            + shlex.join([*command, "delete", "secret", secret.name])
+        )
 
 
 def undo(own: Session, before: History) -> None:

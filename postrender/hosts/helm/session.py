@@ -14,6 +14,7 @@ from postrender.cluster.helm_history import History
 from postrender.deploy.carrying import Carrier
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
+from postrender.errors import RefusalError
 from postrender.hosts.helm import stored
 from postrender.hosts.helm.invocation import Invocation
 from postrender.results import Finding, grouped, printable
@@ -40,30 +41,29 @@ class Session(NamedTuple):
     def announce(self, line: str) -> None:
         """At once, so that no later failure hides a write."""
         self.said.append(line)
-        print(f"postrender: {printable(line)}", file=sys.stderr, flush=True)
+        print(f"postrender: {printable(self.in_context(line))}", file=sys.stderr, flush=True)
 
     def timeout(self, default: str = "5m") -> float:
         parts = re.findall(r"([\d.]+)(h|ms|m|s)", self.call.value("timeout", default))
         return sum(float(number) * _UNITS[unit] for number, unit in parts)
 
     def findings(self, problems: Sequence[Problem]) -> list[Finding]:
-        found = grouped([f for each in problems for f in finding_for(each, "", self.settings)])
-        return self.in_context(found)
+        return grouped([f for each in problems for f in finding_for(each, "", self.settings)])
 
-    def in_context(self, findings: Sequence[Finding]) -> list[Finding]:
+    def in_context(self, text: str) -> str:
         """A command in a remedy has to reach the same cluster."""
         flags = self.connection.kubectl.flags
         doctors = [flag for flag in flags if flag.startswith(("--context=", "--kubeconfig="))]
-
-        def remedy(text: str) -> str:
-            text = text.replace(": kubectl ", f": {shlex.join(['kubectl', *flags])} ")
-            return text.replace("postrender doctor", shlex.join(["postrender", "doctor", *doctors]))
-
-        return [each._replace(remedy=remedy(each.remedy)) for each in findings]
+        text = text.replace(": kubectl ", f": {shlex.join(['kubectl', *flags])} ")
+        return text.replace("postrender doctor", shlex.join(["postrender", "doctor", *doctors]))
 
 
 @contextmanager
 def opened(call: Invocation, settings: Settings) -> Iterator[Session]:
     began = time.monotonic()
     with connect_if_possible(stored.kubectl_for(call)) as connection:
-        yield Session(call, settings, connection, began, [])
+        own = Session(call, settings, connection, began, [])
+        try:
+            yield own
+        except RefusalError as error:
+            raise RefusalError(own.in_context(str(error))) from None

@@ -41,6 +41,7 @@ from postrender.rules.base import Chosen, Rule
 from postrender.rules.cert_hooks import account_hooks
 from postrender.rules.live_release import (
     filled_values,
+    inherited_secrets,
     kept_certificates,
     other_writers,
     owners,
@@ -67,6 +68,7 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     yield from reopening.plan(release, live, chosen, is_allowed=options.reopen)
     outcomes: list[Outcome] = []
     if live.is_upgrade:
+        outcomes += inherited_secrets.plan(release, live)
         outcomes += kept_certificates.plan(release, live, rotate=options.rotate)
         outcomes += filled_values.plan(release, live)
         outcomes += other_writers.plan(release, live)

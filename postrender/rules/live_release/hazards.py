@@ -78,3 +78,11 @@ FINISHED = Hazard(
     repair="Nothing.",
     check="Run `helm history` for the release.",
 )
+INHERITED = Hazard(
+    "certificate-for-old-service",
+    "error",
+    "The upgrade would leave the server with a certificate for another Service, so it stops.",
+    cause="A Job of the old chart made the Secret, and the new chart's server reuses it.",
+    repair="Delete that Secret, which does not disturb the running pod, and upgrade again.",
+    check=_REHEARSE,
+)

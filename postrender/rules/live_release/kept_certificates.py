@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
 _RENEW_WITH_SHARE_LEFT = 1 / 3
+# Valid as text and as base64.
+_HIDDEN = "TheLiveKeyIsKept"
 _MINTS = r"\bgen(CA|SelfSignedCert|SignedCert)"
 
 
@@ -138,13 +140,12 @@ class _Succession(NamedTuple):
 
     def keep(self) -> Iterator[Outcome]:
         place, live = self.secrets[0] / "data", self.live
-        edits = [
-            edit
-            for new, old in self.old.items()
+        edits = []
+        for new, old in self.old.items():
+            assert old is not None
             # Plain Helm would print a throwaway key here.
-            if old and not (live.is_rehearsal and keys.is_private_key(old))
-            for edit in new.update(_spelt(old, new))
-        ]
+            is_hidden = live.is_rehearsal and keys.is_private_key(old)
+            edits += new.update(_HIDDEN if is_hidden else _spelt(old, new))
         for bundle in self.own.bundles:
             if authority := self._old_authority(bundle):
                 edits += bundle.update(authority.value) + self._in_config_maps(bundle, authority)

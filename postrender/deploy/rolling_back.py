@@ -1,0 +1,88 @@
+"""What stands in the way of a rollback, and the writes that it takes. It talks to no cluster."""
+
+from typing import NamedTuple
+
+from postrender.analysis import certificates, keys
+from postrender.analysis.ownership import KEEP
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
+from postrender.deploy import plan
+from postrender.deploy.reading import CONFIGURATIONS, Target
+from postrender.deploy.writes import Delete, Owner
+from postrender.kube import hooks
+from postrender.kube.resource import Resource
+
+_ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
+
+
+def targets(revision: Release) -> list[Target]:
+    named = (Target.of(each, revision.namespace) for each in _needs(revision) + _secrets(revision))
+    return [*CONFIGURATIONS, *dict.fromkeys(named)] if revision.servers else []
+
+
+def _needs(revision: Release) -> list[Resource]:
+    """The accounts and permissions of its webhooks' servers."""
+    access, found = revision.analysis(Access), []
+    for server, namespace in revision.servers.items():
+        bindings = access.bindings_of(access.account_of(server))
+        found += [*revision.find("ServiceAccount", server.account, namespace), *bindings]
+        found += [role for binding in bindings for role in access.roles_of(binding)]
+    return found
+
+
+def _secrets(revision: Release) -> list[Resource]:
+    return [s for used in revision.analysis(certificates.serving_secrets) for s in used.rendered]
+
+
+class Move(NamedTuple):
+    """`adopts`: Helm can update an object that exists and that the current revision lacks."""
+
+    current: Release
+    target: Release
+    now: Release
+    adopts: bool
+
+    def _live(self, wanted: Resource) -> list[Resource]:
+        return self.now.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
+
+    def _is_current(self, wanted: Resource) -> bool:
+        found = self.current.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
+        return not all(map(hooks.is_hook, found))
+
+    def _is_stray(self, wanted: Resource) -> bool:
+        return (
+            not hooks.is_hook(wanted) and bool(self._live(wanted)) and not self._is_current(wanted)
+        )
+
+    def lost(self) -> list[Resource]:
+        """What a server needs from a hook that will not run, or where Helm finds it taken."""
+        return [
+            need
+            for need in _needs(self.target)
+            if self._is_lost_hook(need) or (self._is_stray(need) and not self.adopts)
+        ]
+
+    def _is_lost_hook(self, need: Resource) -> bool:
+        is_remade = not _ROLLBACK_EVENTS.isdisjoint(hooks.events(need))
+        if not hooks.is_hook(need) or is_remade or hooks.is_short_lived(need):
+            return False
+        return all(
+            self._is_current(need) and not each.annotation(KEEP) for each in self._live(need)
+        )
+
+    def in_the_way(self) -> list[Target]:
+        """Secrets that the running server has made, where the target renders its own."""
+        return [
+            Target.of(secret, self.target.namespace)
+            for secret in filter(self._is_stray, _secrets(self.target))
+            if not self.adopts or any(map(keys.is_blank, keys.certificate_values(secret)))
+        ]
+
+    def plan(self, owner: Owner, replaces: bool) -> plan.Plan:
+        owned = plan.registrations(self.target)
+        remade = [each for each in owned if self._is_stray(each) and not self.adopts]
+        services = [operator.service for operator in self.target.operators]
+        return plan.Plan(
+            [Delete(Target.of(each), owner, services, is_remade=True) for each in remade],
+            plan.restoring(owned if replaces else remade, self.now, owner),
+        )

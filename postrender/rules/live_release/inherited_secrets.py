@@ -1,0 +1,32 @@
+"""Stops an upgrade whose server would take on a certificate that was made for another name."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import certificates, issuance
+from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis.outcomes import Outcome
+from postrender.analysis.release import Live, Release
+from postrender.rules.live_release.hazards import INHERITED
+
+
+def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    is_by_job = any(job.role == "creates" for job in live.stored.analysis(cert_jobs))
+    if not is_by_job or release.analysis(cert_jobs) or _hosts(release) <= _hosts(live.stored):
+        return
+    earlier = {used.name for used in live.stored.analysis(certificates.serving_secrets)}
+    for used in release.analysis(certificates.serving_secrets):
+        is_remade = used.rendered or not used.server or issuance.issues_for(release, used.server)
+        if used.server and used.name in earlier and not is_remade:
+            for found in live.objects.find("Secret", used.name, used.namespace):
+                yield INHERITED.at(
+                    used.server.resource.root,
+                    f"The new server would use {found.title}, whose certificate is for the old "
+                    "Service, and every call would fail. Nothing was changed.",
+                    f"Upgrade again after: kubectl --namespace={found.namespace} delete secret "
+                    + found.name,
+                ).fatal_if(True)
+
+
+def _hosts(release: Release) -> set[str]:
+    services = [w.service for w in release.webhooks] + [op.service for op in release.operators]
+    return {service.host for service in services if service}
