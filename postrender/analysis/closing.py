@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, issuance, lockout, origin, routes
+from postrender.analysis import certificates, issuance, lockout, origin, policies, routes
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access, Grant
 from postrender.analysis.release import Release
@@ -49,6 +49,9 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """What closing it would cost, short of a lock-out. A user may accept these."""
     coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
     yield from _failing_calls(release, webhook)
+    key = webhook.resource.original_name, webhook.name
+    if release.live and policies.is_opened_by_the_chart(release.live, key):
+        yield Objection("the chart's values had it closed, and now ask for Ignore", _ON_REQUEST)
     if not (is_vouched or _objects_opt_in(coverage)):
         blocked = f"an outage would block {intercepted(coverage)}"
         if not coverage.is_custom_only:

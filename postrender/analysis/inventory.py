@@ -8,7 +8,7 @@ from typing import NamedTuple
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex, Labels, Term
+from postrender.kube.selectors import LabelIndex, Labels, Selector, matches
 from postrender.kube.webhooks import Coverage
 
 _NAMESPACE_PREFIX = " namespace:"
@@ -26,6 +26,18 @@ class Held(NamedTuple):
 class _Naming(NamedTuple):
     plurals: tuple[str, ...]
     namespaced: bool
+
+
+def joint(coverage: Coverage) -> Selector:
+    """Both of its selectors as one, for labels that `placed` gives."""
+    outer = (term._replace(key=_NAMESPACE_PREFIX + term.key) for term in coverage.namespaces)
+    return (*coverage.objects, *outer)
+
+
+def placed(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]:
+    """An object's labels, with each set that its namespace may have."""
+    for outer in release.namespace_labels(namespace):
+        yield {**labels, **{_NAMESPACE_PREFIX + key: value for key, value in outer.items()}}
 
 
 class Inventory:
@@ -51,13 +63,10 @@ class Inventory:
             if any(
                 coverage.intercepts(group, r, operations, namespaced=namespaced) for r in plurals
             ):
-                selector = coverage.objects
-                if namespaced or kind == "Namespace":
-                    selector += tuple(
-                        Term(_NAMESPACE_PREFIX + term.key, term.operator, term.values)
-                        for term in coverage.namespaces
-                    )
-                yield from self._index(group, kind).select(selector)
+                is_placed = namespaced or kind == "Namespace"
+                yield from self._select(
+                    group, kind, joint(coverage) if is_placed else coverage.objects
+                )
 
     def _naming(self, group: str, kind: str) -> _Naming:
         if (group, kind) not in self._namings:
@@ -82,14 +91,15 @@ class Inventory:
                 return _Naming((spec.word("names", "plural"),), spec.word("scope") != "Cluster")
         return None
 
-    def _index(self, group: str, kind: str) -> LabelIndex[Held]:
+    def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Held]:
+        """Most callers want one object. Only a selector that asks for a label has all parsed."""
+        applied = (each for each in self._members[group, kind] if hooks.events(each) != ["test"])
+        entries = (entry for each in applied for entry in self._entries(each, group, kind))
+        if not any(term.operator in ("In", "Exists") for term in selector):
+            return (held for held, labels in entries if matches(selector, labels))
         if (group, kind) not in self._indexes:
-            applied = (
-                each for each in self._members[group, kind] if hooks.events(each) != ["test"]
-            )
-            entries = (entry for each in applied for entry in self._entries(each, group, kind))
             self._indexes[group, kind] = LabelIndex(entries)
-        return self._indexes[group, kind]
+        return self._indexes[group, kind].select(selector)
 
     def _entries(self, resource: Resource, group: str, kind: str) -> Iterator[tuple[Held, Labels]]:
         release = self._release
@@ -98,6 +108,5 @@ class Inventory:
             yield Held(kind, resource, ""), labels
             return
         namespace = resource.name if kind == "Namespace" else release.namespace_of(resource)
-        for outer in release.namespace_labels(namespace):
-            prefixed = {_NAMESPACE_PREFIX + key: value for key, value in outer.items()}
-            yield Held(kind, resource, namespace), {**labels, **prefixed}
+        for each in placed(release, namespace, labels):
+            yield Held(kind, resource, namespace), each

@@ -52,11 +52,12 @@ def _asks_cert_manager(holder: Resource) -> bool:
 
 
 def shows_injector(release: Release, holder: Resource) -> bool:
-    """An annotation alone proves nothing. The render must use that issuer for a certificate too."""
-    if _asks_cert_manager(holder) and release.analysis(_Certificates).by_name:
+    """An annotation alone proves nothing: what it names must be issued in the render."""
+    namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).word().partition("/")
+    if injected_into(release, holder) or (secret and issuing(release, namespace, secret)):
         return True
     is_asked = holder.annotation(_OPENSHIFT).word() == "true"
-    return is_asked and any(map(openshift_secret, release.of_kind("Service")))
+    return is_asked and bool(release.analysis(openshift_secrets))
 
 
 def problems(release: Release, holder: Resource, service: ServiceRef | None) -> Iterator[Problem]:
@@ -90,7 +91,7 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         yield LACKS_NAME.at(
             serving[0] / "spec" / "dnsNames",
             f"The Certificate is not for {service.host}, so calls cannot succeed.",
-            "Add that name to dnsNames, or correct the Service's name and namespace.",
+            LACKS_NAME.repair,
         )
 
 
@@ -107,9 +108,11 @@ def injected_into(release: Release, holder: Resource) -> Resource | None:
     return named.get(namespace) or named.get("") if namespace else None
 
 
-def openshift_secret(service: Resource) -> str:
-    """The Secret that OpenShift's service CA is asked to issue for the Service."""
-    return service.annotation("service.beta.openshift.io/serving-cert-secret-name").word()
+def openshift_secrets(release: Release) -> set[tuple[str, str]]:
+    """The namespace and name of each Secret that OpenShift's service CA is asked to issue."""
+    key = "service.beta.openshift.io/serving-cert-secret-name"
+    asking = (each for each in release.of_kind("Service") if each.annotation(key))
+    return {(release.namespace_of(each), each.annotation(key).word()) for each in asking}
 
 
 def issues_for(release: Release, server: Workload) -> bool:

@@ -28,7 +28,8 @@ _LINKERD = Mesh(
 
 def around(release: Release, workload: Workload) -> Mesh | None:
     names = {container.name for container in workload.containers}
-    if running := next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None):
+    running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)
+    if running or (workload.resource.kind == "Pod" and workload.pod / "nodeName"):
         return running
     own = (workload.template / "metadata" / "annotations").words_by_key() | workload.labels
     outer: dict[str, str] = {}

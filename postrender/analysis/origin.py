@@ -112,11 +112,9 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
 
 
 def _is_issued(release: Release, secret: WebhookSecret) -> bool:
-    return bool(issuance.issuing(release, secret.namespace, secret.name)) or any(
-        issuance.openshift_secret(service) == secret.name
-        for service in release.of_kind("Service")
-        if service.namespace in ("", secret.namespace)
-    )
+    place = secret.namespace, secret.name
+    by_openshift = place in release.analysis(issuance.openshift_secrets)
+    return by_openshift or bool(issuance.issuing(release, *place))
 
 
 def registers_mounted_ca(secret: WebhookSecret) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from postrender.analysis import lockout
+from postrender.analysis import inventory, lockout
 from postrender.analysis.release import Release
 from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook
@@ -33,13 +33,14 @@ def gates(release: Release, closed: Iterable[Webhook]) -> Gates:
     ]
     pods = {server: release.behind(server) for server in map(server_of, gating)}
     index = LabelIndex(
-        (server, labels)
+        (server, each)
         for server, own in pods.items()
-        for labels in ({}, *(w.labels for w in own))
+        for labels in ({}, *(workload.labels for workload in own))
+        for each in inventory.placed(release, server.namespace, labels)
     )
     found: Gates = {server: [] for server in pods}
     for webhook in gating:
-        for server in dict.fromkeys(index.select(webhook.coverage.objects)):
+        for server in dict.fromkeys(index.select(inventory.joint(webhook.coverage))):
             if any(lockout.own_pods(release, webhook.coverage, server, pods[server])):
                 found[server].append(webhook)
     return found

@@ -23,7 +23,7 @@ NO_PODS = Hazard(
     "error",
     "The webhook's Service selects no pod of the release.",
     cause="The Service's selector and the pod template's labels differ.",
-    repair="Make them agree.",
+    repair="Make the selector match the labels of the server's pod template.",
 )
 WRONG_PODS = Hazard(
     "service-selects-other-pods",
@@ -127,9 +127,7 @@ def _pods(
         return
     if not selected or any(workload not in selected for workload in known):
         message = "The Service selects no pod that serves the webhook, so every call fails."
-        yield NO_PODS.at(
-            selector, message, "Make the selector match the labels of the server's pod template."
-        )
+        yield NO_PODS.at(selector, message, NO_PODS.repair)
         return
     serving = [workload for workload in selected if _listens(workload, target.word())]
     by_name = not target.word().isdigit()
@@ -147,7 +145,7 @@ def _pods(
                 policy / "spec" / "ingress",
                 f"No NetworkPolicy of the release admits traffic to the port {target.word()} of "
                 f"{workload.resource.title}, so calls cannot succeed where policies are enforced.",
-                "Add an ingress rule for that port, open to the API server.",
+                CLOSED.repair,
             )
     # A port need not be declared, so its absence counts only beside a pod that declares it.
     if not (known or serving) and all(_declared(workload) for workload in selected):
@@ -170,9 +168,7 @@ def _pods(
                 f"The Service also sends calls to {workload.resource.title}, which does not "
                 "serve the webhook, so some fail."
             )
-            yield WRONG_PODS.at(
-                selector, message, "Add a label to the selector that only the server's pods have."
-            )
+            yield WRONG_PODS.at(selector, message, WRONG_PODS.repair)
 
 
 def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:

@@ -259,5 +259,5 @@ def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
             timeout,
             "If the webhook hangs, controllers in kube-system miss their Lease renewal and "
             "restart, whatever the policy.",
-            "Set timeoutSeconds to 3 or less, or exclude kube-system.",
+            SLOW_LEASES.repair,
         )

@@ -1,7 +1,7 @@
 """The servers of webhooks and APIServices: whether calls reach them, and how many there are."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from postrender.analysis import routes
 from postrender.analysis.callees import callees
@@ -52,7 +52,7 @@ def find(release: Release) -> Iterator[Problem]:
             yield from routes.problems(release, operator.service, place, [operator.workload], port)
     for server in release.servers:
         yield from _availability(server)
-        yield from budgets(release, server)
+    yield from budgets(release, release.servers)
     unseen = [operator.name_flag.field for operator in release.operators]
     unseen += [
         c.field
@@ -67,7 +67,7 @@ def find(release: Release) -> Iterator[Problem]:
             "It can register webhooks at run time, whose rules and certificate cannot be checked "
             "from the render."
         )
-        yield UNSEEN.at(field, message, "Run `postrender doctor` on the cluster.")
+        yield UNSEEN.at(field, message, UNSEEN.repair)
 
 
 def _creators(release: Release) -> list[Workload]:
@@ -92,28 +92,17 @@ def _creators(release: Release) -> list[Workload]:
     ]
 
 
-def budgets(release: Release, server: Workload) -> Iterator[Problem]:
-    if server.resource.kind not in ("Deployment", "StatefulSet"):
-        return
-    for budget in release.of_kind("PodDisruptionBudget"):
+def budgets(release: Release, servers: Collection[Workload]) -> Iterator[Problem]:
+    scaled = [release.workloads[each] for each in release.of_kind("Deployment", "StatefulSet")]
+    for budget in release.of_kind("PodDisruptionBudget") if servers else ():
         spec, home = budget / "spec", release.namespace_of(budget)
         selector = selectors.read(spec / "selector")
-        if not spec / "selector" or home != release.namespace_of(server.resource):
-            continue
-        covered = [
-            each.resource
-            for each in release.workloads.values()
-            if release.namespace_of(each.resource) == home
-            and selectors.matches(selector, each.labels)
-            if each.resource.kind in ("Deployment", "StatefulSet")
-        ]
-        pods = sum(_fewest_replicas(release, each) for each in covered)
+        covered = [w for w in scaled if spec / "selector" and selectors.matches(selector, w.labels)]
+        covered = [each for each in covered if release.namespace_of(each.resource) == home]
+        pods = sum(_fewest_replicas(release, each.resource) for each in covered)
         spare = _share(spec / "maxUnavailable", pods, pods - _share(spec / "minAvailable", pods, 0))
-        if server.resource in covered and pods and spare <= 0:
-            message = (
-                f"The budget allows no eviction of {server.resource.title}, so its nodes cannot be "
-                "drained or upgraded."
-            )
+        if pods and spare <= 0 and any(each in servers for each in covered):
+            message = "The budget allows no eviction of the server, so its nodes cannot be drained."
             yield NO_EVICTION.at(spec, message, NO_EVICTION.repair)
 
 
@@ -144,14 +133,12 @@ def _availability(server: Workload) -> Iterator[Problem]:
         yield ONE_REPLICA.at(
             replicas,
             "Each restart of this one pod is an outage of the webhook.",
-            "Run two replicas or more.",
+            ONE_REPLICA.repair,
         )
     elif (
         not (server.pod / "affinity" / "podAntiAffinity").value
         and not (server.pod / "topologySpreadConstraints").value
     ):
         yield ONE_DOMAIN.at(
-            replicas,
-            "All replicas may land on one node and fail together.",
-            "Add topologySpreadConstraints.",
+            replicas, "All replicas may land on one node and fail together.", ONE_DOMAIN.repair
         )

@@ -14,7 +14,7 @@ MISMATCH = Hazard(
     "error",
     "The rendered CA did not sign the rendered certificate.",
     cause="The chart calls genCA twice, or the supplied CA belongs to another certificate.",
-    repair="Take the caBundle and the certificate from one CA.",
+    repair="Take both from one CA. In a chart, call genCA once, in one template.",
 )
 EXPIRED = Hazard(
     "rendered-certificate-expired",
@@ -74,7 +74,7 @@ def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem
             bundle.field,
             "The caBundle did not sign the certificate in the rendered Secret, so calls cannot "
             "succeed.",
-            "Take both from one CA. In a chart, call genCA once, in one template.",
+            MISMATCH.repair,
         )
     elif signed and not fitting:
         yield issuance.LACKS_NAME.at(
@@ -88,9 +88,7 @@ def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem
 
 def _expired(field: Field, what: str, day: str) -> Problem:
     return EXPIRED.at(
-        field,
-        f"The rendered {what} expired on {day}, so calls cannot succeed.",
-        "Render the chart again, or supply a new certificate.",
+        field, f"The rendered {what} expired on {day}, so calls cannot succeed.", EXPIRED.repair
     )
 
 

@@ -17,7 +17,7 @@ INVALID_TIMEOUT = Hazard(
     "error",
     "timeoutSeconds is outside 1 to 30.",
     cause="The API server accepts 1 to 30 seconds.",
-    repair="Set timeoutSeconds within that range.",
+    repair="Set timeoutSeconds between 1 and 30.",
 )
 LONG_TIMEOUT = Hazard(
     "timeout-long",
@@ -60,28 +60,28 @@ SIDE_EFFECTS = Hazard(
     "warning",
     "Side effects are undeclared, or happen on dry runs.",
     cause="sideEffects is missing, Some or Unknown.",
-    repair="Set it to None or NoneOnDryRun.",
+    repair="Set sideEffects to None or NoneOnDryRun.",
 )
 ORDER = Hazard(
     "no-reinvocation",
     "info",
     "A pod mutation is not repeated after later webhooks.",
     cause="reinvocationPolicy is Never by default.",
-    repair="Set it to IfNeeded, if the mutation is idempotent.",
+    repair="Set reinvocationPolicy to IfNeeded, if the mutation is idempotent.",
 )
 EARLY = Hazard(
     "registered-before-server",
     "info",
     "A fail-closed webhook is registered by a hook, before its server.",
     cause="The configuration is a pre-install hook.",
-    repair="Make it an ordinary resource, or a post-install hook.",
+    repair="Make the configuration an ordinary resource, or a post-install hook.",
 )
 WRITE_ACCESS = Hazard(
     "broad-write-access",
     "info",
     "A role may rewrite every webhook configuration.",
     cause="The rule has no resourceNames.",
-    repair="Limit it to the release's own configurations.",
+    repair="Limit the rule to the release's own configurations, with resourceNames.",
 )
 _REQUEST_SECONDS = 34
 
@@ -108,15 +108,12 @@ def timeouts(release: Release) -> Iterator[Problem]:
         named = {name for w in own for rule in w.coverage.rules for name in rule.resources}
         for resource, operation in product(sorted(named), WRITES):
             called = [w for w in near if w.coverage.intercepts(group, resource, (operation,))]
-            if slow := _outlasting(called):
+            for webhook in (slow := _outlasting(called)):
                 message = (
-                    f"On {resource}, these webhooks wait {sum(w.timeout for w in slow)} s in all. "
-                    f"If they hang, the request fails after {_REQUEST_SECONDS} s, though they fail "
-                    "open."
+                    f"On one request these webhooks wait {sum(w.timeout for w in slow)} s in all. "
+                    f"If they hang, it fails after {_REQUEST_SECONDS} s, though they fail open."
                 )
-                yield from (
-                    ADD_UP.at(w.field / "timeoutSeconds", message, ADD_UP.repair) for w in slow
-                )
+                yield ADD_UP.at(webhook.field / "timeoutSeconds", message, ADD_UP.repair)
 
 
 def _outlasting(called: list[Webhook]) -> list[Webhook]:
@@ -144,27 +141,27 @@ def _write_access(release: Release) -> Iterator[Problem]:
                 message = (
                     "Whoever holds this role can switch off or redirect any webhook in the cluster."
                 )
-                yield WRITE_ACCESS.at(rule, message, "Limit the rule with resourceNames.")
+                yield WRITE_ACCESS.at(rule, message, WRITE_ACCESS.repair)
 
 
 def _settings(webhook: Webhook) -> Iterator[Problem]:
     timeout = webhook.field / "timeoutSeconds"
     if not 1 <= webhook.timeout <= 30:
         yield INVALID_TIMEOUT.at(
-            timeout, "The API server rejects this timeout.", "Set timeoutSeconds between 1 and 30."
+            timeout, "The API server rejects this timeout.", INVALID_TIMEOUT.repair
         )
     elif not timeout or webhook.timeout > 15:
         message = f"A hanging server holds each request for the whole timeout, {webhook.timeout} s."
-        yield LONG_TIMEOUT.at(timeout, message, "Set timeoutSeconds to a few seconds.")
+        yield LONG_TIMEOUT.at(timeout, message, LONG_TIMEOUT.repair)
     if webhook.match_policy == "Exact":
         message = "A request in another API version of the same resource passes unseen."
-        yield EXACT.at(webhook.field / "matchPolicy", message, "Set matchPolicy to Equivalent.")
+        yield EXACT.at(webhook.field / "matchPolicy", message, EXACT.repair)
     if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
         message = (
             "The v1 API rejects this webhook, and older ones reject every dry run that it "
             "intercepts."
         )
-        yield SIDE_EFFECTS.at(effects, message, "Set sideEffects to None or NoneOnDryRun.")
+        yield SIDE_EFFECTS.at(effects, message, SIDE_EFFECTS.repair)
 
 
 def _reach(webhook: Webhook) -> Iterator[Problem]:
@@ -176,14 +173,10 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
                 "The rule also matches cluster-scoped objects, which no namespaceSelector can "
                 "exclude."
             )
-            yield ANY_SCOPE.at(
-                rule / "scope", message, "Set scope to Namespaced, unless they are meant."
-            )
+            yield ANY_SCOPE.at(rule / "scope", message, ANY_SCOPE.repair)
     if not (coverage.namespaces or coverage.objects or (field / "matchConditions").value):
         message = "Every matching request in the cluster waits for this webhook."
-        yield UNSCOPED.at(
-            field, message, "Add a namespaceSelector, an objectSelector or matchConditions."
-        )
+        yield UNSCOPED.at(field, message, UNSCOPED.repair)
     again = field / "reinvocationPolicy"
     if (
         webhook.resource.kind == kinds.MUTATING
@@ -191,11 +184,7 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
         and again.text() != "IfNeeded"
     ):
         message = "Containers that a later webhook adds to the pod miss this mutation."
-        yield ORDER.at(
-            again, message, "Set reinvocationPolicy to IfNeeded, if the mutation is idempotent."
-        )
+        yield ORDER.at(again, message, ORDER.repair)
     if webhook.fails_closed and "pre-install" in hooks.events(webhook.resource):
         message = "On install, matching requests fail until the server is up."
-        yield EARLY.at(
-            field, message, "Make the configuration an ordinary resource, or a post-install hook."
-        )
+        yield EARLY.at(field, message, EARLY.repair)

@@ -11,17 +11,12 @@ from http import HTTPStatus
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from postrender.analysis.release import Release
-from postrender.cluster import builtin, counters
-from postrender.cluster.connection import Answer, Connection, Forbidden, connect
+from postrender.cluster import counters
+from postrender.cluster.connection import Answer, Connection, Forbidden
 from postrender.cluster.counters import Counters, Key, key_of
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.samples import Sample, Samples
-from postrender.cluster.snapshot import LiveResource
-from postrender.errors import HostError
-from postrender.kube.host import Host
 from postrender.kube.webhooks import Webhook
-from postrender.profiles import Profiles
 
 State = Literal["passed", "failed", "unchecked"]
 
@@ -38,31 +33,6 @@ class ProbeResult(NamedTuple):
     state: State
     detail: str
     lacks_permission: bool = False
-
-
-def probe_configurations(
-    kubectl: Kubectl, wanted: Sequence[tuple[str, str]], profiles: Profiles
-) -> list[ProbeResult]:
-    """One attempt on the configurations, each given as its kind and name."""
-    try:
-        with connect(kubectl) as connection:
-            listed = [item for kind in builtin.CONFIGURATIONS for item in connection.each(kind)]
-            release = Release([LiveResource(item) for item in listed], "", Host(), profiles)
-            chosen = {
-                (kind, name): [w for c in release.find(kind, name) for w in release.webhooks_of[c]]
-                for kind, name in wanted
-            }
-            webhooks = [webhook for own in chosen.values() for webhook in own]
-            probed = probe(connection, webhooks, release.webhooks)
-    except (Unreadable, HostError) as error:
-        return [ProbeResult(name, "", "unchecked", str(error)) for _, name in wanted]
-    results = []
-    for (kind, name), own in chosen.items():
-        absence = "holds no webhook" if release.find(kind, name) else "does not exist"
-        results += [probed[webhook] for webhook in own] or [
-            ProbeResult(name, "", "failed", f"the {kind} {absence}")
-        ]
-    return results
 
 
 def probe(

@@ -12,7 +12,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Collection, Connection, Object
-from postrender.cluster.helm_history import HelmHistory
+from postrender.cluster.helm_history import History, read_history
 from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
 from postrender.kube.host import Host
@@ -56,7 +56,7 @@ class Snapshot(NamedTuple):
     namespace: str
     release: Release
     unread: dict[Query, Unreadable]
-    histories: dict[tuple[str, str], HelmHistory]
+    histories: dict[tuple[str, str], History]
     unread_histories: dict[tuple[str, str], Unreadable]
     holding: dict[str, set[str]]
 
@@ -94,10 +94,10 @@ class Snapshot(NamedTuple):
             self.holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
         return self.holding[definition]
 
-    def history_of(self, resource: Resource) -> HelmHistory | None:
+    def history_of(self, resource: Resource) -> History | None:
         return self.histories.get(owner_of(resource))
 
-    def history_behind(self, callee: Callee) -> HelmHistory | None:
+    def history_behind(self, callee: Callee) -> History | None:
         """Of its own release, or else of its server's."""
         owned = [callee.resource, *(server.resource for server in self.servers(callee))]
         return next(filter(None, map(self.history_of, owned)), None)
@@ -195,7 +195,7 @@ def _with_histories(found: Snapshot) -> Snapshot:
     histories, unread = {}, {}
     for owner in sorted(filter(all, set(map(owner_of, owned))), key=lambda each: each[::-1]):
         try:
-            if history := HelmHistory(found.connection, *owner, found.release.profiles):
+            if history := read_history(found.connection, *owner, found.release.profiles):
                 histories[owner] = history
         except Unreadable as error:
             unread[owner] = error

@@ -8,7 +8,7 @@ from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import hazards, remedies
-from postrender.kube import hooks
+from postrender.kube import hooks, kinds
 from postrender.kube.workloads import Workload
 
 
@@ -50,7 +50,7 @@ def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
             continue
         home, restore = history.render.namespace_of(given), remedies.DEPLOY
         found = snapshot.connection.get(
-            builtin.collection(given.api_version, given.kind), home, given.name
+            builtin.collection(f"{kinds.RBAC_GROUP}/v1", given.kind), home, given.name
         )
         subjects = (LiveResource(found) / "subjects").items() if found else []
         held = {Account(each.word("namespace") or home, each.word("name")) for each in subjects}

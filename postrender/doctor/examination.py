@@ -74,12 +74,12 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         servers[scope][operator.workload] = None
     for scope, own_servers in servers.items():
         faults[scope] += accounts.problems(snapshot, list(own_servers))
-        faults[scope] += [p for server in own_servers for p in budgets(release, server)]
+        faults[scope] += budgets(release, own_servers)
     chosen = {callee.resource for callee in snapshot.callees}
     problems = [
         *_unread(snapshot),
         *upgrades.unread(snapshot),
-        *(problem for own in faults.values() for problem in _causes(own)),
+        *(problem for own in faults.values() for problem in _causes(own, settings)),
         *(problem for problem in tuning.timeouts(release) if problem.field.resource in chosen),
     ]
     findings = [found for problem in problems for found in finding_for(problem, "", settings)]
@@ -127,8 +127,9 @@ def _errors(problems: list[Problem]) -> list[Problem]:
     return [problem for problem in problems if problem.severity == "error"]
 
 
-def _causes(problems: list[Problem]) -> list[Problem]:
-    """Leaves out what follows from another finding, whose remedy has to come first."""
+def _causes(problems: list[Problem], settings: Settings) -> list[Problem]:
+    """Leaves out what follows from another finding, unless the user has silenced that."""
+    problems = [problem for problem in problems if finding_for(problem, "", settings)]
     for causes, effects in _EXPLAINS:
         if found := [problem for problem in problems if problem.hazard in causes]:
             if grave := _errors([problem for problem in problems if problem.hazard in effects]):

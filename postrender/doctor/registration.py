@@ -30,8 +30,8 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
                 remedies.in_order(remedies.restart(snapshot, same))
                 + " The rule fail-on-error stops an old pod from removing it.",
             )
-        elif (other := webhooks[0].service) and not ownership.calls_only(
-            release, found[0], [operator.service]
+        elif (other := webhooks[0].service) and not ownership.goes_only_to(
+            found[0], [operator.service]
         ):
             yield hazards.TAKEN.at(
                 place,

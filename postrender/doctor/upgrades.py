@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
-from postrender.cluster.helm_history import LABEL, HelmHistory
+from postrender.cluster.helm_history import LABEL, History
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import hazards
 from postrender.kube import managers
@@ -23,7 +23,7 @@ def unread(snapshot: Snapshot) -> Iterator[Problem]:
         )
 
 
-def problems(snapshot: Snapshot, history: HelmHistory) -> Iterator[Problem]:
+def problems(snapshot: Snapshot, history: History) -> Iterator[Problem]:
     if history.was_bypassed:
         yield hazards.BYPASSED.at(
             _place(history.name, history.namespace),
@@ -42,7 +42,7 @@ def _place(name: str, namespace: str) -> Field:
     return LiveResource({"kind": "Helm release", "metadata": metadata}).root
 
 
-def _conflicts(history: HelmHistory, resource: Resource) -> Iterator[Problem]:
+def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
         parts = [part for key, part in rendered.root.entries().items() if key != "status"]
         for field, manager in _contested(parts, resource):

@@ -57,10 +57,13 @@ SAME_WAVE = Hazard(
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     waves: dict[Resource, int] = {}
     for webhook in release.webhooks if release.host.has_sync_waves else ():
-        servers = [server.resource for server in release.behind(webhook.service)]
-        if not (servers and webhook.fails_closed) or _gets_its_ca_last(release, webhook):
+        ref = webhook.service
+        servers = [server.resource for server in release.behind(ref)]
+        if not (ref and servers and webhook.fails_closed) or _gets_its_ca_last(release, webhook):
             continue
-        after = max(map(argo.wave, [*servers, webhook.resource])) + 1
+        needed = [webhook.resource, issuance.injected_into(release, webhook.resource), *servers]
+        needed += release.find("Service", ref.name, ref.namespace)
+        after = max(map(argo.wave, filter(None, needed))) + 1
         inventory = release.analysis(Inventory)
         for _, held, _ in inventory.intercepted(webhook.coverage, WRITES, custom_only=True):
             # A wildcard also takes in what the server itself needs, such as its Certificate.

@@ -185,6 +185,12 @@ def test_a_planted_fault_is_named(site, fault):
     assert doctor("-n", site.namespace, "--no-probe") == expected
 
 
+def test_a_silenced_cause_hides_no_effect(site, tmp_path):
+    FAULTS["no account, and so no pod"][0](site)
+    (config := tmp_path / "config").write_text("silence: [service-account-missing]")
+    assert doctor("-n", site.namespace, "--no-probe", "-c", config) == {"no-ready-endpoints"}
+
+
 def test_a_sidecar_and_a_restarting_server_are_told_from_a_firewall(site):
     """The cluster's addresses are on loopback, where nothing listens on this Service's port."""
     port = reserved_port()

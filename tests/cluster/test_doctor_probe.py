@@ -4,21 +4,32 @@ import re
 
 import pytest
 
-from postrender.cluster import counters, minimal
-from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Kubectl, Unreadable
-from postrender.cluster.probe import probe_configurations
+from postrender.analysis.release import Release
+from postrender.cluster import builtin, counters, minimal
+from postrender.cluster.connection import Connection, connect
+from postrender.cluster.kubectl import Kubectl
+from postrender.cluster.probe import probe as probe_webhooks
+from postrender.cluster.snapshot import LiveResource
+from postrender.kube.host import Host
 from postrender.profiles import Profiles
 from tests.support import pki
-from tests.support.control_plane import MUTATING, eventually
+from tests.support.control_plane import eventually
 from tests.support.live_site import live_site, rule
 from tests.support.programs import postrender
 
 site = pytest.fixture(live_site)
 
 
+def probed(wanted, kubeconfig=None):
+    with connect(Kubectl(kubeconfig=kubeconfig)) as connection:
+        listed = [item for kind in builtin.CONFIGURATIONS for item in connection.each(kind)]
+        release = Release(list(map(LiveResource, listed)), "", Host(), Profiles())
+        chosen = [w for each in wanted for w in release.webhooks_of[release.find(*each)[0]]]
+        return list(probe_webhooks(connection, chosen, release.webhooks).values())
+
+
 def probe(*wanted, kubeconfig=None):
-    results = probe_configurations(Kubectl(kubeconfig=kubeconfig), wanted, Profiles())
+    results = probed(wanted, kubeconfig)
     assert all(result.detail and "\n" not in result.detail for result in results)
     return {result.webhook.partition(".")[0]: result for result in results}
 
@@ -149,7 +160,7 @@ def test_one_install_is_not_blamed_for_its_namesake(site, policy, apart, expecte
         site.register(site.webhook("w", site.serve(), policy), name="a"),
         site.register(site.webhook("w", None, policy, objectSelector=other), name="b"),
     ]
-    assert [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())] == expected
+    assert [r.state for r in probed(wanted)] == expected
 
 
 def test_namesakes_share_a_reading_of_the_counters(site, monkeypatch):
@@ -161,10 +172,10 @@ def test_namesakes_share_a_reading_of_the_counters(site, monkeypatch):
         return site.register(site.webhook("w", own, "Ignore", objectSelector=apart), name=name)
 
     wanted = [install(name, server) for name in "abcd"]
-    assert {r.state for r in probe_configurations(Kubectl(), wanted, Profiles())} == {"passed"}
+    assert {r.state for r in probed(wanted)} == {"passed"}
     assert len(readings) == 2
     wanted.insert(1, install("e", None))
-    found = [r.state for r in probe_configurations(Kubectl(), wanted, Profiles())]
+    found = [r.state for r in probed(wanted)]
     assert found == ["passed", "failed", "passed", "passed", "passed"]
 
 
@@ -207,29 +218,7 @@ def test_without_the_counters_only_fail_closed_webhooks_are_judged(site, tmp_pat
     assert "connection refused" in results["down"].detail
 
 
-def test_a_missing_or_empty_configuration_fails(site, tmp_path):
-    site.create(MUTATING, {"metadata": {"name": "empty"}})
-    wanted = [("MutatingWebhookConfiguration", name) for name in ("empty", "gone")]
-    results = probe_configurations(Kubectl(), wanted, Profiles())
-    assert [result[:3] for result in results] == [("empty", "", "failed"), ("gone", "", "failed")]
-    for kubectl in (Kubectl("no-such-context"), Kubectl(environment={"PATH": str(tmp_path)})):
-        assert {r.state for r in probe_configurations(kubectl, wanted, Profiles())} == {"unchecked"}
-
-
 def test_a_temporary_folder_too_deep_for_a_socket_is_named(api, tmp_path):
     deep = tmp_path / ("x" * 100)
     deep.mkdir()
     assert "TMPDIR" in postrender("doctor", env={"TMPDIR": str(deep)}, status=2).stderr
-
-
-def test_kubectl_takes_flags_variables_and_input(site, control_plane, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", "/nowhere")
-    environment = {"KUBECONFIG": str(control_plane.kubeconfig)}
-    kubectl = Kubectl(flags=[f"--namespace={site.namespace}"], environment=environment)
-    manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {a: b}"
-    kubectl.run(["create", "-f-"], manifest)
-    (found,) = kubectl.get("configmaps", site.namespace, "a", managed_fields=True)
-    assert found["metadata"]["managedFields"]
-    assert "managedFields" not in kubectl.get("namespaces", name="default")[0]["metadata"]
-    with pytest.raises(Unreadable, match="not found"):
-        kubectl.run(["get", "configmap", "b"])
