@@ -8,6 +8,7 @@ from tests.support.manifests import (
     configuration,
     load,
     sample,
+    secret,
     service,
     thing,
     without_hooks,
@@ -67,7 +68,7 @@ def test_a_long_job_name_fits_a_label():
 
 def test_argocd_keeps_the_account_and_its_permissions_by_their_delete_policy():
     result = run(CHART, hooks="argocd")
-    assert hooks_of(result) == ["pre-delete", None]
+    assert hooks_of(result) == ["pre-delete", "pre-install, pre-upgrade"]
     assert hooks_of(result, "ServiceAccount") == ["pre-install, pre-upgrade"]
     for kind in ("ServiceAccount", "ClusterRole", "ClusterRoleBinding"):
         assert annotations(result.one(kind))[POLICY] == "hook-failed"
@@ -153,7 +154,7 @@ def test_the_ordinary_job_syncs_no_later_than_the_server():
     early = CHART.replace(
         "spark-operator\nspec:", f'spark-operator\n  annotations: {{{wave}: "-1"}}\nspec:'
     )
-    assert annotations(run(early, hooks="argocd").all("Job")[1])[wave] == "-1"
+    assert annotations(run(early, hooks="argocd", generator="job").all("Job")[1])[wave] == "-1"
 
 
 def test_kubectl_keeps_an_install_hook_that_may_also_make_the_certificate():
@@ -207,9 +208,45 @@ def test_a_selector_of_the_charts_own_stays():
     assert run(job).one("Job")["spec"] == job["spec"]
 
 
+def upgraded(new, deployed, *live):
+    objects = [*load(deployed), *live]
+    rules = ["cert-hooks", "live-release"]
+    return Upgraded(new, deployed, objects, namespace="spark-operator", only=rules)
+
+
+def test_the_job_runs_again_and_the_server_restarts_once_when_the_secret_is_gone():
+    made, first = secret("spark-webhook-certs"), run(CHART)
+    assert upgraded(CHART, first.text, made).names("Job") == first.names("Job")
+    again = upgraded(CHART, first.text)
+    assert again.names("Job") != first.names("Job")
+    assert again.one("Deployment") != first.one("Deployment")
+    after = upgraded(CHART, again.text, made)
+    assert (after.all("Job"), after.one("Deployment")) == (
+        again.all("Job"),
+        again.one("Deployment"),
+    )
+
+
+def test_permissions_are_made_anew_only_where_they_would_change():
+    def hooks_after(new, live):
+        result = Upgraded(new, CHART, load(live), namespace="spark-operator")
+        return hooks_of(result, "ClusterRole") + hooks_of(result, "ClusterRoleBinding")
+
+    kept, anew = "pre-install", "pre-install, pre-upgrade"
+    wider = CHART.replace("verbs: [delete]", "verbs: [get, delete]")
+    taken = CHART.replace('namespace: "spark-operator"', "namespace: other")
+    assert hooks_after(CHART, CHART) == [kept, kept]
+    assert hooks_after(wider, CHART) == hooks_after(CHART, wider) == [anew, kept]
+    assert hooks_after(CHART, taken)[1] == anew
+    assert hooks_after(CHART, sample("empty-secret").replace("spark-operator\n", "x\n")) == [
+        anew,
+        anew,
+    ]
+
+
 def test_cleanup_runs_once_more_when_the_certificate_is_for_another_service():
     def jobs_after(deployed):
-        return hooks_of(Upgraded(CHART, deployed, namespace="spark-operator", only=["cert-hooks"]))
+        return hooks_of(upgraded(CHART, deployed))
 
     assert jobs_after(CHART) == ["pre-delete", None]
     other = CHART.replace("svc-name=spark-webhook", "svc-name=other")

@@ -4,8 +4,8 @@
   with no hook, it is removed. `postrender helm` lets it run when the webhook's Service gets a new
   name, which the live certificate lacks.
 - A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
-  template. It runs once, under Argo CD too, and again only when that template changes. Its
-  selector is spelt out, so that `--force` and `Replace=true` can replace it.
+  template. It runs once, and again when that template changes or `postrender helm` finds the Secret
+  gone. Its selector is spelt out, so that `--force` can replace it. Under Argo CD it stays a hook.
 - Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
   they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
 - The server's ServiceAccount is no longer made anew on upgrade, which would void its token. Under
@@ -33,7 +33,9 @@ Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender hel
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
+from postrender.analysis import restarts
 from postrender.analysis.cert_jobs import CertJob, cert_jobs, run_once_name
+from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
@@ -42,6 +44,7 @@ from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, 
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Workload
+from postrender.manifests import data
 from postrender.rules.base import rule
 from postrender.rules.cert_hooks import account_hooks, hidden_hooks
 
@@ -60,7 +63,7 @@ RERUN = Hazard(
     "info",
     "A certificate Job runs on every upgrade, or cannot be updated.",
     cause="The Job is an upgrade hook, or a plain Job whose pod template cannot be changed.",
-    repair="Deploy through postrender with cert-hooks.generator=job, which is the default.",
+    repair="Deploy through postrender with cert-hooks.generator=job.",
 )
 VANISHES = Hazard(
     "hook-vanishes",
@@ -70,6 +73,7 @@ VANISHES = Hazard(
     repair="Render through postrender, or give the Job a longer time in the chart's values.",
 )
 
+_RUN = "postrender/run"
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
 _ONLY_FOR_HOOKS = (
     HOOK,
@@ -85,10 +89,10 @@ class Options(NamedTuple):
         Literal["harmful", "all"], "Which certificate Jobs lose their upgrade hooks."
     ] = "harmful"
     generator: Annotated[
-        Literal["job", "pre-install", "keep"],
+        Literal["auto", "job", "pre-install", "keep"],
         "What becomes of a Job that only creates a missing Secret: an ordinary Job, an "
-        "install hook, or no change.",
-    ] = "job"
+        "install hook, or no change. `auto` is `job`, except for a hook under Argo CD.",
+    ] = "auto"
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
@@ -169,8 +173,12 @@ def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
 
 def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> Iterator[Outcome]:
     resource, creates = job.workload.resource, job.role == "creates"
+    if generator == "auto":
+        # No render for such a host can see that the Secret is gone, and the hook brings it back.
+        is_left = release.host.repeats_install_hooks and hooks.is_hook(resource) and not everything
+        generator = "keep" if is_left else "job"
     if creates and generator == "job" and _outlives_hooks(release, job.workload):
-        yield from _run_once(release, resource)
+        yield from _run_once(release, resource, job.secrets)
     elif generator == "job" and _is_plain_maintainer(job):
         yield Fix(RERUN, resource.root, _IMMUTABLE, run_once_name(resource, resource.data))
     elif creates and not hooks.is_hook(resource):
@@ -252,12 +260,12 @@ def _outlives_hooks(release: Release, job: Workload) -> bool:
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
 
 
-def _run_once(release: Release, job: Resource) -> Iterator[Outcome]:
+def _run_once(release: Release, job: Resource, secrets: list[str]) -> Iterator[Outcome]:
     if job.name == "" or (
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
         return
-    edits = run_once_name(job, job.data)
+    edits = _name_and_restarts(release, job, secrets)
     # Skip makes no hook: it keeps Argo CD from applying the Job at all.
     kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).commas() == ["Skip"] else []
     edits += [e for key in _ONLY_FOR_HOOKS if key not in kept for e in job.annotation(key).remove()]
@@ -269,6 +277,23 @@ def _run_once(release: Release, job: Resource) -> Iterator[Outcome]:
     else:
         reason = _IMMUTABLE
     yield Fix(RERUN, job.root, reason, edits)
+
+
+def _name_and_restarts(release: Release, job: Resource, secrets: list[str]) -> list[Edit]:
+    """Where its Secret is gone, a mark in the pod template has it run again. The mark stays."""
+    if (live := release.live) is None:
+        return run_once_name(job, job.data)
+    edits: list[Edit] = []
+    field = restarts.annotations(release.workloads[job]) / _RUN
+    earlier = [w for r, w in live.stored.workloads.items() if r.original_name == job.original_name]
+    mark = next((restarts.annotations(each).word(_RUN) for each in earlier if each.is_job), "")
+    for used in release.analysis(webhook_secrets):
+        is_read = earlier and used.name in secrets and "Secret" in live.kinds_read
+        if is_read and not live.objects.find("Secret", used.name, release.namespace_of(job)):
+            mark = str(live.started)
+            edits += restarts.restart(used.server, "certificate", mark) if used.server else []
+    content = data.with_value(job.data, field.path, mark) if mark else job.data
+    return edits + (field.update(mark) if mark else []) + run_once_name(job, content)
 
 
 def _first_wave(release: Release) -> int:
