@@ -5,9 +5,8 @@ from typing import Any
 
 from postrender.errors import ConfigError
 from postrender.kube.resource import Edit, Resource
-from postrender.manifests import data
+from postrender.manifests import data, outline
 from postrender.manifests.data import KeyPath
-from postrender.manifests.outline import meets_fold
 
 
 class Editor:
@@ -38,9 +37,7 @@ class Editor:
     def _edit(self, resource: Resource, edits: list[Edit], author: str) -> None:
         if not edits:
             return
-        content = resource.outline
-        if any(meets_fold(content, edit.path) for edit in edits):
-            content = resource.data
+        content = outline.editable(resource.outline, (edit.path for edit in edits))
         shifting = [
             e for e in edits if e.action in ("insert", "remove") and isinstance(e.path[-1], int)
         ]

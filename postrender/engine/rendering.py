@@ -8,9 +8,8 @@ from postrender.engine.run import Run, run
 from postrender.engine.settings import Settings
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
-from postrender.manifests import data
+from postrender.manifests import data, outline
 from postrender.manifests.document import Document
-from postrender.manifests.outline import Changed
 from postrender.manifests.stream import Stream
 
 # A document's new content, or None if it goes, and the objects to write before it.
@@ -55,8 +54,7 @@ def _content(
     before: list[Any] = []
     for resource in touched:
         if not resource.anchor and resource.edited is not None:
-            new = Changed(resource.part, resource.edited) if resource.part else resource.edited
-            content = data.with_value(content, resource.path, new)
+            content = outline.with_edited(content, resource.path, resource.edited)
     # From the end of a List backwards, so that the positions still to come hold.
     for resource in sorted(touched, key=lambda each: (each.path, each.anchor is None))[::-1]:
         if resource.anchor and resource.path:

@@ -44,4 +44,4 @@ def _parsed(
     # The items of a typed list, such as SecretList, may leave out their own type.
     implied = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
     for item in Field(resource, ("items",), content["items"]).items():
-        yield from _parsed(document, path + item.path, item.value, implied)
+        yield from _parsed(document, path + item.path, item.outline, implied)

@@ -52,7 +52,7 @@ class Resource:
     ) -> None:
         self.document = document
         self.part = part
-        self._lines = part or document
+        self.lines = part or document
         self.path = path
         self.kind = kind
         self.group = api_version.rpartition("/")[0]
@@ -83,10 +83,6 @@ class Resource:
         return self.part.open() if self.part else data.get(self.document.outline, self.path)
 
     @cached_property
-    def _has_folds(self) -> bool:
-        return self._lines.has_folds
-
-    @cached_property
     def outline(self) -> Any:
         """The data, except for what is costly to parse and has not been edited."""
         return self._original if self._edited is None else self._edited
@@ -98,19 +94,22 @@ class Resource:
     @property
     def data(self) -> Any:
         """All of it. A CRD's schemas are slow to parse, and `resource / key` spares them."""
-        return outline.unfolded(self.outline) if self._has_folds else self.outline
+        return self.root.value
 
     @cached_property
     def root(self) -> "Field":
-        return self.at(())
+        return Field(self, (), self.outline)
 
     def __truediv__(self, key: str) -> "Field":
-        value = self.outline.get(key)
-        return (_field_in_outline if self._has_folds else Field)(self, (key,), value)
+        return self.root / key
 
     def at(self, path: KeyPath) -> "Field":
-        value = outline.get(self.outline, path)
-        return (_field_in_outline if self._has_folds else Field)(self, path, value)
+        return Field(self, path, outline.get(self.outline, path))
+
+    @property
+    def as_given(self) -> "Field":
+        """Before any edit. It is empty for an object that was added."""
+        return Field(self, (), None if self.anchor else self._original)
 
     @cached_property
     def name(self) -> str:
@@ -158,44 +157,37 @@ class Resource:
 
     def raw(self) -> bytes:
         """The lines that it came in. Unless it is searchable, they may hold other objects too."""
-        return self._lines.raw()
+        return self.lines.raw()
 
     def line_of(self, path: KeyPath) -> int:
         return self.document.line_of(self.path if self.anchor else self.path + path)
 
 
-class Field:
+class Field(outline.Cursor):
     """A place in a resource. Reading it as the wrong type is an error that names the line."""
 
-    __slots__ = ("path", "resource", "value")
-
     def __init__(self, resource: Resource, path: KeyPath, value: Any) -> None:
+        super().__init__(value, resource.lines.has_folds)
         self.resource = resource
         self.path = path
-        self.value = value
 
     def __truediv__(self, key: str) -> "Field":
-        return Field(self.resource, (*self.path, key), self.mapping().get(key))
+        return Field(self.resource, (*self.path, key), self._surface_of(dict).get(key))
 
-    def __bool__(self) -> bool:
-        return self.value is not None
+    def _surface_of(self, expected: type) -> Any:
+        if not isinstance(surface := self.surface if self else expected(), expected):
+            raise self._wrong(_TYPE_NAMES[expected])
+        return surface
 
     def mapping(self) -> dict[str, Any]:
-        if isinstance(self.value, dict):
-            return self.value
-        if self.value is None:
-            return {}
-        raise self._wrong("a mapping")
+        return self.value if self._surface_of(dict) else {}
 
     def entries(self) -> dict[str, "Field"]:
-        return {key: self / key for key in self.mapping()}
+        return {key: self / key for key in self._surface_of(dict)}
 
     def items(self) -> list["Field"]:
-        if self.value is None:
-            return []
-        if not isinstance(self.value, list):
-            raise self._wrong("a list")
-        return [Field(self.resource, (*self.path, i), v) for i, v in enumerate(self.value)]
+        listed = enumerate(self._surface_of(list))
+        return [Field(self.resource, (*self.path, index), item) for index, item in listed]
 
     def strings(self) -> Iterator["Field"]:
         """Every string at or below this place."""
@@ -274,46 +266,3 @@ class Field:
 
     def remove(self) -> list[Edit]:
         return [Edit("remove", self.resource, self.path)] if self.written else []
-
-
-class _OutlineField(Field):
-    """Parses a fold only when the path enters it, or the whole value is asked for."""
-
-    __slots__ = ("_outline",)
-
-    def __init__(self, resource: Resource, path: KeyPath, own: Any) -> None:
-        self.resource = resource
-        self.path = path
-        self._outline = own
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "value":
-            raise AttributeError(name)
-        self.value = outline.unfolded(self._outline)
-        return self.value
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __truediv__(self, key: str) -> Field:
-        return _field_in_outline(self.resource, (*self.path, key), self._opened(dict).get(key))
-
-    def entries(self) -> dict[str, Field]:
-        return {key: self / key for key in self._opened(dict)}
-
-    def items(self) -> list[Field]:
-        return [
-            _field_in_outline(self.resource, (*self.path, index), item)
-            for index, item in enumerate(self._opened(list))
-        ]
-
-    def _opened(self, expected: type) -> Any:
-        own = outline.opened(self._outline)
-        if not isinstance(own, expected):
-            raise self._wrong(_TYPE_NAMES[expected])
-        return own
-
-
-def _field_in_outline(resource: Resource, path: KeyPath, value: Any) -> Field:
-    may_hold_folds = isinstance(value, dict | list | outline.Fold)
-    return (_OutlineField if may_hold_folds else Field)(resource, path, value)

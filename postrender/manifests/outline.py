@@ -1,5 +1,7 @@
 """An outline is plain data in which some values are folds: text that is parsed only when read."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from postrender.manifests import data
@@ -29,6 +31,25 @@ class Changed(Fold):
         return self._outline
 
 
+class Cursor:
+    """A value of an outline. It parses a fold only when that is entered, or its value is read."""
+
+    def __init__(self, outline: Any, has_folds: bool) -> None:
+        self.outline, self._has_folds = outline, has_folds
+
+    @cached_property
+    def value(self) -> Any:
+        return unfolded(self.outline) if self._has_folds else self.outline
+
+    def __bool__(self) -> bool:
+        return self.outline is not None
+
+    @property
+    def surface(self) -> Any:
+        """Of the value's own type, with the outlines of its children."""
+        return opened(self.outline)
+
+
 def opened(outline: Any) -> Any:
     return outline.open() if isinstance(outline, Fold) else outline
 
@@ -51,7 +72,19 @@ def get(outline: Any, path: KeyPath) -> Any:
     return outline
 
 
-def meets_fold(outline: Any, path: KeyPath) -> bool:
+def editable(outline: Any, paths: Iterable[KeyPath]) -> Any:
+    """In a form in which `data` can edit those paths."""
+    return unfolded(outline) if any(_meets_fold(outline, path) for path in paths) else outline
+
+
+def with_edited(outline: Any, path: KeyPath, edited: Any) -> Any:
+    """An edited item of a List goes back into the text that it came from."""
+    original = data.get(outline, path)
+    is_folded = isinstance(original, Fold)
+    return data.with_value(outline, path, Changed(original, edited) if is_folded else edited)
+
+
+def _meets_fold(outline: Any, path: KeyPath) -> bool:
     """Whether a fold lies on the path or in the value at its end."""
     for step in path:
         if isinstance(outline, Fold):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from postrender.engine.rendering import Rendering
 from postrender.kube.resource import Resource
-from postrender.manifests import data, emit, outline
+from postrender.manifests import data, emit
 from postrender.manifests.data import KeyPath
 from postrender.report.colours import style
 from postrender.results import printable
@@ -67,22 +67,18 @@ def _sections(rendering: Rendering) -> Iterator[_Section]:
 
 def _from_data(resource: Resource, is_dropped: bool) -> _Section:
     """Written afresh, since a Secret's value can hide in a comment or an anchor."""
-    sides = _original(resource), None if is_dropped else resource.data
+    sides = resource.as_given.value, None if is_dropped else resource.data
     if resource.kind == "Secret":
         sides = _masked(*sides)
     before, after = ("" if side is None else emit.document(side) for side in sides)
     return _Section([resource], before, after)
 
 
-def _original(resource: Resource) -> Any:
-    if resource.anchor:
-        return None
-    return outline.unfolded(outline.get(resource.document.outline, resource.path))
-
-
 def _namespaces(resource: Resource) -> tuple[str, str]:
     """A patch may move an object."""
-    return str(data.get(_original(resource), ("metadata", "namespace")) or ""), resource.namespace
+    return str(
+        data.get(resource.as_given.value, ("metadata", "namespace")) or ""
+    ), resource.namespace
 
 
 def _masked(before: Any, after: Any) -> tuple[Any, Any]:

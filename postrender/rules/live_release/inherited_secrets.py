@@ -22,7 +22,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                     used.server.resource.root,
                     f"The new server would use {found.title}, whose certificate is for the old "
                     "Service, and every call would fail. Nothing was changed.",
-                    f"Upgrade again after: kubectl --namespace={found.namespace} delete secret "
+                    f"Upgrade again after: kubectl --namespace={used.namespace} delete secret "
                     + found.name,
                 ).fatal_if(True)
 

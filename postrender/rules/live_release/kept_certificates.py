@@ -29,7 +29,7 @@ _MINTS = r"\bgen(CA|SelfSignedCert|SignedCert)"
 def plan(release: Release, live: Live, *, rotate: bool) -> Iterator[Outcome]:
     successions = [
         _Succession(
-            release, live, own, {new: _old_value(live, new) for new in _parts(release, own)}
+            release, live, own, {new: _old_value(live, new) for new in _parts(release, live, own)}
         )
         for own in release.analysis(certificates.certificate_sets)
         if any(map(live.before, own.secrets))
@@ -45,7 +45,7 @@ def plan(release: Release, live: Live, *, rotate: bool) -> Iterator[Outcome]:
         )
 
 
-def _parts(release: Release, own: CertificateSet) -> list[Field]:
+def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
     """The values that are the set's CA, a certificate that it has signed, or the key of either."""
     from postrender.analysis import minting, x509
 
@@ -53,6 +53,9 @@ def _parts(release: Release, own: CertificateSet) -> list[Field]:
     secrets = [*own.secrets, *certificates.dependants(release, own)]
     values = [value for secret in secrets for value in keys.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
+    # Helm 3 shows hooks from an earlier render, which another CA has signed.
+    in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
+    signed += [value for value in in_hooks if minting.is_minted(_parsed(value)[0], live.started)]
     family = [*trusted, *(_parsed(value)[0] for value in signed)]
     return [v for v in values if v in signed or minting.is_key_of(content_of(v) or b"", family)]
 
