@@ -97,7 +97,3 @@ def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
 
 def kubectl_names(kinds: tuple[str, ...], name: str) -> list[str]:
     return [f"{kind.lower()}/{name}" for kind in kinds]
-
-
-def calls_only(holder: Release, configuration: Resource, services: Iterable[ServiceRef]) -> bool:
-    return goes_only_to(configuration, services)

@@ -86,6 +86,15 @@ def fail(message: str) -> None:
         reach_terminal(lines)
 
 
+def is_under_forcing_helm() -> bool:
+    """Helm tells a post-renderer none of its flags. Linux shows them."""
+    with suppress(OSError), open(f"/proc/{os.getppid()}/cmdline", "rb") as file:
+        program, *words = file.read().split(b"\0")
+        forces = any(re.fullmatch(rb"--force(-replace)?(=true)?", word) for word in words)
+        return forces and os.path.basename(program).startswith(b"helm")
+    return False
+
+
 def _is_helm_plugin() -> bool:
     return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
 

@@ -1,5 +1,7 @@
 """Manifests in, manifests out. Needs no click, so a run without options does not load it."""
 
+import time
+
 from postrender.cli import console
 from postrender.cli.request import Request
 from postrender.engine.rendering import Rendering, render_stream
@@ -14,6 +16,8 @@ def render(request: Request, path: str) -> int:
             settings = request.settings(KUSTOMIZE, kustomize.function_config(function_input))
             return finish(request, settings, kustomize.render_function(stream, settings))
         settings = request.settings()
+        if console.is_under_forcing_helm():
+            settings = settings._replace(host=settings.host._replace(replaces_at=time.time_ns()))
         return finish(request, settings, render_stream(stream, settings))
 
 

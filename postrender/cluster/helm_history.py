@@ -161,8 +161,3 @@ def read_history(
     # Whatever cannot be read shows here, and not in the middle of a caller's work.
     _ = history.render, history.was_bypassed
     return history
-
-
-class HelmHistory(History):
-    def __init__(self, connection: Connection, name: str, namespace: str, profiles: Profiles):
-        self.__dict__ = read_history(connection, name, namespace, profiles).__dict__

@@ -14,12 +14,14 @@ class Host(NamedTuple):
 
     `takes_over`: it can make an object that already exists the release's own.
     `has_sync_waves`: it orders objects by Argo CD's waves, and waits until each wave is healthy.
+    `replaces_at`: the time of a run in which it is known to replace each object whole.
     `option` spells one option as this host's user gives it, and `advice` is the sentence around.
     """
 
     hooks: str = "helm"
     takes_over: bool = False
     has_sync_waves: bool = False
+    replaces_at: int = 0
     option: str = "--option {}"
     advice: str = "Run: ... | postrender {}"
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -192,6 +193,14 @@ def test_a_registration_survives_being_replaced(new_site, major):
     assert site.mutates()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows Helm's flags")
+def test_a_plain_post_renderer_has_the_operator_register_again_after_force(new_site):
+    site, chart = new_site(3), CHARTS / "empty-secret"
+    for flags in ([], ["--force"]):
+        site.deploy(chart, "--post-renderer=postrender", *flags, plain=True)
+        assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == ("Fail", True)
+
+
 @each_helm
 def test_the_summary_says_what_is_new_and_a_reopening_stops(new_site, major):
     site, chart = new_site(major), CHARTS / "cert-jobs"
@@ -356,7 +365,11 @@ def test_a_secret_in_the_way_of_a_move_stops_it_with_the_command(new_site, major
     site.deploy(CHARTS / first)
     chart = Path(shutil.copytree(CHARTS / "rendered-config", tmp_path / "chart"))
     for template in (chart / "templates").iterdir():
-        template.write_text(re.sub(r"}}-webhook(?!-)", "}}-webhook-svc", template.read_text()))
+        text = re.sub(r"}}-webhook(?!-)", "}}-webhook-svc", template.read_text())
+        selector = "  selector: {app: {{ .Release.Name }}-operator}\n"
+        template.write_text(
+            text.replace("  type: ExternalName\n", f"{selector}  type: ExternalName\n")
+        )
     move = partial(site.deploy, chart)
     if first == "empty-secret":
         move()

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import secrets
+import signal
 import sys
 import tempfile
 import time
@@ -86,6 +87,8 @@ def _soak(arguments, stage):
 
 def main():
     arguments = _arguments()
+    # So that the API server is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory() as folder,
         ControlPlane(Path(folder)) as control_plane,

@@ -1,6 +1,6 @@
 """Keeps what an upgrade would otherwise replace or clear in the running release.
 
-It acts only under `postrender helm`, which reads the release from the cluster.
+It acts under `postrender helm`, which reads the release from the cluster.
 
 - A key pair that the chart makes at render time stays the live one, with its CA. No other value of
   a Secret is kept. The new pair goes through, and the pods are replaced, when a third of the live
@@ -62,6 +62,7 @@ class Options(NamedTuple):
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     if (live := release.live) is None:
+        yield from filled_values.replaced_registrations(release)
         return
     options = build(Options, chosen.options.get(ID, {}))
     yield from owners.plan(release, live)

@@ -80,6 +80,20 @@ def _spared(live: Live, secret: Resource, value: Field) -> list[Edit]:
     return field.update(value.value) + as_text.remove()
 
 
+def replaced_registrations(release: Release) -> Iterator[Outcome]:
+    """A plain post-renderer cannot put back what Helm's --force empties, but a new pod does."""
+    for operator in release.operators if release.host.replaces_at else ():
+        if release.find(operator.kinds[0], operator.name):
+            edits = restarts.restart(operator.workload, "registration", release.host.replaces_at)
+            note = UNREGISTERED.at(
+                operator.resource.root,
+                "Helm's --force empties the operator's configuration, so its pod is replaced.",
+                "Use `postrender helm`, which keeps the pod, or leave --force out.",
+            )
+            reason = "only a new pod registers the webhook again"
+            yield Fix(UNREGISTERED, note.field, reason, edits, [note.step()])
+
+
 def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
     """An operator registers only when it starts."""
     for operator in release.operators:

@@ -175,7 +175,7 @@ def _rename_pays(release: Release, name: Name) -> bool:
     is_applied_blindly = not host.runs_hooks or host.repeats_install_hooks
     return is_applied_blindly or all(
         f"-{namespace}" in each.name or hooks.is_hook(each)
-        for each in cluster_names.others(release)
+        for each in release.analysis(cluster_names.others)
     )
 
 
