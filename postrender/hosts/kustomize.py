@@ -9,6 +9,7 @@ from postrender.engine.rendering import Contents, Rendering, written
 from postrender.engine.run import Run, run
 from postrender.engine.settings import Settings
 from postrender.errors import HostError
+from postrender.kube.kustomize import history
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
 from postrender.manifests.document import Document, Part
@@ -46,6 +47,15 @@ def render_function(stream: Stream, settings: Settings) -> Rendering:
         return {**contents, document: ({**content, "results": merged}, [])}
 
     return written(stream, done, with_results)
+
+
+def render_chart(stream: Stream, settings: Settings) -> Rendering:
+    """What `helm template` prints. Its caller may be kustomize, with patches still to apply."""
+    done = run(resources_of(stream), settings)
+    # kustomize gives Helm folders of its own, and this layout is all that tells of it.
+    if os.environ.get("HELM_DATA_HOME") == f"{os.environ.get('HELM_CONFIG_HOME')}/.data":
+        history.note_renames(done.resources)
+    return written(stream, done)
 
 
 def _results(done: Run) -> Iterator[dict[str, Any]]:

@@ -65,7 +65,7 @@ def test_helm_charts_for_argocd(major):
     objects = load(build(SAMPLES / "kustomize/helm-charts", *flags, env=with_helm(major)).stdout)
     assert [annotations(each).get(HOOK) for each in objects if each["kind"] == "Job"] == [
         "pre-delete",
-        None,
+        "pre-install, pre-upgrade",
     ]
 
 
@@ -225,3 +225,27 @@ def test_an_outer_overlay_still_follows_references(tmp_path):
     built = {each["kind"]: each for each in load(build(outer, *EXEC).stdout)}
     client = built["MutatingWebhookConfiguration"]["webhooks"][0]["clientConfig"]
     assert client["service"] == {"name": "q-p-heron", "namespace": "pond"}
+
+
+OPENING = '[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]'
+
+
+def policies(output):
+    found = (each for each in load(output) if each["kind"] == "MutatingWebhookConfiguration")
+    return {each["metadata"]["name"]: each["webhooks"][0]["failurePolicy"] for each in found}
+
+
+@pytest.mark.parametrize("place", ["resources", "components"])
+@pytest.mark.parametrize("name", ["spark-operator", "spark-operator-spark-operator"])
+def test_an_overlays_patch_follows_a_rename(tmp_path, place, name):
+    objects, is_base = load(sample("rendered-config")), place == "resources"
+    kind = {} if is_base else {"kind": "Component"}
+    inner = layer(tmp_path / "inner", *objects * is_base, transformers=["own.yaml"], **kind)
+    (inner / "own.yaml").write_text(dump(thing("postrender/v1", "Postrender", "it", FUNCTION)))
+    patch = {"target": {"kind": "MutatingWebhookConfiguration", "name": name}, "patch": OPENING}
+    outer = layer(
+        tmp_path / "outer", *objects * (not is_base), patches=[patch], **{place: ["../inner"]}
+    )
+    output = build(outer, *EXEC).stdout
+    assert policies(output) == {"spark-operator-spark-operator": "Ignore"}
+    assert "config.kubernetes.io" not in output

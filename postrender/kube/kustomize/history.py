@@ -5,6 +5,7 @@ from functools import cached_property
 
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
+from postrender.manifests import data
 
 _NOTE = "internal.config.kubernetes.io/"
 _HASH_LETTERS = str.maketrans("013ae", "ghkmt")
@@ -21,6 +22,25 @@ def namespace_of(resource: Resource) -> str:
 
 def noted(resource: Resource, key: str) -> list[str]:
     return resource.annotation(_NOTE + key).commas() if resource.may_contain(key.encode()) else []
+
+
+def _note_rename(resource: Resource, old: str) -> None:
+    """As kustomize notes its own renames, so that a later patch for the old name still applies."""
+    # These are kustomize's words for an object's namespace.
+    namespace = namespace_of(resource) or "_non_namespaceable_"
+    earlier = {"Names": old, "Namespaces": namespace, "Kinds": resource.kind}
+    for part, word in earlier.items():
+        key = f"previous{part}"
+        words = ",".join([*noted(resource, key), word])
+        resource.edited = data.with_value(
+            resource.data, resource.annotation(_NOTE + key).path, words
+        )
+
+
+def note_renames(resources: list[Resource]) -> None:
+    for resource in (each for each in resources if each.edited is not None):
+        if (old := resource.as_given.word("metadata", "name")) != resource.name:
+            _note_rename(resource, old)
 
 
 def first_namespace(resource: Resource) -> str:

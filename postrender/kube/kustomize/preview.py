@@ -65,6 +65,7 @@ class Preview:
                         resource.edited = data.with_value(
                             resource.data, path, _put_back(value, before)
                         )
+        history.note_renames(self.resources)
 
 
 def _pointing_at(target: History, value: Any) -> Any:
