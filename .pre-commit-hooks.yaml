@@ -1,16 +1,17 @@
 - id: postrender-check
   name: postrender check
-  description: Reports webhook hazards in changed files. Each is the render of one release.
+  description: Reports webhook hazards in changed manifests.
   entry: postrender check
+  args: [--repository]
   language: python
   types: [yaml]
-  # Names that collide are found only among the files of one run.
+  # Files that belong together have to be in one run.
   require_serial: true
 - id: postrender-check-folder
   name: postrender check (folder)
-  description: Reports webhook hazards in the folders that args names. Each is one release.
+  description: Reports webhook hazards in every manifest, or in the folders that args names.
   entry: postrender check
-  args: [.]
+  args: [--repository, .]
   language: python
   pass_filenames: false
   # A commit that only deletes a file changes the release too.

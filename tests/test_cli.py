@@ -178,7 +178,7 @@ def test_the_published_schema_is_current_and_accepts_what_ships():
 
 def test_rules_version_and_completion():
     assert all(rule.id in postrender("rules").stdout for rule in RULES)
-    assert "generator=job" in postrender("rules", "cert-hooks").stdout
+    assert "generator=auto" in postrender("rules", "cert-hooks").stdout
     version = load((ROOT / "plugin.yaml").read_text())[0]["version"]
     assert postrender("--version").stdout == f"postrender {version}\n"
     assert "_POSTRENDER_COMPLETE" in postrender("completion", "zsh").stdout
@@ -209,3 +209,23 @@ def test_a_run_without_options_spares_the_parser_and_says_the_same(arguments):
 def test_a_variable_counts_in_a_run_without_options():
     done = postrender(stdin=TEXT, env={"POSTRENDER_QUIET": "1"})
     assert (done.stdout, done.stderr) == (FIXED, "")
+
+
+def test_options_can_differ_by_release(tmp_path):
+    config = tmp_path / "c.yaml"
+    config.write_text(
+        "skip: [cert-hooks]\nreleases:\n  old: {skip: [unique-names]}\n"
+        "  marsh/old: {rules: {unique-names: {pattern: '{name}-x'}}}\n"
+    )
+
+    def rules(*flags):
+        postrender("-c", config, f"--report={tmp_path}/{{release}}.json", *flags, stdin=TEXT)
+        changes = json.loads((tmp_path / f"{flags[1]}.json").read_text())["changes"]
+        return {each["rule"] for each in changes} & {"cert-hooks", "unique-names"}
+
+    assert rules("--release", "new") == {"unique-names"}
+    assert rules("--release", "old") == set()
+    assert "config-x" in postrender("-c", config, "--release=old", "-nmarsh", stdin=TEXT).stdout
+    assert "pass --release" in fails("-c", config, stdin=TEXT)
+    config.write_text("releases:\n  old:\n    rules: {unique-names: {scop: x}}\n")
+    assert "c.yaml:3: releases.old.rules" in fails("-c", config, "--release=new", stdin=TEXT)

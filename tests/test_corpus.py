@@ -41,7 +41,7 @@ CHARTS = {
     "gatekeeper": (True, 6, 0, 1),
     "vault": (True, 1, 0, 0),
     "aws-load-balancer-controller": (False, 0, 0, 0),
-    "opentelemetry-operator": (True, 0, 0, 0),
+    "opentelemetry-operator": (False, 0, 0, 0),
     "keda": (False, 0, 6, 0),
     "cloudnative-pg": (False, 0, 0, 0),
     "metallb": (False, 0, 0, 2),

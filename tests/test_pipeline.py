@@ -5,17 +5,20 @@ import shutil
 from urllib.parse import unquote
 
 import pytest
+import yaml
 
 import postrender as api
 from postrender.engine.catalogue import HAZARDS
 from postrender.report import baseline
+from tests.hosts.test_helm_exact import write
 from tests.support.checkout import fresh_checkout
-from tests.support.manifests import configuration, dump, sample, webhook
+from tests.support.manifests import configuration, dump, sample, thing, webhook
 from tests.support.programs import CHARTS, ROOT, helm, postrender, program, run
 from tests.test_cli import fails
 
 TEXT = sample("cert-jobs")
 FIXED = api.render(TEXT).output
+HOOKS = ROOT / ".pre-commit-hooks.yaml"
 HELM_ERROR = "Error: chart not found\n"
 
 
@@ -245,7 +248,7 @@ def test_the_hooks_under_pre_commit(folder, tmp_path):
         return run(program("pre-commit"), "run", cwd=folder, env=home, status=status).stdout
 
     source = fresh_checkout(tmp_path / "postrender")
-    shutil.copy(ROOT / ".pre-commit-hooks.yaml", source)
+    shutil.copy(HOOKS, source)
     git("add", ".", cwd=source)
     git("commit", "--amend", "--no-edit", cwd=source)
     hooks = [
@@ -267,3 +270,42 @@ def test_the_hooks_under_pre_commit(folder, tmp_path):
     for name in ("renders/spark.yaml", "cert-jobs/all.yaml"):
         (folder / name).write_text(FIXED)
     assert pre_commit(0).count("Passed") == 2
+
+
+def test_the_hooks_defaults_in_a_repository_of_sources(tmp_path):
+    shutil.copytree(CHARTS / "cert-jobs", tmp_path / "charts/cert-jobs")
+    patch = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}\n"
+    files = {
+        "overlay/kustomization.yaml": "patches: [{path: patches/a.yaml}]",
+        "overlay/patches/a.yaml": patch,
+        "environments/production.yaml": FIXED,
+        "environments/staging.yaml": FIXED,
+        "other/all.yaml": FIXED,
+        "playbook.yaml": "- hosts: all\n",
+        "values.yaml": "replicas: 2\n",
+    }
+    write(tmp_path, files)
+    changed = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.yaml")]
+    per_file, whole = (each["args"] for each in yaml.safe_load(HOOKS.read_text()))
+    for arguments in ([*per_file, *changed], whole):
+        write(tmp_path, files)
+        said = postrender("check", *arguments, cwd=tmp_path).stderr
+        assert "charts/cert-jobs/Chart.yaml was not built" in said
+        assert "overlay/kustomization.yaml was not built" in said
+        postrender("check", "--strict", *arguments, cwd=tmp_path, status=1)
+        (tmp_path / "environments/staging.yaml").write_text(TEXT)
+        findings = check(*arguments, cwd=tmp_path)["findings"]
+        assert {each["file"].removeprefix("./") for each in findings} == {
+            "environments/staging.yaml"
+        }
+
+
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [("helm.toolkit.fluxcd.io/v2", "HelmRelease"), ("argoproj.io/v1alpha1", "Application")],
+)
+def test_a_pointer_to_a_chart_is_not_taken_for_the_chart(version, kind):
+    text = FIXED + dump(thing(version, kind, "heron"))
+    assert f"No chart was examined for {kind}/heron" in postrender("check", stdin=text).stderr
+    postrender("check", "--strict", stdin=text, status=1)
+    postrender("check", "--strict", stdin=FIXED + dump(thing("app.k8s.io/v1beta1", kind, "heron")))

@@ -1,24 +1,19 @@
 """postrender check"""
 
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NoReturn
 
 import click
 
-from postrender.cli import console
+from postrender.cli import console, folders
 from postrender.cli.findings import conclude, with_output_options
 from postrender.cli.options import with_request
 from postrender.cli.request import Request
-from postrender.engine.auditing import Render, audit
-from postrender.errors import InputError
+from postrender.engine.auditing import audit
 from postrender.report import baseline
 from postrender.results import printable
 
-_MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
-_STRICT_GAP = "stopped by --strict, because some input holds nothing to check"
+_STRICT_GAP = "stopped by --strict, because some input was not examined"
 
 
 @click.command("check")
@@ -37,6 +32,11 @@ _STRICT_GAP = "stopped by --strict, because some input holds nothing to check"
     metavar="DIR",
     help="The chart whose templates sarif and github point at. Default: found by its name.",
 )
+@click.option(
+    "--repository",
+    is_flag=True,
+    help="The paths are sources: pass over what is no render, and compare no two environments.",
+)
 @with_request
 def command(
     request: Request,
@@ -46,6 +46,7 @@ def command(
     fail_on: str,
     baseline_path: str | None,
     chart: str | None,
+    repository: bool,
 ) -> int:
     """Report webhook hazards, and change nothing.
 
@@ -59,17 +60,13 @@ def command(
         if path
     }
     with ExitStack() as stack:
-        renders = []
-        for path in {os.path.realpath(path): path for path in paths or ("-",)}.values():
-            if path != "-" and os.path.isdir(path):
-                files = [f for f in _manifests_in(path) if os.path.realpath(f) not in own_files]
-                renders.append(
-                    Render(path, [stack.enter_context(console.reading(f)) for f in files])
-                )
-            else:
-                stream = stack.enter_context(console.reading(path))
-                renders.append(Render(stream.file, [stream]))
-        findings, gaps = audit(renders, settings)
+        distinct = list({os.path.realpath(path): path for path in paths or ("-",)}.values())
+        if repository:
+            renders, unbuilt = folders.in_repository(distinct, own_files, stack)
+        else:
+            renders, unbuilt = [folders.one_release(p, own_files, stack) for p in distinct], []
+        findings, gaps = audit(renders, settings, share_a_cluster=not repository)
+    gaps += unbuilt
     stopped = settings.strict and bool(gaps)
     request.save((), findings, _STRICT_GAP if stopped else None)
     new = baseline.without(findings, known)
@@ -81,20 +78,3 @@ def command(
         hidden = sum(len(f.locations) for f in findings) - sum(len(f.locations) for f in new)
         console.say([f"The baseline hides {hidden} known occurrence{'s' * (hidden != 1)}."])
     return conclude(new, form, info, fail_on, request.quiet, chart) or int(stopped)
-
-
-def _manifests_in(folder: str) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder, onerror=_unreadable):
-        if "Chart.yaml" in names:
-            raise InputError(
-                f"{parent} is a chart, not a render; check what `helm template` prints"
-            )
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            is_manifest = name.lower().endswith(_MANIFEST_ENDINGS) and name not in _KUSTOMIZATIONS
-            if is_manifest and not name.startswith("."):
-                yield os.path.join(parent, name)
-
-
-def _unreadable(error: OSError) -> NoReturn:
-    raise InputError(f"cannot read {error.filename}: {error.strerror}")

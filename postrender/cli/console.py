@@ -75,7 +75,7 @@ def reach_terminal(lines: Sequence[str]) -> None:
     """Helm 4 discards a post-renderer's stderr, and Helm 3 shows it only on failure."""
     if lines and not os.isatty(2):
         with suppress(OSError), open("/dev/tty", "w", errors="replace") as terminal:
-            if _is_helm_plugin() or _parent_name().startswith("helm"):
+            if _is_helm_plugin() or parent_name().startswith("helm"):
                 terminal.write(_for(terminal, lines))
 
 
@@ -99,9 +99,9 @@ def _is_helm_plugin() -> bool:
     return os.environ.get("HELM_PLUGIN_NAME") == "postrender"
 
 
-def _parent_name() -> str:
+def parent_name() -> str:
     with suppress(OSError), open(f"/proc/{os.getppid()}/comm") as file:
-        return file.read()
+        return file.read().strip()
     import subprocess
 
     listed = subprocess.run(

@@ -80,7 +80,7 @@ def command(
             f"doctor needs the package {error.name}: install postrender with its extra, "
             "postrender[doctor]"
         ) from None
-    settings = merge(Overrides(namespace), file.from_path(config) if config else None)
+    settings = merge(Overrides(namespace, release=""), file.from_path(config) if config else None)
     level = cast(Severity, "warning" if fail_on == "never" else fail_on)
     findings, examined = visit(
         Kubectl(context, kubeconfig),

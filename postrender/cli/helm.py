@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from contextlib import nullcontext, redirect_stderr
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,12 @@ from postrender.cli import console
 from postrender.cli.options import with_request
 from postrender.cli.request import STRICT_STOP, Request
 from postrender.hosts.helm import runner
-from postrender.hosts.helm.arguments import hides_next_word, safe_to_print, split_command
+from postrender.hosts.helm.arguments import (
+    UNINSTALLING,
+    hides_next_word,
+    safe_to_print,
+    split_command,
+)
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
 from postrender.hosts.helm.outcome import Outcome
 from postrender.kube.host import HELM, Host
@@ -20,6 +26,7 @@ from postrender.report import text
 from postrender.results import printable
 
 _OWN_WORDS = "postrender.own-words"
+_DEPLOYING = ("install", "upgrade", "rollback", *UNINSTALLING)
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
     "command, or give the plugin postrender as its --post-renderer"
@@ -72,35 +79,47 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     given = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
         given[:0] = ["--namespace", request.overrides.namespace]
-    settings = request.settings(_host(list(arguments)))
-    outcome = runner.run(given, settings)
+    settings = request.about("", request.overrides.namespace).settings(_host(list(arguments)))
+    name = split_command(given)[0]
+    # helmfile shows what Helm prints to stdout, and its stderr only on failure.
+    is_hidden = not os.isatty(2) and console.parent_name() == "helmfile"
+    with redirect_stderr(sys.stdout) if is_hidden and name in _DEPLOYING else nullcontext():
+        outcome = runner.run(given, settings)
     if isinstance(outcome, int):
         return outcome
+    request = request.about(outcome.release, outcome.namespace)
+    settings = settings.for_release(outcome.release, outcome.namespace)
     if outcome.bypassed:
         request.save((), (), _BYPASSED)
         console.say([f"postrender: warning: {_BYPASSED}"])
         return int(settings.strict)
-    _tell(request, outcome)
+    _tell(request, outcome, is_hidden)
     if outcome.error:
         # From helm-diff, 2 would mean that it found changes.
-        return (split_command(given)[0] == "diff" and outcome.status) or 2
+        return (name == "diff" and outcome.status) or 2
     return outcome.status or int(outcome.stopped or settings.stops_on(outcome.afterwards))
 
 
-def _tell(request: Request, outcome: Outcome) -> None:
+def _tell(request: Request, outcome: Outcome, is_hidden: bool) -> None:
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
-    request.save(outcome.changes, [*outcome.afterwards, *outcome.findings], failure)
+    found = [*outcome.afterwards, *outcome.findings]
+    warnings = [each for each in found if each.reaches("warning")]
+    request.save(outcome.changes, found, failure)
     if request.quiet and not failure:
-        found = [*outcome.findings, *outcome.afterwards]
-        console.say(text.steps([each for each in found if each.reaches("warning")]))
+        lines = text.steps(warnings)
     elif outcome.summary is not None:
-        console.say([f"postrender: {printable(line)}" for line in outcome.summary])
-    elif failure:
-        console.say(text.findings([each for each in outcome.findings if each.reaches("warning")]))
+        lines = [f"postrender: {printable(line)}" for line in outcome.summary]
+    elif failure or is_hidden:
+        lines = text.findings(warnings)
     else:
-        console.say(text.changes(outcome.changes) + text.findings(outcome.findings))
+        lines = text.changes(outcome.changes) + text.findings(outcome.findings)
+    if is_hidden and not failure:
+        # As comments, since stdout may hold manifests.
+        console.show([f"# {line}" for line in lines])
+    else:
+        console.say(lines)
     if refusal:
         console.fail(refusal)
 

@@ -27,6 +27,7 @@ _OPTIONS = (
         metavar="NS",
         help="The release's namespace. Default: the webhook Service's.",
     ),
+    _option("--release", metavar="NAME", help="The release's name, where Helm does not give it."),
     _option(
         "-c",
         "--config",
@@ -59,7 +60,7 @@ _OPTIONS = (
         "--report",
         type=click.Path(readable=False),
         metavar="FILE",
-        help="Write changes and findings as JSON.",
+        help="Write changes and findings as JSON. FILE may hold {release} and {namespace}.",
     ),
     _option("-q", "--quiet", is_flag=True, help="Print only errors."),
 )
@@ -81,19 +82,13 @@ def with_request(function: Command) -> Command:
             [name.strip() for each in given.pop(key) for name in each.split(",") if name.strip()]
             for key in ("only", "skip", "silence")
         )
-        request = Request(Overrides(), given.pop("config"), given.pop("report"), given.pop("quiet"))
+        overrides = Overrides(given.pop("namespace"), given.pop("hooks"), only, skip)._replace(
+            strict=given.pop("strict"), silence=silence, release=given.pop("release")
+        )
+        request = Request(overrides, given.pop("config"), given.pop("report"), given.pop("quiet"))
         try:
             assignments = [*os.environ.get("POSTRENDER_SET", "").split(), *given.pop("assignments")]
-            pairs = [split_assignment(each) for each in assignments]
-            overrides = Overrides(
-                given.pop("namespace"),
-                given.pop("hooks"),
-                only,
-                skip,
-                given.pop("strict"),
-                pairs,
-                silence,
-            )
+            overrides = overrides._replace(assignments=[*map(split_assignment, assignments)])
             with explaining_system_faults():
                 return function(request._replace(overrides=overrides), **given)
         except PostrenderError as error:

@@ -1,5 +1,6 @@
 """What the user asks of a run of the rules, and how its results are delivered."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,13 +39,19 @@ class Request(NamedTuple):
         if self.report_path:
             from postrender.report.machine import report
 
+            path = self.report_path.replace("{release}", self.overrides.release or "unknown")
+            path = path.replace("{namespace}", self.overrides.namespace or "unknown")
             try:
-                with open(self.report_path, "w", encoding="utf-8") as out:
+                if path != self.report_path:
+                    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+                with open(path, "w", encoding="utf-8") as out:
                     out.write(report(changes, findings, error and printable(error)))
             except OSError as failure:
-                raise PostrenderError(
-                    error or f"cannot write {self.report_path}: {failure.strerror}"
-                ) from None
+                raise PostrenderError(error or f"cannot write {path}: {failure.strerror}") from None
+
+    def about(self, release: str, namespace: str | None) -> "Request":
+        overrides = self.overrides._replace(release=release, namespace=namespace)
+        return self._replace(overrides=overrides)
 
     def deliver(
         self, settings: Settings, changes: Sequence[Change], findings: Sequence[Finding]

@@ -94,6 +94,7 @@ def from_document(document: Document, at: KeyPath) -> Config:
 
 def _is_text(path: KeyPath) -> bool:
     """Where only text makes sense, `on`, `no` and `123` mean what they say."""
+    path = path[2:] if path[:1] == ("releases",) else path
     if path[:1] == ("patches",):
         return len(path) > 2 and path[2] not in ("jsonPatch", "optional")
     if path[:1] == ("profiles",):

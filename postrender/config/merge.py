@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from postrender.config.file import Config
+from postrender.config.file import Config, from_mapping
 from postrender.engine.catalogue import HAZARDS, SKIPPABLE
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import kinds
 from postrender.kube.host import BY_HOOKS, FILTER, Host
+from postrender.manifests import data
+from postrender.manifests.data import KeyPath
 from postrender.rules import BY_ID, RULES
 from postrender.schemas.declared import Declared
 
@@ -27,7 +29,10 @@ _BOOLEANS = {
 
 
 class Overrides(NamedTuple):
-    """What flags, variables or a caller say. `assignments` pairs RULE.OPTION with a value."""
+    """What flags, variables or a caller say. `assignments` pairs RULE.OPTION with a value.
+
+    An empty `release` is one that the host learns later, or that does not matter.
+    """
 
     namespace: str | None = None
     hooks: str | None = None
@@ -36,17 +41,42 @@ class Overrides(NamedTuple):
     strict: bool | None = None
     assignments: Sequence[tuple[str, Any]] = ()
     silence: Sequence[str] = ()
+    release: str | None = None
 
 
 def merge(
     overrides: Overrides, config: Config | None, host: Host = FILTER, namespace: str = ""
 ) -> Settings:
     """The user's own words overrule the host's way with hooks, and the namespace that it tells."""
-    stored = config.data if config else {}
+    config = config or from_mapping({})
+    releases = config.data.get("releases") or {}
+    if releases and overrides.release is None:
+        raise config.error(
+            ("releases",),
+            "this host does not tell the release's name; use `postrender helm`, or pass --release",
+        )
+    own = {
+        key: _merged(overrides, config, [("releases", key)], host, namespace) for key in releases
+    }
+    common = _merged(overrides, config, [], host, namespace)._replace(by_release=own)
+    return common.for_release(overrides.release, common.namespace) if overrides.release else common
+
+
+def _merged(
+    overrides: Overrides, config: Config, sections: list[KeyPath], host: Host, namespace: str
+) -> Settings:
+    """Each of the file's `sections` is laid over its top level."""
+    stored = dict(config.data)
+    if stored.get("namespace") and (problem := _namespace_problem(stored["namespace"])):
+        raise config.error(("namespace",), problem)
     options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
     switches = {name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE}
-    if config:
-        _take_file(config, options, switches)
+    _take_section(config, (), options, switches)
+    for path in sections:
+        section = _take_section(config, path, options, switches)
+        stored["strict"] = section.get("strict", stored.get("strict"))
+        for key in ("silence", "patches"):
+            stored[key] = [*(stored.get(key) or ()), *(section.get(key) or ())]
     for key, value in overrides.assignments:
         rule, name, value = _assignment(key, value)
         if name == _ENABLED.key:
@@ -79,16 +109,14 @@ def merge(
     )
 
 
-def _take_file(
-    config: Config, options: dict[str, dict[str, Any]], switches: dict[str, bool]
-) -> None:
-    stored = config.data
-    if stored.get("namespace") and (problem := _namespace_problem(stored["namespace"])):
-        raise config.error(("namespace",), problem)
+def _take_section(
+    config: Config, at: KeyPath, options: dict[str, dict[str, Any]], switches: dict[str, bool]
+) -> dict[str, Any]:
+    stored: dict[str, Any] = data.get(config.data, at) or {}
     for rule, given in (stored.get("rules") or {}).items():
         for name, value in ({"enabled": given} if isinstance(given, bool) else given or {}).items():
             if problem := _options(rule)[name].problem(value):
-                raise config.error(("rules", rule, name), problem)
+                raise config.error((*at, "rules", rule, name), problem)
             if name == _ENABLED.key:
                 switches[rule] = value
             else:
@@ -97,8 +125,9 @@ def _take_file(
     for index, name in enumerate(stored.get("silence") or ()):
         if name not in HAZARDS:
             raise config.error(
-                ("silence", index), f"unknown id '{name}'; {suggestion(name, HAZARDS)}"
+                (*at, "silence", index), f"unknown id '{name}'; {suggestion(name, HAZARDS)}"
             )
+    return stored
 
 
 def _switch(switches: dict[str, bool], only: Sequence[str], skip: Sequence[str]) -> None:

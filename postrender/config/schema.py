@@ -50,6 +50,12 @@ def configuration() -> Schema:
         "profiles": _optional_list({"$ref": "#/$defs/profile"}),
         "patches": _optional_list({"$ref": "#/$defs/patch"}),
     }
+    by_release = ("strict", "only", "skip", "silence", "rules", "patches")
+    keys["releases"] = _described(
+        "What differs for one release, by NAME or NAMESPACE/NAME.",
+        type=["object", "null"],
+        additionalProperties=closed_object({k: {"$ref": f"#/properties/{k}"} for k in by_release}),
+    )
     profile = schema(Profile) | needs_one_of(
         "containers", "webhooks", saying="needs containers or webhooks to match on"
     )

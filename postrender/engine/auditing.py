@@ -12,6 +12,11 @@ from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, grouped
 
+# By API group, the kinds that only point at what is to be rendered.
+_POINTERS = {
+    "helm.toolkit.fluxcd.io": ("HelmRelease",),
+    "argoproj.io": ("Application", "ApplicationSet"),
+}
 _NO_OBJECT = "holds text but no Kubernetes object"
 
 
@@ -27,19 +32,19 @@ class Render(NamedTuple):
 
 
 class Audit(NamedTuple):
-    """`gaps` tells of input with nothing to check, which a failed render may have left."""
+    """`gaps` tells of input that was not examined, such as what a failed render has left."""
 
     findings: list[Finding]
     gaps: list[str]
 
 
-def audit(renders: Sequence[Render], settings: Settings) -> Audit:
+def audit(renders: Sequence[Render], settings: Settings, share_a_cluster: bool = True) -> Audit:
     problems, claims, gaps = [], [], []
     for render in renders:
         resources = render.resources()
-        gaps += _gaps(render, resources)
+        gaps += _gaps(render, resources) + _unexamined(resources)
         problems += run(resources, settings, auditing=True).problems
-        if len(renders) > 1:
+        if len(renders) > 1 and share_a_cluster:
             # Collisions are judged on the renders as they were given, before any rename.
             claims.append(collisions.claims(release_of(render.resources(), settings)))
     for problem in collisions.across(claims):
@@ -57,6 +62,15 @@ def _gaps(render: Render, resources: list[Resource]) -> list[str]:
     if foreign:
         raise InputError(f"{foreign[0]} {_NO_OBJECT}; did the render fail?")
     return [f"{render.name} is empty."]
+
+
+def _unexamined(resources: list[Resource]) -> list[str]:
+    return [
+        f"No chart was examined for {each.title} in {each.document.file}. Check what "
+        "`helm template` or `kustomize build` prints for it."
+        for each in resources
+        if each.kind in _POINTERS.get(each.api_version.partition("/")[0], ())
+    ]
 
 
 def _holds_other_text(stream: Stream) -> bool:

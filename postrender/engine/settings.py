@@ -19,6 +19,12 @@ class Settings(NamedTuple):
     options: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     # Given the render, reads the release that it replaces. Only a host with a cluster has one.
     read_live: Callable[[Release], Live] | None = None
+    # By NAME or NAMESPACE/NAME.
+    by_release: dict[str, "Settings"] = {}  # noqa: RUF012
+
+    def for_release(self, name: str, namespace: str) -> "Settings":
+        own = self.by_release.get(f"{namespace}/{name}") or self.by_release.get(name, self)
+        return own._replace(namespace=namespace)
 
     def stops_on(self, findings: Sequence[Finding]) -> bool:
         return self.strict and any(finding.reaches("warning") for finding in findings)

@@ -154,8 +154,8 @@ def test_helms_own_arguments_and_status(major, tmp_path):
 def test_findings_and_failures_reach_the_user(major, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     said = template(major, "spark", CHART, "-n", "ns").stderr
-    assert "Left for you to do" in said
-    assert said.rstrip().endswith("mutatingwebhookconfiguration/spark-webhook-config")
+    assert "should pass --skip unique-names" in said
+    assert "mutatingwebhookconfiguration/spark-webhook-config\n" in said
     for own, cause in (
         (["--strict"], "stopped by --strict"),
         (["--set=failure-policy.policy=Fail"], "needs a namespace selector"),

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 
 import pytest
 
@@ -61,6 +62,37 @@ def test_it_never_finds_itself(tmp_path):
 def test_helmfile(major):
     sample = SAMPLES / "helmfile/helmfile.yaml"
     assert_fixed(run(program("helmfile"), "-f", sample, "template", env=with_helm(major)).stdout)
+
+
+@each_major
+def test_helmfile_shows_warnings_and_treats_each_release_by_itself(major, api, tmp_path):
+    home = api.new_namespace("helmfile")
+    names = [f"{name}-{home}" for name in ("one", "two")]
+    chart = str(SAMPLES / "charts/empty-secret")
+    everywhere = {"chart": chart, "namespace": home, "values": [{"jobNamespace": ""}]}
+    releases = [{"name": name, **everywhere} for name in names]
+    own = {"rules": {"fail-on-error": {"select": "pods"}}}
+    write(
+        tmp_path,
+        {
+            "helmfile.yaml": f"helmBinary: postrender-helm\nreleases: {json.dumps(releases)}",
+            "c.yaml": {"releases": {f"{home}/{names[1]}": own}},
+        },
+    )
+    variables = with_helm(major) | {
+        "POSTRENDER_CONFIG": str(tmp_path / "c.yaml"),
+        "POSTRENDER_REPORT": str(tmp_path / "{namespace}/{release}.json"),
+    }
+    helmfile = partial(run, program("helmfile"), cwd=tmp_path, env=variables)
+    output = helmfile("template").stdout
+    assert output.count("# warning [fail-on-error-refused]") == output.count(FLAG) == 1
+    assert objects(output)
+    reports = [(tmp_path / home / f"{name}.json").read_text() for name in names]
+    assert ["fail-on-error-refused" in each for each in reports] == [True, False]
+    synced = helmfile("sync")
+    assert "warning [fail-on-error-refused]" in synced.stdout + synced.stderr
+    assert "are now rejected" in synced.stdout + synced.stderr
+    helmfile("destroy")
 
 
 @each_major

@@ -175,7 +175,7 @@ def test_a_webhook_with_a_url_may_drop_its_ca(writer, expected):
         return configuration(webhook(clientConfig={"url": "https://heron.example", **fields}))
 
     now = with_url(caBundle=CA)
-    claim = {"f:webhooks": {'k:{"name":"w.heron.example"}': {"f:clientConfig": {"f:caBundle": {}}}}}
+    claim = {"f:webhooks": {'k:{"name":"w.birds.example"}': {"f:clientConfig": {"f:caBundle": {}}}}}
     now["metadata"]["managedFields"] = [{"manager": writer, "fieldsV1": claim}]
     result = Upgraded([with_url()], [with_url(caBundle=CA)], [now])
     assert result.webhooks[0]["clientConfig"].get("caBundle") == expected
@@ -253,7 +253,7 @@ def test_a_selector_that_was_replaced_is_left_to_helm(writer, value, facts, stay
 
 
 BROAD = [configuration(webhook(rules=[PODS]))]
-NAMED = {"failure-policy.webhooks": "w.heron.example", "failure-policy.policy": "Fail"}
+NAMED = {"failure-policy.webhooks": "w.birds.example", "failure-policy.policy": "Fail"}
 
 
 def test_a_forgotten_option_stops_the_upgrade_and_is_named():
@@ -346,6 +346,8 @@ def test_fail_may_not_exclude_a_namespace_in_use():
 def test_without_kubectl_a_registered_name_is_not_claimed():
     unowned = [each for each in Rendered(SPARK).objects if "Configuration" not in each["kind"]]
     assert spark(stored=unowned, readable=False).all("Configuration") == []
-    claimed = spark(stored=unowned)
+    made = thing("v1", "Secret", "spark-webhook-certs", data={"server-cert.pem": CA})
+    made["metadata"]["namespace"] = "spark-operator"
+    claimed = spark(stored=unowned, objects=[*unowned, made])
     assert claimed.one("Configuration")
     assert pod_marks(claimed) == {}

@@ -24,3 +24,5 @@ class Outcome(NamedTuple):
     bypassed: bool = False
     summary: Sequence[str] | None = None
     afterwards: Sequence[Finding] = ()
+    release: str = ""
+    namespace: str = ""

@@ -5,6 +5,7 @@ from functools import partial
 
 from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
+from postrender.errors import PostrenderError
 from postrender.hosts import chart_switch, programs
 from postrender.hosts.helm import binary, chained, helm3, helm4, invocation
 from postrender.hosts.helm.arguments import (
@@ -30,7 +31,7 @@ def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Out
     if command in (*RENDERING, *UNINSTALLING, "rollback"):
         arguments = FlagTable(helm.path, command).parse(rest)
         if not is_on(arguments, "help"):
-            return _run(invocation.parse(helm, command, arguments, for_diff), settings)
+            return _for_release(invocation.parse(helm, command, arguments, for_diff), settings)
     elif may_render(given):
         from postrender.hosts.helm import plugins
 
@@ -38,9 +39,18 @@ def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Out
     return programs.run([helm.path, *given], capture=False).returncode
 
 
-def _run(call: Invocation, settings: Settings) -> Outcome | int:
+def _for_release(call: Invocation, settings: Settings) -> Outcome | int:
     """A plugin's calls come through here too."""
-    settings = settings._replace(namespace=call.namespace)
+    try:
+        outcome = _run(call, settings.for_release(call.release, call.namespace))
+    except PostrenderError as error:
+        outcome = Outcome(2, error=str(error))
+    if isinstance(outcome, int):
+        return outcome
+    return outcome._replace(release=call.release, namespace=call.namespace)
+
+
+def _run(call: Invocation, settings: Settings) -> Outcome | int:
     if call.offline:
         wiring = Wiring(
             settings, chained.users_renderer(call), partial(render_stream, settings=settings)
