@@ -16,7 +16,6 @@ spec:
             limits: {memory: 128Mi}
           securityContext:
             runAsNonRoot: true
-            runAsUser: 999
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -1,5 +1,6 @@
 # Values for the argo-cd Helm chart, which put postrender ahead of its Helm.
 # Set the image to the one that you built from deploy/archive/Dockerfile.
+# These lists replace your own of the same names: docs/argocd.md shows how to join them.
 repoServer:
   initContainers:
     - name: postrender-copy
@@ -10,7 +11,6 @@ repoServer:
         limits: {memory: 128Mi}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 999
         readOnlyRootFilesystem: true
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
@@ -23,5 +23,7 @@ repoServer:
       value: /opt/postrender/argocd:/opt/postrender:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
   volumeMounts:
     - {name: postrender-archive, mountPath: /opt/postrender, readOnly: true}
+  # native-values.yaml and values.yaml both list both, since Helm keeps only the last list.
   volumes:
     - {name: postrender-archive, emptyDir: {}}
+    - {name: postrender-tmp, emptyDir: {}}

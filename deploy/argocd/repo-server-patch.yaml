@@ -22,7 +22,6 @@ spec:
             limits: {memory: 1Gi}
           securityContext:
             runAsNonRoot: true
-            runAsUser: 999
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

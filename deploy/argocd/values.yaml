@@ -1,4 +1,5 @@
 # Values for the argo-cd Helm chart. Set the image to the one that you built.
+# These lists replace your own of the same names: docs/argocd.md shows how to join them.
 repoServer:
   extraContainers:
     - name: postrender
@@ -12,7 +13,6 @@ repoServer:
         limits: {memory: 1Gi}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 999
         readOnlyRootFilesystem: true
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
@@ -22,5 +22,7 @@ repoServer:
         - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
         - {name: postrender-tmp, mountPath: /tmp}
         - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+  # native-values.yaml and values.yaml both list both, since Helm keeps only the last list.
   volumes:
+    - {name: postrender-archive, emptyDir: {}}
     - {name: postrender-tmp, emptyDir: {}}

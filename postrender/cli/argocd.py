@@ -3,11 +3,10 @@
 import io
 import os
 from contextlib import closing
-from pathlib import Path
 
 import click
 
-from postrender.cli import console, filtering
+from postrender.cli import adopt, console, filtering
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
 from postrender.engine.rendering import render_stream
@@ -21,9 +20,6 @@ from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN, BY_HOOKS
 from postrender.kube.loading import resources_of
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
-from postrender.report import text
-
-_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.group("argocd")
@@ -77,59 +73,7 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
         return filtering.finish(request, settings, rendering)
 
 
-@command.command()
-@click.argument("path", metavar="APP.yaml", type=click.Path(readable=False))
-@click.option(
-    "--via",
-    type=click.Choice(["helm", "plugin"]),
-    default="helm",
-    help="Keep Argo CD's own Helm source (the default), or use the sidecar plugin.",
-)
-@click.option(
-    "--checkout",
-    type=_FOLDER,
-    help="The source's repository, or its unpacked chart. With it the diff is previewed.",
-)
-@click.option(
-    "--ref",
-    "references",
-    multiple=True,
-    type=(str, _FOLDER),
-    metavar="NAME DIRECTORY",
-    help="The checkout of another repository that gives $NAME/ values files.",
-)
-@click.option("--name", help="Change only this Application or ApplicationSet of the file.")
-@click.option(
-    "--source", "index", type=click.IntRange(1), help="Which of `sources` to change, from 1."
-)
-@click.option("--rename", is_flag=True, help="Allow every rename, as for an app not yet installed.")
-def adopt(
-    path: str,
-    via: str,
-    checkout: Path | None,
-    references: tuple[tuple[str, Path], ...],
-    name: str | None,
-    index: int | None,
-    rename: bool,
-) -> None:
-    """Print an Application or ApplicationSet, opted in to postrender."""
-    from postrender.hosts.argocd.adoption import Adoption, Wishes
-    from postrender.report.diff import diff
-
-    wishes = Wishes(via, checkout, dict(references), index, rename)
-    with console.reading(path) as stream:
-        adoptions = [Adoption(each, wishes) for each in application.applications(stream, name)]
-        said = []
-        for adoption in adoptions:
-            with adoption.preview() as rendering:
-                if rendering:
-                    said += diff(rendering) or [adoption.line("note", "nothing would change.")]
-                    said += text.findings(rendering.run.findings)
-            said += adoption.advice()
-        pieces = application.with_values(stream, [(a.field, a.source()) for a in adoptions])
-        console.say(said)
-        console.write(pieces)
-
+command.add_command(adopt.command)
 
 _form = click.option(
     "--format",
@@ -166,10 +110,15 @@ def print_bridge(current: str | None, form: str) -> None:
 
 
 @command.command("health")
+@click.option(
+    "--edited-only",
+    is_flag=True,
+    help="Check only what postrender has edited. Without it, the check can fail any app's sync.",
+)
 @_form
-def print_health(form: str) -> None:
+def print_health(edited_only: bool, form: str) -> None:
     """Print a health check for webhook configurations."""
-    _print_entries(health.entries(), form)
+    _print_entries(health.entries(edited_only), form)
 
 
 @command.command("ignore-differences")

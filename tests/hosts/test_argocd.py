@@ -43,7 +43,7 @@ def test_a_chart_gets_argocds_meaning_of_hooks_and_the_apps_configuration(app, m
     objects = generate(app, major)
     assert [annotations(each).get(HOOK) for each in objects if each["kind"] == "Job"] == [
         "pre-delete",
-        None,
+        "pre-install, pre-upgrade",
     ]
     (account,) = (each for each in objects if each["kind"] == "ServiceAccount")
     assert annotations(account)["helm.sh/hook-delete-policy"] == "hook-failed"

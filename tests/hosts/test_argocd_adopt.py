@@ -1,12 +1,13 @@
 """postrender argocd adopt"""
 
+import json
 import shutil
 
 import pytest
 
 from tests.support.argocd import app_in, generate, probe_chart, values_of, write
-from tests.support.manifests import dump, load, thing
-from tests.support.programs import CHARTS, postrender, with_helm
+from tests.support.manifests import IGNORE, configuration, dump, load, sample, thing, webhook
+from tests.support.programs import CHARTS, postrender, program, run, with_helm
 
 ON = {"name": "postrender.enabled", "value": "true"}
 NO_RENAME = {"name": "postrender.skip", "value": "unique-names"}
@@ -25,7 +26,7 @@ def application(source=None, kind="Application", name="spark", **fields):
 def adopt(given, *flags, status=0):
     text = given if isinstance(given, str) else dump(given)
     done = postrender("argocd", "adopt", "-", *flags, stdin=text, env=with_helm(4), status=status)
-    assert not (status and done.stdout)
+    assert not (status == 2 and done.stdout)
     return done
 
 
@@ -45,7 +46,7 @@ def test_a_file_changes_only_where_it_must_and_only_once():
     assert one["spec"]["source"]["helm"] == {"parameters": [own, ON, NO_RENAME]}
     assert many["spec"]["template"]["spec"]["source"]["helm"] == {"parameters": [ON, NO_RENAME]}
     assert set(given.splitlines()) <= set(done.stdout.splitlines())
-    assert "--checkout" in done.stderr and "warning" not in done.stderr
+    assert done.stderr == "2 opted in, 0 opted in already, 0 not converted.\n"
     assert adopt(done.stdout).stdout == done.stdout
 
 
@@ -55,6 +56,8 @@ def test_an_app_that_has_been_renamed_is_not_renamed_back():
     assert adopt(done.stdout).stdout == done.stdout
     plugin = source_of(adopt(done.stdout, "--via=plugin"))["plugin"]
     assert plugin == {"name": "postrender", "parameters": [{"name": "values", "string": "{}"}]}
+    given = dump(application({"plugin": plugin}))
+    assert adopt(given).stdout == given
 
 
 def test_the_plugin_renders_what_the_helm_block_meant(tmp_path):
@@ -93,17 +96,41 @@ def test_a_directory_keeps_its_settings():
 
 
 @pytest.mark.parametrize(
-    ("policy", "message"),
+    "policy",
     [
-        (PRUNING | {"syncOptions": ["Replace=true"]}, "with Replace=true"),
-        (PRUNING | {"syncOptions": ["Prune=false"]}, "pruning is off"),
-        ({"automated": {"prune": True, "enabled": False}}, "pruning is off"),
-        (None, "pruning is off"),
+        PRUNING | {"syncOptions": ["Prune=false"]},
+        {"automated": {"prune": True, "enabled": False}},
+        None,
     ],
 )
-def test_a_risky_sync_policy_gets_a_warning(policy, message):
-    said = adopt(application({"helm": {}}, syncPolicy=policy), "--rename").stderr
-    assert said.startswith(f"warning: Application/spark: {message}") and said.count("\n") == 1
+def test_only_a_rename_needs_pruning(policy):
+    given = application({"helm": {}}, syncPolicy=policy)
+    assert adopt(given, "--rename").stderr.startswith("warning: Application/spark: pruning is off")
+    assert "warning" not in adopt(given).stderr
+
+
+def test_under_replace_a_sync_keeps_what_an_operator_registered_and_nothing_else():
+    policy = {"syncOptions": ["Replace=true"]}
+    done = adopt(application({"helm": {}}, syncPolicy=policy, ignoreDifferences=[{"kind": "Pod"}]))
+    spec = load(done.stdout)[0]["spec"]
+    own, added = spec["ignoreDifferences"]
+    assert spec["syncPolicy"]["syncOptions"] == ["Replace=true", "RespectIgnoreDifferences=true"]
+    assert own == {"kind": "Pod"} and "every ignored field" in done.stderr
+    assert adopt(done.stdout).stdout == done.stdout
+
+    def is_kept(metadata):
+        live = json.dumps(configuration(webhook()) | {"metadata": metadata})
+        program_text = f"del({added['jqPathExpressions'][0]})"
+        return "webhooks" not in json.loads(run(program("gojq"), program_text, stdin=live).stdout)
+
+    rendered = load(postrender("--hooks=argocd", stdin=sample("empty-secret")).stdout)
+    (empty,) = (each for each in rendered if each["kind"] == "MutatingWebhookConfiguration")
+    assert is_kept(empty["metadata"]) and is_kept({"name": "registered-before-adoption"})
+    assert not is_kept({"labels": {"app.kubernetes.io/instance": "spark"}})
+    assert not is_kept({"annotations": {IGNORE: "jsonPointers:\n- /webhooks/0/clientConfig\n"}})
+
+
+REPLACING = {"syncOptions": ["Replace=true", "RespectIgnoreDifferences=false"]}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +145,10 @@ def test_a_risky_sync_policy_gets_a_warning(policy, message):
         (application({"helm": {"parameters": "a=b"}}), (), "must be a list"),
         (application(sources=[{"chart": "a"}, {"ref": "v"}, {"chart": "b"}]), (), "--source: 1, 3"),
         (application({"helm": {}}, "ApplicationSet"), ("--checkout=.",), "cannot be previewed"),
-        (application({"helm": {}}), ("--checkout=.",), "has no folder apps/spark"),
+        (application({"helm": {}}), (f"--checkout={CHARTS}",), "has no folder apps/spark"),
+        (application({"chart": "a"}), ("--checkout=.",), "is not the chart a"),
+        (application({"helm": {}}, syncPolicy=REPLACING), (), "empties an operator's webhook"),
+        (application({"helm": {}}), ("--write",), "--write needs files"),
         (thing("v1", "ConfigMap", "a"), (), "has no Application"),
     ],
 )
@@ -135,7 +165,7 @@ def test_the_preview_reads_another_sources_values(tmp_path):
         {"repoURL": "https://git.example/values.git", "ref": "values"},
         {
             "repoURL": "https://a.example",
-            "chart": "a",
+            "chart": "empty-secret",
             "helm": {"valueFiles": ["$values/*/v.yaml"]},
         },
     ]
@@ -148,20 +178,100 @@ def test_the_preview_reads_another_sources_values(tmp_path):
     assert "helm.parameters in .argocd-source.yaml overrides" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("chart", "flags", "is_skipped"),
-    [
-        ("rendered-config", (), True),
-        ("rendered-config", ("--rename",), False),
-        ("cert-jobs", (), False),
-    ],
-)
-def test_a_rename_is_skipped_only_where_it_would_lose_the_ca(tmp_path, chart, flags, is_skipped):
-    shutil.copytree(CHARTS / chart, tmp_path / "apps/spark")
+@pytest.mark.parametrize("flags", [(), ("--rename",)])
+def test_a_checkout_does_not_decide_about_names(tmp_path, flags):
+    shutil.copytree(CHARTS / "cert-jobs", tmp_path / "apps/spark")
     done = adopt(application({}), "--checkout", tmp_path, *flags)
-    assert source_of(done)["helm"]["parameters"] == ([ON, NO_RENAME] if is_skipped else [ON])
-    assert ("# unique-names:" in done.stderr) != is_skipped
-    assert ("unique-names is skipped" in done.stderr) == is_skipped
+    assert source_of(done)["helm"]["parameters"] == ([ON] if flags else [ON, NO_RENAME])
+    assert ("# unique-names:" in done.stderr) == bool(flags)
+    assert "+kind: MutatingWebhookConfiguration" in done.stderr
+
+
+def test_a_fleet_goes_on_past_what_it_cannot_convert(tmp_path):
+    off = {"helm": {"parameters": [ON | {"value": "false"}]}}
+    files = {
+        "a.yaml": dump(application({"kustomize": {}}, name="k"), application({"helm": {}})),
+        "done.yml": dump(application({"helm": {"parameters": [ON]}}, name="done")),
+        "off.yaml": dump(application(off, name="off-on-purpose")),
+        "team/b.yaml": dump(application({"chart": "b"}, name="b")).replace("\n", "\r\n"),
+        "team/broken.yaml": "apiVersion: argoproj.io/v1alpha1\nkind: Application\n{{- if a }}\n",
+        "team/template.yaml": "{{- if a }}\n",
+        ".git/c.yaml": dump(application({"helm": {}})),
+    }
+    write(tmp_path, files)
+
+    def changed():
+        return [name for name in files if (tmp_path / name).read_bytes() != files[name].encode()]
+
+    command = ("argocd", "adopt", tmp_path, tmp_path / "a.yaml")
+    done = postrender(*command, status=1)
+    assert (done.stdout, changed()) == ("", [])
+    assert done.stderr.splitlines()[-4:] == [
+        "2 to opt in with --write, 1 opted in already, 3 not converted:",
+        f"  {tmp_path}/team/broken.yaml",
+        f"  Application/k in {tmp_path}/a.yaml",
+        f"  Application/off-on-purpose in {tmp_path}/off.yaml",
+    ]
+    postrender(*command, "--write", status=1)
+    assert changed() == ["a.yaml", "team/b.yaml"]
+    assert (tmp_path / "a.yaml").read_text() == adopt(files["a.yaml"], status=1).stdout
+    assert "0 opted in, 3 opted in already" in postrender(*command, "--write", status=1).stderr
+    assert postrender(*command[:3], "--name=b", status=1).stderr.count("1 opted in already") == 1
+    postrender("argocd", "adopt", tmp_path / "team/b.yaml", tmp_path / "done.yml")
+
+
+def previewed(checkout, **sources):
+    given = dump(*(application(source, name=name) for name, source in sources.items()))
+    done = adopt(given, "--checkout", checkout)
+    assert done.stdout.count("postrender.enabled") == len(sources)
+    return [name for name in sources if f"Application/{name}: nothing would change" in done.stderr]
+
+
+def test_an_unpacked_chart_previews_only_the_apps_of_that_chart(tmp_path):
+    probe, elsewhere = {"chart": "probe"}, {"repoURL": "https://other.example"}
+    assert previewed(
+        probe_chart(tmp_path),
+        same=probe | {"targetRevision": "1.0.0"},
+        newer=probe | {"targetRevision": "2.0.0"},
+        other={"chart": "other"},
+        git={"helm": {}, "path": "."} | elsewhere,
+    ) == ["same"]
+    assert previewed(tmp_path, one=probe, namesake=probe | elsewhere) == []
+
+
+def test_a_repository_previews_only_its_own_apps(tmp_path):
+    probe_chart(tmp_path / "apps/spark")
+    ours, theirs = {"helm": {}}, {"helm": {}, "repoURL": "https://git.example/team/b"}
+    assert previewed(tmp_path, ours=ours, chart={"chart": "a"}) == ["ours"]
+    assert previewed(tmp_path, ours=ours, theirs=theirs) == []
+    run(program("git"), "init", tmp_path)
+    run(program("git"), "-C", tmp_path, "remote", "add", "origin", "git@git.example:a.git")
+    assert previewed(tmp_path, ours=ours, theirs=theirs) == ["ours"]
+    assert "no Git remote" in adopt(application(theirs), "--checkout", tmp_path, status=2).stderr
+
+
+def test_an_app_of_apps_names_the_children_that_are_not_opted_in(tmp_path):
+    children = [
+        application({"helm": {}}, name="left"),
+        application({"helm": {"parameters": [ON]}}, name="done"),
+    ]
+    write(tmp_path, {"apps/spark/children.yaml": dump(*children)})
+    said = "these children are not opted in: Application/left. "
+    assert said in adopt(application({}), "--checkout", tmp_path, status=2).stderr
+    write(probe_chart(tmp_path / "apps/spark"), {"templates/children.yaml": dump(*children)})
+    assert said in adopt(application({}), "--checkout", tmp_path).stderr
+    parent = application({"helm": {}}, destination={"namespace": "argocd"})
+    assert "if this is an app of apps" in adopt(parent).stderr
+
+
+def test_a_kustomization_with_a_chart_needs_the_plugins_flag(tmp_path):
+    folder = write(app_in(tmp_path), {"kustomization.yaml": "helmCharts: [{name: probe}]"})
+    write(probe_chart(folder / "charts/probe"), {"values.yaml": "{}"})
+    said = "plugin.yaml needs --enable-helm"
+    done = adopt(application({}), "--via=plugin", "--checkout", tmp_path / "repository")
+    assert said in done.stderr and "nothing would change" in done.stderr
+    assert said in generate(folder, status=2)
+    assert "--enable-helm" in adopt(application({}), "--via=plugin").stderr
 
 
 def test_the_preview_leaves_the_checkout_as_it_is(tmp_path):

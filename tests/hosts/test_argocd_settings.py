@@ -8,10 +8,10 @@ from functools import cache
 import pytest
 import yaml
 
-from postrender.hosts.argocd import health
-from tests.support.argocd import DEPLOY, write
+from tests.support.argocd import DEPLOY, app_in, generate, write
 from tests.support.manifests import (
     IGNORE,
+    annotations,
     configuration,
     dump,
     load,
@@ -20,7 +20,7 @@ from tests.support.manifests import (
     webhook,
     workload,
 )
-from tests.support.programs import SAMPLES, postrender, program, run
+from tests.support.programs import SAMPLES, TEST_CHARTS, postrender, program, run
 
 
 def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
@@ -32,15 +32,9 @@ def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
     pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
     values = yaml.safe_load((DEPLOY / "values.yaml").read_text())["repoServer"]
     sidecar, server = pod["containers"]
-    assert ([sidecar], pod["volumes"], server["name"]) == (
-        values["extraContainers"],
-        values["volumes"],
-        "main",
-    )
-    assert (
-        sidecar["securityContext"]["runAsUser"],
-        sidecar["securityContext"]["readOnlyRootFilesystem"],
-    ) == (999, True)
+    assert ([sidecar], server["name"]) == (values["extraContainers"], "main")
+    assert all(volume in values["volumes"] for volume in pod["volumes"])
+    assert "runAsUser" not in sidecar["securityContext"]
 
 
 def test_the_patch_and_the_chart_values_copy_in_the_same_archive(tmp_path):
@@ -52,9 +46,13 @@ def test_the_patch_and_the_chart_values_copy_in_the_same_archive(tmp_path):
     pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
     (main,) = pod["containers"]
     path, own = main["env"]
-    assert yaml.safe_load((DEPLOY / "native-values.yaml").read_text())["repoServer"] == {
+    values = yaml.safe_load((DEPLOY / "native-values.yaml").read_text())["repoServer"]
+    assert all(volume in values["volumes"] for volume in pod["volumes"])
+    assert "runAsUser" not in pod["initContainers"][0]["securityContext"]
+    assert values == {
         "initContainers": pod["initContainers"],
-        "volumes": pod["volumes"],
+        # Helm keeps only the last file's list.
+        "volumes": yaml.safe_load((DEPLOY / "values.yaml").read_text())["repoServer"]["volumes"],
         "volumeMounts": main["volumeMounts"],
         "env": [path],
     }
@@ -167,21 +165,60 @@ OWNED = {"postrender/original-name": "old"}
         ({}, hooked(service={}), 1, "Healthy Waiting"),
         (OWNED, hooked(service={}, caBundle="YQ=="), 8, "Healthy nil"),
         ({}, hooked(url="https://a.example"), 8, "Healthy nil"),
-        ({"postrender/health-check": "false"}, hooked(service={}), 8, "Healthy nil"),
+        ({"postrender/health-check": "false"}, hooked(service={}), 8, "Healthy The webhook"),
     ],
 )
 def test_the_health_check(marks, webhooks, written, expected, zone):
-    (script,) = set(health.entries().values())
+    assert health_of(marks, webhooks, written, zone=zone).startswith(expected)
+
+
+@cache
+def health_script(*flags):
+    (script,) = set(load(postrender("argocd", "health", *flags).stdout)[0]["data"].values())
+    return script
+
+
+def health_of(marks, webhooks, written=8, *flags, zone="UTC0"):
     times = {"creationTimestamp": ago(600), "managedFields": [{"time": ago(written)}, {}]}
     live = {"metadata": times | ({"annotations": marks} if marks else {})}
     live |= {"webhooks": webhooks} if webhooks else {}
     # Argo CD's Lua is 5.1, without these globals.
     program_text = f"""getmetatable("").__index, string, math, io, os = nil
         obj = {as_lua(live)}
-        local result = (function() {script} end)()
+        local result = (function() {health_script(*flags)} end)()
         print(result.status .. " " .. tostring(result.message))"""
-    said = run(program("lua5.1"), "-", stdin=program_text, env={"TZ": zone}).stdout
-    assert said.startswith(expected)
+    return run(program("lua5.1"), "-", stdin=program_text, env={"TZ": zone}).stdout
+
+
+def test_the_limited_check_passes_over_what_postrender_has_not_edited():
+    assert health_of({}, hooked(service={}), 8, "--edited-only") == "Healthy nil\n"
+
+
+def health_when_unfilled(folder):
+    found = [each for each in generate(folder) if each["kind"].endswith("WebhookConfiguration")]
+    states = (health_of(annotations(each), each["webhooks"], 8, "--edited-only") for each in found)
+    return {state.partition(" The webhook")[0] for state in states}
+
+
+@pytest.mark.parametrize(
+    ("marks", "expected"),
+    [
+        ({}, "Degraded"),
+        ({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": "5"}, "Degraded"),
+        ({"argocd.argoproj.io/sync-wave": "-1"}, "Degraded"),
+        ({"argocd.argoproj.io/sync-wave": "1"}, "Healthy"),
+        ({"argocd.argoproj.io/hook": "Sync"}, "Healthy"),
+        ({"argocd.argoproj.io/hook": "PostSync"}, "Healthy"),
+    ],
+)
+def test_the_check_is_not_degraded_where_that_would_stop_a_sync(tmp_path, marks, expected):
+    objects = dump(configuration(webhook()), thing("v1", "ConfigMap", "repair", marks))
+    assert health_when_unfilled(write(app_in(tmp_path), {"all.yaml": objects})) == {expected}
+
+
+def test_the_check_lets_a_charts_hook_write_the_ca_again(tmp_path):
+    chart = shutil.copytree(TEST_CHARTS / "certgen", app_in(tmp_path), dirs_exist_ok=True)
+    assert health_when_unfilled(chart) == {"Healthy"}
 
 
 SECRET_RULE = {"kind": "Secret", "name": "spark-webhook-certs", "jsonPointers": ["/data"]}

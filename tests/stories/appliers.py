@@ -4,10 +4,21 @@
 whether its command succeeded.
 """
 
+import yaml
+
 from tests.stories.flux import HelmController
 from tests.stories.story import STOPS
 from tests.support.argo_sync import ArgoSync, SyncFailed
+from tests.support.manifests import dump, thing
 from tests.support.programs import helm
+
+_KEEPS_NAMES = "unique-names.enabled=false"
+_SYNC_OPTIONS = {
+    "replace": "Replace=true",
+    "server-side": "ServerSideApply=true",
+    "changed-only": "ApplyOutOfSyncOnly=true",
+    "respect-ignored": "RespectIgnoreDifferences=true",
+}
 
 
 class _Applier:
@@ -115,25 +126,30 @@ class Flux(HelmController, Helm):
 
 
 class ArgoCD(_Applier):
+    """Its user commits what `postrender argocd adopt` prints, with --rename for a new app."""
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
         site, settings = self._site, self._story.settings
         self._prunes = "no-prune" not in settings
-        modes = {setting.replace("-", "_"): True for setting in settings if setting != "no-prune"}
-        self._argo = ArgoSync(site.api, site.namespace, site.node, **modes)
+        options = [_SYNC_OPTIONS[each] for each in settings if each in _SYNC_OPTIONS]
+        self._plain = {"source": {"chart": "chart"}, "syncPolicy": {"syncOptions": options}}
+        self._argo = ArgoSync(site.api, site.namespace, site.node, self._plain)
+        self._adopted = {}
 
     def deploy(self, number, step, values, options):
         # A sync is stopped between two objects, and needs no hook for that.
         halt = {"interrupted-early": "Deployment", "interrupted": "Job"}.get(step.fault)
+        self._argo.spec = self._spec(options)
         render = self._render(values if halt else [*values, *self._stopping(step.fault)], options)
         sync = self._argo.self_heal if "self-heal" in step.words else self._argo.sync
         prune = self._prunes or step.verb == "leave"
         return render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
 
     def roll_back(self, step, number, values, options):
-        """Argo CD renders the old commit again, and does not prune."""
+        """Argo CD renders the old source again."""
         render = self._render(values, options)
-        return render is not None and self._succeeds(self._argo.sync, render, prune=False)
+        return render is not None and self._succeeds(self._argo.roll_back, render)
 
     def uninstall(self, step, options):
         return self._succeeds(self._argo.delete)
@@ -141,12 +157,26 @@ class ArgoCD(_Applier):
     def to_prune(self):
         return self._argo.to_prune()
 
-    def _render(self, values, options):
-        render = self._output(self._helm, "template", *self._chart(values))
+    def _spec(self, options):
         if options is None:
-            return render
-        flags = ["--hooks=argocd", "-n", self._site.namespace, *_settings(options)]
-        return self._output(self._postrender, *flags, stdin=render)
+            return self._plain
+        flags = ("--rename",) * (_KEEPS_NAMES not in options)
+        if flags not in self._adopted:
+            app = dump(thing("argoproj.io/v1alpha1", "Application", "app", spec=self._plain))
+            printed = self._output(self._postrender, "argocd", "adopt", "-", *flags, stdin=app)
+            self._adopted[flags] = yaml.safe_load(printed)["spec"]
+        return self._adopted[flags]
+
+    def _render(self, values, options):
+        template = [self._helm, "template", *self._chart(values)]
+        if options is None:
+            return self._output(*template)
+        given = self._spec(options)["source"]["helm"]["parameters"]
+        pairs = [f"{each['name']}={each['value']}" for each in given]
+        pairs += [f"postrender.options.{each}" for each in options if each != _KEEPS_NAMES]
+        template += ["--namespace", self._site.namespace]
+        template += [word for pair in pairs for word in ("--set", pair)]
+        return self._output(self._postrender, "argocd", "helm", "--", *template)
 
     def _succeeds(self, operation, *arguments, **options):
         try:

@@ -1,12 +1,15 @@
 """Applies a render as Argo CD does, in each of its ways."""
 
+import json
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 import jsonpatch
 import yaml
-from jsonpointer import JsonPointerException, resolve_pointer
+from jsonpointer import JsonPointer, JsonPointerException, resolve_pointer
 
 from tests.support.manifests import annotations, load
+from tests.support.programs import program, run
 
 _PHASES = {
     "PreSync": {"pre-install", "pre-upgrade"},
@@ -32,39 +35,34 @@ class SyncFailed(Exception):
 
 
 class ArgoSync:
-    """The modes are the sync options Replace, ServerSideApply, ApplyOutOfSyncOnly and
-    RespectIgnoreDifferences."""
+    """`spec` is the Application's. Its syncOptions and ignoreDifferences count."""
 
-    def __init__(
-        self,
-        api,
-        namespace,
-        node,
-        *,
-        replace=False,
-        server_side=False,
-        changed_only=False,
-        respect_ignored=False,
-    ):
-        self._api, self._namespace, self._node = api, namespace, node
-        self._options = {"Replace=true"} if replace else set()
-        self._options |= {"ServerSideApply=true"} if server_side else set()
-        self._changed_only, self._respect_ignored = changed_only, respect_ignored
+    def __init__(self, api, namespace, node, spec):
+        self._api, self._namespace, self._node, self.spec = api, namespace, node, spec
         # By address, what was last applied. Hooks are in it too, and are never pruned.
         self._applied = {}
         self._objects = []
 
+    @property
+    def _options(self):
+        return set(self.spec["syncPolicy"]["syncOptions"])
+
     def sync(self, render, prune=True, halt_before=None):
         """`halt_before` is a kind, at whose turn somebody terminates the operation."""
-        self._objects = load(render)
+        self._objects = _tracked(render)
         self._run_hooks("PreSync")
-        self._apply_all(self._changed_only, prune, halt_before)
+        self._apply_all("ApplyOutOfSyncOnly=true" in self._options, prune, halt_before)
         self._run_hooks("PostSync")
 
     def self_heal(self, render, prune=True, halt_before=None):
         """Only the objects that differ, and no hooks."""
-        self._objects = load(render)
+        self._objects = _tracked(render)
         self._apply_all(True, prune, halt_before)
+
+    def roll_back(self, render):
+        """No hooks and no pruning, and the Application's settings of today."""
+        self._objects = _tracked(render)
+        self._apply_all("ApplyOutOfSyncOnly=true" in self._options, False, None)
 
     def delete(self):
         self._run_hooks("PreDelete")
@@ -112,8 +110,10 @@ class ArgoSync:
     def _apply(self, content):
         address = self._address(content)
         live, options = self._api.get(address), self._options | _listed(content, "sync-options")
-        if live and self._respect_ignored:
-            content = _with_live_values(content, live)
+        if live and "RespectIgnoreDifferences=true" in self._options:
+            # The live object's own annotation counts, as with `postrender argocd bridge`.
+            pointers = [*_ignored(live), *_matched(self.spec.get("ignoreDifferences", ()), live)]
+            content = _with_live_values(content, live, pointers)
         if live and {"Replace=true", "Force=true"} <= options:
             self._delete(address)
             live = None
@@ -174,6 +174,22 @@ class ArgoSync:
         return wanted != applied or not _is_within(wanted | {"stringData": None}, live)
 
 
+def _tracked(render):
+    objects = load(render)
+    for each in objects:
+        mark = {"argocd.argoproj.io/tracking-id": each["metadata"]["name"]}
+        each["metadata"]["annotations"] = annotations(each) | mark
+    return objects
+
+
+def _matched(rules, live):
+    """The pointers that the Application's jq expressions yield."""
+    for rule in (rule for rule in rules if fnmatchcase(live["kind"], rule["kind"])):
+        for expression in rule["jqPathExpressions"]:
+            paths = run(program("gojq"), f"[path({expression})]", stdin=json.dumps(live)).stdout
+            yield from (JsonPointer.from_parts(path).path for path in json.loads(paths))
+
+
 def _listed(content, key):
     """The words of Argo CD's annotation, or else of Helm's."""
     own = annotations(content)
@@ -206,8 +222,8 @@ def _without(content, pointers):
     return content
 
 
-def _with_live_values(content, live):
-    for pointer in _ignored(content):
+def _with_live_values(content, live, pointers):
+    for pointer in pointers:
         if (value := resolve_pointer(live, pointer, None)) is not None:
             content = _patched(content, op="add", path=pointer, value=value)
     return content

@@ -1,6 +1,8 @@
 """Edits an Application, and gives it a release's annotations as its own ignoreDifferences."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from postrender.analysis.release import Release
@@ -13,7 +15,19 @@ from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
 Entry = dict[str, Any]
+REPLACE = "Replace=true"
 RESPECT = "RespectIgnoreDifferences=true"
+# The webhooks of the empty configuration that postrender adds. Before its first sync, the live one
+# has no annotation or label, while all that Argo CD renders has one or the other.
+_REGISTERED = {
+    "group": kinds.ADMISSION_GROUP,
+    "kind": "*WebhookConfiguration",
+    "jqPathExpressions": [
+        "select(.metadata | (.annotations // .labels) == null or "
+        f'(.annotations["{argo.IGNORE_DIFFERENCES}"] // "" | test("(?m)^- /webhooks$")))'
+        " | .webhooks"
+    ],
+}
 
 
 def entries(release: Release) -> list[Entry]:
@@ -63,19 +77,58 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
     )
 
 
-def applications(stream: Stream, name: str | None) -> list[Resource]:
-    found = [
+def against_replace(spec: Field) -> list[tuple[Field, Any]]:
+    """No resource can opt out of the app's Replace=true, but a sync can copy its live fields."""
+    options, rules = spec / "syncPolicy" / "syncOptions", spec / "ignoreDifferences"
+    if REPLACE not in options.words():
+        return []
+    if "RespectIgnoreDifferences=false" in options.words():
+        raise options.error(f"has {REPLACE}, which empties an operator's webhook without {RESPECT}")
+    own = [rule.mapping() for rule in rules.items()]
+    return [
+        (options, options.words() + [RESPECT] * (RESPECT not in options.words())),
+        (rules, own + [_REGISTERED] * (_REGISTERED not in own)),
+    ]
+
+
+def files_in(paths: Sequence[str]) -> list[str]:
+    """Each file once. Of a folder, only those that speak of an Application."""
+    found = []
+    for path in paths:
+        found += [] if os.path.isdir(path) else [path]
+        for parent, folders, names in os.walk(path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            files = (Path(parent, name) for name in sorted(names))
+            found += [str(file) for file in files if _may_hold_an_app(file)]
+    return list({os.path.realpath(path): path for path in found}.values())
+
+
+def _may_hold_an_app(file: Path) -> bool:
+    if file.suffix.lower() not in (".yaml", ".yml", ".json") or not file.is_file():
+        return False
+    # Without its zero bytes, UTF-16 can be searched like UTF-8.
+    content = file.read_bytes().replace(b"\0", b"")
+    return b"argoproj.io" in content and b"Application" in content
+
+
+def applications(stream: Stream, name: str | None = None) -> list[Resource]:
+    return [
         r
         for r in resources_of(stream)
         if r.kind in ("Application", "ApplicationSet")
         and r.group == "argoproj.io"
         and name in (None, r.name)
     ]
-    if not found:
-        raise InputError(
-            f"{stream.file} has no Application or ApplicationSet{f' named {name}' if name else ''}"
-        )
-    return found
+
+
+def none_in(place: str, name: str | None) -> str:
+    return f"{place} has no Application or ApplicationSet{f' named {name}' if name else ''}"
+
+
+def sources(target: Resource) -> list[Field]:
+    """As in Argo CD, `sources` wins over `source`."""
+    spec = template_of(target) / "spec"
+    return (spec / "sources").items() or [spec / "source"]
 
 
 def template_of(target: Resource) -> Field:
@@ -96,6 +149,8 @@ def with_values(stream: Stream, values: list[tuple[Field, Any]]) -> Iterator[byt
 
 def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterator[bytes]:
     targets = applications(stream, name)
+    if not targets:
+        raise InputError(none_in(stream.file, name))
     if len(targets) > 1:
         raise ConfigError(
             f"{stream.file} has several; choose one with --name: "

@@ -1,13 +1,14 @@
 -- postrender's health check for a webhook configuration. Argo CD gives it no string library.
 local os = require("os")
+local EDITED_ONLY = false
 local GRACE_SECONDS = 300
 local annotations = obj.metadata.annotations or {}
+local edited = annotations["postrender/original-name"]
+  or annotations["argocd.argoproj.io/ignore-differences"]
 
 local function fault()
   local webhooks = obj.webhooks or {}
-  local owned = annotations["postrender/original-name"]
-    or annotations["argocd.argoproj.io/ignore-differences"]
-  if #webhooks == 0 and owned then
+  if #webhooks == 0 and edited then
     return "It has no webhooks, so objects are admitted unchanged. Restart the operator that fills it."
   end
   for _, webhook in ipairs(webhooks) do
@@ -16,8 +17,7 @@ local function fault()
     -- A URL may be served under a public CA. Cg== is a lone line break, the usual placeholder.
     if client.service and (bundle == "" or bundle == "Cg==") then
       return "The webhook " .. webhook.name .. " has no caBundle, so calls to it fail. If a hook"
-        .. " writes that, sync with the option Apply Out of Sync Only. Otherwise check the"
-        .. " controller that injects it."
+        .. " writes that, sync the whole app. Otherwise check the controller that injects it."
     end
   end
 end
@@ -37,9 +37,11 @@ local function is_fresh()
   return written >= since
 end
 
-local message = annotations["postrender/health-check"] ~= "false" and fault()
+local message = (edited or not EDITED_ONLY) and fault()
 if not message then
   return { status = "Healthy" }
+elseif annotations["postrender/health-check"] == "false" then
+  return { status = "Healthy", message = message }
 elseif is_fresh() then
   return { status = "Healthy", message = "Waiting to be filled in." }
 end

@@ -9,13 +9,17 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from postrender.errors import ConfigError
+from postrender.errors import ConfigError, HostError
 from postrender.hosts import programs
 from postrender.hosts.argocd import chart, helm_guard
 from postrender.hosts.argocd.app import App
 from postrender.hosts.argocd.repository import Repository, mappings, mappings_in, texts, under
 
 FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+class HelmNotEnabled(ConfigError):
+    """The kustomization renders a chart, which the plugin as shipped does not allow."""
 
 
 def render(app: App, scratch: Path, enable_helm: bool) -> bytes:
@@ -33,7 +37,15 @@ def render(app: App, scratch: Path, enable_helm: bool) -> bytes:
         command += [f"--helm-api-versions={api}" for api in app.api_versions()]
         if version := app.kube_version():
             command.append(f"--helm-kube-version={version}")
-    return programs.output(command, variables)
+    try:
+        return programs.output(command, variables)
+    except HostError as error:
+        if "must specify --enable-helm" not in str(error):
+            raise
+    raise HelmNotEnabled(
+        "the kustomization uses helmCharts, so the command in the plugin's plugin.yaml needs "
+        "--enable-helm, which it lacks as shipped"
+    )
 
 
 def _contents(folder: Path) -> list[dict[str, Any]]:

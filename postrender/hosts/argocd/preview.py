@@ -2,17 +2,74 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
-from postrender.errors import ConfigError
+from postrender.errors import ConfigError, InputError
 from postrender.hosts import programs
 from postrender.hosts.argocd import parameters
 from postrender.hosts.argocd.app import App
-from postrender.hosts.argocd.repository import Repository
-from postrender.kube.resource import Field
+from postrender.hosts.argocd.application import sources
+from postrender.hosts.argocd.repository import Repository, mappings_in
+from postrender.kube.resource import Field, Resource
+
+
+def obstacle(application: Field, source: Field, checkout: Path, fleet: list[Resource]) -> str:
+    """Why the checkout cannot show what this app will get."""
+    variables = "".join(_variables(application, source).values())
+    if application.resource.kind == "ApplicationSet" and "{{" in variables + source.word("chart"):
+        return "it has {{ }} in it; preview an Application that it made"
+    unpacked = next(iter(mappings_in(checkout / "Chart.yaml")), {})
+    name, version = str(unpacked.get("name", "")), str(unpacked.get("version", "")).lstrip("v")
+    repository, chart = _origin(source)
+    if chart:
+        pinned = re.fullmatch(r"v?(\d+\.\d+\.\d+[-+\w.]*)", source.word("targetRevision"))
+        if chart != name or (pinned and pinned[1] != version):
+            return f"the checkout is not the chart {chart} {source.word('targetRevision')}".strip()
+    elif (checkout / ".git").exists():
+        listed = programs.output(["git", "-C", str(checkout), "remote", "-v"], dict(os.environ))
+        urls = listed.decode(errors="replace").split()[1::3]
+        if repository in map(_address, urls):
+            return ""
+        # A fork or a mirror has the same name, and a clone of a folder tells nothing.
+        names = {os.path.basename(_address(url)) for url in urls if ":" in url}
+        if names and os.path.basename(repository) not in names:
+            return "its repoURL is no Git remote of the checkout"
+    rivals = {url for url, other in _origins(fleet) if other in (chart, name)}
+    if len(fleet) > 1 and rivals != {repository}:
+        return "the checkout may be another app's; choose one app with --name"
+    return ""
+
+
+def _address(url: str) -> str:
+    """The same for a repository's HTTPS and SSH URLs."""
+    return re.sub(r"^\w+://|[^/]*@|:\d+(?=/)|(\.git)?/*$", "", url.lower()).replace(":", "/")
+
+
+def _origin(source: Field) -> tuple[str, str]:
+    return _address(source.word("repoURL")), os.path.basename(source.word("chart"))
+
+
+def _origins(fleet: list[Resource]) -> Iterator[tuple[str, str]]:
+    for app in fleet:
+        # A malformed app is reported in its own turn.
+        with suppress(InputError):
+            yield from (_origin(each) for each in sources(app) if each / "path" or each / "chart")
+
+
+def _variables(application: Field, source: Field) -> dict[str, str]:
+    return {
+        "NAME": application.word("metadata", "name"),
+        "NAMESPACE": application.word("spec", "destination", "namespace"),
+        "PROJECT_NAME": application.word("spec", "project"),
+        "SOURCE_REPO_URL": source.word("repoURL"),
+        "SOURCE_PATH": "" if source / "chart" else source.word("path"),
+        "SOURCE_TARGET_REVISION": source.word("targetRevision"),
+        "PARAMETERS": json.dumps(parameters.as_list(parameters.of_source(source))),
+    }
 
 
 @contextmanager
@@ -20,21 +77,8 @@ def app_of(
     application: Field, source: Field, checkout: Path, references: Mapping[str, Path]
 ) -> Iterator[App]:
     """The app in a copy of the checkout, since Helm writes dependencies into the chart."""
-    spec, given = application / "spec", parameters.of_source(source)
-    path = "" if source / "chart" else source.word("path")
-    variables = {
-        "NAME": application.word("metadata", "name"),
-        "NAMESPACE": spec.word("destination", "namespace"),
-        "PROJECT_NAME": spec.word("project"),
-        "SOURCE_REPO_URL": source.word("repoURL"),
-        "SOURCE_PATH": path,
-        "SOURCE_TARGET_REVISION": source.word("targetRevision"),
-        "PARAMETERS": json.dumps(parameters.as_list(given)),
-    }
-    if application.resource.kind == "ApplicationSet" and "{{" in "".join(variables.values()):
-        raise application.error(
-            "has {{ }} in it, and cannot be previewed; preview an Application that it made"
-        )
+    spec, variables = application / "spec", _variables(application, source)
+    path = variables["SOURCE_PATH"]
     folders = _reference_folders(spec, source, checkout, references)
     if not Repository(checkout).confined(checkout / path).is_dir():
         raise ConfigError(f"{checkout} has no folder {path}; --checkout names the repository's top")

@@ -9,9 +9,10 @@ from postrender.engine.rendering import Rendering, written
 from postrender.engine.run import finding_for, run
 from postrender.engine.settings import Settings
 from postrender.hosts import chart_switch
+from postrender.hosts.argocd import health
 from postrender.kube import hooks, kinds, opt_out
 from postrender.kube.loading import resources_of
-from postrender.kube.resource import Resource
+from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import Finding, grouped
@@ -35,6 +36,7 @@ def render_app(
             "Give the setting in plugin.parameters, or remove it.",
         )
         findings += grouped(finding_for(problem, "", settings))
+    _make(health.exemptions(resources))
     if annotates:
         _annotate(resources, findings)
     return written(stream, done._replace(findings=findings))
@@ -53,5 +55,9 @@ def _annotate(resources: list[Resource], findings: list[Finding]) -> None:
         if resource.kind not in warned_kinds or opt_out.skips(resource, "all"):
             continue
         if own := lines.get((resource.title, resource.namespace)):
-            for edit in resource.annotation(WARNINGS).update("\n".join(sorted(own))):
-                resource.edited = data.with_value(resource.data, edit.path, edit.value)
+            _make(resource.annotation(WARNINGS).update("\n".join(sorted(own))))
+
+
+def _make(edits: list[Edit]) -> None:
+    for edit in edits:
+        edit.resource.edited = data.with_value(edit.resource.data, edit.path, edit.value)

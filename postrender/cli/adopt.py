@@ -1,0 +1,132 @@
+"""postrender argocd adopt"""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from postrender.cli import console
+from postrender.errors import InputError, PostrenderError, explaining_system_faults
+from postrender.hosts.argocd import application
+from postrender.kube.resource import Field, Resource
+from postrender.manifests.stream import Stream
+from postrender.report import text
+from postrender.results import printable
+
+if TYPE_CHECKING:
+    from postrender.hosts.argocd.adoption import Wishes
+
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command("adopt")
+@click.argument(
+    "paths", metavar="FILE|DIR...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option("--write", is_flag=True, help="Change the files in place.")
+@click.option(
+    "--via",
+    type=click.Choice(["helm", "plugin"]),
+    default="helm",
+    help="Keep Argo CD's own Helm source (the default), or use the sidecar plugin.",
+)
+@click.option(
+    "--checkout",
+    type=_FOLDER,
+    help="The source's repository, or its unpacked chart. With it the diff is previewed.",
+)
+@click.option(
+    "--ref",
+    "references",
+    multiple=True,
+    type=(str, _FOLDER),
+    metavar="NAME DIRECTORY",
+    help="The checkout of another repository that gives $NAME/ values files.",
+)
+@click.option("--name", help="Change only the Application or ApplicationSet of this name.")
+@click.option(
+    "--source", "index", type=click.IntRange(1), help="Which of `sources` to change, from 1."
+)
+@click.option("--rename", is_flag=True, help="Allow renames, for an app not yet installed.")
+def command(
+    paths: tuple[str, ...],
+    write: bool,
+    via: str,
+    checkout: Path | None,
+    references: tuple[tuple[str, Path], ...],
+    name: str | None,
+    index: int | None,
+    rename: bool,
+) -> int:
+    """Opt Applications and ApplicationSets in to postrender.
+
+    One FILE is printed. Several, or a DIR, are only examined until you add --write. The exit
+    status is 1 if some apps could not be converted, and 2 if none could.
+    """
+    # The glob library is slow to import, and each render of an app would wait for it.
+    from postrender.hosts.argocd.adoption import Wishes
+
+    if write and "-" in paths:
+        raise click.UsageError("--write needs files, not standard input")
+    prints = not write and len(paths) == 1 and not os.path.isdir(paths[0])
+    changed, unchanged, failed = 0, 0, list[str]()
+    with ExitStack() as stack:
+        apps: dict[Stream, list[Resource]] = {}
+        for path in application.files_in(paths):
+            with _going_on(failed, path):
+                stream = stack.enter_context(console.reading(path))
+                apps[stream] = application.applications(stream, name)
+        fleet = [app for own in apps.values() for app in own]
+        if not (fleet or failed):
+            raise InputError(application.none_in(", ".join(paths), name))
+        wishes = Wishes(via, checkout, dict(references), index, rename, fleet)
+        for stream, own in apps.items():
+            done = []
+            for app in own:
+                with _going_on(failed, f"{app.title} in {stream.file}"):
+                    done.append(_adopt(stream, app, wishes))
+            edits = [edit for each in done for edit in each]
+            unchanged += done.count([])
+            if prints and done:
+                console.write(application.with_values(stream, edits))
+            with _going_on(failed, stream.file):
+                if write and edits:
+                    Path(stream.file).write_bytes(b"".join(application.with_values(stream, edits)))
+                changed += len(done) - done.count([])
+    verb = "opted in" if write or prints else "to opt in with --write"
+    summary = f"{changed} {verb}, {unchanged} opted in already, {len(failed)} not converted"
+    console.say([summary + (":" if failed else "."), *(printable(f"  {f}") for f in failed)])
+    return 0 if not failed else 1 if changed or unchanged else 2
+
+
+@contextmanager
+def _going_on(failed: list[str], subject: str) -> Iterator[None]:
+    try:
+        with explaining_system_faults():
+            yield
+    except PostrenderError as error:
+        failed.append(subject)
+        console.fail(str(error) if isinstance(error, InputError) else f"{subject}: {error}")
+
+
+def _adopt(stream: Stream, app: Resource, wishes: "Wishes") -> list[tuple[Field, Any]]:
+    from postrender.hosts.argocd.adoption import Adoption
+    from postrender.report.diff import diff
+
+    adoption = Adoption(app, wishes)
+    edits = adoption.edits()
+    # Text that cannot take the edits fails this app, and not its whole file.
+    application.with_values(stream, edits)
+    try:
+        with adoption.preview() as rendering:
+            if rendering:
+                lines = diff(rendering)
+                heading = "postrender changes this:" if lines else "nothing would change."
+                console.say([adoption.line("note", heading), *lines])
+                console.say(text.findings(rendering.run.findings))
+    finally:
+        console.say(adoption.notes)
+    return edits
