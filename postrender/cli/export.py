@@ -1,12 +1,19 @@
 """postrender export"""
 
+import os
+import shutil
+from pathlib import Path
+
 import click
 
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
-from postrender.hosts.export import Export
+from postrender.errors import ConfigError, PostrenderError
+from postrender.hosts.export import export, helm_release
 from postrender.kube.host import FILTER, KUBECTL
+from postrender.manifests import data, emit
+from postrender.results import printable
 
 
 @click.command("export")
@@ -18,14 +25,64 @@ from postrender.kube.host import FILTER, KUBECTL
     required=True,
     help="A part of a HelmRelease, or of a kustomization.",
 )
+@click.option(
+    "--into",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Update the HelmRelease in this file. The release keeps its names.",
+)
+@click.option("--check", is_flag=True, help="Change nothing, and exit 1 if that file is stale.")
+@click.option("--name", metavar="[NS/]NAME", help="The HelmRelease, if that file has several.")
+@click.option("--rename", is_flag=True, help="Give unique names, as on a first install.")
 @with_request
-def command(request: Request, path: str, form: str) -> int:
-    """Print the edits as patches, for Flux or plain kustomize."""
+def command(
+    request: Request,
+    path: str,
+    form: str,
+    into: str | None,
+    check: bool,
+    name: str | None,
+    rename: bool,
+) -> int:
+    """Turn the edits into patches, for Flux or plain kustomize."""
+    if into is None and (check or name or rename):
+        raise ConfigError("--check, --name and --rename need --into FILE")
+    if into is not None and (form != "flux" or into == "-"):
+        raise ConfigError("--into needs --format flux, and a file that holds a HelmRelease")
     settings = request.settings(KUBECTL if form == "kustomize" else FILTER)
-    with console.reading(path) as stream:
-        export = Export(stream, settings, for_flux=form == "flux")
-        text = export.text()
-    if not request.deliver(settings, export.changes, export.findings):
+    if into is None:
+        with console.reading(path) as stream:
+            done = export(stream, settings, for_flux=form == "flux")
+        if not request.deliver(settings, done.changes, done.findings):
+            return 1
+        console.write([emit.document(done.content, emit.Style(list_indent=2)).encode()])
+        return 0
+
+    with console.reading(into) as file, console.reading(path) as stream:
+        target = helm_release.find(file, name)
+        done = export(stream, settings, for_flux=True, into=target, renames=rename)
+        is_stale = not data.same(done.content["spec"], (target / "spec").mapping())
+        text = helm_release.text_with(file, target / "spec", done.content["spec"])
+    if not request.deliver(settings, done.changes if is_stale else [], done.findings):
         return 1
-    console.write([text.encode()])
+    if is_stale and check:
+        console.fail(f"{into} is stale; run the same command without --check")
+        return 1
+    if is_stale:
+        _replace(into, text)
+    if not request.quiet:
+        console.say([printable(f"Updated {into}." if is_stale else f"{into} is up to date.")])
     return 0
+
+
+def _replace(name: str, text: bytes) -> None:
+    """In one step, so that a full disk leaves the old file whole."""
+    path = Path(name).resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(text)
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise PostrenderError(f"cannot write {name}: {error.strerror}") from None

@@ -24,6 +24,23 @@ LEFT_OUT = Hazard(
     repair="Deploy what `postrender render` prints, or silence this.",
     check="Run `postrender export` on the render.",
 )
+LOST_TARGET = Hazard(
+    "patch-loses-target",
+    "warning",
+    "A patch of yours matches nothing after a rename.",
+    cause="Each of a HelmRelease's postRenderers sees only the names that the one before it left.",
+    repair="Give the patch's target the new name.",
+    check="Run `postrender export --into FILE --check` on the render.",
+)
+REOPENED = Hazard(
+    "export-reopens",
+    "warning",
+    "The new patches leave a webhook open that the old ones closed.",
+    cause="An option is missing, or failing closed is no longer known to be safe.",
+    repair="To keep it closed, restore the file. Then export with the options of the last export, "
+    "or name the webhook in failure-policy.webhooks.",
+    check="Run `postrender export --into FILE --check` on the render.",
+)
 UNREAD_ENV = Hazard(
     "unread-plugin-env",
     "warning",

@@ -179,7 +179,18 @@ class _Splicer:
                 self._add_lines(self._next_line(spans[index - 1][1]), lines)
             elif lines:
                 start, margin = spans[index][0], " " * _column(self.text, spans[0][0])
+                if not (shares_line or first_kept):
+                    start = self._comments_above(start, margin)
                 self.cuts.append((start, start, self.style.newline.join([*lines, margin]).lstrip()))
+
+    def _comments_above(self, start: int, margin: str) -> int:
+        """Where those start that stand directly over a list's first item, and so belong to it."""
+        while (end := start - len(margin)) > 0:
+            above = self.text.rfind("\n", 0, end - 1) + 1
+            if not self.text.startswith(margin + "#", above):
+                break
+            start = above + len(margin)
+        return start
 
     def _rearrange_flow(
         self, spans: list[tuple[int, int]], kept: list[bool], additions: dict[int, list[str]]

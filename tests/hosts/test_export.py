@@ -10,7 +10,7 @@ import yaml
 
 import postrender as api
 from postrender.config.merge import Overrides, merge
-from postrender.hosts.export import Export
+from postrender.hosts.export import export as exported
 from postrender.manifests.stream import Stream
 from tests.support import pki
 from tests.support.manifests import (
@@ -30,7 +30,7 @@ from tests.support.manifests import (
     webhook,
     workload,
 )
-from tests.support.programs import CHARTS, helm, postrender, program, run
+from tests.support.programs import CHARTS, SAMPLES, helm, postrender, program, run
 
 INJECTED = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 # For an operator that registers its own webhook, these two need a new object.
@@ -77,6 +77,24 @@ def rendered(text, **options):
     return comparable(load(api.render(text, **options).output))
 
 
+def flux_config(text):
+    """Under Flux, a certificate Job that is a hook stays one."""
+    jobs = [part for part in text.split("\n---\n") if "\nkind: Job\n" in f"\n{part}"]
+    generator = "keep" if all(HOOK in part for part in jobs) else "auto"
+    return {"rules": {"cert-hooks": {"generator": generator}}}
+
+
+def without_argo(objects):
+    for each in objects:
+        own = annotations(each).items()
+        each["metadata"]["annotations"] = {k: v for k, v in own if "argocd.argoproj.io" not in k}
+    return objects
+
+
+def rendered_for_flux(text, config=(), **options):
+    return without_argo(rendered(text, config=flux_config(text) | dict(config), **options))
+
+
 def configured(folder, *patches):
     (folder / "config.yaml").write_text(dump({"patches": list(patches)}))
     return "-c", folder / "config.yaml"
@@ -88,7 +106,7 @@ def test_the_patches_give_what_render_gives(tmp_path, name, form, hooks):
     done = export(sample(name), form=form)
     skipped = [] if name == "rendered-config" else CREATING
     assert ("not-exported" in done.stderr) == bool(skipped)
-    expected = rendered(sample(name), hooks=hooks, skip=skipped)
+    expected = (rendered if hooks else rendered_for_flux)(sample(name), hooks=hooks, skip=skipped)
     assert applied(tmp_path, sample(name), done.stdout) == expected
 
 
@@ -106,7 +124,7 @@ def test_between_helms_templates_and_its_hooks(tmp_path):
     (tmp_path / "run.sh").chmod(0o755)
     run(helm(4), "plugin", "install", tmp_path)
     patched = run(*template, "--post-renderer", "flux").stdout
-    expected = rendered(plain, skip=CREATING)
+    expected = rendered_for_flux(plain, skip=CREATING)
     # Helm drops the line break that ends a template, for any post-renderer.
     assert json.dumps(comparable(load(patched)), sort_keys=True) == json.dumps(
         expected, sort_keys=True
@@ -116,7 +134,7 @@ def test_between_helms_templates_and_its_hooks(tmp_path):
 def test_text_that_ends_a_template_is_not_tested(tmp_path):
     objects = load(sample("cert-jobs"))
     container(objects[-1])["args"].append("two\nlines\n")
-    output = export(dump(*objects)).stdout
+    output = export(dump(*objects), "--set", "cert-hooks.generator=job").stdout
     assert ("value: OnFailure" in output, "lines" in output) == (True, False)
     settings = thing("v1", "ConfigMap", "c", data={"file": "mutatingWebhook: hooks\n"})
     text = dump(settings, configuration(annotations=INJECTED))
@@ -153,15 +171,29 @@ def test_nothing_to_change():
             "- --mutating-webhook-name",
             "- -v\n            - --mutating-webhook-name",
         ),
+        ("rendered-config", "targetPort: 8080", "targetPort: 9090"),
+        ("rendered-config", "    clientConfig:\n", f"    clientConfig:\n      caBundle: {CA}\n"),
         ("cert-jobs", "name: spark-webhook-init", "name: spark-init"),
         ("cert-jobs", "restartPolicy: OnFailure", "restartPolicy: Never"),
         ("empty-secret", 'ca-key.pem: ""', "ca-key.pem: a2V5"),
     ],
 )
 def test_a_changed_chart_fails(tmp_path, name, old, new):
-    patches = patches_of(export(sample(name)).stdout)
+    patches = patches_of(export(sample(name), "--set", "cert-hooks.generator=job").stdout)
     done = build(tmp_path, sample(name).replace(old, new), patches, status=1)
     assert "test failed" in done.stderr or "no matches for Id" in done.stderr
+
+
+def test_a_rename_fails_without_the_annotation_that_it_rests_on(tmp_path):
+    patches = patches_of(export(dump(configuration(annotations=INJECTED))).stdout)
+    assert "test failed" in build(tmp_path, dump(configuration()), patches, status=1).stderr
+
+
+@pytest.mark.parametrize("form", ["flux", "kustomize"])
+@pytest.mark.parametrize("text", ["", "# none\n", (SAMPLES / "flux/helmrelease.yaml").read_text()])
+def test_input_that_is_no_render(form, text):
+    done = export(text, form=form, status=2)
+    assert (done.stdout, "what `helm template` prints" in done.stderr) == ("", True)
 
 
 def test_a_new_image_and_a_new_ca_need_no_new_patches(tmp_path):
@@ -181,9 +213,10 @@ def test_a_new_image_and_a_new_ca_need_no_new_patches(tmp_path):
     [
         {},
         {"silence": ["survives-uninstall"]},
+        {"skip": ["unique-names"]},
         {"skip": ["unique-names"], "rules": {"fail-on-error": {"own": True}}},
     ],
-    ids=["an earlier rule's", "silenced", "its own"],
+    ids=["an earlier rule's", "silenced", "under the chart's name", "its own"],
 )
 def test_failing_closed_is_left_out_with_the_object_that_makes_it_safe(tmp_path, config):
     (tmp_path / "config.yaml").write_text(dump(config))
@@ -203,7 +236,9 @@ def test_a_rename_is_left_out_with_the_hidden_hook_that_has_the_name(tmp_path):
     done = export(dump(job, hooks), "--hooks", "hidden")
     assert "Job/heron is a hook" in done.stderr
     assert applied(tmp_path, dump(hooks), done.stdout) == [
-        each for each in rendered(dump(job, hooks), skip=["unique-names"]) if each["kind"] != "Job"
+        each
+        for each in rendered_for_flux(dump(job, hooks), skip=["unique-names"])
+        if each["kind"] != "Job"
     ]
 
 
@@ -280,11 +315,11 @@ def as_hook_or_not(each):
 def test_the_corpus(tmp_path, path):
     text = path.read_text()
     with closing(Stream(io.BytesIO(text.encode()), "corpus")) as stream:
-        done = Export(stream, merge(Overrides(), None), for_flux=True)
-        output = done.text()
+        done = exported(stream, merge(Overrides(), None), for_flux=True)
+    output = json.dumps(done.content)
     lost = [finding for finding in done.findings if finding.id == "not-exported"]
     skipped = {finding.rule for finding in lost} - {change.rule for change in done.changes}
-    result = api.render(text, skip=sorted(skipped)).output
+    result = api.render(text, skip=sorted(skipped), config=flux_config(text)).output
     # Only what changes goes through kustomize, since most of the corpus is CRD schemas.
     before, after = text.split("\n---\n"), result.split("\n---\n")
     given = [part + "\n" for part in before if part not in after]
@@ -295,7 +330,15 @@ def test_the_corpus(tmp_path, path):
         part = before["\n".join(text.split("\n")[:line]).count("\n---\n")] + "\n"
         given = [each for each in given if each != part]
         expected = [e for e in expected if as_hook_or_not(e) != as_hook_or_not(load(part)[0])]
+    # Some patches only test an object that does not change.
+    patches = patches_of(output)
+    tested = {p["target"]["kind"] for p in patches if "target" in p} - {"CustomResourceDefinition"}
+    same = [
+        p + "\n" for p in before if p in after and any(f"\nkind: {k}" in f"\n{p}" for k in tested)
+    ]
     if given:
-        assert applied(tmp_path, "---\n".join(given), output) == comparable(expected)
+        expected = without_argo(expected + load("---\n".join(same)))
+        result = applied(tmp_path, "---\n".join(given + same), output)
+        assert without_argo(result) == comparable(expected)
     else:
-        assert (patches_of(output), expected) == ([], [])
+        assert (patches, expected) == ([], [])

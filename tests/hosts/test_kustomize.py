@@ -249,3 +249,15 @@ def test_an_overlays_patch_follows_a_rename(tmp_path, place, name):
     output = build(outer, *EXEC).stdout
     assert policies(output) == {"spark-operator-spark-operator": "Ignore"}
     assert "config.kubernetes.io" not in output
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_a_patch_follows_a_rename_by_the_helm_command(tmp_path, major):
+    shutil.copytree(SAMPLES / "charts/rendered-config", tmp_path / "charts/rendered-config")
+    chart = {"name": "rendered-config", "releaseName": "spark", "namespace": "reeds"}
+    target = {"kind": "MutatingWebhookConfiguration", "name": "spark-operator"}
+    layer(tmp_path, helmCharts=[chart], patches=[{"target": target, "patch": OPENING}])
+    flags = ("--enable-helm", "--helm-command=postrender-helm")
+    output = build(tmp_path, *flags, env=with_helm(major)).stdout
+    assert policies(output) == {"spark-operator-reeds": "Ignore"}
+    assert "config.kubernetes.io" not in output

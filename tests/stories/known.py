@@ -7,12 +7,7 @@ once it passes, move its story to REGRESSIONS.
 from tests.stories.story import Story
 
 # A story, the check that it breaks, and why.
-KNOWN = {
-    "cert-jobs flux: install plain; adopt; uninstall": (
-        "pods are admitted",
-        "An export closes the operator, and cannot add the configuration that uninstall removes",
-    ),
-}
+KNOWN = {}
 
 
 def reason_for(find):

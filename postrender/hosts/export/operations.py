@@ -4,8 +4,8 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from postrender.analysis import certificates
+from postrender.hosts.export import grounds
 from postrender.hosts.export.secrecy import Secrecy, leaves
-from postrender.kube import kinds
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.manifests.align import align
@@ -14,8 +14,6 @@ from postrender.manifests.data import KeyPath
 Operation = dict[str, Any]
 
 _ANNOTATIONS = ("metadata", "annotations")
-# What a webhook intercepts, and who answers, decide whether its policy is safe.
-_COVERAGE = ("rules", "namespaceSelector", "objectSelector", "matchConditions")
 
 
 class JsonPatch:
@@ -51,28 +49,13 @@ class JsonPatch:
             return not certificates.is_blank(Field(self._resource, path, value))
         return self._secrecy.forbids_testing(self._resource, path, value)
 
-    def to(self, content: Any) -> list[Operation]:
+    def to(self, content: Any, also_tested: list[KeyPath]) -> list[Operation]:
         relied_on: list[KeyPath] = []
         edits = list(_edits((), self._old, _with_annotations(content), relied_on))
-        if not edits:
+        if not (edits or also_tested):
             return []
-        grounds = [ground for path in relied_on for ground in self._grounds(path)]
-        return [*self.tests([*grounds, *relied_on]), *edits]
-
-    def _grounds(self, path: KeyPath) -> Iterator[KeyPath]:
-        """The other places that an edit of this one is only right with."""
-        for end, step in enumerate(path[:-1], 1):
-            if isinstance(step, int):
-                item = path[:end]
-                yield (*item, "name") if data.get(self._old, (*item, "name")) else item
-        kind = self._resource.kind
-        if kind in kinds.CONFIGURATIONS and path[2:] == ("failurePolicy",):
-            yield from ((*path[:2], key) for key in _COVERAGE)
-            if data.get(self._old, (*path[:2], "clientConfig")):
-                yield (*path[:2], "clientConfig", "service")
-        # A Job's template cannot change under one name.
-        if kind == "Job" and path == ("metadata", "name"):
-            yield ("spec", "template")
+        own = [ground for path in relied_on for ground in grounds.within(self._resource, path)]
+        return [*self.tests([*also_tested, *own, *relied_on]), *edits]
 
 
 def _with_annotations(content: Any) -> Any:

@@ -1,9 +1,7 @@
 """Runs the rules without the fixes that patches cannot carry.
 
-One fix may be safe only with another, as failing closed is with the object that uninstall removes.
 Rules already keep their own fixes together when an object opts out. So a fix is left out by opting
-its object out of that rule and starting again, and later rules judge what is really there. If one
-of them then warns about an object, and did not with all the fixes, its own fix there goes too.
+its object out of that rule and starting again, and later rules judge what is really there.
 """
 
 from collections import defaultdict
@@ -15,24 +13,32 @@ from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.engine.catalogue import LEFT_OUT
 from postrender.engine.run import Run, finding_for, run
 from postrender.engine.settings import Settings
+from postrender.hosts.export import names
+from postrender.hosts.export.fragment import ARGO_ONLY
 from postrender.hosts.export.reach import Obstacle, Reach
 from postrender.hosts.export.secrecy import Secrecy
+from postrender.hosts.export.users_patches import UsersEdits
 from postrender.kube import opt_out
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import SKIP, Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import grouped
-
-_Warnings = set[tuple[str, Resource | None]]
+from postrender.rules import unique_names
+from postrender.rules.fail_closed.owning import UNOWNED
 
 
 class Limits(NamedTuple):
-    """`originals` are the stream's resources, which no run edits."""
+    """`originals` are the stream's resources, which no run edits.
+
+    `kept_names` are the only renames to make, unless it is None.
+    """
 
     originals: list[Resource]
     reach: Reach
     secrecy: Secrecy
+    users: UsersEdits
+    kept_names: names.Names | None
 
 
 class _OutOfReachError(Exception):
@@ -43,11 +49,10 @@ class _OutOfReachError(Exception):
 def run_within(stream: Stream, settings: Settings, limits: Limits) -> Run:
     excused: dict[str, list[Resource]] = defaultdict(list)
     warnings = []
-    expected = _warnings_of_full_run(resources_of(stream), settings, limits.originals)
     while True:
         resources = resources_of(stream)
         original = dict(zip(resources, limits.originals, strict=True))
-        sieve = _Sieve(limits, original, expected, excused)
+        sieve = _Sieve(limits, original, excused)
         try:
             done = run(resources, settings, screen=sieve.screen)
         except _OutOfReachError as stop:
@@ -58,27 +63,14 @@ def run_within(stream: Stream, settings: Settings, limits: Limits) -> Run:
             return done._replace(findings=grouped([*warnings, *done.problems]))
 
 
-def _warnings_of_full_run(
-    resources: list[Resource], settings: Settings, originals: list[Resource]
-) -> _Warnings:
-    """Those that rules give when nothing is left out, silenced ones too."""
-    original, seen = dict(zip(resources, originals, strict=True)), list[Outcome]()
-
-    def note(outcomes: Iterable[Outcome], rule: str, author: str) -> list[Outcome]:
-        seen.extend(planned := list(outcomes))
-        return planned
-
-    run(resources, settings, screen=note)
-    return {(each.hazard.id, original.get(each.field.resource)) for each in _warnings(seen)}
-
-
 class _Sieve(NamedTuple):
     limits: Limits
     original: dict[Resource, Resource]
-    expected: _Warnings
     excused: dict[str, list[Resource]]
 
     def screen(self, outcomes: Iterable[Outcome], rule: str, author: str) -> list[Outcome]:
+        if rule == unique_names.ID and self.limits.kept_names is not None:
+            outcomes = names.only(self.limits.kept_names, outcomes)
         originals = set(self.excused[author])
         excused = {own for own, original in self.original.items() if original in originals}
         with _opted_out(excused, rule):
@@ -94,35 +86,53 @@ class _Sieve(NamedTuple):
                 if isinstance(fix, Fix) and fix.edits
                 if not any(opt_out.skips(resource, rule) for resource in _objects(fix))
             ]
-            if left := self._left_out(fixes, _warnings(planned), rule):
+            if left := self._left_out(fixes, rule):
                 raise _OutOfReachError(author, rule, left)
             return [each for each in planned if each.field.resource not in excused]
 
-    def _left_out(
-        self, fixes: list[Fix], warnings: list[Problem], rule: str
-    ) -> dict[Resource, list[Problem]]:
-        """The objects to excuse, each with a warning for every fix that is lost with it."""
-        own = [next(filter(None, map(self._obstacle, fix.edits)), None) for fix in fixes]
-        blocked = {_objects(fix)[0]: why for fix, why in zip(fixes, own, strict=True) if why}
-        unsupported = {
-            warning.field.resource: Obstacle(
-                "it builds on another that is left out, and alone would bring the fault "
-                f"{warning.hazard.id}"
-            )
-            for warning in warnings
-            if (warning.hazard.id, self.original.get(warning.field.resource)) not in self.expected
+    def _left_out(self, fixes: list[Fix], rule: str) -> dict[Resource, list[Problem]]:
+        """The objects to excuse, each with a finding for every fix that is lost with it."""
+        # Closing an operator and owning its configuration are one wish, with one warning.
+        unowned = {
+            fix.field.resource: fix.edits[0].resource for fix in fixes if fix.hazard is UNOWNED
         }
-        shared = unsupported | {
-            resource: why._replace(cause=f"it goes with another fix, and {why.cause}")
-            for resource, why in blocked.items()
+        closed = {fix.field.resource for fix in fixes if fix.hazard is not UNOWNED}
+        fixes = [f for f in fixes if f.hazard is not UNOWNED or f.field.resource not in closed]
+        own = [self._first_obstacle(fix, rule, unowned.get(fix.field.resource)) for fix in fixes]
+        shared = {
+            _objects(fix)[0]: why._replace(cause=f"it goes with another fix, and {why.cause}")
+            for fix, why in zip(fixes, own, strict=True)
+            if why
         }
         left: dict[Resource, list[Problem]] = defaultdict(list)
         for fix, obstacle in zip(fixes, own, strict=True):
             if resource := next((each for each in _objects(fix) if each in shared), None):
                 why = obstacle or shared[resource]
                 message = f"A fix of {rule} ({fix.reason}) is left out, since {why.cause}."
-                left[self.original[resource]].append(LEFT_OUT.at(fix.field, message, why.remedy))
+                problem = LEFT_OUT.at(fix.field, message, why.remedy)
+                left[self.original[resource]].append(
+                    problem.as_advice() if why.is_wish else problem
+                )
         return left
+
+    def _first_obstacle(self, fix: Fix, rule: str, needed: Resource | None) -> Obstacle | None:
+        if needed:
+            return Obstacle(
+                f"a patch cannot create {needed.title}, without which an uninstall would leave a "
+                "webhook that rejects pods",
+                "To fail closed all the same, and delete that configuration yourself after an "
+                f"uninstall, export with --set failure-policy.webhooks={needed.name}",
+            )
+        if found := next(filter(None, map(self._obstacle, fix.edits)), None):
+            return found
+        # A name that the release has stays, whatever the user's patches do.
+        if rule == unique_names.ID and self.limits.kept_names:
+            return None
+        for edit in (each for each in fix.edits if each.path not in ARGO_ONLY):
+            if self.limits.users.touch(self.original[edit.resource], edit.resource.name, edit.path):
+                cause = f"your own post-renderer changes what it rests on in {edit.resource.title}"
+                return Obstacle(cause, "To get it, make that change in the chart's values.", True)
+        return None
 
     def _obstacle(self, edit: Edit) -> Obstacle | None:
         resource = edit.resource
@@ -141,11 +151,6 @@ def _objects(fix: Fix) -> list[Resource]:
     """First the one that it is about. A new object counts as the one that it is put beside."""
     own = (fix.field.resource, *(edit.resource for edit in fix.edits))
     return [resource.anchor or resource for resource in own]
-
-
-def _warnings(outcomes: list[Outcome]) -> list[Problem]:
-    problems = (each.notes if isinstance(each, Fix) else [each] for each in outcomes)
-    return [problem for own in problems for problem in own if problem.severity != "info"]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """One object's change as entries of a kustomization's `patches`."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from postrender.hosts.export.operations import JsonPatch, Operation
 from postrender.hosts.export.secrecy import Secrecy
@@ -8,6 +9,7 @@ from postrender.hosts.export.targets import Targets
 from postrender.kube import hooks
 from postrender.kube.resource import Resource
 from postrender.manifests import emit
+from postrender.manifests.data import KeyPath
 
 # The lists that a merge patch joins by a key, in the kinds that have any.
 _MERGE_KEYS = {
@@ -22,19 +24,27 @@ _MERGE_KEYS = {
 }
 
 
-def entries(
-    before: Resource, after: Resource | None, targets: Targets, secrecy: Secrecy
-) -> list[dict[str, Any]]:
-    """`after` is None for an object that is removed."""
-    patch, target = JsonPatch(before, secrecy), targets.of(before)
-    if after is None:
-        tests = patch.tests([before.annotation(hooks.HOOK).path])
-        return [_json_patch(target, tests), _merge_patch(before, {"$patch": "delete"})]
-    if not (operations := patch.to(after.data)):
-        return []
-    # kustomize passes over a target that matches nothing, but fails on a merge patch that does.
-    presence = [] if _merge_would_change(after.data) else [_merge_patch(before, {})]
-    return [_json_patch(target, operations), *presence]
+class Writer(NamedTuple):
+    """`tested` has the places in an object that the edits of other objects rest on."""
+
+    targets: Targets
+    secrecy: Secrecy
+    tested: Mapping[Resource, list[KeyPath]]
+
+    def entries(
+        self, before: Resource, content: Any, *, is_needed: bool = False
+    ) -> list[dict[str, Any]]:
+        """`content` is None for an object that is removed. One that `is_needed` always has some."""
+        patch, target = JsonPatch(before, self.secrecy), self.targets.of(before)
+        if content is None:
+            tests = patch.tests([before.annotation(hooks.HOOK).path])
+            return [_json_patch(target, tests), _merge_patch(before, {"$patch": "delete"})]
+        operations = patch.to(content, self.tested.get(before, []))
+        if not (operations or is_needed):
+            return []
+        # kustomize passes over a target that matches nothing, but fails on a merge patch that does.
+        presence = [] if merge_would_change(content) else [_merge_patch(before, {})]
+        return [_json_patch(target, operations or patch.tests([])), *presence]
 
 
 def _json_patch(target: dict[str, str], operations: list[Operation]) -> dict[str, Any]:
@@ -50,10 +60,10 @@ def _merge_patch(resource: Resource, content: dict[str, str]) -> dict[str, Any]:
     return {"patch": emit.document(identity | content)}
 
 
-def _merge_would_change(value: Any, key: str = "") -> bool:
+def merge_would_change(value: Any, key: str = "") -> bool:
     """Even an empty merge patch drops list items whose key is missing or repeats."""
     if isinstance(value, dict):
-        return any(_merge_would_change(child, name) for name, child in value.items())
+        return any(merge_would_change(child, name) for name, child in value.items())
     if not isinstance(value, list):
         return False
     if key in _MERGE_KEYS:
@@ -61,4 +71,4 @@ def _merge_would_change(value: Any, key: str = "") -> bool:
         keys = {str(item[name]) for item in items for name in _MERGE_KEYS[key] if item.get(name)}
         if len(keys) < len(value):
             return True
-    return any(map(_merge_would_change, value))
+    return any(map(merge_would_change, value))

@@ -14,8 +14,11 @@ _CRD_FOLDER = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 
 class Obstacle(NamedTuple):
+    """One that `is_wish` is the user's own doing, and no reason for a warning."""
+
     cause: str
     remedy: str = "To get it, deploy what `postrender render` prints."
+    is_wish: bool = False
 
 
 def is_helm_hook(resource: Resource) -> bool:

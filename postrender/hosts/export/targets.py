@@ -26,13 +26,13 @@ class Targets:
     def of(self, resource: Resource) -> dict[str, str]:
         """Each field is a pattern, and one that is left out matches everything."""
         others = self._namesakes(resource)
-        target = {"kind": _literal(resource.kind), "name": _literal(resource.name)}
+        target = {"kind": literal(resource.kind), "name": literal(resource.name)}
         if any(other.api_version != resource.api_version for other in others):
             version = resource.api_version.rpartition("/")[2]
-            target |= {"group": _literal(resource.group) or "^$", "version": version}
+            target |= {"group": literal(resource.group) or "^$", "version": version}
         # kustomize disregards the namespace that many charts give to a cluster-scoped object.
         if not is_cluster_scoped(resource) and any(each.namespace for each in (resource, *others)):
-            target["namespace"] = _literal(resource.namespace or "default")
+            target["namespace"] = literal(resource.namespace or "default")
         return target
 
 
@@ -40,5 +40,5 @@ def _home(resource: Resource) -> tuple[str, str]:
     return resource.api_version, namespace_of(resource)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)

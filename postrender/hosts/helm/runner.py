@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from postrender.engine.rendering import render_stream
 from postrender.engine.settings import Settings
 from postrender.errors import PostrenderError
-from postrender.hosts import chart_switch, programs
+from postrender.hosts import chart_switch, kustomize, programs
 from postrender.hosts.helm import binary, chained, helm3, helm4, invocation
 from postrender.hosts.helm.arguments import (
     RENDERING,
@@ -53,7 +52,9 @@ def _for_release(call: Invocation, settings: Settings) -> Outcome | int:
 def _run(call: Invocation, settings: Settings) -> Outcome | int:
     if call.offline:
         wiring = Wiring(
-            settings, chained.users_renderer(call), partial(render_stream, settings=settings)
+            settings,
+            chained.users_renderer(call),
+            partial(kustomize.render_chart, settings=settings),
         )
         outcome = (helm3.run if call.helm.major == 3 else helm4.run)(call, wiring)
         return outcome._replace(
