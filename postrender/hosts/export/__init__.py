@@ -69,7 +69,7 @@ def export(
     limits = Limits(originals, reach, secrecy, users, None if renames else given)
     run = run_within(stream, settings, limits)
     tested = defaultdict(list)
-    for field in grounds.elsewhere(chart, run.release):
+    for field in grounds.elsewhere(chart, run):
         if not reach.obstacle(field.resource, field.path):
             tested[field.resource].append(field.path)
     writer, dropped = Writer(targets, secrecy, tested), set(run.dropped)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from postrender.analysis import issuance
 from postrender.analysis.release import Release
+from postrender.engine.run import Run
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
@@ -37,11 +38,12 @@ def within(resource: Resource, path: KeyPath) -> Iterator[KeyPath]:
         yield ("spec", "template")
 
 
-def elsewhere(chart: Release, after: Release) -> Iterator[Field]:
+def elsewhere(chart: Release, run: Run) -> Iterator[Field]:
     """For each webhook that was closed: the way to its server, and what keeps its pods clear."""
-    closed = {(each.resource.title, each.name) for each in after.webhooks if each.fails_closed}
+    original = dict(zip(run.resources, chart.resources, strict=True))
+    closed = {(original[w.resource], w.name) for w in run.release.webhooks if w.fails_closed}
     for webhook in chart.webhooks:
-        if webhook.fails_closed or (webhook.resource.title, webhook.name) not in closed:
+        if webhook.fails_closed or (webhook.resource, webhook.name) not in closed:
             continue
         if certificate := issuance.injected_into(chart, webhook.resource):
             yield from (certificate / "spec" / key for key in ("dnsNames", "secretName"))
