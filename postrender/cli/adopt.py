@@ -90,16 +90,25 @@ def command(
                     done.append(_adopt(stream, app, wishes))
             edits = [edit for each in done for edit in each]
             unchanged += done.count([])
-            if prints and done:
-                console.write(application.with_values(stream, edits))
             with _going_on(failed, stream.file):
-                if write and edits:
-                    Path(stream.file).write_bytes(b"".join(application.with_values(stream, edits)))
+                content = _edited(stream, edits)
+                if prints and done:
+                    console.write([content])
+                elif write and edits:
+                    Path(stream.file).write_bytes(content)
                 changed += len(done) - done.count([])
     verb = "opted in" if write or prints else "to opt in with --write"
     summary = f"{changed} {verb}, {unchanged} opted in already, {len(failed)} not converted"
     console.say([summary + (":" if failed else "."), *(printable(f"  {f}") for f in failed)])
     return 0 if not failed else 1 if changed or unchanged else 2
+
+
+def _edited(stream: Stream, edits: list[tuple[Field, Any]]) -> bytes:
+    content = b"".join(application.with_values(stream, edits))
+    # A `helm:` block may go, and a document is written anew if an alias shares an edited part.
+    if content.count(b"#") < b"".join(stream.pieces({})).count(b"#"):
+        console.say([printable(f"warning: {stream.file} loses comments; compare it with the old.")])
+    return content
 
 
 @contextmanager

@@ -130,6 +130,25 @@ def test_under_replace_a_sync_keeps_what_an_operator_registered_and_nothing_else
     assert not is_kept({"annotations": {IGNORE: "jsonPointers:\n- /webhooks/0/clientConfig\n"}})
 
 
+def test_a_first_sync_that_replaces_only_what_changed_gets_a_warning():
+    policy = {"syncOptions": ["Replace=true", "ApplyOutOfSyncOnly=true"]}
+    done = adopt(application({"helm": {}}, syncPolicy=policy))
+    assert "Restart that server" in done.stderr and "warning" not in adopt(done.stdout).stderr
+
+
+def test_a_source_that_was_chosen_once_need_not_be_chosen_again():
+    done = adopt(application(sources=[{"chart": "a"}, {"chart": "b"}]), "--source=2")
+    assert adopt(done.stdout).stdout == done.stdout
+    assert adopt(done.stdout, "--source=1").stdout.count("postrender.enabled") == 2
+
+
+def test_a_comment_is_kept_or_its_loss_is_told():
+    given = dump(application({"helm": {"releaseName": "own"}})).replace(" own\n", " own # why\n")
+    done = adopt(given)
+    assert "# why" in done.stdout and "warning" not in done.stderr
+    assert "loses comments" in adopt(given, "--via=plugin").stderr
+
+
 REPLACING = {"syncOptions": ["Replace=true", "RespectIgnoreDifferences=false"]}
 
 

@@ -176,6 +176,12 @@ class Adoption:
                 f"with {application.REPLACE} it needs {application.RESPECT}, or a sync empties "
                 "what an operator has registered. Syncs then leave every ignored field alone.",
             )
+        if self._keeps_names and {application.REPLACE, "ApplyOutOfSyncOnly=true"} <= {*options}:
+            self._note(
+                "warning",
+                "its first sync replaces each object that postrender annotates, and so clears a "
+                "CA that a server has written there. Restart that server after the sync.",
+            )
         prunes = (automated / "prune").value and (automated / "enabled").value is not False
         if self._wishes.renames and (not prunes or "Prune=false" in options):
             self._note(
@@ -216,6 +222,7 @@ def _chosen_source(spec: Field, wishes: Wishes) -> Field:
     rendered = [each for each in listed if each / "path" or each / "chart"]
     if wishes.via == "helm":
         rendered = [each for each in rendered if _names_a_chart(each)] or rendered
+    rendered = [each for each in rendered if _is_opted_in(each)][:1] or rendered
     if not rendered:
         raise spec.error("has no such source with a `path` or a `chart`")
     if len(rendered) > 1:
