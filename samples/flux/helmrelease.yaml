@@ -12,3 +12,5 @@ spec:
       sourceRef: {kind: GitRepository, name: postrender}
   driftDetection:
     mode: enabled
+  values:
+    jobNamespace: spark-jobs

@@ -206,6 +206,22 @@ def test_the_strategy_for_hooks_is_the_users(file):
     assert "use combined or nohooks" in into(file, sample("cert-jobs"), status=2).stderr
 
 
+def test_a_variable_in_the_users_patch(file):
+    patch = "- {op: add, path: /webhooks/0/failurePolicy, value: ${POLICY:=Ignore}}"
+    write_release(
+        file, {"kustomize": {"patches": [{"target": {"name": "spark-.*"}, "patch": patch}]}}
+    )
+    into(file, sample("rendered-config"))
+    assert spec_of(file)["postRenderers"][0]["kustomize"]["patches"][0]["patch"] == patch
+
+
+def test_an_anchor_does_not_cost_the_comments(file):
+    text = RELEASE.replace("postRenderers:", "postRenderers: &own").replace('"off"', "*own")
+    file.write_text(text)
+    assert "YAML anchor" in into(file, sample("rendered-config"), status=2).stderr
+    assert file.read_text() == text
+
+
 def test_choosing_the_release(file):
     render, other = sample("rendered-config"), RELEASE.replace("name: spark,", "name: other,")
     file.write_text(SOURCE)

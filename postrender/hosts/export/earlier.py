@@ -41,7 +41,7 @@ def _unmarked(listed: list[Field], render: list[Resource]) -> Iterator[Field]:
     for patch, following in zip(listed, [*listed[1:], None], strict=False):
         if not re.fullmatch(_UNMARKED, patch.word("patch")):
             continue
-        kind, name = patch.word("target", "kind"), content_of(patch)[0][0].get("value")
+        kind, name = patch.word("target", "kind"), data.get(content_of(patch), (0, 0, "value"))
         if following and _only_names(content_of(following), kind, name):
             yield from (patch, following)
         elif any(patches.merge_would_change(r.data) for r in render if r.title == f"{kind}/{name}"):
@@ -59,7 +59,7 @@ def _only_names(documents: list[Any], kind: str, name: Any) -> bool:
 
 def read(own: Iterable[Field]) -> Iterator[Written]:
     for patch in (each for each in own if each / "target"):
-        operations = [o for each in content_of(patch) for o in each if isinstance(o, dict)]
+        operations = [each.mapping() for each in _operations(patch)]
         values = {o.get("path", ""): o.get("value") for o in operations if o.get("op") != "test"}
         name = str(data.get(operations, (0, "value")))
         noted = re.findall(f"(?m)^{DRIFT_NOTE}(.*)", patch.word("patch"))
@@ -70,6 +70,10 @@ def read(own: Iterable[Field]) -> Iterator[Written]:
             target = {**target, "name": literal(str(values.get("/metadata/name", name)))}
             ignored = [{"target": target, "paths": data.get(text.load(rules), ("jsonPointers",))}]
         yield Written(patch.word("target", "kind"), name, values, ignored)
+
+
+def _operations(patch: Field) -> list[Field]:
+    return Field(patch.resource, (*patch.path, "patch"), data.get(content_of(patch), (0,))).items()
 
 
 def _annotation(key: str) -> str:

@@ -1,5 +1,6 @@
 """The HelmRelease that an export goes into: whose each part is, and its text with new patches."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from postrender.hosts.export.earlier import Written
 from postrender.hosts.export.users_patches import UsersEdits
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
-from postrender.manifests import data
+from postrender.manifests import data, emit
 from postrender.manifests.stream import Stream
 
 _IGNORE = ("driftDetection", "ignore")
@@ -118,4 +119,11 @@ def text_with(stream: Stream, spec: Field, new: dict[str, Any]) -> bytes:
     """The whole file. All else in it stays as it was written."""
     document = spec.resource.document
     content = data.with_value(document.data, spec.resource.path + spec.path, new)
-    return b"".join(stream.pieces({document: stream.written(document, content, [])}))
+    written = stream.written(document, content, [])
+    # The editor writes a document afresh, without comments, where an edit would reach an alias.
+    if (
+        re.search(rb"[:-] &\w", document.raw())
+        and emit.document(content, document.style()).encode() in written
+    ):
+        raise spec.error("has a YAML anchor on a part that has to change; write out its aliases")
+    return b"".join(stream.pieces({document: written}))

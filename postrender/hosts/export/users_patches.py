@@ -61,10 +61,12 @@ class UsersEdits(NamedTuple):
 
 def content_of(patch: Field) -> list[Any]:
     """Its documents: a list is a JSON patch, and a mapping a merge patch."""
+    # Flux may fill in variables first, and their braces would end a flow mapping.
+    filled = re.sub(r"\$\{\w[^{}\n]*\}", "variable", patch.word("patch"))
     try:
-        return list(filter(None, map(text.load, re.split(r"(?m)^---\s", patch.word("patch")))))
+        return list(filter(None, map(text.load, re.split(r"(?m)^---\s", filled))))
     except YamlError as error:
-        raise (patch / "patch").error(f"is not valid YAML: {error.problem}") from None
+        raise (patch / "patch").error(f"cannot be read: {error.problem}") from None
 
 
 def read(patch: Field) -> Iterator[UsersPatch]:
