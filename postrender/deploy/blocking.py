@@ -1,13 +1,13 @@
 """Tells whether a release is held up by a webhook of its own that does not answer yet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from postrender.analysis.inventory import Inventory
 from postrender.analysis.release import Release
 from postrender.deploy.proof import Name
-from postrender.kube.webhooks import WRITES
+from postrender.kube.webhooks import WRITES, Webhook
 
 # How the two majors of Helm join the errors of several objects.
 _BETWEEN_ERRORS = r" && |\n"
@@ -30,14 +30,19 @@ def closed(release: Release) -> Iterator[Closed]:
             yield Closed((each.resource.kind, each.resource.name), each.name, host)
 
 
-def may_block_itself(release: Release) -> bool:
-    """Whether Helm writes an object that such a webhook has to admit."""
-    return any(
-        held.kind == held.resource.kind
-        for webhook in release.webhooks
+def in_the_way(
+    release: Release, webhooks: Sequence[Webhook], operations: Collection[str] = WRITES
+) -> list[Webhook]:
+    """Those that fail closed, and have to admit what Helm does to an object of the release."""
+    intercepted = release.analysis(Inventory).intercepted
+    return [
+        webhook
+        for webhook in webhooks
         if webhook.fails_closed
-        for held in release.analysis(Inventory).intercepted(webhook.coverage, WRITES)
-    )
+        and any(
+            held.kind == held.resource.kind for held in intercepted(webhook.coverage, operations)
+        )
+    ]
 
 
 def silent(failure: str, own: Sequence[Closed]) -> list[Closed]:

@@ -212,7 +212,7 @@ def test_the_summary_says_what_is_new_and_a_reopening_stops(new_site, major):
     assert ours(site.deploy(chart).stderr) == []
     stop = site.deploy(chart, "--set=jobNamespace=,password=hunter2", status=2).stderr
     assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
-    command = shlex.split(stop.partition("To open it: Run: ")[2].splitlines()[0])
+    command = shlex.split(stop.partition("open it. Run: ")[2].splitlines()[0])
     with site.node.running():
         run(*command, env={"HELM_BIN": helm(major)})
     site.node.settle()
@@ -355,6 +355,9 @@ def test_a_rollback_returns_to_a_revision_that_owns_the_registration(new_site, m
     site.deploy(chart, plain=True)
     site.deploy(chart)
     for revision, policy in (("1", "Ignore"), ("2", "Fail")):
+        before = site.configurations()
+        site.helm("rollback", site.release, revision, "--dry-run")
+        assert site.configurations() == before
         site.helm("rollback", site.release, revision, runs=True)
         assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == (policy, True)
 

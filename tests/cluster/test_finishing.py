@@ -168,17 +168,40 @@ def test_uninstall_removes_what_calls_only_the_releases_services(new_site, major
     assert site.configurations().keys() == {"kept", "mixed"}
 
 
-def test_an_uninstall_that_its_own_webhook_blocks_is_finished(new_site):
+@pytest.mark.parametrize("is_rendered", [True, False])
+def test_an_uninstall_that_its_own_webhook_blocks_is_finished(new_site, is_rendered):
     site = new_site(3)
     deletions = {**rule("", "configmaps"), "operations": ["DELETE"]}
     own = guard(site, [deletions], objectSelector={"matchLabels": {"for": "heron"}})
+    own = configuration(own, kind="Validating")
     guarded = thing("v1", "ConfigMap", "guarded")
     guarded["metadata"]["labels"] = {"for": "heron"}
-    site.deploy(site.chart_of(service(), guarded), runs=False)
-    site.api.must("POST", VALIDATING, {"metadata": {"name": "registered"}, "webhooks": [own]})
+    site.deploy(site.chart_of(service(), guarded, *[own] * is_rendered), runs=False)
+    if not is_rendered:
+        site.api.must("POST", VALIDATING, own)
     site.api.catch_up(VALIDATING)
     assert "blocked the uninstall" in site.helm("uninstall", site.release).stderr
     assert statuses(site) == site.api.items(f"/api/v1/namespaces/{site.namespace}/configmaps") == []
+
+
+@each_helm
+def test_an_uninstall_that_fails_for_another_reason_keeps_its_status(new_site, major):
+    site = new_site(major)
+    failing = thing("v1", "ConfigMap", "Not_A_Name", annotations={HOOK: "post-delete"})
+    site.deploy(site.chart_of(service(), failing), runs=False)
+    own = guard(site, [rule("birds.example", "nests")])
+    site.api.must("POST", MUTATING, {"metadata": {"name": "registered"}, "webhooks": [own]})
+    assert "blocked" not in site.helm("uninstall", site.release, status=1).stderr
+    assert site.configurations() == {}
+
+
+def test_atomic_undoes_nothing_where_helm_has_made_no_revision(new_site):
+    site = new_site(4)
+    site.deploy(site.chart_of(service()), runs=False)
+    site.api.must("POST", site.secrets, {"metadata": {"name": "password"}})
+    chart = racing_chart(site)
+    assert "cannot be imported" in site.deploy(chart, "--atomic", status=1, runs=False).stderr
+    assert statuses(site) == ["deployed"]
 
 
 def test_every_request_goes_to_helms_context_with_its_token(new_site, tmp_path):

@@ -188,6 +188,33 @@ def test_a_blank_line_does_not_join_a_block_scalar_that_ends_a_fold():
     assert yaml.safe_load(result) == data.without(yaml.safe_load(source), ("spec", "scope"))
 
 
+def test_a_fold_that_the_edit_removes_or_that_could_swallow_it_is_not_copied():
+    own = only_document(HEAD + VERSIONS)
+    for path in (("spec", "versions"), ("spec",)):
+        assert yaml.safe_load(own.rewritten(data.without(own.outline, path))) == data.without(
+            yaml.safe_load(HEAD + VERSIONS), path
+        )
+    unclosed = only_document(HEAD + VERSIONS + '        title: "a\n')
+    with pytest.raises(postrender.InputError):
+        unclosed.rewritten(data.with_value(unclosed.outline, ("spec", "last"), 'b"'))
+
+
+def test_a_faulty_writer_gives_an_error_and_never_wrong_text(monkeypatch):
+    monkeypatch.setattr(text, "splice", lambda *_: "a: 3\n")
+    assert text.rewrite("a: 1\n", text.parse("a: 1\n"), {"a": 2}) == "a: 2\n"
+    monkeypatch.setattr(text.emit, "document", lambda *_: "a: 3\n")
+    with pytest.raises(text.YamlError, match="cannot be written"):
+        text.rewrite("a: 1\n", text.parse("a: 1\n"), {"a": 2})
+
+
+def test_an_item_that_is_written_afresh_keeps_its_place_in_the_list():
+    item = "  - apiVersion: v1\n    kind: ConfigMap\n    metadata: &m {name: NAME}\n    data: *m\n"
+    source = "apiVersion: v1\nkind: List\nitems:\n" + item + "  - {apiVersion: v1, kind: Pod}\n"
+    patch = {"target": {"kind": "ConfigMap"}, "setAnnotations": {"a": "b"}}
+    edited, _ = load(postrender.render(source, config={"patches": [patch]}).output)
+    assert (edited["metadata"]["annotations"], edited["data"]) == ({"a": "b"}, {"name": "NAME"})
+
+
 @pytest.fixture
 def parsed(monkeypatch):
     """Each text that the parser is asked to turn into data."""

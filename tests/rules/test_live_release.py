@@ -14,6 +14,7 @@ from tests.support.manifests import (
     Rendered,
     annotations,
     configuration,
+    load,
     sample,
     secret,
     service,
@@ -52,7 +53,8 @@ def pod_marks(result):
 @pytest.mark.parametrize("checksum", [True, False])
 def test_a_minted_certificate_is_kept_whole(checksum):
     old = chart(OLD, checksum=checksum)
-    result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old)
+    templates = ['{{ lookup "v1" "Namespace" "" "" }}', '{{ genCA "ca" 1 }}']
+    result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old, templates=templates)
     assert result.objects[1:] == old[1:]
     bundle = old[0]["webhooks"][0]["clientConfig"]["caBundle"]
     assert [each["clientConfig"]["caBundle"] for each in result.webhooks] == [bundle] * 2
@@ -60,7 +62,8 @@ def test_a_minted_certificate_is_kept_whole(checksum):
 
 
 SIGNED_BY_ANOTHER = [chart(OLD)[0], *chart(OLD)[1:]]
-FROM_VALUES = chart(OLD)
+FROM_VALUES, UNREADABLE = chart(OLD), chart(OLD)
+UNREADABLE[1]["data"]["tls.crt"] = CA
 LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
 
 
@@ -69,6 +72,8 @@ LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
     [
         ({}, chart((-300, 65)), {}, "the live one is near its end"),
         ({}, chart(OLD, ca=pki.issue(days=(-300, 5))), {}, "the live one is near its end"),
+        ({}, chart((-300, 65), ca=pki.issue()), {}, "the live one is near its end"),
+        ({}, UNREADABLE, {}, "one of the two cannot be read"),
         ({}, chart(OLD, host="other.marsh.svc"), {}, "the live one lacks a name"),
         ({"days": (-1, 365)}, chart(OLD), {}, "you supplied another"),
         # Made in this very second, but not by Helm.
@@ -284,7 +289,9 @@ APPLICATIONS = "sparkapplications.sparkoperator.k8s.io"
 
 
 def spark(new=SPARK, stored=SPARK, **given):
-    return Upgraded(new, stored, namespace="spark-operator", **given)
+    made = secret("spark-webhook-certs", data={"server-cert.pem": CA})
+    objects = [*(load(stored) if isinstance(stored, str) else stored), made]
+    return Upgraded(new, stored, objects, namespace="spark-operator", **given)
 
 
 @pytest.mark.parametrize(
@@ -346,8 +353,6 @@ def test_fail_may_not_exclude_a_namespace_in_use():
 def test_without_kubectl_a_registered_name_is_not_claimed():
     unowned = [each for each in Rendered(SPARK).objects if "Configuration" not in each["kind"]]
     assert spark(stored=unowned, readable=False).all("Configuration") == []
-    made = thing("v1", "Secret", "spark-webhook-certs", data={"server-cert.pem": CA})
-    made["metadata"]["namespace"] = "spark-operator"
-    claimed = spark(stored=unowned, objects=[*unowned, made])
+    claimed = spark(stored=unowned)
     assert claimed.one("Configuration")
     assert pod_marks(claimed) == {}

@@ -62,7 +62,8 @@ class Attempt:
 
         def render(stream: Stream) -> Rendering:
             rendering = self._render(stream)
-            if abandons_if_blocked and blocking.may_block_itself(rendering.run.release):
+            release = rendering.run.release
+            if abandons_if_blocked and blocking.in_the_way(release, release.webhooks):
                 raise Abandoned
             return rendering
 

@@ -2,12 +2,14 @@
 
 import shlex
 import time
+from contextlib import suppress
 from functools import partial
 
 from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import Unreadable
-from postrender.deploy import plan, reading, rolling_back
+from postrender.deploy import blocking, plan, reading, rolling_back
 from postrender.deploy.carrying import until
+from postrender.deploy.reading import Target
 from postrender.deploy.writes import Delete
 from postrender.errors import HostError, RefusalError
 from postrender.hosts import programs
@@ -51,26 +53,33 @@ def uninstall(own: Session) -> int:
         for line in plan.Plan(after=list(deletes.values())).lines():
             own.announce(line)
         return status
-    deleted = [delete for delete in deletes.values() if _delete(own, delete)]
-    return _finish(releases) if status and deleted else status
+    for delete in deletes.values():
+        _delete(own, delete)
+    blockers = {
+        Target.of(webhook.resource)
+        for each in histories
+        for webhook in blocking.in_the_way(each.render, now.webhooks, ["DELETE"])
+    }
+    # Helm itself deletes a configuration of the release, after the objects that it has blocked.
+    with suppress(Unreadable):
+        if status and any(not each.fetch(own.connection) for each in blockers & deletes.keys()):
+            return _finish(releases)
+    return status
 
 
-def _delete(own: Session, delete: Delete) -> bool:
+def _delete(own: Session, delete: Delete) -> None:
     try:
-        return own.carrier.carry_out(delete)
+        own.carrier.carry_out(delete)
     except Unreadable as error:
         target = f"{delete.target.collection.kind.lower()}/{delete.target.name}"
         command = shlex.join(["kubectl", "delete", target])
         own.announce(f"warning: could not delete {delete.subject} ({error}). Run: {command}")
-        return False
 
 
 def _finish(releases: list[Session]) -> int:
     """The release's own webhook has blocked the uninstall, and is now gone."""
-    for own in releases:
-        history = own.history()
-        if not history:
-            continue
+    left = [(own, history) for own in releases if (history := own.history())]
+    for own, history in left:
         events = {
             e for each in history.render_of(history.revision).resources for e in hooks.events(each)
         }
@@ -89,7 +98,7 @@ def _finish(releases: list[Session]) -> int:
         # The API server takes a moment to stop calling a deleted webhook.
         if not until(time.monotonic() + _SECONDS_TO_FORGET, partial(_succeeds, call)):
             return 1
-    return 0
+    return int(not left)
 
 
 def rollback(own: Session) -> int:

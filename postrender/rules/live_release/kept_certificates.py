@@ -156,7 +156,7 @@ class _Succession(NamedTuple):
         note = KEPT.at(
             place,
             "The live certificate was kept, in place of the new one that the chart made.",
-            f"To replace it: {self.release.host.how_to_set('live-release.rotate=true')}",
+            f"You can replace it. {self.release.host.how_to_set('live-release.rotate=true')}",
         )
         reason = "the upgrade would replace the certificate under the running server"
         yield Fix(REPLACED, place, reason, edits, [note])
