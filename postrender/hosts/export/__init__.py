@@ -114,7 +114,7 @@ def _for_patches(
     is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)
     # On a host that takes objects over, closing an operator and owning its configuration go
     # together. No patch can create that, so both are left out.
-    host = settings.host._replace(takes_over=not (is_asked or is_closed))
+    host = settings.host._replace(takes_over=not (is_asked or is_closed), advice="Export with {}")
     # Only a hook brings back a Secret that is gone, and takes the image that Flux gives it later.
     if for_flux and all(map(hooks.is_hook, chart.of_kind("Job"))):
         options = {**options, cert_hooks.ID: {"generator": "keep", **options[cert_hooks.ID]}}
