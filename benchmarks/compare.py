@@ -1,4 +1,4 @@
-"""Times postrender, with its default rules, beside plain yq and Helm. Prints Markdown tables."""
+"""Times postrender, with its default rules, beside plain yq and Helm. Prints a Markdown table."""
 
 import argparse
 import multiprocessing
@@ -16,7 +16,7 @@ from timing import ROOT, Command, Measure, Timer, find
 CORPUS = ROOT.parent / "shared" / "corpus"
 LARGE_BYTES = 500_000
 YQ_EDIT = '(select(.kind | test("WebhookConfiguration$")) | .webhooks[].failurePolicy) = "Fail"'
-AGAINST_YQ = ("postrender", "`yq -M`", "Speed, as a multiple of yq's")
+HEADING = ("Input", "postrender", "Compared with", "Its cost", "postrender's time, as a multiple")
 
 HELMS = (("Helm 3", "helm3"), ("Helm 4", "main"))
 UPGRADED = (ROOT / "samples/charts/rendered-config", ROOT / "tests/charts/render-time")
@@ -32,11 +32,6 @@ def cost(measure: Measure) -> str:
     return f"{measure.seconds:.2f} s, {measure.megabytes:.0f} MB"
 
 
-def lines_changed(source: Path, output: Path) -> int:
-    with subprocess.Popen(["diff", source, output], stdout=subprocess.PIPE) as process:
-        return sum(line[:1] in b"<>" for line in process.stdout)
-
-
 def postrender(*arguments: str | Path) -> Command:
     return Command(["postrender", *arguments])
 
@@ -50,7 +45,7 @@ def _write(target: Path, make: Callable[..., str], arguments: tuple[object, ...]
 
 
 class Benchmark:
-    """Each public method yields the heading and the rows of one table."""
+    """Each public method yields some rows of the table."""
 
     def __init__(self, timer: Timer, renders: list[Path], chart: Path) -> None:
         self._timer = timer
@@ -68,115 +63,47 @@ class Benchmark:
             sys.exit(f"cannot make the input {name}")
         return target
 
+    def _row(self, name: str, own: Command, rival: str, other: Command) -> Row:
+        ours, theirs = self._timer.compare(own, other)
+        return name, cost(ours), rival, cost(theirs), f"{ours.seconds / theirs.seconds:.2f}"
+
     def _against_yq(self, name: str, source: Path) -> Row:
-        own, other = self._timer.compare(postrender(source), yq(source))
-        speed = other.seconds / own.seconds
-        return f"{name}, {size(source)}", cost(own), cost(other), f"{speed:.2f}"
+        return self._row(f"{name}, {size(source)}", postrender(source), "yq", yq(source))
 
     def charts(self) -> Iterator[Row]:
-        yield "Chart", *AGAINST_YQ, "Lines changed, and by yq"
-        speeds = []
         for render in self._large:
-            own, other = self._timer.compare(postrender(render), yq(render))
-            speeds.append(other.seconds / own.seconds)
-            lines = " and ".join(f"{lines_changed(render, m.output):,}" for m in (own, other))
-            yield (
-                f"{title(render)}, {size(render)}",
-                cost(own),
-                cost(other),
-                f"{speeds[-1]:.2f}",
-                lines,
-            )
-        yield "Range", "", "", f"{min(speeds):.2f} to {max(speeds):.2f}", ""
+            yield self._against_yq(title(render), render)
 
     def copies(self) -> Iterator[Row]:
         largest = self._large[0]
-        yield "Input", *AGAINST_YQ
         yield self._against_yq(
             f"Ten copies of {title(largest)}", self._made("ten", inputs.copies, largest, 10)
         )
 
     def conversions(self) -> Iterator[Row]:
-        largest = self._large[0]
-        yield "Input", *AGAINST_YQ
-        yield self._against_yq(
-            f"{title(largest)} with a conversion webhook in each CRD",
-            self._made("converted", inputs.with_conversions, largest),
-        )
-        yield self._against_yq(
-            "400 such CRDs", self._made("crds", inputs.definitions, largest, 400)
-        )
-
-    def corpus(self) -> Iterator[Row]:
-        small = min(self._renders, key=lambda render: abs(render.stat().st_size - 10_300))
-        times = {}
-        # A few at a time, each beside the small one, since a machine's speed drifts.
-        for start in range(0, len(self._renders), 8):
-            renders = self._renders[start : start + 8]
-            base, *others = self._timer.compare(*map(postrender, [small, *renders]))
-            for render, own in zip(renders, others, strict=True):
-                times[render] = own.seconds / base.seconds, own
-        yield (
-            f"Slowest of {len(times)} renders",
-            "postrender",
-            f"Time, as a multiple of a {size(small)} render's",
-        )
-        for render in sorted(times, key=lambda render: -times[render][0])[:3]:
-            yield (
-                f"{title(render)}, {size(render)}",
-                cost(times[render][1]),
-                f"{times[render][0]:.2f}",
-            )
+        definitions = self._made("crds", inputs.definitions, self._large[0], 400)
+        yield self._against_yq("400 CRDs with a conversion webhook to edit", definitions)
 
     def resource_list(self) -> Iterator[Row]:
         stream = self._made("stream", inputs.joined, self._large[:2])
         listed = self._made("listed", inputs.as_resource_list, stream, find("kustomize"))
-        own, other = self._timer.compare(postrender(listed), postrender("--hooks=inert", stream))
-        yield "Input", "As a ResourceList", "As a stream", "Time, as a multiple of the stream's"
-        name = " and ".join(map(title, self._large[:2]))
-        yield (
-            f"{name}, {size(listed)}",
-            cost(own),
-            cost(other),
-            f"{own.seconds / other.seconds:.2f}",
-        )
-
-    def diff(self) -> Iterator[Row]:
-        counts = (50, 100, 150)
-        lists = [self._made(f"list{count}", inputs.operator_list, count) for count in counts]
-        measures = self._timer.compare(*(postrender("diff", each) for each in lists))
-        yield "Input", "`postrender diff`"
-        for count, own in zip(counts, measures, strict=True):
-            yield f"A List of {count} small operators", cost(own)
+        name = f"The two largest as kustomize's ResourceList, {size(listed)}"
+        yield self._row(name, postrender(listed), "A stream", postrender("--hooks=inert", stream))
 
     def helm(self) -> Iterator[Row]:
         words = ["helm", "template", "release", self._chart, "--namespace=operators"]
-        yield (
-            f"Chart {self._chart.name}",
-            "`postrender helm template`",
-            "`helm template`",
-            "Time, as a multiple of Helm's",
-        )
         for name, folder in HELMS:
             programs = ROOT / ".tools" / folder / "bin"
             if not (programs / "helm").exists():
                 sys.exit(f"{name} is not in {programs}; run `make tools`")
-            own, other = self._timer.compare(
-                Command(["postrender", *words], programs), Command(words, programs)
-            )
-            yield (
-                name,
-                f"{own.seconds:.2f} s",
-                f"{other.seconds:.3f} s",
-                f"{own.seconds / other.seconds:.1f}",
-            )
+            own, plain = (Command(each, programs) for each in (["postrender", *words], words))
+            yield self._row(f"`helm template` of {self._chart.name}", own, name, plain)
 
     def upgrade(self) -> Iterator[Row]:
         # The tests know how to start an API server.
         sys.path.insert(0, str(ROOT))
         from tests.support.control_plane import ControlPlane
 
-        yield "Unchanged upgrade", "`postrender helm`", "Helm", "Time, as a multiple of Helm's"
         (cluster := self._timer.scratch / "cluster").mkdir()
         with ControlPlane(cluster) as started:
             for (name, folder), chart in product(HELMS, UPGRADED):
@@ -190,9 +117,8 @@ class Benchmark:
                     for flags in [[f"--kubeconfig={started.kubeconfig}", "--set=jobNamespace=jobs"]]
                 ]
                 self._timer._replace(repeat=2).compare(*commands)
-                own, other = self._timer.compare(*commands)
-                times = f"{own.seconds:.2f} s", f"{other.seconds:.2f} s"
-                yield f"{name}, {chart.name}", *times, f"{own.seconds / other.seconds:.1f}"
+                own, plain = commands
+                yield self._row(f"An unchanged upgrade of {chart.name}", own, name, plain)
 
 
 def title(render: Path) -> str:
@@ -200,8 +126,8 @@ def title(render: Path) -> str:
     return f"{render.parent.name} {render.stem}" if render.stem[0].isdigit() else render.stem
 
 
-NEED_NO_RENDER = ("diff", "helm", "upgrade")
-ROWS = ("charts", "corpus", "copies", "conversions", "resource-list", *NEED_NO_RENDER)
+NEED_NO_RENDER = ("helm", "upgrade")
+ROWS = ("charts", "copies", "conversions", "resource-list", *NEED_NO_RENDER)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -235,14 +161,10 @@ def main() -> None:
         benchmark = Benchmark(
             Timer(Path(scratch), options.repeat, options.clock), renders, options.chart
         )
-        last_heading: Row = ()
+        print(f"| {' | '.join(HEADING)} |\n{'|---' * len(HEADING)}|")
         for name in names:
-            heading, *rows = getattr(benchmark, name.replace("-", "_"))()
-            if heading != last_heading:
-                print(f"\n| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
-            for row in rows:
+            for row in getattr(benchmark, name.replace("-", "_"))():
                 print(f"| {' | '.join(row)} |", flush=True)
-            last_heading = heading
 
 
 if __name__ == "__main__":

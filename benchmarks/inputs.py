@@ -32,25 +32,6 @@ _CONVERSION = """\
 """
 
 
-def operators(count: int) -> str:
-    """Operators in namespaces of their own, each with its webhooks, Service and RBAC."""
-    template = (SAMPLES / "renders/rendered-config.yaml").read_text()
-    return "".join(
-        template.replace("spark-jobs", f"jobs{index}")
-        .replace('namespace: "spark-operator"', f"namespace: ns{index}")
-        .replace("namespace=spark-operator", f"namespace=ns{index}")
-        .replace("spark-", f"app{index}-")
-        for index in range(count)
-    )
-
-
-def operator_list(count: int) -> str:
-    items = (re.sub(r"(?m)^#.*\n", "", each).strip() for each in _documents(operators(count)))
-    return "apiVersion: v1\nkind: List\nitems:\n" + "".join(
-        "- " + item.replace("\n", "\n  ") + "\n" for item in items
-    )
-
-
 def joined(renders: list[Path]) -> str:
     return "".join("---\n" + render.read_text(encoding="utf-8") for render in renders)
 
@@ -68,18 +49,11 @@ def _is_definition(document: str) -> bool:
 
 
 def _converted(document: str) -> str:
-    if not _is_definition(document):
-        return document
     return document.replace("\nspec:\n", "\nspec:\n" + _CONVERSION, 1)
 
 
-def with_conversions(render: Path) -> str:
-    """Each CRD gains a conversion webhook whose caBundle is a placeholder."""
-    return "".join("---\n" + _converted(each) for each in _documents(joined([render])))
-
-
 def definitions(render: Path, count: int) -> str:
-    """Copies of the smaller CRDs under names of their own, each with such a webhook."""
+    """Copies of the smaller CRDs under names of their own, each with a conversion webhook."""
     smallest = sorted(filter(_is_definition, _documents(joined([render]))), key=len)[:4]
     return "".join(
         "---\n" + _converted(each).replace("\n  name: ", f"\n  name: copy{index}-", 1)

@@ -8,6 +8,7 @@ import yaml
 
 import postrender as api
 from postrender.rules import RULES
+from tests.cluster.site import ours
 from tests.support.checkout import fresh_checkout
 from tests.support.live import Upgraded, written_by
 from tests.support.manifests import load, sample
@@ -39,20 +40,26 @@ def test_the_commands_of_a_page(page, major, api, tmp_path):
     scripts = [
         script for note, script in blocks(page, "sh") if note in ("", f"only on Helm {major}")
     ]
-    if page.stem == "helm":
+    if page.stem in ("helm", "README"):
         scripts.append("helm uninstall spark -n spark-operator")
     if page.stem == "troubleshooting":
         scripts = [
             script.replace("spark-operator", api.new_namespace("empty")) for script in scripts
         ]
     shell = ("bash", "-eo", "pipefail", "-c")
-    assert "".join(run(*shell, s, cwd=checkout, env=with_helm(major)).stdout for s in scripts)
+    runs = [run(*shell, script, cwd=checkout, env=with_helm(major)) for script in scripts]
+    assert "".join(done.stdout for done in runs)
+    if page.stem == "README":
+        ((_, summary),) = blocks(page, "text")
+        assert ours(runs[0].stderr) == summary.splitlines()
 
 
 def test_the_python_and_configuration_examples():
     ((_, code),) = blocks(ROOT / "docs/findings.md", "python")
     assert "unique-names" in run(sys.executable, "-c", code, cwd=ROOT).stdout
-    ((_, patches),) = blocks(ROOT / "docs/configuration.md", "yaml")
+    (_, releases), (_, patches) = blocks(ROOT / "docs/configuration.md", "yaml")
+    by_release = ("--config=/dev/stdin", "--release=spark", ROOT / "samples/renders/cert-jobs.yaml")
+    assert "readinessProbe" in postrender(*by_release, stdin=releases).stdout
     assert (
         "- -logtostderr\n" in api.render(sample("cert-jobs"), config=yaml.safe_load(patches)).output
     )
@@ -73,13 +80,6 @@ def test_each_rules_example_is_real(rule):
         hooks = "argocd" if rule.id == "sync-waves" else None
         output = api.render(before, only=[rule.id], hooks=hooks).output
     assert re.fullmatch(pattern, output, re.DOTALL), output
-
-
-def test_the_readmes_diff_is_real():
-    ((_, shown),) = blocks(ROOT / "README.md", "diff")
-    assert set(shown.splitlines()) <= set(
-        postrender("diff", stdin=sample("cert-jobs")).stdout.splitlines()
-    )
 
 
 @pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
