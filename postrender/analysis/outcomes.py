@@ -39,8 +39,8 @@ class Hazard:
         parts = {"Cause": self.cause, "Check": self.check, "Repair": self.repair}
         return [f"{title}: {text}" for title, text in parts.items() if text]
 
-    def at(self, field: Field, message: str, remedy: str) -> "Problem":
-        return Problem(self, field, message, remedy)
+    def at(self, field: Field, message: str, remedy: str | None = None) -> "Problem":
+        return Problem(self, field, message, self.repair if remedy is None else remedy)
 
 
 class Problem(NamedTuple):

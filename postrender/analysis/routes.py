@@ -92,7 +92,7 @@ def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:
                     f"On the host's network, port {_KUBELET_PORT} is the kubelet's, so calls reach "
                     "the kubelet and fail."
                 )
-                yield KUBELET.at(on_host, message, KUBELET.repair)
+                yield KUBELET.at(on_host, message)
 
 
 def pod_port(service: Resource, port: int, server: Workload) -> int | None:
@@ -127,7 +127,7 @@ def _pods(
         return
     if not selected or any(workload not in selected for workload in known):
         message = "The Service selects no pod that serves the webhook, so every call fails."
-        yield NO_PODS.at(selector, message, NO_PODS.repair)
+        yield NO_PODS.at(selector, message)
         return
     serving = [workload for workload in selected if _listens(workload, target.word())]
     by_name = not target.word().isdigit()
@@ -145,7 +145,6 @@ def _pods(
                 policy / "spec" / "ingress",
                 f"No NetworkPolicy of the release admits traffic to the port {target.word()} of "
                 f"{workload.resource.title}, so calls cannot succeed where policies are enforced.",
-                CLOSED.repair,
             )
     # A port need not be declared, so its absence counts only beside a pod that declares it.
     if not (known or serving) and all(_declared(workload) for workload in selected):
@@ -168,7 +167,7 @@ def _pods(
                 f"The Service also sends calls to {workload.resource.title}, which does not "
                 "serve the webhook, so some fail."
             )
-            yield WRONG_PODS.at(selector, message, WRONG_PODS.repair)
+            yield WRONG_PODS.at(selector, message)
 
 
 def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:

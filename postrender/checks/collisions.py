@@ -65,8 +65,7 @@ def across(renders: Sequence[Claims]) -> Iterator[Problem]:
             hazard, remedy = (
                 COLLISION,
                 "Give each install its own release name, or its own names in the chart's values. "
-                "`postrender diff --set unique-names.scope=cluster` shows which of the names "
-                "postrender can make unique.",
+                "`--option unique-names.scope=cluster` renames ClusterRoles and their bindings.",
             )
             message = (
                 f"More than one render claims {kind}/{name}, so the last install takes it from "

@@ -187,7 +187,6 @@ def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
                 f"The release holds {held.resource.title}, which its own fail-closed webhook "
                 "intercepts. A first install fails if that is applied before the server is up, as "
                 "it is on Helm 4.",
-                FIRST_INSTALL.repair,
             )._replace(own_severity="info" if release.live else None)
             return
 
@@ -259,5 +258,4 @@ def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
             timeout,
             "If the webhook hangs, controllers in kube-system miss their Lease renewal and "
             "restart, whatever the policy.",
-            SLOW_LEASES.repair,
         )

@@ -67,7 +67,7 @@ def find(release: Release) -> Iterator[Problem]:
             "It can register webhooks at run time, whose rules and certificate cannot be checked "
             "from the render."
         )
-        yield UNSEEN.at(field, message, UNSEEN.repair)
+        yield UNSEEN.at(field, message)
 
 
 def _creators(release: Release) -> list[Workload]:
@@ -103,7 +103,7 @@ def budgets(release: Release, servers: Collection[Workload]) -> Iterator[Problem
         spare = _share(spec / "maxUnavailable", pods, pods - _share(spec / "minAvailable", pods, 0))
         if pods and spare <= 0 and any(each in servers for each in covered):
             message = "The budget allows no eviction of the server, so its nodes cannot be drained."
-            yield NO_EVICTION.at(spec, message, NO_EVICTION.repair)
+            yield NO_EVICTION.at(spec, message)
 
 
 def _fewest_replicas(release: Release, workload: Resource) -> int:
@@ -130,15 +130,9 @@ def _availability(server: Workload) -> Iterator[Problem]:
         return
     replicas = server.resource / "spec" / "replicas"
     if replicas.integer(1) < 2:
-        yield ONE_REPLICA.at(
-            replicas,
-            "Each restart of this one pod is an outage of the webhook.",
-            ONE_REPLICA.repair,
-        )
+        yield ONE_REPLICA.at(replicas, "Each restart of this one pod is an outage of the webhook.")
     elif (
         not (server.pod / "affinity" / "podAntiAffinity").value
         and not (server.pod / "topologySpreadConstraints").value
     ):
-        yield ONE_DOMAIN.at(
-            replicas, "All replicas may land on one node and fail together.", ONE_DOMAIN.repair
-        )
+        yield ONE_DOMAIN.at(replicas, "All replicas may land on one node and fail together.")

@@ -52,7 +52,7 @@ def find(release: Release) -> Iterator[Problem]:
         if operator.container.profile.harmful_hooks and not issuance.issues_for(
             release, operator.workload
         ):
-            yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary, UNRENEWED.repair)
+            yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary)
 
 
 def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem]:
@@ -74,7 +74,6 @@ def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem
             bundle.field,
             "The caBundle did not sign the certificate in the rendered Secret, so calls cannot "
             "succeed.",
-            MISMATCH.repair,
         )
     elif signed and not fitting:
         yield issuance.LACKS_NAME.at(
@@ -87,9 +86,7 @@ def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem
 
 
 def _expired(field: Field, what: str, day: str) -> Problem:
-    return EXPIRED.at(
-        field, f"The rendered {what} expired on {day}, so calls cannot succeed.", EXPIRED.repair
-    )
+    return EXPIRED.at(field, f"The rendered {what} expired on {day}, so calls cannot succeed.")
 
 
 def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:

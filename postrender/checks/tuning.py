@@ -113,7 +113,7 @@ def timeouts(release: Release) -> Iterator[Problem]:
                     f"On one request these webhooks wait {sum(w.timeout for w in slow)} s in all. "
                     f"If they hang, it fails after {_REQUEST_SECONDS} s, though they fail open."
                 )
-                yield ADD_UP.at(webhook.field / "timeoutSeconds", message, ADD_UP.repair)
+                yield ADD_UP.at(webhook.field / "timeoutSeconds", message)
 
 
 def _outlasting(called: list[Webhook]) -> list[Webhook]:
@@ -141,27 +141,25 @@ def _write_access(release: Release) -> Iterator[Problem]:
                 message = (
                     "Whoever holds this role can switch off or redirect any webhook in the cluster."
                 )
-                yield WRITE_ACCESS.at(rule, message, WRITE_ACCESS.repair)
+                yield WRITE_ACCESS.at(rule, message)
 
 
 def _settings(webhook: Webhook) -> Iterator[Problem]:
     timeout = webhook.field / "timeoutSeconds"
     if not 1 <= webhook.timeout <= 30:
-        yield INVALID_TIMEOUT.at(
-            timeout, "The API server rejects this timeout.", INVALID_TIMEOUT.repair
-        )
+        yield INVALID_TIMEOUT.at(timeout, "The API server rejects this timeout.")
     elif not timeout or webhook.timeout > 15:
         message = f"A hanging server holds each request for the whole timeout, {webhook.timeout} s."
-        yield LONG_TIMEOUT.at(timeout, message, LONG_TIMEOUT.repair)
+        yield LONG_TIMEOUT.at(timeout, message)
     if webhook.match_policy == "Exact":
         message = "A request in another API version of the same resource passes unseen."
-        yield EXACT.at(webhook.field / "matchPolicy", message, EXACT.repair)
+        yield EXACT.at(webhook.field / "matchPolicy", message)
     if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
         message = (
             "The v1 API rejects this webhook, and older ones reject every dry run that it "
             "intercepts."
         )
-        yield SIDE_EFFECTS.at(effects, message, SIDE_EFFECTS.repair)
+        yield SIDE_EFFECTS.at(effects, message)
 
 
 def _reach(webhook: Webhook) -> Iterator[Problem]:
@@ -173,10 +171,10 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
                 "The rule also matches cluster-scoped objects, which no namespaceSelector can "
                 "exclude."
             )
-            yield ANY_SCOPE.at(rule / "scope", message, ANY_SCOPE.repair)
+            yield ANY_SCOPE.at(rule / "scope", message)
     if not (coverage.namespaces or coverage.objects or (field / "matchConditions").value):
         message = "Every matching request in the cluster waits for this webhook."
-        yield UNSCOPED.at(field, message, UNSCOPED.repair)
+        yield UNSCOPED.at(field, message)
     again = field / "reinvocationPolicy"
     if (
         webhook.resource.kind == kinds.MUTATING
@@ -184,7 +182,7 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
         and again.text() != "IfNeeded"
     ):
         message = "Containers that a later webhook adds to the pod miss this mutation."
-        yield ORDER.at(again, message, ORDER.repair)
+        yield ORDER.at(again, message)
     if webhook.fails_closed and "pre-install" in hooks.events(webhook.resource):
         message = "On install, matching requests fail until the server is up."
-        yield EARLY.at(field, message, EARLY.repair)
+        yield EARLY.at(field, message)

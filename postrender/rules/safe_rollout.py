@@ -110,7 +110,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
 
 
 def _refused(place: Field, reason: str) -> Problem:
-    return REFUSED.at(place, f"A rollout can still drop calls: {reason}.", REFUSED.repair)
+    return REFUSED.at(place, f"A rollout can still drop calls: {reason}.")
 
 
 def _ports(release: Release) -> dict[Workload, int]:

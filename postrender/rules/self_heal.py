@@ -77,9 +77,7 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
             )
         elif field.mapping() and not _is_ours(field.value):
             message = "No probe was added: the container has a liveness probe of its own."
-            yield REFUSED.at(
-                field, message, "Remove that probe in the chart, or turn self-heal off."
-            )
+            yield REFUSED.at(field, message)
         else:
             reason = (
                 "a replaced certificate or a lost registration would go unnoticed until a restart"

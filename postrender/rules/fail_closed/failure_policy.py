@@ -125,7 +125,6 @@ def _controlled(webhook: Webhook) -> Problem:
         webhook.field / "failurePolicy",
         "Left as it is: the controller sets failurePolicy itself, so a rendered value is "
         "overwritten, and conflicts under server-side apply.",
-        CONTROLLED.repair,
     )
 
 
@@ -179,7 +178,7 @@ def _decide(
         message = (
             f"To make Fail safe, the webhook is no longer called for {', '.join(sorted(excluded))}."
         )
-        notes.append(EXCLUDED.at(field, message, EXCLUDED.repair))
+        notes.append(EXCLUDED.at(field, message))
     if risk := next(closing.risks(release, webhook), None):
         message = (
             f"Closed on request: while its server is down, {closing.rejected(webhook.coverage)} "
