@@ -244,6 +244,19 @@ def test_permissions_are_made_anew_only_where_they_would_change():
     ]
 
 
+def test_permissions_that_become_hooks_are_not_deleted_as_dropped():
+    def policies_after(deployed):
+        result = Upgraded(CHART, deployed, namespace="spark-operator")
+        kinds = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding")
+        return [annotations(result.one(kind)).get("helm.sh/resource-policy") for kind in kinds]
+
+    assert policies_after(CHART.replace(HOOK, "was/no-hook")) == ["keep"] * 3
+    assert policies_after(CHART) == [None] * 3
+    marked = Upgraded(CHART, CHART.replace(HOOK, "was/no-hook"), namespace="spark-operator")
+    again = Upgraded(CHART, marked.objects, namespace="spark-operator")
+    assert hooks_of(again, "ServiceAccount") == ["pre-install"]
+
+
 def test_cleanup_runs_once_more_when_the_certificate_is_for_another_service():
     def jobs_after(deployed):
         return hooks_of(upgraded(CHART, deployed))

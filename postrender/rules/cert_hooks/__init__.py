@@ -9,7 +9,8 @@
 - Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
   they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
 - The server's ServiceAccount is no longer made anew on upgrade, which would void its token. Under
-  Argo CD, nor are its roles and their bindings.
+  Argo CD, nor are its roles and their bindings. Under `postrender helm` those are made anew only
+  when they change, and survive an upgrade that turns them from ordinary objects into hooks.
 - Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`, for which a sync can wait for ever.
 
 Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
@@ -75,13 +76,7 @@ VANISHES = Hazard(
 
 _RUN = "postrender/run"
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
-_ONLY_FOR_HOOKS = (
-    HOOK,
-    DELETE_POLICY,
-    "helm.sh/hook-weight",
-    ARGO_HOOK,
-    ARGO_DELETE_POLICY,
-)
+_ONLY_FOR_HOOKS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_DELETE_POLICY)
 
 
 class Options(NamedTuple):

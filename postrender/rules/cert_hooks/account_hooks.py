@@ -5,6 +5,7 @@ from typing import Any
 
 from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
@@ -32,6 +33,8 @@ PERMISSIONS = Hazard(
     cause="Its roles or their bindings are upgrade hooks, which are deleted and made anew.",
     repair="Deploy with `postrender helm`, or under Argo CD through postrender.",
 )
+# A later deploy takes this mark off again, when the chart drops the object.
+KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 _PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
 
@@ -45,6 +48,7 @@ def plan(release: Release) -> Iterator[Outcome]:
                 if release.live and (state := _change(release.live, account)):
                     reason = "the changed ServiceAccount is made anew, which voids the pods' token"
                     edits = restarts.restart(server, "account", state)
+                    edits += _spared(release.live, account)
                     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits)
                 else:
                     yield from _keep_account(release, account)
@@ -59,9 +63,18 @@ def keep_permissions(release: Release, live: Live) -> Iterator[Outcome]:
     That takes the live object, under the name that it has after any rename.
     """
     for hook in _permission_hooks(release):
+        edits = _spared(live, hook)
         if live.now(hook) and not _change(live, hook):
             edits = hooks.set_events(hook, hooks.install_events(hook))
-            yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, edits)
+        yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, edits)
+
+
+def _spared(live: Live, hook: Resource) -> list[Edit]:
+    """Helm would run the hook, and then delete it as an ordinary object that the chart dropped."""
+    before = live.before(hook)
+    if before is None or hooks.is_hook(before) or hook.annotation(KEEP):
+        return []
+    return [e for key, value in KEPT_FOR_ROLLBACK.items() for e in hook.annotation(key).set(value)]
 
 
 def _permission_hooks(release: Release) -> list[Resource]:
@@ -96,7 +109,7 @@ def _state(account: Resource) -> dict[str, Any]:
         f"{part} {key}": value
         for part in ("annotations", "labels")
         for key, value in (account / "metadata" / part).words_by_key().items()
-        if "helm.sh/" not in key and not key.startswith("app.kubernetes.io/")
+        if "helm.sh/" not in key and not key.startswith(("app.kubernetes.io/", "postrender/"))
     }
     pulls = {
         f"pull {(each / 'name').word()}": "" for each in (account / "imagePullSecrets").items()
@@ -132,20 +145,14 @@ def _apply_in_place(hook: Resource) -> list[Edit]:
 
 
 def _keep_account(release: Release, account: Resource) -> Iterator[Outcome]:
-    if release.host.repeats_install_hooks:
+    if in_place := release.host.repeats_install_hooks:
         edits = _apply_in_place(account)
-        notes = []
     else:
         edits = hooks.set_events(account, hooks.install_events(account))
-        notes = [
-            FROZEN.at(
-                account.annotation(HOOK),
-                "The ServiceAccount is now made on install only, so later changes to it, such as a "
-                "new name or annotation, no longer apply on upgrade.",
-                "Upgrade with `postrender helm`, which applies such a change.",
-            )
-        ]
-    if release.live:
-        notes = []
+    message = (
+        "The ServiceAccount is now made on install only, so later changes to it, such as a new "
+        "name or annotation, no longer apply on upgrade."
+    )
+    notes = [] if in_place or release.live else [FROZEN.at(account.annotation(HOOK), message)]
     reason = "each upgrade would recreate the ServiceAccount and void the running server's token"
     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits, notes)
