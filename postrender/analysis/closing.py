@@ -117,7 +117,7 @@ def fails_today(release: Release, configuration: str, webhook: str = "") -> Obje
         return Objection(
             f"calls to it fail today ({cause}), so failing closed would reject every request",
             f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls succeed, "
-            "the next deploy closes it.",
+            "the next deploy closes it. Until then, leave out any option that asks for that.",
         )
     return None
 

@@ -309,3 +309,12 @@ def test_fail_makes_no_ring():
     assert len(spared.webhooks[0]["namespaceSelector"]["matchExpressions"]) == 1
     with pytest.raises(postrender.RefusalError, match=r"heron\.kite\.svc"):
         Rendered(*jay, injector("kite")[0], options={"failure-policy.webhooks": "jay"})
+
+
+@pytest.mark.parametrize("option", [{"policy": "Fail"}, {"webhooks": "*"}])
+def test_a_demand_does_not_close_a_webhook_whose_calls_fail(option):
+    chart = [configuration(webhook(failurePolicy="Ignore"))]
+    key = chart[0]["metadata"]["name"], chart[0]["webhooks"][0]["name"]
+    options = {f"failure-policy.{name}": value for name, value in option.items()}
+    with pytest.raises(postrender.PostrenderError, match="calls to it fail today"):
+        Upgraded(chart, chart, options=options, failing={key: "connection refused"})

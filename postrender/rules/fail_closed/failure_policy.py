@@ -43,11 +43,7 @@ from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Chosen, Rule
 from postrender.rules.fail_closed import fail_on_error
-from postrender.rules.fail_closed.choice import (
-    POLICY_ID,
-    Choice,
-    PolicyOptions,
-)
+from postrender.rules.fail_closed.choice import POLICY_ID, Choice, PolicyOptions
 
 OPEN = Hazard(
     "fails-open",
@@ -159,6 +155,8 @@ def _decide(
             is_unprotected = release.profile_of(webhook.resource).safe_to_close
             return _refused(field, objection).warning_if(is_unprotected)
         return Fix(OPEN, field, reason, field.set("Fail"))
+    if failing := closing.fails_today(release, webhook.resource.original_name, webhook.name):
+        return _refused(field, failing).fatal_if(True)
     excluded: set[str] = set()
     for blocked in (*closing.lockouts(release, webhook), *mutual):
         if policy != "Fail" or not blocked.namespace:
@@ -184,7 +182,7 @@ def _decide(
             f"Closed on request: while its server is down, {closing.rejected(webhook.coverage)} "
             f"are rejected. It would not have been closed unasked: {risk.reason}."
         )
-        notes.append(ON_REQUEST.at(field, message, "Run two replicas or more, and watch them."))
+        notes.append(ON_REQUEST.at(field, message))
     return Fix(OPEN, field, reason, edits, notes)
 
 
