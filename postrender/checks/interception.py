@@ -11,6 +11,11 @@ from postrender.kube.resource import Field
 from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
 from postrender.kube.workloads import Workload
 
+_CLUSTER_SCOPED = "The rules take in cluster-scoped objects, which no namespaceSelector leaves out."
+_NARROW = (
+    "Take these resources out of the webhook's rules, or require a label with an objectSelector."
+)
+
 SELF = Hazard(
     "blocks-own-pods",
     "error",
@@ -52,30 +57,30 @@ NODES = Hazard(
     "blocks-nodes",
     "warning",
     "A fail-closed webhook intercepts Nodes or CertificateSigningRequests.",
-    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
-    repair="Take them out of the rules, or require a label with an objectSelector.",
+    _CLUSTER_SCOPED,
+    _NARROW,
 )
 REVIEWS = Hazard(
     "blocks-auth-reviews",
     "warning",
     "A fail-closed webhook intercepts TokenReviews or SubjectAccessReviews.",
-    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
-    repair="Take them out of the rules, or require a label with an objectSelector.",
+    _CLUSTER_SCOPED,
+    _NARROW,
 )
 RBAC = Hazard(
     "blocks-cluster-rbac",
     "warning",
     "A fail-closed webhook intercepts ClusterRoles or their bindings.",
-    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
-    repair="Take them out of the rules, or require a label with an objectSelector.",
+    _CLUSTER_SCOPED,
+    _NARROW,
 )
 BOOTSTRAP = Hazard(
     "blocks-cluster-objects",
     "warning",
     "A fail-closed webhook intercepts CRDs, APIServices, PriorityClasses or the kube-system "
     "Namespace.",
-    cause="The rules take in cluster-scoped objects, which no namespaceSelector leaves out.",
-    repair="Take them out of the rules, or require a label with an objectSelector.",
+    _CLUSTER_SCOPED,
+    _NARROW,
 )
 DEFAULT = Hazard(
     "blocks-default-services",
@@ -132,9 +137,6 @@ _ESSENTIAL = (
     ("rbac.authorization.k8s.io", "rolebindings"),
 )
 _EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
-_NARROW = (
-    "Take these resources out of the webhook's rules, or require a label with an objectSelector."
-)
 
 
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:

@@ -54,12 +54,8 @@ def find(release: Release) -> Iterator[Problem]:
         yield from _availability(server)
     yield from budgets(release, release.servers)
     unseen = [operator.name_flag.field for operator in release.operators]
-    unseen += [
-        c.field
-        for w in release.workloads.values()
-        for c in w.containers
-        if c.profile.registers_unseen
-    ]
+    containers = (each for workload in release.workloads.values() for each in workload.containers)
+    unseen += [each.field for each in containers if each.profile.registers_unseen]
     known = {field.resource for field in unseen}
     unseen += [w.resource.root for w in _creators(release) if w.resource not in known]
     for field in unseen:

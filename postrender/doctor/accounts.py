@@ -44,24 +44,29 @@ def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
         return
     access, account = history.render.analysis(Access), Account(server.namespace, server.account)
     bindings = access.bindings.get(account, [])
+    lost, others = [], set[str]()
     for given in (each for binding in bindings for each in (binding, *access.roles_of(binding))):
         is_for_jobs = hooks.is_hook(given) and hooks.INSTALL.isdisjoint(hooks.events(given))
         if is_for_jobs or hooks.is_short_lived(given):
             continue
-        home, restore = history.render.namespace_of(given), remedies.DEPLOY
+        home = history.render.namespace_of(given)
         found = snapshot.connection.get(
             builtin.collection(f"{kinds.RBAC_GROUP}/v1", given.kind), home, given.name
         )
         subjects = (LiveResource(found) / "subjects").items() if found else []
         held = {Account(each.word("namespace") or home, each.word("name")) for each in subjects}
-        if found and (given not in bindings or account in held):
-            continue
-        state = "is gone" if found is None else "no longer names it"
-        if others := sorted({each.namespace for each in held} - {account.namespace}):
-            state = f"now serves the install in {others[0]}"
-            restore += " with `--option unique-names.scope=cluster`"
+        if found is None:
+            lost.append(f"{given.title} is gone")
+        elif given in bindings and account not in held:
+            others |= (theirs := {each.namespace for each in held} - {account.namespace})
+            state = f"now serves the install in {min(theirs)}" if theirs else "no longer names it"
+            lost.append(f"{given.title} {state}")
+    steps = [remedies.DEPLOY, remedies.restart(snapshot, [server])]
+    if others:
+        steps[0] += " with `--option unique-names.scope=cluster`"
+        steps.append(remedies.restart_other(min(others)))
+    if lost:
+        message = f"The account {account.name} has lost permissions: {', '.join(lost)}."
         yield hazards.NO_BINDING.at(
-            server.pod / "serviceAccountName",
-            f"The account {account.name} has lost permissions: {given.title} {state}.",
-            remedies.in_order(restore, remedies.restart(snapshot, [server])),
+            server.pod / "serviceAccountName", message, remedies.in_order(*steps)
         )

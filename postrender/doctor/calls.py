@@ -1,5 +1,6 @@
 """Probes every callee, and words what came of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from postrender.analysis import mesh, routes
@@ -28,17 +29,16 @@ def problems(
     if result and result.state != "unchecked":
         failure = (failure or result.detail) if result.state == "failed" else ""
     if failure:
-        message = f"The API server cannot call it: {failure}."
-        yield hazards.CALL_FAILED.at(
-            place, message, resync if "x509:" in failure else _remedy(snapshot, callee, failure)
-        )
+        # Without the URL, the webhooks of one server make one finding.
+        cause = re.sub(r'Post "[^"]*": ', "", failure)
+        remedy = resync if "x509:" in failure else _remedy(snapshot, callee, failure)
+        yield hazards.CALL_FAILED.at(place, f"The API server cannot call it: {cause}.", remedy)
     elif result and result.state == "unchecked":
         message = f"Could not check that the API server can call it: {result.detail}."
         if result.lacks_permission:
             yield hazards.UNCHECKED.at(place, message, "Get that permission, or pass --no-probe.")
         else:
-            remedy = "Try it with an object of your own: `kubectl create --dry-run=server -f FILE`."
-            yield hazards.SKIPPED.at(place, message, remedy)
+            yield hazards.SKIPPED.at(place, message)
 
 
 def _remedy(snapshot: Snapshot, callee: Callee, failure: str) -> str:

@@ -68,8 +68,10 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         faults[scope] += deadlock.explained(snapshot, callee, own, way_out) if way_out else own
         servers[scope] |= dict.fromkeys(snapshot.servers(callee))
         health.append(Health(callee, trust.expiries, result.state if result else ""))
+    # A pod does not name its Helm release, and shares its faults with its Deployment.
+    owned = {op.service: h for op in release.operators if (h := snapshot.history_of(op.resource))}
     for operator in release.operators:
-        scope = snapshot.history_of(operator.resource) or operator.service[:2]
+        scope = owned.get(operator.service) or operator.service[:2]
         faults[scope] += registration.problems(snapshot, operator)
         servers[scope][operator.workload] = None
     for scope, own_servers in servers.items():

@@ -9,7 +9,7 @@ from postrender.analysis.outcomes import Objection, Problem
 from postrender.analysis.release import Release
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards
-from postrender.kube.host import Host
+from postrender.kube.host import HELM, Host
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Chosen
 from postrender.rules.fail_closed import fail_on_error, failure_policy
@@ -51,14 +51,13 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
     operator = min(operators, key=lambda each: each.resource.kind == "Pod")
     if not operator.fail_on_error_flag:
         return _CONTROLLED, ""
-    alone = Release(
-        [operator.resource], operator.resource.namespace, Host(), snapshot.release.profiles
-    )
+    history, profiles = snapshot.history_of(operator.resource), snapshot.release.profiles
+    host = HELM if history else Host()
+    alone = Release([operator.resource], operator.resource.namespace, host, profiles)
     defaults = Choice(Chosen(frozenset({fail_on_error.RULE.id}), {}))
     for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
-            return None, f"{outcome.remedy} Then deploy the release through postrender."
-    history = snapshot.history_of(operator.resource)
+            return None, f"{_DEPLOY} {outcome.remedy}"
     if history and history.uses_postrender and not operator.fails_closed:
         return _CHOSEN, ""
     return None, f"{_DEPLOY} Its rule fail-on-error closes the webhook."

@@ -36,7 +36,7 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
             yield hazards.TAKEN.at(
                 place,
                 f"{title} points at the install in {other.namespace}, so this one is never called.",
-                "Deploy both installs through postrender: its rule unique-names repairs this.",
+                remedies.in_order(remedies.DEPLOY, remedies.restart_other(other.namespace)),
             )
 
 

@@ -40,6 +40,10 @@ def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
     return run(snapshot, "rollout", "restart", *targets, namespace=owners[0].namespace)
 
 
+def restart_other(namespace: str) -> str:
+    return f"restart the install in {namespace}, whose webhook the old pod may remove as it ends"
+
+
 class CertificateRemedies:
     """`secret` is the one that the server should serve, where that is known."""
 

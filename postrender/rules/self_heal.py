@@ -47,6 +47,7 @@ REFUSED = Hazard(
     repair="Remove that probe in the chart, or turn self-heal off.",
 )
 
+_NAME = "postrender-self-heal"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
 _SCRIPT = """\
 ca=$1 port=$2 account=$3 object=$4
@@ -75,7 +76,7 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
             yield REFUSED.at(
                 field, f"No probe was added: {objection}.", "Turn self-heal off for this release."
             )
-        elif field.mapping() and not _is_ours(field.value):
+        elif field.mapping() and _NAME not in str(field.value):
             message = "No probe was added: the container has a liveness probe of its own."
             yield REFUSED.at(field, message)
         else:
@@ -97,15 +98,11 @@ def _objection(operator: Operator) -> str:
     return ""
 
 
-def _is_ours(probe: object) -> bool:
-    return "postrender-self-heal" in str(probe)
-
-
 def _probe(operator: Operator) -> dict[str, object]:
     target = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
     arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, target]
     return {
-        "exec": {"command": ["sh", "-c", _SCRIPT, "postrender-self-heal", *arguments]},
+        "exec": {"command": ["sh", "-c", _SCRIPT, _NAME, *arguments]},
         "initialDelaySeconds": 60,
         "periodSeconds": 30,
         "timeoutSeconds": 15,

@@ -45,14 +45,7 @@ NO_HA = Hazard(
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
     for server in release.servers:
-        advice = next(
-            (
-                c.profile.single_replica
-                for c in server.containers
-                if c.profile.single_replica is not None
-            ),
-            None,
-        )
+        advice = next(filter(None, (c.profile.single_replica for c in server.containers)), "")
         replicas = server.resource / "spec" / "replicas"
         if advice and replicas.integer(1) > 1:
             note = NO_HA.at(

@@ -43,11 +43,7 @@ from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
 from postrender.rules.base import Chosen, Rule
 from postrender.rules.fail_closed import owning, registrar
-from postrender.rules.fail_closed.choice import (
-    FLAG_ID,
-    Choice,
-    FlagOptions,
-)
+from postrender.rules.fail_closed.choice import FLAG_ID, Choice, FlagOptions
 
 OPEN = Hazard(
     "operator-fails-open",

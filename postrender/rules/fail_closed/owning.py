@@ -20,8 +20,8 @@ OWNED = Hazard(
     "info",
     "The release now owns a self-registered configuration.",
     cause="postrender added an empty configuration, which the operator fills.",
-    repair="If Helm says that it exists, deploy with `postrender helm` or pass --take-ownership "
-    "once.",
+    repair="If the operator has already registered that name, deploy with `postrender helm`, or "
+    "pass --take-ownership to Helm once.",
 )
 
 
@@ -29,8 +29,6 @@ def note(operator: Operator) -> Problem:
     return OWNED.at(
         operator.name_flag.field,
         "The release now owns the operator's configuration, so that uninstall removes it.",
-        "If the operator has already registered that name, deploy with `postrender helm`, or pass "
-        "--take-ownership to Helm once.",
     )
 
 
