@@ -29,6 +29,8 @@ class Chart(NamedTuple):
     has_pods: bool = True
     # A fault has to strike both runs, so an injector that only postrender uses does not count.
     has_injector: bool = False
+    # Its own webhook is in the way of a first install.
+    blocks_itself: bool = False
     # Verbs that make no sense for it.
     lacks: tuple[str, ...] = ()
 
@@ -68,6 +70,12 @@ CHARTS = {
     ),
     "no-checksum": Chart(
         TEST_CHARTS / "render-time", rotations=_GENERATED, fixed_values=("checksum=false",)
+    ),
+    "own-objects": Chart(
+        TEST_CHARTS / "render-time",
+        rotations=_GENERATED,
+        fixed_values=("ownObjects=true",),
+        blocks_itself=True,
     ),
     "cert-manager": Chart(TEST_CHARTS / "cert-manager", has_injector=True),
     "lookup": Chart(TEST_CHARTS / "lookup", rotations=("by-deleting", "by-switch")),

@@ -7,7 +7,22 @@ once it passes, move its story to REGRESSIONS.
 from tests.stories.story import Story
 
 # A story, the check that it breaks, and why.
-KNOWN = {}
+KNOWN = {
+    **{
+        f"{chart} argocd: install plain; adopt; rollback first; deploy": (
+            "pods are reviewed once",
+            "A prune after the rollback deletes the operator's registration, and no pod restarts",
+        )
+        for chart in ("cert-jobs", "empty-secret", "all-namespaces")
+    },
+    **{
+        f"{chart} argocd replace changed-only: install plain; adopt": (
+            "widgets are admitted",
+            "The first sync replaces the annotated configuration, and clears the server's CA",
+        )
+        for chart in ("conversion", "throwaway-ca")
+    },
+}
 
 
 def reason_for(find):

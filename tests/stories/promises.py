@@ -104,7 +104,8 @@ def first_find(story, stage, only=None):
     controls = control.live()
     log = "\n".join(filter(None, ("WITHOUT", *control.log, "\nWITH POSTRENDER", *treated.log)))
     # A fault of the stand-ins would excuse any of postrender's.
-    assert story.steps[0].fault or not any(controls[0].checks.values()), log
+    may_fail = story.steps[0].fault or CHARTS[story.chart].blocks_itself
+    assert may_fail or not any(controls[0].checks.values()), log
     for number, check, seen in broken_promises(story, controls, outcomes):
         if only in (None, check):
             return Find(story._replace(steps=story.steps[: number + 1]), check, seen, log)

@@ -22,6 +22,9 @@ REGRESSIONS = [
     "cert-jobs helm4: install plain; adopt; bypass; deploy; rollback first; restart; uninstall",
     "empty-secret helm4: install; bypass; deploy; restart; uninstall",
     "all-namespaces helm3: install plain; adopt; outage; change image; rollback first; uninstall",
+    "empty-secret argocd replace: install; deploy; restart; leave; uninstall",
+    "cert-jobs argocd replace: install cert-hooks.generator=job; deploy; restart; change image",
+    "controller argocd no-prune: install plain; adopt; rollback first; restart; uninstall",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback;"
         " deploy cert-manager.enabled=false; restart; deploy cert-manager.enabled=true; uninstall"
@@ -32,6 +35,7 @@ REGRESSIONS = [
 FLAWLESS = [
     "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
     "render-time helm3: install plain; adopt; deploy; deploy; deploy; add-webhook; uninstall",
+    "own-objects helm3: install --atomic; deploy; uninstall wrapped",
     "cert-jobs argocd: install; deploy; later; add-webhook self-heal; restart; uninstall",
 ]
 # An option or a step that users are warned of, and the check that it breaks.

@@ -52,6 +52,8 @@ class ArgoSync:
         self._objects = _tracked(render)
         self._run_hooks("PreSync")
         self._apply_all("ApplyOutOfSyncOnly=true" in self._options, prune, halt_before)
+        # That phase starts once all is healthy.
+        self._node.settle()
         self._run_hooks("PostSync")
 
     def self_heal(self, render, prune=True, halt_before=None):
@@ -79,7 +81,7 @@ class ArgoSync:
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
         if not kind.startswith(("Cluster", "Custom", "Mutating", "Validating")):
             root += f"/namespaces/{content['metadata'].get('namespace') or self._namespace}"
-        plural = f"{kind.lower()}s".replace("policys", "policies")
+        plural = f"{kind.lower()}s".replace("policys", "policies").replace("sss", "sses")
         return f"{root}/{plural}/{content['metadata']['name']}"
 
     def _delete(self, address):

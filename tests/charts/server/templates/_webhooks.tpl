@@ -6,7 +6,11 @@
 {{- if .root.Values.webhook.extra }}
 {{- $mutating = append $mutating (dict "group" "" "resource" "configmaps" "policy" "Fail") }}
 {{- end }}
-{{- range $kind, $webhooks := dict "Mutating" $mutating "Validating" (list $ingresses) }}
+{{- $validating := list $ingresses }}
+{{- if .root.Values.ownObjects }}
+{{- $validating = append $validating (dict "group" "" "resource" "secrets" "policy" "Fail" "operation" "DELETE") }}
+{{- end }}
+{{- range $kind, $webhooks := dict "Mutating" $mutating "Validating" $validating }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration
@@ -42,7 +46,7 @@ webhooks:
       matchLabels:
         kubernetes.io/metadata.name: {{ $.root.Values.jobNamespace }}
     rules:
-      - operations: [CREATE]
+      - operations: [{{ .operation | default "CREATE" }}]
         apiGroups: [{{ quote .group }}]
         apiVersions: [v1]
         resources: [{{ .resource }}]
