@@ -139,12 +139,13 @@ def operator_flags(file):
     return container(deployed(file, sample("cert-jobs"))["Deployment", "spark-operator"])["args"]
 
 
-def test_an_operator_stays_open_until_the_remedy_is_followed(file):
+@pytest.mark.parametrize("how", [(), ("--set", "fail-on-error.select=pods")])
+def test_an_operator_stays_open_until_the_remedy_is_followed(file, how):
     write_release(file)
-    said = into(file, sample("cert-jobs")).stderr
+    said = into(file, sample("cert-jobs"), *how).stderr
     assert said.count("warning") == 1
     assert "-webhook-fail-on-error=true" not in operator_flags(file)
-    remedy = said.partition("export with ")[2].splitlines()[0].split()
+    remedy = [*how, *said.partition("export with ")[2].splitlines()[0].split()]
     assert "kubectl delete mutatingwebhook" in into(file, sample("cert-jobs"), *remedy).stderr
     assert "-webhook-fail-on-error=true" in operator_flags(file)
 

@@ -27,7 +27,8 @@ from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding, grouped
 from postrender.rules import cert_hooks, unique_names
-from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID
+from postrender.rules.base import Chosen
+from postrender.rules.fail_closed.choice import Choice
 
 
 class Export(NamedTuple):
@@ -108,9 +109,7 @@ def _for_patches(
     settings: Settings, chart: Release, *, was_closed: set[str], for_flux: bool
 ) -> Settings:
     options = settings.options
-    policy, flag = options[POLICY_ID], options[FLAG_ID]
-    is_asked = policy.get("policy") == "Fail" or policy.get("webhooks")
-    is_asked = is_asked or flag.get("select") == "pods" or flag.get("namespaceSelector")
+    is_asked = Choice(Chosen(settings.enabled, options)).is_demanded
     is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)
     # On a host that takes objects over, closing an operator and owning its configuration go
     # together. No patch can create that, so both are left out.
