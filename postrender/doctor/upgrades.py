@@ -10,8 +10,7 @@ from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import same_place
 from postrender.manifests import data
-
-_KEPT_BY_POSTRENDER = {"namespaceSelector", "objectSelector", "failurePolicy", "caBundle", "data"}
+from postrender.rules.live_release import other_writers
 
 
 def unread(snapshot: Snapshot) -> Iterator[Problem]:
@@ -45,8 +44,7 @@ def _place(name: str, namespace: str) -> Field:
 def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
         parts = [part for key, part in rendered.root.entries().items() if key != "status"]
-        for field, manager in _contested(parts, resource):
-            is_kept = not _KEPT_BY_POSTRENDER.isdisjoint(field.path)
+        for field, manager, is_kept in _contested(parts, resource):
             if not (is_kept and history.uses_postrender):
                 yield hazards.CONFLICT.at(
                     field,
@@ -59,7 +57,14 @@ def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
                 )
 
 
-def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str]]:
+def _is_kept(rendered: Field, current: Field) -> bool:
+    """Whether `postrender helm` would put the live value into the render."""
+    if rendered.path[-1] in other_writers.SHARED_FIELDS:
+        return data.same(other_writers._merged(rendered, rendered.value, current), current.value)
+    return not {"caBundle", "data"}.isdisjoint(rendered.path)
+
+
+def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str, bool]]:
     """Server-side apply refuses to change a value that another field manager has written."""
     for field in filter(None, rendered):
         current = same_place(field, live) if field.path != ("webhooks",) else live / "webhooks"
@@ -67,7 +72,7 @@ def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, s
             continue
         claims = managers.rival_claims(current)
         for whole in (claim for claim in claims if not live.at(claim).value):
-            yield current, managers.name_of(live.at(whole[:3]))
+            yield current, managers.name_of(live.at(whole[:3])), _is_kept(field, current)
         if claims and field.path == ("webhooks",):
             yield from _contested(field.items(), live)
         elif claims and isinstance(field.value, dict):

@@ -242,6 +242,7 @@ def test_a_bypassed_post_renderer_and_the_name_that_it_gave(site, tmp_path):
     [
         ("namespaceSelector", {"matchLabels": {"added": "by-aks"}}, True),
         ("namespaceSelector", {"matchLabels": {"added": "by-aks"}}, False),
+        ("namespaceSelector/matchExpressions", [{"key": "aks", "operator": "Exists"}], True),
         ("timeoutSeconds", 7, True),
     ],
 )
@@ -253,13 +254,14 @@ def test_a_conflict_is_foretold_only_where_helm_meets_one(
         del content["webhooks"][0][field]
     chart = Chart(site, tmp_path, content)
     chart.upgrade()
-    patch = json.dumps([{"op": "replace", "path": f"/webhooks/0/{field}", "value": value}])
+    patch = json.dumps([{"op": "add", "path": f"/webhooks/0/{field}", "value": value}])
     target = ("validatingwebhookconfiguration/hooks", "--field-manager=enforcer")
     run(program("kubectl"), "patch", *target, "--type=json", f"--patch={patch}")
     found = remedies("-n", site.namespace, "--no-probe")
     assert set(found) == ({"field-conflict"} if is_declared else set())
     assert ("conflict" in chart.upgrade(status=None).stderr) == is_declared
     if remedy := found.get("field-conflict"):
+        assert ("postrender helm" in remedy) == field.endswith("matchExpressions")
         flags = ["--force-conflicts"] if "--force-conflicts" in remedy else []
         chart.upgrade(*flags, through="postrender helm" in remedy)
         assert doctor("-n", site.namespace, "--no-probe") == set()
