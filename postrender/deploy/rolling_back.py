@@ -10,7 +10,7 @@ from postrender.deploy import plan
 from postrender.deploy.reading import CONFIGURATIONS, Target
 from postrender.deploy.writes import Delete, Owner
 from postrender.kube import hooks
-from postrender.kube.resource import Resource
+from postrender.kube.resource import KEEP_NAME, Resource
 
 _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
@@ -60,6 +60,17 @@ class Move(NamedTuple):
             need
             for need in _needs(self.target)
             if self._is_lost_hook(need) or (self._is_stray(need) and not self.adopts)
+        ]
+
+    def stranded(self, *, meets_conflicts: bool) -> list[Resource]:
+        """What the cert-manager rule has converted, and whose old CA would not come back."""
+        return [
+            bundle.field.resource
+            for bundle in self.target.analysis(certificates.bundles)
+            for later in self.current.find(bundle.field.resource.kind, bundle.field.resource.name)
+            if later.annotation(KEEP_NAME) and certificates.is_injected(later)
+            if not certificates.is_injected(bundle.field.resource)
+            if meets_conflicts or not keys.is_real(bundle.field)
         ]
 
     def _is_lost_hook(self, need: Resource) -> bool:

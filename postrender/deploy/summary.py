@@ -20,6 +20,11 @@ _OWNED = "An uninstall now removes the webhook that the operator registers."
 # By the id of what a fix prevents. None is for what has a line of its own, or no effect to notice.
 _GAINS = {
     "cert-rotation-hook": "Upgrades no longer replace the certificate under the running server.",
+    "service-account-recreated": "Upgrades no longer take the running server's token away.",
+    "certificate-not-managed": "cert-manager now issues the webhook's certificate. To go back, "
+    "upgrade without that rule: a rollback would leave the webhook without its CA.",
+    "stale-ca-unnoticed": "The operator now restarts if its CA changes.",
+    "rollout-drops-calls": "A rollout now keeps the old pod serving until calls go to the new one.",
     "cert-job-rerun": "The certificate Job now runs once, and again only if it changes.",
     "placeholder-wipes-certificate": "Upgrades no longer wipe the webhook's certificate.",
     "replicas-split-ca": "The operator now runs one replica, since each would make its own CA.",
@@ -27,6 +32,7 @@ _GAINS = {
     "shared-cluster-objects": "Its cluster-wide permissions have names of their own.",
     "survives-uninstall": _OWNED,
     **dict.fromkeys(("fails-open", "operator-fails-open", "certificate-replaced")),
+    "permissions-recreated": None,
     **dict.fromkeys(("runtime-field-drift", "live-value-replaced", "hook-has-run")),
 }
 _ALWAYS_TOLD = ("certificate-kept", "certificate-replaced")
@@ -102,8 +108,9 @@ def _is_new(live: Live, edit: Edit, dropped: list[Resource]) -> bool:
 def _differs(live: Live, resource: Resource, path: KeyPath) -> bool:
     if (before := live.before(resource)) is None:
         return True
-    # An item's position depends on the edits beside it, so its whole list is compared.
-    place = path[:-1] if path and isinstance(path[-1], int) else path
-    value = data.get(resource.data, place)
-    forms = filter(None, (before, live.now(resource)))
-    return not any(data.same(value, data.get(form.data, place)) for form in forms)
+    forms = [each.data for each in (before, live.now(resource)) if each]
+    value = data.get(resource.data, path)
+    if path and isinstance(path[-1], int):
+        # An item's position depends on the edits beside it.
+        return not any(value is None or value in (data.get(f, path[:-1]) or ()) for f in forms)
+    return not any(data.same(value, data.get(form, path)) for form in forms)

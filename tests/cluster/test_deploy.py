@@ -29,7 +29,7 @@ from tests.support.manifests import (
     thing,
     webhook,
 )
-from tests.support.programs import CHARTS, TEST_CHARTS, helm, postrender, run
+from tests.support.programs import CHARTS, TEST_CHARTS, helm, postrender, run, with_helm
 
 new_site = pytest.fixture(sites.new_site)
 
@@ -208,14 +208,15 @@ def test_the_summary_says_what_is_new_and_a_reopening_stops(new_site, major):
     gain = f"All pods in {site.users} are now rejected, not started incomplete, while the webhook"
     assert (said[0], len(said) <= 8) == (f"postrender: {gain} is down.", True)
     assert not re.search(r"args\[|<helm>|Argo", "".join(said))
-    site.deploy(chart)
     assert ours(site.deploy(chart).stderr) == []
     stop = site.deploy(chart, "--set=jobNamespace=,password=hunter2", status=2).stderr
     assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
-    command = shlex.split(stop.partition("open it. Run: ")[2].splitlines()[0])
     with site.node.running():
-        run(*command, env={"HELM_BIN": helm(major)})
+        run(*shlex.split(stop.partition("Run: ")[2].splitlines()[0]), env={"HELM_BIN": helm(major)})
     site.node.settle()
+    assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == ("Fail", True)
+    opening = re.search(r"To open it, add (\S+ \S+)\. ", stop)[1].split()
+    site.deploy(chart, "--set=jobNamespace=", options=opening)
     assert site.webhooks()[0]["failurePolicy"] == "Ignore"
 
 
@@ -318,7 +319,7 @@ def test_objects_that_hooks_had_made_move_to_a_new_chart_and_back(new_site, majo
     assert site.mutates()
     site.api.must("DELETE", f"/api/v1/namespaces/{site.namespace}/serviceaccounts")
     stop = site.helm("rollback", site.release, "1", status=2).stderr
-    assert re.search(r"needs ServiceAccount/.* \| postrender helm upgrade .*/cert-jobs ", stop)
+    assert re.search(r"needs ServiceAccount/.* \| postrender helm .* upgrade .*/cert-jobs ", stop)
 
 
 @each_helm
@@ -382,6 +383,23 @@ def test_a_secret_in_the_way_of_a_move_stops_it_with_the_command(new_site, major
     run(*shlex.split(stop.partition("after: ")[2].splitlines()[0]))
     move()
     assert site.mutates()
+
+
+@pytest.mark.parametrize(("major", "name"), [(3, "certgen"), (4, "render-time")])
+def test_a_rollback_past_cert_manager_stops_with_a_command_that_works(new_site, major, name):
+    site, chart = new_site(major), TEST_CHARTS / name
+    with defined(site.api, DEFINITIONS):
+        site.deploy(chart, plain=True)
+        site.deploy(chart, options=["--option=cert-manager.enabled=true"])
+        stop = site.helm("rollback", site.release, status=2).stderr
+        command = stop.partition("by an upgrade: ")[2].replace(f"REPOSITORY/{name}", str(chart))
+        with site.node.running():
+            run("sh", "-c", command, env=with_helm(major))
+        site.node.settle()
+        widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}}
+        site.api.must("POST", f"/apis/example.com/v1/namespaces/{site.users}/widgets", widget)
+        assert site.node.has_reviewed("a")
+        assert "-issued" not in json.dumps(site.template())
 
 
 def test_a_second_install_that_cannot_get_its_own_name_stops_before_helm(new_site):

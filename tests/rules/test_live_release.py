@@ -264,7 +264,7 @@ NAMED = {"failure-policy.webhooks": "w.birds.example", "failure-policy.policy": 
 def test_a_forgotten_option_stops_the_upgrade_and_is_named():
     closed = Upgraded(BROAD, "", options=NAMED).objects
     both_ways = (
-        r"--option failure-policy.policy=Fail --option failure-policy.webhooks=.*reopen=true"
+        r"reopen=true.* --option failure-policy.policy=Fail --option failure-policy.webhooks="
     )
     for made_by, remedy in (("noting", both_ways), ("postrender", "reopen=true")):
         with pytest.raises(postrender.RefusalError, match=remedy):

@@ -63,15 +63,16 @@ def _soak(arguments, stage):
         print(f"{name}: {story}", flush=True)
         try:
             find = first_find(story, stage)
+            is_new = find and not any(find.is_like(each.story, each.check) for each in finds)
+            if is_new and not (given or arguments.no_shrink or reason_for(find)):
+                find = _shortest(find, stage)
             reason = find and reason_for(find)
             counts["known" if reason else "new" if find else "clean"] += 1
             if reason and not given:
                 print(f"KNOWN {find}\n    {reason}", flush=True)
-            elif find and (
-                given or not any(find.is_like(each.story, each.check) for each in finds)
-            ):
-                finds.append(find if given or arguments.no_shrink else _shortest(find, stage))
-                print(f"FOUND {finds[-1]}", *[finds[-1].log] * arguments.log, sep="\n", flush=True)
+            elif find and (given or is_new):
+                finds.append(find)
+                print(f"FOUND {find}", *[find.log] * arguments.log, sep="\n", flush=True)
         except Exception:
             counts["broken"] += 1
             traceback.print_exc(file=sys.stdout)

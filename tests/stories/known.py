@@ -22,6 +22,18 @@ KNOWN = {
         )
         for chart in ("conversion", "throwaway-ca")
     },
+    **{
+        f"{start}: install plain; adopt cert-manager.enabled=true; rollback{how}": (
+            "the command succeeds" if how else check,
+            "A rollback past the cert-manager rule loses the old CA, so `postrender helm` stops it",
+        )
+        for start, check in (
+            ("certgen helm3", "widgets are reviewed once"),
+            ("certgen helm4", "widgets are reviewed once"),
+            ("render-time helm4", "widgets are admitted"),
+        )
+        for how in ("", " wrapped")
+    },
 }
 
 

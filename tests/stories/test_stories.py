@@ -25,6 +25,9 @@ REGRESSIONS = [
     "empty-secret argocd replace: install; deploy; restart; leave; uninstall",
     "cert-jobs argocd replace: install cert-hooks.generator=job; deploy; restart; change image",
     "controller argocd no-prune: install plain; adopt; rollback first; restart; uninstall",
+    "cert-jobs flux: install plain; adopt; uninstall",
+    "cert-jobs flux: install; rotate by-deleting",
+    "all-namespaces flux: install; uninstall",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback;"
         " deploy cert-manager.enabled=false; restart; deploy cert-manager.enabled=true; uninstall"

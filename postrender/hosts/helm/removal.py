@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from postrender.analysis import policies
 from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import Unreadable
 from postrender.deploy import blocking, plan, reading, rolling_back
@@ -127,15 +128,13 @@ def _require_a_way_back(
     own: Session, move: rolling_back.Move, history: History, number: int
 ) -> None:
     call = own.call
-    if needed := move.lost():
-        chart = history.stored(number).get("chart", {}).get("metadata", {})
-        values = ["helm", "get", "values", call.release, f"--revision={number}", "--output=yaml"]
-        upgrade = ["postrender", "helm", "upgrade", call.release, f"REPOSITORY/{chart.get('name')}"]
-        upgrade += [f"--version={chart.get('version')}", "--values=-"]
+    is_server_side = call.helm.major > 3 and history.applies_server_side
+    stranded = move.stranded(meets_conflicts=is_server_side and not call.has("force-conflicts"))
+    needs = [each.title for each in move.lost()] + [f"its CA in {each.title}" for each in stranded]
+    if needs:
         raise RefusalError(
-            f"revision {number} needs {needed[0].title}, which a rollback cannot give it. Nothing "
-            "was changed. Go back by an upgrade: "
-            + " | ".join(shlex.join([*each, *call.place]) for each in (values, upgrade))
+            f"revision {number} needs {needs[0]}, which a rollback cannot give it. Nothing was "
+            f"changed. Go back by an upgrade: {_as_upgrade(call, history, number)}"
         )
     for secret in [] if call.has("force-conflicts") else move.in_the_way():
         command = ["kubectl", f"--namespace={secret.namespace}"]
@@ -144,6 +143,22 @@ def _require_a_way_back(
             "made. Nothing was changed. Roll back again after: "
             + shlex.join([*command, "delete", "secret", secret.name])
         )
+
+
+def _as_upgrade(call: Invocation, history: History, number: int) -> str:
+    """With that revision's values, and the options that closed its webhooks."""
+    chart = history.stored(number).get("chart", {}).get("metadata", {})
+    subjects = policies.subjects(history.render_of(number)).values()
+    options = [o for each in subjects for o in policies.notes_on(each.resource).get("options", [])]
+    own = [f"--option={each}" for each in dict.fromkeys([*options, "live-release.reopen=true"])]
+    values = ["helm", "get", "values", call.release, f"--revision={number}", "--output=yaml"]
+    upgrade = ["postrender", "helm", *own, "upgrade", call.release]
+    upgrade += [
+        f"REPOSITORY/{chart.get('name')}",
+        f"--version={chart.get('version')}",
+        "--values=-",
+    ]
+    return " | ".join(shlex.join([*each, *call.place]) for each in (values, upgrade))
 
 
 def undo(own: Session, before: History) -> None:

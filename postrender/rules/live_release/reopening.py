@@ -68,6 +68,6 @@ def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chos
         subject.resource.root,
         f"This upgrade would let the webhook {key[1] or key[0]} fail open again, because {cause}. "
         "Nothing was changed.",
-        f"You can keep it closed. {release.host.how_to_set(*forgotten or [closing])}  "
-        f"Or you can open it. {release.host.how_to_set(f'{ID}.reopen=true')}",
+        f"To open it, add {release.host.option.format(f'{ID}.reopen=true')}. Or keep it closed. "
+        + release.host.how_to_set(*forgotten or [closing]),
     ).fatal_if(True)
