@@ -64,8 +64,8 @@ def across(renders: Sequence[Claims]) -> Iterator[Problem]:
         else:
             hazard, remedy = (
                 COLLISION,
-                "Give each install its own release name, or its own names in the chart's values. "
-                "`--option unique-names.scope=cluster` renames ClusterRoles and their bindings.",
+                "Give each install its own release name. Or render each with `--option "
+                "unique-names.scope=cluster`, which renames webhooks, ClusterRoles and bindings.",
             )
             message = (
                 f"More than one render claims {kind}/{name}, so the last install takes it from "

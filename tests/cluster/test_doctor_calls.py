@@ -10,7 +10,7 @@ import pytest
 from postrender.engine.catalogue import sections
 from tests.support import pki
 from tests.support.control_plane import eventually
-from tests.support.doctor import doctor, findings, follow, remedies
+from tests.support.doctor import doctor, findings, follow
 from tests.support.live_site import ANYTHING, CRDS, live_site, rule
 from tests.support.programs import postrender, program
 from tests.support.terminal import on_terminal
@@ -26,8 +26,11 @@ def rows(site, *options):
 
 def test_a_call_that_only_the_api_server_sees_fail(site):
     site.register(site.webhook("w", None))
-    remedy = remedies("-n", site.namespace)["call-failed"]
-    assert all(word in remedy for word in ("firewall", "hostNetwork", "NetworkPolicy"))
+    (found,) = findings("-n", site.namespace)
+    assert found["id"] == "call-failed"
+    # With their URLs, the webhooks of one server would each be a finding.
+    assert "https://" not in found["message"]
+    assert all(word in found["remedy"] for word in ("firewall", "hostNetwork", "NetworkPolicy"))
     assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
