@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from postrender.analysis import certificates, keys
+from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
@@ -11,6 +12,7 @@ from postrender.deploy.reading import CONFIGURATIONS, Target
 from postrender.deploy.writes import Delete, Owner
 from postrender.kube import hooks
 from postrender.kube.resource import KEEP_NAME, Resource
+from postrender.rules.live_release import inherited_secrets
 
 _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
@@ -80,6 +82,15 @@ class Move(NamedTuple):
         return all(
             self._is_current(need) and not each.annotation(KEEP) for each in self._live(need)
         )
+
+    def misnamed(self) -> list[str]:
+        """Secrets that a Job makes only if they are missing, and that now are another Service's."""
+        hosts = inherited_secrets.hosts
+        if hosts(self.target) <= hosts(self.current):
+            return []
+        now = {used.name for used in self.current.analysis(certificates.serving_secrets)}
+        jobs = (job for job in self.target.analysis(cert_jobs) if job.role == "creates")
+        return [name for job in jobs for name in job.secrets if name in now]
 
     def in_the_way(self) -> list[Target]:
         """Secrets that the running server has made, where the target renders its own."""

@@ -131,6 +131,7 @@ def _require_a_way_back(
     is_server_side = call.helm.major > 3 and history.applies_server_side
     stranded = move.stranded(meets_conflicts=is_server_side and not call.has("force-conflicts"))
     needs = [each.title for each in move.lost()] + [f"its CA in {each.title}" for each in stranded]
+    needs += [f"a new certificate in Secret/{name}" for name in move.misnamed()]
     if needs:
         raise RefusalError(
             f"revision {number} needs {needs[0]}, which a rollback cannot give it. Nothing was "

@@ -11,7 +11,7 @@ from postrender.rules.live_release.hazards import INHERITED
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
     is_by_job = any(job.role == "creates" for job in live.stored.analysis(cert_jobs))
-    if not is_by_job or release.analysis(cert_jobs) or _hosts(release) <= _hosts(live.stored):
+    if not is_by_job or release.analysis(cert_jobs) or hosts(release) <= hosts(live.stored):
         return
     earlier = {used.name for used in live.stored.analysis(certificates.serving_secrets)}
     for used in release.analysis(certificates.serving_secrets):
@@ -27,6 +27,6 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 ).fatal_if(True)
 
 
-def _hosts(release: Release) -> set[str]:
+def hosts(release: Release) -> set[str]:
     services = [w.service for w in release.webhooks] + [op.service for op in release.operators]
     return {service.host for service in services if service}
