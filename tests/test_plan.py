@@ -2,10 +2,22 @@
 
 import pytest
 
-from postrender.deploy import blocking
+from postrender.deploy import blocking, plan
+from postrender.deploy.rolling_back import Move
 from tests.support import pki
-from tests.support.live import Upgraded
-from tests.support.manifests import CA, certificate, configuration, service, webhook, workload
+from tests.support.live import Upgraded, release
+from tests.support.manifests import (
+    CA,
+    Rendered,
+    certificate,
+    configuration,
+    dump,
+    load,
+    sample,
+    service,
+    webhook,
+    workload,
+)
 
 OURS = {"meta.helm.sh/release-name": "heron", "meta.helm.sh/release-namespace": "marsh"}
 INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
@@ -133,3 +145,25 @@ def test_only_a_failure_that_is_blamed_on_its_own_silent_webhook_is_tried_again(
 ):
     own = blocking.Closed(("", ""), "w.birds.example", "heron.marsh.svc")
     assert blocking.silent(failure, [own]) == [own] * is_tried_again
+
+
+@pytest.mark.parametrize(
+    ("change", "is_deleted"),
+    [
+        (lambda owned: "", True),
+        (lambda owned: owned, False),
+        # Its operator still runs, though the release no longer owns what that registers.
+        (lambda owned: dump(*(e for e in load(owned) if "Configuration" not in e["kind"])), False),
+    ],
+)
+def test_a_registration_of_a_failed_revision_goes_once_no_operator_wants_it(change, is_deleted):
+    owned = Rendered(sample("cert-jobs")).text
+    deletes = plan.forgotten([release(owned)], release(change(owned)), ("spark", "spark-operator"))
+    assert len(deletes) == is_deleted
+
+
+def test_a_rollback_sees_a_certificate_that_is_for_another_service():
+    target = release(sample("cert-jobs"))
+    moved = release(sample("cert-jobs").replace("svc-name=spark-webhook", "svc-name=other"))
+    assert Move(moved, target, moved, adopts=True).misnamed() == ["spark-webhook-certs"]
+    assert Move(target, target, target, adopts=True).misnamed() == []

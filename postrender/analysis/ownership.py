@@ -13,6 +13,8 @@ from postrender.kube.webhooks import ServiceRef, service_of
 
 SERVERS_NEEDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 KEEP = "helm.sh/resource-policy"
+# Helm then spares the live object in a rollback, and still deletes it on uninstall.
+KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 
 
 def goes_only_to(configuration: Resource, services: Iterable[ServiceRef]) -> bool:

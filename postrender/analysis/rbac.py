@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from postrender.analysis.release import Release
@@ -76,6 +77,7 @@ class Access:
         self._writes = {
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
         }
+        self._rules_of = cache(_rules_of)
         self._anyone = {grant for grants in self._writes.values() for grant in grants}
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
             self._anyone |= self._written_through(binding)
@@ -115,7 +117,7 @@ class Access:
         ):
             yield _EVERYTHING
         for role in roles:
-            yield from _rules_of(role)
+            yield from self._rules_of(role)
 
     def grants_of(self, account: Account) -> list[Grant]:
         return list(
@@ -153,12 +155,10 @@ class Access:
         return any(own in ("", name) for b in bindings for _, own in self._written_through(b))
 
 
-def _rules_of(role: Resource) -> Iterator[Grant]:
-    if role / "aggregationRule":
-        yield _EVERYTHING
-    for rule in (role / "rules").items():
-        keys = ("apiGroups", "resources", "verbs", "resourceNames")
-        yield Grant(*(tuple(rule.words(key)) for key in keys))
+def _rules_of(role: Resource) -> list[Grant]:
+    keys = ("apiGroups", "resources", "verbs", "resourceNames")
+    own = [Grant(*(tuple(rule.words(key)) for key in keys)) for rule in (role / "rules").items()]
+    return [_EVERYTHING, *own] if role / "aggregationRule" else own
 
 
 def _is_harmless(binding: Resource) -> bool:

@@ -7,6 +7,7 @@ import re
 import zlib
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 
 from postrender.analysis.release import Release
@@ -113,6 +114,12 @@ class History:
     def render(self) -> Release:
         """What the deployed revision was made from, which is nothing before a first install."""
         return self.render_of(self.deployed if self else 0)
+
+    def failed_since(self) -> list[Release]:
+        """The renders after the deployed one. A deploy does not stop for want of them."""
+        with suppress(Unreadable):
+            return [self.render_of(each) for each in self._labels if each > self.deployed]
+        return []
 
     def render_of(self, revision: int) -> Release:
         stored, finishes = self.stored(revision), self.own_label(revision, FINISHES_LABEL)

@@ -64,6 +64,19 @@ def for_uninstall(stored: Release, objects: Release, owner: Owner) -> Plan:
     return Plan(after=deletes)
 
 
+def forgotten(failed: Sequence[Release], release: Release, owner: Owner) -> list[Delete]:
+    """Helm forgets what only a failed revision held, and a closed operator does not deregister."""
+    wanted = {(kind, operator.name) for operator in release.operators for kind in operator.kinds}
+    deletes = {
+        Target.of(each): [operator.service for operator in earlier.operators]
+        for earlier in failed
+        for each in registrations(earlier)
+        if (each.kind, each.name) not in wanted and not release.find(each.kind, each.name)
+    }
+    reason = "a failed deploy had left"
+    return [Delete(target, owner, services, reason=reason) for target, services in deletes.items()]
+
+
 def registrations(release: Release) -> list[Resource]:
     """The empty configurations that the release owns, and that its operators fill."""
     owned = (c for op in release.operators for k in op.kinds for c in release.find(k, op.name))

@@ -105,6 +105,6 @@ class Move(NamedTuple):
         remade = [each for each in owned if self._is_stray(each) and not self.adopts]
         services = [operator.service for operator in self.target.operators]
         return plan.Plan(
-            [Delete(Target.of(each), owner, services, is_remade=True) for each in remade],
+            [Delete(Target.of(each), owner, services, reason="Helm makes anew") for each in remade],
             plan.restoring(owned if replaces else remade, self.now, owner),
         )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from postrender.analysis import certificates, keys, ownership
-from postrender.analysis.ownership import KEEP
+from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.deploy.reading import Target
@@ -22,8 +22,6 @@ from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
 Owner = tuple[str, str]
-# On the live object only. Helm then spares it in a rollback, and still deletes it on uninstall.
-KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 
 
 class Request(NamedTuple):
@@ -206,28 +204,26 @@ def _is_filled(found: Resource) -> bool:
 
 @dataclass(frozen=True)
 class Delete:
-    """A configuration that a `successor` replaces, that Helm makes anew, or that is orphaned."""
+    """A configuration that a `successor` replaces, that goes for a `reason`, or is orphaned."""
 
     target: Target
     owner: Owner
     services: Sequence[ServiceRef]
     successor: str = ""
-    is_remade: bool = False
+    reason: str = ""
 
     verbs = "delete", "deleted"
 
     @property
     def subject(self) -> str:
-        why = "Helm makes anew" if self.is_remade else "called only the removed release"
-        return (
-            f"{self.target.title}, which {f'{self.successor} replaces' if self.successor else why}"
-        )
+        why = f"{self.successor} replaces" if self.successor else self.reason
+        return f"{self.target.title}, which {why or 'called only the removed release'}"
 
     @property
     def condition(self) -> str:
         then = f", and {self.successor} has its CA" if self.successor else ", which are gone"
         return "it is no other release's and calls only this one's Services" + then * (
-            not self.is_remade
+            not self.reason
         )
 
     @property
@@ -249,7 +245,7 @@ class Delete:
             new = [w for c in now.find(found.kind, self.successor) for w in now.webhooks_of[c]]
             is_due = bool(new) and all(keys.is_real(w.client / "caBundle") for w in new)
         else:
-            is_due = self.is_remade or not now.of_kind("Service")
+            is_due = bool(self.reason) or not now.of_kind("Service")
         return Request("DELETE") if is_due and self.is_ours(found) else None
 
 

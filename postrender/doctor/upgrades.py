@@ -60,7 +60,7 @@ def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
 def _is_kept(rendered: Field, current: Field) -> bool:
     """Whether `postrender helm` would put the live value into the render."""
     if rendered.path[-1] in other_writers.SHARED_FIELDS:
-        return data.same(other_writers._merged(rendered, rendered.value, current), current.value)
+        return data.same(other_writers.merged(rendered, rendered.value, current), current.value)
     return not {"caBundle", "data"}.isdisjoint(rendered.path)
 
 

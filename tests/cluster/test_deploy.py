@@ -14,7 +14,7 @@ import pytest
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook, minting_chart, ours, server, terms
 from tests.support import pki
-from tests.support.control_plane import MUTATING, rule
+from tests.support.control_plane import MUTATING, VALIDATING, rule
 from tests.support.custom_kinds import DEFINITIONS, defined
 from tests.support.manifests import (
     CA,
@@ -400,6 +400,19 @@ def test_a_rollback_past_cert_manager_stops_with_a_command_that_works(new_site, 
         site.api.must("POST", f"/apis/example.com/v1/namespaces/{site.users}/widgets", widget)
         assert site.node.has_reviewed("a")
         assert "-issued" not in json.dumps(site.template())
+
+
+def test_what_a_failed_revision_left_goes_only_once_helm_has_succeeded(new_site, tmp_path):
+    site = new_site(3)
+    chart = Path(shutil.copytree(CHARTS / "empty-secret", tmp_path / "chart"))
+    shutil.copy(TEST_CHARTS / "faults.yaml", chart / "templates")
+    site.deploy(chart)
+    failing = "--set=webhook.quotaEnforcement=true,fault.phase=post,fault.command=false"
+    site.deploy(chart, failing, status=1)
+    site.helm("rollback", site.release, "9", status=1)
+    assert (len(site.api.items(VALIDATING)), site.mutates()) == (1, True)
+    assert "which a failed deploy had left" in site.deploy(chart, "--reset-values").stderr
+    assert (site.api.items(VALIDATING), site.mutates()) == ([], True)
 
 
 def test_a_second_install_that_cannot_get_its_own_name_stops_before_helm(new_site):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from postrender.analysis.ownership import KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import connect
@@ -12,7 +13,6 @@ from postrender.cluster.kubectl import Kubectl, Unreadable
 from postrender.deploy.carrying import Carrier
 from postrender.deploy.reading import Target
 from postrender.deploy.writes import (
-    KEPT_FOR_ROLLBACK,
     Claim,
     Delete,
     DropWebhooks,
@@ -94,8 +94,8 @@ ROWS = {
         [old(entry("there", "default"))],
         False,
     ),
-    "make anew": (replace(orphan, is_remade=True), [old()], True),
-    "make another's anew": (replace(orphan, is_remade=True), [old(FOREIGN)], False),
+    "make anew": (replace(orphan, reason="Helm makes anew"), [old()], True),
+    "make another's anew": (replace(orphan, reason="Helm makes anew"), [old(FOREIGN)], False),
     "end claims": (end_claims, [old(marks=OURS)], True),
     "end claims in another release's": (end_claims, [old(marks=THEIRS)], False),
     "end claims on another webhook": (end_claims, [old(FOREIGN, marks=OURS)], False),

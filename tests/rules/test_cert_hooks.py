@@ -2,15 +2,18 @@ import pytest
 
 from tests.support.live import Upgraded
 from tests.support.manifests import (
+    CA,
     HOOK,
     Rendered,
     annotations,
     configuration,
+    dump,
     load,
     sample,
     secret,
     service,
     thing,
+    webhook,
     without_hooks,
     workload,
 )
@@ -83,6 +86,9 @@ def test_hidden_hooks_are_not_claimed_as_fixed():
     assert result.unchanged
     assert "postrender helm" in result.message("hooks-hidden")
     assert run(sample("empty-secret"), hooks=None).ids == set()
+    for bundle, ids in ((None, {"hooks-hidden"}), (CA, set())):
+        release = configuration(webhook(bundle=bundle)), service(), workload(secret="tls")
+        assert run(dump(*release), hooks=None).ids == ids
 
 
 @pytest.mark.parametrize(

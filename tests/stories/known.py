@@ -30,9 +30,10 @@ KNOWN = {
         for start, check in (
             ("certgen helm3", "widgets are reviewed once"),
             ("certgen helm4", "widgets are reviewed once"),
+            ("certgen argocd", "widgets are reviewed once"),
             ("render-time helm4", "widgets are admitted"),
         )
-        for how in ("", " wrapped")
+        for how in ("", " wrapped")[: 1 + ("helm" in start)]
     },
 }
 

@@ -78,7 +78,9 @@ class Life:
             site.delete_certificate()
         values, options = self._values(site, wish, step), self._options(wish, step)
         checks = _command(self._applier.deploy(wish.step, step, values, options))
-        if "by-deleting" in step.words:
+        # Leaving replaces this chart's pod, and the new one claims the blanked Secret.
+        is_left = step.verb == "leave" and self._story.chart == "empty-secret"
+        if "by-deleting" in step.words or (is_left and not self._with_postrender):
             site.node.delete_pod()
         site.node.settle()
         if not step.fault:

@@ -28,6 +28,8 @@ REGRESSIONS = [
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
     "all-namespaces flux: install; uninstall",
+    "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",
+    "cert-jobs helm4: install; add-webhook interrupted; drop-webhook interrupted; rollback wrapped",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback;"
         " deploy cert-manager.enabled=false; restart; deploy cert-manager.enabled=true; uninstall"

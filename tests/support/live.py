@@ -26,6 +26,10 @@ def _stream(given):
     return Stream(io.BytesIO((given if isinstance(given, str) else dump(*given)).encode()), "")
 
 
+def release(text):
+    return release_of(resources_of(_stream(text)), merge(Overrides("spark-operator", "helm"), None))
+
+
 class Upgraded(Rendered):
     """`objects` default to the stored ones. `readable=False` is a machine without kubectl."""
 

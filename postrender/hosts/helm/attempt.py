@@ -100,8 +100,10 @@ class Attempt:
             rendering = render_stream(stream, settings)
             self.remarks += proof.left_open(rendering.run.release, live)
         release = rendering.run.release
+        planned = plan.for_deploy(release, live)
+        left = plan.forgotten(self.history.failed_since(), release, live.owner)
         self.prepared = Prepared(
-            plan.for_deploy(release, live),
+            planned._replace(after=[*planned.after, *left]),
             summary.news_of(rendering.run, live),
             tuple((kind, name) for (kind, _), name in plan.lasting_names(release).items()),
             tuple(blocking.closed(release)),

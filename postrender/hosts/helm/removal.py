@@ -109,19 +109,25 @@ def rollback(own: Session) -> int:
         history = own.history()
         number = (int(given) if given.isdecimal() else 0) or history.revision - 1
         target, current = history.render_of(number), history.render_of(history.revision)
+        failed = history.failed_since()
         now = reading.objects(own.connection, rolling_back.targets(target), target)
     except (Unreadable, HostError):
         return _helm(call)
     move = rolling_back.Move(current, target, now, adopts=call.helm.major > 3)
     _require_a_way_back(own, move, history, number)
-    writes = move.plan((call.release, call.namespace), call.has("force", "force-replace"))
+    owner = call.release, call.namespace
+    writes = move.plan(owner, call.has("force", "force-replace"))
+    writes = writes._replace(after=plan.forgotten(failed, target, owner))
     if call.dry_run:
         for line in writes.lines():
             own.announce(line)
         return _helm(call)
     own.carrier.before_helm(writes.before)
     with own.carrier.during_helm(writes.during):
-        return _helm(call)
+        status = _helm(call)
+    for delete in [] if status else writes.after:
+        _delete(own, delete)
+    return status
 
 
 def _require_a_way_back(

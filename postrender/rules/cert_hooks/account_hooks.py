@@ -5,7 +5,7 @@ from typing import Any
 
 from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
-from postrender.analysis.ownership import KEEP
+from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
@@ -33,8 +33,6 @@ PERMISSIONS = Hazard(
     cause="Its roles or their bindings are upgrade hooks, which are deleted and made anew.",
     repair="Deploy with `postrender helm`, or under Argo CD through postrender.",
 )
-# A later deploy takes this mark off again, when the chart drops the object.
-KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 _PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
 

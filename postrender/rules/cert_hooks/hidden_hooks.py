@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import origin
+from postrender.analysis import keys, origin
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.release import Release
@@ -34,12 +34,14 @@ def plan(release: Release) -> Iterator[Outcome]:
         for configuration in release.configurations
         if not places and release.profile_of(configuration).harmful_hooks
     ][:1]
+    # No hook can replace a certificate whose CA the chart gives.
+    given = {keys.is_real(webhook.client / "caBundle") for webhook in release.webhooks}
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)
         if secret.server and secret.mounted and not secret.rendered
         if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
-        if not origin.is_explained(release, secret)
+        if not origin.is_explained(release, secret) and (release.operators or given != {True})
     ]
     for place in places:
         yield HIDDEN.at(

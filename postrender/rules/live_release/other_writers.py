@@ -37,7 +37,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 earlier = as_rendered(stored)
                 if earlier is stored.value and not managers.rival_claims(current):
                     continue
-                value = _merged(field, earlier, current)
+                value = merged(field, earlier, current)
                 if key == _POLICY and value == "Ignore" and webhook.fails_closed:
                     yield OPENED.at(
                         field,
@@ -65,7 +65,7 @@ def _is_opened_by_a_hook(release: Release, configuration: Resource) -> bool:
     )
 
 
-def _merged(field: Field, earlier: Any, current: Field) -> Any:
+def merged(field: Field, earlier: Any, current: Field) -> Any:
     is_unchanged = data.same(field.value, earlier)
     if field.path[-1] == _POLICY:
         return current.value if is_unchanged else field.value
