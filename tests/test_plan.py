@@ -30,14 +30,16 @@ def hooks(marks=None, **fields):
     return configuration(webhook(**fields), annotations=marks)
 
 
-def live(manager, *path, marks=None, beside=(), **fields):
+def live(manager, *path, marks=None, beside=(), is_helms=True, **fields):
     """As the release's, with one field of its first webhook claimed by that manager."""
     claim = {}
     for step in reversed(path):
         claim = {f"f:{step}": claim}
     made = configuration(webhook(**fields), *beside, annotations=OURS | (marks or {}))
     claims = {"f:webhooks": {'k:{"name":"w.birds.example"}': claim}}
+    entry = {"f:webhooks": {'k:{"name":"w.birds.example"}': {".": {}}}}
     made["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": claims}]
+    made["metadata"]["managedFields"] += [{"manager": "helm", "fieldsV1": entry}] * is_helms
     return made
 
 
@@ -76,6 +78,12 @@ BEFORE_HELM = {
         [hooks(clientConfig=URL)],
         [hooks(clientConfig=URL | {"caBundle": ONE})],
         live("helm", *BUNDLE, clientConfig=URL | {"caBundle": ONE}),
+        "",
+    ),
+    "a webhook that another has added": (
+        [configuration(OTHER)],
+        [configuration(OTHER)],
+        live("x", *BUNDLE, bundle=CA, beside=[OTHER], is_helms=False),
         "",
     ),
     **{

@@ -42,16 +42,18 @@ def for_deploy(release: Release, live: Live) -> Plan:
         LetGo(Target.of(r, live.owner[1]), live.owner) for r in dropped(release, live.stored)
     ]
     if live.server_side:
-        before += [*_dropped_webhooks(release, live), *_ended_claims(release, live)]
-    needed = [
-        write
-        for write in before
-        for found in _find(live.objects, write.target)
-        if write.request(found, live.objects)
-    ]
+        before += [*dropped_webhooks(release, live), *ended_claims(release, live)]
     emptied = filled_values.emptied_secrets(release, live) if live.keeps_values else []
     emptied += registrations(release) if live.replaces else []
-    return Plan(needed, restoring(emptied, live.objects, live.owner), list(_stale(release, live)))
+    return Plan(
+        needed(before, live.objects),
+        restoring(emptied, live.objects, live.owner),
+        list(_stale(release, live)),
+    )
+
+
+def needed(writes: Sequence[Write], objects: Release) -> list[Write]:
+    return [w for w in writes for found in _find(objects, w.target) if w.request(found, objects)]
 
 
 def for_uninstall(stored: Release, objects: Release, owner: Owner) -> Plan:
@@ -113,14 +115,14 @@ def _applied(release: Release, live: Live) -> dict[Resource, tuple[Resource, Res
     }
 
 
-def _dropped_webhooks(release: Release, live: Live) -> Iterator[DropWebhooks]:
-    for holder, (before, _) in _applied(release, live).items():
+def dropped_webhooks(release: Release, live: Live) -> Iterator[DropWebhooks]:
+    for holder, (_, now) in _applied(release, live).items():
         new = {each.word("name") for each in (holder / "webhooks").items()}
-        old = [each.word("name") for each in (before / "webhooks").items()]
+        old = [e.word("name") for e in (now / "webhooks").items() if managers.helm_claims(e)]
         yield DropWebhooks(Target.of(holder), live.owner, [n for n in old if n not in new])
 
 
-def _ended_claims(release: Release, live: Live) -> Iterator[EndClaims]:
+def ended_claims(release: Release, live: Live) -> Iterator[EndClaims]:
     bundles = [bundle.field for bundle in release.analysis(certificates.bundles)]
     shared = [w.field / key for w in release.webhooks for key in other_writers.SHARED_FIELDS]
     for holder, (before, now) in _applied(release, live).items():

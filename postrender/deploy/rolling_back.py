@@ -6,12 +6,13 @@ from postrender.analysis import certificates, keys
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Access
-from postrender.analysis.release import Release
+from postrender.analysis.release import Live, Release
 from postrender.deploy import plan
 from postrender.deploy.reading import CONFIGURATIONS, Target
-from postrender.deploy.writes import Delete, Owner
+from postrender.deploy.writes import Delete, Owner, Write
 from postrender.kube import hooks
-from postrender.kube.resource import KEEP_NAME, Resource
+from postrender.kube.resource import KEEP_NAME, Field, Resource
+from postrender.kube.webhooks import same_place
 from postrender.rules.live_release import inherited_secrets
 
 _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
@@ -64,15 +65,24 @@ class Move(NamedTuple):
             if self._is_lost_hook(need) or (self._is_stray(need) and not self.adopts)
         ]
 
-    def stranded(self, *, meets_conflicts: bool) -> list[Resource]:
-        """What the cert-manager rule has converted, and whose old CA would not come back."""
+    def _taken_back(self) -> list[Field]:
+        """The target's caBundles that the cert-manager rule has since handed over."""
         return [
-            bundle.field.resource
-            for bundle in self.target.analysis(certificates.bundles)
-            for later in self.current.find(bundle.field.resource.kind, bundle.field.resource.name)
+            field
+            for field, _ in self.target.analysis(certificates.bundles)
+            for later in self.current.find(field.resource.kind, field.resource.name)
             if later.annotation(KEEP_NAME) and certificates.is_injected(later)
-            if not certificates.is_injected(bundle.field.resource)
-            if meets_conflicts or not keys.is_real(bundle.field)
+            if not certificates.is_injected(field.resource)
+        ]
+
+    def stranded(self) -> list[Resource]:
+        """Where a hook had written the CA, and cert-manager has not kept it beside its own."""
+        return [
+            field.resource
+            for field in self._taken_back()
+            for found in self._live(field.resource)
+            if (now := same_place(field, found)) and not keys.is_real(field)
+            if (keys.content_of(now) or b"").count(b"BEGIN CERTIFICATE") < 2
         ]
 
     def _is_lost_hook(self, need: Resource) -> bool:
@@ -100,11 +110,16 @@ class Move(NamedTuple):
             if not self.adopts or any(map(keys.is_blank, keys.certificate_values(secret)))
         ]
 
-    def plan(self, owner: Owner, replaces: bool) -> plan.Plan:
+    def plan(self, owner: Owner, *, replaces: bool, server_side: bool) -> plan.Plan:
+        back = {Target.of(field.resource) for field in self._taken_back() if keys.is_real(field)}
+        live = Live(owner, self.current, self.now)
+        claims = [each for each in plan.ended_claims(self.target, live) if each.target in back]
         owned = plan.registrations(self.target)
         remade = [each for each in owned if self._is_stray(each) and not self.adopts]
         services = [operator.service for operator in self.target.operators]
-        return plan.Plan(
-            [Delete(Target.of(each), owner, services, reason="Helm makes anew") for each in remade],
-            plan.restoring(owned if replaces else remade, self.now, owner),
+        shared: list[Write] = (
+            [*plan.dropped_webhooks(self.target, live), *claims] if server_side else []
         )
+        before = plan.needed(shared, self.now)
+        before += [Delete(Target.of(r), owner, services, reason="Helm makes anew") for r in remade]
+        return plan.Plan(before, plan.restoring(owned if replaces else remade, self.now, owner))

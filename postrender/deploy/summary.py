@@ -21,8 +21,8 @@ _OWNED = "An uninstall now removes the webhook that the operator registers."
 _GAINS = {
     "cert-rotation-hook": "Upgrades no longer replace the certificate under the running server.",
     "service-account-recreated": "Upgrades no longer take the running server's token away.",
-    "certificate-not-managed": "cert-manager now issues the webhook's certificate. To go back, "
-    "upgrade without that rule: a rollback would leave the webhook without its CA.",
+    "certificate-not-managed": "cert-manager now issues the webhook's certificate. Roll back past "
+    "this only with `postrender helm rollback`.",
     "stale-ca-unnoticed": "The operator now restarts if its CA changes.",
     "rollout-drops-calls": "A rollout now keeps the old pod serving until calls go to the new one.",
     "cert-job-rerun": "The certificate Job now runs once, and again only if it changes.",

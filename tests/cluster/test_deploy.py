@@ -386,16 +386,22 @@ def test_a_secret_in_the_way_of_a_move_stops_it_with_the_command(new_site, major
 
 
 @pytest.mark.parametrize(("major", "name"), [(3, "certgen"), (4, "render-time")])
-def test_a_rollback_past_cert_manager_stops_with_a_command_that_works(new_site, major, name):
+def test_a_rollback_past_cert_manager_works_or_gives_a_command_that_does(new_site, major, name):
     site, chart = new_site(major), TEST_CHARTS / name
     with defined(site.api, DEFINITIONS):
         site.deploy(chart, plain=True)
         site.deploy(chart, options=["--option=cert-manager.enabled=true"])
-        stop = site.helm("rollback", site.release, status=2).stderr
-        command = stop.partition("by an upgrade: ")[2].replace(f"REPOSITORY/{name}", str(chart))
-        with site.node.running():
-            run("sh", "-c", command, env=with_helm(major))
-        site.node.settle()
+        if name == "render-time":
+            site.helm("rollback", site.release, runs=True)
+        else:
+            # As before version 1.19, cert-manager now holds its own CA alone.
+            site.write(clientConfig=site.webhooks()[0]["clientConfig"] | {"caBundle": ""})
+            site.node.settle()
+            stop = site.helm("rollback", site.release, status=2).stderr
+            back = stop.partition("by an upgrade: ")[2].replace(f"REPOSITORY/{name}", str(chart))
+            with site.node.running():
+                run("sh", "-c", back, env=with_helm(major))
+            site.node.settle()
         widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}}
         site.api.must("POST", f"/apis/example.com/v1/namespaces/{site.users}/widgets", widget)
         assert site.node.has_reviewed("a")

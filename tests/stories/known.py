@@ -22,22 +22,23 @@ KNOWN = {
         )
         for chart in ("conversion", "throwaway-ca")
     },
+    "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback": (
+        "the command succeeds",
+        "A plain rollback conflicts with the CA that cert-manager has injected",
+    ),
     **{
-        f"{start}: install plain; adopt cert-manager.enabled=true; rollback{how}": (
-            "the command succeeds" if how else check,
-            "A rollback past the cert-manager rule loses the old CA, so `postrender helm` stops it",
+        f"{chart} helm4: install cert-manager.enabled=true; add-webhook; rollback": (
+            "configmaps are left alone",
+            "A plain rollback cannot drop a webhook of which cert-manager claims a part",
         )
-        for start, check in (
-            ("certgen helm3", "widgets are reviewed once"),
-            ("certgen helm4", "widgets are reviewed once"),
-            ("certgen argocd", "widgets are reviewed once"),
-            ("render-time helm4", "widgets are admitted"),
-        )
-        for how in ("", " wrapped")[: 1 + ("helm" in start)]
+        for chart in ("render-time", "certgen")
     },
 }
 
 
 def reason_for(find):
+    # The known finds of a rollback are those that bypass `postrender helm`.
+    if "wrapped" in find.story.steps[-1].words:
+        return None
     like = (why for text, (check, why) in KNOWN.items() if find.is_like(Story.parse(text), check))
     return next(like, None)

@@ -100,6 +100,8 @@ class Life:
     def _rollback(self, step, wish):
         self._fulfilled = None
         values, options = self._values(self._site, wish, step), self._options(wish, step)
+        if "wrapped" in step.words and self._with_postrender:
+            options = options or ()
         checks = _command(self._applier.roll_back(step, wish.step, values, options))
         self._site.node.settle()
         return checks | self._arrivals(wish)

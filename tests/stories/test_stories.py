@@ -30,9 +30,12 @@ REGRESSIONS = [
     "all-namespaces flux: install; uninstall",
     "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",
     "cert-jobs helm4: install; add-webhook interrupted; drop-webhook interrupted; rollback wrapped",
+    "certgen helm4: install plain; adopt cert-manager.enabled=true; rollback",
+    "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback wrapped",
     *(
-        f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback;"
-        " deploy cert-manager.enabled=false; restart; deploy cert-manager.enabled=true; uninstall"
+        f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback wrapped;"
+        " deploy cert-manager.enabled=false live-release.reopen=true; restart;"
+        " deploy cert-manager.enabled=true; uninstall"
         for start in ("certgen helm3", "render-time helm3", "render-time helm4", "cert-jobs helm4")
     ),
 ]

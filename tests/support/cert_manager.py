@@ -1,7 +1,7 @@
 """A stand-in for cert-manager in one namespace: self-signed and CA Issuers, and the CA injector.
 
 It renews nothing, and injects into webhook configurations only. Like cainjector 1.21 it applies
-server-side, and so comes to own a part of each webhook.
+server-side, and so comes to own a part of each webhook, and it keeps the CAs that it finds there.
 """
 
 import json
@@ -92,12 +92,19 @@ class CertManager:
             "kind": f"{'Mutating' if path == MUTATING else 'Validating'}WebhookConfiguration",
             "metadata": metadata,
             "webhooks": [
-                {"name": webhook["name"], "clientConfig": {"caBundle": bundle}}
+                {"name": webhook["name"], "clientConfig": {"caBundle": _joined(webhook, bundle)}}
                 for webhook in configuration.get("webhooks", ())
             ],
         }
         if content["webhooks"]:
             self._api.apply(f"{path}/{metadata['name']}", content, "cert-manager-cainjector")
+
+
+def _joined(webhook, bundle):
+    found, new = (b64decode(each) for each in (webhook["clientConfig"].get("caBundle", ""), bundle))
+    if b"BEGIN CERTIFICATE" not in found:
+        return bundle
+    return pki.encoded(found if new in found else found + new)
 
 
 def _loaded(data):

@@ -116,7 +116,8 @@ def rollback(own: Session) -> int:
     move = rolling_back.Move(current, target, now, adopts=call.helm.major > 3)
     _require_a_way_back(own, move, history, number)
     owner = call.release, call.namespace
-    writes = move.plan(owner, call.has("force", "force-replace"))
+    server_side = call.helm.major > 3 and history.stored(number).get("apply_method") == "ssa"
+    writes = move.plan(owner, replaces=call.has("force", "force-replace"), server_side=server_side)
     writes = writes._replace(after=plan.forgotten(failed, target, owner))
     if call.dry_run:
         for line in writes.lines():
@@ -134,9 +135,8 @@ def _require_a_way_back(
     own: Session, move: rolling_back.Move, history: History, number: int
 ) -> None:
     call = own.call
-    is_server_side = call.helm.major > 3 and history.applies_server_side
-    stranded = move.stranded(meets_conflicts=is_server_side and not call.has("force-conflicts"))
-    needs = [each.title for each in move.lost()] + [f"its CA in {each.title}" for each in stranded]
+    needs = [each.title for each in move.lost()]
+    needs += [f"its CA in {each.title}" for each in move.stranded()]
     needs += [f"a new certificate in Secret/{name}" for name in move.misnamed()]
     if needs:
         raise RefusalError(
