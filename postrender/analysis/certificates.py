@@ -180,19 +180,20 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
 
 
 def _beside_blanks(release: Release) -> dict[Resource, set[KeyPath]]:
-    """The caBundles of each server that fills its empty Secret, and another caBundle too."""
+    """Those whose server fills another caBundle, and its empty Secret or a CRD that it is told."""
     called = release.analysis(bundles)
-    filling = {
-        service
-        for service in {each.service for each in called if is_blank(each.field)}
-        if service
-        for server in release.behind(service)
-        for used in secrets_of(release, server, service.namespace)
-        if used.rendered and all(map(is_blank, certificate_values(used.rendered[0])))
-    }
+    filling, told = set(), set()
+    for service in filter(None, {each.service for each in called if is_blank(each.field)}):
+        for server in release.behind(service):
+            used = (each.rendered for each in secrets_of(release, server, service.namespace))
+            if any(own and all(map(is_blank, certificate_values(own[0]))) for own in used):
+                filling.add(service)
+            told |= {(service[:2], f.value) for c in server.containers for f in c.flags.all}
     found = defaultdict(set)
-    for field in (each.field for each in called if each.service in filling):
-        found[field.resource].add(field.path)
+    for field, to in called:
+        is_told = to is not None and (to[:2], field.resource.name) in told
+        if to in filling or (is_told and field.resource.kind == "CustomResourceDefinition"):
+            found[field.resource].add(field.path)
     return found
 
 

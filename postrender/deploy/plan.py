@@ -14,6 +14,7 @@ from postrender.deploy.writes import (
     LetGo,
     Owner,
     Restore,
+    RestoreCA,
     TakeOver,
     Write,
 )
@@ -45,11 +46,30 @@ def for_deploy(release: Release, live: Live) -> Plan:
         before += [*dropped_webhooks(release, live), *ended_claims(release, live)]
     emptied = filled_values.emptied_secrets(release, live) if live.keeps_values else []
     emptied += registrations(release) if live.replaces else []
-    return Plan(
-        needed(before, live.objects),
-        restoring(emptied, live.objects, live.owner),
-        list(_stale(release, live)),
-    )
+    during = restoring(emptied, live.objects, live.owner)
+    during += _emptied_bundles(release, live) if live.replaces and live.keeps_values else []
+    return Plan(needed(before, live.objects), during, list(_stale(release, live)))
+
+
+def _emptied_bundles(release: Release, live: Live) -> Iterator[Restore]:
+    blank = [
+        f for f, service in release.analysis(certificates.bundles) if service and keys.is_blank(f)
+    ]
+    for holder, (_, now) in _applied(release, live).items():
+        own = [
+            f
+            for f in blank
+            if f.resource is holder and (ca := same_place(f, now)) and keys.is_real(ca)
+        ]
+        if places := [Claim(*_place(field), "others") for field in own]:
+            yield RestoreCA(Target.of(holder), live.owner, places=places).seeing(now)
+
+
+def _place(field: Field) -> tuple[str, data.KeyPath]:
+    """A webhook goes by its name, since its position may change."""
+    if field.path[0] != "webhooks":
+        return "", field.path
+    return field.resource.at(field.path[:2]).word("name"), field.path[2:]
 
 
 def needed(writes: Sequence[Write], objects: Release) -> list[Write]:
@@ -138,9 +158,8 @@ def _claim(release: Release, field: Field, before: Resource, now: Resource) -> C
     current, earlier = same_place(field, now), same_place(field, before)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
-    is_entry, is_ca = field.path[0] == "webhooks", field.path[-1] == "caBundle"
-    name = field.resource.at(field.path[:2]).word("name") if is_entry else ""
-    path, rivals = field.path[2:] if is_entry else field.path, managers.rival_claims(current)
+    name, path = _place(field)
+    is_ca, rivals = field.path[-1] == "caBundle", managers.rival_claims(current)
     if field:
         is_changed = not data.same(*map(policies.as_rendered, (field, earlier)))
         is_throwaway = is_ca and certificates.is_placeholder(release, field)

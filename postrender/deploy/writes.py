@@ -197,6 +197,31 @@ class Restore:
         return Request("PATCH", json.loads(self.patch))
 
 
+@dataclass(frozen=True)
+class RestoreCA(Restore):
+    """The same for caBundles. `patch` has the last CA that was seen in each of the `places`."""
+
+    places: Sequence[Claim] = ()
+
+    def _seen(self, found: Resource) -> list[tuple[Field | None, str]]:
+        known = json.loads(self.patch) if self.patch else [""] * len(self.places)
+        return list(zip((place.field_in(found) for place in self.places), known, strict=True))
+
+    def seeing(self, found: Resource) -> "Restore":
+        known = [now.text() if now and keys.is_real(now) else ca for now, ca in self._seen(found)]
+        return replace(self, patch=json.dumps(known))
+
+    def request(self, found: Resource, now: Release) -> Request | None:
+        content = found.data
+        for place, ca in self._seen(found):
+            if place is not None and ca and keys.is_blank(place):
+                content = data.with_value(content, place.path, ca)
+        if content is found.data or owner_of(found) != self.owner:
+            return None
+        key = "webhooks" if found / "webhooks" else "spec"
+        return Request("PATCH", {key: content[key]})
+
+
 def _is_filled(found: Resource) -> bool:
     values = keys.certificate_values(found)
     return bool((found / "webhooks").items()) or any(map(keys.is_real, values))

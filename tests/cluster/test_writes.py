@@ -19,6 +19,7 @@ from postrender.deploy.writes import (
     EndClaims,
     LetGo,
     Restore,
+    RestoreCA,
     TakeOver,
 )
 from postrender.kube.host import HELM
@@ -26,6 +27,7 @@ from postrender.kube.webhooks import ServiceRef
 from postrender.profiles import Profiles
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook, server
+from tests.support import pki
 from tests.support.control_plane import MUTATING
 from tests.support.manifests import CA, HOOK, configuration, thing
 from tests.support.programs import SEARCH_PATH, program, run
@@ -52,6 +54,7 @@ def old(*webhooks, marks=None, name="old"):
 OURS, THEIRS, NAMESAKE = owned_by("heron"), owned_by("other"), owned_by("heron", "fen")
 KEEP = {"helm.sh/resource-policy": "keep"}
 NEW = old(entry(caBundle=CA), name="new")
+NEW_CA = pki.encoded(pki.issue().pem)
 FOREIGN = entry("other", name="b.heron.example")
 BY_URL = hook(clientConfig={"url": "https://heron.invalid"})
 take_over, let_go = TakeOver(TARGET, OWNER, OWN), LetGo(TARGET, OWNER)
@@ -59,6 +62,8 @@ retire, orphan = Delete(TARGET, OWNER, OWN, "new"), Delete(TARGET, OWNER, OWN)
 end_claims = EndClaims(TARGET, OWNER, [Claim("a.heron.example", ("failurePolicy",), "others")])
 drop = DropWebhooks(TARGET, OWNER, ["a.heron.example"])
 restore = Restore(TARGET, OWNER, json.dumps({"webhooks": [entry()]}))
+place = Claim("a.heron.example", ("clientConfig", "caBundle"), "others")
+restore_ca = RestoreCA(TARGET, OWNER, json.dumps([CA]), [place])
 
 # The write, what is in the cluster, and whether it is made. Any field manager but Helm is a rival.
 ROWS = {
@@ -105,6 +110,11 @@ ROWS = {
     "restore": (restore, [old(None, marks=OURS)], True),
     "restore over a new registration": (restore, [old(FOREIGN, marks=OURS)], False),
     "restore another release's": (restore, [old(None, marks=THEIRS)], False),
+    "restore a CA": (restore_ca, [old(marks=OURS)], True),
+    "restore a CA over a new one": (restore_ca, [old(entry(caBundle=NEW_CA), marks=OURS)], False),
+    "restore another release's CA": (restore_ca, [old(marks=THEIRS)], False),
+    "restore another webhook's CA": (restore_ca, [old(FOREIGN, marks=OURS)], False),
+    "restore no CA": (replace(restore_ca, patch=""), [old(marks=OURS)], False),
     "restore nothing": (replace(restore, patch=""), [old(None, marks=OURS)], False),
 }
 

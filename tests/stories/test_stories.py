@@ -32,6 +32,7 @@ REGRESSIONS = [
     "cert-jobs helm4: install; add-webhook interrupted; drop-webhook interrupted; rollback wrapped",
     "certgen helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback wrapped",
+    "conversion helm3: install; deploy --force; rotate by-deleting; rollback",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback wrapped;"
         " deploy cert-manager.enabled=false live-release.reopen=true; restart;"
@@ -43,6 +44,7 @@ REGRESSIONS = [
 FLAWLESS = [
     "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
     "render-time helm3: install plain; adopt; deploy; deploy; deploy; add-webhook; uninstall",
+    "throwaway-ca helm3: install; deploy; deploy --force",
     "own-objects helm3: install --atomic; deploy; uninstall wrapped",
     "cert-jobs argocd: install; deploy; later; add-webhook self-heal; restart; uninstall",
 ]

@@ -54,7 +54,7 @@ def _bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
     # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
     if has_url and not managers.rival_claims(now):
         return
-    is_new = before.name != field.resource.name or live.replaces
+    is_new = before.name != field.resource.name or (live.replaces and has_url)
     if is_new or field.written or _is_cleared(live, same_place(field, before)):
         yield Fix(REPLACED, field, _REASON, field.update(now.value))
 
