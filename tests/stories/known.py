@@ -22,6 +22,11 @@ KNOWN = {
         )
         for chart in ("conversion", "throwaway-ca")
     },
+    "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
+    " add-webhook pod-never-starts": (
+        "configmaps are admitted",
+        "A new webhook gets only cert-manager's CA, while the old pod still serves",
+    ),
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback": (
         "the command succeeds",
         "A plain rollback conflicts with the CA that cert-manager has injected",
