@@ -190,6 +190,8 @@ class Story(NamedTuple):
             "add-webhook": not wish.extra,
             "drop-webhook": wish.extra,
             "rotate": "by-deleting" in words or not has_rule,
+            # Plain Helm's is blocked by the chart, and succeeds only where the install has failed.
+            "uninstall": "wrapped" in words or not (chart.blocks_itself and self.runs_helm),
             "second-install": all(each.verb != step.verb for each in self.steps[:number]),
             **dict.fromkeys(("restart", "outage", "later"), chart.has_pods),
             "self-heal": number > 0 and not step.one_of(STOPS),
