@@ -15,6 +15,7 @@ _VERBS = {
 _CHANCES = {
     **dict.fromkeys(FAULTS, 0.05),
     **{"injector-down": 0.2, "plain": 0.5, "first": 0.4, "wrapped": 0.7, "renaming": 0},
+    "namesake": 0.6,
 }
 _FLAG, _SETTING, _OPTION, _ENDS_IN_UNINSTALL = 0.17, 0.3, 0.25, 0.5
 

@@ -22,6 +22,13 @@ KNOWN = {
         )
         for chart in ("conversion", "throwaway-ca")
     },
+    **{
+        f"cert-jobs {helm}: install plain; second-install namesake; adopt": (
+            "second install: pods are reviewed once",
+            "The old pod deletes the configuration that both shared, as on any restart",
+        )
+        for helm in ("helm3", "helm4")
+    },
     "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
     " add-webhook pod-never-starts": (
         "configmaps are admitted",

@@ -110,7 +110,8 @@ class Life:
         return _command(self._applier.uninstall(step, self._options(wish, step)))
 
     def _second_install(self, step, wish):
-        site = Site(self._stage.api, self._chart)
+        name = self._site.release if "namesake" in step.words else None
+        site = Site(self._stage.api, self._chart, name)
         self._neighbours.append(site)
         applier = APPLIERS[self._story.applier](self._stage, site, self._story, self.log)
         values = self._values(site, wish._replace(extra=False), step)

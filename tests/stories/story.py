@@ -45,7 +45,7 @@ DEPLOYS = {
 OTHERS = {
     "rollback": "To the last good deploy before this one, or to the `first`",
     "uninstall": "With `wrapped`, this and rollback go through `postrender helm`",
-    "second-install": "The same chart under another name, in another namespace",
+    "second-install": "The same chart in another namespace, and as a `namesake` under one name",
     "edit": "Another field manager writes to each webhook",
     "restart": "The pod is replaced. A running server hides what has become of its Secret",
     "outage": "The pod is gone until the next step",
@@ -171,6 +171,7 @@ class Story(NamedTuple):
             "adopt": ("renaming",) * (not self.runs_helm),
             "rollback": ("first", *wrapped, *(f for f in flags if "force" in f or "wait" in f)),
             "uninstall": wrapped,
+            "second-install": ("namesake",) * self.runs_helm,
         }.get(verb, ())
         lacks = {"pod-never-starts": not chart.has_pods, "injector-down": not chart.has_injector}
         faults = tuple(fault for fault in FAULTS if not lacks.get(fault))

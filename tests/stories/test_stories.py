@@ -45,6 +45,7 @@ FLAWLESS = [
     "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
     "render-time helm3: install plain; adopt; deploy; deploy; deploy; add-webhook; uninstall",
     "throwaway-ca helm3: install; deploy; deploy --force",
+    "cert-jobs helm3: install; second-install namesake; restart; deploy; uninstall wrapped",
     "own-objects helm3: install --atomic; deploy; uninstall wrapped",
     "cert-jobs argocd: install; deploy; later; add-webhook self-heal; restart; uninstall",
 ]

@@ -65,9 +65,10 @@ REOPENS = Hazard(
 UNREGISTERED = Hazard(
     "registration-lost",
     "info",
-    "The operator's configuration is empty or gone, so the upgrade replaces its pod.",
+    "An operator's configuration is emptied or deleted, and only a new pod makes it again.",
     cause="Something replaced or deleted it, and the operator registers only when it starts.",
-    repair="Nothing. Run `helm upgrade --force` and `helm rollback --force` through postrender.",
+    repair="Restart the operator if the message says so. Run `helm upgrade --force` and "
+    "`helm rollback --force` through postrender.",
     check=_REHEARSE,
 )
 FINISHED = Hazard(

@@ -6,7 +6,7 @@ from postrender.analysis import ownership
 from postrender.analysis.outcomes import Outcome
 from postrender.analysis.release import Live, Release
 from postrender.kube import kinds
-from postrender.rules.live_release.hazards import TAKEN
+from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
@@ -26,3 +26,18 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 f"The {kind} {name} belongs to {holder}, and was not given another name.",
                 "Use another release name. To take it all the same, pass Helm's --take-ownership.",
             ).fatal_if(not live.is_upgrade)
+    yield from _shared_until_now(release, live)
+
+
+def _shared_until_now(release: Release, live: Live) -> Iterator[Outcome]:
+    """An operator that fails open deletes its name's configuration on exit, whoever holds it."""
+    renamed = {op.original_name: op for op in release.operators}
+    for old in live.stored.operators:
+        new = renamed.get(old.original_name)
+        holder = ownership.other_holder(live, old.kinds[0], old.name, {old.service.namespace})
+        if new and new.name != old.name and holder and not old.fails_closed:
+            yield UNREGISTERED.at(
+                new.resource.root,
+                f"As it ends, the old pod deletes {old.name}, which belongs to {holder}.",
+                "Restart that operator once this one's new pod runs.",
+            ).warning_if(True)
