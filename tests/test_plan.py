@@ -2,8 +2,10 @@
 
 import pytest
 
+from postrender.cluster.helm_history import History
 from postrender.deploy import blocking, plan
 from postrender.deploy.rolling_back import Move
+from postrender.profiles import Profiles
 from tests.support import pki
 from tests.support.live import Upgraded, release
 from tests.support.manifests import (
@@ -117,6 +119,23 @@ def test_an_injection_that_the_render_still_asks_for_goes_on():
     assert (RIVALS in lines, "injection" in lines) == (True, False)
 
 
+@pytest.mark.parametrize("replaces", [True, False])
+@pytest.mark.parametrize("keeps_values", [True, False])
+def test_a_ca_is_put_back_only_after_a_replace_that_keeps_values(replaces, keeps_values):
+    now = [hooks(OURS, bundle=CA)]
+    lines = planned([hooks()], [hooks()], now, replaces=replaces, keeps_values=keeps_values)
+    assert ("would put back" in lines) == (replaces and keeps_values)
+
+
+def test_a_placeholder_does_not_take_the_place_of_the_ca_that_was_seen():
+    seen, blanked = (hooks(OURS, bundle=each) for each in (CA, "Cg=="))
+    (write,) = Upgraded([hooks()], [hooks()], [seen], only=["patches"], replaces=True).plan.during
+    now = release([blanked])
+    (found,) = now.configurations
+    (restored,) = write.seeing(found).request(found, now).content["webhooks"]
+    assert restored["clientConfig"]["caBundle"] == CA
+
+
 RENAMED = configuration(name="new", annotations={"postrender/original-name": "hooks"})
 
 
@@ -162,12 +181,25 @@ def test_only_a_failure_that_is_blamed_on_its_own_silent_webhook_is_tried_again(
         (lambda owned: owned, False),
         # Its operator still runs, though the release no longer owns what that registers.
         (lambda owned: dump(*(e for e in load(owned) if "Configuration" not in e["kind"])), False),
+        # The operator has gone, and the chart now renders that configuration itself.
+        (lambda owned: dump(*(e for e in load(owned) if "Configuration" in e["kind"])), False),
     ],
 )
 def test_a_registration_of_a_failed_revision_goes_once_no_operator_wants_it(change, is_deleted):
     owned = Rendered(sample("cert-jobs")).text
     deletes = plan.forgotten([release(owned)], release(change(owned)), ("spark", "spark-operator"))
     assert len(deletes) == is_deleted
+
+
+def test_only_the_revisions_after_the_deployed_one_count_as_failed():
+    statuses = enumerate(("superseded", "deployed", "failed", "pending-upgrade"), 1)
+    history = History(
+        ("heron", "marsh"),
+        {number: {"status": status} for number, status in statuses},
+        lambda number: {"manifest": dump(configuration(name=f"r{number}"))},
+        Profiles(),
+    )
+    assert [c.name for each in history.failed_since() for c in each.configurations] == ["r3", "r4"]
 
 
 def test_a_rollback_sees_a_certificate_that_is_for_another_service():
