@@ -89,7 +89,8 @@ def failing_today(connection: Connection, release: Release, live: Live) -> dict[
 def left_open(release: Release, live: Live) -> list[str]:
     return [
         f"warning: the webhook {key[1] or key[0]} still fails open, because calls to it fail today "
-        f"({cause}). Find out why with: postrender doctor -n {live.owner[1]}"
+        f"({cause}). The next deploy closes it if they work by then. Check with: "
+        f"postrender doctor -n {live.owner[1]}"
         for key, cause in live.failing.items()
         if key[1] and key in policies.open_ones(release)
     ]

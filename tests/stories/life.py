@@ -9,6 +9,9 @@ from tests.stories.story import DEPLOYS, EDITS, Step
 from tests.support import pki
 from tests.support.node import MISSING
 
+# A deploy that says this has left work for the next one, which is then not an unchanged deploy.
+_CLOSES_LATER = "The next deploy closes it"
+
 
 class Outcome(NamedTuple):
     """`checks` has what could be checked after a step: None where it holds, or what was seen."""
@@ -94,7 +97,8 @@ class Life:
             for part, content in site.contents().items():
                 checks[f"{part} unchanged"] = None if content == before[part] else "changed"
         succeeded = is_ordinary and not checks["the command succeeds"]
-        self._fulfilled = asked if succeeded and "self-heal" not in step.words else None
+        is_partial = "self-heal" in step.words or _CLOSES_LATER in self.log[-1]
+        self._fulfilled = asked if succeeded and not is_partial else None
         return checks
 
     def _rollback(self, step, wish):

@@ -32,6 +32,7 @@ REGRESSIONS = [
     "cert-jobs helm4: install; add-webhook interrupted; drop-webhook interrupted; rollback wrapped",
     "certgen helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback wrapped",
+    "certgen helm4: install plain interrupted; adopt; deploy; deploy",
     "conversion helm3: install; deploy --force; rotate by-deleting; rollback",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback wrapped;"
