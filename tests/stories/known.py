@@ -29,6 +29,14 @@ KNOWN = {
         )
         for helm in ("helm3", "helm4")
     },
+    **{
+        f"no-checksum {helm}: install plain; deploy; adopt --atomic {fault}; rollback first": (
+            "widgets are reviewed once",
+            "Adoption replaced a stale pod, and the chart's rollback needs that pod's certificate",
+        )
+        for helm in ("helm3", "helm4")
+        for fault in ("interrupted", "hook-fails")
+    },
     "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
     " add-webhook pod-never-starts": (
         "configmaps are admitted",
