@@ -8,7 +8,7 @@ import zlib
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -46,6 +46,7 @@ class History:
         self.revision = max(labels, default=0)
         self._labels, self._profiles, self._knows_labels = labels, profiles, knows_labels
         self.stored = cache(lambda revision: load(revision) if revision in labels else {})
+        self.render_of = cache(self._parsed)
 
     def __bool__(self) -> bool:
         return self.status not in ("", "uninstalled")
@@ -66,10 +67,13 @@ class History:
     def description(self, revision: int) -> str:
         return str(self.stored(revision).get("info", {}).get("description", ""))
 
+    def is_server_side(self, revision: int) -> bool:
+        return self.stored(revision).get("apply_method") == "ssa"
+
     @property
     def applies_server_side(self) -> bool:
         """Helm follows the last revision, even one that failed."""
-        return self.stored(self.revision).get("apply_method") == "ssa"
+        return self.is_server_side(self.revision)
 
     def origin(self, revision: int) -> int:
         """The revision that was rendered for this one. A rollback copies it, labels and all."""
@@ -110,7 +114,7 @@ class History:
         """Such an upgrade may have replaced a certificate under the running pods."""
         return self._knows_labels and self.revision > 1 and not self.uses_postrender
 
-    @cached_property
+    @property
     def render(self) -> Release:
         """What the deployed revision was made from, which is nothing before a first install."""
         return self.render_of(self.deployed if self else 0)
@@ -121,7 +125,7 @@ class History:
             return [self.render_of(each) for each in self._labels if each > self.deployed]
         return []
 
-    def render_of(self, revision: int) -> Release:
+    def _parsed(self, revision: int) -> Release:
         stored, finishes = self.stored(revision), self.own_label(revision, FINISHES_LABEL)
         # One that finished a failed revision lacks the hooks which that had run.
         failed = self.stored(int(finishes)) if finishes.isdecimal() else {}

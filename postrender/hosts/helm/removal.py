@@ -116,7 +116,7 @@ def rollback(own: Session) -> int:
     move = rolling_back.Move(current, target, now, adopts=call.helm.major > 3)
     _require_a_way_back(own, move, history, number)
     owner = call.release, call.namespace
-    server_side = call.helm.major > 3 and history.stored(number).get("apply_method") == "ssa"
+    server_side = call.helm.major > 3 and history.is_server_side(number)
     writes = move.plan(owner, replaces=call.has("force", "force-replace"), server_side=server_side)
     writes = writes._replace(after=plan.forgotten(failed, target, owner))
     if call.dry_run:
