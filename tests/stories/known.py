@@ -57,7 +57,7 @@ KNOWN = {
 
 
 def reason_for(find):
-    # The known finds of a rollback are those that bypass `postrender helm`.
+    # A rollback through `postrender helm` counts as known only once it has shrunk to a plain one.
     if "wrapped" in find.story.steps[-1].words:
         return None
     like = (why for text, (check, why) in KNOWN.items() if find.is_like(Story.parse(text), check))
