@@ -117,6 +117,12 @@ class Release:
         ]
         return [operator for operator in found if operator.enabled]
 
+    @property
+    def called_services(self) -> list[ServiceRef]:
+        """Those of its webhooks, rendered or registered by an operator."""
+        rendered = [webhook.service for webhook in self.webhooks if webhook.service]
+        return rendered + [operator.service for operator in self.operators]
+
     @cached_property
     def _pods(self) -> LabelIndex[Workload]:
         return LabelIndex(

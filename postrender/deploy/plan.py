@@ -13,6 +13,7 @@ from postrender.deploy.writes import (
     EndClaims,
     LetGo,
     Owner,
+    Place,
     Restore,
     RestoreCA,
     TakeOver,
@@ -56,20 +57,13 @@ def _emptied_bundles(release: Release, live: Live) -> Iterator[Restore]:
         f for f, service in release.analysis(certificates.bundles) if service and keys.is_blank(f)
     ]
     for holder, (_, now) in _applied(release, live).items():
-        own = [
-            f
+        places = [
+            Place.of(f)
             for f in blank
             if f.resource is holder and (ca := same_place(f, now)) and keys.is_real(ca)
         ]
-        if places := [Claim(*_place(field), "others") for field in own]:
+        if places:
             yield RestoreCA(Target.of(holder), live.owner, places=places).seeing(now)
-
-
-def _place(field: Field) -> tuple[str, data.KeyPath]:
-    """A webhook goes by its name, since its position may change."""
-    if field.path[0] != "webhooks":
-        return "", field.path
-    return field.resource.at(field.path[:2]).word("name"), field.path[2:]
 
 
 def needed(writes: Sequence[Write], objects: Release) -> list[Write]:
@@ -148,7 +142,9 @@ def ended_claims(release: Release, live: Live) -> Iterator[EndClaims]:
     for holder, (before, now) in _applied(release, live).items():
         own = (field for field in (*shared, *bundles) if field.resource is holder)
         claims = [claim for field in own if (claim := _claim(release, field, before, now))]
-        takes_ca = any(claim.whose == "others" and claim.path[-1] == "caBundle" for claim in claims)
+        takes_ca = any(
+            whose == "others" and place.path[-1] == "caBundle" for place, whose in claims
+        )
         was, stays = (bool(each.annotation(certificates.INJECT_FROM)) for each in (now, holder))
         # cert-manager would claim the field again at once.
         yield EndClaims(Target.of(holder), live.owner, claims, takes_ca and was and not stays)
@@ -158,16 +154,16 @@ def _claim(release: Release, field: Field, before: Resource, now: Resource) -> C
     current, earlier = same_place(field, now), same_place(field, before)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
-    name, path = _place(field)
+    place = Place.of(field)
     is_ca, rivals = field.path[-1] == "caBundle", managers.rival_claims(current)
     if field:
         is_changed = not data.same(*map(policies.as_rendered, (field, earlier)))
         is_throwaway = is_ca and certificates.is_placeholder(release, field)
-        return Claim(name, path, "others") if rivals and is_changed and not is_throwaway else None
+        return Claim(place, "others") if rivals and is_changed and not is_throwaway else None
     # A webhook with a URL may rely on the system's CAs instead.
     is_filled_later = is_ca and service_of(field.resource.at(field.path[:-1])) is not None
     is_needed = is_filled_later and keys.is_real(current) and not rivals
-    return Claim(name, path, "helm") if is_needed else None
+    return Claim(place, "helm") if is_needed else None
 
 
 def lasting_names(release: Release) -> dict[tuple[str, str], str]:
@@ -183,8 +179,7 @@ def lasting_names(release: Release) -> dict[tuple[str, str], str]:
 def _stale(release: Release, live: Live) -> Iterator[Delete]:
     """Configurations under a name that the release has given up, and that Helm will not remove."""
     names = lasting_names(release)
-    called = [w.service for w in release.webhooks] + [op.service for op in release.operators]
-    services = [s for s in called if s and release.find("Service", s.name, s.namespace)]
+    services = [s for s in release.called_services if release.find("Service", s.name, s.namespace)]
     registered = {operator.name: operator.original_name for operator in live.stored.operators}
     for found in live.objects.configurations:
         successor = names.get((found.kind, registered.get(found.name, found.original_name)))

@@ -110,16 +110,17 @@ class Move(NamedTuple):
             if not self.adopts or any(map(keys.is_blank, keys.certificate_values(secret)))
         ]
 
-    def plan(self, owner: Owner, *, replaces: bool, server_side: bool) -> plan.Plan:
-        back = {Target.of(field.resource) for field in self._taken_back() if keys.is_real(field)}
+    def _against_claims(self, owner: Owner) -> list[Write]:
+        """What other writers' claims would keep a server-side rollback from doing."""
         live = Live(owner, self.current, self.now)
+        back = {Target.of(field.resource) for field in self._taken_back() if keys.is_real(field)}
         claims = [each for each in plan.ended_claims(self.target, live) if each.target in back]
+        return plan.needed([*plan.dropped_webhooks(self.target, live), *claims], self.now)
+
+    def plan(self, owner: Owner, *, replaces: bool, server_side: bool) -> plan.Plan:
         owned = plan.registrations(self.target)
         remade = [each for each in owned if self._is_stray(each) and not self.adopts]
         services = [operator.service for operator in self.target.operators]
-        shared: list[Write] = (
-            [*plan.dropped_webhooks(self.target, live), *claims] if server_side else []
-        )
-        before = plan.needed(shared, self.now)
+        before = self._against_claims(owner) if server_side else []
         before += [Delete(Target.of(r), owner, services, reason="Helm makes anew") for r in remade]
         return plan.Plan(before, plan.restoring(owned if replaces else remade, self.now, owner))

@@ -89,18 +89,31 @@ class LetGo:
         return Request("PATCH", {"metadata": {"annotations": dict.fromkeys(KEPT_FOR_ROLLBACK)}})
 
 
-class Claim(NamedTuple):
-    """A field of a webhook, or with no `webhook` of the object. `whose` claims on it are to end."""
+class Place(NamedTuple):
+    """A field of a webhook, or with no `webhook` of the object."""
 
     webhook: str
     path: KeyPath
-    whose: Literal["helm", "others"]
+
+    @classmethod
+    def of(cls, found: Field) -> "Place":
+        """A webhook goes by its name, since its position may change."""
+        if found.path[0] != "webhooks":
+            return cls("", found.path)
+        return cls(found.resource.at(found.path[:2]).word("name"), found.path[2:])
 
     def field_in(self, found: Resource) -> Field | None:
         if not self.webhook:
             return found.at(self.path)
         own = (each for each in (found / "webhooks").items() if each.word("name") == self.webhook)
         return next((found.at(each.path + self.path) for each in own), None)
+
+
+class Claim(NamedTuple):
+    """`whose` claims on that place are to end."""
+
+    place: Place
+    whose: Literal["helm", "others"]
 
 
 @dataclass(frozen=True)
@@ -118,7 +131,7 @@ class EndClaims:
     @property
     def subject(self) -> str:
         ended = (
-            f"another writer's claim on {claim.path[-1]}, which the render changes,"
+            f"another writer's claim on {claim.place.path[-1]}, which the render changes,"
             if claim.whose == "others"
             else "Helm's claim on the CA, so that it stays until the new one arrives,"
             for claim in self.claims
@@ -130,7 +143,7 @@ class EndClaims:
         content = found.data
         for claim in self.claims:
             whose = managers.helm_claims if claim.whose == "helm" else managers.rival_claims
-            for path in whose(place) if (place := claim.field_in(found)) else ():
+            for path in whose(held) if (held := claim.place.field_in(found)) else ():
                 content = data.without(content, path)
         if content is found.data or owner_of(found) != self.owner:
             return None
@@ -201,7 +214,7 @@ class Restore:
 class RestoreCA(Restore):
     """The same for caBundles. `patch` has the last CA that was seen in each of the `places`."""
 
-    places: Sequence[Claim] = ()
+    places: Sequence[Place] = ()
 
     def _seen(self, found: Resource) -> list[tuple[Field | None, str]]:
         known = json.loads(self.patch) if self.patch else [""] * len(self.places)

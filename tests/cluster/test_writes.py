@@ -18,6 +18,7 @@ from postrender.deploy.writes import (
     DropWebhooks,
     EndClaims,
     LetGo,
+    Place,
     Restore,
     RestoreCA,
     TakeOver,
@@ -59,10 +60,12 @@ FOREIGN = entry("other", name="b.heron.example")
 BY_URL = hook(clientConfig={"url": "https://heron.invalid"})
 take_over, let_go = TakeOver(TARGET, OWNER, OWN), LetGo(TARGET, OWNER)
 retire, orphan = Delete(TARGET, OWNER, OWN, "new"), Delete(TARGET, OWNER, OWN)
-end_claims = EndClaims(TARGET, OWNER, [Claim("a.heron.example", ("failurePolicy",), "others")])
+end_claims = EndClaims(
+    TARGET, OWNER, [Claim(Place("a.heron.example", ("failurePolicy",)), "others")]
+)
 drop = DropWebhooks(TARGET, OWNER, ["a.heron.example"])
 restore = Restore(TARGET, OWNER, json.dumps({"webhooks": [entry()]}))
-place = Claim("a.heron.example", ("clientConfig", "caBundle"), "others")
+place = Place("a.heron.example", ("clientConfig", "caBundle"))
 restore_ca = RestoreCA(TARGET, OWNER, json.dumps([CA]), [place])
 
 # The write, what is in the cluster, and whether it is made. Any field manager but Helm is a rival.

@@ -149,10 +149,7 @@ def _has_new_address(release: Release) -> bool:
 
 
 def _addresses(release: Release) -> set[tuple[str, str]]:
-    services = [each.service for each in release.webhooks] + [
-        op.service for op in release.operators
-    ]
-    return {service[:2] for service in services if service}
+    return {service[:2] for service in release.called_services}
 
 
 def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:

@@ -28,5 +28,4 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 
 
 def hosts(release: Release) -> set[str]:
-    services = [w.service for w in release.webhooks] + [op.service for op in release.operators]
-    return {service.host for service in services if service}
+    return {service.host for service in release.called_services}
