@@ -77,8 +77,7 @@ def test_each_rules_example_is_real(rule):
         live = written_by("a controller", load(before)[0], "failurePolicy", "Fail")
         output = Upgraded(before, before, [live], only=[rule.id]).text
     else:
-        hooks = "argocd" if rule.id == "sync-waves" else None
-        output = api.render(before, only=[rule.id], hooks=hooks).output
+        output = api.render(before, only=[rule.id]).output
     assert re.fullmatch(pattern, output, re.DOTALL), output
 
 

@@ -106,7 +106,7 @@ def test_an_object_that_the_releases_own_webhook_intercepts():
     closed = (configuration(webhook(failurePolicy="Fail")), service(), SERVER)
     nest = thing("birds.example/v1", "Nest", "first")
     assert "Nest/first" in found(*closed, nest)["first-install-blocked"].message
-    later = thing("birds.example/v1", "Nest", "first", {HOOK: "post-install"})
+    later = thing("birds.example/v1", "Nest", "first", {HOOK: "post-upgrade"})
     assert "first-install-blocked" not in found(*closed, later)
 
 

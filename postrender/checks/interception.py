@@ -6,10 +6,11 @@ from postrender.analysis import lockout, rings
 from postrender.analysis.inventory import Inventory
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
-from postrender.kube import argo, hooks
-from postrender.kube.resource import Field
+from postrender.kube import argo, hooks, kinds
+from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
 from postrender.kube.workloads import Workload
+from postrender.results import Severity
 
 _CLUSTER_SCOPED = "The rules take in cluster-scoped objects, which no namespaceSelector leaves out."
 _NARROW = (
@@ -114,6 +115,15 @@ FIRST_INSTALL = Hazard(
     "Otherwise move the object to a release of its own.",
 )
 
+SAME_WAVE = Hazard(
+    "synced-with-its-webhook",
+    "warning",
+    "An object is synced in the same wave as the server that must admit it.",
+    cause="Argo CD applies a whole wave without waiting, so the webhook may not answer yet.",
+    repair="Set syncPolicy.retry in the Application, so that a failed sync is tried again. Or give "
+    "the object a later argocd.argoproj.io/sync-wave yourself.",
+)
+
 _CONTROL_PLANE = {
     "nodes": (NODES, "nodes cannot join or report"),
     "nodes/status": (NODES, "nodes cannot join or report"),
@@ -173,24 +183,63 @@ def find(release: Release) -> Iterator[Problem]:
 
 
 def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    """Helm 4 applies configurations after the built-in kinds, and before custom ones."""
+    """Objects of the release that are applied after the webhook, but before its server is up."""
     configuration = webhook.resource
     is_early = "pre-install" in hooks.events(configuration)
     if not webhook.fails_closed or (webhook.field / "matchConditions").items():
         return
     if (hooks.is_hook(configuration) and not is_early) or not release.behind(webhook.service):
         return
-    inventory = release.analysis(Inventory)
-    for held in inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=not is_early):
-        waits = release.host.has_sync_waves and argo.wave(held.resource) != argo.wave(configuration)
-        if held.kind == held.resource.kind and not hooks.is_hook(held.resource) and not waits:
+
+    def intercepted(*, custom_only: bool) -> Iterator[Resource]:
+        inventory = release.analysis(Inventory)
+        found = inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=custom_only)
+        # A workload's pods are left out, since its controller tries again.
+        return (held.resource for held in found if held.kind == held.resource.kind)
+
+    # Helm 4 applies webhook configurations after the built-in kinds, and before custom ones.
+    ordinary = (each for each in intercepted(custom_only=not is_early) if not hooks.is_hook(each))
+    if release.host.has_sync_waves:
+        yield from _same_wave(release, webhook, ordinary)
+        return
+    severity: Severity | None = "info" if release.live else None
+    if held := next(ordinary, None):
+        yield FIRST_INSTALL.at(
+            webhook.field,
+            f"The release holds {held.title}, which its own fail-closed webhook intercepts. A "
+            "first install fails if that is applied before the server is up, as it is on Helm 4.",
+        )._replace(own_severity=severity)
+    elif release.host.runs_hooks and release.analysis(_has_post_install_hooks):
+        late = (r for r in intercepted(custom_only=False) if "post-install" in hooks.events(r))
+        if held := next(late, None):
             yield FIRST_INSTALL.at(
                 webhook.field,
-                f"The release holds {held.resource.title}, which its own fail-closed webhook "
-                "intercepts. A first install fails if that is applied before the server is up, as "
-                "it is on Helm 4.",
-            )._replace(own_severity="info" if release.live else None)
-            return
+                f"The release's own fail-closed webhook intercepts the post-install hook "
+                f"{held.title}. Without --wait, Helm creates it before the server is up, and the "
+                "install fails.",
+                "Install with --wait.",
+            )._replace(own_severity=severity)
+
+
+def _has_post_install_hooks(release: Release) -> bool:
+    candidates = (each for each in release.resources if each.kind != kinds.CRD)
+    return any(hooks.is_hook(each) and "post-install" in hooks.events(each) for each in candidates)
+
+
+def _same_wave(
+    release: Release, webhook: Webhook, intercepted: Iterator[Resource]
+) -> Iterator[Problem]:
+    """Argo CD waits for a healthy server only between waves."""
+    registered = argo.wave(webhook.resource)
+    servers = (argo.wave(server.resource) for server in release.behind(webhook.service))
+    serving = max(registered, *servers)
+    for resource in intercepted:
+        if registered <= argo.wave(resource) <= serving:
+            yield SAME_WAVE.at(
+                resource.annotation(argo.SYNC_WAVE),
+                "The app's own fail-closed webhook intercepts this object, and Argo CD does not "
+                "wait for the webhook's server before it applies it. A first sync can fail.",
+            )
 
 
 def _deadlock(

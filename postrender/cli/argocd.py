@@ -18,6 +18,7 @@ from postrender.hosts.argocd.native import HelmCall
 from postrender.hosts.argocd.rendering import render_app
 from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN, BY_HOOKS
 from postrender.kube.loading import resources_of
+from postrender.kube.resource import Resource
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
 
@@ -37,9 +38,11 @@ def generate(request: Request, enable_helm: bool) -> int:
 
     app = App(os.environ)
     overrides = app.overrides_over(request.overrides)
-    settings = request._replace(overrides=overrides).settings(
-        ARGO_CD_PLUGIN, app.config(), app.namespace
+    host = ARGO_CD_PLUGIN._replace(
+        api_versions=tuple(app.api_versions()),
+        render_again=lambda: _objects_in(sources.render(app, enable_helm)),
     )
+    settings = request._replace(overrides=overrides).settings(host, app.config(), app.namespace)
     annotates = app.switch("annotateWarnings", default=True)
     with closing(Stream(io.BytesIO(sources.render(app, enable_helm)), "<rendered>")) as stream:
         rendering = render_app(stream, settings, annotates, app.unread_variables())
@@ -60,9 +63,11 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
     if not call.is_enabled():
         return programs.run(call.arguments, capture=False).returncode
     overrides = call.overrides_over(request.overrides)
-    settings = request._replace(overrides=overrides).settings(
-        ARGO_CD, call.config(), call.namespace
+    host = ARGO_CD._replace(
+        api_versions=tuple(call.api_versions()),
+        render_again=lambda: _objects_in(programs.output(call.arguments)),
     )
+    settings = request._replace(overrides=overrides).settings(host, call.config(), call.namespace)
     done = programs.run(call.arguments)
     # Argo CD reads Helm's own words to learn that it must fetch dependencies.
     console.say(done.stderr.decode(errors="replace").splitlines())
@@ -71,6 +76,10 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
     with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
         rendering = render_app(stream, settings, call.switch("annotateWarnings", default=True))
         return filtering.finish(request, settings, rendering)
+
+
+def _objects_in(render: bytes) -> list[Resource]:
+    return resources_of(Stream(io.BytesIO(render), "<rendered>"))
 
 
 command.add_command(adopt.command)

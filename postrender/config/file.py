@@ -49,7 +49,10 @@ def _explained(error: Any) -> tuple[KeyPath, str]:
         key = next(key for key in error.instance if key not in valid)
         return (*path, key), f"unknown key; {suggestion(str(key), valid)}"
     if error.validator == "enum":
-        return path, f"'{error.instance}' is not valid; {suggestion(str(error.instance), expected)}"
+        valid = [each if isinstance(each, str) else json.dumps(each) for each in expected]
+        if error.instance in valid:
+            return path, f"write {error.instance} without quotes"
+        return path, f"'{error.instance}' is not valid; {suggestion(str(error.instance), valid)}"
     if error.validator == "const":
         return path, f"must be {expected}"
     if error.validator == "type":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from postrender.config.file import Config, from_mapping
 from postrender.engine.catalogue import HAZARDS, SKIPPABLE
@@ -12,8 +12,11 @@ from postrender.kube import kinds
 from postrender.kube.host import BY_HOOKS, FILTER, Host
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
-from postrender.rules import BY_ID, RULES
+from postrender.rules import BY_ID, RETIRED, RULES
 from postrender.schemas.declared import Declared
+
+# By rule, the value of its option `enabled`.
+Switches = dict[str, bool | Literal["auto"]]
 
 _ENABLED = Declared("enabled", "enabled", bool, True, False, "", ())
 _BOOLEANS = {
@@ -70,7 +73,9 @@ def _merged(
     if stored.get("namespace") and (problem := _namespace_problem(stored["namespace"])):
         raise config.error(("namespace",), problem)
     options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
-    switches = {name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE}
+    switches: Switches = {
+        name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE
+    }
     _take_section(config, (), options, switches)
     for path in sections:
         section = _take_section(config, path, options, switches)
@@ -94,12 +99,18 @@ def _merged(
     if hooks := overrides.hooks or stored.get("hooks"):
         _known("--hooks", [hooks], BY_HOOKS)
         if hooks != host.hooks:
-            host = BY_HOOKS[hooks]._replace(option=host.option, advice=host.advice)
+            host = BY_HOOKS[hooks]._replace(
+                option=host.option,
+                advice=host.advice,
+                api_versions=host.api_versions,
+                render_again=host.render_again,
+            )
     return Settings(
         namespace=namespace,
         host=host,
         strict=bool(stored.get("strict")) if overrides.strict is None else overrides.strict,
         enabled=frozenset(name for name, on in switches.items() if on),
+        automatic=frozenset(name for name, on in switches.items() if on == "auto"),
         silenced=frozenset(
             [*(stored.get("silence") or ()), *_known("--silence", overrides.silence, HAZARDS)]
         ),
@@ -110,7 +121,7 @@ def _merged(
 
 
 def _take_section(
-    config: Config, at: KeyPath, options: dict[str, dict[str, Any]], switches: dict[str, bool]
+    config: Config, at: KeyPath, options: dict[str, dict[str, Any]], switches: Switches
 ) -> dict[str, Any]:
     stored: dict[str, Any] = data.get(config.data, at) or {}
     for rule, given in (stored.get("rules") or {}).items():
@@ -130,9 +141,12 @@ def _take_section(
     return stored
 
 
-def _switch(switches: dict[str, bool], only: Sequence[str], skip: Sequence[str]) -> None:
+def _switch(switches: Switches, only: Sequence[str], skip: Sequence[str]) -> None:
     for name in switches:
-        switches[name] = (name in only if only else switches[name]) and name not in skip
+        if name in skip or (only and name not in only):
+            switches[name] = False
+        elif only and not switches[name]:
+            switches[name] = True
 
 
 def _known(flag: str, names: Sequence[str], valid: Collection[str]) -> Sequence[str]:
@@ -143,14 +157,20 @@ def _known(flag: str, names: Sequence[str], valid: Collection[str]) -> Sequence[
 
 
 def _options(rule: str) -> dict[str, Declared]:
-    return {**BY_ID[rule].options, _ENABLED.key: _ENABLED}
+    own = {} if rule in RETIRED else BY_ID[rule].options
+    return {**own, _ENABLED.key: _ENABLED}
 
 
 def _assignment(key: str, value: Any) -> tuple[str, str, Any]:
     rule, _, name = key.partition(".")
-    _known(f"--set {key}", [rule], BY_ID)
+    _known(f"--set {key}", [rule], RETIRED if rule in RETIRED else BY_ID)
     _known(f"--set {key}", [name], _options(rule))
     option = _options(rule)[name]
+    if option is _ENABLED and rule in BY_ID and BY_ID[rule].has_auto:
+        if str(value).lower() == "auto":
+            return rule, name, "auto"
+        if str(value).lower() not in _BOOLEANS:
+            raise ConfigError(f"--set {key}: must be true, false or auto")
     try:
         value = _as_type_of(option.default, value)
     except ValueError as error:

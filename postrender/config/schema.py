@@ -6,7 +6,7 @@ from typing import Any
 from postrender.engine.catalogue import SKIPPABLE
 from postrender.kube.host import BY_HOOKS
 from postrender.profiles.facts import Profile
-from postrender.rules import RULES
+from postrender.rules import RETIRED, RULES
 from postrender.rules.base import Rule
 from postrender.schemas.declared import closed_object, needs_one_of, schema
 
@@ -30,6 +30,7 @@ def published() -> str:
 
 def configuration() -> Schema:
     rule_ids = _optional_list({"enum": list(SKIPPABLE)})
+    rules = {rule.id: _rule(rule) for rule in RULES} | dict.fromkeys(RETIRED, _retired_rule())
     keys = {
         "apiVersion": {"const": "postrender/v1"},
         "kind": {"const": "Postrender"},
@@ -45,8 +46,7 @@ def configuration() -> Schema:
         "silence": _described(
             "Ids of findings that are not reported.", **_optional_list({"type": "string"})
         ),
-        "rules": closed_object({rule.id: _rule(rule) for rule in RULES})
-        | {"type": ["object", "null"]},
+        "rules": closed_object(rules) | {"type": ["object", "null"]},
         "profiles": _optional_list({"$ref": "#/$defs/profile"}),
         "patches": _optional_list({"$ref": "#/$defs/patch"}),
     }
@@ -76,11 +76,19 @@ def _optional_list(items: Schema) -> Schema:
 
 
 def _rule(rule: Rule) -> Schema:
-    options = {"enabled": {"type": "boolean", "default": rule.on_by_default}}
+    values: Schema = {"type": "boolean"}
+    if rule.has_auto:
+        values = {"enum": [True, False, "auto"]}
+    options = {"enabled": {**values, "default": rule.on_by_default}}
     for key, option in rule.options.items():
         options[key] = _described(option.help, **schema(option.type), default=option.default)
     own = closed_object(options) | {"type": ["object", "boolean", "null"]}
     return _described(rule.summary, **own)
+
+
+def _retired_rule() -> Schema:
+    own = closed_object({"enabled": {"type": "boolean"}}) | {"type": ["object", "boolean", "null"]}
+    return _described("This rule no longer exists, and its settings have no effect.", **own)
 
 
 def _patch() -> Schema:

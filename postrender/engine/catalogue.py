@@ -6,7 +6,7 @@ import postrender.deploy.hazards
 import postrender.doctor.hazards  # noqa: F401
 from postrender.analysis.outcomes import DECLARED, Hazard
 from postrender.engine import patches
-from postrender.rules import RULES
+from postrender.rules import RETIRED, RULES
 
 OPTED_OUT = Hazard(
     "opted-out",
@@ -49,7 +49,7 @@ UNREAD_ENV = Hazard(
     repair="Give the setting in plugin.parameters, or remove it.",
     check="Read the Application's source.plugin.env.",
 )
-SKIPPABLE = (*(rule.id for rule in RULES), patches.ID)
+SKIPPABLE = (*(rule.id for rule in RULES), patches.ID, *RETIRED)
 HAZARDS = DECLARED
 _SECTIONS = {"checks": "Checks", "deploy": "Deploys", "doctor": "Doctor"}
 

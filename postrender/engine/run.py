@@ -86,7 +86,7 @@ def run(
         release = step(patches.plan(release, patch, label), patches.ID, label)
     if settings.read_live:
         release.live = settings.read_live(release)
-    chosen = Chosen(settings.enabled, settings.options)
+    chosen = Chosen(settings.enabled, settings.options, settings.automatic)
     for rule in RULES:
         if rule.id in settings.enabled:
             release = step(rule.plan(release, chosen), rule.id, rule.id)

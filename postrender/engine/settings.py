@@ -13,6 +13,8 @@ class Settings(NamedTuple):
     host: Host = FILTER
     strict: bool = False
     enabled: frozenset[str] = frozenset()
+    # The enabled rules that have `enabled: auto`.
+    automatic: frozenset[str] = frozenset()
     silenced: frozenset[str] = frozenset()
     profiles: Sequence[dict[str, Any]] = ()
     patches: Sequence[dict[str, Any]] = ()

@@ -1,6 +1,7 @@
 """What the program that applies a render can do. Rules ask this, and name no host."""
 
 import shlex
+from collections.abc import Callable
 from typing import NamedTuple
 
 from postrender.kube import hooks
@@ -16,6 +17,8 @@ class Host(NamedTuple):
     `has_sync_waves`: it orders objects by Argo CD's waves, and waits until each wave is healthy.
     `replaces_at`: the time of a run in which it is known to replace each object whole.
     `option` spells one option as this host's user gives it, and `advice` is the sentence around.
+    `api_versions`: what the cluster serves, as Helm's --api-versions spells it, if the host tells.
+    `render_again` renders the same chart a second time, which shows the values that are random.
     """
 
     hooks: str = "helm"
@@ -24,6 +27,8 @@ class Host(NamedTuple):
     replaces_at: int = 0
     option: str = "--option {}"
     advice: str = "Run: ... | postrender {}"
+    api_versions: tuple[str, ...] = ()
+    render_again: Callable[[], list[Resource]] | None = None
 
     @property
     def shows_hooks(self) -> bool:

@@ -35,6 +35,8 @@ def overview(rules: Iterable[Rule]) -> list[str]:
 def rule_text(rule: Rule, hazards: Iterable[Hazard]) -> list[str]:
     lines = [f"{rule.id}: {rule.manual.strip()}", "", "Options:"]
     lines.append(f"  enabled={json.dumps(rule.on_by_default)}")
+    if rule.has_auto:
+        lines.append("      One of `true`, `false`, `auto`.")
     for option in rule.options.values():
         lines += [f"  {option.key}={_default(option)}", f"      {_help(option)}"]
     return [*lines, "", "Findings:", *(f"  {hazard_text(hazard)}" for hazard in hazards)]

@@ -8,7 +8,6 @@ from postrender.rules import (
     safe_rollout,
     self_heal,
     single_replica,
-    sync_waves,
     unique_names,
 )
 from postrender.rules.fail_closed import fail_on_error, failure_policy
@@ -25,9 +24,10 @@ RULES = (
     self_heal.RULE,
     # After the rules that close webhooks or add probes of their own.
     safe_rollout.RULE,
-    sync_waves.RULE,
     ignore_differences.RULE,
     # Last, since only it writes values that are not the chart's.
     live_release.RULE,
 )
 BY_ID = {rule.id: rule for rule in RULES}
+# Rules that no longer exist. Stored settings may still name them, to no effect.
+RETIRED = ("sync-waves",)

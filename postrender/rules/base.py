@@ -11,10 +11,14 @@ T = TypeVar("T")
 
 
 class Chosen(NamedTuple):
-    """The rules that run, and the options that the user gave, by rule and key."""
+    """The rules that run, and the options that the user gave, by rule and key.
+
+    `automatic` are the enabled rules that have `enabled: auto`.
+    """
 
     enabled: frozenset[str]
     options: Mapping[str, Mapping[str, Any]]
+    automatic: frozenset[str] = frozenset()
 
 
 class NoOptions(NamedTuple):
@@ -25,6 +29,7 @@ class Rule(NamedTuple):
     """`manual` is the module's docstring: a summary line, the text for users, and an example.
 
     `home` is its module. The findings that are declared there, or nearest to it, are its own.
+    `has_auto` says that its option `enabled` also takes `auto`.
     """
 
     id: str
@@ -33,6 +38,7 @@ class Rule(NamedTuple):
     home: str
     declaration: type = NoOptions
     on_by_default: bool = True
+    has_auto: bool = False
 
     @property
     def summary(self) -> str:

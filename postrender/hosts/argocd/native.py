@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from postrender.config import file
@@ -50,6 +51,10 @@ class HelmCall(NamedTuple):
 
     def switch(self, name: str, default: bool = False) -> bool:
         return as_switch(PREFIX + name, self.parameters.get(name, ""), default)
+
+    def api_versions(self) -> list[str]:
+        """What Argo CD tells Helm that the cluster serves."""
+        return [value for flag, value in pairwise(self.arguments) if flag == "--api-versions"]
 
     def is_enabled(self) -> bool:
         if not self.parameters.get("enabled"):

@@ -61,8 +61,8 @@ as through a `subPath`, and where hidden hooks would still run.
 ```
 """
 
-from postrender.rules.base import rule
+from postrender.rules.base import Rule
 from postrender.rules.cert_manager.conversion import plan
-from postrender.rules.cert_manager.declarations import Options
+from postrender.rules.cert_manager.declarations import ID, Options
 
-RULE = rule("cert-manager", __doc__, plan, Options, on_by_default=False)
+RULE = Rule(ID, __doc__, plan, plan.__module__, Options, on_by_default=False, has_auto=True)

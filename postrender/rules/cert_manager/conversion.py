@@ -7,24 +7,34 @@ from postrender.analysis.outcomes import Fix, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import KEEP_NAME, Edit, Field
-from postrender.rules.cert_manager import issuers, leftovers, readers, supplies
-from postrender.rules.cert_manager.declarations import CHECKSUM, REFUSED, UNMANAGED, Options
+from postrender.rules.base import Chosen
+from postrender.rules.cert_manager import automatic, issuers, leftovers, readers, supplies
+from postrender.rules.cert_manager.declarations import CHECKSUM, ID, REFUSED, UNMANAGED, Options
 from postrender.rules.cert_manager.supplies import Refusal, Supply
+from postrender.schemas.declared import build
 
 _OWN_SWITCH = "Use the chart's own switch for cert-manager, or turn this rule off."
 
 
-def plan(release: Release, options: Options) -> Iterator[Outcome]:
+def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+    options, is_auto = build(Options, chosen.options.get(ID, {})), ID in chosen.automatic
+    if is_auto and not automatic.shows_cert_manager(release):
+        return
     found = supplies.find(release)
+    if is_auto:
+        found = [each for each in found if automatic.is_generated_by_this_render(release, each)]
     for supply in found:
         try:
             fix = _conversion(release, supply, options)
         except Refusal as refusal:
-            yield _refused(supply.place, Objection(str(refusal), _OWN_SWITCH))
+            problem = _refused(supply.place, Objection(str(refusal), _OWN_SWITCH))
+            # A deploy that reads the cluster keeps the live certificate, so nothing is left to do.
+            yield problem.as_advice() if is_auto and release.live else problem
         else:
             yield from _require_cert_manager(release, supply.place)
             yield fix
-    yield from _unconverted(release, found)
+    if not is_auto:
+        yield from _unconverted(release, found)
 
 
 def _refused(place: Field, objection: Objection) -> Problem:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from postrender.analysis.outcomes import Hazard
 from postrender.kube import naming
 
+ID = "cert-manager"
 UNMANAGED = Hazard(
     "certificate-not-managed",
     "info",

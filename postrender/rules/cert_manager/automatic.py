@@ -1,0 +1,39 @@
+"""The evidence that `cert-manager.enabled=auto` needs before it replaces a certificate."""
+
+import time
+
+from postrender.analysis import certificates, issuance
+from postrender.analysis.release import Release
+from postrender.rules.cert_manager.supplies import Supply
+
+# Far longer than Argo CD lets a render take.
+_RENDER_SECONDS = 600
+
+
+def shows_cert_manager(release: Release) -> bool:
+    """Whether the live cluster, or the API versions that the host passes on, have cert-manager."""
+    if (live := release.live) is None:
+        version = f"{issuance.GROUP}/v1"
+        return not {version, f"{version}/Certificate"}.isdisjoint(release.host.api_versions)
+    if live.has_cert_manager is None:
+        # One failed request must not take the certificate away from cert-manager again.
+        return any(resource.group == issuance.GROUP for resource in live.stored.resources)
+    return live.has_cert_manager
+
+
+def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
+    """Whether Helm has just made the certificate. One that the user supplies is theirs to keep."""
+    if not supply.secrets:
+        return False
+    from postrender.analysis import minting, x509
+
+    started = release.live.started if release.live else int(time.time()) - _RENDER_SECONDS
+    found = [
+        certificate
+        for secret in supply.secrets
+        for value in certificates.certificate_values(secret)
+        for certificate in x509.in_field(value)
+    ]
+    # With a CA from the chart's values, the user has chosen who signs.
+    found += [each for bundle in supply.bundles for each in x509.in_field(bundle.field)]
+    return bool(found) and all(minting.is_minted(each, started) for each in found)
