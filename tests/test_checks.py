@@ -13,6 +13,7 @@ from tests.support.manifests import (
     sample,
     service,
     webhook,
+    working_server,
     workload,
 )
 from tests.support.programs import SAMPLES, postrender
@@ -79,7 +80,7 @@ HAZARDS = {
     ],
     "broad-write-access": [tuned(), *permission()],
     "name-collision": [tuned(), tuned()],
-    "fails-open": [configuration()],
+    "fails-open": [configuration(), *working_server()],
     "policy-owned-by-controller": [configuration(webhook("rev.validation.istio.io"))],
 }
 
@@ -117,7 +118,9 @@ def test_no_webhooks_no_findings():
 
 def test_forty_webhooks_give_one_finding():
     many = [configuration(webhook(), name=f"c{index}") for index in range(40)]
-    assert [len(f.locations) for f in api.check(dump(*many)) if f.id == "fails-open"] == [40]
+    assert [
+        len(f.locations) for f in api.check(dump(*many, *working_server())) if f.id == "fails-open"
+    ] == [40]
 
 
 def test_silencing():

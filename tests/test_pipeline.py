@@ -139,7 +139,7 @@ def test_a_baseline_excuses_findings_that_have_moved(encoding, tmp_path):
 def test_a_new_finding_fails_and_the_report_keeps_the_known_ones(tmp_path):
     known, report = tmp_path / "known.json", tmp_path / "report.json"
     postrender("check", "--report", known, stdin=TEXT, status=1)
-    grown = TEXT + dump(configuration())
+    grown = TEXT + dump(configuration(webhook(bundle="Cg==")))
     new = found("--baseline", known, "--report", report, stdin=grown)
     assert {resource for _, resource, _ in new} == {"MutatingWebhookConfiguration/hooks"}
     assert found("--baseline", report, stdin=grown, status=0) == []
@@ -217,7 +217,9 @@ def test_sarif_points_at_the_template_where_it_is_known(tmp_path):
 
 def test_github_gets_one_command_for_each_occurrence_whatever_the_names(tmp_path):
     name, file = "a%0A\n::error::[b](c)\x1b", "x,line=9::y%.yaml"
-    (tmp_path / file).write_text(dump(configuration(webhook(), webhook("b.example"), name=name)))
+    (tmp_path / file).write_text(
+        dump(configuration(webhook(bundle="Cg=="), webhook("b.example"), name=name))
+    )
     done = postrender("check", "--format=github", "--info", "-q", file, cwd=tmp_path, status=1)
     findings = check("--info", file, cwd=tmp_path)["findings"]
     expected = [(finding, each) for finding in findings for each in finding["locations"]]

@@ -250,7 +250,7 @@ def test_a_budget_that_allows_no_eviction(replicas, floor, budget, blocks):
 def test_the_kubelets_port(on_host, port):
     server = workload(ports=[{"name": "https", "containerPort": port}])
     server["spec"]["template"]["spec"]["hostNetwork"] = on_host
-    ids = found(configuration(), service("https"), server)
+    ids = found(configuration(), service("https"), server, *permission())
     is_taken = on_host and port == 10250
     assert ("kubelet-port" in ids, "fails-open" in ids) == (is_taken, not is_taken)
 

@@ -11,11 +11,12 @@ from postrender.analysis.issuance import INJECT_FROM as INJECT_FROM
 from postrender.analysis.issuance import is_injected as is_injected
 from postrender.analysis.keys import certificate_values as certificate_values
 from postrender.analysis.keys import content_of as content_of
-from postrender.analysis.keys import has_key
+from postrender.analysis.keys import has_key, is_of_the_ca
 from postrender.analysis.keys import is_blank as is_blank
 from postrender.analysis.keys import is_real as is_real
 from postrender.analysis.keys import values_of as values_of
 from postrender.analysis.release import Release
+from postrender.analysis.unmounted_secrets import CERTIFICATE_WORD, UnmountedSecrets
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef
@@ -23,7 +24,6 @@ from postrender.kube.workloads import Workload
 from postrender.manifests.data import KeyPath
 
 TLS_TYPE = "kubernetes.io/tls"
-_CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
 
 
 class Bundle(NamedTuple):
@@ -76,7 +76,18 @@ def serving_secrets(release: Release) -> list[WebhookSecret]:
 
 
 def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
-    """The Secrets that a server mounts or names, and that look like certificates."""
+    """A server's certificate Secrets: those that it mounts, is told of, or gets through the API."""
+    named = list(_named_in_pod(release, server, namespace))
+    yield from named
+    known = {secret.name for secret in named}
+    for name in release.analysis(UnmountedSecrets).of(server, namespace, has_other=bool(named)):
+        if name not in known:
+            rendered = release.find("Secret", name, namespace)
+            yield WebhookSecret(namespace, name, server, False, rendered)
+
+
+def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
+    """The Secrets that a volume, a flag or an environment variable names, if they look fitting."""
     hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
     mounted = set(hints)
     for container in server.containers:
@@ -90,16 +101,26 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
         if any(values_of(secret) for secret in rendered):
             fits = any(certificate_values(secret) for secret in rendered)
         else:
-            fits = bool(re.search(_CERTIFICATE_WORD, f"{name} {hint}".lower()))
+            fits = bool(re.search(CERTIFICATE_WORD, f"{name} {hint}".lower()))
         if fits:
             yield WebhookSecret(namespace, name, server, name in mounted, rendered)
 
 
 class CertificateSet(NamedTuple):
-    """Rendered Secrets and the caBundles that trust them. They must change together."""
+    """Rendered Secrets and the caBundles that trust them. They must change together.
+
+    `filled` are the blank caBundles into which the release copies the Secret's CA at run time.
+    """
 
     secrets: list[Resource]
     bundles: list[Field]
+    filled: tuple[Field, ...] = ()
+
+    @property
+    def authorities(self) -> list[Field]:
+        """Where the render holds the CA's certificate."""
+        in_secrets = [value for secret in self.secrets for value in certificate_values(secret)]
+        return self.bundles or [value for value in in_secrets if is_of_the_ca(value)] or in_secrets
 
     @property
     def members(self) -> list[Resource]:
@@ -112,6 +133,27 @@ class CertificateSet(NamedTuple):
 
 
 def certificate_sets(release: Release) -> list[CertificateSet]:
+    with_bundles = _sets_with_bundles(release)
+    taken = {secret for each in with_bundles for secret in each.secrets}
+    return with_bundles + _sets_without_bundles(release, taken)
+
+
+def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[CertificateSet]:
+    """Rendered key pairs for a webhook's Service, where no rendered caBundle holds their CA."""
+    filled: dict[Resource, list[Field]] = defaultdict(list)
+    for field, service in release.analysis(bundles):
+        if service is None or not is_blank(field) or is_injected(field.resource):
+            continue
+        for secret in release.analysis(UnmountedSecrets).for_host(service) - taken:
+            filled[secret].append(field)
+    return [
+        CertificateSet([secret], [], tuple(filled[secret]))
+        for secret in release.of_kind("Secret")
+        if secret in filled
+    ]
+
+
+def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     real = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
     if not real:
         return []
@@ -156,7 +198,7 @@ def dependants(release: Release, own: CertificateSet) -> list[Resource]:
     """Other Secrets that the set's CA has signed, such as a client's certificate."""
     from postrender.analysis import x509
 
-    trusted = [each for bundle in own.bundles for each in x509.in_field(bundle)]
+    trusted = [each for field in own.authorities for each in x509.in_field(field)]
     return [
         secret
         for secret in release.of_kind("Secret")

@@ -3,17 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from postrender.analysis import certificates, issuance, lockout, origin, policies, routes
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access, Grant
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
+from postrender.kube.resource import Resource
 from postrender.kube.webhooks import WRITES, Coverage, Webhook
 from postrender.kube.workloads import Workload
 
 _CHANGES = (*WRITES, "DELETE")
 _ON_REQUEST = "If you accept that, name the webhook in failure-policy.webhooks."
+_RENDER_TIME = Objection(
+    "its certificate comes with the render, and calls fail whenever the server and the caBundle "
+    "are from different renders",
+    "Set cert-manager.enabled=true, or name the webhook in failure-policy.webhooks.",
+)
 
 
 def objection(release: Release, webhook: Webhook) -> Objection | None:
@@ -65,12 +72,74 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
         reason = "its configuration is a hook, so it would go on blocking after an uninstall"
         yield Objection(reason, _ON_REQUEST)
     if _is_made_at_render_time(release, webhook):
-        yield Objection(
-            "its certificate comes with the render, and calls fail whenever the server and the "
-            "caBundle are from different renders",
-            "Set cert-manager.enabled=true, or name the webhook in failure-policy.webhooks.",
-        )
+        yield _RENDER_TIME
     yield from _writers(release, webhook, is_vouched)
+    yield from lacking_evidence(release, webhook)
+
+
+def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
+    """Reasons to doubt that calls will succeed, or that the chart fails open by oversight.
+
+    A deployed revision may have `Fail` in spite of these, and a deploy then returns to `Ignore`.
+    """
+    bundle, service = webhook.client / "caBundle", webhook.service
+    if not any(map(_has_replicas, routes.servers(release, service))):
+        reason = "the render shows no server that runs, and without one Fail rejects every request"
+        yield Objection(reason, _ON_REQUEST)
+    elif not origin.shows_ca_source(release, bundle):
+        reason = "the render shows no source for its caBundle, and without one all calls fail"
+        yield Objection(reason, _ON_REQUEST)
+    if webhook.resource in release.analysis(_filled_from_rendered_secrets):
+        yield _RENDER_TIME
+    if sibling := _fail_closed_sibling(release, webhook):
+        reason = (
+            f"the chart sets Fail on {sibling.name} for the same resource, so Ignore is its "
+            "choice for this one"
+        )
+        yield Objection(reason, _ON_REQUEST)
+    if any({"DELETE", "*"}.intersection(rule.operations) for rule in webhook.coverage.rules):
+        reason = (
+            f"an outage would block the deletion of {intercepted(webhook.coverage)}, and with it "
+            "an uninstall"
+        )
+        yield Objection(reason, _ON_REQUEST)
+
+
+def _has_replicas(server: Workload) -> bool:
+    return (server.resource / "spec" / "replicas").integer(1) > 0
+
+
+def _filled_from_rendered_secrets(release: Release) -> set[Resource]:
+    sets = release.analysis(certificates.certificate_sets)
+    return {field.resource for each in sets for field in each.filled}
+
+
+def _fail_closed_sibling(release: Release, webhook: Webhook) -> Webhook | None:
+    """A webhook of the same Service that fails closed on a resource which this one intercepts."""
+    by_resource = release.analysis(_fail_closed_by_service).get(_service_name(webhook), {})
+    for group, resource in _resources(webhook):
+        for key in product((group, "*"), (resource, "*")):
+            if key in by_resource:
+                return by_resource[key]
+    return None
+
+
+def _fail_closed_by_service(release: Release) -> dict[str, dict[tuple[str, str], Webhook]]:
+    found: dict[str, dict[tuple[str, str], Webhook]] = defaultdict(dict)
+    for webhook in release.webhooks:
+        for key in _resources(webhook) if webhook.fails_closed else ():
+            found[_service_name(webhook)].setdefault(key, webhook)
+    return found
+
+
+def _service_name(webhook: Webhook) -> str:
+    return webhook.service.host if webhook.service else ""
+
+
+def _resources(webhook: Webhook) -> Iterator[tuple[str, str]]:
+    """Each API group and resource of its rules. `pods/*` takes in `pods`."""
+    for rule in webhook.coverage.rules:
+        yield from product(rule.groups, (name.removesuffix("/*") for name in rule.resources))
 
 
 def intercepted(coverage: Coverage) -> str:
@@ -127,6 +196,7 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
         yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
     problems += origin.unfilled(release, webhook.client / "caBundle", webhook.service)
+    problems += origin.without_any_source(release, webhook.client / "caBundle", webhook.service)
     if webhook.service:
         found = routes.problems(release, webhook.service, webhook.client / "service", [], "")
         problems += [problem for problem in found if problem.hazard in routes.FATAL_TO_CALLS]

@@ -12,7 +12,7 @@ from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, managers
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import ServiceRef
+from postrender.kube.webhooks import ServiceRef, same_place
 from postrender.kube.workloads import Container, Workload
 
 # An issuer is cert-manager or OpenShift. A placeholder comes empty, and the server fills it.
@@ -44,6 +44,43 @@ def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Ite
     if is_supplied and not may_be_filled(release, holder):
         message = "The caBundle is blank and nothing will fill it, so calls cannot succeed."
         yield NEVER_FILLED.at(bundle, message, NEVER_FILLED.repair)
+
+
+def shows_ca_source(release: Release, bundle: Field) -> bool:
+    """Whether the render holds the CA, or shows an injector or a program that may write it."""
+    holder = bundle.resource
+    return (
+        keys.is_real(bundle)
+        or issuance.shows_injector(release, holder)
+        or may_be_filled(release, holder)
+    )
+
+
+def without_any_source(
+    release: Release, bundle: Field, service: ServiceRef | None
+) -> Iterator[Problem]:
+    """A blank caBundle whose server has no certificate at all, nor the permissions to make one."""
+    holder, servers = bundle.resource, release.behind(service)
+    if service is None or not servers or not release.host.shows_hooks:
+        return
+    if holder.kind not in kinds.CONFIGURATIONS or not keys.is_blank(bundle):
+        return
+    if issuance.is_injected(holder) or may_be_filled(release, holder):
+        return
+    if release.live and (now := same_place(bundle, release.live.now(holder))) and keys.is_real(now):
+        return
+    for server in servers:
+        # The roles of a ServiceAccount that is made elsewhere cannot be seen.
+        if not release.find("ServiceAccount", server.account, service.namespace):
+            return
+        if any(certificates.secrets_of(release, server, service.namespace)):
+            return
+    yield NEVER_FILLED.at(
+        bundle,
+        "The caBundle is blank, and the render has no certificate, no injector and no role that "
+        "could fill it, so calls cannot succeed.",
+        "Turn on the chart's certificate, such as its switch for cert-manager, or its RBAC.",
+    )
 
 
 def _holds_key(secret: Resource) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 
-from postrender.analysis import routes
+from postrender.analysis import rollouts, routes
 from postrender.analysis.callees import callees
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import Access, configuration_kinds
@@ -52,6 +52,11 @@ def find(release: Release) -> Iterator[Problem]:
             yield from routes.problems(release, operator.service, place, [operator.workload], port)
     for server in release.servers:
         yield from _availability(server)
+    fail_closed = dict.fromkeys(each.service for each in release.webhooks if each.fails_closed)
+    critical = [server for service in fail_closed for server in release.behind(service)]
+    critical += [operator.workload for operator in release.operators if operator.fails_closed]
+    for server in dict.fromkeys(critical):
+        yield from rollouts.unprotected(release, server)
     yield from budgets(release, release.servers)
     unseen = [operator.name_flag.field for operator in release.operators]
     containers = (each for workload in release.workloads.values() for each in workload.containers)

@@ -43,6 +43,7 @@ def find(release: Release) -> Iterator[Problem]:
     for bundle in release.analysis(certificates.bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled(release, *bundle)
+        yield from origin.without_any_source(release, *bundle)
         is_pem = b"-----BEGIN" in (certificates.content_of(bundle.field) or b"")
         if is_pem and not certificates.is_placeholder(release, bundle.field):
             yield from _rendered(release, bundle)

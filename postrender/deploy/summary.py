@@ -35,7 +35,12 @@ _GAINS = {
     "permissions-recreated": None,
     **dict.fromkeys(("runtime-field-drift", "live-value-replaced", "hook-has-run")),
 }
-_ALWAYS_TOLD = ("certificate-kept", "certificate-replaced")
+_ALWAYS_TOLD = (
+    "certificate-kept",
+    "certificate-replaced",
+    "fails-open-again",
+    "rollout-unprotected",
+)
 
 
 class News(NamedTuple):

@@ -52,8 +52,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
-from postrender.analysis import routes
-from postrender.analysis.callees import callees
+from postrender.analysis import rollouts
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Edit, Field
@@ -97,10 +96,10 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     version = release.live and release.live.version
     if not version and (given := re.fullmatch(_VERSION, options.kube_version)):
         version = int(given[1]), int(given[2])
-    for server, port in _ports(release).items():
-        if obstacle := _against_overlap(release, server):
+    for server, port in release.analysis(rollouts.serving_ports).items():
+        if obstacle := rollouts.against_overlap(release, server):
             yield _refused(server.resource.root, obstacle)
-        elif (container := _serving(server, port)) is None:
+        elif (container := rollouts.serving_container(server, port)) is None:
             yield _refused(server.pod / "containers", f"no one container declares the port {port}")
         else:
             yield from _readiness(container, port)
@@ -113,45 +112,10 @@ def _refused(place: Field, reason: str) -> Problem:
     return REFUSED.at(place, f"A rollout can still drop calls: {reason}.")
 
 
-def _ports(release: Release) -> dict[Workload, int]:
-    called = [each.service for each in release.analysis(callees)]
-    called += [operator.service for operator in release.operators]
-    return {
-        server: port
-        for ref in dict.fromkeys(filter(None, called))
-        for service in release.find("Service", ref.name, ref.namespace)
-        for server in release.selected_by(service)
-        if server.resource.kind != "Pod" and (port := routes.pod_port(service, ref.port, server))
-    }
-
-
-def _against_overlap(release: Release, server: Workload) -> str:
-    if any(container.profile.single_replica for container in server.containers):
-        return "each of its pods makes its own CA, so two must not overlap"
-    if server.resource.word("spec", "strategy", "type") == "Recreate":
-        return "its strategy is Recreate, so the old pod stops before the new one starts"
-    if (server.pod / "hostNetwork").value or any((p / "hostPort").value for p in server.ports):
-        return "it holds a port of its node, so a new pod cannot start beside the old one"
-    if any(op.workload is server and not op.fails_closed for op in release.operators):
-        return "an old pod removes the configuration that the new one has registered"
-    return ""
-
-
-def _serving(server: Workload, port: int) -> Container | None:
-    running = [each for each in server.containers if "containers" in each.field.path]
-    declaring = [
-        container
-        for container in running
-        if any(p.word("containerPort") == str(port) for p in (container.field / "ports").items())
-    ]
-    return found[0] if len(found := declaring or running) == 1 else None
-
-
 def _readiness(container: Container, port: int) -> Iterator[Outcome]:
     if (probe := container.field / "readinessProbe").value:
         return
-    flags = container.flags.all
-    if any(re.search("leader.?elect(ion)?$", flag.name) and flag.is_on for flag in flags):
+    if rollouts.elects_leader(container):
         # The rollout would then wait for the new pod, and that for the old one's lease.
         yield _refused(probe, "it elects a leader and may listen only then, so it gets no probe")
     else:

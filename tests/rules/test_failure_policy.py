@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 
 import postrender
@@ -8,15 +10,18 @@ from tests.support.manifests import (
     HOOK,
     PODS,
     Rendered,
+    annotations,
     certificate,
     configuration,
     container,
     injector,
+    permission,
     sample,
     secret,
     service,
     thing,
     webhook,
+    working_server,
     workload,
 )
 
@@ -26,12 +31,13 @@ LABELLED = {"matchLabels": {"inject": "yes"}}
 NEST = thing("birds.example/v1", "Nest", "n")
 
 
-def run(*given, hooks="helm", server=None, **options):
+def run(*given, hooks="helm", server=None, writes_ca=True, **options):
     options = {f"failure-policy.{key}": value for key, value in options.items()}
     return Rendered(
         *given,
         service(),
         server or workload(),
+        *(permission() if writes_ca else ()),
         only=["failure-policy"],
         options=options,
         hooks=hooks,
@@ -254,13 +260,16 @@ def test_the_releases_namespace_may_carry_helms_label():
 
 def test_a_plain_job_keeps_a_name_that_is_true_to_its_edited_flag():
     words = ["patch", "--webhook-name=hooks", "--secret-name=s", "--patch-failure-policy=Ignore"]
-    result = Rendered(configuration(), workload(*words, kind="Job"), hooks="inert")
+    result = Rendered(
+        configuration(), workload(*words, kind="Job"), *working_server(), hooks="inert"
+    )
     assert container(result.one("Job"))["args"][-1] == "--patch-failure-policy=Fail"
 
 
 def test_a_profile_vouches_for_the_configuration_that_its_controller_names():
     outside = sample("rendered-config").replace("  selector:\n    app: spark-operator\n", "")
-    assert Rendered(outside).policies == ["Fail", "Fail"]
+    # Only a profiled operator gets a warning for this, and its Service now selects no server.
+    assert "fail-closed-refused" in Rendered(outside).warnings
 
 
 def test_auto_closes_over_the_releases_own_kinds_only():
@@ -287,7 +296,8 @@ OPENSHIFT = {"service.beta.openshift.io/inject-cabundle": "true"}
     ],
 )
 def test_auto_closes_only_where_a_ca_will_arrive(marks, others, obstacle):
-    result = run(configuration(annotations=marks), *others, server=workload(secret="heron-certs"))
+    server = workload(secret="heron-certs")
+    result = run(configuration(annotations=marks), *others, server=server, writes_ca=False)
     assert result.policies == ["Ignore" if obstacle else "Fail"]
     assert obstacle in result.message("fail-closed-refused")
 
@@ -318,3 +328,71 @@ def test_a_demand_does_not_close_a_webhook_whose_calls_fail(option):
     options = {f"failure-policy.{name}": value for name, value in option.items()}
     with pytest.raises(postrender.PostrenderError, match="calls to it fail today"):
         Upgraded(chart, chart, options=options, failing={key: "connection refused"})
+
+
+def scaled_to(replicas):
+    server = workload()
+    server["spec"]["replicas"] = replicas
+    return server
+
+
+DELETES = {**BIRDS, "operations": ["CREATE", "DELETE"]}
+CHECKER = webhook("check.birds.example", failurePolicy="Fail")
+ELSEWHERE = webhook(clientConfig={"url": "https://heron.example"})
+UNJUSTIFIED = [
+    ("no source for its caBundle", [configuration(), service(), workload()]),
+    ("no server that runs", [configuration(), service(), scaled_to(0), *permission()]),
+    ("no server that runs", [configuration(), *permission()]),
+    ("no server that runs", [configuration(ELSEWHERE), *working_server()]),
+    ("block the deletion of nests", [configuration(webhook(rule=DELETES)), *working_server()]),
+    ("Fail on check.birds.example", [configuration(webhook(), CHECKER), *working_server()]),
+    (
+        "Fail on check.birds.example",
+        [configuration(), configuration(CHECKER, kind="Validating"), *working_server()],
+    ),
+]
+
+
+@pytest.mark.parametrize(("reason", "release"), UNJUSTIFIED)
+def test_auto_leaves_ignore_without_evidence(reason, release):
+    result = Rendered(*release, only=["failure-policy"], hooks="helm")
+    assert (result.unchanged, result.warnings) == (True, set())
+    assert reason in result.message("fail-closed-refused")
+
+
+@pytest.mark.parametrize(("reason", "release"), UNJUSTIFIED)
+def test_a_deploy_returns_to_ignore_where_an_earlier_auto_had_set_fail(reason, release):
+    named = {"failure-policy.webhooks": ["w.birds.example"]}
+    on_request = Upgraded(release, "", options=named).objects
+    with pytest.raises(postrender.RefusalError, match="an option of the last deploy is missing"):
+        Upgraded(release, on_request, made_by="noting")
+    by_auto = deepcopy(on_request)
+    annotations(by_auto[0])["postrender/policies"] = '{"closed":["w.birds.example"],"options":[]}'
+    result = Upgraded(release, by_auto, made_by="noting")
+    assert (result.policies[0], result.warnings) == ("Ignore", set())
+    assert reason in result.message("fails-open-again")
+    assert "fails-open-again" not in Upgraded(release, result.objects, made_by="noting").ids
+
+
+def test_a_sibling_on_another_resource_says_nothing_about_this_one():
+    eggs = webhook("eggs.birds.example", {**BIRDS, "resources": ["eggs"]}, failurePolicy="Fail")
+    assert run(configuration(webhook(), eggs)).policies == ["Fail", "Fail"]
+
+
+def test_a_server_with_no_certificate_and_no_role_is_named():
+    account = thing("v1", "ServiceAccount", "heron")
+    assert run(configuration(), account, writes_ca=False).warnings == {"ca-never-filled"}
+    assert run(configuration(), account).warnings == set()
+    assert run(configuration(), account, writes_ca=False, hooks="hidden").warnings == set()
+
+
+def test_fail_names_safe_rollout_where_a_rollout_would_drop_calls():
+    release = [configuration(), *working_server()]
+    result = Rendered(*release)
+    assert "--option safe-rollout.enabled=true" in result.message("rollout-unprotected")
+    assert "rollout-unprotected" in {finding.id for finding in postrender.check(result.text)}
+    cured = Rendered(*release, options={"safe-rollout.enabled": True})
+    assert "rollout-unprotected" not in cured.ids | {f.id for f in postrender.check(cured.text)}
+    first = Upgraded(release, "")
+    assert "safe-rollout" in " ".join(first.news.gains)
+    assert "rollout-unprotected" not in Upgraded(release, first.objects, made_by="noting").ids

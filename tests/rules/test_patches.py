@@ -10,6 +10,7 @@ from tests.support.manifests import (
     dump,
     sample,
     secret,
+    working_server,
     workload,
 )
 from tests.support.programs import SAMPLES
@@ -153,7 +154,7 @@ def test_a_patch_and_a_rule_that_contradict_each_other_are_an_error():
     ):
         run(sample("cert-jobs"), patch)
     operation = {"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}
-    closed = dump(configuration()).replace("Ignore", "Fail")
+    closed = dump(configuration(), *working_server()).replace("Ignore", "Fail")
     with pytest.raises(postrender.ConfigError, match="failure-policy write different values"):
         run(closed, {"target": {"name": "hooks"}, "jsonPatch": [operation]})
 

@@ -411,6 +411,9 @@ def test_one_line_tells_of_a_rename():
 
 
 ROLE = permission()[0]
+RELEASES_ROLE = ROLE | {
+    "metadata": {"name": "east-heron", "labels": {"app.kubernetes.io/instance": "east"}}
+}
 
 
 @pytest.mark.parametrize(
@@ -418,7 +421,8 @@ ROLE = permission()[0]
     [
         ([injected()], "helm", "warning"),
         ([injected(), ROLE], "helm", "info"),
-        ([injected(), ROLE], "inert", "warning"),
+        ([injected(), ROLE], "inert", "info"),
+        ([injected(), RELEASES_ROLE], "inert", "warning"),
         ([injected("a-marsh-b")], "helm", "info"),
     ],
 )

@@ -208,3 +208,8 @@ def binding(role="heron"):
 def permission(**rule):
     rules = [{**CONFIGURATIONS, "verbs": ["update"], **rule}]
     return thing("rbac.authorization.k8s.io/v1", "ClusterRole", "heron", rules=rules), binding()
+
+
+def working_server():
+    """What failure-policy=auto has to see: a Service, its server, and a role to write the CA."""
+    return service(), workload(), *permission()

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from postrender.analysis import certificates, policies
 from postrender.analysis.release import Live, Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
-from postrender.deploy import blocking, plan, proof, reading, summary
+from postrender.deploy import blocking, issuers, plan, proof, reading, summary
 from postrender.deploy.plan import Plan
 from postrender.deploy.writes import TakeOver
 from postrender.engine.rendering import Rendering, render_stream
@@ -119,6 +119,9 @@ class Attempt:
             self.live = live = self._known(release)
             if release.analysis(certificates.bundles) or release.operators:
                 self.live, unread = reading.with_objects(self.session.connection, live, release)
+                self.live = issuers.with_named_issuer(
+                    self.session.connection, self.live, release, self.session.settings.options
+                )
                 self.remarks += [
                     f"could not read {', '.join(unread)} ({cause}), so live values there were "
                     "neither checked nor kept"

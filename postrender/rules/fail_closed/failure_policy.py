@@ -1,7 +1,11 @@
 """Sets `failurePolicy: Fail` where an outage would then block only what needs the webhook.
 
-`auto` closes a webhook only when all of this holds:
+`auto` sets `Fail` on a webhook only when all of this holds:
 
+- The render shows its Service, a server with at least one replica, and a source for its CA: a
+  `caBundle`, a cert-manager Certificate, or a program that may write the webhook configuration.
+- The chart has not set `Fail` on another webhook of that Service for the same resource. Where it
+  has, `Ignore` on this one is a choice.
 - It intercepts only the release's own custom resources, or objects whose own labels opt in. A
   group is the release's own if a CRD of the render has it, or the webhook's name ends in it. A
   namespace selector is no opt-in. A profile can vouch for a webhook with `safeToClose`.
@@ -11,7 +15,9 @@
   its configuration is no hook.
 - Its certificate does not come with the render, its CA rests on more than an annotation, and
   nothing shows that calls fail.
-- It intercepts more than deletions.
+- It does not intercept `DELETE`, which an uninstall needs when the server is already gone.
+
+If a rollout of the server would then reject requests, a note names the rule `safe-rollout`.
 
 `Fail`, and naming a webhook in `webhooks`, close the others too, and say what an outage would then
 block. `Fail` also excludes the namespaces that would lock up. Where that cannot help, both exit 2.
@@ -23,18 +29,36 @@ webhook, the policy is carried out through its flag.
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
  kind: ValidatingWebhookConfiguration
- metadata: {name: heron}
+ metadata:
+   name: heron
+   annotations: {cert-manager.io/inject-ca-from: marsh/heron}
  webhooks:
    - name: nests.birds.example
 -    failurePolicy: Ignore
 +    failurePolicy: Fail
      rules: [{apiGroups: [birds.example], resources: [nests], operations: [CREATE]}]
+     clientConfig: {service: {name: heron, namespace: marsh}}
+ ---
+ apiVersion: cert-manager.io/v1
+ kind: Certificate
+ metadata: {name: heron}
+ spec: {secretName: heron-tls, dnsNames: [heron.marsh.svc]}
+ ---
+ apiVersion: v1
+ kind: Service
+ metadata: {name: heron}
+ spec: {selector: {app: heron}, ports: [{port: 443}]}
+ ---
+ apiVersion: apps/v1
+ kind: Deployment
+ metadata: {name: heron}
+ spec: {template: {metadata: {labels: {app: heron}}}}
 ```
 """
 
 from collections.abc import Iterator
 
-from postrender.analysis import cert_jobs, certificates, closing, lockout, rings
+from postrender.analysis import cert_jobs, certificates, closing, lockout, policies, rings, rollouts
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
@@ -89,7 +113,7 @@ CONTROLLED = Hazard(
     "info",
     "A controller rewrites failurePolicy, so applies conflict with it.",
     cause="The controller sets the field once it is ready.",
-    repair="Use the chart's own setting, and have Argo CD ignore the field.",
+    repair="Use the chart's own setting. The rule ignore-differences hides the field from Argo CD.",
 )
 
 
@@ -111,9 +135,27 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         refused = [w for w, o in zip(differing, outcomes, strict=True) if isinstance(o, Problem)]
         if not demanded and (early := _needed_before_its_ca(release, refused)):
             outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
+        if policy != "Ignore" and "safe-rollout" not in chosen.enabled:
+            outcomes = [
+                _with_rollout_advice(release, webhook, outcome)
+                for webhook, outcome in zip(differing, outcomes, strict=True)
+            ]
         yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
     for operator in release.operators:
         yield from _through_flag(release, operator, choice)
+
+
+def _with_rollout_advice(
+    release: Release, webhook: Webhook, outcome: Outcome | None
+) -> Outcome | None:
+    """A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail."""
+    key = webhook.resource.original_name, webhook.name
+    was_told = release.live is not None and policies.was_closed_by_us(release.live, key)
+    if not isinstance(outcome, Fix) or was_told:
+        return outcome
+    servers = release.behind(webhook.service)
+    advice = [problem for server in servers for problem in rollouts.unprotected(release, server)]
+    return outcome._replace(notes=[*outcome.notes, *advice])
 
 
 def _controlled(webhook: Webhook) -> Problem:

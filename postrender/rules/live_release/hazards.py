@@ -62,6 +62,15 @@ REOPENS = Hazard(
     repair="Give the option that keeps it closed, or upgrade once with live-release.reopen=true.",
     check=_REHEARSE,
 )
+BACK_TO_IGNORE = Hazard(
+    "fails-open-again",
+    "info",
+    "A webhook on which postrender had set Fail returns to the chart's Ignore.",
+    cause="The render shows no running server or no CA source, the chart chose Ignore on purpose, "
+    "or Fail would block deletions.",
+    repair="To keep Fail, name the webhook in failure-policy.webhooks.",
+    check=_REHEARSE,
+)
 UNREGISTERED = Hazard(
     "registration-lost",
     "info",

@@ -49,7 +49,7 @@ def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
     """The values that are the set's CA, a certificate that it has signed, or the key of either."""
     from postrender.analysis import minting, x509
 
-    trusted = [each for bundle in own.bundles for each in _parsed(bundle)]
+    trusted = [each for field in own.authorities for each in _parsed(field)]
     secrets = [*own.secrets, *certificates.dependants(release, own)]
     values = [value for secret in secrets for value in keys.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.analysis import policies
+from postrender.analysis import closing, policies
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.policies import NOTES, Key, Subject
@@ -14,7 +14,7 @@ from postrender.kube import opt_out
 from postrender.kube.resource import Resource
 from postrender.rules.base import Chosen
 from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, Choice
-from postrender.rules.live_release.hazards import ID, REOPENS, REPLACED
+from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
 
 
 def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> Iterator[Outcome]:
@@ -30,7 +30,9 @@ def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> I
         elif policies.was_closed_by_us(live, key) and not (
             is_allowed or _is_asked(subject, chosen)
         ):
-            yield _stop(release, live, key, subject, chosen)
+            yield _return_to_ignore(release, live, key, subject, chosen) or _stop(
+                release, live, key, subject, chosen
+            )
     for resource, note in notes.items():
         text = json.dumps(note, sort_keys=True, separators=(",", ":"))
         reason = "a later upgrade could open the webhook unnoticed"
@@ -49,18 +51,41 @@ def _closing_options(chosen: Chosen) -> list[str]:
         for rule in (FLAG_ID, POLICY_ID)
         for key, value in sorted(chosen.options.get(rule, {}).items())
     ]
-    return given + ["cert-manager.enabled=true"] * ("cert-manager" in chosen.enabled)
+    if "cert-manager" in chosen.enabled:
+        value = "auto" if "cert-manager" in chosen.automatic else "true"
+        given.append(f"cert-manager.enabled={value}")
+    return given
 
 
 def _spelt(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen) -> Problem:
+def _forgotten_options(live: Live, key: Key, chosen: Chosen) -> list[str]:
     earlier = policies.notes_on(policies.subjects(live.stored)[key].resource).get("options", [])
-    forgotten = [option for option in earlier if option not in _closing_options(chosen)]
+    return [option for option in earlier if option not in _closing_options(chosen)]
+
+
+def _return_to_ignore(
+    release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen
+) -> Problem | None:
+    """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
+    if isinstance(subject, Operator) or _forgotten_options(live, key, chosen):
+        return None
+    if (objection := next(closing.lacking_evidence(release, subject), None)) is None:
+        return None
+    return BACK_TO_IGNORE.at(
+        subject.field / "failurePolicy",
+        f"The webhook {key[1]} returns to the chart's failurePolicy: Ignore, since "
+        f"{objection.reason}.",
+        f"To keep Fail, add {release.host.option.format(f'{POLICY_ID}.webhooks={key[1]}')}.",
+    )
+
+
+def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen) -> Problem:
+    forgotten = _forgotten_options(live, key, chosen)
     is_operator = isinstance(subject, Operator)
-    closing = f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key[1]}"
+    keeping = f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key[1]}"
     cause = (
         "an option of the last deploy is missing" if forgotten else "it is no longer closed unasked"
     )
@@ -69,5 +94,5 @@ def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chos
         f"This upgrade would let the webhook {key[1] or key[0]} fail open again, because {cause}. "
         "Nothing was changed.",
         f"To open it, add {release.host.option.format(f'{ID}.reopen=true')}. Or keep it closed. "
-        + release.host.how_to_set(*forgotten or [closing]),
+        + release.host.how_to_set(*forgotten or [keeping]),
     ).fatal_if(True)

@@ -45,7 +45,7 @@ from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Proble
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
-from postrender.kube.resource import KEEP_NAME
+from postrender.kube.resource import KEEP_NAME, Resource
 from postrender.rules.base import rule
 from postrender.rules.unique_names import cluster_names, rename_evidence, renaming, transition
 from postrender.rules.unique_names.rename_evidence import Name
@@ -172,11 +172,21 @@ def _rename_pays(release: Release, name: Name) -> bool:
         return True
     if f"-{namespace}-" in name.current:
         return False
+    others = [each for each in release.analysis(cluster_names.others) if not hooks.is_hook(each)]
+    shared = [each for each in others if f"-{namespace}" not in each.name]
     is_applied_blindly = not host.runs_hooks or host.repeats_install_hooks
-    return is_applied_blindly or all(
-        f"-{namespace}" in each.name or hooks.is_hook(each)
-        for each in release.analysis(cluster_names.others)
-    )
+    if not (shared and is_applied_blindly):
+        return not shared
+    # A chart whose other cluster-wide names are fixed too can be installed only once.
+    is_vouched = any(release.profile_of(each).safe_to_close for each in name.configurations)
+    return is_vouched or all(map(_is_named_after_its_release, shared))
+
+
+def _is_named_after_its_release(resource: Resource) -> bool:
+    """By Helm's convention, as RELEASE-CHART. A release that is named like its chart hides it."""
+    instance = resource.labels.get("app.kubernetes.io/instance", "")
+    chart = resource.labels.get("app.kubernetes.io/name", "")
+    return bool(instance) and instance != chart and instance in resource.name
 
 
 def _refused(name: Name, objection: Objection) -> Problem:

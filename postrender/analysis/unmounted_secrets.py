@@ -1,0 +1,133 @@
+"""Finds the certificate Secrets that a server reads or writes through the API.
+
+No volume names such a Secret. What it holds, and what the server's roles allow, give it away.
+"""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+
+from postrender.analysis import keys
+from postrender.analysis.callees import callees
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
+from postrender.kube.resource import Resource
+from postrender.kube.webhooks import ServiceRef
+from postrender.kube.workloads import Workload
+
+CERTIFICATE_WORD = r"cert(?!-manager)|tls|pki|ssl|(?<![a-z])ca(?![a-z])"
+_WEBHOOK_WORD = "webhook|admission"
+_WRITES = ("update", "patch")
+
+
+class UnmountedSecrets:
+    def __init__(self, release: Release) -> None:
+        self._release = release
+        self._found: dict[tuple[Workload, str, bool], list[str]] = {}
+
+    def of(self, server: Workload, namespace: str, *, has_other: bool) -> list[str]:
+        """The names of a server's Secrets. A name alone counts only without `has_other`."""
+        key = server, namespace, has_other
+        if key not in self._found:
+            names = self._by_contents(server) + self._by_rbac(server, namespace)
+            if not (names or has_other):
+                names = self._by_name(server, namespace)
+            self._found[key] = list(dict.fromkeys(names))
+        return self._found[key]
+
+    def for_host(self, service: ServiceRef) -> set[Resource]:
+        """The rendered Secrets with a key, and with a certificate for the Service's DNS name."""
+        wildcard = f"*.{service.namespace}.svc"
+        found = self._key_pairs.get(service.host, []) + self._key_pairs.get(wildcard, [])
+        return {secret for secret in found if secret.namespace in ("", service.namespace)}
+
+    def _by_contents(self, server: Workload) -> list[str]:
+        services = self._services.get(server, ()) if self._key_pairs else ()
+        return sorted(secret.name for service in services for secret in self.for_host(service))
+
+    def _by_rbac(self, server: Workload, namespace: str) -> list[str]:
+        """Secrets with empty certificate keys that a role lets the server fill, by their name."""
+        return [
+            name
+            for name in self._writable_by_name(server)
+            if any(map(_is_waiting_for_a_pair, self._release.find("Secret", name, namespace)))
+        ]
+
+    def _by_name(self, server: Workload, namespace: str) -> list[str]:
+        """Secrets that the server may write, and whose name speaks of a webhook's certificate."""
+        release = self._release
+        names = [
+            name
+            for name in self._writable_by_name(server)
+            if re.search(CERTIFICATE_WORD, name)
+            and not any(map(keys.values_of, release.find("Secret", name, namespace)))
+        ]
+        empty = self._empty_webhook_secrets
+        candidates = [*empty.get(namespace, ()), *empty.get("", ())]
+        if candidates:
+            access = release.analysis(Access)
+            grants = access.grants_of(access.account_of(server))
+            names += [
+                name
+                for name in candidates
+                if any(grant.allows("", "secrets", _WRITES, name) for grant in grants)
+            ]
+        return names
+
+    def _writable_by_name(self, server: Workload) -> list[str]:
+        if not self._has_named_grants:
+            return []
+        access = self._release.analysis(Access)
+        grants = access.grants_of(access.account_of(server))
+        return [
+            name for each in grants if each.allows("", "secrets", _WRITES) for name in each.names
+        ]
+
+    @cached_property
+    def _has_named_grants(self) -> bool:
+        """Spares most releases the parsing of their roles."""
+        roles = self._release.of_kind("Role", "ClusterRole")
+        return any(r.may_contain(b"resourceNames") and r.may_contain(b"secrets") for r in roles)
+
+    @cached_property
+    def _candidates(self) -> list[Resource]:
+        words = b"cert", b"tls", b".pem", b".crt"
+        return [secret for secret in self._release.of_kind("Secret") if secret.may_contain(*words)]
+
+    @cached_property
+    def _empty_webhook_secrets(self) -> dict[str, list[str]]:
+        """Their names, by namespace."""
+        found = defaultdict(list)
+        for secret in self._candidates:
+            if re.search(_WEBHOOK_WORD, secret.name) and _is_waiting_for_a_pair(secret):
+                found[secret.namespace].append(secret.name)
+        return found
+
+    @cached_property
+    def _key_pairs(self) -> dict[str, list[Resource]]:
+        """By each DNS name of its certificate, the Secrets that hold a certificate and a key."""
+        found = defaultdict(list)
+        for secret in self._candidates:
+            contents = (keys.content_of(value) or b"" for value in keys.certificate_values(secret))
+            if keys.has_key(secret) and any(b"BEGIN CERTIFICATE" in each for each in contents):
+                from postrender.analysis import x509
+
+                for stored in x509.serving_chains(secret):
+                    for name in x509.names(stored.chain[0]):
+                        found[name.lower()].append(secret)
+        return found
+
+    @cached_property
+    def _services(self) -> dict[Workload, list[ServiceRef]]:
+        """The Services through which the API server calls each server."""
+        release, found = self._release, defaultdict(list)
+        called = (endpoint.service for endpoint in release.analysis(callees))
+        for service in dict.fromkeys(filter(None, called)):
+            for server in release.behind(service):
+                found[server].append(service)
+        return found
+
+
+def _is_waiting_for_a_pair(secret: Resource) -> bool:
+    values = keys.certificate_values(secret)
+    return keys.has_key(secret) and all(map(keys.is_blank, values))

@@ -1,0 +1,37 @@
+"""Reads the cert-manager issuer that the user has named, so that a typo stops the deploy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from postrender.analysis import certificates, issuance
+from postrender.analysis.release import Live, Release
+from postrender.cluster.connection import Collection, Connection
+from postrender.cluster.kubectl import Unreadable
+from postrender.deploy.reading import Target
+from postrender.rules.cert_manager.declarations import ID, Options
+from postrender.schemas.declared import build
+
+
+def with_named_issuer(
+    connection: Connection, live: Live, release: Release, options: Mapping[str, Mapping[str, Any]]
+) -> Live:
+    """Adds the issuer to the live objects. Its kind counts as read only if the cluster answered."""
+    own = build(Options, options.get(ID, {}))
+    if not own.issuer or not live.has_cert_manager:
+        return live
+    kind, is_namespaced = own.issuer_kind, own.issuer_kind == "Issuer"
+    collection = Collection(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
+    services = [bundle.service for bundle in release.analysis(certificates.bundles)]
+    services += [operator.service for operator in release.operators]
+    namespaces = {each.namespace if is_namespaced else "" for each in services if each}
+    try:
+        found = [
+            issuer
+            for namespace in sorted(namespaces)
+            for issuer in Target(collection, namespace, own.issuer).fetch(connection)
+        ]
+    except Unreadable:
+        # Many who may use a ClusterIssuer may not read it, and that is no evidence against it.
+        return live
+    objects = live.objects.after([*live.objects.resources, *found])
+    return live._replace(objects=objects, kinds_read=live.kinds_read | {kind})
