@@ -3,14 +3,16 @@
 import json
 from typing import NamedTuple
 
-from postrender.kube import kinds, selectors
+from postrender.kube import kinds, naming, selectors
 from postrender.kube.resource import HELM_FILENAME, ORIGINAL_NAME, Edit, Field
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage, RequestRule, ServiceRef
 from postrender.kube.workloads import Container
 from postrender.profiles.facts import Registration
 
-REGISTRAR = "postrender-register"
+# On an operator's workload: the ValidatingAdmissionPolicy that rejects its incomplete pods.
+ADMISSION_POLICY = "postrender/admission-policy"
+_PROBE_NAME = "postrender-register"
 
 
 class OperatorFlag(NamedTuple):
@@ -43,8 +45,12 @@ class OperatorFlag(NamedTuple):
         return self.container.flags.set(self.name, value)
 
 
-class Registrar(NamedTuple):
-    """The last arguments of the probe that `select=pods` adds. The selectors are JSON."""
+class RegistrationProbe(NamedTuple):
+    """The arguments of the readiness probe that postrender 0.2.0 added for `select=pods`.
+
+    The operator registers `draft`, and the probe copies that to `name` with these JSON selectors.
+    Stored revisions and running releases still have the probe.
+    """
 
     draft: str
     name: str
@@ -53,7 +59,7 @@ class Registrar(NamedTuple):
 
 
 class Operator:
-    """`name` and `current_coverage` tell what ends up registered, by the flags or by the probe."""
+    """A container that registers its own webhook configuration, which is called `name`."""
 
     def __init__(self, container: Container, facts: Registration) -> None:
         def flag(name: str) -> OperatorFlag:
@@ -74,19 +80,42 @@ class Operator:
         self.validating_flag = flag(facts.validating_flag)
         self.ca_file_flag = flag(facts.ca_file_flag)
         self.enabled = not facts.enabled_flag or flag(facts.enabled_flag).is_on
-        self.probe = container.field / "readinessProbe"
-        words = (self.probe / "exec").words("command")
-        is_ours = len(words) == 9 and (words[3], words[5]) == (REGISTRAR, self.name_flag.value)
-        self.registrar = Registrar(*words[5:]) if is_ours else None
-        self.name = self.registrar.name if self.registrar else self.name_flag.value
-        namespace = flag(facts.service_namespace_flag).value
+        self.service_namespace_flag = flag(facts.service_namespace_flag)
+        self.secret_namespace_flag = flag(facts.secret_namespace_flag)
+        self._readiness = container.field / "readinessProbe"
+        words = (self._readiness / "exec").words("command")
+        is_ours = len(words) == 9 and (words[3], words[5]) == (_PROBE_NAME, self.name_flag.value)
+        self.probe = RegistrationProbe(*words[5:]) if is_ours else None
+        self.name = self.probe.name if self.probe else self.name_flag.value
+        namespace = self.service_namespace_flag.value
         if not namespace or "$(" in namespace:
             namespace = self.workload.namespace
         self.service = ServiceRef(namespace, self.service_flag.value)
 
     @property
     def fails_closed(self) -> bool:
-        return self.fail_on_error_flag.is_on
+        """Whether an outage rejects pods, by the operator's flag or by an admission policy."""
+        return self.fail_on_error_flag.is_on or bool(self.admission_policy)
+
+    @property
+    def admission_policy(self) -> str:
+        return self.resource.annotation(ADMISSION_POLICY).word()
+
+    @property
+    def draft_name(self) -> str:
+        """The name that the operator registers when it has a `RegistrationProbe`."""
+        return naming.with_digest(f"{self.name}-draft", self.name, 253)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all the webhook configurations that it may have created."""
+        return [self.name, self.probe.draft] if self.probe else [self.name]
+
+    @property
+    def watched_namespaces(self) -> Selector:
+        """Selects the one namespace that the operator serves, or all if it serves all."""
+        watched = self.watched_namespace_flag.value
+        return selectors.equal_to({kinds.NAME_LABEL: watched}) if watched else ()
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -102,22 +131,29 @@ class Operator:
 
     @property
     def current_coverage(self) -> Coverage:
-        """A flag's selector that cannot be read is taken to match everything."""
-        if self.registrar:
-            return self.coverage(*map(self._selector, self.registrar[2:]))
-        return self.coverage(
-            selectors.parse_pairs(self.namespace_selector_flag.value) or (),
-            selectors.parse(self.object_selector_flag.value) or (),
-        )
+        """The requests that an outage affects. An unreadable selector matches everything."""
+        if self.probe:
+            return self.coverage(*map(self._selector, (self.probe.namespaces, self.probe.objects)))
+        namespaces = selectors.parse_pairs(self.namespace_selector_flag.value) or ()
+        objects = selectors.parse(self.object_selector_flag.value) or ()
+        pods = self.container.profile.pods
+        if pods and self.admission_policy and not self.fail_on_error_flag.is_on:
+            namespaces += self.watched_namespaces
+            objects += selectors.equal_to(pods.labels)
+        return self.coverage(namespaces, objects)
 
     def _selector(self, text: str) -> Selector:
         try:
-            return selectors.read(Field(self.resource, self.probe.path, json.loads(text)))
+            return selectors.read(Field(self.resource, self._readiness.path, json.loads(text)))
         except ValueError:
-            raise self.probe.error("must end with two selectors in JSON") from None
+            raise self._readiness.error("must end with two selectors in JSON") from None
 
     def empty_configuration(self, kind: str, name: str) -> Edit:
         """The operator fills in `webhooks`. The release owns it, so uninstall removes it."""
+        return self.new_object(kind, name)
+
+    def new_object(self, kind: str, name: str, **fields: object) -> Edit:
+        """Adds an object of the admissionregistration group, with the operator's labels."""
         annotations = {ORIGINAL_NAME: self.original_name} if name != self.original_name else {}
         if filename := self.resource.annotation(HELM_FILENAME).word():
             annotations[HELM_FILENAME] = filename
@@ -126,5 +162,6 @@ class Operator:
             "apiVersion": f"{kinds.ADMISSION_GROUP}/v1",
             "kind": kind,
             "metadata": {key: value for key, value in metadata.items() if value},
+            **fields,
         }
         return Edit("add", self.resource.sibling(content))

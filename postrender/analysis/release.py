@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from postrender.analysis.installs import Surroundings
 from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
 from postrender.kube.host import Host
@@ -193,6 +194,7 @@ class Live(NamedTuple):
     forbidden: frozenset[str] = frozenset()
     # The labels of each namespace that holds a profile's custom resource.
     populated: Mapping[str, Mapping[str, Labels]] = {}
+    surroundings: Surroundings = Surroundings()
     has_cert_manager: bool | None = None
     version: tuple[int, int] | None = None
     # Why calls fail that this deploy does not repair, by `policies.Key`.

@@ -180,7 +180,7 @@ def _stale(release: Release, live: Live) -> Iterator[Delete]:
     """Configurations under a name that the release has given up, and that Helm will not remove."""
     names = lasting_names(release)
     services = [s for s in release.called_services if release.find("Service", s.name, s.namespace)]
-    registered = {operator.name: operator.original_name for operator in live.stored.operators}
+    registered = {name: op.original_name for op in live.stored.operators for name in op.names}
     for found in live.objects.configurations:
         successor = names.get((found.kind, registered.get(found.name, found.original_name)))
         if successor and successor != found.name and not release.find(found.kind, found.name):

@@ -11,6 +11,7 @@ from postrender.cluster import builtin
 from postrender.cluster.connection import Collection, Connection, Forbidden
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource
+from postrender.deploy import surroundings
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import Labels
@@ -79,6 +80,7 @@ def with_objects(
         kinds_read=frozenset(target.collection.kind for target in targets) - unread.keys(),
         forbidden=_forbidden(connection, release, live, unread),
         populated=populated,
+        surroundings=surroundings.read(connection, release, live.stored, resources),
         has_cert_manager=attempt("API groups", lambda: _has_group(connection, issuance.GROUP)),
         version=connection.version,
     ), unread

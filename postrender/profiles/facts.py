@@ -7,6 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 from postrender.schemas.declared import Word, needs_one_of
 
 Words = tuple[Word, ...]
+FieldPath = Annotated[
+    str,
+    {
+        "pattern": r"^[A-Za-z]\w*(\.([A-Za-z]\w*|\{role\}))*$",
+        "$comment": "must be keys joined by dots",
+    },
+]
 JobRole = Literal["creates", "rotates", "deletes", "maintains"]
 
 
@@ -24,8 +31,10 @@ class Registration(NamedTuple):
         Words, "The core resources whose creation it intercepts. Default: pods."
     ] = ("pods",)
     enabled_flag: Annotated[str, "The boolean flag that turns the webhook on."] = ""
+    how_to_enable: Annotated[str, "The advice to show when the webhook is off."] = ""
     service_flag: Annotated[str, "Names the webhook's Service."] = ""
     service_namespace_flag: Annotated[str, "Names the Service's namespace."] = ""
+    secret_namespace_flag: Annotated[str, "Names the namespace of the certificate's Secret."] = ""
     port_flag: Annotated[str, "The port that the server listens on."] = ""
     fail_on_error_flag: Annotated[str, "The boolean flag that makes it fail closed."] = ""
     namespace_selector_flag: Annotated[str, "Takes KEY=VALUE,KEY=VALUE."] = ""
@@ -48,6 +57,7 @@ class MadeSecret(NamedTuple):
     key: Annotated[str, "The Secret's key for its private key."]
     ca: Annotated[str, "The Secret's key for the CA's certificate."]
     default_name: Annotated[str, "The Secret's name when the flag is absent."] = ""
+    namespace_flag: Annotated[str, "Names the Secret's namespace."] = ""
     hosts_flag: Annotated[str, "Lists the certificate's names, separated by commas."] = ""
     certificate_flag: Annotated[str, "Gives the certificate another key."] = ""
     key_flag: Annotated[str, "Gives the private key another key."] = ""
@@ -59,6 +69,62 @@ class Jobs(NamedTuple):
     namespaces_flag: Annotated[str, "Lists its namespaces, separated by commas. Empty means all."]
     selector_flag: Annotated[str, "Selects further namespaces by their labels."] = ""
     advice: Annotated[str, "How to make the webhook cover them."] = ""
+
+
+class AddedField(NamedTuple):
+    """One thing that a webhook copies from an application to its pods."""
+
+    source: Annotated[
+        FieldPath, "Where the application asks for it. `{role}` stands for the pod's role."
+    ]
+    target: Annotated[
+        FieldPath, "Where the pod gets it. `container` at the start stands for its main container."
+    ]
+    compare: Annotated[
+        Literal["items", "item", "keys", "key", "value", "present"],
+        "What the target must have: each of the source's `items`, one fixed `item`, each of the "
+        "source's `keys`, the source as a `key`, a `value` other than its default, or only to be "
+        "`present`.",
+    ]
+    name: Annotated[str, "What messages call it. Default: the last key of the source."] = ""
+    roles: Annotated[Words, "The roles that get it. Default: all."] = ()
+    when: Annotated[
+        tuple[FieldPath, ...], "It is added only if none of these is absent, empty, false or zero."
+    ] = ()
+    unless: Annotated[tuple[FieldPath, ...], "It is not added if all of these are present."] = ()
+    by: Annotated[
+        Mapping[str, FieldPath],
+        "For `items`: the keys that identify a source item, each with its key in a target item. "
+        "Messages show the first that the item has.",
+    ] = MappingProxyType({"name": "name"})
+    skip_prefix: Annotated[str, "For `items`: those whose name starts so are not added."] = ""
+    declared_in: Annotated[
+        str, "For `items`: only those whose name is also in this list are added."
+    ] = ""
+    item: Annotated[Mapping[str, str], "For `item`: its keys and values."] = MappingProxyType({})
+    keys: Annotated[Words, "For `keys`: the only ones that are copied. Default: all."] = ()
+    default: Annotated[str, "For `value`: what a pod has without the webhook."] = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.source.rpartition(".")[2]
+
+
+class Pods(NamedTuple):
+    """How a pod names its application, and what the webhook copies from that application."""
+
+    api_version: Annotated[Word, "The application's apiVersion."]
+    kind: Annotated[Word, "The application's kind."]
+    labels: Annotated[Mapping[str, str], "The labels that all of the operator's pods have."]
+    application_label: Annotated[Word, "The pod's label that holds its application's name."]
+    role_label: Annotated[Word, "The pod's label that holds its role."]
+    roles: Annotated[Mapping[str, Words], "Each role, with the names its main container may have."]
+    fields: Annotated[tuple[AddedField, ...], "What the webhook always adds."]
+    without: Annotated[Words, "The names of the fields that this version does not add."] = ()
+
+    @property
+    def added(self) -> list[AddedField]:
+        return [field for field in self.fields if field.title not in self.without]
 
 
 class Profile(NamedTuple):
@@ -98,6 +164,9 @@ class Profile(NamedTuple):
     jobs: Annotated[Jobs | None, "Where a controller beside the server runs jobs that need it."] = (
         None
     )
+    pods: Annotated[
+        Pods | None, "What the webhook adds to a pod, as the pod's custom resource asks."
+    ] = None
     harmful_hooks: Annotated[bool, "The chart has hooks that replace the certificate."] = False
     registers_unseen: Annotated[
         bool, "The controller registers webhooks that no flag describes."

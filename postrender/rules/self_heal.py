@@ -30,7 +30,6 @@ from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.rules.base import NoOptions, rule
-from postrender.rules.fail_closed.registrar import ACCOUNT
 
 STALE = Hazard(
     "stale-ca-unnoticed",
@@ -47,6 +46,7 @@ REFUSED = Hazard(
     repair="Remove that probe in the chart, or turn self-heal off.",
 )
 
+ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NAME = "postrender-self-heal"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
 _SCRIPT = """\

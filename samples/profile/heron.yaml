@@ -18,3 +18,12 @@ spec:
             - --service=heron
             - --watch=wetland
             - --strict-admission=false
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: heron
+  namespace: heron-system
+spec:
+  selector: {app: heron}
+  ports: [{port: 443, targetPort: 8443}]

@@ -235,7 +235,8 @@ def test_the_job_runs_again_and_the_server_restarts_once_when_the_secret_is_gone
 
 def test_permissions_are_made_anew_only_where_they_would_change():
     def hooks_after(new, live):
-        result = Upgraded(new, CHART, load(live), namespace="spark-operator")
+        rules = ["cert-hooks", "unique-names", "live-release"]
+        result = Upgraded(new, CHART, load(live), namespace="spark-operator", only=rules)
         return hooks_of(result, "ClusterRole") + hooks_of(result, "ClusterRoleBinding")
 
     kept, anew = "pre-install", "pre-install, pre-upgrade"

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 import postrender
@@ -16,21 +14,29 @@ FILTERED = (
     "- -enable-webhook=true\n            - -label-selector-filter=a=b,c!=d",
 )
 PODS = {"fail-on-error.select": "pods"}
-LABEL = "sparkoperator.k8s.io/launched-by-spark-operator In true"
+LABELS = [
+    "sparkoperator.k8s.io/launched-by-spark-operator In true",
+    "spark-role In driver executor",
+]
 
 
-def registered(result):
-    """The name and the two selectors that the probe writes."""
-    name, *selectors = container(result.one("Deployment"))["readinessProbe"]["exec"]["command"][6:]
-    terms = (json.loads(each)["matchExpressions"] for each in selectors)
-    return name, *(
-        [" ".join([t["key"], t["operator"], *t["values"]]) for t in own] for own in terms
-    )
+def terms(selector):
+    listed = selector.get("matchExpressions", [])
+    return [" ".join([t["key"], t["operator"], *t.get("values", [])]) for t in listed]
+
+
+def selected(result):
+    """The namespaces, pods and applications that the admission policy covers."""
+    constraints = result.one("ValidatingAdmissionPolicy")["spec"]["matchConstraints"]
+    parameters = result.one("ValidatingAdmissionPolicyBinding")["spec"]["paramRef"]
+    selectors = constraints["namespaceSelector"], constraints["objectSelector"]
+    return tuple(map(terms, (*selectors, parameters["selector"])))
 
 
 def with_args(*args):
     objects = load(JOBS)
     container(next(each for each in objects if each["kind"] == "Deployment"))["args"] = list(args)
+    next(each for each in objects if each["kind"] == "Service")["metadata"] = {"name": "s"}
     return Rendered(*objects, namespace="ns", only=["fail-on-error"])
 
 
@@ -177,7 +183,7 @@ def test_only_the_generation_with_a_ca_per_replica_is_reduced():
 
 
 @pytest.mark.parametrize(
-    ("chart", "namespaces", "objects"),
+    ("chart", "namespaces", "applications"),
     [
         (JOBS.replace(*ALL_NAMESPACES), [], []),
         (SECRET.replace(*ALL_NAMESPACES), [], []),
@@ -191,14 +197,16 @@ def test_only_the_generation_with_a_ca_per_replica_is_reduced():
     ],
     ids=range(5),
 )
-def test_a_refusal_names_select_pods_which_then_closes_it(chart, namespaces, objects):
+def test_a_refusal_names_select_pods_which_then_closes_it(chart, namespaces, applications):
     refused = Rendered(chart)
     assert FLAG not in refused.args
     assert "--option fail-on-error.select=pods" in refused.message("fail-on-error-refused")
     result = Rendered(chart, options=PODS)
-    (owned,) = result.names("WebhookConfiguration")
-    assert registered(result) == (owned, namespaces, [LABEL, *objects])
-    assert FLAG in result.args
+    assert result.names("WebhookConfiguration") == ["spark-webhook-config-spark-operator"]
+    assert selected(result) == (namespaces, LABELS, applications)
+    assert result.args == refused.args
+    assert "$" not in str(result.one("ValidatingAdmissionPolicy"))
+    assert Rendered(result.text, options=PODS).unchanged
     assert result.warnings == set()
     assert Rendered(result.text).unchanged
     assert [each.id for each in postrender.check(result.text) if each.severity != "info"] == []
@@ -209,20 +217,20 @@ def test_select_pods_keeps_to_the_selectors_that_the_user_gave():
         "namespace-selector=\n", "namespace-selector=a=b\n"
     )
     chart = chart.replace("object-selector=\n", "object-selector=c\n")
-    assert registered(Rendered(chart, options=PODS))[1:] == (["a In b"], [LABEL, "c Exists"])
+    assert selected(Rendered(chart, options=PODS)) == (["a In b"], [*LABELS, "c Exists"], [])
     options = PODS | {"fail-on-error.namespaceSelector": "e=f"}
-    assert registered(Rendered(chart, options=options))[1] == ["e In f"]
+    narrowed = Rendered(chart, options=options)
+    assert selected(narrowed) == (["e In f"], [*LABELS, "c Exists"], [])
+    assert "-webhook-namespace-selector=e=f" in narrowed.args
 
 
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("enforcement=false", "enforcement=true", "turn off"),
-        ("  args:", "  readinessProbe: {tcpSocket: {port: 1}}\n          args:", "of its own"),
-        ("  containers:", "  automountServiceAccountToken: false\n      containers:", "no token"),
+        ("- -namespace=\n", "- -namespace=$(UNKNOWN)\n", "cannot be read"),
+        ("svc-name=spark-webhook", "svc-name=other", "the render does not have"),
         ("config-name=spark-webhook-config", "config-name=$(NAME)", "does not show"),
         ("object-selector=", "object-selector=$(LABELS)", "cannot be read"),
-        ("get, update, delete]", "get, update]", "right to delete"),
     ],
 )
 def test_select_pods_is_neither_done_nor_advised_where_it_cannot_work(old, new, reason):
@@ -236,9 +244,3 @@ def test_the_object_selector_leaves_other_operators_pods_alone():
     assert f"{OBJECTS},a=b,c notin (d)" in Rendered(SECRET.replace(*FILTERED)).args
     shared = SECRET.replace(*FILTERED).replace("enforcement=false", "enforcement=true")
     assert "other operators" in Rendered(shared).message("fail-on-error-refused")
-
-
-def test_a_probe_that_was_edited_is_an_error():
-    text = Rendered(JOBS, options=PODS).text.replace("matchExpressions", '"')
-    with pytest.raises(postrender.InputError):
-        postrender.check(text)

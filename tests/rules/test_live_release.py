@@ -355,4 +355,4 @@ def test_without_kubectl_a_registered_name_is_not_claimed():
     assert spark(stored=unowned, readable=False).all("Configuration") == []
     claimed = spark(stored=unowned)
     assert claimed.one("Configuration")
-    assert pod_marks(claimed) == {}
+    assert list(pod_marks(claimed)) == ["postrender/restart-registration"]

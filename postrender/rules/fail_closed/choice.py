@@ -24,10 +24,11 @@ def _selector_problem(selector: str) -> str:
 
 class FlagOptions(NamedTuple):
     select: Annotated[
-        Literal["namespaces", "pods"],
-        "With `pods`, the webhook covers the pods that have the operator's label, in every "
-        "namespace that it serves.",
-    ] = "namespaces"
+        Literal["auto", "namespaces", "pods"],
+        "`namespaces` sets the operator's flag. `pods` adds an admission policy that rejects "
+        "incomplete pods. `auto` sets the flag, and under `postrender helm` adds the policy where "
+        "the flag is not safe.",
+    ] = "auto"
     namespace_selector: Annotated[
         str, "The namespaces that the webhook covers, as `KEY=VALUE,KEY=VALUE`.", _selector_problem
     ] = ""

@@ -4,14 +4,20 @@ The flag always comes with a namespace selector, since Spark's operator does not
 one: the option's, else the chart's, else one derived from the job namespace. An empty object
 selector is narrowed to the operator's own kind of pod, unless quota enforcement shares it.
 
-The rule refuses where no selector exists, or where an outage would block the operator's own pod, a
-system namespace or another operator's pods. `select=pods` cures those: it covers the pods that have
-the operator's label, wherever they run, through a readiness probe that needs `sh` and `curl`.
+The flag is not safe where no selector exists, or where an outage would block the operator's own
+pod, a system namespace or another operator's pods. For those, `select=pods` leaves the webhook at
+`Ignore` and adds a ValidatingAdmissionPolicy, which rejects a pod that lacks what its application
+asks for. That needs Kubernetes 1.30. `postrender helm` does it unasked, where you may create one.
 
-A fail-closed operator never deregisters, so the release gains an empty configuration for uninstall
-to remove.
+Either way the operator loses the right to delete its webhook configuration, so that it cannot
+deregister on exit. The release gains an empty configuration for uninstall to remove. An operator
+whose flags name a Service that the render lacks is left alone.
 
 ```diff
+ apiVersion: v1
+ kind: Service
+ metadata: {name: spark, namespace: spark-operator}
+ ---
  apiVersion: apps/v1
  kind: Deployment
  metadata: {name: spark, namespace: spark-operator}
@@ -33,16 +39,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from postrender.analysis import closing, lockout
+from postrender.analysis import closing, lockout, operator_services
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
-from postrender.kube.resource import Edit
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
 from postrender.rules.base import Chosen, Rule
-from postrender.rules.fail_closed import owning, registrar
+from postrender.rules.fail_closed import admission_policy, deregistration, owning, stale_pods
 from postrender.rules.fail_closed.choice import FLAG_ID, Choice, FlagOptions
 
 OPEN = Hazard(
@@ -76,6 +81,7 @@ BROAD = Hazard(
     cause="This version of the operator cannot select pods by label.",
     repair="Keep other workloads out of the job namespaces, or set fail-on-error.select=pods.",
 )
+_REASON = "an outage or a wrong certificate would admit pods unchanged"
 _GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
@@ -87,63 +93,102 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         policy = choice.policy_for(operator)
         if policy != "Ignore":
             yield from close(release, operator, choice, demanded=policy == "Fail")
+        yield from stale_pods.replace(release, operator)
     yield from _unreadable(release)
 
 
 def close(
     release: Release, operator: Operator, choice: Choice, *, demanded: bool
 ) -> Iterator[Outcome]:
-    chosen, by_pods = choice.flag.namespace_selector, choice.flag.select == "pods"
-    place, is_asked = operator.fail_on_error_flag.field, by_pods or bool(chosen)
-    is_closed = operator.fails_closed and operator.namespace_selector_flag.value
-    if not is_closed or (is_asked and not operator.registrar):
-        outcome = (_by_pods if by_pods else _by_namespaces)(release, operator, chosen)
+    """Protects the operator's pods, by its flag or by an admission policy, or says why not."""
+    options = choice.flag
+    is_asked = options.select == "pods" or bool(options.namespace_selector)
+    has_flag = operator.fail_on_error_flag.is_on and bool(operator.namespace_selector_flag.value)
+    is_closed = has_flag or bool(operator.admission_policy)
+    if not is_closed or (is_asked and not operator.probe):
+        outcome = _protection(release, operator, options)
         if isinstance(outcome, Objection):
             state = "still fails open"
             if operator.fails_closed:
                 state = "keeps its selector" if is_closed else "cannot start"
-            remedy = _cure(release, operator, chosen) or outcome.remedy
-            refusal = REFUSED.at(place, f"The operator {state}: {outcome.reason}.", remedy)
+            remedy = outcome.remedy
+            if options.select != "pods":
+                remedy = _cure(release, operator, options.namespace_selector) or remedy
+            message = f"The operator {state}: {outcome.reason}."
+            refusal = REFUSED.at(operator.fail_on_error_flag.field, message, remedy)
             yield refusal.fatal_if(demanded or is_asked)
             return
         yield outcome
-    yield from owning.own(release, operator, is_asked=choice.flag.own)
+        has_flag = has_flag or not (operator.admission_policy or admission_policy.is_in(outcome))
+    if not operator.probe:
+        yield from deregistration.prevent(release, operator)
+    yield from owning.own(release, operator, is_asked=options.own, blocks=has_flag)
+
+
+def _protection(release: Release, operator: Operator, options: FlagOptions) -> Fix | Objection:
+    chosen = options.namespace_selector
+    if options.select == "pods":
+        return _by_policy(release, operator, chosen)
+    by_flag = _by_namespaces(release, operator, chosen)
+    may_choose = options.select == "auto" and not chosen
+    if isinstance(by_flag, Objection) and may_choose and _can_create_policy(release, operator):
+        return _by_policy(release, operator, chosen)
+    return by_flag
+
+
+def _can_create_policy(release: Release, operator: Operator) -> bool:
+    if (live := release.live) is None or not operator.container.profile.pods:
+        return False
+    is_deployed = any(each.admission_policy for each in live.stored.operators)
+    return is_deployed or live.surroundings.may_create_policies is True
 
 
 def _cure(release: Release, operator: Operator, chosen: str) -> str:
-    if isinstance(_by_pods(release, operator, chosen), Objection):
+    """The advice to use an admission policy, where one would work."""
+    if isinstance(_by_policy(release, operator, chosen), Objection):
         return ""
+    advice = "Have an admission policy reject its incomplete pods, and no others"
     command = release.host.how_to_set(f"{FLAG_ID}.select=pods")
-    return f"Select its pods by their label, so that an outage rejects no others. {command}"
+    if release.live and release.live.surroundings.may_create_policies is False:
+        return f"{advice}: deploy as a user who may create a {admission_policy.KIND}."
+    return f"{advice}. That needs Kubernetes 1.30. {command}"
 
 
-def _closed(operator: Operator, edits: list[Edit], notes: list[Problem]) -> Fix:
-    flag = operator.fail_on_error_flag
-    reason = "an outage or a wrong certificate would admit pods unchanged"
-    return Fix(OPEN, flag.field, reason, ([] if flag.is_on else flag.set("true")) + edits, notes)
+def _by_policy(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
+    given, flag = operator.namespace_selector_flag, operator.fail_on_error_flag
+    if objection := _missing_service(release, operator):
+        return objection
+    policy = admission_policy.edits(release, operator, chosen or given.value)
+    if isinstance(policy, Objection):
+        return policy._replace(remedy=policy.remedy or _GIVE_SELECTOR)
+    edits = list(policy)
+    if chosen and chosen != given.value:
+        if objection := _leaves_out(release, operator, selectors.parse_pairs(chosen) or ()):
+            return objection
+        edits += given.set(chosen)
+    if flag.is_on and (chosen or not given.value):
+        # The flag needs a selector, and is safe only with one that the chart has chosen.
+        edits += [edit._replace(action="update") for edit in flag.set("false")]
+    if objection := closing.fails_today(release, operator.original_name):
+        return objection
+    return Fix(OPEN, flag.field, _REASON, edits)
 
 
-def _by_pods(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
-    if obstacle := registrar.obstacle(release, operator):
-        return Objection(obstacle, f"Leave {FLAG_ID}.select unset. {_GIVE_SELECTOR}")
-    namespaces = _joined(
-        chosen or operator.namespace_selector_flag.value, _derived_selector(operator)
+def _missing_service(release: Release, operator: Operator) -> Objection | None:
+    if not operator_services.is_missing(release, operator):
+        return None
+    service = operator.service
+    return Objection(
+        f"its flags name the Service {service.name} in {service.namespace or 'its namespace'}, "
+        "which the render does not have, so every call could fail",
+        "Correct the flags, or add the Service to the render.",
     )
-    objects = _joined(
-        operator.facts.object_selector,
-        operator.object_selector_flag.value,
-        operator.filter_flag.value,
-    )
-    if selectors.parse(objects) is None:
-        return Objection("its label selectors cannot be read", "Give them as plain text.")
-    coverage = _safe_coverage(release, operator, namespaces, objects, chosen)
-    if isinstance(coverage, Objection):
-        return coverage
-    return _closed(operator, registrar.edits(operator, coverage), [])
 
 
 def _by_namespaces(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
     given, place = operator.namespace_selector_flag, operator.fail_on_error_flag.field
+    if objection := _missing_service(release, operator):
+        return objection
     selector = chosen or given.value or _derived_selector(operator)
     if not selector:
         reason = "failing closed needs a namespace selector, and none follows from its flags"
@@ -169,7 +214,9 @@ def _by_namespaces(release: Release, operator: Operator, chosen: str) -> Fix | O
         )
         remedy = _cure(release, operator, chosen) or "Keep other workloads out of them."
         notes.append(BROAD.at(place, message, remedy))
-    return _closed(operator, edits, notes)
+    if not operator.fail_on_error_flag.is_on:
+        edits = operator.fail_on_error_flag.set("true") + edits
+    return Fix(OPEN, place, _REASON, edits, notes)
 
 
 def _joined(*texts: str) -> str:
@@ -219,11 +266,8 @@ def _safe_coverage(
         )
     given = operator.namespace_selector_flag.value
     is_the_charts = given and chosen in ("", given)
-    if not is_the_charts and (left_out := _left_out(release, operator, namespaces)):
-        return Objection(
-            f"its selector would leave out {', '.join(left_out)}, where it has custom resources",
-            "Give those namespaces the label, or choose a selector that they match.",
-        )
+    if not is_the_charts and (objection := _leaves_out(release, operator, namespaces)):
+        return objection
     own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
     for blocked in chain(own, lockout.system(release, coverage)):
         return Objection(
@@ -234,20 +278,26 @@ def _safe_coverage(
     return failing or owning.objection(release, operator) or coverage
 
 
-def _left_out(release: Release, operator: Operator, wanted: Selector) -> list[str]:
-    """The namespaces in use whose pods are mutated today, and would no longer be."""
+def _leaves_out(release: Release, operator: Operator, wanted: Selector) -> Objection | None:
+    """Objects if pods that are mutated today, in a namespace in use, would no longer be."""
     if (live := release.live) is None:
-        return []
+        return None
     before = live.before(operator.resource)
     deployed = next((each for each in live.stored.operators if each.resource is before), operator)
     watched, today = operator.watched_namespace_flag.value, deployed.current_coverage.namespaces
-    return [
+    left_out = [
         name
         for name, labels in live.namespaces_in_use(operator.container.profile).items()
         if watched in ("", name)
         and selectors.matches(today, labels)
         and not selectors.matches(wanted, labels)
     ]
+    if not left_out:
+        return None
+    return Objection(
+        f"its selector would leave out {', '.join(left_out)}, where it has custom resources",
+        "Give those namespaces the label, or choose a selector that they match.",
+    )
 
 
 def _unreadable(release: Release) -> Iterator[Problem]:
@@ -258,7 +308,8 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                 flags = {
                     word.lstrip("-").partition("=")[0] for word in script.split() if word[0] == "-"
                 }
-                if release.profiles.for_container("", flags, []).registers:
+                facts = release.profiles.for_container("", flags, []).registers
+                if facts and (not facts.enabled_flag or facts.enabled_flag in flags):
                     yield REFUSED.at(
                         container.field,
                         "The operator's flags are inside a shell command, where no rule can "

@@ -46,22 +46,23 @@ def objection(release: Release, operator: Operator) -> Objection | None:
     return None
 
 
-def own(release: Release, operator: Operator, *, is_asked: bool) -> Iterator[Outcome]:
+def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -> Iterator[Outcome]:
+    """Adds the empty configurations. `blocks` says that the webhook has `failurePolicy: Fail`."""
     missing = ownership.missing_configurations(release, operator, operator.name)
     place = operator.name_flag.field
     if not missing:
         return
     if release.host.takes_over or is_asked or operator.name != operator.original_name:
+        harm = "blocking pods" if blocks else "behind"
         reason = (
-            "a fail-closed operator never deregisters, so uninstall would leave its webhook "
-            "blocking pods"
+            f"a fail-closed operator never deregisters, so uninstall would leave its webhook {harm}"
         )
         notes = [] if release.host.takes_over else [note(operator)]
         yield Fix(UNOWNED, place, reason, missing, notes)
     else:
+        harm = "blocks pods" if blocks else "stays, and each call to it fails"
         yield UNOWNED.at(
             place,
-            "A fail-closed operator never deregisters, so after an uninstall its webhook blocks "
-            "pods.",
+            f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
             "Deploy with `postrender helm`, or after uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))

@@ -48,6 +48,7 @@ from postrender.rules.live_release import (
     reopening,
 )
 from postrender.rules.live_release.hazards import FINISHED, ID, REPLACED
+from postrender.rules.unique_names import overlap
 from postrender.schemas.declared import build
 
 
@@ -65,6 +66,7 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         yield from filled_values.replaced_registrations(release)
         return
     options = build(Options, chosen.options.get(ID, {}))
+    yield from overlap.plan(release, live)
     yield from owners.plan(release, live)
     yield from reopening.plan(release, live, chosen, is_allowed=options.reopen)
     outcomes: list[Outcome] = []

@@ -6,6 +6,7 @@ from postrender.analysis import ownership
 from postrender.analysis.outcomes import Outcome
 from postrender.analysis.release import Live, Release
 from postrender.kube import kinds
+from postrender.rules.fail_closed import deregistration
 from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 
 
@@ -35,7 +36,8 @@ def _shared_until_now(release: Release, live: Live) -> Iterator[Outcome]:
     for old in live.stored.operators:
         new = renamed.get(old.original_name)
         holder = ownership.other_holder(live, old.kinds[0], old.name, {old.service.namespace})
-        if new and new.name != old.name and holder and not old.fails_closed:
+        is_at_risk = holder and not old.fails_closed and new and new.name != old.name
+        if new and is_at_risk and deregistration.may_deregister(release, new, old.name):
             yield UNREGISTERED.at(
                 new.resource.root,
                 f"As it ends, the old pod deletes {old.name}, which belongs to {holder}.",

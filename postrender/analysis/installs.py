@@ -1,0 +1,53 @@
+"""Which pods an install of an operator serves, and what else its cluster holds."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from postrender.kube import kinds, selectors
+from postrender.kube.selectors import Labels, Selector
+from postrender.kube.webhooks import ServiceRef
+from postrender.profiles.facts import Pods
+
+# The first Kubernetes that serves ValidatingAdmissionPolicy as v1.
+POLICIES_SINCE = (1, 30)
+
+
+class Install(NamedTuple):
+    """A webhook that completes pods. `share` selects its part of a namespace's pods."""
+
+    pods: Pods
+    service: ServiceRef
+    configuration: str
+    namespaces: Selector
+    share: Selector
+
+    def serves(self, namespace: str, labels: Labels) -> bool:
+        return selectors.matches(self.namespaces, {**labels, kinds.NAME_LABEL: namespace})
+
+
+class Surroundings(NamedTuple):
+    """What a deploy of an operator has read about the rest of the cluster."""
+
+    # None where that could not be asked.
+    may_create_policies: bool | None = None
+    # Those that the API server calls today, including this release's own.
+    installs: Sequence[Install] = ()
+    # The labels of each namespace, where there is another install and they could be read.
+    namespaces: Mapping[str, Labels] = {}
+
+
+def shared_namespaces(one: Install, other: Install, known: Mapping[str, Labels]) -> list[str]:
+    """The namespaces in which both would mutate the same pods."""
+    if one.pods.kind != other.pods.kind:
+        return []
+    # Operators that share a namespace do so by selectors of which neither contains the other.
+    if not (set(one.share) <= set(other.share) or set(other.share) <= set(one.share)):
+        return []
+    terms = (term for term in one.namespaces + other.namespaces if term.key == kinds.NAME_LABEL)
+    named: dict[str, Labels] = {name: {} for term in terms for name in term.values}
+    candidates: Mapping[str, Labels] = {"default": {}, **named, **known}
+    return sorted(
+        name
+        for name, labels in candidates.items()
+        if one.serves(name, labels) and other.serves(name, labels)
+    )

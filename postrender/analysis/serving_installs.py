@@ -1,0 +1,75 @@
+"""Finds the installs of operators that complete pods, in a render or in a cluster."""
+
+from collections.abc import Iterator
+
+from postrender.analysis.installs import Install
+from postrender.analysis.operators import Operator
+from postrender.analysis.release import Release
+from postrender.kube import kinds, selectors
+from postrender.kube.selectors import Selector, Term
+from postrender.kube.webhooks import Coverage, ServiceRef
+from postrender.kube.workloads import Container, Workload
+
+
+def rendered(release: Release) -> list[Install]:
+    """What the render would serve, by its operators' flags and its webhook configurations."""
+    found = list(registered(release))
+    for operator in release.operators:
+        if is_running(operator.workload):
+            found += of_operator(operator)
+    return found
+
+
+def registered(release: Release) -> Iterator[Install]:
+    """One for each mutating webhook for pods whose server is among the workloads."""
+    for webhook in release.webhooks:
+        service = webhook.service
+        if not service or webhook.resource.kind != kinds.MUTATING:
+            continue
+        if webhook.coverage.intercepts("", "pods"):
+            servers = filter(is_running, release.behind(service))
+            containers = [c for server in servers for c in server.containers if c.profile.pods]
+            for container in containers[:1]:
+                yield from _of(container, service, webhook.resource.name, webhook.coverage)
+
+
+def switched_off(release: Release) -> list[Operator]:
+    """The operators that run with their webhook off."""
+    found = [
+        Operator(container, container.profile.registers)
+        for workload in release.workloads.values()
+        for container in workload.containers
+        if container.profile.registers and container.profile.pods
+        if not workload.is_job and is_running(workload)
+    ]
+    return [operator for operator in found if not operator.enabled]
+
+
+def of_operator(operator: Operator) -> list[Install]:
+    return list(_of(operator.container, operator.service, operator.name, operator.current_coverage))
+
+
+def is_running(workload: Workload) -> bool:
+    return (workload.resource / "spec" / "replicas").integer(1) > 0
+
+
+def _of(
+    container: Container, service: ServiceRef, configuration: str, coverage: Coverage
+) -> Iterator[Install]:
+    """The server ignores pods outside the namespaces and the label filter that its flags give."""
+    profile = container.profile
+    if profile.pods is None:
+        return
+    watched: list[str] = []
+    applications: Selector = ()
+    if profile.registers:
+        watched = [container.setting(profile.registers.watched_namespace_flag)]
+        applications = selectors.parse(container.setting(profile.registers.filter_flag)) or ()
+    elif profile.jobs:
+        watched = [n.strip('"') for n in container.setting(profile.jobs.namespaces_flag).split(",")]
+    namespaces = coverage.namespaces
+    if watched and all(watched):
+        namespaces += (Term(kinds.NAME_LABEL, "In", tuple(watched)),)
+    common = (*profile.pods.labels, profile.pods.role_label)
+    share = tuple(term for term in coverage.objects if term.key not in common) + applications
+    yield Install(profile.pods, service, configuration, namespaces, share)

@@ -1,0 +1,44 @@
+"""Flags of an operator or its certificate Job that still name a namespace it has moved from."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import operator_services
+from postrender.analysis.outcomes import Hazard, Problem
+from postrender.analysis.release import Release
+from postrender.kube import kinds
+from postrender.kube.workloads import Container
+
+STALE_NAMESPACE = Hazard(
+    "stale-namespace",
+    "warning",
+    "A flag names another namespace than the one that the operator runs in.",
+    cause="kustomize's `namespace` moves objects, and does not change their command lines.",
+    repair="Set the namespace when the chart is rendered, or patch the flag.",
+)
+
+
+def find(release: Release) -> Iterator[Problem]:
+    for operator in release.operators:
+        home, container = operator.workload.namespace, operator.container
+        if operator_services.is_missing(release, operator):
+            for found in sorted(operator_services.namespaces(release, operator)):
+                yield from _stale(container, operator.service_namespace_flag.name, "Service", found)
+        named = operator.secret_namespace_flag.value
+        if not any(release.namespace_of(each) == named for each in release.of_kind("Secret")):
+            yield from _stale(container, operator.secret_namespace_flag.name, "operator", home)
+    homes = {operator.workload.namespace for operator in release.operators}
+    for job in release.workloads.values():
+        for container in job.containers if job.is_job and job.namespace in homes else ():
+            secret = container.profile.secret
+            if secret and container.setting(secret.namespace_flag) not in homes:
+                yield from _stale(container, secret.namespace_flag, "operator", job.namespace)
+
+
+def _stale(container: Container, flag: str, subject: str, actual: str) -> Iterator[Problem]:
+    named = container.setting(flag)
+    if actual and named != actual and kinds.is_namespace_name(named):
+        yield STALE_NAMESPACE.at(
+            container.flags.field(flag),
+            f"The flag -{flag} names the namespace {named}, but the {subject} is in {actual}.",
+            f"Change the flag to {actual}, or render the chart for that namespace.",
+        )
