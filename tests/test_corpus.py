@@ -77,10 +77,8 @@ def test_spark_1(name, selector, hooks):
             {"pre-delete", None},
             "spark-spark-operator-webhook-init",
         )
-        assert all(
-            "upgrade" not in annotations(each).get(HOOK, "")
-            for each in result.all("ServiceAccount")
-        )
+        is_hook = any(HOOK in annotations(each) for each in result.all("ServiceAccount"))
+        assert ("service-account-recreated" in result.warnings) == is_hook
     else:
         assert "hooks-hidden" in result.warnings
         assert all(change.rule != "cert-hooks" for change in result.changes)

@@ -247,7 +247,8 @@ def test_hooks_are_hidden_where_one_shares_a_name():
     done = export(text)
     assert "postRenderStrategy: nohooks" in done.stderr
     assert {p["target"]["kind"] for p in patches_of(done.stdout) if "target" in p} <= {"Deployment"}
-    assert "has no name of its own" in export(text, "--hooks", "helm", form="kustomize").stderr
+    freezing = ("--hooks", "helm", "--option=cert-hooks.strip=all")
+    assert "has no name of its own" in export(text, *freezing, form="kustomize").stderr
 
 
 @pytest.mark.parametrize(("folder", "reached"), [("crds", False), ("templates/crds", True)])

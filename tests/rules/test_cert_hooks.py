@@ -53,9 +53,18 @@ def test_spark_jobs_lose_their_upgrade_hooks():
     assert hooks_of(result) == ["pre-delete", None]
     assert annotations(result.all("Job")[1]) == {"postrender/original-name": INIT}
     assert annotations(result.one("ServiceAccount"))[POLICY] == "hook-failed, before-hook-creation"
-    assert hooks_of(result, "ServiceAccount") == ["pre-install"]
     assert hooks_of(result, "ClusterRole") == ["pre-install, pre-upgrade"]
-    assert "service-account-frozen" in result.ids
+
+
+def test_the_service_account_keeps_its_hook_unless_it_is_known_to_exist():
+    unknown, asked = run(CHART), run(CHART, strip="all")
+    assert hooks_of(unknown, "ServiceAccount") == ["pre-install, pre-upgrade"]
+    assert unknown.warnings == {"service-account-recreated"}
+    assert hooks_of(asked, "ServiceAccount") == ["pre-install"]
+    assert "service-account-frozen" in asked.ids
+    assert hooks_of(upgraded(CHART, CHART), "ServiceAccount") == ["pre-install"]
+    switched_on = upgraded(CHART, dump(thing("v1", "ConfigMap", "parent")))
+    assert hooks_of(switched_on, "ServiceAccount") == ["pre-install, pre-upgrade"]
 
 
 def test_the_hashed_name_is_stable_and_follows_only_the_pod_template():

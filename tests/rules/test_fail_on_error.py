@@ -13,6 +13,8 @@ FILTERED = (
     "- -enable-webhook=true",
     "- -enable-webhook=true\n            - -label-selector-filter=a=b,c!=d",
 )
+# The sample's ServiceAccount is a hook, which only `postrender helm` and Argo CD can keep.
+ACCOUNT_HOOK = {"service-account-recreated"}
 PODS = {"fail-on-error.select": "pods"}
 LABELS = [
     "sparkoperator.k8s.io/launched-by-spark-operator In true",
@@ -47,7 +49,7 @@ def test_the_flag_comes_with_a_selector_and_an_owned_configuration():
     assert result.webhooks == []
     assert "1.21" in result.message("selector-derived")
     assert "outage-blocks-namespace" in result.ids
-    assert result.warnings == set()
+    assert result.warnings <= ACCOUNT_HOOK
 
 
 def test_the_option_wins_over_the_chart_and_the_chart_over_the_job_namespace():
@@ -99,7 +101,8 @@ def test_labels_rendered_for_the_operators_namespace_count():
 
 def test_without_a_rename_nothing_is_added_unless_forced():
     result = Rendered(JOBS, skip=["unique-names"])
-    assert (result.all("WebhookConfiguration"), result.warnings) == ([], {"survives-uninstall"})
+    assert result.all("WebhookConfiguration") == []
+    assert result.warnings == {"survives-uninstall", *ACCOUNT_HOOK}
     forced = Rendered(JOBS, skip=["unique-names"], options={"fail-on-error.own": True})
     assert forced.names("WebhookConfiguration") == ["spark-webhook-config"]
 
@@ -207,9 +210,9 @@ def test_a_refusal_names_select_pods_which_then_closes_it(chart, namespaces, app
     assert result.args == refused.args
     assert "$" not in str(result.one("ValidatingAdmissionPolicy"))
     assert Rendered(result.text, options=PODS).unchanged
-    assert result.warnings == set()
+    assert result.warnings <= ACCOUNT_HOOK
     assert Rendered(result.text).unchanged
-    assert [each.id for each in postrender.check(result.text) if each.severity != "info"] == []
+    assert {f.id for f in postrender.check(result.text) if f.severity != "info"} <= ACCOUNT_HOOK
 
 
 def test_select_pods_keeps_to_the_selectors_that_the_user_gave():

@@ -8,9 +8,10 @@
   gone. Its selector is spelt out, so that `--force` can replace it. Under Argo CD it stays a hook.
 - Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
   they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
-- The server's ServiceAccount is no longer made anew on upgrade, which would void its token. Under
-  Argo CD, nor are its roles and their bindings. Under `postrender helm` those are made anew only
-  when they change, and survive an upgrade that turns them from ordinary objects into hooks.
+- Under Argo CD, a sync no longer recreates the server's ServiceAccount, which would void its token,
+  nor its roles and their bindings. Under `postrender helm` they are recreated only when they
+  change, and survive an upgrade that turns them from ordinary objects into hooks. Other hosts keep
+  the ServiceAccount's hook, with a warning: an upgrade that switches the server on needs it.
 - Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`, for which a sync can wait for ever.
 
 Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
@@ -81,7 +82,9 @@ _ONLY_FOR_HOOKS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_D
 
 class Options(NamedTuple):
     strip: Annotated[
-        Literal["harmful", "all"], "Which certificate Jobs lose their upgrade hooks."
+        Literal["harmful", "all"],
+        "Which certificate Jobs lose their upgrade hooks. With `all`, so does the server's "
+        "ServiceAccount on every host.",
     ] = "harmful"
     generator: Annotated[
         Literal["auto", "job", "pre-install", "keep"],
@@ -96,7 +99,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         return
     outcomes = list(_certificate_jobs(release, options))
     yield from outcomes
-    yield from account_hooks.plan(release)
+    yield from account_hooks.plan(release, may_freeze=options.strip == "all")
     if release.host.repeats_install_hooks and (release.webhooks or release.operators):
         edited = {
             edit.resource for each in outcomes if isinstance(each, Fix) for edit in each.edits

@@ -23,7 +23,7 @@ FROZEN = Hazard(
     "service-account-frozen",
     "info",
     "Upgrades no longer change the server's ServiceAccount.",
-    cause="cert-hooks made the ServiceAccount a hook of the first install only.",
+    cause="cert-hooks.strip=all made the ServiceAccount a hook of the first install only.",
     repair="Deploy with `postrender helm`, which applies such changes, or apply them with kubectl.",
 )
 PERMISSIONS = Hazard(
@@ -35,9 +35,18 @@ PERMISSIONS = Hazard(
 )
 _PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
+_HOOK_STAYS = (
+    "Each upgrade recreates this ServiceAccount, which voids the running server's token. The hook "
+    "stays, since without it an upgrade that switches the server on would not create the account."
+)
+_HOOK_STAYS_REMEDY = (
+    "Deploy with `postrender helm`, or restart the server after each upgrade. If the account "
+    "exists already and will not change, set cert-hooks.strip=all."
+)
 
 
-def plan(release: Release) -> Iterator[Outcome]:
+def plan(release: Release, *, may_freeze: bool) -> Iterator[Outcome]:
+    """`may_freeze` allows an install-only ServiceAccount where the live release is not known."""
     if not release.host.runs_hooks:
         return
     for server, namespace in release.servers.items():
@@ -48,8 +57,10 @@ def plan(release: Release) -> Iterator[Outcome]:
                     edits = restarts.restart(server, "account", state)
                     edits += _spared(release.live, account)
                     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits)
-                else:
+                elif release.live or release.host.repeats_install_hooks or may_freeze:
                     yield from _keep_account(release, account)
+                else:
+                    yield ACCOUNT.at(account.annotation(HOOK), _HOOK_STAYS, _HOOK_STAYS_REMEDY)
     if release.host.repeats_install_hooks:
         for hook in _permission_hooks(release):
             yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, _apply_in_place(hook))
