@@ -59,7 +59,7 @@ def test_the_python_and_configuration_examples():
     assert "unique-names" in run(sys.executable, "-c", code, cwd=ROOT).stdout
     (_, releases), (_, patches) = blocks(ROOT / "docs/configuration.md", "yaml")
     by_release = ("--config=/dev/stdin", "--release=spark", ROOT / "samples/renders/cert-jobs.yaml")
-    assert "readinessProbe" in postrender(*by_release, stdin=releases).stdout
+    assert "ValidatingAdmissionPolicy" in postrender(*by_release, stdin=releases).stdout
     assert (
         "- -logtostderr\n" in api.render(sample("cert-jobs"), config=yaml.safe_load(patches)).output
     )

@@ -21,9 +21,10 @@ from postrender.results import printable
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["flux", "kustomize"]),
+    type=click.Choice(["flux", "kustomize", "policy"]),
     required=True,
-    help="A part of a HelmRelease, or of a kustomization.",
+    help="A part of a HelmRelease, or of a kustomization. `policy` is the admission policy "
+    "of fail-on-error.select=pods, which neither can hold.",
 )
 @click.option(
     "--into",
@@ -50,6 +51,17 @@ def command(
     if into is not None and (form != "flux" or into == "-"):
         raise ConfigError("--into needs --format flux, and a file that holds a HelmRelease")
     settings = request.settings(KUBECTL if form == "kustomize" else FILTER)
+    if form == "policy":
+        with console.reading(path) as stream:
+            policies = export(stream, settings, for_flux=False).policies
+        if not policies:
+            raise ConfigError(
+                "this render gets no admission policy; that takes an operator which registers its "
+                "own webhook, and --option fail-on-error.select=pods"
+            )
+        documents = (emit.document(each, emit.Style(list_indent=2)) for each in policies)
+        console.write(["---\n".join(documents).encode()])
+        return 0
     if into is None:
         with console.reading(path) as stream:
             done = export(stream, settings, for_flux=form == "flux")

@@ -33,6 +33,8 @@ _GAINS = {
     "survives-uninstall": _OWNED,
     **dict.fromkeys(("fails-open", "operator-fails-open", "certificate-replaced")),
     "permissions-recreated": None,
+    "operator-deregisters": None,
+    "operator-restarted": "The operator's pod is replaced, since its registration was out of date.",
     **dict.fromkeys(("runtime-field-drift", "live-value-replaced", "hook-has-run")),
 }
 _ALWAYS_TOLD = (

@@ -24,6 +24,15 @@ LEFT_OUT = Hazard(
     repair="Deploy what `postrender render` prints, or silence this.",
     check="Run `postrender export` on the render.",
 )
+POLICY_APART = Hazard(
+    "policy-not-exported",
+    "warning",
+    "Patches cannot create the admission policy.",
+    cause="fail-on-error.select=pods adds two objects, and a patch can only change the chart's.",
+    repair="Deploy the output of `postrender export --format policy` beside the release, and "
+    "silence this.",
+    check="Run `kubectl get validatingadmissionpolicy`.",
+)
 LOST_TARGET = Hazard(
     "patch-loses-target",
     "warning",

@@ -254,7 +254,7 @@
   failurePolicyFlag: patch-failure-policy
 
 - name: volcano
-  webhooks: ["*.volcano.sh"]
+  webhooks: ["validate*.volcano.sh", "mutate*.volcano.sh"]
   fixedNames: true
   harmfulHooks: true
 

@@ -7,13 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 from postrender.schemas.declared import Word, needs_one_of
 
 Words = tuple[Word, ...]
-FieldPath = Annotated[
-    str,
-    {
-        "pattern": r"^[A-Za-z]\w*(\.([A-Za-z]\w*|\{role\}))*$",
-        "$comment": "must be keys joined by dots",
-    },
-]
+_DOTTED = {
+    "pattern": r"^[A-Za-z]\w*(\.([A-Za-z]\w*|\{role\}))*$",
+    "$comment": "must be keys joined by dots",
+}
+FieldPath = Annotated[str, _DOTTED]
 JobRole = Literal["creates", "rotates", "deletes", "maintains"]
 
 
@@ -75,10 +73,12 @@ class AddedField(NamedTuple):
     """One thing that a webhook copies from an application to its pods."""
 
     source: Annotated[
-        FieldPath, "Where the application asks for it. `{role}` stands for the pod's role."
+        str, "Where the application asks for it. `{role}` stands for the pod's role.", _DOTTED
     ]
     target: Annotated[
-        FieldPath, "Where the pod gets it. `container` at the start stands for its main container."
+        str,
+        "Where the pod gets it. `container` at the start stands for its main container.",
+        _DOTTED,
     ]
     compare: Annotated[
         Literal["items", "item", "keys", "key", "value", "present"],
@@ -99,7 +99,7 @@ class AddedField(NamedTuple):
     ] = MappingProxyType({"name": "name"})
     skip_prefix: Annotated[str, "For `items`: those whose name starts so are not added."] = ""
     declared_in: Annotated[
-        str, "For `items`: only those whose name is also in this list are added."
+        str, "For `items`: only those whose name is also in this list are added.", _DOTTED
     ] = ""
     item: Annotated[Mapping[str, str], "For `item`: its keys and values."] = MappingProxyType({})
     keys: Annotated[Words, "For `keys`: the only ones that are copied. Default: all."] = ()
@@ -113,11 +113,11 @@ class AddedField(NamedTuple):
 class Pods(NamedTuple):
     """How a pod names its application, and what the webhook copies from that application."""
 
-    api_version: Annotated[Word, "The application's apiVersion."]
-    kind: Annotated[Word, "The application's kind."]
+    api_version: Annotated[str, "The application's apiVersion."]
+    kind: Annotated[str, "The application's kind."]
     labels: Annotated[Mapping[str, str], "The labels that all of the operator's pods have."]
-    application_label: Annotated[Word, "The pod's label that holds its application's name."]
-    role_label: Annotated[Word, "The pod's label that holds its role."]
+    application_label: Annotated[str, "The pod's label that holds its application's name."]
+    role_label: Annotated[str, "The pod's label that holds its role."]
     roles: Annotated[Mapping[str, Words], "Each role, with the names its main container may have."]
     fields: Annotated[tuple[AddedField, ...], "What the webhook always adds."]
     without: Annotated[Words, "The names of the fields that this version does not add."] = ()

@@ -8,7 +8,7 @@ import yaml
 
 from tests.hosts.test_export import INJECTED, export
 from tests.support.manifests import configuration, container, dump, load, sample, service
-from tests.support.programs import program, run
+from tests.support.programs import postrender, program, run
 
 # What version 0.1.0 printed for the samples. For cert-jobs it had --skip unique-names.
 EARLIER = Path(__file__).parent / "exports-0.1.0"
@@ -139,13 +139,26 @@ def operator_flags(file):
     return container(deployed(file, sample("cert-jobs"))["Deployment", "spark-operator"])["args"]
 
 
-@pytest.mark.parametrize("how", [(), ("--set", "fail-on-error.select=pods")])
-def test_an_operator_stays_open_until_the_remedy_is_followed(file, how):
+def test_the_admission_policy_is_exported_apart_from_the_patches(file):
     write_release(file)
-    said = into(file, sample("cert-jobs"), *how).stderr
-    assert said.count("warning") == 1
+    chart = sample("empty-secret").replace("-namespace=spark-jobs", "-namespace=")
+    option = "--option=fail-on-error.select=pods"
+    assert "--format policy" in into(file, chart, option).stderr
+    rendered = load(postrender(option, "--skip=unique-names", stdin=chart).stdout)
+    policies = load(postrender("export", "--format=policy", option, stdin=chart).stdout)
+    assert policies == [each for each in rendered if "Policy" in each["kind"]]
+    assert len(policies) == 2
+    (role,) = (each for each in rendered if each["kind"] == "ClusterRole")
+    assert deployed(file, chart)["ClusterRole", "spark-operator"]["rules"] == role["rules"]
+    assert postrender("export", "--format=policy", stdin=chart, status=2).stdout == ""
+
+
+def test_an_operator_stays_open_until_the_remedy_is_followed(file):
+    write_release(file)
+    said = into(file, sample("cert-jobs")).stderr
+    assert said.count("warning [not-exported]") == 1
     assert "-webhook-fail-on-error=true" not in operator_flags(file)
-    remedy = [*how, *said.partition("export with ")[2].splitlines()[0].split()]
+    remedy = said.partition("export with ")[2].splitlines()[0].split()
     assert "kubectl delete mutatingwebhook" in into(file, sample("cert-jobs"), *remedy).stderr
     assert "-webhook-fail-on-error=true" in operator_flags(file)
 

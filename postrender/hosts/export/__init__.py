@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
-from postrender.engine.catalogue import LOST_TARGET, REOPENED
+from postrender.engine.catalogue import LOST_TARGET, POLICY_APART, REOPENED
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.errors import InputError
@@ -28,6 +28,7 @@ from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding, grouped
 from postrender.rules import cert_hooks, unique_names
 from postrender.rules.base import Chosen
+from postrender.rules.fail_closed import admission_policy
 from postrender.rules.fail_closed.choice import Choice
 
 
@@ -37,6 +38,8 @@ class Export(NamedTuple):
     content: dict[str, Any]
     changes: list[Change]
     findings: list[Finding]
+    # The admission policies and their bindings, which no patch can create.
+    policies: list[dict[str, Any]]
 
 
 def export(
@@ -79,21 +82,34 @@ def export(
         for before, after in zip(originals, run.resources, strict=True)
         if after.edited is not None or after in dropped or before in tested
     }
+    added = [each for each in run.added if each.kind in admission_policy.KINDS]
+    policies = [each.data for each in added]
+    steps = [f for each in added[:1] for f in finding_for(_apply_policy(each), "", settings)]
+    run = run._replace(findings=[*grouped(steps), *run.findings])
     if not for_flux:
         entries = [e for old, new in changed.items() for e in writer.entries(old, new and new.data)]
-        return Export({"patches": entries}, run.changes, run.findings)
+        return Export({"patches": entries}, run.changes, run.findings, policies)
 
     spec = fragment.spec_for(changed, writer, target.users_ignored if target else [])
     changes = [c for c in run.changes if c.field not in map(data.dotted, fragment.ARGO_ONLY)]
     if not target:
-        return Export({"spec": spec}, changes, run.findings)
+        return Export({"spec": spec}, changes, run.findings, policies)
     if not renames and unique_names.ID in settings.enabled:
         names.require(given, run.resources)
     listed = Field(target.spec.resource, (), data.get(spec, ("postRenderers", 0, "kustomize")))
     still_closed = earlier.closed(earlier.read((listed / "patches").items()), flags)
     problems = [*_lost_targets(target, changed), *_reopened(closed - still_closed, run.release)]
     findings = grouped([f for each in problems for f in finding_for(each, "", settings)])
-    return Export({"spec": target.updated(spec)}, changes, [*findings, *run.findings])
+    return Export({"spec": target.updated(spec)}, changes, [*findings, *run.findings], policies)
+
+
+def _apply_policy(policy: Resource) -> Problem:
+    return POLICY_APART.at(
+        (policy.anchor or policy).root,
+        f"A patch cannot create {policy.title}. Until it is applied, incomplete pods are admitted.",
+        "Run export on the same render and with the same options, but with --format policy and no "
+        "--into. Deploy that output beside the release.",
+    ).step()
 
 
 def _require_render(stream: Stream) -> list[Resource]:
@@ -109,7 +125,9 @@ def _for_patches(
     settings: Settings, chart: Release, *, was_closed: set[str], for_flux: bool
 ) -> Settings:
     options = settings.options
-    is_asked = Choice(Chosen(settings.enabled, options)).is_demanded
+    choice = Choice(Chosen(settings.enabled, options))
+    # With an admission policy the webhook stays at Ignore, and blocks nothing if it is left behind.
+    is_asked = choice.is_demanded or choice.flag.select == "pods"
     is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)
     # On a host that takes objects over, closing an operator and owning its configuration go
     # together. No patch can create that, so both are left out.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from postrender.analysis.operators import ADMISSION_POLICY
 from postrender.hosts.export import patches
 from postrender.hosts.export.fragment import DRIFT_NOTE, MARK
 from postrender.hosts.export.targets import literal
@@ -89,4 +90,6 @@ def closed(written: Iterable[Written], flags: Iterable[str]) -> Counter[str]:
         for pointer, value in patch.values.items()
         if (pointer.endswith("/failurePolicy") and value == "Fail")
         or any(flag in str(value) for flag in switched_on)
+        or pointer == _annotation(ADMISSION_POLICY)
+        or (isinstance(value, dict) and ADMISSION_POLICY in value)
     )

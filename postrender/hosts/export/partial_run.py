@@ -25,6 +25,7 @@ from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import grouped
 from postrender.rules import unique_names
+from postrender.rules.fail_closed import admission_policy
 from postrender.rules.fail_closed.owning import UNOWNED
 
 
@@ -128,7 +129,7 @@ class _Sieve(NamedTuple):
         # A name that the release has stays, whatever the user's patches do.
         if rule == unique_names.ID and self.limits.kept_names:
             return None
-        for edit in (each for each in fix.edits if each.path not in ARGO_ONLY):
+        for edit in (e for e in fix.edits if e.path not in ARGO_ONLY and not e.resource.anchor):
             if self.limits.users.touch(self.original[edit.resource], edit.resource.name, edit.path):
                 cause = f"your own post-renderer changes what it rests on in {edit.resource.title}"
                 return Obstacle(cause, "To get it, make that change in the chart's values.", True)
@@ -136,6 +137,9 @@ class _Sieve(NamedTuple):
 
     def _obstacle(self, edit: Edit) -> Obstacle | None:
         resource = edit.resource
+        if resource.kind in admission_policy.KINDS and resource.anchor:
+            # `export --format policy` gives these, to be applied beside the patches.
+            return None
         if resource.anchor:
             return Obstacle(f"a patch cannot create {resource.title}")
         # A patch can only replace a string whole.

@@ -18,6 +18,7 @@ from postrender.rules.fail_closed import policy_expressions
 
 KIND = "ValidatingAdmissionPolicy"
 BINDING = "ValidatingAdmissionPolicyBinding"
+KINDS = (KIND, BINDING)
 
 
 def edits(release: Release, operator: Operator, namespace_selector: str) -> list[Edit] | Objection:

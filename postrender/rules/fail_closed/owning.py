@@ -61,8 +61,9 @@ def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -
         yield Fix(UNOWNED, place, reason, missing, notes)
     else:
         harm = "blocks pods" if blocks else "stays, and each call to it fails"
-        yield UNOWNED.at(
+        problem = UNOWNED.at(
             place,
             f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
             "Deploy with `postrender helm`, or after uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
+        yield problem if blocks else problem.as_advice()
