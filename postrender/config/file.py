@@ -54,7 +54,7 @@ def _explained(error: Any) -> tuple[KeyPath, str]:
             return path, f"write {error.instance} without quotes"
         return path, f"'{error.instance}' is not valid; {suggestion(str(error.instance), valid)}"
     if error.validator == "const":
-        return path, f"must be {expected}"
+        return path, f"must be {expected if isinstance(expected, str) else json.dumps(expected)}"
     if error.validator == "type":
         first = expected if isinstance(expected, str) else expected[0]
         return path, f"must be {_TYPE_NAMES.get(first, 'a ' + first)}"
@@ -99,7 +99,7 @@ def _is_text(path: KeyPath) -> bool:
     """Where only text makes sense, `on`, `no` and `123` mean what they say."""
     path = path[2:] if path[:1] == ("releases",) else path
     if path[:1] == ("patches",):
-        return len(path) > 2 and path[2] not in ("jsonPatch", "optional")
+        return len(path) > 2 and path[2] not in ("jsonPatch", "optional", "delete")
     if path[:1] == ("profiles",):
         return len(path) > 3 or path[-1] == "name"
     return path == ("namespace",)

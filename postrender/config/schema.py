@@ -17,6 +17,15 @@ _FLAG_NAME = {
     "pattern": r"^-{0,2}[A-Za-z][\w.-]*$",
     "$comment": "must be a flag's name, without a value",
 }
+_LABEL_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = {
+    "pattern": rf"^([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_LABEL_NAME}$",
+    "$comment": "has a key that is no valid label name, such as team or example.com/team",
+}
+_LABEL_VALUE = {
+    "pattern": f"^({_LABEL_NAME})?$",
+    "$comment": "must be a label value: up to 63 letters, digits and inner -, _ or .",
+}
 _POINTER = {
     "type": "string",
     "pattern": "^(/([^~]|~[01])*)?$",
@@ -114,19 +123,26 @@ def _patch() -> Schema:
         ),
         "removeFlags": {"type": "array", "items": {"type": "string", **_FLAG_NAME}},
         "setAnnotations": scalars,
+        "setLabels": _described(
+            "Labels for the object itself. Selectors and pod templates stay as they are.",
+            type="object",
+            propertyNames=_LABEL_KEY,
+            additionalProperties={"type": _SCALAR, **_LABEL_VALUE},
+        ),
         "jsonPatch": {"type": "array", "items": _operation()},
+        "delete": _described("Leave the object out of the output.", const=True),
+    }
+    edits = ("setFlags", "removeFlags", "setAnnotations", "setLabels", "jsonPatch")
+    alone = {
+        "not": {"anyOf": [{"required": [key]} for key in edits]},
+        "$comment": "cannot both delete an object and edit it",
     }
     return {
         **closed_object(keys),
         "required": ["target"],
+        "dependentSchemas": {"delete": alone},
         "dependentRequired": {"setFlags": ["container"], "removeFlags": ["container"]},
-        **needs_one_of(
-            "setFlags",
-            "removeFlags",
-            "setAnnotations",
-            "jsonPatch",
-            saying="needs setFlags, removeFlags, setAnnotations or jsonPatch",
-        ),
+        **needs_one_of(*edits, "delete", saying=f"needs {', '.join(edits)} or delete"),
     }
 
 

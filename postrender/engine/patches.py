@@ -40,6 +40,10 @@ def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
         edits = [edit for container in containers for edit in _flag_edits(container, patch, label)]
         for key, value in patch.get("setAnnotations", {}).items():
             edits += resource.annotation(key).set(scalars.as_key(value))
+        for key, value in patch.get("setLabels", {}).items():
+            edits += (resource / "metadata" / "labels" / key).set(scalars.as_key(value))
+        if patch.get("delete"):
+            edits.append(Edit("drop", resource))
         if "jsonPatch" in patch:
             edits += _json_edits(resource, patch["jsonPatch"], label)
         yield Fix(PATCH, resource.root, f"{label} of the configuration asks for it", edits)

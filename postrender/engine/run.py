@@ -10,7 +10,7 @@ from postrender.engine import patches
 from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
 from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
-from postrender.errors import RefusalError
+from postrender.errors import ConfigError, RefusalError
 from postrender.kube import hooks, kinds, kustomize, opt_out
 from postrender.kube.host import Host
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
@@ -84,6 +84,11 @@ def run(
     for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
         label = f"patches[{index}]"
         release = step(patches.plan(release, patch, label), patches.ID, label)
+        if editor.dropped and not editor.resources:
+            raise ConfigError(
+                f"{label} deletes the last object, and a host reads empty output as an order to "
+                "delete the whole release; narrow its target"
+            )
     if settings.read_live:
         release.live = settings.read_live(release)
     chosen = Chosen(settings.enabled, settings.options, settings.automatic)

@@ -343,3 +343,16 @@ def test_the_corpus(tmp_path, path):
         assert without_argo(result) == comparable(expected)
     else:
         assert (patches, expected) == ([], [])
+
+
+def test_a_users_labels_and_deletions_are_carried(tmp_path):
+    text = dump(service(), workload(), thing("v1", "ConfigMap", "old"))
+    patches = [
+        {"target": {"name": "*"}, "setLabels": {"example.com/team": "birds"}},
+        {"target": {"kind": "ConfigMap"}, "delete": True},
+    ]
+    (config := tmp_path / "postrender.yaml").write_text(json.dumps({"patches": patches}))
+    built = build(tmp_path, text, patches_of(export(text, "--config", config).stdout))
+    assert comparable(load(built.stdout)) == comparable(
+        load(api.render(text, config=config).output)
+    )

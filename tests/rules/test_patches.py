@@ -10,6 +10,8 @@ from tests.support.manifests import (
     dump,
     sample,
     secret,
+    service,
+    thing,
     working_server,
     workload,
 )
@@ -169,3 +171,38 @@ def test_a_users_profile_teaches_the_rules_a_new_operator():
         "--strict-admission=true",
         "--select-namespaces=kubernetes.io/metadata.name=wetland",
     ]
+
+
+EVERYTHING = {"target": {"name": "*"}}
+SHOP = [
+    service(),
+    workload(),
+    thing("v1", "ConfigMap", "old", {"helm.sh/hook": "pre-install"}),
+]
+
+
+def test_a_label_goes_on_each_object_and_into_no_selector():
+    result = run(dump(*SHOP), EVERYTHING | {"setLabels": {"example.com/team": "birds", "tier": 1}})
+    labels = {"example.com/team": "birds", "tier": "1"}
+    assert result.objects == [o | {"metadata": o["metadata"] | {"labels": labels}} for o in SHOP]
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_delete_drops_the_object_and_nothing_else(index):
+    patch = {"target": {"kind": SHOP[index]["kind"]}, "delete": True, "optional": True}
+    assert run(dump(*SHOP), patch).objects == [o for o in SHOP if o is not SHOP[index]]
+
+
+@pytest.mark.parametrize(
+    ("patch", "error"),
+    [
+        ({"delete": True}, "deletes the last object"),
+        ({"delete": False}, "must be true"),
+        ({"delete": True, "setLabels": {"a": "b"}}, "cannot both delete"),
+        ({"setLabels": {"team": "two words"}}, "must be a label value"),
+        ({"setLabels": {"a/b/c": "d"}}, "no valid label name"),
+    ],
+)
+def test_a_patch_that_could_not_be_applied_is_refused(patch, error):
+    with pytest.raises(postrender.ConfigError, match=error):
+        run(dump(*SHOP), EVERYTHING | patch)
