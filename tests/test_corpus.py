@@ -113,7 +113,7 @@ def test_charts(name, hooks):
     assert sum(change.rule == "failure-policy" for change in result.changes) == closed
     assert sum(bool(pointers(each)) for each in result.all("Secret")) == secrets
     for each in configurations:
-        assert len(pointers(each)) == (
+        assert len([p for p in pointers(each) if not p.endswith("/failurePolicy")]) == (
             0 if name.startswith(("opentelemetry", "aws")) else len(each["webhooks"])
         )
         assert all(webhook["clientConfig"].get("caBundle") != "" for webhook in each["webhooks"])

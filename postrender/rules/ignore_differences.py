@@ -8,6 +8,8 @@
   and gains Argo CD's `ServerSideApply=true`.
 - A certificate that comes with the render gets a warning, and is not ignored: that would leave the
   Secret and the caBundles out of step.
+- A `failurePolicy: Ignore` is listed too where a profile says that the controller rewrites it, as
+  istiod does. With `aksSelectors`, so are the terms that AKS appends to a `namespaceSelector`.
 - Under Argo CD, an APIService loses `insecureSkipTLSVerify: false`, which the API server drops.
 
 No Secret is dropped, and no required key is removed. A hook that each upgrade makes anew cannot be
@@ -43,8 +45,11 @@ from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
 from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource
+from postrender.kube.webhooks import Webhook
 from postrender.manifests.data import pointer
 from postrender.rules.base import rule
+
+Fields = dict[Resource, list[Field]]
 
 ID = "ignore-differences"
 PLACEHOLDER = Hazard(
@@ -81,6 +86,9 @@ MINTED = Hazard(
 
 _RENDER_SECONDS = 600
 _DRIFTS = "the field is filled at run time, and would show as drift"
+_REWRITTEN = "a controller writes the field too, which would show as drift"
+_AKS_KEYS = {"control-plane", "kubernetes.azure.com/managedby"}
+_AKS_OPT_OUT = "admissions.enforcer/disabled"
 _WIPES = "each apply would write the placeholder over the live certificate"
 _UNDER_ARGO = (
     "This matters under Argo CD only. There, render through postrender, and run `postrender argocd "
@@ -99,17 +107,28 @@ class Options(NamedTuple):
         "Ignore a certificate that comes with the render: its Secret, and every caBundle that "
         "trusts it.",
     ] = False
+    aks_selectors: Annotated[
+        bool,
+        "Ignore the two terms that Azure Kubernetes Service appends to a webhook's "
+        "`namespaceSelector`.",
+    ] = False
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
-    blank: dict[Resource, list[Field]] = defaultdict(list)
+    blank: Fields = defaultdict(list)
     for field, service in release.analysis(certificates.bundles):
         if not certificates.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled(release, field, service)):
             blank[field.resource].append(field)
+    # An object has one annotation, so whichever fix writes it takes these along.
+    shared = {
+        configuration: fields
+        for configuration in release.configurations
+        if (fields := _shared_fields(release, configuration, options))
+    }
     for each in release.analysis(certificates.certificate_sets):
-        yield from _render_time(release, each, blank, options.render_time)
+        yield from _render_time(release, each, blank, shared, options.render_time)
     for empty in (each for each, own in release.webhooks_of.items() if not own):
         is_named = any(operator.name == empty.name for operator in release.operators)
         if is_named or (not hooks.is_hook(empty) and origin.may_be_filled(release, empty)):
@@ -124,11 +143,15 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         if release.host.reruns(resource):
             removals = []
             yield from _made_anew([] if origin.hooks_filling(release, resource) else fields)
-        edits = argo.ignore(resource, [pointer(field.path) for field in fields]) + removals
+        ignored = [*fields, *shared.pop(resource, ())]
+        edits = argo.ignore(resource, [pointer(field.path) for field in ignored]) + removals
         if removals:
             yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared(release, fields[0]))
         else:
             yield Fix(DRIFT, fields[0], _DRIFTS, edits, remedy=_UNDER_ARGO)
+    for resource, fields in shared.items():
+        edits = argo.ignore(resource, [pointer(field.path) for field in fields])
+        yield Fix(DRIFT, fields[0], _REWRITTEN, edits, remedy=_UNDER_ARGO)
     required: dict[Resource, set[str]] = {}
     for used in release.analysis(certificates.serving_secrets):
         for secret in used.rendered:
@@ -141,6 +164,31 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
                 yield from _made_anew(certificates.certificate_values(secret))
             else:
                 yield from _empty_secret(release, secret, keys)
+
+
+def _shared_fields(release: Release, configuration: Resource, options: Options) -> list[Field]:
+    """The fields of its webhooks that a controller or the platform writes too."""
+    webhooks, fields = release.webhooks_of[configuration], []
+    if release.profile_of(configuration).owns_failure_policy:
+        fields += [each.field / "failurePolicy" for each in webhooks if not each.fails_closed]
+    if options.aks_selectors and configuration.annotation(_AKS_OPT_OUT).word() != "true":
+        fields += [field for each in webhooks for field in _aks_terms(each)]
+    return fields
+
+
+def _aks_terms(webhook: Webhook) -> list[Field]:
+    """The places after the chart's own terms, so that a change to those still shows."""
+    selector = webhook.field / "namespaceSelector"
+    terms = selector / "matchExpressions"
+    if not selector:
+        # Argo CD does not compare a field that the render leaves out.
+        return []
+    if not (own := terms.items()):
+        return [terms]
+    appended = len(_AKS_KEYS - {term.word("key") for term in own})
+    # The last first, since removing an item moves those after it.
+    indexes = reversed(range(len(own), len(own) + appended))
+    return [Field(webhook.resource, (*terms.path, index), None) for index in indexes]
 
 
 def _made_anew(placeholders: list[Field]) -> Iterator[Problem]:
@@ -207,7 +255,7 @@ def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Ite
 
 
 def _render_time(
-    release: Release, own: CertificateSet, blank: dict[Resource, list[Field]], is_wanted: bool
+    release: Release, own: CertificateSet, blank: Fields, shared: Fields, is_wanted: bool
 ) -> Iterator[Outcome]:
     if not own.secrets or any(skips(member, ID) for member in own.members):
         return
@@ -216,7 +264,7 @@ def _render_time(
         return
     place = own.secrets[0] / "data"
     if is_wanted and own.can_freeze(release):
-        yield from _freeze(own, blank)
+        yield from _freeze(own, blank, shared)
         return
     message = (
         "The certificate comes with the render. If each render makes a new one, it shows as drift "
@@ -247,7 +295,7 @@ def _is_kept(release: Release, own: CertificateSet) -> bool:
     return any(time.time() - start.timestamp() > _RENDER_SECONDS for start in starts)
 
 
-def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Iterator[Outcome]:
+def _freeze(frozen: CertificateSet, blank: Fields, shared: Fields) -> Iterator[Outcome]:
     from postrender.analysis import x509
 
     pointers: dict[Resource, list[str]] = defaultdict(list)
@@ -257,7 +305,8 @@ def _freeze(frozen: CertificateSet, blank: dict[Resource, list[Field]]) -> Itera
         whole = len(own) == len(values) or any(field.path[0] == "stringData" for field in own)
         pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in own]
     fillers = [field for member in frozen.members for field in blank.pop(member, ())]
-    for field in (*frozen.bundles, *fillers):
+    rewritten = [field for member in frozen.members for field in shared.pop(member, ())]
+    for field in (*frozen.bundles, *fillers, *rewritten):
         pointers[field.resource].append(pointer(field.path))
     edits = [edit for resource, own in pointers.items() for edit in argo.ignore(resource, own)]
     place = frozen.secrets[0] / "data"

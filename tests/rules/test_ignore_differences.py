@@ -268,3 +268,37 @@ def test_the_expiry_date_is_named_when_a_certificate_is_ignored():
     result = mounting(secret(data=pki.secret_data(ca, leaf)), pki.encoded(ca.pem), options=options)
     day = f"{leaf.certificate.not_valid_after_utc:%Y-%m-%d}"
     assert day in result.message("render-time-certificate")
+
+
+@pytest.mark.parametrize("bundle", [None, "Y2E="])
+def test_a_policy_that_the_controller_sets_is_ignored(bundle):
+    own = [
+        webhook("rev.validation.istio.io", bundle=bundle, failurePolicy="Fail"),
+        webhook("validation.istio.io", bundle=bundle),
+    ]
+    result = Rendered(configuration(*own), hooks="argocd")
+    bundles = [] if bundle else [f"/webhooks/{index}/clientConfig/caBundle" for index in (0, 1)]
+    assert pointers(result.one("Configuration")) == [*bundles, "/webhooks/1/failurePolicy"]
+    assert result.policies == ["Fail", "Ignore"]
+
+
+def terms(*keys):
+    return {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in keys]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "ends"),
+    [
+        ({"namespaceSelector": terms("skip")}, ["/2", "/1"]),
+        ({"namespaceSelector": terms("skip", "control-plane")}, ["/2"]),
+        ({"namespaceSelector": {"matchLabels": {"a": "b"}}}, [""]),
+        ({"namespaceSelector": {}}, [""]),
+        ({}, []),
+    ],
+)
+def test_the_terms_that_aks_appends_are_ignored_on_request(fields, ends):
+    own = configuration(webhook(bundle="Y2E=", **fields))
+    result = Rendered(own, options={"ignore-differences.aksSelectors": True})
+    start = "/webhooks/0/namespaceSelector/matchExpressions"
+    assert pointers(result.one("Configuration")) == [start + end for end in ends]
+    assert pointers(Rendered(own).one("Configuration")) == []
