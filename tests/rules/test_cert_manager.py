@@ -30,6 +30,7 @@ SOURCE = "cert-manager.io/inject-ca-from"
 CA = pki.issue()
 BUNDLE = pki.encoded(CA.pem)
 LEAF = pki.issue("old.example", CA)
+SECRET = "heron-certs-issued-c6184b39"
 PAIR = {"server.crt": pki.encoded(LEAF.pem), "server.key": pki.encoded(LEAF.key_pem)}
 
 
@@ -66,7 +67,9 @@ def test_a_rendered_secret_gives_way_under_names_that_stay():
     assert result.names("Certificate") == ["heron-certs-issued-ca", "heron-certs-issued"]
     assert result.all("Certificate")[1]["spec"]["dnsNames"] == [HOST, "old.example"]
     assert files(result) == {"server.crt": "tls.crt", "server.key": "tls.key"}
-    assert source(result)["secretName"] == "heron-certs-issued"
+    assert (
+        source(result)["secretName"] == SECRET == result.all("Certificate")[1]["spec"]["secretName"]
+    )
     for kind in ("Configuration", "Definition", "APIService"):
         assert annotations(result.one(kind))[SOURCE] == "marsh/heron-certs-issued"
     assert (result.all("Secret"), BUNDLE in result.text) == ([], False)
@@ -168,7 +171,7 @@ def test_listed_keys_and_variables_are_followed():
     )
     assert files(result) == {"k": "tls.key"}
     followed = container(result.one("Deployment"))["env"][0]["valueFrom"]["secretKeyRef"]
-    assert followed == {"name": "heron-certs-issued", "key": "ca.crt"}
+    assert followed == {"name": SECRET, "key": "ca.crt"}
 
 
 def reading(**fields):
@@ -248,6 +251,17 @@ SERVER_KEY = {"secretKeyRef": {"name": "heron-certs", "key": "server.key"}}
         ("into a variable", {"server": reading(env=[{"name": "K", "valueFrom": SERVER_KEY}])}, []),
         ("only in an init container", {"server": copying()}, []),
         ("already has an object", {}, [secret("heron-certs-issued")]),
+        ("already has an object", {}, [secret(SECRET)]),
+        (
+            "before it would be issued",
+            {},
+            [
+                workload(
+                    kind="Job", name="a", secret="heron-certs", annotations={HOOK: "pre-install"}
+                )
+            ],
+        ),
+        ("does not mount the Secret", {"server": workload("--tls-secret=heron-certs")}, []),
     ],
 )
 def test_refusals(reason, given, others):
@@ -304,3 +318,51 @@ def test_real_charts_are_converted(name):
     assert result.names("WebhookConfiguration") == Rendered(text, hooks="helm").names(
         "WebhookConfiguration"
     )
+
+
+def lasting(days, host=HOST, **fields):
+    leaf = pki.issue(host, CA, (0, days))
+    pair = {"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}
+    own = configuration(webhook(bundle=BUNDLE, **fields))
+    return [own, service(), secret(data=pair), workload(secret="heron-certs")]
+
+
+@pytest.mark.parametrize(
+    ("release", "options", "durations"),
+    [
+        (lasting(30), {}, ["87600h", "8760h"]),
+        (lasting(3650), {}, ["175200h", "87600h"]),
+        (lasting(3650 + 1 / 86400), {}, ["175200h", "87600h"]),
+        (lasting(3650), {"duration": "2160h"}, ["87600h", "2160h"]),
+        (lasting(3650), {"issuer": "corporate"}, ["87600h"]),
+        (certgen(), {}, ["1752000h", "876000h"]),
+        (certgen(), {"issuer": "corporate"}, ["8760h"]),
+    ],
+)
+def test_the_certificate_lasts_as_long_as_the_chart_asked(release, options, durations):
+    issued = convert(*release, **options).all("Certificate")
+    assert [each["spec"]["duration"] for each in issued] == durations
+
+
+def test_other_names_or_another_issuer_replace_the_pods():
+    results = [
+        convert(*lasting(365)),
+        convert(*lasting(365, "admission.marsh.svc")),
+        convert(*lasting(365), issuer="corporate"),
+    ]
+    assert len({source(each)["secretName"] for each in results}) == 3
+    assert convert(*lasting(900)).one("Deployment") == results[0].one("Deployment")
+
+
+def test_a_webhook_that_would_block_its_own_certificate_is_refused():
+    on_secrets = {"apiGroups": [""], "resources": ["secrets"], "operations": ["CREATE"]}
+    blocking = convert(*lasting(365, rule=on_secrets, failurePolicy="Fail"))
+    assert "fails closed on secrets in marsh" in blocking.message("cert-manager-refused")
+    assert convert(*lasting(365, rule=on_secrets)).all("Certificate")
+
+
+def test_a_pair_whose_ca_the_server_copies_is_converted():
+    release = [configuration(), *lasting(365)[1:], *permission()]
+    result = convert(*release)
+    assert (result.all("Secret"), result.warnings) == ([], set())
+    assert annotations(result.one("Configuration"))[SOURCE] == "marsh/heron-certs-issued"

@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, closing, issuance, restarts
+from postrender.analysis import certificates, closing, issuance, lockout
 from postrender.analysis.outcomes import Fix, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import KEEP_NAME, Edit, Field
 from postrender.rules.base import Chosen
-from postrender.rules.cert_manager import automatic, issuers, leftovers, readers, supplies
-from postrender.rules.cert_manager.declarations import CHECKSUM, ID, REFUSED, UNMANAGED, Options
+from postrender.rules.cert_manager import (
+    automatic,
+    checksums,
+    issuers,
+    leftovers,
+    readers,
+    supplies,
+)
+from postrender.rules.cert_manager.declarations import ID, REFUSED, UNMANAGED, Options
 from postrender.rules.cert_manager.supplies import Refusal, Supply
 from postrender.schemas.declared import build
 
 _OWN_SWITCH = "Use the chart's own switch for cert-manager, or turn this rule off."
+# What has to be written before a certificate is issued.
+_ISSUANCE = (
+    ("", "secrets"),
+    *((issuance.GROUP, name) for name in ("issuers", "certificates", "certificaterequests")),
+)
 
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
@@ -31,7 +43,8 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
             # A deploy that reads the cluster keeps the live certificate, so nothing is left to do.
             yield problem.as_advice() if is_auto and release.live else problem
         else:
-            yield from _require_cert_manager(release, supply.place)
+            if missing := _missing_in_cluster(release, supply, options):
+                yield _refused(supply.place, missing).fatal_if(True)
             yield fix
     if not is_auto:
         yield from _unconverted(release, found)
@@ -41,32 +54,57 @@ def _refused(place: Field, objection: Objection) -> Problem:
     return REFUSED.at(place, f"Not handed to cert-manager: {objection.reason}.", objection.remedy)
 
 
-def _require_cert_manager(release: Release, place: Field) -> Iterator[Problem]:
-    if release.live and release.live.has_cert_manager is False:
-        objection = Objection("the cluster does not have it", "Install cert-manager first.")
-        yield _refused(place, objection).fatal_if(True)
+def _missing_in_cluster(release: Release, supply: Supply, options: Options) -> Objection | None:
+    """Without cert-manager or the named issuer, the new pods would never get their Secret."""
+    if (live := release.live) is None:
+        return None
+    if live.has_cert_manager is False:
+        return Objection("the cluster does not have it", "Install cert-manager first.")
+    kind = options.issuer_kind
+    if not options.issuer or kind not in live.kinds_read:
+        return None
+    namespace = supplies.serving(release, supply)[0].namespace
+    for each in (*live.objects.resources, *release.resources):
+        is_named = (each.group, each.kind) == (issuance.GROUP, kind) and each.name == options.issuer
+        if is_named and (kind == "ClusterIssuer" or release.namespace_of(each) == namespace):
+            return None
+    where = f"the namespace {namespace}" if kind == "Issuer" else "the cluster"
+    return Objection(
+        f"{where} has no {kind} named {options.issuer}",
+        "Create it first, or correct cert-manager.issuer and cert-manager.issuerKind.",
+    )
+
+
+def _require_issuance_can_pass(release: Release, supply: Supply, namespace: str) -> None:
+    """The server waits for its Secret, so its own webhooks must not have to admit that."""
+    for holder in supply.holders:
+        for webhook in release.webhooks_of.get(holder, ()):
+            coverage = webhook.coverage
+            blocked = [name for group, name in _ISSUANCE if coverage.intercepts(group, name)]
+            if blocked and webhook.fails_closed and lockout.reaches(release, coverage, namespace):
+                raise Refusal(
+                    f"the webhook {webhook.name} fails closed on {blocked[0]} in {namespace}, so "
+                    "cert-manager could not issue the certificate that its server waits for"
+                )
 
 
 def _conversion(release: Release, supply: Supply, options: Options) -> Fix:
     serving = supplies.serving(release, supply)
+    _require_issuance_can_pass(release, supply, serving[0].namespace)
     gone = leftovers.of(release, supply)
     readers.require_no_others(release, supply, serving, gone)
     edits = issuers.objects(release, serving, options)
     for each in serving:
-        edits += readers.repointed(release, each, gone)
-    source = f"{serving[0].namespace}/{serving[0].new_name}"
+        edits += readers.repointed(release, each, each.secret_name(options), gone)
+    source = f"{serving[0].namespace}/{serving[0].certificate_name}"
     for bundle in supply.bundles:
         holder = bundle.field.resource
         edits += bundle.field.remove() + holder.annotation(certificates.INJECT_FROM).update(source)
         if holder.kind in kinds.CONFIGURATIONS:
             edits += holder.annotation(KEEP_NAME).update("true")
     edits += _policies(release, supply)
-    notes = []
-    for workload in restarts.readers(release, supply.secrets):
-        proved = restarts.checksums_of(release, workload, [*supply.secrets, *supply.holders])
-        edits += [edit for field in proved for edit in field.remove()]
-        paths = [field.path for field in proved]
-        notes += [_may_drift(f) for f in restarts.checksums(workload) if f.path not in paths]
+    settled, notes = checksums.settled(release, supply)
+    edits += settled
     edits += [Edit("drop", resource) for resource in gone]
     reason = "nothing would renew the certificate, or keep it and its caBundles in step"
     return Fix(UNMANAGED, supply.place, reason, _once(edits), notes)
@@ -90,15 +128,6 @@ def _policies(release: Release, supply: Supply) -> list[Edit]:
                     )
                 edits += (webhook.field / "failurePolicy").update("Fail")
     return edits
-
-
-def _may_drift(field: Field) -> Problem:
-    return CHECKSUM.at(
-        field,
-        f"The pod annotation {field.path[-1]} may hash the old certificate, and would then differ "
-        "on each render.",
-        "Render twice. If it differs, set it to a fixed value with a patch.",
-    )
 
 
 def _unconverted(release: Release, found: list[Supply]) -> Iterator[Problem]:

@@ -31,13 +31,15 @@ CHECKSUM = Hazard(
     check="Compare the annotation in two renders.",
 )
 
-CA_DURATION = "87600h"
+YEAR_HOURS = 365 * 24
+# Twice this, for the CA, still fits the 292 years that a Go duration can hold.
+MOST_HOURS = 100 * YEAR_HOURS
 
 
 def _duration_problem(text: str) -> str:
-    if re.fullmatch("[1-9][0-9]{0,4}h", text) and int(text[:-1]) <= int(CA_DURATION[:-1]):
+    if not text or (re.fullmatch("[1-9][0-9]{0,5}h", text) and int(text[:-1]) <= MOST_HOURS):
         return ""
-    return f"must be a number of hours from 1h to {CA_DURATION}, such as 2160h"
+    return f"must be a number of hours from 1h to {MOST_HOURS}h, such as 2160h"
 
 
 def _name_problem(text: str) -> str:
@@ -51,6 +53,9 @@ class Options(NamedTuple):
         _name_problem,
     ] = ""
     issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "That issuer's kind."] = "Issuer"
-    duration: Annotated[str, "The serving certificate's lifetime, in hours.", _duration_problem] = (
-        "8760h"
-    )
+    duration: Annotated[
+        str,
+        "The serving certificate's lifetime, such as `2160h`. Empty means as long as the chart's "
+        "own certificate, and at least a year.",
+        _duration_problem,
+    ] = ""

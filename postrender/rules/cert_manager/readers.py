@@ -32,16 +32,19 @@ def _followed(release: Release, own: Serving, gone: list[Resource]) -> Iterator[
             yield from _references(workload, own.name)
 
 
-def repointed(release: Release, own: Serving, gone: list[Resource]) -> list[Edit]:
+def repointed(release: Release, own: Serving, new_name: str, gone: list[Resource]) -> list[Edit]:
+    """Points each volume and environment variable that names the old Secret to the new one."""
     edits = []
     for name in _followed(release, own, gone):
         resource = name.resource
         if resource.kind in ("Job", "Pod") and not hooks.is_hook(resource):
             raise Refusal(f"{resource.title} reads the Secret, and cannot be changed")
+        if release.host.runs_hooks and _runs_first(resource):
+            raise Refusal(f"the hook {resource.title} needs the Secret before it would be issued")
         source = resource.at(name.path[:-1])
         if way := _read_once(release.workloads[resource], own, source):
             raise Refusal(f"{resource.title} reads it {way}, where a renewal never arrives")
-        edits += name.update(own.new_name)
+        edits += name.update(new_name)
         keyed = [source] if "secretKeyRef" in source.path else (source / "items").items()
         for key in (each / "key" for each in keyed):
             edits += key.update(new_key(own, key.word()))
@@ -50,6 +53,11 @@ def repointed(release: Release, own: Serving, gone: list[Resource]) -> list[Edit
             if any(file["key"] != file["path"] for file in files):
                 edits += (source / "items").update(files)
     return edits
+
+
+def _runs_first(resource: Resource) -> bool:
+    is_presync = "PreSync" in resource.annotation(hooks.ARGO_HOOK).commas()
+    return is_presync or not {"pre-install", "pre-upgrade"}.isdisjoint(hooks.events(resource))
 
 
 def _read_once(reader: Workload, own: Serving, source: Field) -> str:

@@ -1,5 +1,6 @@
 """How a chart supplies a certificate today: which Secrets, who makes them, and who trusts them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,13 +11,15 @@ from postrender.analysis.certificates import Bundle, content_of
 from postrender.analysis.keys import is_of_the_ca, is_private_key
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
-from postrender.kube import kinds
+from postrender.kube import kinds, naming
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Workload
+from postrender.rules.cert_manager.declarations import Options
 
 CERTIFICATE, KEY, CA = "tls.crt", "tls.key", "ca.crt"
 _CA_KEY = "the CA's key"
+_NAME_LIMIT = 253
 
 
 class Refusal(Exception):
@@ -46,31 +49,42 @@ class Supply(NamedTuple):
 
 
 class Serving(NamedTuple):
-    """A Secret that a server mounts. `keys` maps each of its keys to cert-manager's."""
+    """A Secret that a server mounts. `keys` maps each of its keys to cert-manager's.
+
+    `hours` is the lifetime of the chart's certificate, if the render shows it.
+    """
 
     name: str
     namespace: str
     keys: dict[str, str]
     hosts: list[str]
     server: Workload
+    hours: int | None
 
     @property
-    def new_name(self) -> str:
-        """Another name, so that the old Secret and its owner are never in cert-manager's way."""
+    def certificate_name(self) -> str:
         return f"{self.name}-issued"
+
+    def secret_name(self, options: Options) -> str:
+        """The Secret that cert-manager writes. Other DNS names, or another issuer, give another.
+
+        That replaces the pods, and a new pod cannot start before the new certificate is there.
+        Under one name it could load the old certificate first, and keep it for good.
+        """
+        issuer = [options.issuer_kind, options.issuer] if options.issuer else []
+        return naming.with_digest(self.certificate_name, [sorted(self.hosts), issuer], _NAME_LIMIT)
 
 
 def find(release: Release) -> list[Supply]:
     by_holder: dict[Resource, list[Bundle]] = defaultdict(list)
     for bundle in release.analysis(certificates.bundles):
         by_holder[bundle.field.resource].append(bundle)
-    rendered = [
-        Supply(
-            own.secrets, [], "", [b for each in own.members for b in by_holder.get(each, ())], []
-        )
-        for own in release.analysis(certificates.certificate_sets)
-        if own.secrets
-    ]
+    rendered = []
+    for own in release.analysis(certificates.certificate_sets):
+        holders = dict.fromkeys(field.resource for field in (*own.bundles, *own.filled))
+        trusting = [bundle for holder in holders for bundle in by_holder[holder]]
+        if own.secrets:
+            rendered.append(Supply(own.secrets, [], "", trusting, []))
     return rendered + list(_made_by_jobs(release, by_holder))
 
 
@@ -110,7 +124,7 @@ def serving(release: Release, supply: Supply) -> list[Serving]:
             )
         mounted = [name for name in supply.names if _mounts(release, service, name)]
         if not mounted:
-            raise Refusal(f"no pod behind the Service {service.name} mounts the certificate")
+            raise Refusal(_why_not_mounted(release, supply, service))
         for name in mounted:
             called[name, service.namespace][service.host] = _mounts(release, service, name)[0]
     if len({namespace for _, namespace in called}) > 1:
@@ -124,8 +138,30 @@ def serving(release: Release, supply: Supply) -> list[Serving]:
         if not {CERTIFICATE, KEY} <= set(keys.values()):
             raise Refusal(f"the Secret {name} does not hold one certificate with its key")
         own = list(dict.fromkeys([*hosts, *names]))
-        found.append(Serving(name, namespace, keys, own, next(iter(hosts.values()))))
+        hours = _lifetime_hours(rendered[0]) if rendered else None
+        found.append(Serving(name, namespace, keys, own, next(iter(hosts.values())), hours))
     return found
+
+
+def _why_not_mounted(release: Release, supply: Supply, service: ServiceRef) -> str:
+    for server in release.behind(service):
+        for used in certificates.secrets_of(release, server, service.namespace):
+            if used.name in supply.names:
+                return (
+                    f"{server.resource.title} does not mount the Secret {used.name}, so it has to "
+                    "read it by its name and its keys, which would change"
+                )
+    return f"no pod behind the Service {service.name} mounts the certificate"
+
+
+def _lifetime_hours(secret: Resource) -> int | None:
+    from postrender.analysis import x509
+
+    for stored in x509.serving_chains(secret):
+        lifetime = stored.chain[0].not_valid_after_utc - stored.chain[0].not_valid_before_utc
+        # Helm reads the clock twice, so now and then a render's lifetime is a second longer.
+        return math.ceil((lifetime.total_seconds() - 60) / 3600)
+    return None
 
 
 def _require_sight(release: Release, supply: Supply) -> None:
