@@ -28,6 +28,12 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [create, get, update, delete]
+  - apiGroups: [""]
+    resources: [pods, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications, scheduledsparkapplications]
+    verbs: [list, watch]
 ---
 # Source: empty-secret/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -75,7 +81,7 @@ spec:
       serviceAccountName: spark-operator
       containers:
         - name: operator
-          image: registry.example/spark-operator:v1beta2-1.6.1-3.5.0
+          image: kubeflow/spark-operator:v1beta2-1.6.1-3.5.0
           args:
             - -namespace=spark-jobs
             - -enable-webhook=true

@@ -1,3 +1,4 @@
+# A placeholder. This chart is for rendering: empty-secret and pod-labeler also run.
 image: registry.example/spark-operator:v1beta2-1.3.8-3.1.1
 replicas: 1
 # Where Spark pods run. Empty means every namespace.
