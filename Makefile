@@ -2,7 +2,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES := 10
 
-.PHONY: demo test test-long test-all coverage soak lint docs bench dist tools
+.PHONY: demo test test-long test-e2e test-all coverage soak lint docs bench dist tools
 
 demo: .venv/.runtime
 	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
@@ -13,6 +13,11 @@ test: .venv/.development tools
 
 test-long: .venv/.development tools
 	$(PYTEST) -m 'long and not thorough'
+
+# Tests with real pods. For some of them: make test-e2e TESTS='tests/e2e/test_spark.py -k readme'
+test-e2e: .venv/.development tools
+	@sh scripts/install-node.sh
+	$(BIN)/python -m tests.e2e $(TESTS)
 
 test-all: .venv/.development tools
 	$(PYTEST)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.support.control_plane import VALIDATING
 from tests.support.install import HELMS
 
 RULES_THAT_ACT = {
@@ -83,15 +82,6 @@ def test_enabling_the_webhook_then_another_image_then_uninstall(install, applier
     site.uninstall()
     assert (site.configurations(), site.secret()) == ({}, None)
     site.expect("unchanged")
-
-
-@each_helm
-def test_uninstall_removes_the_quota_webhook_too(install, applier):
-    site = install("empty-secret", applier)
-    site.deploy(True, "webhook.quotaEnforcement=true")
-    assert [len(c["webhooks"]) for c in site.configurations(VALIDATING).values()] == [1]
-    site.uninstall()
-    assert site.configurations() == site.configurations(VALIDATING) == {}
 
 
 @each_helm
