@@ -65,7 +65,7 @@ def test_every_finding_has_a_cause_a_check_and_a_repair():
 
 def test_a_stated_fact_overrules_an_earlier_one_and_a_default_does_not():
     own = {"name": "own", "webhooks": ["*.volcano.sh"], "fixedNames": False}
-    profile = Profiles([own]).for_webhooks(["a.volcano.sh"])
+    profile = Profiles([own]).for_webhooks(["validatejob.volcano.sh"])
     assert (profile.fixed_names, profile.harmful_hooks) == (False, True)
 
 

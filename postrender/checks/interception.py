@@ -120,8 +120,8 @@ SAME_WAVE = Hazard(
     "warning",
     "An object is synced in the same wave as the server that must admit it.",
     cause="Argo CD applies a whole wave without waiting, so the webhook may not answer yet.",
-    repair="Set syncPolicy.retry in the Application, so that a failed sync is tried again. Or give "
-    "the object a later argocd.argoproj.io/sync-wave yourself.",
+    repair="Set syncPolicy.retry in the Application, so that a failed sync is tried again, and "
+    "silence this. Or give the object a later argocd.argoproj.io/sync-wave yourself.",
 )
 
 _CONTROL_PLANE = {
