@@ -10,6 +10,8 @@ from postrender.manifests import scalars
 from postrender.profiles.facts import AddedField, Pods
 
 Object = Mapping[str, Any]
+# In the admission policy's denial, this comes before the list.
+LACKS = ", which lacks: "
 _EMPTY: tuple[object, ...] = ("", [], {})
 
 

@@ -19,6 +19,7 @@ from postrender.doctor import (
     coverage,
     deadlock,
     hazards,
+    outcome,
     policy,
     registration,
     serving,
@@ -78,7 +79,9 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         faults[scope] += accounts.problems(snapshot, list(own_servers))
         faults[scope] += budgets(release, own_servers)
     chosen = {callee.resource for callee in snapshot.callees}
+    is_failing = any(_errors(own) for own in faults.values())
     problems = [
+        *outcome.problems(snapshot, probe=probe, is_failing=is_failing),
         *_unread(snapshot),
         *upgrades.unread(snapshot),
         *(problem for own in faults.values() for problem in _causes(own, settings)),

@@ -215,6 +215,39 @@ LEFT_OPEN = Hazard(
     check="`postrender check --info` on the render gives the reason.",
     repair="None is needed. `postrender rules failure-policy` says how to close it on request.",
 )
+_DRY_RUN = "Create a pod with the application's labels: `kubectl create --dry-run=server -o yaml`."
+INCOMPLETE_POD = Hazard(
+    "pod-incomplete",
+    "error",
+    "A running pod lacks what its application asks for.",
+    cause="The webhook was off, skipped or unregistered when the pod was created.",
+    check="Compare `kubectl get pod NAME -o yaml` with the application's spec.",
+    repair="Repair the webhook, then submit the application again.",
+)
+NOT_MUTATED = Hazard(
+    "pod-not-mutated",
+    "error",
+    "A new pod does not get what its application asks for.",
+    cause="The API server does not call the webhook, or the operator cannot find the application.",
+    check=_DRY_RUN,
+    repair=f"Read the operator's log, and restart it: {_RESTART}.",
+)
+MUTATED_TWICE = Hazard(
+    "pod-mutated-twice",
+    "error",
+    "A new pod gets what its application asks for twice.",
+    cause="Two installs serve its namespace, or an old webhook configuration was left behind.",
+    check=_DRY_RUN,
+    repair="Give each install job namespaces of its own, and delete an unused configuration.",
+)
+WEBHOOK_OFF = Hazard(
+    "webhook-off",
+    "warning",
+    "Applications ask for what only the webhook adds, and it is switched off.",
+    cause="The Spark operator's charts before 2.0 leave the webhook off by default.",
+    check="Look for -enable-webhook=true in the operator's arguments.",
+    repair="Set the chart's value webhook.enable=true, and deploy again.",
+)
 UNCHECKED = Hazard(
     "could-not-check",
     "warning",

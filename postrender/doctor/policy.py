@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 from postrender.analysis import closing, origin
 from postrender.analysis.callees import Callee
+from postrender.analysis.installs import POLICIES_SINCE
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection, Problem
 from postrender.analysis.release import Release
+from postrender.cluster import builtin
+from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import hazards
+from postrender.kube import kinds
 from postrender.kube.host import HELM, Host
+from postrender.kube.resource import Field
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Chosen
-from postrender.rules.fail_closed import fail_on_error, failure_policy
+from postrender.rules.fail_closed import admission_policy, fail_on_error, failure_policy
 from postrender.rules.fail_closed.choice import Choice
 
 _OPEN = (
@@ -34,6 +39,11 @@ def problems(
         return
     place = webhook.field / "failurePolicy"
     objection: Objection | None
+    if policy := next(
+        filter(None, (op.admission_policy for op in snapshot.registrars(callee))), ""
+    ):
+        yield from _lost_policy(snapshot, place, policy)
+        return
     if is_failing:
         objection, remedy = _FAILING, ""
     elif operators := snapshot.registrars(callee):
@@ -47,17 +57,37 @@ def problems(
         yield failure_policy.OPEN.at(place, _OPEN, remedy)
 
 
+def _lost_policy(snapshot: Snapshot, place: Field, name: str) -> Iterator[Problem]:
+    """A webhook may stay at Ignore while an admission policy rejects the pods that it missed."""
+    for kind in admission_policy.KINDS:
+        collection = builtin.collection(f"{kinds.ADMISSION_GROUP}/v1", kind)
+        try:
+            if snapshot.connection.get(collection, "", name) is None:
+                message = f"{_OPEN} The {kind} {name}, which rejected such pods, is gone."
+                yield failure_policy.OPEN.at(place, message, _DEPLOY)
+                return
+        except Unreadable as error:
+            message = f"Could not check the admission policy: {error}."
+            yield hazards.SKIPPED.at(place, message, "Run again as a user who may read it.")
+            return
+
+
 def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Objection | None, str]:
     operator = min(operators, key=lambda each: each.resource.kind == "Pod")
     if not operator.fail_on_error_flag:
         return _CONTROLLED, ""
     history, profiles = snapshot.history_of(operator.resource), snapshot.release.profiles
     host = HELM if history else Host()
-    alone = Release([operator.resource], operator.resource.namespace, host, profiles)
+    services = snapshot.release.find("Service", operator.service.name, operator.service.namespace)
+    alone = Release([operator.resource, *services], operator.resource.namespace, host, profiles)
     defaults = Choice(Chosen(frozenset({fail_on_error.RULE.id}), {}))
     for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
-            return None, f"{_DEPLOY} {outcome.remedy}"
+            has_policies = (snapshot.connection.version or POLICIES_SINCE) >= POLICIES_SINCE
+            return (
+                None,
+                f"{_DEPLOY} {outcome.remedy if has_policies else fail_on_error.GIVE_SELECTOR}",
+            )
     if history and history.uses_postrender and not operator.fails_closed:
         return _CHOSEN, ""
     return None, f"{_DEPLOY} Its rule fail-on-error closes the webhook."

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from postrender.manifests import text
-from postrender.profiles.facts import ContainerMatch, Profile
+from postrender.profiles.facts import ContainerMatch, Pods, Profile
 from postrender.schemas.declared import build
 
 _NO_FACTS = Profile("")
@@ -27,6 +27,10 @@ class Profiles:
         self._all = [_typed(stated) for stated in by_name.values()]
         self._matches = [(match, profile) for profile in self._all for match in profile.containers]
         self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
+
+    @property
+    def pods(self) -> list[Pods]:
+        return [profile.pods for profile in self._all if profile.pods]
 
     def for_container(self, image: str, flags: set[str], words: list[str]) -> Profile:
         fitting = {

@@ -52,11 +52,16 @@ _CONVERSION = Chart(TEST_CHARTS / "conversion", ("widgets", "ingresses", "nests"
 CHARTS = {
     "cert-jobs": Chart(SAMPLE_CHARTS / "cert-jobs", options=(CERT_MANAGER,), **_SPARK_1),
     "empty-secret": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1),
-    # One operator takes the whole cluster, and select=pods rules out quota enforcement.
+    # One operator takes the whole cluster, so only an admission policy can protect it.
     "all-namespaces": Chart(SAMPLE_CHARTS / "cert-jobs", **_SPARK_1)._replace(
         fixed_values=("jobNamespace=",),
         fixed_options=("fail-on-error.select=pods",),
-        lacks=("edit", "add-webhook", "second-install"),
+        lacks=("edit", "second-install"),
+    ),
+    "all-namespaces-own-ca": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1)._replace(
+        fixed_values=("jobNamespace=",),
+        fixed_options=("fail-on-error.select=pods",),
+        lacks=("edit", "second-install"),
     ),
     "controller": Chart(
         SAMPLE_CHARTS / "rendered-config",

@@ -16,6 +16,9 @@ from tests.stories.charts import CHARTS
 from tests.stories.life import Life
 from tests.stories.story import Story
 
+# By a webhook that fails closed, and by the admission policy.
+_REJECTED_IN_AN_OUTAGE = ("failed calling webhook", "webhook did not complete this pod")
+
 
 class Find(NamedTuple):
     """The story ends with the step after which the check no longer holds."""
@@ -51,7 +54,7 @@ def is_closed_and_down(story, number, check, without, with_):
     return (
         check.endswith("are admitted")
         and not check.startswith("second install")
-        and "failed calling webhook" in with_.checks[check]
+        and any(words in with_.checks[check] for words in _REJECTED_IN_AN_OUTAGE)
         and story.wishes()[number].through_postrender
         and with_.is_down
         and without.is_down

@@ -8,18 +8,20 @@ from functools import cache
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
-from tests.support import pki
+from tests.support import pki, spark
 from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDATING
 from tests.support.node import Node
 from tests.support.ports import reserved_port
 from tests.support.servers import MUTATE, serve
-from tests.support.stand_in import SPARK_POD, certificate_secret
+from tests.support.spark import POLICIES
+from tests.support.stand_in import certificate_secret
 
 _BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
+_EXECUTOR = spark.pod("executor")
 _SPARK = "sparkoperator.k8s.io/v1beta2"
 # A sample of each resource: its version, kind, the labels that get it mutated, and its fields.
 _SAMPLES = {
-    "pods": ("v1", "Pod", SPARK_POD, {"spec": {"containers": [{"name": "c", "image": "i"}]}}),
+    "pods": ("v1", "Pod", _EXECUTOR["metadata"]["labels"], {"spec": _EXECUTOR["spec"]}),
     "configmaps": ("v1", "ConfigMap", MUTATE, {}),
     "widgets": ("example.com/v1", "Widget", MUTATE, {}),
     "ingresses": ("networking.k8s.io/v1", "Ingress", {}, {"spec": {"defaultBackend": _BACKEND}}),
@@ -55,6 +57,8 @@ class Site:
         self.port = reserved_port()
         self.node = Node(api, self.namespace, self.port)
         self._outside = self._outside_ca = None
+        if "pods" in chart.intercepts:
+            api.must("POST", spark.applications(self.users), spark.application())
 
     def close(self):
         for stop in (self.node.pod and self.node.pod.crash, self._outside and self._outside.stop):
@@ -62,6 +66,9 @@ class Site:
                 stop()
         for path in (f"{RBAC}/clusterroles", f"{RBAC}/clusterrolebindings"):
             self.api.request("DELETE", f"{path}/{self.release}-operator")
+        for path in POLICIES:
+            self.api.request("DELETE", f"{path}/{self.release}-webhook-config-{self.namespace}")
+        self.api.request("DELETE", spark.applications(self.users))
         self.api.request("DELETE", f"{CRDS}/nests.{self.namespace}.example.com")
         self.api.request("DELETE", f"{self.core}/secrets")
 

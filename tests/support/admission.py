@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import pki
+from tests.support import pki, spark
 
 
 class AdmissionServer(ThreadingHTTPServer):
@@ -47,6 +47,19 @@ class AdmissionServer(ThreadingHTTPServer):
         self.server_close()
 
 
+def _completion(pod):
+    """For a Spark pod with a role, what `tests.support.spark.application` asks for."""
+    labels = pod["metadata"].get("labels", {})
+    if "spark-role" not in labels:
+        return []
+    variables = [*pod["spec"]["containers"][0].get("env", ()), spark.VARIABLE]
+    patch = [{"op": "add", "path": "/spec/containers/0/env", "value": variables}]
+    if labels["spark-role"] == "driver":
+        owners = [spark.owner(labels[spark.APPLICATION_LABEL])]
+        patch.append({"op": "add", "path": "/metadata/ownerReferences", "value": owners})
+    return patch
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -74,6 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         before = request["object"]["metadata"].get("annotations", {}).get("mutated-by", "")
         marks = {"mutated-by": f"{before} {self.server.mark}".strip()}
         patch = [{"op": "add", "path": "/metadata/annotations", "value": marks}]
+        patch += _completion(request["object"])
         return {"patchType": "JSONPatch", "patch": pki.encoded(json.dumps(patch).encode())}
 
     def log_message(self, *_):

@@ -200,7 +200,8 @@ class Api:
         return self.try_pod("default", labels)[1].get("message", "")
 
     def remove_webhooks(self):
-        for path in (MUTATING, VALIDATING):
+        policies = (f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ybindings", "ies"))
+        for path in (MUTATING, VALIDATING, *policies):
             self.must("DELETE", path)
         # A deleted webhook is still called for a moment, and could reject the next test's pods.
         eventually(lambda: self.try_pod("default", {})[0], 201)

@@ -12,6 +12,7 @@ from tests.support.cert_manager import CertManager
 from tests.support.control_plane import MUTATING, VALIDATING
 from tests.support.job_runner import JobRunner
 from tests.support.servers import pod_of
+from tests.support.spark import POLICIES, catch_up_on_policies
 from tests.support.stand_in import CrashLoop
 
 # Ends the image of a pod that counts as ready, having no probe, and never serves.
@@ -32,6 +33,7 @@ class Node:
         self.pod = self.template = None
         self.is_down = False
         self._paused = set()
+        self._policy_versions = []
 
     def has_reviewed(self, name):
         return bool(self.pod) and name in self.pod.server.reviewed
@@ -68,6 +70,12 @@ class Node:
         while self._reconcile(at_rest=True):
             pass
         self._api.catch_up(MUTATING, VALIDATING)
+        stored = [each for path in POLICIES for each in self._api.items(path)]
+        versions = [each["metadata"]["resourceVersion"] for each in stored]
+        # That takes a second, so only after a change.
+        if versions != self._policy_versions:
+            self._policy_versions = versions
+            catch_up_on_policies(self._api)
 
     def delete_pod(self):
         if self.pod:
@@ -89,7 +97,6 @@ class Node:
             self._roll(deployment)
             if self.pod:
                 self.pod.reconcile()
-                self.pod.probe()
         for job in jobs:
             if job["spec"]["template"]["spec"]["containers"][0].get("command") != ["pause"]:
                 self._jobs.run(job)

@@ -54,9 +54,6 @@ class PlainServer:
             with suppress(CrashLoop):
                 self.server.present(*self._load())
 
-    def probe(self):
-        """It has no readiness probe."""
-
     def pass_time(self):
         """It has no timer."""
 

@@ -5,16 +5,12 @@ It differs from the real one in its port: that registers 443, and this one the p
 
 from base64 import b64decode
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tests.support import pki
 from tests.support.admission import AdmissionServer
 from tests.support.control_plane import MUTATING, VALIDATING, eventually
-from tests.support.programs import run
 
 SPARK_POD = {"sparkoperator.k8s.io/launched-by-spark-operator": "true"}
-_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class CrashLoop(Exception):
@@ -58,7 +54,6 @@ class StandIn:
         self.flags = flags_of(pod["containers"][0])
         self.api = admin.as_account(namespace, pod["serviceAccountName"])
         self.server = self._bundle = None
-        self._is_ready = False
         secret = certificate_secret(template)
         self._secret = f"/api/v1/namespaces/{namespace}/secrets/{secret}"
         self._fails_closed = self.flags.get("webhook-fail-on-error") == "true"
@@ -190,21 +185,6 @@ class StandIn:
         if self.server and self._bundle:
             for address in self._injected():
                 self.api.inject(address, self._bundle)
-
-    def probe(self):
-        """Runs the real command of its readiness probe, if it has one, until that has passed."""
-        probe = self.template["spec"]["containers"][0].get("readinessProbe", {})
-        if self._is_ready or "exec" not in probe:
-            return
-        where = {
-            "KUBERNETES_SERVICE_HOST": "127.0.0.1",
-            "KUBERNETES_SERVICE_PORT": f"{self.api.port}",
-        }
-        with TemporaryDirectory() as account:
-            Path(account, "token").write_text(self.api.token)
-            Path(account, "ca.crt").write_bytes(self.api.ca)
-            command = [word.replace(_ACCOUNT, account) for word in probe["exec"]["command"]]
-            self._is_ready = run(*command, env=where, status=None).returncode == 0
 
     def terminate(self):
         """On SIGTERM the real one deregisters, unless it fails closed."""

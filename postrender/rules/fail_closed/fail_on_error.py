@@ -82,7 +82,7 @@ BROAD = Hazard(
     repair="Keep other workloads out of the job namespaces, or set fail-on-error.select=pods.",
 )
 _REASON = "an outage or a wrong certificate would admit pods unchanged"
-_GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
+GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
@@ -160,7 +160,7 @@ def _by_policy(release: Release, operator: Operator, chosen: str) -> Fix | Objec
         return objection
     policy = admission_policy.edits(release, operator, chosen or given.value)
     if isinstance(policy, Objection):
-        return policy._replace(remedy=policy.remedy or _GIVE_SELECTOR)
+        return policy._replace(remedy=policy.remedy or GIVE_SELECTOR)
     edits = list(policy)
     if chosen and chosen != given.value:
         if objection := _leaves_out(release, operator, selectors.parse_pairs(chosen) or ()):
@@ -192,7 +192,7 @@ def _by_namespaces(release: Release, operator: Operator, chosen: str) -> Fix | O
     selector = chosen or given.value or _derived_selector(operator)
     if not selector:
         reason = "failing closed needs a namespace selector, and none follows from its flags"
-        return Objection(reason, _GIVE_SELECTOR)
+        return Objection(reason, GIVE_SELECTOR)
     objects = _object_selector(operator)
     coverage = _safe_coverage(release, operator, selector, objects, chosen)
     if isinstance(coverage, Objection):
@@ -252,7 +252,7 @@ def _safe_coverage(
 ) -> Coverage | Objection:
     namespaces = selectors.parse_pairs(selector) if selector else ()
     if namespaces is None:
-        return Objection("its namespace selector is not of the form KEY=VALUE", _GIVE_SELECTOR)
+        return Objection("its namespace selector is not of the form KEY=VALUE", GIVE_SELECTOR)
     if not (operator.workload.namespace or operator.service.namespace):
         return Objection(
             "the input does not tell its namespace, so it might block its own pod",

@@ -7,6 +7,7 @@ Each field becomes a variable that lists what the pod lacks. doctor computes the
 from collections.abc import Iterable
 from typing import Any
 
+from postrender.analysis.added_fields import LACKS
 from postrender.profiles.facts import AddedField, Pods
 
 _APPLICATION = "variables.application"
@@ -37,8 +38,7 @@ def for_pods(pods: Pods, product: str) -> dict[str, Any]:
         "validations": [
             {
                 "expression": "size(variables.missing) == 0",
-                "messageExpression": f"{_text(f'{denial}, which lacks: ')} + "
-                "variables.missing.join(', ')",
+                "messageExpression": f"{_text(denial + LACKS)} + variables.missing.join(', ')",
                 # For a list that is too long for a message.
                 "message": denial,
             }

@@ -1,0 +1,29 @@
+"""The line in a deploy's summary about an operator whose webhook is switched off."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from postrender.analysis import serving_installs
+from postrender.analysis.release import Live, Release
+from postrender.cluster import applications
+from postrender.cluster.connection import Connection
+from postrender.cluster.kubectl import Unreadable
+
+
+def remarks(connection: Connection, release: Release, live: Live) -> Iterator[str]:
+    for operator in serving_installs.switched_off(release):
+        pods, advice = operator.container.profile.pods, operator.facts.how_to_enable
+        if pods is None:
+            continue
+        needing = []
+        with suppress(Unreadable):
+            found = applications.listed(connection, pods, operator.watched_namespace_flag.value)
+            needing = applications.needing_the_webhook(operator, pods, found)
+        if needing:
+            yield f"warning [webhook-off] {applications.describe_need(pods, needing)} {advice}"
+        elif not live.is_upgrade:
+            # A first install has no applications yet, and is when the choice is made.
+            yield (
+                "The operator's webhook is off, so pods will not get the environment variables, "
+                f"volumes and sidecars that a {pods.kind} asks for. {advice}"
+            )

@@ -1,0 +1,95 @@
+"""Dry-runs a pod of each role for an existing application, and judges what comes back."""
+
+import re
+from collections.abc import Iterator
+from http import HTTPStatus
+
+from postrender.analysis import added_fields
+from postrender.analysis.installs import Install
+from postrender.analysis.outcomes import Problem
+from postrender.cluster import applications, minimal
+from postrender.cluster.connection import Answer, Forbidden, Object
+from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.doctor import hazards, remedies
+from postrender.kube import kinds
+from postrender.kube.resource import Field
+from postrender.profiles.facts import Pods
+
+
+def problems(
+    snapshot: Snapshot, install: Install, served: list[Object], *, is_failing: bool
+) -> Iterator[Problem]:
+    if not served:
+        return
+    pods = install.pods
+    application = max(served, key=lambda each: len(added_fields.asked_for(pods, each)))
+    path = applications.PODS.path(application["metadata"]["namespace"])
+    place = LiveResource(application).root
+    for role in pods.roles:
+        answer = snapshot.connection.dry_run("POST", path, _pod(pods, application, role))
+        lacking, repeated = _verdict(pods, application, answer)
+        if repeated:
+            yield hazards.MUTATED_TWICE.at(
+                place,
+                f"A new {role} pod is mutated twice, and gets these twice: {', '.join(repeated)}.",
+                _one_too_many(snapshot, install),
+            )
+        elif lacking and not is_failing:
+            result = "starts without" if answer.succeeded else "is rejected, since it lacks"
+            yield hazards.NOT_MUTATED.at(
+                place,
+                f"The webhook does not complete a new {role} pod, which {result}: {lacking}.",
+                _restart(snapshot, install),
+            )
+        elif not (lacking or answer.succeeded or is_failing):
+            yield _unchecked(place, answer)
+
+
+def _pod(pods: Pods, application: Object, role: str) -> Object:
+    """With the spec of the probe's pod, which Pod Security admits."""
+    pod = added_fields.bare_pod(pods, application, role)
+    spec = minimal.BUILT_IN[applications.PODS]["spec"]
+    container = {**spec["containers"][0], "name": pods.roles[role][0]}
+    return {**pod, "spec": {**spec, "containers": [container]}}
+
+
+def _verdict(pods: Pods, application: Object, answer: Answer) -> tuple[str, list[str]]:
+    """What the pod lacks, and what it has twice."""
+    if answer.succeeded:
+        pod = answer.parsed()
+        lacking = ", ".join(added_fields.missing(pods, pod, application))
+        return lacking, added_fields.repeated(pods, pod, application)
+    # Only the fields' paths, since the API server's message may quote a value.
+    twice = re.findall(r"(spec\.\w+)\[\d+\]\.name: Duplicate value", answer.message)
+    return answer.message.partition(added_fields.LACKS)[2], list(dict.fromkeys(twice))
+
+
+def _one_too_many(snapshot: Snapshot, install: Install) -> str:
+    release = snapshot.release
+    names = sorted(
+        {
+            webhook.resource.name
+            for webhook in release.webhooks
+            if webhook.resource.kind == kinds.MUTATING and webhook.coverage.intercepts("", "pods")
+            if release.profile_of(webhook.resource).custom_resources
+        }
+        | {install.configuration}
+    )
+    return (
+        f"These MutatingWebhookConfigurations call such an operator: {', '.join(names)}. Give each "
+        "install job namespaces of its own, and delete a configuration that no install uses."
+    )
+
+
+def _restart(snapshot: Snapshot, install: Install) -> str:
+    restart = remedies.restart(snapshot, snapshot.release.behind(install.service))
+    return f"The operator's log says why. To have it register again, {restart}."
+
+
+def _unchecked(place: Field, answer: Answer) -> Problem:
+    message = "Could not check a dry run of this application's pods"
+    if isinstance(answer.error, Forbidden):
+        remedy = "Get the permission to create pods there, or pass --no-probe."
+        return hazards.SKIPPED.at(place, f"{message}: {answer.message}.", remedy)
+    status = HTTPStatus(answer.status).phrase
+    return hazards.SKIPPED.at(place, f"{message}: the API server answered {status}.")

@@ -1,0 +1,145 @@
+"""Checks the webhook's outcome: whether pods have what their application asks for.
+
+It uses the same list of fields as the admission policy. Findings name things and show no value.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+from postrender.analysis import added_fields, serving_installs
+from postrender.analysis.installs import Install
+from postrender.analysis.operators import Operator
+from postrender.analysis.outcomes import Problem
+from postrender.cluster import applications, builtin
+from postrender.cluster.connection import Connection, Forbidden, Object
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.doctor import dry_run_pods, hazards, remedies
+from postrender.kube import kinds, selectors
+from postrender.profiles.facts import Pods
+
+
+class _Reader:
+    """Reads each namespace's applications and labels at most once."""
+
+    def __init__(self, connection: Connection, pods: Pods) -> None:
+        self.pods = pods
+        self.applications = cache(partial(applications.listed, connection, pods))
+        self._namespace = cache(partial(connection.get, builtin.NAMESPACES, ""))
+
+    def is_served(self, application: Object, install: Install) -> bool:
+        metadata, labels = application["metadata"], {}
+        if any(term.key != kinds.NAME_LABEL for term in install.namespaces):
+            namespace = self._namespace(metadata["namespace"]) or {"metadata": {}}
+            labels = namespace["metadata"].get("labels", {})
+        is_its_share = selectors.matches(install.share, metadata.get("labels", {}))
+        return is_its_share and install.serves(metadata["namespace"], labels)
+
+
+def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[Problem]:
+    """`is_failing` says that another finding already explains why new pods are not mutated."""
+    installs = _installs(snapshot)
+    switched_off = [
+        operator
+        for operator in serving_installs.switched_off(snapshot.release)
+        if operator.resource.kind != "Pod"
+    ]
+    for pods in _kinds(snapshot, installs):
+        reader = _Reader(snapshot.connection, pods)
+        own = [each for each in installs if each.pods.kind == pods.kind]
+        off = [each for each in switched_off if _kind_of(each) == pods.kind]
+        try:
+            for namespace in _job_namespaces(snapshot, pods, own, off):
+                yield from _incomplete_pods(snapshot, reader, namespace)
+            for operator in off:
+                yield from _webhook_off(reader, operator, own)
+            for install in own if probe else ():
+                found = [a for name in _scopes(install) for a in reader.applications(name)]
+                served = [each for each in found if reader.is_served(each, install)]
+                yield from dry_run_pods.problems(snapshot, install, served, is_failing=is_failing)
+        except Unreadable as error:
+            yield _unchecked(pods, error)
+
+
+def _installs(snapshot: Snapshot) -> list[Install]:
+    """By what is registered, and for an operator that has not registered, by its flags."""
+    found = {each.service[:2]: each for each in serving_installs.registered(snapshot.release)}
+    for operator in snapshot.release.operators:
+        if operator.resource.kind != "Pod":
+            for install in serving_installs.of_operator(operator):
+                found.setdefault(install.service[:2], install)
+    return list(found.values())
+
+
+def _kinds(snapshot: Snapshot, installs: list[Install]) -> list[Pods]:
+    """One description for each kind of application, preferring that of the version that runs."""
+    known = [*snapshot.release.profiles.pods, *(install.pods for install in installs)]
+    return list({pods.kind: pods for pods in known}.values())
+
+
+def _kind_of(operator: Operator) -> str:
+    pods = operator.container.profile.pods
+    return pods.kind if pods else ""
+
+
+def _scopes(install: Install) -> list[str]:
+    """The namespaces to list in, where the empty name stands for all."""
+    named = [
+        t.values for t in install.namespaces if (t.key, t.operator) == (kinds.NAME_LABEL, "In")
+    ]
+    return sorted(set(named[0]).intersection(*named)) if named else [""]
+
+
+def _job_namespaces(
+    snapshot: Snapshot, pods: Pods, installs: list[Install], off: list[Operator]
+) -> list[str]:
+    """Those that the operators serve, and the examined ones that have such pods."""
+    found = {name for install in installs for name in _scopes(install)}
+    found |= {operator.watched_namespace_flag.value for operator in off}
+    labels = selectors.equal_to(pods.labels)
+    running = snapshot.release.of_kind("Pod")
+    found |= {pod.namespace for pod in running if selectors.matches(labels, pod.labels)}
+    return [""] if "" in found else sorted(found)
+
+
+def _incomplete_pods(snapshot: Snapshot, reader: _Reader, namespace: str) -> Iterator[Problem]:
+    pods = reader.pods
+    running = list(applications.running_pods(snapshot.connection, pods, namespace))
+    if not running:
+        return
+    by_title = {applications.title(each): each for each in reader.applications(namespace)}
+    for pod in running:
+        metadata = pod["metadata"]
+        title = f"{metadata['namespace']}/{metadata['labels'].get(pods.application_label)}"
+        if title in by_title and (lacking := added_fields.missing(pods, pod, by_title[title])):
+            command = remedies.kubectl(snapshot, "delete", "pod", namespace=metadata["namespace"])
+            yield hazards.INCOMPLETE_POD.at(
+                LiveResource(pod).root,
+                f"Running pods of {pods.kind} {title} lack: {', '.join(lacking)}.",
+                "Repair the webhook first. Then submit the application again, or delete the pods, "
+                f"which fails the run if one is its driver: {command}",
+            ).step(metadata["name"])
+
+
+def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -> Iterator[Problem]:
+    pods, found = reader.pods, reader.applications(operator.watched_namespace_flag.value)
+    needing = [
+        application
+        for application in applications.needing_the_webhook(operator, pods, found)
+        if not any(reader.is_served(application, install) for install in installs)
+    ]
+    if needing:
+        yield hazards.WEBHOOK_OFF.at(
+            operator.container.field,
+            applications.describe_need(pods, needing),
+            f"{operator.facts.how_to_enable} {remedies.in_order(remedies.DEPLOY)}".strip(),
+        )
+
+
+def _unchecked(pods: Pods, error: Unreadable) -> Problem:
+    place = LiveResource({"kind": pods.kind, "metadata": {"name": "*"}}).root
+    message = f"Could not check that pods have what their {pods.kind} asks for: {error}."
+    if isinstance(error, Forbidden):
+        remedy = "Run again as a user who may list them, as the ClusterRole postrender-doctor does."
+        return hazards.UNCHECKED.at(place, message, remedy)
+    return hazards.UNCHECKED.at(place, message, "Run again when the API server answers.")

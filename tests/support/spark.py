@@ -1,0 +1,79 @@
+"""SparkApplications and their pods, and waiting for the admission policy that compares them."""
+
+import secrets
+
+from tests.support.control_plane import ADMISSION, eventually
+
+API_VERSION = "sparkoperator.k8s.io/v1beta2"
+APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
+POLICIES = [f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ies", "ybindings")]
+VARIABLE = {"name": "LOG_LEVEL", "value": "a-value-never-shown"}
+
+
+def applications(namespace):
+    return f"/apis/{API_VERSION}/namespaces/{namespace}/sparkapplications"
+
+
+def application(name="pi", spec=None, labels=None):
+    """By default it asks for the one environment variable that the stand-in adds."""
+    if spec is None:
+        spec = {role: {"env": [VARIABLE]} for role in ("driver", "executor")}
+    metadata = {"name": name, "labels": labels or {}}
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "SparkApplication",
+        "metadata": metadata,
+        "spec": spec,
+    }
+
+
+def owner(name):
+    return {"apiVersion": API_VERSION, "kind": "SparkApplication", "name": name, "uid": "1"}
+
+
+def pod(role, name="pi", container=None, **spec):
+    labels = {
+        "sparkoperator.k8s.io/launched-by-spark-operator": "true",
+        APPLICATION_LABEL: name,
+        "spark-role": role,
+    }
+    main = {"name": f"spark-kubernetes-{role}", "image": "spark", **(container or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": f"{name}-{role}", "labels": labels},
+        "spec": {**spec, "containers": [main, *spec.get("containers", ())]},
+    }
+
+
+def try_pod(api, namespace, content):
+    """What the policy says that the pod lacks, which is nothing if the pod is admitted."""
+    status, answer = api.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", content)
+    if status == 201:
+        return []
+    assert "which lacks: " in answer["message"], answer["message"]
+    return answer["message"].partition("which lacks: ")[2].split(", ")
+
+
+def catch_up_on_policies(api):
+    """Returns once the API server acts on every admission policy written so far.
+
+    It compiles them all once a second, so it is enough to add one more and see that deny a pod.
+    """
+    name = f"marker-{secrets.token_hex(4)}"
+    pods = {
+        "operations": ["CREATE"],
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods"],
+    }
+    constraints = {"objectSelector": {"matchLabels": {"marker": name}}, "resourceRules": [pods]}
+    specs = [
+        {"matchConstraints": constraints, "validations": [{"expression": "false"}]},
+        {"policyName": name, "validationActions": ["Deny"]},
+    ]
+    for path, spec in zip(POLICIES, specs, strict=True):
+        api.must("POST", path, {"metadata": {"name": name}, "spec": spec})
+    eventually(lambda: name in api.try_pod("default", {"marker": name})[1].get("message", ""), True)
+    for path in POLICIES:
+        api.must("DELETE", f"{path}/{name}")
