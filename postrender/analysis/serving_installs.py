@@ -27,7 +27,8 @@ def registered(release: Release) -> Iterator[Install]:
         if not service or webhook.resource.kind != kinds.MUTATING:
             continue
         if webhook.coverage.intercepts("", "pods"):
-            servers = filter(is_running, release.behind(service))
+            named = [op.workload for op in release.operators if op.service[:2] == service[:2]]
+            servers = filter(is_running, release.behind(service) or named)
             containers = [c for server in servers for c in server.containers if c.profile.pods]
             for container in containers[:1]:
                 yield from _of(container, service, webhook.resource.name, webhook.coverage)

@@ -60,7 +60,8 @@ CHARTS = {
     ),
     "all-namespaces-own-ca": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1)._replace(
         fixed_values=("jobNamespace=",),
-        fixed_options=("fail-on-error.select=pods",),
+        # `postrender helm` adds the policy unasked.
+        options=("fail-on-error.select=pods",),
         lacks=("edit", "second-install"),
     ),
     "controller": Chart(
