@@ -40,6 +40,7 @@ docs: .venv/.runtime
 
 bench: .venv/.runtime tools
 	$(BIN)/python benchmarks/compare.py $(CHART)
+	$(BIN)/python benchmarks/admission_policy.py
 
 dist: .venv/.development
 	$(BIN)/python deploy/archive/build.py dist
