@@ -24,9 +24,11 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
         webhooks = [webhook for each in found for webhook in release.webhooks_of[each]]
         if not webhooks:
             same = [op.workload for op in release.operators if op.service == operator.service]
+            has_policy = any(op.admission_policy for op in release.operators if op.workload in same)
+            harm = "its pods are rejected" if has_policy else "objects are admitted unchanged"
             yield hazards.UNREGISTERED.at(
                 place,
-                f"{title} is missing or empty, so objects are admitted unchanged.",
+                f"{title} is missing or empty, so {harm}.",
                 remedies.in_order(remedies.restart(snapshot, same))
                 + " The rule fail-on-error stops an old pod from removing it.",
             )

@@ -73,7 +73,9 @@ def test_a_webhook_that_is_off_is_named_where_an_application_needs_it(site, tmp_
     config = tmp_path / "off.yaml"
     flag = "/spec/template/spec/containers/0/args/1"
     patch = [{"op": "replace", "path": flag, "value": "-enable-webhook=false"}]
-    config.write_text(json.dumps({"patches": [{"target": {"kind": "Deployment"}, "jsonPatch": patch}]}))
+    config.write_text(
+        json.dumps({"patches": [{"target": {"kind": "Deployment"}, "jsonPatch": patch}]})
+    )
     need = f"the pods of SparkApplication {site.job_namespace}/pi start without its env."
     said = site.deploy(True, options=["-c", config], roll=False).stderr
     assert [need in line for line in said.splitlines() if "webhook.enable=true" in line] == [True]

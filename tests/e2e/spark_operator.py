@@ -1,8 +1,8 @@
 """Runs in a pod, in place of the Spark operator of chart 1.4, and treats its webhook as that does.
 
 Each start makes a new CA, writes it to the Secret, and registers the webhook as the flags say.
-SIGTERM removes the registration, unless the webhook fails closed. Spark's pods get a label, where
-the real operator would add what their SparkApplication asks for.
+SIGTERM removes the registration, unless the webhook fails closed. Spark's pods get a label, and the
+environment variables that their SparkApplication asks for. The real operator adds much more.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from server import WebhookServer
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+SPARK = "/apis/sparkoperator.k8s.io/v1beta2"
 SECRET_KEYS = ("ca-key.pem", "ca-cert.pem", "server-key.pem", "server-cert.pem")
 
 
@@ -119,6 +120,19 @@ def webhooks(flags, ca_bundle):
     return wanted
 
 
+class SparkWebhookServer(WebhookServer):
+    def respond(self, request):
+        response = super().respond(request)
+        labels = request["object"]["metadata"].get("labels", {})
+        if "patch" in response and (name := labels.get("sparkoperator.k8s.io/app-name")):
+            applications = f"{SPARK}/namespaces/{request['namespace']}/sparkapplications"
+            asked = call("GET", f"{applications}/{name}")["spec"][labels["spark-role"]]
+            patch = json.loads(base64.b64decode(response["patch"]))
+            patch.append({"op": "add", "path": "/spec/containers/0/env", "value": asked["env"]})
+            response["patch"] = base64.b64encode(json.dumps(patch).encode()).decode()
+        return response
+
+
 def main():
     flags, stopped = parse_flags(), threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopped.set())
@@ -135,7 +149,8 @@ def main():
         is_watched = flags.namespace in ("", request["namespace"])
         return "spark-operator" if is_spark_pod and is_watched else None
 
-    server = WebhookServer(int(flags.webhook_port), "server-cert.pem", "server-key.pem", label_for)
+    port = int(flags.webhook_port)
+    server = SparkWebhookServer(port, "server-cert.pem", "server-key.pem", label_for)
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
     name, registered = flags.webhook_config_name, webhooks(flags, data["ca-cert.pem"])

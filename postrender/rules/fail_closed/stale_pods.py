@@ -39,9 +39,9 @@ def _staleness(live: Live, deployed: Operator, operator: Operator) -> str:
         return ""
     webhooks = [webhook for each in found for webhook in live.objects.webhooks_of[each]]
     if not webhooks:
-        # An empty one that the release owns may only be waiting for a pod that is starting.
-        is_starting = bool(found) and deployed.fails_closed
-        return "" if is_starting else "the running pod's webhook was not registered"
+        # Where the release owns the configuration, the rule live-release sees to this.
+        is_owned = bool(live.stored.find(kinds.MUTATING, deployed.name))
+        return "" if is_owned else "the running pod's webhook was not registered"
     if operator.container.profile.single_replica and _replicas(operator) < _replicas(deployed):
         return "the replica that stays may not be the one whose CA is registered"
     # Slow to import, and needed only here.

@@ -30,7 +30,7 @@ class ReviewHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = asked.pop("request")
-        response = review(request, self.server.label_for(request))
+        response = self.server.respond(request)
         body = json.dumps(asked | {"response": response}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
@@ -49,6 +49,9 @@ class WebhookServer(ThreadingHTTPServer):
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate_file, key_file)
         super().__init__(("", port), ReviewHandler)
+
+    def respond(self, request):
+        return review(request, self.label_for(request))
 
     def finish_request(self, request, client_address):
         # This runs in the connection's thread, where a slow handshake holds up no other.
