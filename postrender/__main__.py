@@ -1,8 +1,17 @@
 import gc
+import sys
 from typing import NoReturn
 
 
+def require_posix() -> None:
+    """Ends the program on Windows, which lacks the signals, pipes and shell that it relies on."""
+    if sys.platform == "win32":
+        print("postrender: error: Windows is not supported; run it in WSL", file=sys.stderr)
+        sys.exit(2)
+
+
 def main() -> NoReturn:
+    require_posix()
     # A run is short and frees little, so collection only costs time, during the imports too.
     gc.disable()
     from postrender.cli.process import run

@@ -11,6 +11,7 @@ from postrender.hosts.helm import arguments, binary
 
 
 def main() -> NoReturn:
+    __main__.require_posix()
     given = sys.argv[1:]
     if arguments.needs_postrender(given):
         sys.argv[1:] = ["helm", "--", *given]

@@ -2,9 +2,14 @@
 
 import pytest
 
+from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
+from postrender.cluster import builtin
 from postrender.cluster.helm_history import History
-from postrender.deploy import blocking, plan
-from postrender.deploy.rolling_back import Move
+from postrender.deploy import plan, retry, rollback_plan
+from postrender.deploy.reading import Target
+from postrender.deploy.rollback_plan import Rollback
+from postrender.deploy.writes import Delete, RemoveKeepPolicy, RemoveWebhooks, RestartPods
+from postrender.kube.webhooks import ServiceRef
 from postrender.profiles import Profiles
 from tests.support import pki
 from tests.support.live import Upgraded, release
@@ -15,12 +20,16 @@ from tests.support.manifests import (
     configuration,
     dump,
     load,
+    permission,
     sample,
+    secret,
     service,
+    thing,
     webhook,
     workload,
 )
 
+OWNER = "heron", "marsh"
 OURS = {"meta.helm.sh/release-name": "heron", "meta.helm.sh/release-namespace": "marsh"}
 INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 ONE, TWO = (pki.encoded(pki.issue().pem) for _ in range(2))
@@ -48,7 +57,7 @@ def live(manager, *path, marks=None, beside=(), is_helms=True, **fields):
 BUNDLE = "clientConfig", "caBundle"
 INJECTED = live("cainjector", *BUNDLE, bundle=CA, marks=INJECT)
 OTHER = webhook("other.birds.example")
-RIVALS, HELMS = "another writer's claim on", "Helm's claim on the CA"
+RIVALS, HELMS = "another field manager's ownership of", "Helm's ownership of the caBundle"
 # The render, the stored one, the live object, and what the plan says.
 BEFORE_HELM = {
     "a changed CA": (
@@ -88,15 +97,6 @@ BEFORE_HELM = {
         live("x", *BUNDLE, bundle=CA, beside=[OTHER], is_helms=False),
         "",
     ),
-    **{
-        f"a dropped webhook of {manager}": (
-            [configuration(OTHER)],
-            [configuration(webhook(), OTHER)],
-            live(manager, *BUNDLE, bundle=CA, beside=[OTHER]),
-            said,
-        )
-        for manager, said in (("cainjector", "remove w.birds.example"), ("helm", ""))
-    },
 }
 
 
@@ -132,7 +132,7 @@ def test_a_placeholder_does_not_take_the_place_of_the_ca_that_was_seen():
     (write,) = Upgraded([hooks()], [hooks()], [seen], only=["patches"], replaces=True).plan.during
     now = release([blanked])
     (found,) = now.configurations
-    (restored,) = write.seeing(found).request(found, now).content["webhooks"]
+    (restored,) = write.remembering(found).request(found, now).content["webhooks"]
     assert restored["clientConfig"]["caBundle"] == CA
 
 
@@ -170,8 +170,9 @@ DENIED = 'admission webhook "w.birds.example" denied the request'
 def test_only_a_failure_that_is_blamed_on_its_own_silent_webhook_is_tried_again(
     failure, is_tried_again
 ):
-    own = blocking.Closed(("", ""), "w.birds.example", "heron.marsh.svc")
-    assert blocking.silent(failure, [own]) == [own] * is_tried_again
+    own = release([configuration(OTHER, webhook())]).webhooks
+    said = f"level=WARN msg={DENIED}\nError: UPGRADE FAILED: {failure}\nhelm.go:92: [debug] more\n"
+    assert retry.unanswered(said.encode(), own) == (own[1:] if is_tried_again else [])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +188,9 @@ def test_only_a_failure_that_is_blamed_on_its_own_silent_webhook_is_tried_again(
 )
 def test_a_registration_of_a_failed_revision_goes_once_no_operator_wants_it(change, is_deleted):
     owned = Rendered(sample("cert-jobs")).text
-    deletes = plan.forgotten([release(owned)], release(change(owned)), ("spark", "spark-operator"))
+    deletes = plan.left_by_failed_revisions(
+        [release(owned)], release(change(owned)), ("spark", "spark-operator")
+    )
     assert len(deletes) == is_deleted
 
 
@@ -205,5 +208,170 @@ def test_only_the_revisions_after_the_deployed_one_count_as_failed():
 def test_a_rollback_sees_a_certificate_that_is_for_another_service():
     target = release(sample("cert-jobs"))
     moved = release(sample("cert-jobs").replace("svc-name=spark-webhook", "svc-name=other"))
-    assert Move(moved, target, moved, adopts=True).misnamed() == ["spark-webhook-certs"]
-    assert Move(target, target, target, adopts=True).misnamed() == []
+    for current, expected in ((moved, ["spark-webhook-certs"]), (target, [])):
+        rollback = Rollback(current, target, current, OWNER, helm_adopts=True)
+        assert rollback.secrets_for_another_service() == expected
+
+
+@pytest.mark.parametrize(
+    ("revisions", "expected"),
+    [
+        ("superseded superseded deployed", 2),
+        ("superseded failed deployed", 1),
+        ("superseded deployed failed failed", 2),
+        ("superseded was-failed pending-upgrade deployed", 1),
+        ("failed deployed", 0),
+    ],
+)
+def test_the_last_successful_revision(revisions, expected):
+    states = dict(enumerate(revisions.split(), 1))
+    history = History(
+        OWNER,
+        {n: {"status": state.replace("was-failed", "superseded")} for n, state in states.items()},
+        lambda n: {
+            "info": {"description": 'Upgrade "a" failed: b' if "failed" in states[n] else ""}
+        },
+        Profiles(),
+    )
+    assert history.last_successful() == expected
+
+
+def mutating(name):
+    return Target(builtin.CONFIGURATIONS[0], "", name)
+
+
+def test_dropped_webhooks_become_stubs_that_go_after_helm():
+    entries = [webhook(f"{name}.birds.example", bundle=CA) for name in "abcd"]
+    now = configuration(*entries, annotations=OURS)
+    owned = {name: f'k:{{"name":"{name}.birds.example"}}' for name in "abcd"}
+    now["metadata"]["managedFields"] = [
+        {"manager": manager, "fieldsV1": {"f:webhooks": {owned[n]: {".": {}} for n in names}}}
+        for manager, names in (("helm", "abcd"), ("cainjector", "abd"))
+    ]
+    given = [configuration(entries[0])], [configuration(*entries)], [now]
+    result = Upgraded(*given, only=["live-release"], server_side=True)
+    assert [(each["name"][0], "rules" in each) for each in result.webhooks] == [
+        ("a", True),
+        ("b", False),
+        ("d", False),
+    ]
+    names = ["b.birds.example", "d.birds.example"]
+    removal = RemoveWebhooks(mutating("hooks"), OWNER, names, only_without_rules=True)
+    assert result.plan == plan.Plan([], [], [removal])
+    assert Upgraded(*given, only=["live-release"]).plan == plan.Plan([], [], [])
+
+
+def adopted(name, marks=OURS):
+    return configuration(name=name, annotations=marks | KEPT_FOR_ROLLBACK)
+
+
+def test_the_keep_policy_goes_from_each_object_that_leaves_the_render():
+    account = thing("v1", "ServiceAccount", "heron", annotations=OURS | KEPT_FOR_ROLLBACK)
+    deployed = [configuration(name=name) for name in ("stays", "goes", "kept-by-user")]
+    user_keeps = configuration(name="kept-by-user", annotations=OURS | {KEEP: "keep"})
+    in_cluster = [adopted("stays"), adopted("goes"), user_keeps, account]
+    result = Upgraded(deployed[:1], [*deployed, account], in_cluster, only=["patches"])
+    assert result.plan.before == [
+        RemoveKeepPolicy(Target(builtin.ACCOUNTS, "marsh", "heron"), OWNER),
+        RemoveKeepPolicy(mutating("goes"), OWNER),
+    ]
+    assert result.plan.after == []
+
+
+def test_what_an_earlier_upgrade_left_for_its_keep_policy_is_deleted():
+    theirs = adopted("theirs", OURS | {"meta.helm.sh/release-name": "other"})
+    unmarked = configuration(name="unmarked", annotations=OURS)
+    in_cluster = [theirs, adopted("left"), unmarked]
+    result = Upgraded([service()], [service()], in_cluster, only=["patches"])
+    called = [ServiceRef("marsh", "heron")]
+    assert result.plan.after == [
+        Delete(mutating("left"), OWNER, called, reason="the release has dropped")
+    ]
+
+
+def role_with(*verbs):
+    server = workload()
+    server["metadata"]["namespace"] = "marsh"
+    return [*permission(verbs=list(verbs)), server]
+
+
+FLUX = {"kustomize.toolkit.fluxcd.io/name": "apps"}
+TERRAFORM = {"managedFields": [{"manager": "Terraform"}]}
+
+
+@pytest.mark.parametrize(
+    ("beside", "metadata", "is_deleted"),
+    [
+        (role_with("create"), {}, True),
+        ([configuration(annotations={"helm.sh/hook": "post-install"})], {}, True),
+        ([], {"annotations": OURS}, True),
+        ([], {}, False),
+        (role_with("get", "update"), {}, False),
+        (role_with("create"), {"labels": FLUX}, False),
+        (role_with("create"), TERRAFORM, False),
+    ],
+)
+def test_uninstall_deletes_only_what_the_release_could_have_made(beside, metadata, is_deleted):
+    own = service()
+    own["metadata"]["namespace"] = "marsh"
+    found, unrelated = configuration(), configuration(webhook(clientConfig=URL), name="unrelated")
+    found["metadata"] |= metadata
+    leftovers = plan.for_uninstall(release([own, *beside]), release([unrelated, found]), OWNER)
+    expected = [Delete(mutating("hooks"), OWNER, [ServiceRef("marsh", "heron")])]
+    assert leftovers == ((expected, []) if is_deleted else ([], expected))
+
+
+def rolled_back(current, target, in_cluster, **how):
+    rollback = Rollback(*map(release, (current, target, in_cluster)), OWNER, helm_adopts=True)
+    return rollback.plan(**{"replaces": False, "server_side": False, "time": "now", **how})
+
+
+def serving(certificate, **changes):
+    objects = [hooks(bundle=CA), secret(data={"tls.crt": certificate}), service()]
+    server = workload(secret="heron-certs")
+    server["spec"]["template"]["metadata"] |= changes
+    return dump(*objects, server).replace("marsh", "spark-operator")
+
+
+def test_a_rollback_restarts_a_server_only_if_nothing_else_would_load_the_certificate():
+    server = Target(builtin.collection("apps/v1", "Deployment"), "spark-operator", "heron")
+    swapped = rolled_back(serving(TWO), serving(ONE), serving(TWO))
+    assert swapped == plan.Plan([], [], [RestartPods(server, OWNER, "now")])
+    rolling = serving(TWO, annotations={"checksum": "b"})
+    assert rolled_back(rolling, serving(ONE), rolling).after == []
+    assert rolled_back(serving(ONE), serving(ONE), serving(ONE)).after == []
+
+
+@pytest.mark.parametrize(
+    ("current", "target", "replaces", "is_restored"),
+    [
+        ({}, {"bundle": "Cg=="}, False, True),
+        ({"bundle": CA}, {}, False, True),
+        ({}, {}, True, True),
+        ({}, {}, False, False),
+        ({}, {"bundle": ONE}, True, False),
+    ],
+)
+def test_a_rollback_puts_back_a_ca_that_it_would_clear(current, target, replaces, is_restored):
+    revisions = [hooks(**current)], [hooks(**target)], [hooks(OURS, bundle=CA)]
+    during = rolled_back(*revisions, replaces=replaces).during
+    assert [each.remembered for each in during] == ([f'["{CA}"]'] if is_restored else [])
+
+
+def test_a_rollback_names_each_webhook_that_it_returns_to_ignore():
+    def revision(*policies):
+        pairs = zip("abc", policies, strict=True)
+        return release([configuration(*(webhook(n, failurePolicy=p) for n, p in pairs))])
+
+    current, target = revision("Fail", "Fail", "Ignore"), revision("Fail", "Ignore", "Ignore")
+    assert rollback_plan.reopened(current, target) == ["b"]
+
+
+def test_a_rollback_lets_helm_delete_only_what_the_target_does_not_use():
+    plain = sample("cert-jobs")
+    owned = Rendered(plain, options={"unique-names.enabled": False}, hooks="argocd").text
+    (name,) = (each.name for each in release(owned).configurations)
+    assert rolled_back(owned, plain, [adopted(name)]).before == []
+    assert rolled_back(owned, [service()], [adopted(name)]).before == [
+        RemoveKeepPolicy(mutating(name), OWNER)
+    ]

@@ -181,12 +181,13 @@ def _objects_opt_in(coverage: Coverage) -> bool:
 
 
 def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
-    """From a probe before the deploy. `configuration` is the chart's name for it."""
-    if release.live and (cause := release.live.failing.get((configuration, webhook))):
+    """Why a running webhook is not known to work. `configuration` is the chart's name for it."""
+    if release.live and (reason := release.live.failing.get((configuration, webhook))):
         return Objection(
-            f"calls to it fail today ({cause}), so failing closed would reject every request",
-            f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls succeed, "
-            "the next deploy closes it. Until then, leave out any option that asks for that.",
+            f"{reason}, so failurePolicy: Fail could reject every request",
+            f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls are seen "
+            "to work, the next deploy sets Fail. Until then, leave out any option that asks for "
+            "that, or set Fail by the chart's own value.",
         )
     return None
 

@@ -1,7 +1,7 @@
 """The release's own objects, and which of them a webhook intercepts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex, Labels, Selector, matches
-from postrender.kube.webhooks import Coverage
+from postrender.kube.webhooks import Coverage, Webhook
 
 _NAMESPACE_PREFIX = " namespace:"
 _HEAD_BYTES = 4096
@@ -38,6 +38,22 @@ def placed(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]
     """An object's labels, with each set that its namespace may have."""
     for outer in release.namespace_labels(namespace):
         yield {**labels, **{_NAMESPACE_PREFIX + key: value for key, value in outer.items()}}
+
+
+def blocking_webhooks(
+    release: Release, webhooks: Sequence[Webhook], operations: Collection[str]
+) -> list[Webhook]:
+    """The webhooks that fail closed, and that have to admit these operations on the release."""
+    intercepted = release.analysis(Inventory).intercepted
+    return [
+        webhook
+        for webhook in webhooks
+        if webhook.fails_closed
+        # Helm writes a workload, and not its pods.
+        if any(
+            held.kind == held.resource.kind for held in intercepted(webhook.coverage, operations)
+        )
+    ]
 
 
 class Inventory:

@@ -128,14 +128,25 @@ class Access:
         grants = self.grants_of(self.account_of(workload))
         return any(grant.allows(group, resource, verbs) for grant in grants)
 
+    def _cluster_wide_grants(self, workload: Workload) -> Iterator[Grant]:
+        for binding in self.bindings_of(self.account_of(workload)):
+            is_unknown_role = not self.roles_of(binding) and not _is_harmless(binding)
+            if binding.kind == "ClusterRoleBinding" and (self.roles_of(binding) or is_unknown_role):
+                yield from self._granted_by(binding)
+
     def may_read(self, workload: Workload, configuration: Resource) -> bool:
+        """Whether a workload may read that webhook configuration."""
         resource = kinds.plural(configuration.kind)
         return any(
             grant.allows(kinds.ADMISSION_GROUP, resource, READS, configuration.name)
-            for binding in self.bindings_of(self.account_of(workload))
-            if binding.kind == "ClusterRoleBinding"
-            and (self.roles_of(binding) or not _is_harmless(binding))
-            for grant in self._granted_by(binding)
+            for grant in self._cluster_wide_grants(workload)
+        )
+
+    def may_create(self, workload: Workload, kind: str) -> bool:
+        """Whether a workload may create webhook configurations of that kind."""
+        return any(
+            grant.allows(kinds.ADMISSION_GROUP, kinds.plural(kind), ("create",))
+            for grant in self._cluster_wide_grants(workload)
         )
 
     def _written_through(self, binding: Resource) -> set[tuple[str, str]]:

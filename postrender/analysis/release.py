@@ -197,7 +197,7 @@ class Live(NamedTuple):
     surroundings: Surroundings = Surroundings()
     has_cert_manager: bool | None = None
     version: tuple[int, int] | None = None
-    # Why calls fail that this deploy does not repair, by `policies.Key`.
+    # Why calls to a running webhook are not known to work after this deploy, by `policies.Key`.
     failing: Mapping[tuple[str, str], str] = {}
     # The webhooks that are open as the chart renders them, before any rule.
     rendered_open: frozenset[tuple[str, str]] = frozenset()
@@ -214,13 +214,15 @@ class Live(NamedTuple):
     replaces: bool = False
     forces_conflicts: bool = False
     takes_ownership: bool = False
+    # Whether Helm rolls back by itself if it fails.
+    is_atomic: bool = False
     # Whether the render ends up outside a Secret, and whether it is only printed.
     is_exposed: bool = False
     is_rehearsal: bool = False
     # False for a render that Helm has to accept with no write made before.
     may_write: bool = True
-    # The event whose hooks have run, in the failed attempt that this one finishes.
-    hooks_done: str = ""
+    # The Secrets whose certificate an earlier render of this deploy has decided to replace.
+    replaced_secrets: frozenset[str] = frozenset()
     # False where the user has turned the rule live-release off.
     keeps_values: bool = True
 

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cryptography import x509
@@ -83,6 +83,31 @@ def names(certificate: Certificate) -> list[str]:
         *listed.get_values_for_type(x509.DNSName),
         *map(str, listed.get_values_for_type(x509.IPAddress)),
     ]
+
+
+def difference(new: Certificate, old: Certificate) -> str:
+    """What a certificate was asked to have that another lacks, in a few words, if anything."""
+    new_life, old_life = (c.not_valid_after_utc - c.not_valid_before_utc for c in (new, old))
+    # Helm reads the clock once for each end.
+    if abs(new_life - old_life) > timedelta(minutes=1):
+        return "another lifetime"
+    if _key_type(new) != _key_type(old):
+        return "another type of key"
+    if set(names(new)) != set(names(old)) or new.subject != old.subject:
+        return "other names"
+    return ""
+
+
+def _key_type(certificate: Certificate) -> tuple[object, int]:
+    return certificate.public_key_algorithm_oid, getattr(certificate.public_key(), "key_size", 0)
+
+
+def telltale_lines(pem: bytes) -> list[bytes]:
+    """From each PEM block, one full line that no other certificate or key has."""
+    blocks = re.findall(rb"-----BEGIN [^\n]*\n(.*?)-----END ", pem, re.DOTALL)
+    full_lines = (re.findall(rb"[A-Za-z0-9+/]{64}", block) for block in blocks)
+    # The last holds a part of the signature, or of the key.
+    return [lines[-1] for lines in full_lines if lines]
 
 
 def is_for(certificate: Certificate, name: str) -> bool:

@@ -1,7 +1,6 @@
 """postrender helm"""
 
 import os
-import shlex
 import sys
 from contextlib import nullcontext, redirect_stderr
 from functools import partial
@@ -12,11 +11,10 @@ import click
 from postrender.cli import console
 from postrender.cli.options import with_request
 from postrender.cli.request import STRICT_STOP, Request
-from postrender.hosts.helm import runner
+from postrender.deploy import command as helm_command
 from postrender.hosts.helm.arguments import (
     UNINSTALLING,
     hides_next_word,
-    safe_to_print,
     split_command,
 )
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
@@ -25,7 +23,6 @@ from postrender.kube.host import HELM, Host
 from postrender.report import text
 from postrender.results import printable
 
-_OWN_WORDS = "postrender.own-words"
 _DEPLOYING = ("install", "upgrade", "rollback", *UNINSTALLING)
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
@@ -53,7 +50,6 @@ class _HelmCommand(click.Command):
             side.append(word)
             if has_value and rest:
                 side.append(rest.pop(0))
-        ctx.meta[_OWN_WORDS] = list(own)
         return super().parse_args(ctx, [*own, "--", *helms, *rest] if helms or rest else own)
 
 
@@ -75,16 +71,16 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     if folder := os.environ.pop(PLUGIN_FOLDER, None):
         from postrender.hosts.helm import plugins
 
-        return plugins.run_inside(Path(folder), partial(runner.run, arguments))
+        return plugins.run_inside(Path(folder), partial(helm_command.run, arguments))
     given = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
         given[:0] = ["--namespace", request.overrides.namespace]
-    settings = request.about("", request.overrides.namespace).settings(_host(list(arguments)))
+    settings = request.about("", request.overrides.namespace).settings(_host())
     name = split_command(given)[0]
     # helmfile shows what Helm prints to stdout, and its stderr only on failure.
     is_hidden = not os.isatty(2) and console.parent_name() == "helmfile"
     with redirect_stderr(sys.stdout) if is_hidden and name in _DEPLOYING else nullcontext():
-        outcome = runner.run(given, settings)
+        outcome = helm_command.run(given, settings)
     if isinstance(outcome, int):
         return outcome
     request = request.about(outcome.release, outcome.namespace)
@@ -124,16 +120,11 @@ def _tell(request: Request, outcome: Outcome, is_hidden: bool) -> None:
         console.fail(refusal)
 
 
-def _host(given: list[str]) -> Host:
-    """A remedy repeats the user's own command, with the option added."""
-    own = click.get_current_context().meta[_OWN_WORDS]
+def _host() -> Host:
+    """Helm as a host, with advice on options that fits the way in which postrender was started."""
     if os.path.basename(sys.argv[0]) not in ("postrender", "__main__.py"):
         return HELM._replace(option="{}", advice="Add {} to the variable POSTRENDER_SET.")
-    before, after = (
-        shlex.join(w).replace("{", "{{").replace("}", "}}")
-        for w in (["helm", *own], safe_to_print(given))
-    )
-    return HELM._replace(advice=f"Run: postrender {before} {{}} {after}")
+    return HELM
 
 
 def _has_namespace_flag() -> bool:

@@ -23,7 +23,7 @@ def probe_api(connection: Connection, callee: Callee) -> ProbeResult:
 
 def _aggregated(connection: Connection, callee: Callee) -> tuple[State, str]:
     group, version = (callee.client.word(key) for key in ("group", "version"))
-    answer = connection.read(f"/apis/{group}/{version}", seconds=_SECONDS)
+    answer = connection.probe(f"/apis/{group}/{version}", _SECONDS)
     if answer.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return "failed", answer.message
     if not answer.succeeded:
@@ -38,7 +38,7 @@ def _conversion(connection: Connection, callee: Callee) -> tuple[State, str]:
     if version is None:
         return "unchecked", "only the stored version is served"
     collection = builtin.custom(spec, version)
-    answer = connection.read(f"{collection.path()}?limit=1", seconds=_SECONDS)
+    answer = connection.probe(f"{collection.path()}?limit=1", _SECONDS)
     is_made_up = answer.succeeded and not answer.parsed().get("items")
     if is_made_up:
         content = minimal.custom(version)

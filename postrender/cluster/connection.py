@@ -8,22 +8,31 @@ import json
 import os
 import re
 import socket
+import subprocess
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any, NamedTuple, NoReturn
 from urllib.parse import quote, urlencode
 
+from postrender import temporary
 from postrender.cluster.kubectl import LOGIN_SECONDS, Kubectl, Unreadable
 from postrender.errors import HostError
 
 Object = dict[str, Any]
 
 _FIRST_CONTACT_SECONDS = 8
+# As long as Helm waits for its own first answer, so that a deploy does not go on without ours.
+HELMS_PATIENCE_SECONDS = 32
 _READ_SECONDS = 120
+# client-go's bound on the retries that a server asks for with Retry-After.
+_MOST_RETRIES = 10
+_MOST_RETRY_SECONDS = 30
+# For a failed read that names no time, as when a load balancer loses one API server.
+_BACKOFF_SECONDS = (0.25, 0.5, 1.0)
 _PAGE = 500
 _SOCKET_PATH_BYTES = 103
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -57,8 +66,18 @@ class Collection(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """The API server's response. `retry_after` is the wait that it asks for, in seconds."""
+
     status: int
     body: bytes
+    retry_after: int | None = None
+
+    @property
+    def may_be_transient(self) -> bool:
+        return (
+            self.status == HTTPStatus.TOO_MANY_REQUESTS
+            or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        )
 
     @property
     def succeeded(self) -> bool:
@@ -97,10 +116,37 @@ def one_line(text: str) -> str:
 
 
 class Connection:
-    def __init__(self, kubectl: Kubectl, address: str) -> None:
+    """A client of the API server. `start_proxy` starts `kubectl proxy` unless it is running."""
+
+    def __init__(
+        self, kubectl: Kubectl, address: str, start_proxy: Callable[[], None] = lambda: None
+    ) -> None:
         self.kubectl = kubectl
         self._address = address
+        self._start_proxy = start_proxy
         self.version: tuple[int, int] | None = None
+
+    @contextmanager
+    def _request(
+        self, method: str, path: str, content: Object | None, accept: str, seconds: int
+    ) -> Iterator[tuple[HTTPResponse, socket.socket]]:
+        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": accept, "Content-Type": form}
+        if self.kubectl.token:
+            headers["Authorization"] = f"Bearer {self.kubectl.token}"
+        body = None if content is None else json.dumps(content)
+        self._start_proxy()
+        try:
+            with closing(HTTPConnection("localhost")) as http:
+                http.sock = opened = socket.socket(socket.AF_UNIX)
+                opened.settimeout(seconds)
+                opened.connect(self._address)
+                http.request(method, path, body, headers)
+                yield http.getresponse(), opened
+        except TimeoutError:
+            raise _Silence(f"no answer within {seconds} s") from None
+        except (OSError, HTTPException) as error:
+            raise Unreadable(f"kubectl proxy failed: {error}") from None
 
     def _send(
         self,
@@ -110,30 +156,54 @@ class Connection:
         *,
         accept: str = "application/json",
         seconds: int = _READ_SECONDS,
+        is_probe: bool = False,
     ) -> Answer:
-        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Accept": accept, "Content-Type": form}
-        if self.kubectl.token:
-            headers["Authorization"] = f"Bearer {self.kubectl.token}"
-        body = None if content is None else json.dumps(content)
-        try:
-            with closing(HTTPConnection("localhost")) as http:
-                http.sock = socket.socket(socket.AF_UNIX)
-                http.sock.settimeout(seconds)
-                http.sock.connect(self._address)
-                http.request(method, path, body, headers)
-                response = http.getresponse()
-                return Answer(response.status, response.read())
-        except TimeoutError:
-            raise _Silence(f"no answer within {seconds} s") from None
-        except (OSError, HTTPException) as error:
-            raise Unreadable(f"kubectl proxy failed: {error}") from None
+        """Sends one request, and repeats it after a 429 or a 5xx as client-go does.
+
+        A read is repeated without Retry-After too, unless it `is_probe`: its failure is the result.
+        """
+        backoff = iter(_BACKOFF_SECONDS if method == "GET" and not is_probe else ())
+        deadline = time.monotonic() + _MOST_RETRY_SECONDS
+        for retries_left in range(_MOST_RETRIES, -1, -1):
+            with self._request(method, path, content, accept, seconds) as (response, _):
+                asked = response.getheader("Retry-After", "")
+                retry_after = int(asked) if asked.isdecimal() else None
+                answer = Answer(response.status, response.read(), retry_after)
+            if not (answer.may_be_transient and retries_left):
+                break
+            pause = next(backoff, None) if retry_after is None else retry_after
+            if pause is None or time.monotonic() + pause > deadline:
+                break
+            time.sleep(pause)
+        return answer
+
+    def watch(
+        self, collection: Collection, namespace: str, name: str, stop: threading.Event
+    ) -> Iterator[Object]:
+        """An object as it is now and after each change, until `stop` is set or the watch ends."""
+        query = urlencode({"watch": "true", "fieldSelector": f"metadata.name={name}"})
+        path = f"{collection.path(namespace)}?{query}"
+        with self._request("GET", path, None, "application/json", _READ_SECONDS) as opened:
+            response, stream = opened
+            if response.status != HTTPStatus.OK:
+                raise Answer(response.status, response.read()).error
+
+            def hang_up() -> None:
+                stop.wait()
+                with suppress(OSError):
+                    stream.shutdown(socket.SHUT_RDWR)
+
+            threading.Thread(target=hang_up, daemon=True).start()
+            while (line := response.readline()).endswith(b"\n"):
+                event = Answer(HTTPStatus.OK, line).parsed()
+                if event["type"] in ("ADDED", "MODIFIED"):
+                    yield event["object"]
 
     def dry_run(self, method: str, path: str, content: Object) -> Answer:
         return self._send(method, f"{path}?dryRun=All&fieldManager=postrender", content)
 
     def write(self, method: str, path: str, content: Object) -> Answer:
-        """Only `deploy.carrying` calls this. A PATCH is a merge patch."""
+        """Changes the cluster. Only `deploy.applier` calls this. A PATCH is a merge patch."""
         return self._send(method, f"{path}?fieldManager=postrender", content)
 
     def allows(self, verb: str, collection: Collection, name: str) -> bool:
@@ -147,6 +217,10 @@ class Connection:
         self, path: str, *, accept: str = "application/json", seconds: int = _READ_SECONDS
     ) -> Answer:
         return self._send("GET", path, accept=accept, seconds=seconds)
+
+    def probe(self, path: str, seconds: int) -> Answer:
+        """Reads from a server behind the API server, where a 5xx tells of that server."""
+        return self._send("GET", path, seconds=seconds, is_probe=True)
 
     def get(self, collection: Collection, namespace: str, name: str) -> Object | None:
         answer = self.read(collection.path(namespace, name))
@@ -177,29 +251,40 @@ class Connection:
 
 
 @contextmanager
-def connect(kubectl: Kubectl) -> Iterator[Connection]:
-    """Raises `Unreadable` when the cluster cannot be reached, or does not accept the login."""
+def connect(kubectl: Kubectl, seconds: int = _FIRST_CONTACT_SECONDS) -> Iterator[Connection]:
+    """Starts the proxy, and waits `seconds` for the API server's first answer.
+
+    Raises `Unreadable` when the cluster cannot be reached, or does not accept the login.
+    """
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(TemporaryDirectory(prefix="postrender-"))
-        except OSError as error:
-            raise Unreadable(f"no temporary folder: {error.strerror}") from None
-        address = os.path.join(folder, "api")
+            address = str(stack.enter_context(temporary.folder()) / "api")
+        except HostError as error:
+            raise Unreadable(str(error)) from None
         if len(os.fsencode(address)) > _SOCKET_PATH_BYTES:
             raise Unreadable("TMPDIR is too long to hold kubectl's socket; set a shorter one")
         arguments = ["proxy", f"--unix-socket={address}", "--append-server-path"]
-        process, _ = stack.enter_context(kubectl.serving(arguments))
-        assert process.stderr is not None
-        errors = os.dup(process.stderr.fileno())
-        threading.Thread(target=_show_login, args=(errors,), daemon=True).start()
-        connection = Connection(kubectl, address)
-        _greet(connection)
+        proxy: subprocess.Popen[bytes] | None = None
+        starting = threading.Lock()
+
+        def start_proxy() -> None:
+            # Ctrl-C ends the proxy too, and a deploy may still have a write to take back.
+            nonlocal proxy
+            with starting:
+                if proxy is None or proxy.poll() is not None:
+                    proxy, _ = stack.enter_context(kubectl.serving(arguments))
+                    assert proxy.stderr is not None
+                    errors = os.dup(proxy.stderr.fileno())
+                    threading.Thread(target=_show_login, args=(errors,), daemon=True).start()
+
+        connection = Connection(kubectl, address, start_proxy)
+        _read_version(connection, seconds)
         yield connection
 
 
-def _greet(connection: Connection) -> None:
+def _read_version(connection: Connection, seconds: int) -> None:
     try:
-        answer = connection.read("/version", seconds=_FIRST_CONTACT_SECONDS)
+        answer = connection.read("/version", seconds=seconds)
     except _Silence:
         if not connection.kubectl.logs_in:
             raise
@@ -224,7 +309,7 @@ class Unreachable(Connection):
         super().__init__(kubectl, "")
         self._cause = str(cause)
 
-    def _send(self, *arguments: Any, **options: Any) -> Answer:
+    def _request(self, *arguments: Any) -> NoReturn:
         raise Unreadable(self._cause)
 
 
@@ -232,7 +317,7 @@ class Unreachable(Connection):
 def connect_if_possible(kubectl: Kubectl) -> Iterator[Connection]:
     with ExitStack() as stack:
         try:
-            connection = stack.enter_context(connect(kubectl))
+            connection = stack.enter_context(connect(kubectl, HELMS_PATIENCE_SECONDS))
         except (Unreadable, HostError) as error:
             connection = Unreachable(kubectl, error)
         yield connection

@@ -22,7 +22,7 @@ from postrender.manifests.stream import Stream
 from postrender.profiles import Profiles
 
 # Helm's labels on a revision: its number, whether it notes the webhooks that postrender has closed,
-# and the failed revision that it finishes.
+# and, from version 0.2.0, the failed revision whose hooks it lacks.
 LABEL, NOTES_LABEL, FINISHES_LABEL = "postrender", "postrender-notes", "postrender-finishes"
 
 
@@ -118,6 +118,15 @@ class History:
     def render(self) -> Release:
         """What the deployed revision was made from, which is nothing before a first install."""
         return self.render_of(self.deployed if self else 0)
+
+    def last_successful(self) -> int:
+        """The newest revision before the last one that did not fail, or 0 if there is none."""
+        for revision in sorted(self._labels, reverse=True)[1:]:
+            # A later deploy or rollback can mark a failed revision as superseded.
+            has_failed = re.match(r'\w+ ".*?" failed: ', self.description(revision))
+            if self.label(revision, "status") in ("deployed", "superseded") and not has_failed:
+                return revision
+        return 0
 
     def failed_since(self) -> list[Release]:
         """The renders after the deployed one. A deploy does not stop for want of them."""

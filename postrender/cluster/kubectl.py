@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
+from postrender import temporary
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
 
@@ -56,7 +57,8 @@ class Kubectl:
             )
         except OSError as error:
             raise HostError(f"cannot run kubectl: {error.strerror}") from None
-        with process:
+        # A proxy that ran on would hold the user's login open.
+        with process, temporary.if_killed('kill -s KILL "$1"', str(process.pid)):
             try:
                 yield process
             finally:

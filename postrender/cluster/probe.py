@@ -36,9 +36,17 @@ class ProbeResult(NamedTuple):
 
 
 def probe(
-    connection: Connection, webhooks: Sequence[Webhook], everyone: Sequence[Webhook]
+    connection: Connection,
+    webhooks: Sequence[Webhook],
+    everyone: Sequence[Webhook],
+    *,
+    reads_counters: bool = True,
 ) -> dict[Webhook, ProbeResult]:
-    """`everyone` holds all of the cluster's webhooks, since others may have the same name."""
+    """Has the API server call each of the webhooks, and says whether the call worked.
+
+    `everyone` holds all of the cluster's webhooks, since others may have the same name. The
+    counters are megabytes of text. Without them, only a webhook that fails closed can be judged.
+    """
     samples = Samples(connection)
     results: dict[Webhook, ProbeResult] = {}
     untried = {webhook: islice(samples.of(webhook), _SAMPLES_TRIED) for webhook in webhooks}
@@ -52,7 +60,7 @@ def probe(
 
     for webhook in webhooks:
         advance(webhook)
-    after: Counters | Unreadable | None = None
+    after: Counters | Unreadable | None = None if reads_counters else Unreadable("not asked for")
     # Namesakes share their counters. They go together, and by halves where those cannot tell.
     limits: dict[Key, int] = {}
     while waiting:

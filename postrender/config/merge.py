@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 from postrender.config.file import Config, from_mapping
-from postrender.engine.catalogue import HAZARDS, SKIPPABLE
+from postrender.engine.catalogue import SILENCEABLE, SKIPPABLE
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import kinds
@@ -15,8 +15,8 @@ from postrender.manifests.data import KeyPath
 from postrender.rules import BY_ID, RETIRED, RULES
 from postrender.schemas.declared import Declared
 
-# By rule, the value of its option `enabled`.
-Switches = dict[str, bool | Literal["auto"]]
+# By rule, the value of its option `enabled`. None is an opt-in rule that nobody has spoken of.
+Switches = dict[str, bool | Literal["auto"] | None]
 
 _ENABLED = Declared("enabled", "enabled", bool, True, False, "", ())
 _BOOLEANS = {
@@ -74,7 +74,8 @@ def _merged(
         raise config.error(("namespace",), problem)
     options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
     switches: Switches = {
-        name: name not in BY_ID or BY_ID[name].on_by_default for name in SKIPPABLE
+        name: None if name in BY_ID and not BY_ID[name].on_by_default else True
+        for name in SKIPPABLE
     }
     _take_section(config, (), options, switches)
     for path in sections:
@@ -111,8 +112,9 @@ def _merged(
         strict=bool(stored.get("strict")) if overrides.strict is None else overrides.strict,
         enabled=frozenset(name for name, on in switches.items() if on),
         automatic=frozenset(name for name, on in switches.items() if on == "auto"),
+        turned_off=frozenset(name for name, on in switches.items() if on is False),
         silenced=frozenset(
-            [*(stored.get("silence") or ()), *_known("--silence", overrides.silence, HAZARDS)]
+            [*(stored.get("silence") or ()), *_known("--silence", overrides.silence, SILENCEABLE)]
         ),
         profiles=stored.get("profiles") or (),
         patches=stored.get("patches") or (),
@@ -134,9 +136,9 @@ def _take_section(
                 options[rule][name] = value
     _switch(switches, stored.get("only") or (), stored.get("skip") or ())
     for index, name in enumerate(stored.get("silence") or ()):
-        if name not in HAZARDS:
+        if name not in SILENCEABLE:
             raise config.error(
-                (*at, "silence", index), f"unknown id '{name}'; {suggestion(name, HAZARDS)}"
+                (*at, "silence", index), f"unknown id '{name}'; {suggestion(name, SILENCEABLE)}"
             )
     return stored
 

@@ -1,29 +1,31 @@
-"""Works out every write of a deploy or an uninstall. It talks to no cluster."""
+"""Works out every write of an install, an upgrade or an uninstall. It talks to no cluster."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from postrender.analysis import certificates, keys, ownership, policies
+from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
-from postrender.deploy.reading import Target, dropped
+from postrender.deploy.reading import Target, dropped_objects
 from postrender.deploy.writes import (
-    Claim,
+    Adopt,
     Delete,
-    DropWebhooks,
-    EndClaims,
-    LetGo,
+    FieldAddress,
+    OwnedField,
     Owner,
-    Place,
+    ReleaseFieldOwnership,
+    RemoveKeepPolicy,
+    RemoveWebhooks,
     Restore,
     RestoreCA,
-    TakeOver,
     Write,
+    has_our_keep_policy,
 )
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, same_place, service_of
 from postrender.manifests import data
-from postrender.rules.live_release import filled_values, other_writers
+from postrender.rules.live_release import dropped_webhooks, filled_values, other_writers
 
 
 class Plan(NamedTuple):
@@ -31,143 +33,238 @@ class Plan(NamedTuple):
 
     before: Sequence[Write] = ()
     during: Sequence[Restore] = ()
-    after: Sequence[Delete] = ()
+    after: Sequence[Write] = ()
 
     def lines(self) -> list[str]:
-        writes: list[Write] = [*self.before, *self.during, *self.after]
-        return [f"would {each.verbs[0]} {each.subject}, if {each.condition}" for each in writes]
+        """The plan in words, for a dry run."""
+        return [
+            f"would {each.verbs.present} {each.subject}, if {each.condition}"
+            for each in (*self.before, *self.during, *self.after)
+        ]
 
 
-def for_deploy(release: Release, live: Live) -> Plan:
-    before: list[Write] = [*_takeovers(release, live)]
+class Update(NamedTuple):
+    """An object that Helm updates: as it is rendered, as it was deployed, and as it is now."""
+
+    rendered: Resource
+    deployed: Resource
+    in_cluster: Resource
+
+
+def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> Plan:
+    """The writes of an install or an upgrade. `failed` are the revisions since the deployed one."""
+    namespace = live.stored.namespace
+    before: list[Write] = [*_adoptions(release, live)]
     before += [
-        LetGo(Target.of(r, live.owner[1]), live.owner) for r in dropped(release, live.stored)
+        RemoveKeepPolicy(Target.of(each, namespace), live.owner)
+        for each in dropped_objects(release, live.stored)
     ]
     if live.server_side:
-        before += [*dropped_webhooks(release, live), *ended_claims(release, live)]
+        before += field_ownership_releases(release, live)
     emptied = filled_values.emptied_secrets(release, live) if live.keeps_values else []
-    emptied += registrations(release) if live.replaces else []
-    during = restoring(emptied, live.objects, live.owner)
-    during += _emptied_bundles(release, live) if live.replaces and live.keeps_values else []
-    return Plan(needed(before, live.objects), during, list(_stale(release, live)))
-
-
-def _emptied_bundles(release: Release, live: Live) -> Iterator[Restore]:
-    blank = [
-        f for f, service in release.analysis(certificates.bundles) if service and keys.is_blank(f)
+    if live.replaces:
+        emptied += registrations(release)
+    during = restorations(emptied, live.objects, live.owner)
+    if live.keeps_values and live.replaces:
+        during += ca_restorations(release, live)
+    elif live.keeps_values and live.is_atomic:
+        # Helm's own rollback would write the deployed revision's placeholders.
+        during += ca_restorations(live.stored, live, only_rendered=True)
+    after: list[Write] = [
+        RemoveWebhooks(Target.of(configuration), live.owner, names, only_without_rules=True)
+        for configuration, names in dropped_webhooks.stubs(release).items()
     ]
-    for holder, (_, now) in _applied(release, live).items():
-        places = [
-            Place.of(f)
-            for f in blank
-            if f.resource is holder and (ca := same_place(f, now)) and keys.is_real(ca)
+    deletes = [
+        *_left_by_keep_policy(release, live),
+        *left_by_failed_revisions(failed, release, live.owner),
+        *_under_old_names(release, live),
+    ]
+    after += {delete.target: delete for delete in deletes}.values()
+    return Plan(needed(before, live.objects), during, after)
+
+
+def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -> list[Restore]:
+    """The writes that put a live CA back where `release` has a placeholder for it.
+
+    With `only_rendered`, a caBundle that the release leaves out does not count.
+    """
+    placeholders = [
+        field
+        for field, service in release.analysis(certificates.bundles)
+        if service and certificates.is_placeholder(release, field)
+        if field.written or not only_rendered
+    ]
+    restores = []
+    for rendered, _, in_cluster in updates(release, live):
+        own = [
+            field
+            for field in placeholders
+            if field.resource is rendered
+            if (ca := same_place(field, in_cluster)) and keys.is_real(ca)
+            if ca.value != field.value
         ]
-        if places:
-            yield RestoreCA(Target.of(holder), live.owner, places=places).seeing(now)
+        if own:
+            addresses, values = list(map(FieldAddress.of, own)), [each.text() for each in own]
+            write = RestoreCA(Target.of(rendered), live.owner, "", addresses, values)
+            restores.append(write.remembering(in_cluster))
+    return restores
 
 
 def needed(writes: Sequence[Write], objects: Release) -> list[Write]:
-    return [w for w in writes for found in _find(objects, w.target) if w.request(found, objects)]
+    """The writes whose precondition holds for these live objects."""
+    return [w for w in writes for found in w.target.among(objects) if w.request(found, objects)]
 
 
-def for_uninstall(stored: Release, objects: Release, owner: Owner) -> Plan:
-    rendered = [ServiceRef(stored.namespace_of(s), s.name) for s in stored.of_kind("Service")]
-    deletes = []
+class Leftovers(NamedTuple):
+    """The webhook configurations that call only the Services of a release that is uninstalled.
+
+    postrender deletes those in `ours`, and only names those in `others`.
+    """
+
+    ours: list[Delete]
+    others: list[Delete]
+
+
+def for_uninstall(revision: Release, objects: Release, owner: Owner) -> Leftovers:
+    rendered = {(revision.namespace_of(each), each.name) for each in revision.of_kind("Service")}
+    leftovers = Leftovers([], [])
     for found in objects.configurations:
-        called = {w.service[:2] for w in objects.webhooks_of[found] if w.service}
-        delete = Delete(Target.of(found), owner, [s for s in rendered if s[:2] in called])
-        deletes += [delete] if delete.is_ours(found) else []
-    return Plan(after=deletes)
+        is_marked = managers.owner_of(found) == owner
+        services = [
+            service
+            for service in _called_services(found, objects)
+            if is_marked or (service.namespace, service.name) in rendered
+        ]
+        delete = Delete(Target.of(found), owner, services)
+        if delete.may_delete(found) and (is_marked or _could_have_made(revision, found)):
+            leftovers.ours.append(delete)
+        elif delete.calls_only_our_services(found):
+            leftovers.others.append(delete)
+    return leftovers
 
 
-def forgotten(failed: Sequence[Release], release: Release, owner: Owner) -> list[Delete]:
-    """Helm forgets what only a failed revision held, and a closed operator does not deregister."""
-    wanted = {(kind, operator.name) for operator in release.operators for kind in operator.kinds}
-    deletes = {
-        Target.of(each): [operator.service for operator in earlier.operators]
-        for earlier in failed
-        for each in registrations(earlier)
-        if (each.kind, each.name) not in wanted and not release.find(each.kind, each.name)
+def _could_have_made(revision: Release, configuration: Resource) -> bool:
+    """Whether a hook of the release is that configuration, or one of its programs can create it."""
+    if revision.find(configuration.kind, configuration.name):
+        return True
+    if any(configuration.name in operator.names for operator in revision.operators):
+        return True
+    access = revision.analysis(Access)
+    return any(access.may_create(each, configuration.kind) for each in revision.workloads.values())
+
+
+def _called_services(configuration: Resource, objects: Release) -> list[ServiceRef]:
+    called = (each.service for each in objects.webhooks_of[configuration] if each.service)
+    return list(dict.fromkeys(ServiceRef(each.namespace, each.name) for each in called))
+
+
+def uses_configuration(release: Release, kind: str, name: str) -> bool:
+    """Whether the release renders that webhook configuration, or its operator registers it."""
+    is_registered = any(kind in each.kinds and name in each.names for each in release.operators)
+    return is_registered or bool(release.find(kind, name))
+
+
+def left_by_failed_revisions(
+    failed: Sequence[Release], release: Release, owner: Owner
+) -> list[Delete]:
+    """Deletes of the operators' configurations that only a failed revision held.
+
+    Helm forgets them, and an operator that fails closed does not deregister.
+    """
+    services = {
+        Target.of(each): [operator.service for operator in revision.operators]
+        for revision in failed
+        for each in registrations(revision)
+        if not uses_configuration(release, each.kind, each.name)
     }
     reason = "a failed deploy had left"
-    return [Delete(target, owner, services, reason=reason) for target, services in deletes.items()]
+    return [Delete(target, owner, called, reason=reason) for target, called in services.items()]
+
+
+def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:
+    """Deletes of the configurations that left an earlier render with postrender's keep policy."""
+    for found in live.objects.configurations:
+        is_ours = has_our_keep_policy(found) and managers.owner_of(found) == live.owner
+        if is_ours and not any(
+            uses_configuration(each, found.kind, found.name) for each in (release, live.stored)
+        ):
+            services = _called_services(found, live.objects)
+            yield Delete(Target.of(found), live.owner, services, reason="the release has dropped")
 
 
 def registrations(release: Release) -> list[Resource]:
-    """The empty configurations that the release owns, and that its operators fill."""
+    """The empty webhook configurations that the release owns, and that its operators fill."""
     owned = (c for op in release.operators for k in op.kinds for c in release.find(k, op.name))
     return [each for each in owned if not release.webhooks_of[each]]
 
 
-def restoring(emptied: list[Resource], objects: Release, owner: Owner) -> list[Restore]:
-    writes = (Restore(Target.of(each, owner[1]), owner) for each in emptied)
-    return [write.seeing(found) for write in writes for found in _find(objects, write.target)]
+def restorations(emptied: list[Resource], objects: Release, owner: Owner) -> list[Restore]:
+    """The writes that put back what the live forms of these rendered objects hold."""
+    _, namespace = owner
+    writes = (Restore(Target.of(each, namespace), owner) for each in emptied)
+    return [write.remembering(found) for write in writes for found in write.target.among(objects)]
 
 
-def _find(objects: Release, target: Target) -> list[Resource]:
-    return objects.find(target.collection.kind, target.name, target.namespace)
-
-
-def _takeovers(release: Release, live: Live) -> Iterator[TakeOver]:
+def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
     for made in ownership.made_by_hooks(release, live.stored):
-        yield TakeOver(Target.of(made, live.owner[1]), live.owner)
-    for operator in release.operators if all(live.owner) else ():
+        yield Adopt(Target.of(made, live.stored.namespace), live.owner)
+    if not all(live.owner):
+        return
+    for operator in release.operators:
         for kind in operator.kinds:
             if not live.stored.find(kind, operator.name):
                 for owned in release.find(kind, operator.name):
-                    yield TakeOver(Target.of(owned), live.owner, [operator.service])
+                    yield Adopt(Target.of(owned), live.owner, [operator.service])
 
 
-def _applied(release: Release, live: Live) -> dict[Resource, tuple[Resource, Resource]]:
-    """For each object with a caBundle or a webhook that Helm updates, its stored and live form."""
+def updates(release: Release, live: Live) -> list[Update]:
+    """The objects with a caBundle or a webhook that Helm updates in place."""
     holders = [bundle.field.resource for bundle in release.analysis(certificates.bundles)]
-    return {
-        holder: (before, now)
+    return [
+        Update(holder, deployed, in_cluster)
         for holder in dict.fromkeys([*release.configurations, *holders])
-        if (before := live.before(holder)) and (now := live.now(holder))
-        if before.name == holder.name and not hooks.is_hook(holder)
-    }
+        if (deployed := live.before(holder)) and (in_cluster := live.now(holder))
+        if deployed.name == holder.name and not hooks.is_hook(holder)
+    ]
 
 
-def dropped_webhooks(release: Release, live: Live) -> Iterator[DropWebhooks]:
-    for holder, (_, now) in _applied(release, live).items():
-        new = {each.word("name") for each in (holder / "webhooks").items()}
-        old = [e.word("name") for e in (now / "webhooks").items() if managers.helm_claims(e)]
-        yield DropWebhooks(Target.of(holder), live.owner, [n for n in old if n not in new])
-
-
-def ended_claims(release: Release, live: Live) -> Iterator[EndClaims]:
+def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFieldOwnership]:
+    """The writes without which server-side apply would conflict, or delete a CA that is needed."""
     bundles = [bundle.field for bundle in release.analysis(certificates.bundles)]
     shared = [w.field / key for w in release.webhooks for key in other_writers.SHARED_FIELDS]
-    for holder, (before, now) in _applied(release, live).items():
-        own = (field for field in (*shared, *bundles) if field.resource is holder)
-        claims = [claim for field in own if (claim := _claim(release, field, before, now))]
+    for update in updates(release, live):
+        own = (field for field in (*shared, *bundles) if field.resource is update.rendered)
+        fields = [each for field in own if (each := _to_release(release, field, update))]
         takes_ca = any(
-            whose == "others" and place.path[-1] == "caBundle" for place, whose in claims
+            each.managers == "others" and each.address.path[-1] == "caBundle" for each in fields
         )
-        was, stays = (bool(each.annotation(certificates.INJECT_FROM)) for each in (now, holder))
-        # cert-manager would claim the field again at once.
-        yield EndClaims(Target.of(holder), live.owner, claims, takes_ca and was and not stays)
+        was_injected = bool(update.in_cluster.annotation(certificates.INJECT_FROM))
+        stays_injected = bool(update.rendered.annotation(certificates.INJECT_FROM))
+        stops_injection = takes_ca and was_injected and not stays_injected
+        yield ReleaseFieldOwnership(Target.of(update.rendered), live.owner, fields, stops_injection)
 
 
-def _claim(release: Release, field: Field, before: Resource, now: Resource) -> Claim | None:
-    current, earlier = same_place(field, now), same_place(field, before)
+def _to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
+    """Whose ownership of a rendered field has to end, if anyone's."""
+    current, earlier = same_place(field, update.in_cluster), same_place(field, update.deployed)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
-    place = Place.of(field)
-    is_ca, rivals = field.path[-1] == "caBundle", managers.rival_claims(current)
+    is_ca, has_other_managers = field.path[-1] == "caBundle", bool(managers.rival_claims(current))
     if field:
-        is_changed = not data.same(*map(policies.as_rendered, (field, earlier)))
-        is_throwaway = is_ca and certificates.is_placeholder(release, field)
-        return Claim(place, "others") if rivals and is_changed and not is_throwaway else None
+        is_changed = not data.same(policies.as_rendered(field), policies.as_rendered(earlier))
+        is_placeholder = is_ca and certificates.is_placeholder(release, field)
+        if has_other_managers and is_changed and not is_placeholder:
+            return OwnedField(FieldAddress.of(field), "others")
+        return None
     # A webhook with a URL may rely on the system's CAs instead.
     is_filled_later = is_ca and service_of(field.resource.at(field.path[:-1])) is not None
-    is_needed = is_filled_later and keys.is_real(current) and not rivals
-    return Claim(place, "helm") if is_needed else None
+    if is_filled_later and keys.is_real(current) and not has_other_managers:
+        return OwnedField(FieldAddress.of(field), "helm")
+    return None
 
 
 def lasting_names(release: Release) -> dict[tuple[str, str], str]:
-    """By kind and the chart's name, the name that each configuration has from now on."""
+    """The name that each webhook configuration has from now on, by kind and the chart's name."""
     names = {
         (each.kind, each.original_name): each.name
         for each in release.configurations
@@ -176,8 +273,8 @@ def lasting_names(release: Release) -> dict[tuple[str, str], str]:
     return names | {(k, op.original_name): op.name for op in release.operators for k in op.kinds}
 
 
-def _stale(release: Release, live: Live) -> Iterator[Delete]:
-    """Configurations under a name that the release has given up, and that Helm will not remove."""
+def _under_old_names(release: Release, live: Live) -> Iterator[Delete]:
+    """Deletes of the configurations under a name that the release gave up, which Helm leaves."""
     names = lasting_names(release)
     services = [s for s in release.called_services if release.find("Service", s.name, s.namespace)]
     registered = {name: op.original_name for op in live.stored.operators for name in op.names}
@@ -185,5 +282,5 @@ def _stale(release: Release, live: Live) -> Iterator[Delete]:
         successor = names.get((found.kind, registered.get(found.name, found.original_name)))
         if successor and successor != found.name and not release.find(found.kind, found.name):
             delete = Delete(Target.of(found), live.owner, services, successor)
-            if delete.is_ours(found):
+            if delete.may_delete(found):
                 yield delete

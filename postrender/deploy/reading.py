@@ -1,5 +1,6 @@
 """Reads the live objects that bear on one render. What may not be read is left out, and named."""
 
+import shlex
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -36,6 +37,19 @@ class Target(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.collection.kind}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        return self.collection.path(self.namespace, self.name)
+
+    @property
+    def delete_command(self) -> str:
+        scope = [f"--namespace={self.namespace}"] if self.namespace else []
+        return shlex.join(["kubectl", *scope, "delete", self.collection.kind.lower(), self.name])
+
+    def among(self, objects: Release) -> list[Resource]:
+        """The object, if it is among those that have been read."""
+        return objects.find(self.collection.kind, self.name, self.namespace)
 
     def fetch(self, connection: Connection) -> list[Resource]:
         found = [connection.get(*self)] if self.name else connection.each(self.collection)
@@ -88,11 +102,15 @@ def with_objects(
 
 def _targets(release: Release, live: Live) -> list[Target]:
     wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
+    if not (release.analysis(certificates.bundles) or release.operators):
+        wanted = []
     if live.is_upgrade:
         holders = (bundle.field.resource for bundle in release.analysis(certificates.bundles))
         wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
         wanted += filter(hooks.is_hook, release.of_kind(*ownership.SERVERS_NEEDS))
-        wanted += [*ownership.made_by_hooks(release, live.stored), *dropped(release, live.stored)]
+        wanted += ownership.made_by_hooks(release, live.stored)
+        dropped = dropped_objects(release, live.stored)
+        wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
         for own in release.analysis(certificates.certificate_sets):
             wanted += [*own.secrets, *certificates.dependants(release, own)] if own.secrets else []
         used = release.analysis(certificates.serving_secrets)
@@ -102,11 +120,11 @@ def _targets(release: Release, live: Live) -> list[Target]:
     return list(dict.fromkeys([*CONFIGURATIONS, *named, *secrets]))
 
 
-def dropped(release: Release, stored: Release) -> list[Resource]:
-    """What the render no longer has, of the kinds that postrender takes over from hooks."""
+def dropped_objects(release: Release, stored: Release) -> list[Resource]:
+    """What the render no longer has, of the kinds that postrender may have adopted."""
     return [
         each
-        for each in stored.of_kind("Secret", *ownership.SERVERS_NEEDS)
+        for each in stored.of_kind("Secret", *ownership.SERVERS_NEEDS, *kinds.CONFIGURATIONS)
         if not release.find(each.kind, each.name, stored.namespace_of(each))
     ]
 

@@ -1,7 +1,7 @@
 """What a deploy has changed for its user, in a few plain lines. The report has the rest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from postrender.analysis import policies
 from postrender.analysis.operators import Operator
@@ -16,26 +16,28 @@ from postrender.results import Finding
 from postrender.rules import live_release
 
 MOST_LINES = 8
-_OWNED = "An uninstall now removes the webhook that the operator registers."
-# By the id of what a fix prevents. None is for what has a line of its own, or no effect to notice.
-_GAINS = {
-    "cert-rotation-hook": "Upgrades no longer replace the certificate under the running server.",
-    "service-account-recreated": "Upgrades no longer take the running server's token away.",
-    "certificate-not-managed": "cert-manager now issues the webhook's certificate. Roll back past "
-    "this only with `postrender helm rollback`.",
-    "stale-ca-unnoticed": "The operator now restarts if its CA changes.",
-    "rollout-drops-calls": "A rollout now keeps the old pod serving until calls go to the new one.",
-    "cert-job-rerun": "The certificate Job now runs once, and again only if it changes.",
-    "placeholder-wipes-certificate": "Upgrades no longer wipe the webhook's certificate.",
-    "replicas-split-ca": "The operator now runs one replica, since each would make its own CA.",
-    "shared-name": "The webhook has a name of its own, which no other install can take.",
-    "shared-cluster-objects": "Its cluster-wide permissions have names of their own.",
-    "survives-uninstall": _OWNED,
-    **dict.fromkeys(("fails-open", "operator-fails-open", "certificate-replaced")),
-    "permissions-recreated": None,
-    "operator-deregisters": None,
-    "operator-restarted": "The operator's pod is replaced, since its registration was out of date.",
-    **dict.fromkeys(("runtime-field-drift", "live-value-replaced", "hook-has-run")),
+# What the user gains from a fix, as a clause, by the id of the finding that it prevents.
+_GAINS_AT_ONCE = {
+    "cert-rotation-hook": "upgrades no longer replace the certificate under the running server",
+    "service-account-recreated": "upgrades no longer take the running server's token away",
+    "cert-job-rerun": "the certificate Job runs once, and again only if it changes",
+    "placeholder-wipes-certificate": "upgrades no longer wipe the webhook's certificate",
+    "shared-name": "the webhook has a name of its own, which no other install can take",
+    "shared-cluster-objects": "the cluster-wide permissions have names of their own",
+    "survives-uninstall": "an uninstall removes the webhook that the operator registers",
+}
+_GAINS_WITH_NEW_PODS = {
+    "certificate-not-managed": "the webhook's certificate comes from cert-manager (roll back past "
+    "this only with `postrender helm rollback`)",
+    "stale-ca-unnoticed": "the operator restarts if its CA changes",
+    "rollout-drops-calls": "a rollout keeps the old pod serving until calls go to the new one",
+    "replicas-split-ca": "the operator has one replica, since each would make its own CA",
+    "operator-restarted": "the operator's registration, which was out of date, is renewed",
+}
+# These have a line of their own, or no effect that a user would notice.
+_NOT_WORTH_A_LINE = {
+    *("fails-open", "operator-fails-open", "certificate-replaced", "permissions-recreated"),
+    *("operator-deregisters", "runtime-field-drift", "live-value-replaced"),
 }
 _ALWAYS_TOLD = (
     "certificate-kept",
@@ -44,20 +46,46 @@ _ALWAYS_TOLD = (
     "rollout-unprotected",
 )
 
+# How far a deploy is known to have come: only planned, applied by Helm, or seen to answer calls.
+Progress = Literal["dry-run", "applied", "running"]
+
+
+class Gain(NamedTuple):
+    """Something that is better after the deploy, as a clause."""
+
+    clause: str
+    needs_new_pods: bool = False
+
+    def sentence(self, progress: Progress) -> str:
+        """The gain in words that claim no more than is known."""
+        if progress == "dry-run":
+            return f"After a real deploy, {self.clause}."
+        if self.needs_new_pods and progress != "running":
+            return f"Once the new pods run, {self.clause}."
+        return f"From now on, {self.clause}."
+
 
 class News(NamedTuple):
-    """`standing` are the ids of warnings that the release already had."""
+    """What a deploy has to tell. `standing` are the ids of the warnings that are not new."""
 
-    gains: Sequence[str] = ()
+    gains: Sequence[Gain] = ()
+    notes: Sequence[str] = ()
     standing: frozenset[str] = frozenset()
+    progress: Progress = "applied"
 
 
 def news_of(done: Run, live: Live) -> News:
-    closed = [_closed(done.release, each) for each in policies.newly_closed(done.release).values()]
-    told = [f"{f.message} {f.remedy}" for f in done.findings if f.id in _ALWAYS_TOLD]
-    new = [fix for fix in done.fixes if any(_is_new(live, e, done.dropped) for e in fix.edits)]
-    gains = [line for fix in new if (line := _GAINS.get(fix.hazard.id, _prevented(fix)))]
-    at_news = {
+    """What is new in this run of the rules, compared with the deployed revision."""
+    newly_closed = policies.newly_closed(done.release).values()
+    gains = [_fails_closed(done.release, each) for each in newly_closed]
+    gains += [
+        _gain(fix)
+        for fix in done.fixes
+        if fix.hazard.id not in _NOT_WORTH_A_LINE
+        if any(_is_new(live, edit, done.dropped) for edit in fix.edits)
+    ]
+    notes = [f"{f.message} {f.remedy}" for f in done.findings if f.id in _ALWAYS_TOLD]
+    on_changed_fields = {
         problem.hazard.id
         for problem in done.reported
         if _differs(live, problem.field.resource, problem.field.path or ("spec",))
@@ -66,8 +94,8 @@ def news_of(done: Run, live: Live) -> News:
     known = [
         f.id for f in done.findings if f.rule != live_release.RULE.id and live.made_by != "helm"
     ]
-    standing = frozenset(known) - at_news
-    return News(list(dict.fromkeys([*closed, *told, *gains])), standing)
+    standing = frozenset(known) - on_changed_fields
+    return News(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), standing)
 
 
 def lines(news: News, findings: Sequence[Finding], remarks: Sequence[str], room: int) -> list[str]:
@@ -75,7 +103,7 @@ def lines(news: News, findings: Sequence[Finding], remarks: Sequence[str], room:
     warnings = [each for each in findings if each.reaches("warning")]
     fresh = [each for each in warnings if each.id not in news.standing]
     said = [f"{f.severity} [{f.id}] {f.resource}: {f.message} {f.remedy}" for f in fresh]
-    said += [*remarks, *news.gains]
+    said += [*remarks, *news.notes, *(gain.sentence(news.progress) for gain in news.gains)]
     if ids := dict.fromkeys(each.id for each in warnings if each.id in news.standing):
         said.append(f"as before: {', '.join(ids)} (see `postrender rules ID`)")
     if len(said) <= (room := max(room, 2)):
@@ -84,11 +112,15 @@ def lines(news: News, findings: Sequence[Finding], remarks: Sequence[str], room:
     return [*said[: room - 1], f"and {len(said) - room + 1} more{unsaid}; --report FILE has all"]
 
 
-def _prevented(fix: Fix) -> str:
-    return f"{fix.field.resource.title} was changed, since {fix.reason}."
+def _gain(fix: Fix) -> Gain:
+    if clause := _GAINS_WITH_NEW_PODS.get(fix.hazard.id):
+        return Gain(clause, needs_new_pods=True)
+    changed = f"{fix.field.resource.title} differs from the chart's, since {fix.reason}"
+    return Gain(_GAINS_AT_ONCE.get(fix.hazard.id, changed))
 
 
-def _closed(release: Release, subject: policies.Subject) -> str:
+def _fails_closed(release: Release, subject: policies.Subject) -> Gain:
+    """What an outage of the webhook now rejects."""
     coverage = policies.coverage_of(subject)
     resources = list(dict.fromkeys(name for rule in coverage.rules for name in rule.resources))
     what = ", ".join("objects" if name.startswith("*") else name for name in resources)
@@ -97,13 +129,15 @@ def _closed(release: Release, subject: policies.Subject) -> str:
     else:
         product = release.profile_of(subject.resource).product
         is_mutating = subject.resource.kind == kinds.MUTATING
-    what = f"{product or 'Labelled'} {what}" if coverage.objects else f"All {what}"
+    what = f"{product or 'labelled'} {what}" if coverage.objects else f"all {what}"
     homes = [t.values for t in coverage.namespaces if t[:2] == (kinds.NAME_LABEL, "In")]
     selected = " in the selected namespaces" if coverage.namespaces else ""
     where = f" in {', '.join(homes[0])}" if homes else selected
     changed = "started incomplete" if resources == ["pods"] else "stored unchanged"
     otherwise = changed if is_mutating else "let through unchecked"
-    return f"{what}{where} are now rejected, not {otherwise}, while the webhook is down."
+    clause = f"{what}{where} are rejected, not {otherwise}, while the webhook is down"
+    # An operator's flag takes effect when a new pod registers the webhook.
+    return Gain(clause, isinstance(subject, Operator) and not subject.admission_policy)
 
 
 def _is_new(live: Live, edit: Edit, dropped: list[Resource]) -> bool:

@@ -1,7 +1,9 @@
 """Each kind of write that postrender makes to a cluster, with its precondition.
 
-`request` is pure. It is asked when the plan is made, and again with what is read just before the
-write. It gives None where the precondition does not hold.
+Every write has a pure method `request(found, related)`. It takes the live object, and returns the
+request to send, or None where the precondition does not hold. It is called when the plan is made,
+and again with what is read just before the write. `verbs`, `subject` and `condition` are the words
+in which the user is told of the write.
 """
 
 import json
@@ -21,35 +23,48 @@ from postrender.kube.webhooks import ServiceRef
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
+# A Helm release's name and namespace.
 Owner = tuple[str, str]
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
 class Request(NamedTuple):
-    """`content` is a merge patch."""
+    """What to send to the API server. `content` is a merge patch."""
 
     method: Literal["PATCH", "DELETE"]
     content: dict[str, Any] = {}  # noqa: RUF012
 
 
-def _is_kept_for_rollback(found: Resource) -> bool:
+class Verbs(NamedTuple):
+    """A write's verb, for a plan and for a report."""
+
+    present: str
+    past: str
+
+
+def has_our_keep_policy(found: Resource) -> bool:
+    """Whether postrender, and not the user or the chart, set `helm.sh/resource-policy: keep`."""
     return KEPT_FOR_ROLLBACK.items() <= found.annotations.items()
 
 
-def _is_marked_to_stay(found: Resource) -> bool:
+def _user_wants_it_kept(found: Resource) -> bool:
     by_helm = found.annotation(KEEP).word() == "keep"
     by_argo = {"Prune=false", "Delete=false"} & {*found.annotation(argo.SYNC_OPTIONS).commas()}
-    return bool(by_argo) or (by_helm and not _is_kept_for_rollback(found))
+    return bool(by_argo) or (by_helm and not has_our_keep_policy(found))
 
 
 @dataclass(frozen=True)
-class TakeOver:
-    """Marks an object as the release's, so that Helm adopts it. `services` are an operator's."""
+class Adopt:
+    """Gives an object Helm's ownership annotations, so that the release can hold it.
+
+    `services` are those of the operator that registered it, and empty if a hook made it.
+    """
 
     target: Target
     owner: Owner
     services: Sequence[ServiceRef] = ()
 
-    verbs = "take over", "took over"
+    verbs = Verbs("take over", "took over")
     condition = "no release owns it, and it points at this release only"
 
     @property
@@ -57,94 +72,108 @@ class TakeOver:
         maker = "operator has registered" if self.services else "hook has made"
         return f"{self.target.title}, which this release's {maker}"
 
-    def request(self, found: Resource, now: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> Request | None:
         if any(owner_of(found)) or not ownership.goes_only_to(found, self.services):
             return None
         name, namespace = self.owner
         if not self.services and namespace not in (ownership.pointed_at(found) or {namespace}):
             return None
-        marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-        kept = {} if found.annotation(KEEP) else KEPT_FOR_ROLLBACK
+        annotations = {
+            "meta.helm.sh/release-name": name,
+            "meta.helm.sh/release-namespace": namespace,
+        }
+        if not found.annotation(KEEP):
+            annotations |= KEPT_FOR_ROLLBACK
         labels = {"app.kubernetes.io/managed-by": "Helm"}
-        return Request("PATCH", {"metadata": {"labels": labels, "annotations": marks | kept}})
+        return Request("PATCH", {"metadata": {"labels": labels, "annotations": annotations}})
 
 
 @dataclass(frozen=True)
-class LetGo:
-    """Takes the mark off again, so that Helm deletes an object which an upgrade drops."""
+class RemoveKeepPolicy:
+    """Removes the keep policy that `Adopt` set, so that Helm deletes an object that it drops."""
 
     target: Target
     owner: Owner
 
-    verbs = "let Helm delete", "let Helm delete"
+    verbs = Verbs("let Helm delete", "let Helm delete")
     condition = "it is this release's, and postrender had marked it to stay"
 
     @property
     def subject(self) -> str:
         return f"{self.target.title}, which the render drops"
 
-    def request(self, found: Resource, now: Release) -> Request | None:
-        if not _is_kept_for_rollback(found) or owner_of(found) != self.owner:
+    def request(self, found: Resource, related: Release) -> Request | None:
+        if not has_our_keep_policy(found) or owner_of(found) != self.owner:
             return None
         return Request("PATCH", {"metadata": {"annotations": dict.fromkeys(KEPT_FOR_ROLLBACK)}})
 
 
-class Place(NamedTuple):
-    """A field of a webhook, or with no `webhook` of the object."""
+class FieldAddress(NamedTuple):
+    """A field of the named webhook or, where `webhook` is empty, of the object itself."""
 
     webhook: str
     path: KeyPath
 
     @classmethod
-    def of(cls, found: Field) -> "Place":
-        """A webhook goes by its name, since its position may change."""
+    def of(cls, found: Field) -> "FieldAddress":
+        """The address of a field. A webhook goes by its name, since its position may change."""
         if found.path[0] != "webhooks":
             return cls("", found.path)
-        return cls(found.resource.at(found.path[:2]).word("name"), found.path[2:])
+        webhook_path, path = found.path[:2], found.path[2:]
+        return cls(found.resource.at(webhook_path).word("name"), path)
 
     def field_in(self, found: Resource) -> Field | None:
+        """The field in that object, or None if the object lacks the webhook."""
         if not self.webhook:
             return found.at(self.path)
-        own = (each for each in (found / "webhooks").items() if each.word("name") == self.webhook)
-        return next((found.at(each.path + self.path) for each in own), None)
+        for webhook in (found / "webhooks").items():
+            if webhook.word("name") == self.webhook:
+                return found.at(webhook.path + self.path)
+        return None
 
 
-class Claim(NamedTuple):
-    """`whose` claims on that place are to end."""
+class OwnedField(NamedTuple):
+    """A field, and which of its field managers are meant."""
 
-    place: Place
-    whose: Literal["helm", "others"]
+    address: FieldAddress
+    managers: Literal["helm", "others"]
 
 
 @dataclass(frozen=True)
-class EndClaims:
-    """Server-side apply goes by who claims a field. Ending a claim changes no value."""
+class ReleaseFieldOwnership:
+    """Removes a field manager's ownership of fields, and changes no value.
+
+    Helm's server-side apply then neither conflicts on such a field nor deletes it.
+    `stops_injection` also removes cert-manager's annotation, or it would own the field again.
+    """
 
     target: Target
     owner: Owner
-    claims: Sequence[Claim]
+    fields: Sequence[OwnedField]
     stops_injection: bool = False
 
-    verbs = "end", "ended"
+    verbs = Verbs("end", "ended")
     condition = "it is this release's"
 
     @property
     def subject(self) -> str:
-        ended = (
-            f"another writer's claim on {claim.place.path[-1]}, which the render changes,"
-            if claim.whose == "others"
-            else "Helm's claim on the CA, so that it stays until the new one arrives,"
-            for claim in self.claims
-        )
-        injection = ["cert-manager's injection"] if self.stops_injection else []
-        return f"{' and '.join([*dict.fromkeys(ended), *injection])} in {self.target.title}"
+        ended = [
+            f"another field manager's ownership of {each.address.path[-1]}, which Helm changes,"
+            if each.managers == "others"
+            else "Helm's ownership of the caBundle, so that it stays until the new CA arrives,"
+            for each in self.fields
+        ]
+        if self.stops_injection:
+            ended.append("cert-manager's injection")
+        return f"{' and '.join(dict.fromkeys(ended))} in {self.target.title}"
 
-    def request(self, found: Resource, now: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> Request | None:
         content = found.data
-        for claim in self.claims:
-            whose = managers.helm_claims if claim.whose == "helm" else managers.rival_claims
-            for path in whose(held) if (held := claim.place.field_in(found)) else ():
-                content = data.without(content, path)
+        for address, whose in self.fields:
+            entries_of = managers.helm_claims if whose == "helm" else managers.rival_claims
+            if live_field := address.field_in(found):
+                for path in entries_of(live_field):
+                    content = data.without(content, path)
         if content is found.data or owner_of(found) != self.owner:
             return None
         metadata = {"managedFields": content["metadata"]["managedFields"]}
@@ -154,26 +183,42 @@ class EndClaims:
 
 
 @dataclass(frozen=True)
-class DropWebhooks:
-    """Server-side apply leaves half of an entry of which another writer claims a part."""
+class RemoveWebhooks:
+    """Removes entries from a webhook configuration, which server-side apply cannot do alone.
+
+    It would leave half of an entry of which another field manager owns a part.
+    """
 
     target: Target
     owner: Owner
     names: Sequence[str]
+    only_without_rules: bool = False
 
-    verbs = "remove", "removed"
-    condition = "it is this release's, and another writer claims a part of the entry"
+    verbs = Verbs("remove", "removed")
 
     @property
     def subject(self) -> str:
         return f"{', '.join(self.names)}, which the render drops, from {self.target.title}"
 
-    def request(self, found: Resource, now: Release) -> Request | None:
+    @property
+    def condition(self) -> str:
+        if self.only_without_rules:
+            return "it is this release's, and the entry no longer has rules"
+        return "it is this release's, and another field manager owns a part of the entry"
+
+    def _is_to_go(self, entry: Field) -> bool:
+        if entry.word("name") not in self.names:
+            return False
+        if self.only_without_rules:
+            return not (entry / "rules").items()
+        return bool(managers.rival_claims(entry))
+
+    def request(self, found: Resource, related: Release) -> Request | None:
         entries = (found / "webhooks").items()
-        gone = [e for e in entries if e.word("name") in self.names and managers.rival_claims(e)]
-        if not gone or owner_of(found) != self.owner:
+        remaining = [entry.value for entry in entries if not self._is_to_go(entry)]
+        if len(remaining) == len(entries) or owner_of(found) != self.owner:
             return None
-        return Request("PATCH", {"webhooks": [each.value for each in entries if each not in gone]})
+        return Request("PATCH", {"webhooks": remaining})
 
 
 @dataclass(frozen=True)
@@ -185,54 +230,30 @@ class Restore:
 
     target: Target
     owner: Owner
-    # As JSON, and the last that was seen. A Secret's is never printed.
-    patch: str = field(default="", repr=False)
+    # What to put back, as JSON. A Secret's is never printed.
+    remembered: str = field(default="", repr=False)
 
-    verbs = "put back", "put back"
+    verbs = Verbs("put back", "put back")
     condition = "it is this release's, and Helm has emptied it"
 
     @property
     def subject(self) -> str:
         return f"what was filled into {self.target.title} at run time"
 
-    def seeing(self, found: Resource) -> "Restore":
+    def remembering(self, found: Resource) -> "Restore":
+        """The same write, with this object's values to put back if it has any."""
         if not _is_filled(found):
             return self
         key = "data" if found.kind == "Secret" else "webhooks"
         patch = {key: (found / key).value}
-        if _is_kept_for_rollback(found):
+        if has_our_keep_policy(found):
             patch["metadata"] = {"annotations": KEPT_FOR_ROLLBACK}
-        return replace(self, patch=json.dumps(patch))
+        return replace(self, remembered=json.dumps(patch))
 
-    def request(self, found: Resource, now: Release) -> Request | None:
-        if _is_filled(found) or not self.patch or owner_of(found) != self.owner:
+    def request(self, found: Resource, related: Release) -> Request | None:
+        if _is_filled(found) or not self.remembered or owner_of(found) != self.owner:
             return None
-        return Request("PATCH", json.loads(self.patch))
-
-
-@dataclass(frozen=True)
-class RestoreCA(Restore):
-    """The same for caBundles. `patch` has the last CA that was seen in each of the `places`."""
-
-    places: Sequence[Place] = ()
-
-    def _seen(self, found: Resource) -> list[tuple[Field | None, str]]:
-        known = json.loads(self.patch) if self.patch else [""] * len(self.places)
-        return list(zip((place.field_in(found) for place in self.places), known, strict=True))
-
-    def seeing(self, found: Resource) -> "Restore":
-        known = [now.text() if now and keys.is_real(now) else ca for now, ca in self._seen(found)]
-        return replace(self, patch=json.dumps(known))
-
-    def request(self, found: Resource, now: Release) -> Request | None:
-        content = found.data
-        for place, ca in self._seen(found):
-            if place is not None and ca and keys.is_blank(place):
-                content = data.with_value(content, place.path, ca)
-        if content is found.data or owner_of(found) != self.owner:
-            return None
-        key = "webhooks" if found / "webhooks" else "spec"
-        return Request("PATCH", {key: content[key]})
+        return Request("PATCH", json.loads(self.remembered))
 
 
 def _is_filled(found: Resource) -> bool:
@@ -241,8 +262,69 @@ def _is_filled(found: Resource) -> bool:
 
 
 @dataclass(frozen=True)
+class RestoreCA(Restore):
+    """Puts back each caBundle that Helm has emptied, or replaced with one of the `placeholders`.
+
+    `remembered` has the last CA that was seen in each of the `bundles`.
+    """
+
+    bundles: Sequence[FieldAddress] = ()
+    placeholders: Sequence[str] = ()
+
+    def _with_remembered(self, found: Resource) -> list[tuple[Field | None, str]]:
+        known = json.loads(self.remembered) if self.remembered else [""] * len(self.bundles)
+        return list(zip((each.field_in(found) for each in self.bundles), known, strict=True))
+
+    def _has_ca(self, bundle: Field) -> bool:
+        return keys.is_real(bundle) and bundle.text() not in self.placeholders
+
+    def remembering(self, found: Resource) -> "Restore":
+        known = [
+            bundle.text() if bundle and self._has_ca(bundle) else ca
+            for bundle, ca in self._with_remembered(found)
+        ]
+        return replace(self, remembered=json.dumps(known))
+
+    def request(self, found: Resource, related: Release) -> Request | None:
+        content = found.data
+        for bundle, ca in self._with_remembered(found):
+            if bundle is not None and ca and not self._has_ca(bundle):
+                content = data.with_value(content, bundle.path, ca)
+        if content is found.data or owner_of(found) != self.owner:
+            return None
+        key = "webhooks" if found / "webhooks" else "spec"
+        return Request("PATCH", {key: content[key]})
+
+
+@dataclass(frozen=True)
+class RestartPods:
+    """Replaces a workload's pods as `kubectl rollout restart` does. `time` is in RFC 3339."""
+
+    target: Target
+    owner: Owner
+    time: str
+
+    verbs = Verbs("restart", "restarted")
+    condition = "it is this release's"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target.title}, whose certificate the rollback replaces"
+
+    def request(self, found: Resource, related: Release) -> Request | None:
+        if owner_of(found) != self.owner:
+            return None
+        template = {"metadata": {"annotations": {_RESTARTED_AT: self.time}}}
+        return Request("PATCH", {"spec": {"template": template}})
+
+
+@dataclass(frozen=True)
 class Delete:
-    """A configuration that a `successor` replaces, that goes for a `reason`, or is orphaned."""
+    """Deletes a webhook configuration that calls only these `services`.
+
+    With a `successor`, that happens once the configuration of that name has its CA. With a
+    `reason`, it happens at once. With neither, it happens once the Services are gone.
+    """
 
     target: Target
     owner: Owner
@@ -250,7 +332,7 @@ class Delete:
     successor: str = ""
     reason: str = ""
 
-    verbs = "delete", "deleted"
+    verbs = Verbs("delete", "deleted")
 
     @property
     def subject(self) -> str:
@@ -259,32 +341,45 @@ class Delete:
 
     @property
     def condition(self) -> str:
-        then = f", and {self.successor} has its CA" if self.successor else ", which are gone"
-        return "it is no other release's and calls only this one's Services" + then * (
-            not self.reason
-        )
+        always = "it is no other release's and calls only this one's Services"
+        if self.successor:
+            return f"{always}, and {self.successor} has its CA"
+        return always if self.reason else f"{always}, which are gone"
 
     @property
     def reads(self) -> list[Target]:
+        """The other objects that the precondition needs."""
         if self.successor:
             return [self.target._replace(name=self.successor)]
-        return [Target(builtin.SERVICES, *service[:2]) for service in self.services]
+        return [Target(builtin.SERVICES, each.namespace, each.name) for each in self.services]
 
-    def is_ours(self, found: Resource) -> bool:
-        return (
-            bool((found / "webhooks").items())
-            and ownership.goes_only_to(found, self.services)
-            and not ownership.is_foreign(found, self.owner)
-            and (bool(self.successor) or not _is_marked_to_stay(found))
-        )
+    def calls_only_our_services(self, found: Resource) -> bool:
+        return bool((found / "webhooks").items()) and ownership.goes_only_to(found, self.services)
 
-    def request(self, found: Resource, now: Release) -> Request | None:
+    def may_delete(self, found: Resource) -> bool:
+        """Whether the object is this release's to delete, be it due yet or not."""
+        if not self.calls_only_our_services(found) or ownership.is_foreign(found, self.owner):
+            return False
+        if owner_of(found) != self.owner and managers.is_managed_by_another_tool(found):
+            return False
+        return bool(self.successor) or not _user_wants_it_kept(found)
+
+    def request(self, found: Resource, related: Release) -> Request | None:
         if self.successor:
-            new = [w for c in now.find(found.kind, self.successor) for w in now.webhooks_of[c]]
-            is_due = bool(new) and all(keys.is_real(w.client / "caBundle") for w in new)
+            successors = related.find(found.kind, self.successor)
+            webhooks = [each for c in successors for each in related.webhooks_of[c]]
+            is_due = bool(webhooks) and all(keys.is_real(w.client / "caBundle") for w in webhooks)
         else:
-            is_due = bool(self.reason) or not now.of_kind("Service")
-        return Request("DELETE") if is_due and self.is_ours(found) else None
+            is_due = bool(self.reason) or not related.of_kind("Service")
+        return Request("DELETE") if is_due and self.may_delete(found) else None
 
 
-Write = TakeOver | LetGo | EndClaims | DropWebhooks | Restore | Delete
+Write = (
+    Adopt
+    | RemoveKeepPolicy
+    | ReleaseFieldOwnership
+    | RemoveWebhooks
+    | Restore
+    | RestartPods
+    | Delete
+)

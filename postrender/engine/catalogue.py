@@ -60,6 +60,9 @@ UNREAD_ENV = Hazard(
 )
 SKIPPABLE = (*(rule.id for rule in RULES), patches.ID, *RETIRED)
 HAZARDS = DECLARED
+# Findings that no longer exist. Stored settings may still silence them.
+_RETIRED_FINDINGS = ("hook-has-run",)
+SILENCEABLE = {*HAZARDS, *_RETIRED_FINDINGS}
 _SECTIONS = {"checks": "Checks", "deploy": "Deploys", "doctor": "Doctor"}
 
 

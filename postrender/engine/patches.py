@@ -31,7 +31,7 @@ _SHELLS = ("sh", "bash", "ash", "dash")
 def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
     matched = False
     for resource in release.resources:
-        if not _is_target(resource, patch["target"]):
+        if not is_target(resource, patch["target"]):
             continue
         containers = _containers(release, resource, patch)
         if _edits_flags(patch) and not containers:
@@ -54,7 +54,7 @@ def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
         )
 
 
-def _is_target(resource: Resource, target: dict[str, Any]) -> bool:
+def is_target(resource: Resource, target: dict[str, Any]) -> bool:
     if target.get("kind", resource.kind) != resource.kind:
         return False
     names = (resource.name, resource.original_name)
@@ -67,7 +67,7 @@ def _hint(release: Release, patch: Patch) -> str:
     target = patch["target"]
     if "kind" in target and target["kind"] not in (known := {r.kind for r in release.resources}):
         return f": there is no {target['kind']} ({suggestion(target['kind'], known)})"
-    found = [w for resource, w in release.workloads.items() if _is_target(resource, target)]
+    found = [w for resource, w in release.workloads.items() if is_target(resource, target)]
     if names := {container.name for workload in found for container in workload.containers}:
         return f": no such container ({suggestion(patch['container'], names)})"
     return ""

@@ -7,7 +7,7 @@ from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.checks import CHECKS
 from postrender.engine import patches
-from postrender.engine.catalogue import HAZARDS, OPTED_OUT, SKIPPABLE
+from postrender.engine.catalogue import OPTED_OUT, SILENCEABLE, SKIPPABLE
 from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, RefusalError
@@ -91,7 +91,7 @@ def run(
             )
     if settings.read_live:
         release.live = settings.read_live(release)
-    chosen = Chosen(settings.enabled, settings.options, settings.automatic)
+    chosen = Chosen(settings.enabled, settings.options, settings.automatic, settings.turned_off)
     for rule in RULES:
         if rule.id in settings.enabled:
             release = step(rule.plan(release, chosen), rule.id, rule.id)
@@ -109,7 +109,7 @@ def _require_known_ids(resources: list[Resource]) -> None:
     for resource in resources:
         if resource.kind != kinds.CRD and resource.may_contain(b"postrender/s"):
             opt_out.require_known(resource, SKIP, SKIPPABLE)
-            opt_out.require_known(resource, SILENCE, HAZARDS)
+            opt_out.require_known(resource, SILENCE, SILENCEABLE)
 
 
 def _allowed(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcome]:

@@ -15,6 +15,8 @@ class Settings(NamedTuple):
     enabled: frozenset[str] = frozenset()
     # The enabled rules that have `enabled: auto`.
     automatic: frozenset[str] = frozenset()
+    # The rules that the user has turned off, as opposed to those that are off by default.
+    turned_off: frozenset[str] = frozenset()
     silenced: frozenset[str] = frozenset()
     profiles: Sequence[dict[str, Any]] = ()
     patches: Sequence[dict[str, Any]] = ()

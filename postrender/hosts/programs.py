@@ -3,38 +3,18 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from threading import Thread
 
 from postrender.errors import HostError
 
-_SYSTEM_TMPDIR = "/tmp"
+_DRAIN_SECONDS = 2
 
 
 def own_command(module: str = "postrender") -> list[str]:
     """-P keeps the working directory, which may be a stranger's repository, off the import path."""
     return [sys.executable, "-P", "-m", module]
-
-
-@contextmanager
-def scratch_folder(*, listable: bool = False) -> Iterator[Path]:
-    """A private folder for one run. Any file error inside the block becomes a clear message.
-
-    The path of a `listable` one can stand in a list such as PATH, and in a file pattern.
-    """
-    # Left to itself, tempfile would end up in the working directory.
-    parent = os.path.realpath(os.environ.get("TMPDIR") or _SYSTEM_TMPDIR)
-    if listable and not set(parent).isdisjoint(":*?[\\"):
-        parent = _SYSTEM_TMPDIR
-    try:
-        with tempfile.TemporaryDirectory(prefix="postrender-", dir=parent) as name:
-            yield Path(name)
-    except OSError as error:
-        raise HostError(
-            f"cannot use {error.filename or f'a temporary file in {parent}'}: {error.strerror}"
-        ) from None
 
 
 def start(
@@ -44,6 +24,7 @@ def start(
     capture: bool = True,
     fed: bool = False,
     executable: str | None = None,
+    stderr: int | None = None,
 ) -> "subprocess.Popen[bytes]":
     """With `executable`, the command's first word is only the name that the program sees."""
     pipe, stdin = (subprocess.PIPE, subprocess.DEVNULL) if capture else (None, None)
@@ -54,7 +35,7 @@ def start(
             env=environment,
             stdin=subprocess.PIPE if fed else stdin,
             stdout=pipe,
-            stderr=pipe,
+            stderr=pipe or stderr,
             # Descriptors stay open for arguments such as `-f <(...)`.
             close_fds=False,
         )
@@ -62,6 +43,28 @@ def start(
         raise HostError(
             f"cannot run {executable or command[0]}: {getattr(error, 'strerror', error)}"
         ) from None
+
+
+@contextmanager
+def copying_stderr(seen: bytearray) -> Iterator[int]:
+    """A descriptor for a program's stderr. What arrives goes on to ours, and into `seen`."""
+    source, descriptor = os.pipe()
+
+    def copy() -> None:
+        with open(source, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(65536):
+                seen.extend(chunk)
+                with suppress(OSError), open(2, "wb", closefd=False) as own:
+                    own.write(chunk)
+
+    copier = Thread(target=copy, daemon=True)
+    copier.start()
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+        # The program's own children may hold the pipe open for long after it has gone.
+        copier.join(_DRAIN_SECONDS)
 
 
 def finish(

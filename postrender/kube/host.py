@@ -64,7 +64,7 @@ class Host(NamedTuple):
 
 
 FILTER = Host("")
-HELM = Host("helm", takes_over=True, advice="Run: postrender helm {} ...")
+HELM = Host("helm", takes_over=True, advice="Add {} right after `postrender helm`.")
 ARGO_CD = Host(
     "argocd",
     takes_over=True,

@@ -8,6 +8,15 @@ from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
 _HELM = "helm"
+# How other deploy tools name their field managers, and the keys of their labels and annotations.
+_TOOL_MANAGERS = (
+    *("argocd", "kustomize-controller", "helm-controller", "terraform", "hashicorp", "opentofu"),
+    *("pulumi", "kapp", "fleet", "configsync", "crossplane"),
+)
+_TOOL_KEYS = (
+    *("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kapp.k14s.io/"),
+    *("kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "configmanagement.gke.io/"),
+)
 
 
 def entries(resource: Resource) -> list[Field]:
@@ -52,6 +61,15 @@ def _steps(resource: Resource, path: KeyPath) -> list[str]:
         else:
             steps.append(f"f:{step}")
     return steps
+
+
+def is_managed_by_another_tool(live_object: Resource) -> bool:
+    """Whether a deploy tool other than Helm, such as Flux or Terraform, has applied the object."""
+    labels = live_object.labels
+    names = [*map(name_of, entries(live_object)), labels.get("app.kubernetes.io/managed-by", "")]
+    return any(name.lower().startswith(_TOOL_MANAGERS) for name in names) or any(
+        key.startswith(_TOOL_KEYS) for key in (*labels, *live_object.annotations)
+    )
 
 
 def owner_of(live_object: Resource) -> tuple[str, str]:

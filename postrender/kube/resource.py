@@ -1,7 +1,7 @@
 """One Kubernetes object, a typed cursor into it, and the edits that can be asked of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from operator import truediv
 from typing import Any, Literal, NamedTuple
@@ -34,6 +34,17 @@ class Edit(NamedTuple):
     resource: "Resource"
     path: KeyPath = ()
     value: Any = None
+
+
+def data_after(resource: "Resource", edits: Iterable[Edit]) -> Any:
+    """A resource's data with those of the edits that set or remove a field of it."""
+    content = resource.data
+    for edit in edits:
+        if edit.resource is resource and edit.action in ("set", "update"):
+            content = data.with_value(content, edit.path, edit.value)
+        elif edit.resource is resource and edit.action == "remove":
+            content = data.without(content, edit.path)
+    return content
 
 
 class Resource:

@@ -4,6 +4,7 @@ import os
 from bisect import bisect_right
 from typing import IO
 
+from postrender import temporary
 from postrender.errors import PostrenderError
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
@@ -28,7 +29,7 @@ class Spool:
 
     def _spill(self) -> None:
         try:
-            self._file = self._file or _private_file()
+            self._file = self._file or temporary.unnamed_file()
             self._file.seek(0, os.SEEK_END)
             for piece in self._pieces.values():
                 write_all(self._file, piece)
@@ -59,10 +60,3 @@ def write_all(file: IO[bytes], raw: bytes) -> None:
     view = memoryview(raw)
     while view:
         view = view[file.write(view) :]
-
-
-def _private_file() -> IO[bytes]:
-    import tempfile
-
-    # Naming the folder stops tempfile from falling back to the working directory with Secrets.
-    return tempfile.TemporaryFile(buffering=0, dir=os.environ.get("TMPDIR") or "/tmp")

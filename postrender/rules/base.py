@@ -13,12 +13,14 @@ T = TypeVar("T")
 class Chosen(NamedTuple):
     """The rules that run, and the options that the user gave, by rule and key.
 
-    `automatic` are the enabled rules that have `enabled: auto`.
+    `automatic` are the enabled rules that have `enabled: auto`. `turned_off` are the rules that
+    the user has turned off, as opposed to those that are off by default.
     """
 
     enabled: frozenset[str]
     options: Mapping[str, Mapping[str, Any]]
     automatic: frozenset[str] = frozenset()
+    turned_off: frozenset[str] = frozenset()
 
 
 class NoOptions(NamedTuple):

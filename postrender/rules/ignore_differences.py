@@ -95,9 +95,10 @@ _UNDER_ARGO = (
     "bridge` before version 3.6."
 )
 _CURES = (
-    "`postrender helm` keeps the live certificate on upgrade. If the chart keeps it or you supply "
-    "it, annotate its Secret postrender/silence=render-time-certificate. Or let cert-manager issue "
-    "it, by the chart's own switch or by postrender's rule."
+    "On upgrade, `postrender helm` either keeps the live certificate or replaces the pods with it, "
+    "and says which. If the chart keeps it or you supply it, annotate its Secret "
+    "postrender/silence=render-time-certificate. Or let cert-manager issue it, by the chart's own "
+    "switch or by postrender's rule."
 )
 
 

@@ -29,6 +29,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
+from postrender.kube.workloads import Container
 from postrender.rules.base import NoOptions, rule
 
 STALE = Hazard(
@@ -76,7 +77,7 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
             yield REFUSED.at(
                 field, f"No probe was added: {objection}.", "Turn self-heal off for this release."
             )
-        elif field.mapping() and _NAME not in str(field.value):
+        elif field.mapping() and not has_probe(operator.container):
             message = "No probe was added: the container has a liveness probe of its own."
             yield REFUSED.at(field, message)
         else:
@@ -84,6 +85,11 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
                 "a replaced certificate or a lost registration would go unnoticed until a restart"
             )
             yield Fix(STALE, field, reason, field.update(_probe(operator)))
+
+
+def has_probe(container: Container) -> bool:
+    """Whether the container's liveness probe is the one that this rule adds."""
+    return _NAME in str((container.field / "livenessProbe").value)
 
 
 def _objection(operator: Operator) -> str:

@@ -56,7 +56,7 @@ def test_what_other_writers_have_set_stays(new_site, major):
         assert (live["failurePolicy"], live["clientConfig"]["caBundle"]) == ("Fail", CA)
         assert live["namespaceSelector"] == terms(key, "aks")
         assert site.api.get(f"{site.secrets}/heron-certs")["data"] == filled
-        assert ("ended another writer's claim" in said) == (major == 4 and key == "changed")
+        assert ("ended another field manager's" in said) == (major == 4 and key == "changed")
         assert CA not in said
 
 
@@ -77,9 +77,11 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
     for _ in range(3):
         said = site.deploy(chart, runs=False).stderr
         assert (state(), len(site.webhooks())) == (before, 2)
-    (kept,) = (line for line in ours(said) if "certificate was kept" in line)
-    assert f"--option live-release.rotate=true upgrade --install {site.release} " in kept
-    assert before[1]["tls.key"] not in site.deploy(chart, "--dry-run=server", runs=False).stdout
+    (kept,) = (line for line in ours(said) if "certificate is kept" in line)
+    assert "Add --option live-release.rotate=true right after `postrender helm`." in kept
+    for flags in (["--dry-run=server"], ["--dry-run", "--hide-secret"], ["--dry-run", "-ojson"]):
+        done = site.deploy(chart, *flags, "--debug", runs=False)
+        assert before[1]["tls.key"][100:200] not in done.stdout + done.stderr
     site.deploy(chart, options=["--option=live-release.rotate=true"], runs=False)
     assert all(new != old for new, old in zip(state(), before, strict=True))
     before = state()
@@ -202,21 +204,28 @@ def test_a_plain_post_renderer_has_the_operator_register_again_after_force(new_s
 
 
 @each_helm
-def test_the_summary_says_what_is_new_and_a_reopening_stops(new_site, major):
+def test_the_summary_says_only_what_is_new(new_site, major):
     site, chart = new_site(major), CHARTS / "cert-jobs"
     said = ours(site.deploy(chart).stderr)
-    gain = f"All pods in {site.users} are now rejected, not started incomplete, while the webhook"
-    assert (said[0], len(said) <= 8) == (f"postrender: {gain} is down.", True)
+    gain = f"all pods in {site.users} are rejected, not started incomplete, while the webhook"
+    assert (said[0], len(said) <= 8) == (
+        f"postrender: Once the new pods run, {gain} is down.",
+        True,
+    )
     assert not re.search(r"args\[|<helm>|Argo", "".join(said))
     assert ours(site.deploy(chart).stderr) == []
-    stop = site.deploy(chart, "--set=jobNamespace=,password=hunter2", status=2).stderr
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_a_forgotten_option_stops_the_upgrade_and_the_command_is_not_repeated(new_site, major):
+    site, option = new_site(major), "--option failure-policy.webhooks=w.birds.example"
+    chart = site.chart_of(configuration(hook(bundle=CA)))
+    site.deploy(chart, options=option.split(), runs=False)
+    stop = site.deploy(chart, "--set=db.username=hunter2", status=2, runs=False).stderr
+    assert f"Add {option} right after `postrender helm`." in stop
     assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
-    with site.node.running():
-        run(*shlex.split(stop.partition("Run: ")[2].splitlines()[0]), env={"HELM_BIN": helm(major)})
-    site.node.settle()
-    assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == ("Fail", True)
     opening = re.search(r"To open it, add (\S+ \S+)\. ", stop)[1].split()
-    site.deploy(chart, "--set=jobNamespace=", options=opening)
+    site.deploy(chart, options=opening, runs=False)
     assert site.webhooks()[0]["failurePolicy"] == "Ignore"
 
 
@@ -236,19 +245,6 @@ def test_an_operator_stays_open_for_a_user_who_cannot_own_its_configuration(new_
     said = site.deploy(chart, "--kube-as-user=a", runs=False).stderr
     assert "still fails open: you may not read, create, patch and delete a Mutating" in said
     assert "fail-on-error=true" not in json.dumps(site.template())
-
-
-def test_a_webhook_whose_calls_fail_today_stays_open(new_site):
-    site = new_site(4)
-    dead = {"url": f"https://127.0.0.1:{site.port}/marsh", "caBundle": pki.encoded(pki.issue().pem)}
-    labelled = {"matchLabels": {"for": "heron"}}
-    own = webhook(rules=[rule("", "pods")], admissionReviewVersions=["v1"], clientConfig=dead)
-    chart = site.chart_of(configuration(own | {"objectSelector": labelled}))
-    assert "failurePolicy: Fail" in site.helm("template", "a", chart).stdout
-    site.deploy(chart, plain=True, runs=False)
-    site.api.catch_up(MUTATING)
-    assert "because calls to it fail today" in site.deploy(chart, runs=False).stderr
-    assert site.webhooks()[0]["failurePolicy"] == "Ignore"
 
 
 @each_helm
@@ -285,7 +281,7 @@ def test_a_chart_that_keeps_its_own_certificate_is_left_to_it(new_site):
     before = site.template(), site.webhooks()
     site.deploy(chart, runs=False)
     assert (site.template(), site.webhooks()) == before
-    assert "keeps its certificate itself" in site.deploy(chart, "--set=renew=1", runs=False).stderr
+    assert "uses `lookup`" in site.deploy(chart, "--set=renew=1", runs=False).stderr
     assert site.webhooks() != before[1]
 
 

@@ -10,18 +10,20 @@ from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import connect
 from postrender.cluster.kubectl import Kubectl, Unreadable
-from postrender.deploy.carrying import Carrier
+from postrender.deploy.applier import Applier
+from postrender.deploy.plan import Plan
 from postrender.deploy.reading import Target
 from postrender.deploy.writes import (
-    Claim,
+    Adopt,
     Delete,
-    DropWebhooks,
-    EndClaims,
-    LetGo,
-    Place,
+    FieldAddress,
+    OwnedField,
+    ReleaseFieldOwnership,
+    RemoveKeepPolicy,
+    RemoveWebhooks,
+    RestartPods,
     Restore,
     RestoreCA,
-    TakeOver,
 )
 from postrender.kube.host import HELM
 from postrender.kube.webhooks import ServiceRef
@@ -29,7 +31,7 @@ from postrender.profiles import Profiles
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook, server
 from tests.support import pki
-from tests.support.control_plane import MUTATING
+from tests.support.control_plane import MUTATING, eventually
 from tests.support.manifests import CA, HOOK, configuration, thing
 from tests.support.programs import SEARCH_PATH, program, run
 
@@ -56,69 +58,128 @@ OURS, THEIRS, NAMESAKE = owned_by("heron"), owned_by("other"), owned_by("heron",
 KEEP = {"helm.sh/resource-policy": "keep"}
 NEW = old(entry(caBundle=CA), name="new")
 NEW_CA = pki.encoded(pki.issue().pem)
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+DUMMY = pki.encoded(b"dummy")
+FLUX = {"kustomize.toolkit.fluxcd.io/name": "apps"}
+INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 FOREIGN = entry("other", name="b.heron.example")
 BY_URL = hook(clientConfig={"url": "https://heron.invalid"})
-take_over, let_go = TakeOver(TARGET, OWNER, OWN), LetGo(TARGET, OWNER)
+take_over, let_go = Adopt(TARGET, OWNER, OWN), RemoveKeepPolicy(TARGET, OWNER)
 retire, orphan = Delete(TARGET, OWNER, OWN, "new"), Delete(TARGET, OWNER, OWN)
-end_claims = EndClaims(
-    TARGET, OWNER, [Claim(Place("a.heron.example", ("failurePolicy",)), "others")]
+end_claims = ReleaseFieldOwnership(
+    TARGET, OWNER, [OwnedField(FieldAddress("a.heron.example", ("failurePolicy",)), "others")]
 )
-drop = DropWebhooks(TARGET, OWNER, ["a.heron.example"])
+drop = RemoveWebhooks(TARGET, OWNER, ["a.heron.example"])
 restore = Restore(TARGET, OWNER, json.dumps({"webhooks": [entry()]}))
-place = Place("a.heron.example", ("clientConfig", "caBundle"))
+place = FieldAddress("a.heron.example", ("clientConfig", "caBundle"))
 restore_ca = RestoreCA(TARGET, OWNER, json.dumps([CA]), [place])
 
-# The write, what is in the cluster, and whether it is made. Any field manager but Helm is a rival.
+RULELESS = {**entry(name="c.heron.example"), "rules": []}
+SECOND = entry(name="c.heron.example")
+drop_stubs = replace(drop, names=["a.heron.example", "c.heron.example"], only_without_rules=True)
+second_place = FieldAddress("c.heron.example", ("clientConfig", "caBundle"))
+restore_both = RestoreCA(TARGET, OWNER, json.dumps([CA, NEW_CA]), [place, second_place], [DUMMY])
+TWO_SERVICES = [*OWN, ServiceRef("default", "there")]
+BY_HELM = {"app.kubernetes.io/managed-by": "Helm"}
+UNCHANGED, DELETED = "unchanged", "deleted"
+
+
+def with_labels(content, labels):
+    return {**content, "metadata": {**content["metadata"], "labels": labels}}
+
+
+def with_ca(name, bundle):
+    return entry(name=f"{name}.heron.example", caBundle=bundle)
+
+
+# The write, what is in the cluster, and the whole of the configuration `old` afterwards.
+# Whoever creates an object here is another field manager than Helm.
 ROWS = {
-    "take over": (take_over, [old()], True),
-    "take over another release's": (take_over, [old(marks=THEIRS)], False),
-    "take over for another Service": (take_over, [old(entry(), FOREIGN)], False),
-    "take over for another namespace": (take_over, [old(entry(namespace="fen"))], False),
-    "take over a URL": (take_over, [old(BY_URL)], False),
-    "take over what is gone": (take_over, [], False),
-    "let go": (let_go, [old(marks=OURS | KEPT_FOR_ROLLBACK)], True),
-    "let go what the user keeps": (let_go, [old(marks=OURS | KEEP)], False),
-    "let go another release's": (let_go, [old(marks=THEIRS | KEPT_FOR_ROLLBACK)], False),
-    "retire": (retire, [old(), NEW], True),
-    "retire our own": (retire, [old(marks=OURS), NEW], True),
-    "retire another release's": (retire, [old(marks=THEIRS), NEW], False),
-    "retire a namesake's": (retire, [old(marks=NAMESAKE), NEW], False),
-    "retire for another Service": (retire, [old(entry(), FOREIGN), NEW], False),
-    "retire an empty one": (retire, [old(None), NEW], False),
-    "retire with no successor": (retire, [old()], False),
-    "retire for an empty successor": (retire, [old(), old(None, name="new")], False),
-    "retire for a successor with no CA": (retire, [old(), old(name="new")], False),
-    "orphan": (orphan, [old()], True),
-    "orphan that postrender had kept": (orphan, [old(marks=KEPT_FOR_ROLLBACK)], True),
-    "orphan marked to stay": (orphan, [old(marks=KEEP)], False),
-    "orphan that Argo CD keeps": (
+    "adopt": (take_over, [old()], with_labels(old(marks=OURS | KEPT_FOR_ROLLBACK), BY_HELM)),
+    "adopt what the user keeps": (
+        take_over,
+        [old(entry(), SECOND, marks=KEEP)],
+        with_labels(old(entry(), SECOND, marks=OURS | KEEP), BY_HELM),
+    ),
+    "adopt another release's": (take_over, [old(marks=THEIRS)], UNCHANGED),
+    "adopt half of another release's marks": (
+        take_over,
+        [old(marks={"meta.helm.sh/release-name": "other"})],
+        UNCHANGED,
+    ),
+    "adopt for another Service": (take_over, [old(entry(), FOREIGN)], UNCHANGED),
+    "adopt for another namespace": (take_over, [old(entry(namespace="fen"))], UNCHANGED),
+    "adopt a URL": (take_over, [old(BY_URL)], UNCHANGED),
+    "adopt what is gone": (take_over, [], UNCHANGED),
+    "remove keep": (let_go, [old(marks=OURS | KEPT_FOR_ROLLBACK)], old(marks=OURS)),
+    "remove the user's keep": (let_go, [old(marks=OURS | KEEP)], UNCHANGED),
+    "remove another release's keep": (let_go, [old(marks=THEIRS | KEPT_FOR_ROLLBACK)], UNCHANGED),
+    "retire": (retire, [old(), NEW], DELETED),
+    "retire our own": (retire, [old(marks=OURS), NEW], DELETED),
+    "retire what is marked to stay": (retire, [old(marks=KEEP), NEW], DELETED),
+    "retire another release's": (retire, [old(marks=THEIRS), NEW], UNCHANGED),
+    "retire a namesake's": (retire, [old(marks=NAMESAKE), NEW], UNCHANGED),
+    "retire for another Service": (retire, [old(entry(), FOREIGN), NEW], UNCHANGED),
+    "retire an empty one": (retire, [old(None), NEW], UNCHANGED),
+    "retire with no successor": (retire, [old()], UNCHANGED),
+    "retire for an empty successor": (retire, [old(), old(None, name="new")], UNCHANGED),
+    "retire for a successor with only one of its CAs": (
+        retire,
+        [old(), old(with_ca("a", CA), SECOND, name="new")],
+        UNCHANGED,
+    ),
+    "orphan": (orphan, [old(entry(), SECOND)], DELETED),
+    "orphan that postrender had kept": (orphan, [old(marks=KEPT_FOR_ROLLBACK)], DELETED),
+    "orphan marked to stay": (orphan, [old(marks=KEEP)], UNCHANGED),
+    **{
+        f"orphan with {option}": (orphan, [old(marks={SYNC_OPTIONS: f"A=b,{option}"})], UNCHANGED)
+        for option in ("Delete=false", "Prune=false")
+    },
+    "orphan of another release": (orphan, [old(marks=THEIRS)], UNCHANGED),
+    "orphan of Flux's": (orphan, [with_labels(old(), FLUX)], UNCHANGED),
+    "orphan of ours that Flux once deployed": (
         orphan,
-        [old(marks={"argocd.argoproj.io/sync-options": "Delete=false"})],
-        False,
+        [with_labels(old(marks=OURS), FLUX)],
+        DELETED,
     ),
-    "orphan of another release": (orphan, [old(marks=THEIRS)], False),
-    "orphan whose Service is there": (
-        replace(orphan, services=[ServiceRef("default", "there")]),
-        [old(entry("there", "default"))],
-        False,
+    "orphan with one of two Services left": (
+        replace(orphan, services=TWO_SERVICES),
+        [old(entry(), entry("there", "default", "b.heron.example"))],
+        UNCHANGED,
     ),
-    "make anew": (replace(orphan, reason="Helm makes anew"), [old()], True),
-    "make another's anew": (replace(orphan, reason="Helm makes anew"), [old(FOREIGN)], False),
-    "end claims": (end_claims, [old(marks=OURS)], True),
-    "end claims in another release's": (end_claims, [old(marks=THEIRS)], False),
-    "end claims on another webhook": (end_claims, [old(FOREIGN, marks=OURS)], False),
-    "drop": (drop, [old(entry(), FOREIGN, marks=OURS)], True),
-    "drop from another release's": (drop, [old(marks=THEIRS)], False),
-    "drop another webhook": (drop, [old(FOREIGN, marks=OURS)], False),
-    "restore": (restore, [old(None, marks=OURS)], True),
-    "restore over a new registration": (restore, [old(FOREIGN, marks=OURS)], False),
-    "restore another release's": (restore, [old(None, marks=THEIRS)], False),
-    "restore a CA": (restore_ca, [old(marks=OURS)], True),
-    "restore a CA over a new one": (restore_ca, [old(entry(caBundle=NEW_CA), marks=OURS)], False),
-    "restore another release's CA": (restore_ca, [old(marks=THEIRS)], False),
-    "restore another webhook's CA": (restore_ca, [old(FOREIGN, marks=OURS)], False),
-    "restore no CA": (replace(restore_ca, patch=""), [old(marks=OURS)], False),
-    "restore nothing": (replace(restore, patch=""), [old(None, marks=OURS)], False),
+    "make anew": (replace(orphan, services=TWO_SERVICES, reason="anew"), [old()], DELETED),
+    "make another's anew": (replace(orphan, reason="anew"), [old(FOREIGN)], UNCHANGED),
+    "release ownership in another release's": (end_claims, [old(marks=THEIRS)], UNCHANGED),
+    "release ownership of another webhook": (end_claims, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "stop injection": (
+        replace(end_claims, stops_injection=True),
+        [old(marks=OURS | INJECT)],
+        old(marks=OURS),
+    ),
+    "drop": (drop, [old(FOREIGN, entry(), SECOND, marks=OURS)], old(FOREIGN, SECOND, marks=OURS)),
+    "drop from another release's": (drop, [old(marks=THEIRS)], UNCHANGED),
+    "drop another webhook": (drop, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "drop a stub": (drop_stubs, [old(entry(), RULELESS, marks=OURS)], old(marks=OURS)),
+    "drop a stub that has rules again": (drop_stubs, [old(entry(), SECOND, marks=OURS)], UNCHANGED),
+    "restore": (restore, [old(None, marks=OURS)], old(marks=OURS)),
+    "restore over a new registration": (restore, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "restore another release's": (restore, [old(None, marks=THEIRS)], UNCHANGED),
+    "restore nothing": (replace(restore, remembered=""), [old(None, marks=OURS)], UNCHANGED),
+    "restore each CA to its webhook": (
+        restore_both,
+        [old(with_ca("c", DUMMY), FOREIGN, entry(), marks=OURS)],
+        old(with_ca("c", NEW_CA), FOREIGN, with_ca("a", CA), marks=OURS),
+    ),
+    "restore a CA beside a new one": (
+        restore_both,
+        [old(with_ca("a", NEW_CA), SECOND, marks=OURS)],
+        old(with_ca("a", NEW_CA), with_ca("c", NEW_CA), marks=OURS),
+    ),
+    "restore a CA over a new one": (restore_ca, [old(with_ca("a", NEW_CA), marks=OURS)], UNCHANGED),
+    "restore another release's CA": (restore_ca, [old(marks=THEIRS)], UNCHANGED),
+    "restore another webhook's CA": (restore_ca, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "restore no CA": (replace(restore_ca, remembered=""), [old(marks=OURS)], UNCHANGED),
 }
 
 
@@ -138,18 +199,114 @@ def connection(control_plane):
             yield made
 
 
-def carrier(connection, said):
-    return Carrier(connection, Release([], "marsh", HELM, Profiles()), said.append)
+def applier(connection, said):
+    return Applier(connection, Release([], "marsh", HELM, Profiles()), said.append)
+
+
+def contents(found):
+    """An object without the metadata that the API server keeps."""
+    metadata = {key: found["metadata"].get(key) for key in ("name", "labels", "annotations")}
+    return metadata, found.get("webhooks")
 
 
 @pytest.mark.parametrize("row", ROWS)
 def test_a_write_is_made_and_told_only_where_its_guards_hold(api, connection, row):
-    write, objects, is_made = ROWS[row]
+    write, objects, expected = ROWS[row]
+    if isinstance(expected, dict):
+        # With the API server's defaults.
+        expected = [contents(api.must("POST", f"{MUTATING}?dryRun=All", expected))]
     for each in objects:
         api.must("POST", MUTATING, each)
     before, said = api.items(MUTATING), []
-    assert carrier(connection, said).carry_out(write) == is_made
-    assert (api.items(MUTATING) != before, len(said)) == (is_made, is_made)
+    applied = applier(connection, said).apply(write)
+    if expected == UNCHANGED:
+        assert (applied, said, api.items(MUTATING)) == (None, [], before)
+    else:
+        others = [contents(each) for each in before if each["metadata"]["name"] != "old"]
+        assert list(map(contents, api.items(MUTATING))) == others + (
+            [] if expected == DELETED else expected
+        )
+        assert said == [f"{write.verbs.past} {write.subject}"]
+
+
+@pytest.mark.parametrize(
+    ("managers", "manager", "is_released"),
+    [
+        ("others", "x", True),
+        ("others", "helm", False),
+        ("helm", "helm", True),
+        ("helm", "x", False),
+    ],
+)
+def test_only_the_named_fields_of_the_named_managers_are_released(
+    api, connection, managers, manager, is_released
+):
+    api.must("POST", f"{MUTATING}?fieldManager={manager}", old(entry(), SECOND, marks=OURS))
+    expected = api.get(f"{MUTATING}/old")
+    fields = [("a.heron.example", "failurePolicy"), ("c.heron.example", "sideEffects")]
+    owned = [OwnedField(FieldAddress(name, (key,)), managers) for name, key in fields]
+    applier(connection, []).apply(ReleaseFieldOwnership(TARGET, OWNER, owned))
+    entries = expected["metadata"]["managedFields"][0]["fieldsV1"]["f:webhooks"]
+    for name, key in fields if is_released else ():
+        del entries[f'k:{{"name":"{name}"}}'][f"f:{key}"]
+    found = api.get(f"{MUTATING}/old")
+    assert found["metadata"]["managedFields"] == expected["metadata"]["managedFields"]
+    assert contents(found) == contents(expected)
+
+
+@pytest.mark.parametrize(("marks", "expected"), [(OURS, {RESTARTED_AT: "now"}), (THEIRS, None)])
+def test_only_the_releases_own_pods_are_restarted(api, connection, marks, expected):
+    namespace, (_, made) = api.new_namespace("restart"), server()
+    made["metadata"] = {"name": "heron", "annotations": marks}
+    target = Target(builtin.collection("apps/v1", "Deployment"), namespace, "heron")
+    before = api.must("POST", target.collection.path(namespace), made)["spec"]
+    applier(connection, []).apply(RestartPods(target, OWNER, "now"))
+    after = api.get(target.path)["spec"]
+    assert after["template"]["metadata"].pop("annotations", None) == expected
+    assert after == before
+
+
+BEFORE_HELM = {
+    "a keep policy": let_go,
+    "a webhook": drop,
+    "an injection": replace(end_claims, stops_injection=True),
+    "a configuration": replace(orphan, reason="anew"),
+}
+
+
+@pytest.mark.parametrize("name", BEFORE_HELM)
+@pytest.mark.parametrize("helm", ["succeeds", "fails before the object", "fails after it"])
+def test_a_write_is_taken_back_if_helm_fails_before_it_gets_to_the_object(
+    api, connection, name, helm
+):
+    marks = OURS | INJECT | KEPT_FOR_ROLLBACK
+    before = api.must("POST", MUTATING, old(entry(), SECOND, marks=marks))
+    writes = Plan(before=[BEFORE_HELM[name]])
+    with applier(connection, []).around_helm(writes, lambda: helm == "succeeds"):
+        assert api.get(f"{MUTATING}/old") != before
+        if helm == "fails after it":
+            api.request("POST", MUTATING, old(FOREIGN))
+            api.must("PATCH", f"{MUTATING}/old", {"metadata": {"labels": {"by": "helm"}}})
+        expected = [before] if helm == "fails before the object" else api.items(MUTATING)
+    assert list(map(contents, api.items(MUTATING))) == list(map(contents, expected))
+
+
+def test_an_adoption_stays_when_helm_fails(api, connection):
+    api.must("POST", MUTATING, old())
+    with applier(connection, []).around_helm(Plan(before=[take_over]), lambda: False):
+        adopted = api.items(MUTATING)
+    assert api.items(MUTATING) == adopted
+
+
+def test_the_latest_registration_is_put_back_while_helm_runs(api, connection):
+    api.must("POST", MUTATING, old(marks=OURS))
+    said = []
+    with applier(connection, said).around_helm(Plan(during=[restore]), lambda: True):
+        for webhooks in ([], [SECOND, FOREIGN], []):
+            api.must("PATCH", f"{MUTATING}/old", {"webhooks": webhooks})
+            eventually(lambda: "webhooks" in api.get(f"{MUTATING}/old"), True)
+    names = [each["name"] for each in api.get(f"{MUTATING}/old")["webhooks"]]
+    assert names == ["c.heron.example", "b.heron.example"]
 
 
 def test_another_installs_binding_is_not_taken_over(api, connection):
@@ -159,10 +316,8 @@ def test_another_installs_binding_is_not_taken_over(api, connection):
         subject = {"kind": "ServiceAccount", "name": "heron", "namespace": home}
         content = {"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [subject]}
         api.must("POST", bindings.path(), {"metadata": {"name": name}, **content})
-        assert (
-            carrier(connection, []).carry_out(TakeOver(Target(bindings, "", name), OWNER))
-            == is_made
-        )
+        applied = applier(connection, []).apply(Adopt(Target(bindings, "", name), OWNER))
+        assert bool(applied) == is_made
 
 
 @pytest.mark.parametrize("write", [take_over, orphan])
@@ -177,7 +332,7 @@ def test_an_object_that_changes_hands_at_the_last_moment_is_left(
         return send(*request)
 
     monkeypatch.setattr(connection, "write", too_late)
-    assert not carrier(connection, said).carry_out(write)
+    assert not applier(connection, said).apply(write)
     assert (api.get(f"{MUTATING}/old")["metadata"]["annotations"], said) == (THEIRS, [])
 
 
@@ -185,7 +340,9 @@ def test_a_write_that_the_api_server_refuses_is_not_told(api, connection):
     api.must("POST", MUTATING, old(None, marks=OURS))
     said = []
     with pytest.raises(Unreadable, match="is invalid"):
-        carrier(connection, said).carry_out(replace(restore, patch='{"webhooks": [{"name": "?"}]}'))
+        applier(connection, said).apply(
+            replace(restore, remembered='{"webhooks": [{"name": "?"}]}')
+        )
     assert said == []
 
 
@@ -214,10 +371,9 @@ def test_helm_4_drops_a_webhook_whose_ca_an_injector_has_applied(new_site):
     site = new_site(4)
     inject = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 
-    def chart(*names):
-        return site.chart_of(
-            configuration(*(hook(name=f"{n}.heron.example") for n in names), annotations=inject)
-        )
+    def chart(*names, beside=()):
+        webhooks = (hook(name=f"{name}.heron.example") for name in names)
+        return site.chart_of(configuration(*webhooks, annotations=inject), *beside)
 
     site.deploy(chart("one", "two"), plain=True, runs=False)
     filled = [{"name": each["name"], "clientConfig": {"caBundle": CA}} for each in site.webhooks()]
@@ -234,6 +390,10 @@ def test_helm_4_drops_a_webhook_whose_ca_an_injector_has_applied(new_site):
         "sideEffects: Required"
         in site.deploy(chart("one"), plain=True, status=1, runs=False).stderr
     )
+    before = site.webhooks()
+    failing = thing("v1", "ConfigMap", "Not_A_Name", annotations={HOOK: "pre-upgrade"})
+    site.deploy(chart("one", beside=[failing]), status=1, runs=False)
+    assert site.webhooks() == before
     site.deploy(chart("one"), runs=False)
     assert [(w["name"], w["clientConfig"]["caBundle"]) for w in site.webhooks()] == [
         ("one.heron.example", CA)

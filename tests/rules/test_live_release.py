@@ -6,7 +6,7 @@ import pytest
 
 import postrender
 from tests.support import pki
-from tests.support.live import Upgraded, minted, written_by
+from tests.support.live import Upgraded, minted, with_rsa_key, written_by
 from tests.support.manifests import (
     CA,
     HOOK,
@@ -55,7 +55,7 @@ def test_a_minted_certificate_is_kept_whole(checksum):
     old = chart(OLD, checksum=checksum)
     templates = ['{{ lookup "v1" "Namespace" "" "" }}', '{{ genCA "ca" 1 }}']
     result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old, templates=templates)
-    assert result.objects[1:] == old[1:]
+    assert result.objects[1:-1] == old[1:-1]
     bundle = old[0]["webhooks"][0]["clientConfig"]["caBundle"]
     assert [each["clientConfig"]["caBundle"] for each in result.webhooks] == [bundle] * 2
     assert result.warnings == set()
@@ -74,7 +74,11 @@ LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
         ({}, chart(OLD, ca=pki.issue(days=(-300, 5))), {}, "the live one is near its end"),
         ({}, chart((-300, 65), ca=pki.issue()), {}, "the live one is near its end"),
         ({}, UNREADABLE, {}, "one of the two cannot be read"),
-        ({}, chart(OLD, host="other.marsh.svc"), {}, "the live one lacks a name"),
+        ({}, chart(OLD, host="other.marsh.svc"), {}, "the chart now asks for other names"),
+        ({"days": (0, 3650)}, chart(OLD), {}, "the chart now asks for another lifetime"),
+        ({}, chart(OLD, ca=minted(days=(-30, 700))), {}, "the chart now asks for another lifetime"),
+        ({"issue": with_rsa_key}, chart(OLD), {}, "the chart now asks for another type of key"),
+        ({}, chart(OLD), {"replaced_secrets": {"heron-certs"}}, "it cannot be kept everywhere"),
         ({"days": (-1, 365)}, chart(OLD), {}, "you supplied another"),
         # Made in this very second, but not by Helm.
         ({"issue": pki.issue}, chart(OLD), {}, "you supplied another"),
@@ -93,7 +97,7 @@ LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
             {},
             chart(OLD),
             {"templates": [LOOKS_UP]},
-            "the chart keeps its certificate itself, and has made a new one",
+            "the chart uses `lookup` to decide that itself, and has made a new one",
         ),
     ],
 )
@@ -103,6 +107,114 @@ def test_the_new_one_goes_through_and_the_pods_with_it(new, old, facts, reason):
     assert result.objects[:-1] == new[:-1]
     assert f" because {reason}. " in result.message("certificate-replaced")
     assert list(pod_marks(result)) == [RESTART]
+
+
+def _ca_of(objects):
+    return objects[3]["data"]["ca.pem"]
+
+
+def _kubeconfig(objects, padding=""):
+    return f"{padding}certificate-authority-data: {pki.encoded(_ca_of(objects).encode())}"
+
+
+OTHER_HOLDERS = {
+    "an environment variable": lambda objects: thing(
+        "v1",
+        "Pod",
+        "other",
+        spec={"containers": [{"name": "c", "env": [{"name": "CA", "value": _ca_of(objects)}]}]},
+    ),
+    "a custom resource": lambda objects: thing(
+        "example.com/v1", "Provider", "other", spec={"ca": pki.encoded(_ca_of(objects).encode())}
+    ),
+    "a kubeconfig as text": lambda objects: secret("other", stringData={"a": _kubeconfig(objects)}),
+    **{
+        f"a kubeconfig in base64, {shift} bytes in": lambda objects, shift=shift: secret(
+            "other", data={"a": pki.encoded(_kubeconfig(objects, "#" * shift).encode())}
+        )
+        for shift in range(3)
+    },
+    "a ConfigMap with the key": lambda objects: thing(
+        "v1", "ConfigMap", "other", data={"key": objects[1]["data"]["tls.key"]}
+    ),
+}
+
+
+@pytest.mark.parametrize("holder", OTHER_HOLDERS)
+def test_a_certificate_that_cannot_be_kept_everywhere_is_not_kept(holder):
+    old, new = chart(OLD), chart(NOW)
+    old, new = ([OTHER_HOLDERS[holder](each), *each] for each in (old, new))
+    result = Upgraded(new, old)
+    assert result.objects[:-1] == new[:-1]
+    assert "/other, where postrender cannot" in result.message("certificate-replaced")
+    assert list(pod_marks(result)) == [RESTART]
+
+
+def with_checksum(days, key, value, **config):
+    objects = chart(days)
+    objects[-1]["spec"]["template"]["metadata"]["annotations"] = {key: value * 64}
+    return [*([thing("v1", "ConfigMap", "settings", data=config)] if config else []), *objects]
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new", "facts", "expected"),
+    [
+        ("checksum/webhook", {"a": "1"}, {"a": "1"}, {}, "a"),
+        ("checksum/webhook", {"a": "1"}, {"a": "2"}, {}, "b"),
+        ("checksum/webhook", {"a": "1", "b": "1"}, {"a": "1"}, {}, "b"),
+        ("checksum/webhook", {"a": "1"}, {}, {}, "b"),
+        ("checksum/webhook", {}, {"a": "1"}, {}, "b"),
+        # These may hash something that the render does not show.
+        ("checksum/password", {}, {}, {}, "b"),
+        ("checksum/webhook", {}, {}, {"values": "a" * 64}, "b"),
+    ],
+)
+def test_a_checksum_is_put_back_only_if_nothing_else_has_changed(key, old, new, facts, expected):
+    deployed, rendered = with_checksum(OLD, key, "a", **old), with_checksum(NOW, key, "b", **new)
+    result = Upgraded(rendered, deployed, **facts)
+    assert result.objects[-5] == deployed[-5]
+    assert pod_marks(result) == {key: expected * 64}
+
+
+def test_a_checksum_that_is_proved_to_hash_the_certificate_is_put_back():
+    old, new = chart(OLD, checksum=True), chart(NOW, checksum=True)
+    for objects in (old, new):
+        marks = objects[-1]["spec"]["template"]["metadata"]["annotations"]
+        marks["digest"] = marks.pop("checksum/tls")
+    assert Upgraded(new, old).objects == old
+
+
+def test_pods_are_replaced_when_a_failed_deploy_has_left_another_certificate():
+    left = chart(OLD)
+    result = Upgraded(chart(NOW), chart(OLD), left)
+    assert result.objects[:-1] == left[:-1]
+    assert list(pod_marks(result)) == [RESTART]
+
+
+@pytest.mark.parametrize(
+    ("rule", "objects"),
+    [("cert-manager", chart(OLD)[:2] + chart(OLD)[4:]), ("safe-rollout", chart(OLD))],
+)
+def test_a_forgotten_opt_in_rule_stops_the_upgrade(rule, objects):
+    deployed = Rendered(*objects, options={f"{rule}.enabled": True}).objects
+    with pytest.raises(postrender.RefusalError, match=f"--option {rule}.enabled=true "):
+        Upgraded(objects, deployed, made_by="noting")
+    for asked in (True, False):
+        options = {f"{rule}.enabled": asked, "live-release.reopen": True}
+        result = Upgraded(objects, deployed, made_by="noting", options=options)
+        assert any(change.rule == rule for change in result.changes) == asked
+
+
+def test_a_charts_own_pre_stop_delay_is_no_forgotten_rule():
+    own = Rendered(*chart(OLD), options={"safe-rollout.enabled": True}).objects
+    assert Upgraded(own, own, made_by="noting").objects == own
+    assert Upgraded(chart(OLD), own, made_by="helm").warnings == set()
+
+
+def test_a_forgotten_self_heal_stops_the_upgrade():
+    deployed = Rendered(SPARK, options={"self-heal.enabled": True}).text
+    with pytest.raises(postrender.RefusalError, match=r"self-heal\.enabled=false once"):
+        spark(stored=deployed, made_by="noting")
 
 
 @pytest.mark.parametrize("key", ["signing.key", "ca.key"])
@@ -135,7 +247,7 @@ def test_pods_are_replaced_once_after_an_upgrade_that_bypassed_postrender():
     first = Upgraded(chart(NOW), chart(OLD), pods_are_current=False)
     assert list(pod_marks(first)) == [RESTART]
     second = Upgraded(chart(NOW), first.objects)
-    assert (second.objects, len(second.news.gains)) == (first.objects, 1)
+    assert (second.objects, second.news.gains) == (first.objects, [])
 
 
 def test_a_deployed_name_stays_and_moves_only_on_request_with_its_ca():

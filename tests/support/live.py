@@ -6,6 +6,7 @@ import time
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from postrender.analysis import policies
@@ -73,7 +74,7 @@ def written_by(manager, configuration, key, value):
     return {**configuration, "metadata": metadata, "webhooks": [{**first, key: value}]}
 
 
-def minted(name=None, ca=None, days=(0, 365)):
+def minted(name=None, ca=None, days=(0, 365), key=None):
     """In the form that Helm's genCA and genSignedCert give."""
     like = pki.issue(name, ca, days)
     made = like.certificate
@@ -81,10 +82,17 @@ def minted(name=None, ca=None, days=(0, 365)):
     builder = x509.CertificateBuilder(
         made.issuer,
         made.subject,
-        made.public_key(),
+        (key or like.key).public_key(),
         1 + secrets.randbits(127),
         made.not_valid_before_utc,
         made.not_valid_after_utc,
         list(made.extensions),
     ).add_extension(uses, critical=False)
-    return pki.Pair(builder.sign((ca or like).key, hashes.SHA256()), like.key)
+    return pki.Pair(
+        builder.sign(ca.key if ca else key or like.key, hashes.SHA256()), key or like.key
+    )
+
+
+def with_rsa_key(name=None, ca=None, days=(0, 365)):
+    """As `minted`, with another type of key."""
+    return minted(name, ca, days, rsa.generate_private_key(65537, 1024))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
+from postrender import temporary
 from postrender.errors import ConfigError, InputError
 from postrender.hosts import programs
 from postrender.hosts.argocd import parameters
@@ -82,7 +83,7 @@ def app_of(
     folders = _reference_folders(spec, source, checkout, references)
     if not Repository(checkout).confined(checkout / path).is_dir():
         raise ConfigError(f"{checkout} has no folder {path}; --checkout names the repository's top")
-    with programs.scratch_folder() as scratch:
+    with temporary.folder() as scratch:
         copy = scratch / scratch.name
         unneeded = shutil.ignore_patterns(".git", scratch.name)
         shutil.copytree(checkout, copy, symlinks=True, ignore=unneeded)

@@ -1,7 +1,7 @@
 """Renders an app's folder, as a chart, a kustomization or plain manifests."""
 
+from postrender import temporary
 from postrender.errors import ConfigError
-from postrender.hosts import programs
 from postrender.hosts.argocd import chart, directory, kustomization
 from postrender.hosts.argocd.app import App
 
@@ -19,7 +19,7 @@ def _is_kustomization(app: App) -> bool:
 
 
 def render(app: App, enable_helm: bool) -> bytes:
-    with programs.scratch_folder() as scratch:
+    with temporary.folder() as scratch:
         app.repository.require_confined_links(app.folder)
         is_directory = "include" in app.parameters or "exclude" in app.parameters
         if is_chart(app) and not is_directory:

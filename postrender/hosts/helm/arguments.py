@@ -34,9 +34,7 @@ _USUAL_WITH_VALUE = {
     *("namespace", "values", "set", "set-string", "version", "repo", "timeout"),
     *("kube-context", "kube-version", "api-versions", "name-template"),
 }
-_PLAIN_KEY = r"(name|namespaces?|selector|filter|policy|port|image|repository|tag)(\[\d+\])?$"
-_SECRET_KEY = r"pass|secret|token|key|cred"
-_ON = ("true", "t", "1", "client", "server")
+_ON = ("true", "t", "1", "client", "server", "unset")
 _FLAG_HELP = re.compile(r"^ +(?:-(\w), )?--([\w.-]+)(?: (\S+)|\S*)", re.MULTILINE)
 
 
@@ -75,26 +73,6 @@ def may_render(given: Sequence[str]) -> bool:
 
 def needs_postrender(given: Sequence[str]) -> bool:
     return may_render(given) or split_command(given)[0] in (*UNINSTALLING, "rollback")
-
-
-def safe_to_print(given: Sequence[str]) -> list[str]:
-    """The words, with `...` for each value that might be a secret."""
-    safe: list[str] = []
-    for previous, word in zip(["", *given], given, strict=False):
-        flag, equals, value = word.partition("=") if word.startswith("--") else (previous, "", word)
-        if flag in ("--password", "--kube-token") and value:
-            value = "..."
-        elif flag in ("--set", "--set-string", "--set-json", "--set-literal"):
-            value = re.sub(r"([^=]*)=(.*?)(?=,[\w.\[\]-]+=|\Z)", _hidden, value, flags=re.DOTALL)
-        safe.append(re.sub("//[^/@]*@", "//...@", f"{flag}={value}" if equals else value or word))
-    return safe
-
-
-def _hidden(assignment: re.Match[str]) -> str:
-    key, value = assignment.groups()
-    is_plain = re.search(_PLAIN_KEY, key, re.IGNORECASE) or re.fullmatch(r"\d{1,3}", value)
-    is_shown = is_plain and not re.search(_SECRET_KEY, key, re.IGNORECASE)
-    return assignment[0] if is_shown or value in ("", "true", "false") else f"{key}=..."
 
 
 class FlagTable:

@@ -1,6 +1,7 @@
 """Finds the real Helm, also where postrender stands in for it under the same name."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,14 @@ class Helm(NamedTuple):
     @property
     def major(self) -> int:
         return 4 if "HELM_CONTENT_CACHE" in self.variables else 3
+
+    def adopts_in_rollback(self) -> bool:
+        """Whether a rollback can update an object that exists, and that the last revision lacks."""
+        if self.major == 3:
+            return False
+        printed = programs.output([self.path, "version", "--short"]).decode(errors="replace")
+        version = tuple(map(int, re.findall(r"\d+", printed)[:3]))
+        return version >= (4, 2) or (4, 0, 5) <= version < (4, 1)
 
 
 def parsed_variables(output: bytes) -> dict[str, str]:

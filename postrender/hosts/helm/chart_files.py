@@ -9,8 +9,10 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from postrender import temporary
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
+from postrender.hosts.helm.invocation import Invocation
 
 Files = dict[str, bytes]
 
@@ -27,13 +29,20 @@ def read(helm: str, arguments: list[Argument], scratch: Path) -> tuple[Files, bo
     return read_folder(Path(chart)) if is_folder else unpacked(Path(chart).read_bytes()), is_folder
 
 
-def templates(files: Files) -> Iterator[str]:
-    """The text of each, a subchart's too."""
+def of_command(call: Invocation) -> Files:
+    """The files of the chart that a command names."""
+    with temporary.folder() as scratch:
+        files, _ = read(call.helm.path, call.arguments, scratch)
+    return files
+
+
+def in_folder(files: Files, folder: str) -> Iterator[tuple[str, bytes]]:
+    """The path and content of each file in a folder such as `crds`, of the subcharts too."""
     for path, content in files.items():
-        if path.endswith(".tgz") and "charts" in path.split("/"):
-            yield from templates(unpacked(content))
-        elif "templates" in path.split("/"):
-            yield content.decode(errors="replace")
+        if re.fullmatch(r"(charts/[^/]+/)*charts/[^/]+\.tgz", path):
+            yield from ((f"{path}/{p}", c) for p, c in in_folder(unpacked(content), folder))
+        elif re.match(f"(charts/[^/]+/)*{folder}/", path):
+            yield path, content
 
 
 def read_folder(chart: Path) -> Files:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from postrender import temporary
 from postrender.errors import HostError
-from postrender.hosts import programs
 from postrender.hosts.helm import chained, chart_files, hook_split, relay, same_objects, wrapping
 from postrender.hosts.helm.arguments import (
     Argument,
@@ -16,7 +16,7 @@ from postrender.hosts.helm.arguments import (
     words,
 )
 from postrender.hosts.helm.hook_split import Rendered
-from postrender.hosts.helm.invocation import Invocation, readable_twice
+from postrender.hosts.helm.invocation import Invocation, with_rereadable_inputs
 from postrender.hosts.helm.outcome import Outcome
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
@@ -37,8 +37,8 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
         raise HostError(
             "Helm 3 does not post-render with --output-dir; redirect the output to a file"
         )
-    with programs.scratch_folder() as folder:
-        return _run(readable_twice(invocation, folder), wiring, folder)
+    with temporary.folder() as folder, with_rereadable_inputs(invocation) as rereadable:
+        return _run(rereadable, wiring, folder)
 
 
 def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> Outcome:
@@ -75,8 +75,10 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> Outcome:
         wiring.prepare()
         return final.manifest
 
-    status = relay.run(invocation, words(arguments), answer).returncode
-    return Outcome(status, split.changes, split.findings, stopped=stopped)
+    done = relay.run(invocation, words(arguments), answer)
+    return Outcome(
+        done.returncode, split.changes, split.findings, stopped=stopped, helm_stderr=done.stderr
+    )
 
 
 def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:

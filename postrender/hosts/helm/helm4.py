@@ -37,7 +37,7 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
     done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), answer)
     if done.returncode and not outcome.stopped:
         _explain_lost_anchor(seen)
-    return outcome._replace(status=done.returncode)
+    return outcome._replace(status=done.returncode, helm_stderr=done.stderr)
 
 
 @contextmanager

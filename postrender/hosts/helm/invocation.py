@@ -3,14 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Literal, NamedTuple
 
+from postrender import temporary
 from postrender.errors import ConfigError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import RENDERING, Argument, is_on, positionals, values, words
 from postrender.hosts.helm.binary import Helm, parsed_variables
+from postrender.manifests.spool import write_all
 from postrender.rules import BY_ID
 
 _KUBE_FLAGS = (
@@ -18,13 +21,16 @@ _KUBE_FLAGS = (
     *("kube-ca-file", "kube-tls-server-name", "kube-insecure-skip-tls-verify"),
 )
 
+# For the render that `helm diff upgrade` compares with the live release: what it does with Secrets.
+Diff = Literal["", "hides-secrets", "shows-secrets"]
+
 
 class Invocation(NamedTuple):
     """`command` is Helm's, and `arguments` are all the other words.
 
     `release` is empty where Helm makes up the name. `kube_flags` are Helm's flags that choose the
-    cluster and the login; under a plugin they arrive as variables. `for_diff`
-    marks the render that `helm diff upgrade` compares with the live release.
+    cluster and the login; under a plugin they arrive as variables. `saved_inputs` are the files
+    of `with_rereadable_inputs`, by the path that the arguments have for each.
     """
 
     helm: Helm
@@ -34,7 +40,8 @@ class Invocation(NamedTuple):
     namespace: str
     kube_flags: list[str]
     dry_run: bool
-    for_diff: bool
+    for_diff: Diff
+    saved_inputs: Mapping[str, IO[bytes]] = {}
 
     @property
     def offline(self) -> bool:
@@ -42,6 +49,16 @@ class Invocation(NamedTuple):
         if self.command == "install":
             return self.dry_run and self.value("dry-run") != "server"
         return self.command == "template" and not self.for_diff
+
+    def run(self) -> int:
+        """Runs the command as it is, with no post-renderer, and returns Helm's exit status."""
+        command = [self.helm.path, self.command, *words(self.arguments)]
+        return programs.run(command, capture=False).returncode
+
+    def rewind_inputs(self) -> None:
+        """Lets Helm read the saved inputs again. On macOS they keep their position."""
+        for file in self.saved_inputs.values():
+            file.seek(0)
 
     def with_flags(self, *added: Argument, without: Collection[str] = ()) -> "Invocation":
         kept = [argument for argument in self.arguments if argument.flag not in without]
@@ -54,12 +71,22 @@ class Invocation(NamedTuple):
         return [default, *values(self.arguments, flag)][-1]
 
     @property
+    def is_atomic(self) -> bool:
+        """Whether Helm undoes the release itself when it fails."""
+        return self.has("atomic", "rollback-on-failure")
+
+    @property
+    def waits(self) -> bool:
+        """Whether Helm waits for the release's pods."""
+        return self.value("wait") in ("watcher", "legacy") or self.has("wait") or self.is_atomic
+
+    @property
     def place(self) -> list[str]:
         """The flags that take another of Helm's commands to the same namespace."""
         return [f"--namespace={self.namespace}", *self.kube_flags]
 
 
-def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: bool) -> Invocation:
+def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -> Invocation:
     _reject_rule_options(arguments)
     # Any user of the machine can read a command line.
     for token in values(arguments, "kube-token"):
@@ -85,22 +112,35 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: bool) -
     )
 
 
-def readable_twice(call: Invocation, folder: Path) -> Invocation:
-    """Standard input and `<(...)` would be used up by the first run of Helm."""
-    arguments = []
-    for number, argument in enumerate(call.arguments):
-        if argument.flag in ("values", "set-file") and argument.value:
-            parts = []
-            for index, part in enumerate(argument.value.split(",")):
-                path = part.partition("=")[2] if argument.flag == "set-file" else part
-                if path == "-" or path.startswith("/dev/") or Path(path).is_fifo():
-                    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-                    (saved := folder / f"values-{number}.{index}").write_bytes(content)
-                    part = part.removesuffix(path) + str(saved)
-                parts.append(part)
-            argument = argument._replace(value=",".join(parts))
-        arguments.append(argument)
-    return call._replace(arguments=arguments)
+@contextmanager
+def with_rereadable_inputs(call: Invocation) -> Iterator[Invocation]:
+    """The same command, with values from stdin or `<(...)` saved for more than one run of Helm.
+
+    They may be secret, so they go into files that have no name.
+    """
+    with ExitStack() as stack:
+        saved: dict[str, IO[bytes]] = dict(call.saved_inputs)
+
+        def rereadable(path: str) -> str:
+            is_stream = path == "-" or path.startswith("/dev/") or Path(path).is_fifo()
+            if path in saved or not is_stream:
+                return path
+            content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+            file = stack.enter_context(temporary.unnamed_file())
+            write_all(file, content)
+            saved[shared := temporary.share(file)] = file
+            return shared
+
+        arguments = []
+        for argument in call.arguments:
+            if argument.flag in ("values", "set-file") and argument.value:
+                parts = []
+                for part in argument.value.split(","):
+                    path = part.partition("=")[2] if argument.flag == "set-file" else part
+                    parts.append(part.removesuffix(path) + rereadable(path))
+                argument = argument._replace(value=",".join(parts))
+            arguments.append(argument)
+        yield call._replace(arguments=arguments, saved_inputs=saved)
 
 
 def _reject_rule_options(arguments: list[Argument]) -> None:

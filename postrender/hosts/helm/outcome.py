@@ -26,3 +26,4 @@ class Outcome(NamedTuple):
     afterwards: Sequence[Finding] = ()
     release: str = ""
     namespace: str = ""
+    helm_stderr: bytes = b""

@@ -14,11 +14,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from postrender import temporary
 from postrender.engine.settings import Settings
 from postrender.errors import HostError, PostrenderError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import NOT_RENDERING, RENDERING, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER, Helm
+from postrender.hosts.helm.invocation import Diff
 from postrender.hosts.helm.outcome import Outcome
 
 _JOB = "job"
@@ -31,8 +33,8 @@ def run(helm: Helm, given: Sequence[str], settings: Settings) -> Outcome | int:
     """Only the exit status, if the plugin had nothing to render."""
     plugin, rest = split_command(given)
     asks_for_render = split_command(rest)[0] in RENDERING and {"-h", "--help"}.isdisjoint(rest)
-    with programs.scratch_folder(listable=True) as folder:
-        (folder / _JOB).write_bytes(pickle.dumps((settings, _compares_release(plugin, rest))))
+    with temporary.folder(listable=True) as folder:
+        (folder / _JOB).write_bytes(pickle.dumps((settings, _diff_mode(plugin, rest))))
         status = _run_plugin(helm, given, folder)
         inner: list[Outcome] = [
             pickle.loads(file.read_bytes()) for file in sorted(folder.glob("*.outcome"))
@@ -46,7 +48,7 @@ def run(helm: Helm, given: Sequence[str], settings: Settings) -> Outcome | int:
     return outcome._replace(status=status, differs=differs)
 
 
-def run_inside(folder: Path, work: Callable[[Settings, bool], Outcome | int]) -> int:
+def run_inside(folder: Path, work: Callable[[Settings, Diff], Outcome | int]) -> int:
     """One of the plugin's calls. The outer postrender reports, as a plugin may hide stderr."""
     settings, for_diff = pickle.loads((folder / _JOB).read_bytes())
     running = folder / f"{os.getpid()}.running"
@@ -59,6 +61,8 @@ def run_inside(folder: Path, work: Callable[[Settings, bool], Outcome | int]) ->
         running.unlink(missing_ok=True)
     if isinstance(outcome, int):
         return outcome
+    # With --debug it holds manifests, and the outer postrender has no use for it.
+    outcome = outcome._replace(helm_stderr=b"")
     try:
         (folder / f"{time.time_ns()}.outcome").write_bytes(pickle.dumps(outcome))
     except OSError as error:
@@ -66,10 +70,16 @@ def run_inside(folder: Path, work: Callable[[Settings, bool], Outcome | int]) ->
     return outcome.status
 
 
-def _compares_release(plugin: str, words: Sequence[str]) -> bool:
-    """helm-diff renders for `upgrade`, its default, and for `local`, which knows no release."""
+def _diff_mode(plugin: str, words: Sequence[str]) -> Diff:
+    """Whether the plugin is helm-diff comparing with a release, and whether it prints Secrets.
+
+    helm-diff renders for `upgrade`, its default, and for `local`, which knows no release.
+    """
     offline = {"--dry-run", "--dry-run=client", "--dry-run=true"}
-    return plugin == "diff" and split_command(words)[0] != "local" and offline.isdisjoint(words)
+    if plugin != "diff" or split_command(words)[0] == "local" or not offline.isdisjoint(words):
+        return ""
+    shows_secrets = any(word.startswith("--show-secrets") for word in words)
+    return "shows-secrets" if shows_secrets else "hides-secrets"
 
 
 def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:

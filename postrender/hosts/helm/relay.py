@@ -7,16 +7,17 @@ import json
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from postrender import temporary
 from postrender.engine.rendering import Rendering
 from postrender.engine.settings import Settings
-from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm.invocation import Invocation
+from postrender.manifests.spool import write_all
 from postrender.manifests.stream import Stream
 from postrender.version import __version__
 
@@ -37,19 +38,17 @@ class Wiring(NamedTuple):
     prepare: Callable[[], None] = lambda: None
 
 
-class Abandoned(Exception):
-    """Ends Helm in silence while it waits for its post-renderer, before it has applied anything."""
-
-
 _SHELL = "/bin/sh"
 _PLUGIN = "postrender-run"
-# Each pipe is opened for both directions first, so that nothing waits for a process that is gone.
+# The manifests hold Secrets, so they go through named pipes and never reach the disk. Each pipe is
+# opened for both directions first, so that nothing waits for a process that is gone.
 _SCRIPT = """
-cd "$1" && exec 3<>verdict 4<verdict 3>&- || exit
-command -p cat >request
-echo $? 1<>events
+cd "$1" && exec 3<>answer 4<answer 3<>request 5>request 3>&- || exit
+echo called 1<>events
+command -p cat >&5 || exit
+exec 5>&-
 read -r verdict <&4 || { echo "stopped by postrender" >&2; exit 2; }
-command -p cat answer
+command -p cat <&4
 """
 _HELM_ENDED = b"ended\n"
 
@@ -57,52 +56,73 @@ _HELM_ENDED = b"ended\n"
 def run(
     invocation: Invocation, words: Sequence[str], answer: Answer, *, capture: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
-    """`words` follow the invocation's command."""
-    with programs.scratch_folder() as folder, _shell_as_renderer(invocation) as (name, variables):
+    """Runs the invocation's command with these `words`, and has `answer` post-render for it.
+
+    Without `capture` the user sees Helm's output, and the result has a copy of its stderr.
+    """
+    said = bytearray()
+    with (
+        temporary.folder() as folder,
+        _shell_as_renderer(invocation) as (name, variables),
+        programs.copying_stderr(said) as stderr,
+        _pipe(folder / "events") as events,
+        _pipe(folder / "request") as request,
+        _pipe(folder / "answer") as reply,
+    ):
         (folder / "relay.sh").write_text(_SCRIPT)
         command = [invocation.helm.path, invocation.command, *words, f"--post-renderer={name}"]
         # Helm 4 expands `$` in a plugin's own arguments, but not in these.
         command += [f"--post-renderer-args={path}" for path in (folder / "relay.sh", folder)]
-        os.mkfifo(folder / "events")
-        os.mkfifo(folder / "verdict")
-        with open(folder / "events", "r+b", 0) as events, open(folder / "verdict", "r+b", 0) as go:
-            helm = programs.start(command, {**os.environ, **variables}, capture=capture)
-            ended = []
+        invocation.rewind_inputs()
+        helm = programs.start(command, {**os.environ, **variables}, capture=capture, stderr=stderr)
+        ended = []
 
-            def wait() -> None:
-                try:
-                    ended.append(programs.finish(helm))
-                finally:
-                    events.write(_HELM_ENDED)
-
-            waiter = Thread(target=wait)
-            waiter.start()
+        def wait() -> None:
             try:
-                while (event := events.readline()) != _HELM_ENDED:
-                    if _serve(folder, event, answer):
-                        go.write(b"go\n")
-                    else:
-                        go.close()
-            except BaseException as error:
-                if isinstance(error, Abandoned):
-                    helm.kill()
-                # A post-renderer that gets no verdict fails, and Helm with it.
-                go.close()
-                if not isinstance(error, Exception):
-                    helm.terminate()
-                raise
+                ended.append(programs.finish(helm))
             finally:
-                waiter.join()
-        return ended[0]
+                events.write(_HELM_ENDED)
+
+        waiter = Thread(target=wait)
+        waiter.start()
+        try:
+            try:
+                if (event := events.readline()) != _HELM_ENDED:
+                    _serve(request, reply, answer)
+            finally:
+                # A post-renderer that gets no answer fails, and Helm with it.
+                request.close()
+                reply.close()
+            # Not by joining the thread, which a signal would leave in doubt.
+            while event != _HELM_ENDED:
+                event = events.readline()
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                helm.terminate()
+            raise
+        finally:
+            waiter.join()
+    if not capture:
+        ended[0].stderr = bytes(said)
+    return ended[0]
 
 
-def _serve(folder: Path, status: bytes, answer: Answer) -> bool:
-    if status != b"0\n":
-        raise HostError(f"cannot write a temporary file in {folder.parent}; is the disk full?")
-    output = answer((folder / "request").read_bytes())
+def _pipe(path: Path) -> IO[bytes]:
+    """Makes a named pipe, and holds both of its ends."""
+    os.mkfifo(path)
+    return open(path, "r+b", buffering=0)
+
+
+def _serve(request: IO[bytes], reply: IO[bytes], answer: Answer) -> None:
+    """Answers the call of the post-renderer, which by now holds the other end of each pipe."""
+    # With only one end of a pipe left to us, the end of the post-renderer shows.
+    with open(request.name, "rb") as incoming:
+        request.close()
+        output = answer(incoming.read())
     if output is not None:
-        (folder / "answer").write_bytes(output)
-    return output is not None
+        with open(reply.name, "wb", buffering=0) as outgoing, suppress(BrokenPipeError):
+            reply.close()
+            write_all(outgoing, b"go\n" + output)
 
 
 @contextmanager
@@ -120,7 +140,7 @@ def _shell_as_renderer(invocation: Invocation) -> Iterator[tuple[str, dict[str, 
         "runtimeConfig": {"platformCommand": [{"command": _SHELL}]},
     }
     installed = invocation.helm.variables["HELM_PLUGINS"]
-    with programs.scratch_folder(listable=True) as plugins:
+    with temporary.folder(listable=True) as plugins:
         (plugins / _PLUGIN).mkdir()
         (plugins / _PLUGIN / "plugin.yaml").write_text(json.dumps(manifest))
         yield _PLUGIN, {"HELM_PLUGINS": f"{plugins}{os.pathsep}{installed}"}

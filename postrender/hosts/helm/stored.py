@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -71,14 +72,22 @@ def _through_helm(call: Invocation, profiles: Profiles) -> History:
         is_absent = done.returncode and b"release: not found" in done.stderr
         return {} if is_absent else json.loads(programs.checked(done, f"helm {words[0]}"))
 
-    labels = {each["revision"]: {"status": each["status"]} for each in ask("history")}
+    listed = {each["revision"]: each for each in ask("history")}
+    labels = {revision: {"status": each["status"]} for revision, each in listed.items()}
+
+    def load(revision: int) -> Any:
+        # `helm status` leaves the chart out, and `helm history` has it as NAME-VERSION.
+        chart = re.fullmatch(r"(.*?)-(v?\d+(?:\.\d.*)?)", listed[revision].get("chart", ""))
+        metadata = {"name": chart[1], "version": chart[2]} if chart else {}
+        return ask("status", f"--revision={revision}") | {"chart": {"metadata": metadata}}
+
     knows_labels = call.helm.major > 3
     for revision in sorted(labels)[-2:] if knows_labels else ():
         labels[revision] |= ask("get", "metadata", f"--revision={revision}").get("labels") or {}
     return History(
         (call.release, call.namespace),
         labels,
-        lambda revision: ask("status", f"--revision={revision}"),
+        load,
         profiles,
         knows_labels=knows_labels,
     )

@@ -2,57 +2,69 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from postrender.analysis import keys, restarts
+from postrender.analysis import restarts
 from postrender.analysis.release import Live, Release
-from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube import hooks
+from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource, data_after
 from postrender.kube.webhooks import same_place
 from postrender.kube.workloads import Workload
+from postrender.manifests import data
+
+_NAMED_FOR_A_CERTIFICATE = r"cert|tls|webhook|admission|\bca\b"
 
 
-def of_certificate(
-    release: Release, live: Live, reader: Workload, members: Sequence[Resource]
-) -> list[Field]:
-    """Proved by hashing, or by the template, since an `include` makes yet another certificate."""
-    files = {member.document.source.rpartition("/")[2] for member in members} - {""}
+def of_certificate(release: Release, reader: Workload, members: Sequence[Resource]) -> list[Field]:
+    """The pod annotations that are shown to hash the certificate, or are named for it.
+
+    Hashing cannot prove them all, since a chart's `include` makes yet another certificate.
+    """
     proved = {field.path for field in restarts.checksums_of(release, reader, members)}
     return [
         field
         for field in restarts.checksums(reader)
-        if field.path in proved or _hashes_only(live.templates, str(field.path[-1]), files)
+        if field.path in proved or re.search(_NAMED_FOR_A_CERTIFICATE, str(field.path[-1]).lower())
     ]
-
-
-def _hashes_only(templates: Sequence[str], key: str, files: set[str]) -> bool:
-    written = rf"(?m)^\s*\"?{re.escape(key)}\"?:(.*)$"
-    expressions = [found for each in templates for found in re.findall(written, each)]
-    # Other workloads of the chart may use the same key for something else.
-    return bool(expressions) and all(
-        ".Values" not in each
-        and (re.search(r"\.(Cert|Key)\b", each) or any(f'/{file}"' in each for file in files))
-        for each in expressions
-    )
 
 
 def as_deployed(
-    release: Release, live: Live, kept: Sequence[Field], members: Sequence[Resource]
+    release: Release, live: Live, checksums: Sequence[Field], planned: Sequence[Edit]
 ) -> list[Edit]:
-    """Gives them their deployed values, unless something else has changed that they may cover."""
-    secrets = list(dict.fromkeys(field.resource for field in kept))
-    sources = {secret.document.source for secret in secrets} - {""}
-    beside = [r for r in release.of_kind("Secret", "ConfigMap") if r.document.source in sources]
-    places = {(field.resource, field.path) for field in kept}
-    for holder in {*secrets, *beside}:
-        for value in keys.values_of(holder):
-            earlier = same_place(value, live.before(holder))
-            is_same = earlier is not None and earlier.value == value.value
-            is_ca = holder.kind == "ConfigMap" and "BEGIN CERTIFICATE" in value.word()
-            if not (is_same or is_ca or (holder, value.path) in places):
-                return []
-    return [
+    """The edits that give these checksums their deployed values, if nothing else has changed.
+
+    A checksum may cover more than the certificate. So the whole render, after the `planned` edits,
+    has to be the deployed one.
+    """
+    edits = [
         edit
-        for reader in restarts.readers(release, secrets)
-        for checksum in of_certificate(release, live, reader, [*members, *secrets])
-        if (earlier := same_place(checksum, live.before(reader.resource)))
+        for checksum in checksums
+        if (earlier := same_place(checksum, live.before(checksum.resource)))
+        # One that stood in the user's values is no hash of the chart's.
+        if earlier.word() not in live.values
         for edit in checksum.update(earlier.value)
     ]
+    return edits if edits and _is_deployed(release, live, [*planned, *edits]) else []
+
+
+def _is_deployed(release: Release, live: Live, edits: Sequence[Edit]) -> bool:
+    rendered = list(filter(_may_be_hashed, release.resources))
+    if len(rendered) != len(list(filter(_may_be_hashed, live.stored.resources))):
+        return False
+    return all(
+        (deployed := live.before(each))
+        and data.same(_comparable(data_after(each, edits)), _comparable(deployed.data))
+        for each in rendered
+    )
+
+
+def _may_be_hashed(resource: Resource) -> bool:
+    """Other hooks are left out, since they often have random names."""
+    return resource.kind in ("Secret", "ConfigMap") or not hooks.is_hook(resource)
+
+
+def _comparable(content: dict[str, Any]) -> Any:
+    """The object without the annotation that Helm 4 adds for post-renderers, and does not store."""
+    annotations = dict(data.get(content, ("metadata", "annotations")) or {})
+    annotations.pop(HELM_FILENAME, None)
+    return data.with_value(content, ("metadata", "annotations"), annotations)

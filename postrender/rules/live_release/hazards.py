@@ -18,7 +18,8 @@ RENEWED = Hazard(
     "certificate-replaced",
     "info",
     "The rendered certificate replaces the live one, and the pods with it.",
-    cause="The live one is near its end or lacks a name, or you supplied another.",
+    cause="The live one is near its end, the chart asks for another, you supplied another, or "
+    "it cannot be kept everywhere. The message says which.",
     repair="Nothing. Calls can fail until the new pods are up.",
     check=_REHEARSE,
 )
@@ -80,13 +81,13 @@ UNREGISTERED = Hazard(
     "`helm rollback --force` through postrender.",
     check=_REHEARSE,
 )
-FINISHED = Hazard(
-    "hook-has-run",
-    "info",
-    "A hook is left out of the attempt that finishes a deploy.",
-    cause="It ran in the first attempt, which failed on the release's own webhook.",
-    repair="Nothing.",
-    check="Run `helm history` for the release.",
+RULE_FORGOTTEN = Hazard(
+    "opt-in-rule-forgotten",
+    "error",
+    "The deployed revision uses an opt-in rule that this upgrade lacks, so it stops.",
+    cause="The option was left out. Leaving a rule replaces the pods, and can reject requests.",
+    repair="Give RULE.enabled=true again. To leave the rule, give RULE.enabled=false once.",
+    check=_REHEARSE,
 )
 INHERITED = Hazard(
     "certificate-for-old-service",

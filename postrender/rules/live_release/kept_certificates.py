@@ -1,6 +1,7 @@
 """Keeps the live key pair of a chart that makes a new one on each render."""
 
 import binascii
+import json
 import re
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from postrender.analysis.keys import content_of, is_real
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
-from postrender.kube.resource import Edit, Field, Resource
+from postrender.kube.resource import Edit, Field, Resource, data_after
 from postrender.kube.webhooks import same_place
 from postrender.rules.live_release import checksums
 from postrender.rules.live_release.hazards import KEPT, NOT_ROTATED, RENEWED, REPLACED
@@ -26,19 +27,22 @@ _HIDDEN = "TheLiveKeyIsKept"
 _MINTS = r"\bgen(CA|SelfSignedCert|SignedCert)"
 
 
-def plan(release: Release, live: Live, *, rotate: bool) -> Iterator[Outcome]:
-    successions = [
-        _Succession(
-            release, live, own, {new: _old_value(live, new) for new in _parts(release, live, own)}
-        )
+def find(release: Release, live: Live) -> list["Rotation"]:
+    """Each set of certificates that the render would put in place of a different, live one."""
+    found = (
+        Rotation(release, live, own, {n: _old_value(live, n) for n in _parts(release, live, own)})
         for own in release.analysis(certificates.certificate_sets)
-        if any(map(live.before, own.secrets))
-    ]
-    changing = [each for each in successions if each.is_changing]
-    for each in changing:
+        # A deploy that failed may have made the Secret, and started the pods.
+        if any(live.before(secret) or live.now(secret) for secret in own.secrets)
+    )
+    return [each for each in found if each.is_changing]
+
+
+def plan(release: Release, rotations: list["Rotation"], *, rotate: bool) -> Iterator[Outcome]:
+    for each in rotations:
         reason = "you asked for that" if rotate else each.reason_to_replace()
         yield from each.replace(reason) if reason else each.keep()
-    if rotate and not changing and release.servers:
+    if rotate and not rotations and release.servers:
         place = next(iter(release.servers)).resource.root
         yield NOT_ROTATED.at(
             place, f"{NOT_ROTATED.summary} {NOT_ROTATED.cause}", NOT_ROTATED.repair
@@ -74,14 +78,31 @@ def _parsed(field: Field | None) -> list["Certificate"]:
     return x509.in_field(field) if field else []
 
 
+def _newest(bundle: Field | None) -> "Certificate":
+    return max(_parsed(bundle), key=lambda each: each.not_valid_after_utc)
+
+
+def _encodings(text: bytes, depth: int = 2) -> list[bytes]:
+    """What shows of a text inside a longer one: as it is, or encoded in base64 once or twice."""
+    forms = [text]
+    for start in range(3) if depth else ():
+        # Base64 takes three bytes at a time, and the text may begin at any of them.
+        whole_groups = text[start:][: (len(text) - start) // 3 * 3]
+        forms += _encodings(binascii.b2a_base64(whole_groups, newline=False), depth - 1)
+    return forms
+
+
 def _is_near_its_end(certificate: "Certificate") -> bool:
     start = certificate.not_valid_before_utc.timestamp()
     end = certificate.not_valid_after_utc.timestamp()
     return end - time.time() < (end - start) * _RENEW_WITH_SHARE_LEFT
 
 
-class _Succession(NamedTuple):
-    """`old` has each rendered part of one set, with the value that it would replace."""
+class Rotation(NamedTuple):
+    """A rendered set of certificates and keys, and the live set that it would replace.
+
+    `old` has each rendered value with its live counterpart.
+    """
 
     release: Release
     live: Live
@@ -96,10 +117,23 @@ class _Succession(NamedTuple):
     def secrets(self) -> list[Resource]:
         return list(dict.fromkeys(field.resource for field in self.old))
 
+    @property
+    def checksums(self) -> list[Field]:
+        """The chart's checksums of this certificate, on the pods that mount it."""
+        members = [*self.own.members, *self.secrets]
+        return [
+            field
+            for reader in restarts.readers(self.release, self.secrets)
+            for field in checksums.of_certificate(self.release, reader, members)
+        ]
+
     def reason_to_replace(self) -> str:
+        """Why the live set cannot stay, as a clause. It is empty if the set can."""
         from postrender.analysis import minting, x509
 
         live = self.live
+        if any(secret.name in live.replaced_secrets for secret in self.secrets):
+            return "it cannot be kept everywhere"
         if "Secret" not in live.kinds_read:
             return "the live one could not be read"
         if not all(self.old.values()):
@@ -114,9 +148,7 @@ class _Succession(NamedTuple):
         ):
             return "the live one came from your values"
         if any(re.search(_MINTS, each) and "lookup" in each for each in live.templates):
-            return "the chart keeps its certificate itself, and has made a new one"
-        if any(not set(x509.names(new[0])) <= set(x509.names(old[0])) for new, old in pairs):
-            return "the live one lacks a name"
+            return "the chart uses `lookup` to decide that itself, and has made a new one"
         authorities = [self._old_authority(bundle) for bundle in self.own.bundles]
         if not all(authorities):
             return "no CA of the live release has signed the live one"
@@ -124,16 +156,54 @@ class _Succession(NamedTuple):
             new = (each for each in _parsed(bundle) if each not in _parsed(authority))
             if not all(minting.is_minted(each, live.started) for each in new):
                 return "you supplied its CA"
-        newest = [max(_parsed(each), key=lambda c: c.not_valid_after_utc) for each in authorities]
-        if any(map(_is_near_its_end, [*newest, *(old[0] for _, old in pairs)])):
+        successions = [(new[0], old[0]) for new, old in pairs]
+        successions += [
+            (_newest(bundle), _newest(authority))
+            for bundle, authority in zip(self.own.bundles, authorities, strict=True)
+            if _parsed(bundle)
+        ]
+        if any(_is_near_its_end(old) for _, old in successions):
             return "the live one is near its end"
+        for new_one, old_one in successions:
+            if difference := x509.difference(new_one, old_one):
+                return f"the chart now asks for {difference}"
+        if holder := self._other_holder():
+            return f"the new one also stands in {holder.title}, where postrender cannot replace it"
         return ""
 
+    def _other_holder(self) -> Resource | None:
+        """A resource that would still hold a part of the new set, after the live one is put in."""
+        from postrender.analysis import x509
+
+        rendered = (content_of(field) or b"" for field in (*self.old, *self.own.bundles))
+        live_text = b"".join(content_of(old) or b"" for old in self.old.values() if old)
+        live_text += b"".join(
+            content_of(authority) or b""
+            for bundle in self.own.bundles
+            if (authority := self._old_authority(bundle))
+        )
+        lines = {line for text in rendered for line in x509.telltale_lines(text)}
+        traces = [form for line in lines if line not in live_text for form in _encodings(line)]
+        edits = self._edits_to_keep()
+        for resource in self.release.resources:
+            if resource.may_contain(*traces):
+                text = json.dumps(data_after(resource, edits)).encode()
+                if any(trace in text for trace in traces):
+                    return resource
+        return None
+
     def replace(self, reason: str) -> Iterator[Outcome]:
+        """Lets the new set through, and has the pods replaced."""
         place, fields = self.secrets[0] / "data", [*self.old, *self.own.bundles]
         # Helm 3 shows hooks from an earlier render, so they count only where nothing else does.
         ordinary = [field for field in fields if not hooks.is_hook(field.resource)]
-        edits = self._restart([field.text() for field in ordinary or fields if _parsed(field)])
+        changing = [
+            field
+            for field in self.checksums
+            if not (deployed := same_place(field, self.live.before(field.resource)))
+            or deployed.value != field.value
+        ]
+        edits = self._restart([f.text() for f in ordinary or fields if _parsed(f)], changing)
         yield Fix(RENEWED, place, "the running pods would keep the old certificate", edits)
         yield RENEWED.at(
             place,
@@ -142,35 +212,48 @@ class _Succession(NamedTuple):
         )
 
     def keep(self) -> Iterator[Outcome]:
-        place, live = self.secrets[0] / "data", self.live
+        """Puts the live set in place of the new one."""
+        place = self.secrets[0] / "data"
+        note = KEPT.at(
+            place,
+            "The live certificate is kept, in place of the new one that the chart made.",
+            f"You can replace it. {self.release.host.how_to_set('live-release.rotate=true')}",
+        )
+        reason = "the upgrade would replace the certificate under the running server"
+        yield Fix(REPLACED, place, reason, self._edits_to_keep(), [note])
+        if not (self.live.pods_are_current and self._is_as_deployed()):
+            state = [old.text() for old in self.old.values() if old and _parsed(old)]
+            reason = "an earlier upgrade has replaced the certificate under the pods"
+            yield Fix(RENEWED, place, reason, self._restart(state, self.checksums))
+
+    def _is_as_deployed(self) -> bool:
+        """Whether the live set is the deployed revision's, and not a failed deploy's."""
+        return all(
+            content_of(deployed) == content_of(old)
+            for new, old in self.old.items()
+            if old and not hooks.is_hook(new.resource)
+            if (deployed := same_place(new, self.live.before(new.resource)))
+        )
+
+    def _edits_to_keep(self) -> list[Edit]:
         edits = []
         for new, old in self.old.items():
             assert old is not None
             # Plain Helm would print a throwaway key here.
-            is_hidden = live.is_rehearsal and keys.is_private_key(old)
+            is_hidden = self.live.is_rehearsal and keys.is_private_key(old)
             edits += new.update(_HIDDEN if is_hidden else _spelt(old, new))
         for bundle in self.own.bundles:
             if authority := self._old_authority(bundle):
                 edits += bundle.update(authority.value) + self._in_config_maps(bundle, authority)
-        edits += checksums.as_deployed(self.release, live, list(self.old), self.own.members)
-        note = KEPT.at(
-            place,
-            "The live certificate was kept, in place of the new one that the chart made.",
-            f"You can replace it. {self.release.host.how_to_set('live-release.rotate=true')}",
-        )
-        reason = "the upgrade would replace the certificate under the running server"
-        yield Fix(REPLACED, place, reason, edits, [note])
-        if not live.pods_are_current:
-            state = [old.text() for old in self.old.values() if old and _parsed(old)]
-            reason = "an upgrade without postrender has replaced the certificate under the pods"
-            yield Fix(RENEWED, place, reason, self._restart(state))
+        return edits
 
-    def _restart(self, state: list[str]) -> list[Edit]:
-        members = [*self.own.members, *self.secrets]
+    def _restart(self, state: list[str], changing_checksums: list[Field]) -> list[Edit]:
+        """Replaces the pods that mount the set, unless a checksum of the chart's does so anyway."""
+        replaced_anyway = {field.resource for field in changing_checksums}
         return [
             edit
             for reader in restarts.readers(self.release, self.secrets)
-            if not checksums.of_certificate(self.release, self.live, reader, members)
+            if reader.resource not in replaced_anyway
             for edit in restarts.restart(reader, "certificate", state)
         ]
 

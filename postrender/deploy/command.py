@@ -1,12 +1,14 @@
 """Runs the user's Helm command with postrender wired in."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
+from postrender.deploy import crds_folder
+from postrender.engine.rendering import Rendering
 from postrender.engine.settings import Settings
 from postrender.errors import PostrenderError
 from postrender.hosts import chart_switch, kustomize, programs
-from postrender.hosts.helm import binary, chained, helm3, helm4, invocation
+from postrender.hosts.helm import binary, chained, chart_files, invocation, majors
 from postrender.hosts.helm.arguments import (
     RENDERING,
     UNINSTALLING,
@@ -17,13 +19,14 @@ from postrender.hosts.helm.arguments import (
     split_command,
     words,
 )
-from postrender.hosts.helm.invocation import Invocation
+from postrender.hosts.helm.invocation import Diff, Invocation
 from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.relay import Wiring
 from postrender.kube.host import HELM
+from postrender.manifests.stream import Stream
 
 
-def run(given: Sequence[str], settings: Settings, for_diff: bool = False) -> Outcome | int:
+def run(given: Sequence[str], settings: Settings, for_diff: Diff = "") -> Outcome | int:
     """Only Helm's exit status, if the command renders nothing."""
     helm = binary.find()
     command, rest = split_command(given)
@@ -50,26 +53,35 @@ def _for_release(call: Invocation, settings: Settings) -> Outcome | int:
 
 
 def _run(call: Invocation, settings: Settings) -> Outcome | int:
+    if call.command in RENDERING and positionals(call.arguments):
+        crds_folder.refuse_patches(call, settings)
     if call.offline:
-        wiring = Wiring(
-            settings,
-            chained.users_renderer(call),
-            partial(kustomize.render_chart, settings=settings),
-        )
-        outcome = (helm3.run if call.helm.major == 3 else helm4.run)(call, wiring)
-        return outcome._replace(
-            findings=chart_switch.named_in(outcome.findings, partial(_values, call))
-        )
+        return _render_offline(call, settings)
     # Only a command that meets a cluster needs a client for one.
-    from postrender.hosts.helm import deployment, removal, session
+    from postrender.deploy import rollback, session, uninstall, upgrade
 
     # Offline, the output may go elsewhere, so only there does the user's word on hooks stand.
     host = HELM._replace(option=settings.host.option, advice=settings.host.advice)
-    settings = settings._replace(host=host)
-    if call.command in RENDERING:
-        return deployment.deploy(call, settings)
-    with session.opened(call, settings) as own:
-        return removal.rollback(own) if call.command == "rollback" else removal.uninstall(own)
+    with (
+        invocation.with_rereadable_inputs(call) as rereadable,
+        session.opened(rereadable, settings._replace(host=host)) as opened,
+    ):
+        if call.command in RENDERING:
+            return upgrade.run(opened)
+        return rollback.run(opened) if call.command == "rollback" else uninstall.run(opened)
+
+
+def _render_offline(call: Invocation, settings: Settings) -> Outcome:
+    """`helm template`, or an install that is only a dry run on the client."""
+    chart = cache(partial(chart_files.of_command, call))
+
+    def render(stream: Stream) -> Rendering:
+        rendering = kustomize.render_chart(stream, settings)
+        return crds_folder.with_findings(rendering, call, chart, settings)
+
+    outcome = majors.run(call, Wiring(settings, chained.users_renderer(call), render))
+    findings = chart_switch.named_in(outcome.findings, partial(_values, call))
+    return outcome._replace(findings=findings)
 
 
 def _values(call: Invocation) -> bytes:

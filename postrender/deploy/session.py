@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from postrender.analysis.outcomes import Problem
+from postrender.analysis.release import Release
 from postrender.cluster.connection import Connection, connect_if_possible
 from postrender.cluster.helm_history import History
-from postrender.deploy.carrying import Carrier
+from postrender.deploy.applier import Applier
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.errors import RefusalError
@@ -32,11 +33,16 @@ class Session(NamedTuple):
     said: list[str]
 
     @property
-    def carrier(self) -> Carrier:
-        return Carrier(self.connection, release_of([], self.settings), self.announce)
+    def empty(self) -> Release:
+        """A release with no objects, which carries the namespace and the profiles."""
+        return release_of([], self.settings)
+
+    @property
+    def applier(self) -> Applier:
+        return Applier(self.connection, self.empty, self.announce)
 
     def history(self) -> History:
-        return stored.history(self.call, self.connection, self.carrier.like.profiles)
+        return stored.history(self.call, self.connection, self.empty.profiles)
 
     def announce(self, line: str) -> None:
         """At once, so that no later failure hides a write."""

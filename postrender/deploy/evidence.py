@@ -1,0 +1,154 @@
+"""Finds out whether a running webhook works, before a deploy sets failurePolicy: Fail on it."""
+
+from collections.abc import Iterable
+
+from postrender.analysis import certificates, policies
+from postrender.analysis.operators import Operator
+from postrender.analysis.ownership import goes_only_to
+from postrender.analysis.release import Live, Release
+from postrender.cluster import builtin
+from postrender.cluster.connection import Connection
+from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.probe import ProbeResult, probe
+from postrender.deploy.reading import Target
+from postrender.kube import kinds
+from postrender.kube.resource import Resource
+from postrender.kube.webhooks import ServiceRef, Webhook
+
+# A webhook that fails only now and then is what failing closed is for.
+_PROBES_BEFORE_GIVING_UP = 3
+
+
+def unproven(connection: Connection, release: Release, live: Live) -> dict[policies.Key, str]:
+    """The running webhooks that this render would set to Fail, with no sign that calls will work.
+
+    Each comes with the reason, as a clause.
+    """
+    deployed = policies.subjects(live.stored)
+    wanted = [key for key in policies.newly_closed(release) if key in deployed]
+    if not live.kinds_read.issuperset(kinds.CONFIGURATIONS):
+        return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
+    running = {
+        webhook: key
+        for key in wanted
+        for webhook in _running(live, deployed[key])
+        if not webhook.fails_closed
+    }
+    reasons = {}
+    for webhook, result in _probes_not_passed(connection, list(running), live).items():
+        key = running[webhook]
+        try:
+            if result.state == "failed":
+                reason = _failing(result.detail)
+            else:
+                reason = _without_a_probe(connection, live, webhook, result.detail)
+            if reason and not _is_repaired(connection, release, live, webhook, key):
+                reasons[key] = reason
+        except Unreadable as error:
+            known = _failing(result.detail) if result.state == "failed" else ""
+            reasons[key] = known or _unknown(f"{result.detail}; {error}")
+    return reasons
+
+
+def warnings(release: Release, live: Live) -> list[str]:
+    """One line for each rendered webhook that stays at Ignore for want of evidence."""
+    return [
+        f"warning: the webhook {name} stays at failurePolicy: Ignore, because {reason}. The next "
+        "deploy sets Fail if calls are seen to work by then. Check with: "
+        f"postrender doctor -n {live.stored.namespace}"
+        for (configuration, name), reason in live.failing.items()
+        if name and (configuration, name) in policies.open_ones(release)
+    ]
+
+
+def _failing(cause: str) -> str:
+    return f"calls to it fail today ({cause})"
+
+
+def _unknown(cause: str) -> str:
+    return f"postrender could not check that calls to it work ({cause})"
+
+
+def _probes_not_passed(
+    connection: Connection, webhooks: list[Webhook], live: Live
+) -> dict[Webhook, ProbeResult]:
+    results: dict[Webhook, ProbeResult] = {}
+    for _ in range(_PROBES_BEFORE_GIVING_UP):
+        for webhook, result in probe(connection, webhooks, live.objects.webhooks).items():
+            # A later probe that cannot tell does not outweigh one that has failed.
+            if webhook not in results or result.state != "unchecked":
+                results[webhook] = result
+        webhooks = [each for each in webhooks if results[each].state == "failed"]
+    return {webhook: result for webhook, result in results.items() if result.state != "passed"}
+
+
+def _without_a_probe(connection: Connection, live: Live, webhook: Webhook, why: str) -> str:
+    """The reason to doubt a webhook that cannot be probed. A ready endpoint and its CA clear it."""
+    from postrender.analysis import x509
+
+    if webhook.service is None:
+        return _unknown(why)
+    secrets = serving_secrets(connection, live.stored, webhook.service)
+    chains = [held.chain for secret in secrets for held in x509.serving_chains(secret)]
+    if not _has_ready_endpoint(connection, webhook.service):
+        return _unknown(f"{why}; its Service has no ready endpoint")
+    if not chains:
+        return _unknown(f"{why}; no Secret shows its certificate")
+    trusted = x509.in_field(webhook.client / "caBundle")
+    fits = any(
+        x509.is_for(chain[0], webhook.service.host) and not any(map(x509.has_expired, path))
+        for chain in chains
+        for path in x509.paths(chain, trusted)
+    )
+    return "" if fits else _failing("its caBundle does not vouch for its certificate")
+
+
+def _has_ready_endpoint(connection: Connection, service: ServiceRef) -> bool:
+    labels = f"kubernetes.io/service-name={service.name}"
+    slices = connection.each(builtin.ENDPOINT_SLICES, service.namespace, labels=labels)
+    endpoints = (endpoint for each in slices for endpoint in each.get("endpoints") or ())
+    # Kubernetes reads an absent condition as ready.
+    return any(each.get("conditions", {}).get("ready") is not False for each in endpoints)
+
+
+def serving_secrets(
+    connection: Connection, release: Release, service: ServiceRef
+) -> list[Resource]:
+    """The live Secrets that hold the certificate of the release's server behind a Service."""
+    servers = release.behind(service)
+    servers += [op.workload for op in release.operators if op.service.host == service.host]
+    targets = dict.fromkeys(
+        Target(builtin.SECRETS, used.namespace, used.name)
+        for server in servers
+        for used in certificates.secrets_of(release, server, service.namespace)
+    )
+    return [secret for target in targets for secret in target.fetch(connection)]
+
+
+def _running(live: Live, deployed: policies.Subject) -> Iterable[Webhook]:
+    """The entries that the cluster has for a webhook or an operator of the deployed revision."""
+    if isinstance(deployed, Operator):
+        found = [c for kind in deployed.kinds for c in live.objects.find(kind, deployed.name)]
+        own = [each for each in found if goes_only_to(each, [deployed.service])]
+        return [webhook for each in own for webhook in live.objects.webhooks_of[each]]
+    if (in_cluster := live.now(deployed.resource)) is None:
+        return []
+    return [each for each in live.objects.webhooks_of[in_cluster] if each.name == deployed.name]
+
+
+def _is_repaired(
+    connection: Connection, release: Release, live: Live, webhook: Webhook, key: policies.Key
+) -> bool:
+    """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
+    from postrender.analysis import x509
+
+    operator, deployed = policies.subjects(release)[key], policies.subjects(live.stored)[key]
+    if not (isinstance(operator, Operator) and isinstance(deployed, Operator)):
+        return False
+    new, old = ((each.resource / "spec" / "replicas").integer(1) for each in (operator, deployed))
+    if operator.container.profile.single_replica and 0 < new < old:
+        return True
+    secrets = serving_secrets(connection, live.stored, deployed.service)
+    chains = [held.chain for secret in secrets for held in x509.serving_chains(secret)]
+    trusted = x509.in_field(webhook.client / "caBundle")
+    return bool(chains) and not any(x509.chains_to(chain, trusted) for chain in chains)

@@ -1,0 +1,233 @@
+"""What stands in the way of a rollback, and the writes that it takes. It talks to no cluster."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postrender.analysis import certificates, keys, policies, restarts
+from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis.ownership import KEEP
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Live, Release
+from postrender.deploy import plan
+from postrender.deploy.reading import CONFIGURATIONS, Target, dropped_objects
+from postrender.deploy.writes import (
+    Delete,
+    FieldAddress,
+    OwnedField,
+    Owner,
+    ReleaseFieldOwnership,
+    RemoveKeepPolicy,
+    RemoveWebhooks,
+    RestartPods,
+    Write,
+)
+from postrender.kube import hooks, kinds
+from postrender.kube.resource import KEEP_NAME, Field, Resource
+from postrender.kube.webhooks import same_place
+from postrender.kube.workloads import Workload
+from postrender.rules.live_release import dropped_webhooks, inherited_secrets
+
+_ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
+
+
+def objects_to_read(current: Release, target: Release) -> list[Target]:
+    """The live objects that bear on a rollback from one revision to another."""
+    holders = [bundle.field.resource for bundle in target.analysis(certificates.bundles)]
+    if not (holders or target.operators or current.operators):
+        return []
+    wanted = [*_accounts_and_roles(target), *_serving_secrets(target), *holders]
+    wanted += dropped_objects(target, current)
+    named = (Target.of(r, target.namespace) for r in wanted if r.kind not in kinds.CONFIGURATIONS)
+    return [*CONFIGURATIONS, *dict.fromkeys(named)]
+
+
+def _accounts_and_roles(revision: Release) -> list[Resource]:
+    """The ServiceAccounts, roles and bindings of the revision's webhook servers."""
+    access, found = revision.analysis(Access), []
+    for server, namespace in revision.servers.items():
+        bindings = access.bindings_of(access.account_of(server))
+        found += [*revision.find("ServiceAccount", server.account, namespace), *bindings]
+        found += [role for binding in bindings for role in access.roles_of(binding)]
+    return found
+
+
+def _serving_secrets(revision: Release) -> list[Resource]:
+    return [s for used in revision.analysis(certificates.serving_secrets) for s in used.rendered]
+
+
+def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
+    """Whether the rollback may write over a CA that was filled in at run time."""
+    for field, service in target.analysis(certificates.bundles):
+        holder = field.resource
+        if service and not hooks.is_hook(holder) and certificates.is_placeholder(target, field):
+            later = (same_place(field, each) for each in current.find(holder.kind, holder.name))
+            if replaces or field.written or any(later):
+                return True
+    return False
+
+
+def reopened(current: Release, target: Release) -> list[str]:
+    """The names of the webhooks that the rollback returns from Fail to Ignore."""
+    after = policies.open_ones(target)
+    return [
+        webhook or configuration
+        for (configuration, webhook), subject in policies.subjects(current).items()
+        if subject.fails_closed and (configuration, webhook) in after
+    ]
+
+
+class Rollback(NamedTuple):
+    """A rollback from the `current` revision to the `target` one, given what is `in_cluster`.
+
+    `helm_adopts`: this Helm can update an object that exists and that the current revision lacks.
+    """
+
+    current: Release
+    target: Release
+    in_cluster: Release
+    owner: Owner
+    helm_adopts: bool
+
+    def _live_forms(self, wanted: Resource) -> list[Resource]:
+        return self.in_cluster.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
+
+    def _is_in_current(self, wanted: Resource) -> bool:
+        """Whether the current revision has it as an ordinary object, and not as a hook."""
+        found = self.current.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
+        return not all(map(hooks.is_hook, found))
+
+    def _exists_outside_current(self, wanted: Resource) -> bool:
+        if hooks.is_hook(wanted):
+            return False
+        return bool(self._live_forms(wanted)) and not self._is_in_current(wanted)
+
+    def missing_permissions(self) -> list[Resource]:
+        """The ServiceAccounts and roles that the target's servers need, and Helm cannot give."""
+        return [
+            each
+            for each in _accounts_and_roles(self.target)
+            if self._is_lost_hook(each)
+            or (self._exists_outside_current(each) and not self.helm_adopts)
+        ]
+
+    def _is_lost_hook(self, wanted: Resource) -> bool:
+        """Whether it is a hook that a rollback does not run, and that is gone or about to go."""
+        is_remade = not _ROLLBACK_EVENTS.isdisjoint(hooks.events(wanted))
+        if not hooks.is_hook(wanted) or is_remade or hooks.is_short_lived(wanted):
+            return False
+        return all(
+            self._is_in_current(wanted) and not each.annotation(KEEP)
+            for each in self._live_forms(wanted)
+        )
+
+    def _bundles_now_injected(self) -> list[Field]:
+        """The target's caBundles that the cert-manager rule has since handed to cert-manager."""
+        return [
+            field
+            for field, _ in self.target.analysis(certificates.bundles)
+            for later in self.current.find(field.resource.kind, field.resource.name)
+            if later.annotation(KEEP_NAME) and certificates.is_injected(later)
+            if not certificates.is_injected(field.resource)
+        ]
+
+    def holders_of_lost_ca(self) -> list[Resource]:
+        """The objects where a hook had written the CA, and cert-manager has not kept it."""
+        from postrender.analysis import x509
+
+        return [
+            field.resource
+            for field in self._bundles_now_injected()
+            for found in self._live_forms(field.resource)
+            if (bundle := same_place(field, found)) and not keys.is_real(field)
+            if len(x509.in_field(bundle)) < 2
+        ]
+
+    def secrets_for_another_service(self) -> list[str]:
+        """The Secrets that a Job makes only if missing, and that now serve another name."""
+        if inherited_secrets.hosts(self.target) <= inherited_secrets.hosts(self.current):
+            return []
+        in_use = {used.name for used in self.current.analysis(certificates.serving_secrets)}
+        jobs = (job for job in self.target.analysis(cert_jobs) if job.role == "creates")
+        return [name for job in jobs for name in job.secrets if name in in_use]
+
+    def secrets_in_the_way(self) -> list[Target]:
+        """The Secrets that the running server has made, where the target renders its own."""
+        return [
+            Target.of(secret, self.target.namespace)
+            for secret in filter(self._exists_outside_current, _serving_secrets(self.target))
+            if not self.helm_adopts or any(map(keys.is_blank, keys.certificate_values(secret)))
+        ]
+
+    def plan(self, *, replaces: bool, server_side: bool, time: str) -> plan.Plan:
+        """The rollback's writes. `replaces` is Helm's --force, and `time` is now in RFC 3339."""
+        live = Live(self.owner, self.current, self.in_cluster)
+        before: list[Write] = [*self._keep_policies_to_remove()]
+        if server_side:
+            before += self._for_server_side_apply(live)
+        before = plan.needed(before, self.in_cluster)
+        owned = plan.registrations(self.target)
+        remade = [r for r in owned if self._exists_outside_current(r) and not self.helm_adopts]
+        services = [operator.service for operator in self.target.operators]
+        before += [
+            Delete(Target.of(each), self.owner, services, reason="Helm makes anew")
+            for each in remade
+        ]
+        during = plan.restorations(owned if replaces else remade, self.in_cluster, self.owner)
+        if may_clear_ca(self.current, self.target, replaces=replaces):
+            during += plan.ca_restorations(self.target, live)
+        after = [
+            RestartPods(Target.of(server.resource, self.target.namespace), self.owner, time)
+            for server in self._servers_left_with_old_certificate()
+        ]
+        return plan.Plan(before, during, after)
+
+    def _keep_policies_to_remove(self) -> Iterator[RemoveKeepPolicy]:
+        """For what the target neither renders nor uses. The policy is there to spare the rest."""
+        secrets = {used.name for used in self.target.analysis(certificates.serving_secrets)}
+        for each in dropped_objects(self.target, self.current):
+            is_used = each.kind == "Secret" and each.name in secrets
+            if not (is_used or plan.uses_configuration(self.target, each.kind, each.name)):
+                yield RemoveKeepPolicy(Target.of(each, self.target.namespace), self.owner)
+
+    def _for_server_side_apply(self, live: Live) -> Iterator[Write]:
+        """The writes without which another field manager would block the rollback."""
+        for rendered, _, in_cluster in plan.updates(self.target, live):
+            names = [each.word("name") for each in dropped_webhooks.find(rendered, in_cluster)]
+            yield RemoveWebhooks(Target.of(rendered), self.owner, names)
+        taken_back = {
+            Target.of(field.resource)
+            for field in self._bundles_now_injected()
+            if keys.is_real(field)
+        }
+        for write in plan.field_ownership_releases(self.target, live):
+            if write.target in taken_back:
+                yield write
+        placeholders: dict[Target, list[OwnedField]] = {}
+        for field, service in self.target.analysis(certificates.bundles):
+            if service and field.written and certificates.is_placeholder(self.target, field):
+                owned = OwnedField(FieldAddress.of(field), "others")
+                placeholders.setdefault(Target.of(field.resource), []).append(owned)
+        for target, fields in placeholders.items():
+            yield ReleaseFieldOwnership(target, self.owner, fields)
+
+    def _servers_left_with_old_certificate(self) -> list[Workload]:
+        """The servers whose certificate the rollback changes, and whose pods it leaves running."""
+        swapped = [
+            secret
+            for secret in _serving_secrets(self.target)
+            if not hooks.is_hook(secret)
+            for found in self._live_forms(secret)
+            if any(_differs(value, found) for value in keys.certificate_values(secret))
+        ]
+        return [
+            server
+            for server in restarts.readers(self.target, swapped)
+            for later in self.current.find(server.resource.kind, server.resource.name)
+            if self.current.workloads[later].template.value == server.template.value
+        ]
+
+
+def _differs(rendered: Field, live_secret: Resource) -> bool:
+    """Whether a Secret's rendered key holds something, and the live Secret something else."""
+    current = live_secret / "data" / str(rendered.path[-1])
+    return keys.is_real(rendered) and keys.content_of(rendered) != keys.content_of(current)

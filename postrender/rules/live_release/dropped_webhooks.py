@@ -1,0 +1,64 @@
+"""Lets server-side apply drop a webhook of which another field manager owns a part.
+
+Helm would remove only its own fields, and the API server would refuse the half that is left. So the
+render keeps a stub with no rules, which intercepts nothing. It takes effect when Helm applies the
+webhook configuration, and no sooner. After a deploy has succeeded, postrender removes the stub.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from postrender.analysis.outcomes import Fix, Outcome
+from postrender.analysis.release import Live, Release
+from postrender.kube import hooks, managers
+from postrender.kube.resource import Field, Resource
+from postrender.rules.live_release.hazards import REPLACED
+
+_REQUIRED_FIELDS = ("name", "admissionReviewVersions", "sideEffects", "clientConfig")
+
+
+def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    if not live.server_side:
+        return
+    for configuration in release.configurations:
+        in_cluster = live.now(configuration)
+        if hooks.is_hook(configuration) or not in_cluster or in_cluster.name != configuration.name:
+            continue
+        webhooks = configuration / "webhooks"
+        edits = [
+            edit
+            for entry in find(configuration, in_cluster)
+            for edit in webhooks.append(_stub(entry))
+        ]
+        reason = "another field manager owns a part of a webhook that the render drops"
+        yield Fix(REPLACED, webhooks, reason, edits)
+
+
+def find(rendered: Resource, in_cluster: Resource) -> list[Field]:
+    """The live webhooks that Helm shares with another field manager, and no longer renders."""
+    names = {each.word("name") for each in (rendered / "webhooks").items()}
+    return [
+        entry
+        for entry in (in_cluster / "webhooks").items()
+        if entry.word("name") not in names
+        if managers.helm_claims(entry) and managers.rival_claims(entry)
+    ]
+
+
+def _stub(entry: Field) -> dict[str, Any]:
+    stub = {key: (entry / key).value for key in _REQUIRED_FIELDS}
+    policy = entry / "failurePolicy"
+    # Another value than that of its field manager would be a conflict.
+    stub["failurePolicy"] = policy.value if managers.rival_claims(policy) else "Ignore"
+    return stub
+
+
+def stubs(release: Release) -> dict[Resource, list[str]]:
+    """The names of the stubs that `plan` has added, by their webhook configuration."""
+    found: dict[Resource, list[str]] = {}
+    for configuration, webhooks in release.webhooks_of.items():
+        given = {each.word("name") for each in (configuration.as_given / "webhooks").items()}
+        for webhook in webhooks:
+            if webhook.name not in given and not webhook.coverage.rules:
+                found.setdefault(configuration, []).append(webhook.name)
+    return found

@@ -1,0 +1,59 @@
+"""Stops an upgrade that would leave an opt-in rule, only because its option was forgotten."""
+
+from collections.abc import Iterator
+
+from postrender.analysis import issuance
+from postrender.analysis.outcomes import Problem
+from postrender.analysis.release import Live, Release
+from postrender.kube.workloads import Container, Workload
+from postrender.rules import safe_rollout, self_heal
+from postrender.rules.base import Chosen
+from postrender.rules.cert_manager import declarations as cert_manager
+from postrender.rules.live_release.hazards import RULE_FORGOTTEN
+
+
+def plan(release: Release, live: Live, chosen: Chosen) -> Iterator[Problem]:
+    if live.made_by == "helm" or not release.servers:
+        return
+    forgotten = [
+        rule
+        for rule in used_by(live.stored)
+        if rule not in chosen.enabled | chosen.turned_off
+        # A chart that has the same fields of its own has not used the rule.
+        if rule not in used_by(release)
+    ]
+    if forgotten:
+        on, off = ([f"{rule}.enabled={value}" for rule in forgotten] for value in ("true", "false"))
+        yield RULE_FORGOTTEN.at(
+            next(iter(release.servers)).resource.root,
+            f"The deployed revision uses the rule {' and '.join(forgotten)}, and this command "
+            "lacks the option. Nothing was changed.",
+            f"{release.host.how_to_set(*on)} To leave the rule, give {' '.join(off)} once.",
+        ).fatal_if(True)
+
+
+def used_by(revision: Release) -> list[str]:
+    """The opt-in rules whose edits a revision shows."""
+    containers = [each for server in revision.servers for each in server.containers]
+    shown = {
+        cert_manager.ID: any(_mounts_issued_secret(revision, each) for each in revision.servers),
+        self_heal.RULE.id: any(map(self_heal.has_probe, containers)),
+        safe_rollout.RULE.id: any(map(_has_safe_rollout, containers)),
+    }
+    return [rule for rule, is_shown in shown.items() if is_shown]
+
+
+def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
+    namespace = revision.servers[server]
+    return any(
+        certificate.name.endswith("-issued")
+        for mount in server.mounts
+        for certificate in issuance.issuing(revision, namespace, mount.secret)
+    )
+
+
+def _has_safe_rollout(container: Container) -> bool:
+    """Whether it has the readiness probe or the preStop delay in the very form of the rule."""
+    probe = container.field / "readinessProbe"
+    is_our_probe = probe.mapping().keys() == {"tcpSocket", "periodSeconds"}
+    return is_our_probe or bool(container.field / "lifecycle" / "preStop" / "sleep")
