@@ -171,11 +171,27 @@ def _pods(
 
 
 def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:
-    """Those that the Service selects, or will select once they have labelled themselves."""
+    """Those that the Service selects, or will select once they have labelled themselves.
+
+    A Service without a selector shows no pods. Its server is then the controller that is told the
+    name of the webhook configuration.
+    """
     if ref is None:
         return []
     found = release.find("Service", ref.name, ref.namespace)
+    if found and not any((each / "spec" / "selector").mapping() for each in found):
+        return release.analysis(_controllers).get(ref, [])
     return release.behind(ref) or [w for each in found for w in _self_labelling(release, each)]
+
+
+def _controllers(release: Release) -> dict[ServiceRef, list[Workload]]:
+    """By Service, the long-running workloads that are told of a configuration which calls it."""
+    found: dict[ServiceRef, list[Workload]] = {}
+    for configuration, webhooks in release.webhooks_of.items():
+        told = [container.workload for container in release.told.get(configuration.name, ())]
+        for service in {webhook.service for webhook in webhooks if webhook.service}:
+            found.setdefault(service, []).extend(each for each in told if not each.is_job)
+    return found
 
 
 def _self_labelling(release: Release, service: Resource) -> list[Workload]:

@@ -10,7 +10,7 @@ from tests.support.custom_kinds import defined
 from tests.support.doctor import doctor, findings, follow, remedies
 from tests.support.life_cycle import TEST_CHARTS
 from tests.support.live_site import live_site, rule
-from tests.support.manifests import configuration, dump, secret, workload
+from tests.support.manifests import configuration, dump, secret, thing, workload
 from tests.support.node import Node
 from tests.support.ports import reserved_port
 from tests.support.programs import helm, program, run
@@ -271,7 +271,14 @@ def test_only_what_the_rule_would_close_is_a_warning(site, tmp_path):
     server = site.serve()
     custom = site.webhook("custom", server, "Ignore", [rule("nests", site.group)])
     broad = site.webhook("broad", server, "Ignore", [rule("configmaps")], objectSelector={})
-    chart = Chart(site, tmp_path, configuration(custom, broad, kind="Validating"))
+    # The rule has to see the Service and its server in the render.
+    site.api.must("DELETE", f"{site.core}/services/heron")
+    spec = {"type": "ExternalName", "externalName": "localhost", "selector": {"app": "heron"}}
+    site.api.must("POST", f"{site.core}/serviceaccounts", {"metadata": {"name": "heron"}})
+    deployment = workload()
+    deployment["spec"]["selector"] = {"matchLabels": spec["selector"]}
+    own = configuration(custom, broad, kind="Validating")
+    chart = Chart(site, tmp_path, own, thing("v1", "Service", "heron", spec=spec), deployment)
     chart.upgrade()
     found = remedies("-n", site.namespace, "--no-probe", "--info")
     assert {"fails-open", "left-open"} <= set(found)

@@ -8,7 +8,7 @@ import pytest
 import postrender
 from tests.support.control_plane import CLOSED_PORT, MUTATING, eventually, rule
 from tests.support.custom_kinds import defined, definition
-from tests.support.manifests import dump, load
+from tests.support.manifests import CA, dump, load
 from tests.support.programs import helm, run
 
 NAME = "kubernetes.io/metadata.name"
@@ -123,7 +123,7 @@ def release(case, namespace, policy):
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": policy,
-        "clientConfig": {"service": {"name": "trap", "namespace": OWN}},
+        "clientConfig": {"service": {"name": "trap", "namespace": OWN}, "caBundle": CA},
         "rules": [case.rule],
         "namespaceSelector": case.namespaces or {},
         "objectSelector": case.objects or {},

@@ -268,8 +268,7 @@ def test_a_plain_job_keeps_a_name_that_is_true_to_its_edited_flag():
 
 def test_a_profile_vouches_for_the_configuration_that_its_controller_names():
     outside = sample("rendered-config").replace("  selector:\n    app: spark-operator\n", "")
-    # Only a profiled operator gets a warning for this, and its Service now selects no server.
-    assert "fail-closed-refused" in Rendered(outside).warnings
+    assert Rendered(outside).policies == ["Fail", "Fail"]
 
 
 def test_auto_closes_over_the_releases_own_kinds_only():
