@@ -60,6 +60,7 @@ class _Splicer:
     def __init__(self, text: str, style: Style) -> None:
         self.text = text if text.endswith("\n") else text + style.newline
         self.style = style
+        self._lacks_final_newline = not text.endswith("\n")
         self.cuts: list[tuple[int, int, str]] = []
 
     def patch(self, node: Node, new: Any) -> bool:
@@ -106,8 +107,18 @@ class _Splicer:
             self._rearrange_flow(spans, kept, {len(spans): texts})
         else:
             lines = emit.block(added, _column(self.text, spans[0][0]), self.style)
-            self._rearrange_block(spans, kept, {len(spans): lines})
+            stays_last = kept[-1] and self._ends_in_open_block(node)
+            place = len(spans) - 1 if stays_last else len(spans)
+            self._rearrange_block(spans, kept, {place: lines})
         return True
+
+    def _ends_in_open_block(self, node: Node) -> bool:
+        """Whether a block scalar ends the text, whose value a line after it would lengthen."""
+        if not self._lacks_final_newline or self._next_line(node.end) < len(self.text):
+            return False
+        while children := node.children:
+            node = children[-1]
+        return node.style in ("|", ">")
 
     def _sequence(self, node: Node, new: list[Any]) -> bool:
         survivors = align(node.value, new)

@@ -65,14 +65,22 @@ def style(text: str, root: Node) -> emit.Style:
     return style_of(text, root, is_json=bool(root.style) and is_json(text[root.start : root.end]))
 
 
-def rewrite(text: str, root: Node, new: Any) -> str:
-    """Text that means `new`: spliced where that works, and otherwise written afresh."""
+def edit_in_place(text: str, root: Node, new: Any) -> str | None:
+    """Text that means `new` and differs only where it has to, or None if there is none."""
     own = style(text, root)
     # Deeply indented blank lines or comments can run into a new block scalar; quotes are immune.
     for literals in (True, False):
         spliced = splice(text, root, new, own if literals else own._replace(literals=False))
         if spliced is not None and _means(spliced, new):
             return spliced
+    return None
+
+
+def rewrite(text: str, root: Node, new: Any) -> str:
+    """Text that means `new`: spliced where that works, and otherwise written afresh."""
+    if (spliced := edit_in_place(text, root, new)) is not None:
+        return spliced
+    own = style(text, root)
     preamble = re.match(_PREAMBLE, text)
     head = preamble[0] if preamble else ""
     if text.startswith("---", len(head)):
