@@ -181,12 +181,13 @@ def test_nothing_to_change():
 def test_a_changed_chart_fails(tmp_path, name, old, new):
     patches = patches_of(export(sample(name), "--set", "cert-hooks.generator=job").stdout)
     done = build(tmp_path, sample(name).replace(old, new), patches, status=1)
-    assert "test failed" in done.stderr or "no matches for Id" in done.stderr
+    assert "/postrender export is stale for " in done.stderr or "no matches for Id" in done.stderr
 
 
 def test_a_rename_fails_without_the_annotation_that_it_rests_on(tmp_path):
     patches = patches_of(export(dump(configuration(annotations=INJECTED))).stdout)
-    assert "test failed" in build(tmp_path, dump(configuration()), patches, status=1).stderr
+    said = build(tmp_path, dump(configuration()), patches, status=1).stderr
+    assert "postrender export is stale for MutatingWebhookConfiguration hooks/metadata/" in said
 
 
 @pytest.mark.parametrize("form", ["flux", "kustomize"])

@@ -26,11 +26,29 @@ class JsonPatch:
         """That the name and these places are as in the input. Null stands for absent too."""
         wanted = dict.fromkeys([("metadata", "name"), *paths])
         outermost = [p for p in wanted if not any(p[:end] in wanted for end in range(len(p)))]
-        return [
-            test
-            for path in outermost
-            for test in self._test(path, data.get(self._old, path), wanted)
-        ]
+        name_test, *others = (
+            [*self._test(path, data.get(self._old, path), wanted)] for path in outermost
+        )
+        return [*name_test, *self._explained([test for tests in others for test in tests])]
+
+    def _explained(self, tests: list[Operation]) -> list[Operation]:
+        """The tests, run on a copy under a key that says what a failure means.
+
+        kustomize reports only the path of a test that fails, so the words have to be in the path.
+        """
+        key = f"postrender export is stale for {self._resource.kind} {self._resource.name}"
+        copies, moved = {}, []
+        for test in tests:
+            top = test["path"].split("/")[1]
+            # Only what exists can be copied.
+            if self._old.get(top) is not None:
+                copies[top] = {**_operation("copy", (key, top)), "from": data.pointer((top,))}
+                test = {**test, "path": data.pointer((key,)) + test["path"]}
+            moved.append(test)
+        if not copies:
+            return tests
+        scratch = _operation("add", (key,), value={})
+        return [scratch, *copies.values(), *moved, _operation("remove", (key,))]
 
     def _test(self, path: KeyPath, value: Any, wanted: Container[KeyPath]) -> Iterator[Operation]:
         """One test for the value, or else one for each part of it that can be tested."""
