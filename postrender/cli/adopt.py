@@ -4,20 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from postrender.cli import console
 from postrender.errors import InputError, PostrenderError, explaining_system_faults
+from postrender.hosts import user_files
 from postrender.hosts.argocd import application
-from postrender.kube.resource import Field, Resource
+from postrender.hosts.user_files import FieldEdit
+from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
 from postrender.report import text
 from postrender.results import printable
 
 if TYPE_CHECKING:
-    from postrender.hosts.argocd.adoption import Wishes
+    from postrender.hosts.argocd.adoption import AdoptOptions
 
 _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
@@ -50,7 +52,12 @@ _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=
 @click.option(
     "--source", "index", type=click.IntRange(1), help="Which of `sources` to change, from 1."
 )
-@click.option("--rename", is_flag=True, help="Allow renames, for an app not yet installed.")
+@click.option("--rename", is_flag=True, help="Let unique-names rename webhook configurations.")
+@click.option(
+    "--cert-manager/--no-cert-manager",
+    default=None,
+    help="Set cert-manager.enabled=auto. Default: for apps that are not opted in yet.",
+)
 def command(
     paths: tuple[str, ...],
     write: bool,
@@ -60,6 +67,7 @@ def command(
     name: str | None,
     index: int | None,
     rename: bool,
+    cert_manager: bool | None,
 ) -> int:
     """Opt Applications and ApplicationSets in to postrender.
 
@@ -67,7 +75,7 @@ def command(
     status is 1 if some apps could not be converted, and 2 if none could.
     """
     # The glob library is slow to import, and each render of an app would wait for it.
-    from postrender.hosts.argocd.adoption import Wishes
+    from postrender.hosts.argocd.adoption import AdoptOptions
 
     if write and "-" in paths:
         raise click.UsageError("--write needs files, not standard input")
@@ -82,33 +90,25 @@ def command(
         fleet = [app for own in apps.values() for app in own]
         if not (fleet or failed):
             raise InputError(application.none_in(", ".join(paths), name))
-        wishes = Wishes(via, checkout, dict(references), index, rename, fleet)
+        options = AdoptOptions(via, checkout, dict(references), index, rename, cert_manager, fleet)
         for stream, own in apps.items():
             done = []
             for app in own:
                 with _going_on(failed, f"{app.title} in {stream.file}"):
-                    done.append(_adopt(stream, app, wishes))
+                    done.append(_adopt(stream, app, options))
             edits = [edit for each in done for edit in each]
             unchanged += done.count([])
             with _going_on(failed, stream.file):
-                content = _edited(stream, edits)
+                content = user_files.edited(stream, edits)
                 if prints and done:
                     console.write([content])
                 elif write and edits:
-                    Path(stream.file).write_bytes(content)
+                    user_files.replace(stream.file, content)
                 changed += len(done) - done.count([])
     verb = "opted in" if write or prints else "to opt in with --write"
     summary = f"{changed} {verb}, {unchanged} opted in already, {len(failed)} not converted"
     console.say([summary + (":" if failed else "."), *(printable(f"  {f}") for f in failed)])
     return 0 if not failed else 1 if changed or unchanged else 2
-
-
-def _edited(stream: Stream, edits: list[tuple[Field, Any]]) -> bytes:
-    content = b"".join(application.with_values(stream, edits))
-    # A `helm:` block may go, and a document is written anew if an alias shares an edited part.
-    if content.count(b"#") < b"".join(stream.pieces({})).count(b"#"):
-        console.say([printable(f"warning: {stream.file} loses comments; compare it with the old.")])
-    return content
 
 
 @contextmanager
@@ -121,14 +121,14 @@ def _going_on(failed: list[str], subject: str) -> Iterator[None]:
         console.fail(str(error) if isinstance(error, InputError) else f"{subject}: {error}")
 
 
-def _adopt(stream: Stream, app: Resource, wishes: "Wishes") -> list[tuple[Field, Any]]:
+def _adopt(stream: Stream, app: Resource, options: "AdoptOptions") -> list[FieldEdit]:
     from postrender.hosts.argocd.adoption import Adoption
     from postrender.report.diff import diff
 
-    adoption = Adoption(app, wishes)
+    adoption = Adoption(app, options)
     edits = adoption.edits()
     # Text that cannot take the edits fails this app, and not its whole file.
-    application.with_values(stream, edits)
+    user_files.edited(stream, edits)
     try:
         with adoption.preview() as rendering:
             if rendering:

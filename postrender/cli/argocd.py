@@ -6,21 +6,23 @@ from contextlib import closing
 
 import click
 
-from postrender.cli import adopt, console, filtering
+from postrender.cli import adopt, argocd_status, console, filtering
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
+from postrender.config.merge import Overrides
 from postrender.engine.rendering import render_stream
 from postrender.errors import HostError
-from postrender.hosts import programs
+from postrender.hosts import programs, user_files
 from postrender.hosts.argocd import application, bridge, health
 from postrender.hosts.argocd.app import App
 from postrender.hosts.argocd.native import HelmCall
-from postrender.hosts.argocd.rendering import render_app
+from postrender.hosts.argocd.rendering import objects_in, render_app, unused_options
 from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN, BY_HOOKS
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Resource
 from postrender.manifests import emit
 from postrender.manifests.stream import Stream
+from postrender.results import printable
 
 
 @click.group("argocd")
@@ -40,12 +42,14 @@ def generate(request: Request, enable_helm: bool) -> int:
     overrides = app.overrides_over(request.overrides)
     host = ARGO_CD_PLUGIN._replace(
         api_versions=tuple(app.api_versions()),
-        render_again=lambda: _objects_in(sources.render(app, enable_helm)),
+        render_again=lambda: objects_in(sources.render(app, enable_helm)),
     )
-    settings = request._replace(overrides=overrides).settings(host, app.config(), app.namespace)
+    config = app.config()
+    settings = request._replace(overrides=overrides).settings(host, config, app.namespace)
+    unused = unused_options(app.overrides_over(Overrides()), config)
     annotates = app.switch("annotateWarnings", default=True)
     with closing(Stream(io.BytesIO(sources.render(app, enable_helm)), "<rendered>")) as stream:
-        rendering = render_app(stream, settings, annotates, app.unread_variables())
+        rendering = render_app(stream, settings, annotates, app.unread_variables(), unused)
         if not rendering.run.release.resources and not app.switch("allowEmpty"):
             raise HostError(
                 "the app has no resources, and Argo CD would prune them all; if that is "
@@ -65,24 +69,24 @@ def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
     overrides = call.overrides_over(request.overrides)
     host = ARGO_CD._replace(
         api_versions=tuple(call.api_versions()),
-        render_again=lambda: _objects_in(programs.output(call.arguments)),
+        render_again=lambda: objects_in(programs.output(call.arguments)),
     )
-    settings = request._replace(overrides=overrides).settings(host, call.config(), call.namespace)
+    config = call.config()
+    settings = request._replace(overrides=overrides).settings(host, config, call.namespace)
+    unused = unused_options(call.overrides_over(Overrides()), config)
     done = programs.run(call.arguments)
     # Argo CD reads Helm's own words to learn that it must fetch dependencies.
     console.say(done.stderr.decode(errors="replace").splitlines())
     if done.returncode:
         return done.returncode
     with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
-        rendering = render_app(stream, settings, call.switch("annotateWarnings", default=True))
+        annotates = call.switch("annotateWarnings", default=True)
+        rendering = render_app(stream, settings, annotates, unused=unused)
         return filtering.finish(request, settings, rendering)
 
 
-def _objects_in(render: bytes) -> list[Resource]:
-    return resources_of(Stream(io.BytesIO(render), "<rendered>"))
-
-
 command.add_command(adopt.command)
+command.add_command(argocd_status.command)
 
 _form = click.option(
     "--format",
@@ -146,11 +150,10 @@ def ignore_differences(request: Request, path: str, target: str | None, name: st
     with console.reading(path) as stream:
         rendering = render_stream(stream, request.settings(BY_HOOKS["argocd"]))
         entries = application.entries(rendering.run.release)
-    request.save(rendering.run.changes, rendering.run.findings)
-    if target:
-        with console.reading(target) as stream:
-            console.write(application.merged_into(stream, entries, name))
-        return
+        request.save(rendering.run.changes, rendering.run.findings)
+        if target:
+            _print_application(target, name, entries, rendering.run.release.resources)
+            return
     if entries and not request.quiet:
         console.say(
             [
@@ -159,3 +162,17 @@ def ignore_differences(request: Request, path: str, target: str | None, name: st
             ]
         )
     console.write([emit.document({"spec": application.with_entries({}, entries)}).encode()])
+
+
+def _print_application(
+    file: str, name: str | None, entries: list[application.Entry], rendered: list[Resource]
+) -> None:
+    # The glob library is slow to import, and each render of an app would wait for it.
+    from postrender.hosts.argocd import unmatched
+
+    with console.reading(file) as stream:
+        spec = application.chosen_spec(stream, name)
+        new = application.with_entries(spec.mapping(), entries)
+        content = user_files.edited(stream, [(spec, new)])
+        console.say([printable(f"warning: {line}") for line in unmatched.warnings(spec, rendered)])
+    console.write([content])

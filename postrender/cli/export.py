@@ -1,15 +1,12 @@
 """postrender export"""
 
-import os
-import shutil
-from pathlib import Path
-
 import click
 
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
-from postrender.errors import ConfigError, PostrenderError
+from postrender.errors import ConfigError
+from postrender.hosts import user_files
 from postrender.hosts.export import export, helm_release
 from postrender.kube.host import FILTER, KUBECTL
 from postrender.manifests import data, emit
@@ -74,27 +71,14 @@ def command(
         target = helm_release.find(file, name)
         done = export(stream, settings, for_flux=True, into=target, renames=rename)
         is_stale = not data.same(done.content["spec"], (target / "spec").mapping())
-        text = helm_release.text_with(file, target / "spec", done.content["spec"])
+        text = user_files.edited(file, [] if check else [(target / "spec", done.content["spec"])])
     if not request.deliver(settings, done.changes if is_stale else [], done.findings):
         return 1
     if is_stale and check:
         console.fail(f"{into} is stale; run the same command without --check")
         return 1
     if is_stale:
-        _replace(into, text)
+        user_files.replace(into, text)
     if not request.quiet:
         console.say([printable(f"Updated {into}." if is_stale else f"{into} is up to date.")])
     return 0
-
-
-def _replace(name: str, text: bytes) -> None:
-    """In one step, so that a full disk leaves the old file whole."""
-    path = Path(name).resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(text)
-        shutil.copymode(path, draft)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise PostrenderError(f"cannot write {name}: {error.strerror}") from None

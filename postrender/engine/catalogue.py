@@ -50,6 +50,15 @@ REOPENED = Hazard(
     "or name the webhook in failure-policy.webhooks.",
     check="Run `postrender export --into FILE --check` on the render.",
 )
+UNUSED_OPTION = Hazard(
+    "option-of-skipped-rule",
+    "warning",
+    "An Application sets an option of a rule that it also skips.",
+    cause="The rule is in the app's `skip` parameter. `argocd adopt` puts unique-names there.",
+    repair="Remove the option, or take the rule out of `skip`. For unique-names, run "
+    "`postrender argocd adopt --rename`.",
+    check="Run `postrender argocd status`.",
+)
 UNREAD_ENV = Hazard(
     "unread-plugin-env",
     "warning",

@@ -11,6 +11,8 @@ from tests.support.programs import CHARTS, postrender, program, run, with_helm
 
 ON = {"name": "postrender.enabled", "value": "true"}
 NO_RENAME = {"name": "postrender.skip", "value": "unique-names"}
+AUTO = {"name": "postrender.options.cert-manager.enabled", "value": "auto"}
+GUARD = {"name": "postrender.required", "path": "postrender-is-missing-from-the-repo-server"}
 SOURCE = {"repoURL": "https://git.example/a.git", "path": "apps/spark"}
 PRUNING = {"automated": {"prune": True}}
 
@@ -30,6 +32,10 @@ def adopt(given, *flags, status=0):
     return done
 
 
+def guarded(*parameters):
+    return {"parameters": list(parameters), "fileParameters": [GUARD]}
+
+
 def source_of(done):
     return load(done.stdout)[0]["spec"]["source"]
 
@@ -43,16 +49,16 @@ def test_a_file_changes_only_where_it_must_and_only_once():
     )
     done = adopt(given)
     one, _, many = load(done.stdout)
-    assert one["spec"]["source"]["helm"] == {"parameters": [own, ON, NO_RENAME]}
-    assert many["spec"]["template"]["spec"]["source"]["helm"] == {"parameters": [ON, NO_RENAME]}
+    assert one["spec"]["source"]["helm"] == guarded(own, ON, NO_RENAME, AUTO)
+    assert many["spec"]["template"]["spec"]["source"]["helm"] == guarded(ON, NO_RENAME, AUTO)
     assert set(given.splitlines()) <= set(done.stdout.splitlines())
-    assert done.stderr == "2 opted in, 0 opted in already, 0 not converted.\n"
+    assert done.stderr.endswith("\n2 opted in, 0 opted in already, 0 not converted.\n")
     assert adopt(done.stdout).stdout == done.stdout
 
 
 def test_an_app_that_has_been_renamed_is_not_renamed_back():
-    done = adopt(application({"helm": {}}), "--rename")
-    assert source_of(done)["helm"] == {"parameters": [ON]}
+    done = adopt(application({"helm": {}}), "--rename", "--no-cert-manager")
+    assert source_of(done)["helm"] == guarded(ON)
     assert adopt(done.stdout).stdout == done.stdout
     plugin = source_of(adopt(done.stdout, "--via=plugin"))["plugin"]
     assert plugin == {"name": "postrender", "parameters": [{"name": "values", "string": "{}"}]}
@@ -92,6 +98,7 @@ def test_a_directory_keeps_its_settings():
     assert source_of(adopt(given, "--via=plugin", "--rename"))["plugin"]["parameters"] == [
         {"name": "recurse", "string": "true"},
         {"name": "exclude", "string": "x/*"},
+        {"name": "options", "map": {"cert-manager.enabled": "auto"}},
     ]
 
 
@@ -105,7 +112,7 @@ def test_a_directory_keeps_its_settings():
 )
 def test_only_a_rename_needs_pruning(policy):
     given = application({"helm": {}}, syncPolicy=policy)
-    assert adopt(given, "--rename").stderr.startswith("warning: Application/spark: pruning is off")
+    assert "warning: Application/spark: pruning is off" in adopt(given, "--rename").stderr
     assert "warning" not in adopt(given).stderr
 
 
@@ -142,11 +149,11 @@ def test_a_source_that_was_chosen_once_need_not_be_chosen_again():
     assert adopt(done.stdout, "--source=1").stdout.count("postrender.enabled") == 2
 
 
-def test_a_comment_is_kept_or_its_loss_is_told():
+def test_a_comment_outlives_the_block_that_it_was_in():
     given = dump(application({"helm": {"releaseName": "own"}})).replace(" own\n", " own # why\n")
     done = adopt(given)
     assert "# why" in done.stdout and "warning" not in done.stderr
-    assert "loses comments" in adopt(given, "--via=plugin").stderr
+    assert "\n    # why\n    plugin:\n" in adopt(given, "--via=plugin").stdout
 
 
 REPLACING = {"syncOptions": ["Replace=true", "RespectIgnoreDifferences=false"]}
@@ -201,7 +208,7 @@ def test_the_preview_reads_another_sources_values(tmp_path):
 def test_a_checkout_does_not_decide_about_names(tmp_path, flags):
     shutil.copytree(CHARTS / "cert-jobs", tmp_path / "apps/spark")
     done = adopt(application({}), "--checkout", tmp_path, *flags)
-    assert source_of(done)["helm"]["parameters"] == ([ON] if flags else [ON, NO_RENAME])
+    assert source_of(done)["helm"]["parameters"] == ([ON, AUTO] if flags else [ON, NO_RENAME, AUTO])
     assert ("# unique-names:" in done.stderr) == bool(flags)
     assert "+kind: MutatingWebhookConfiguration" in done.stderr
 
@@ -210,7 +217,7 @@ def test_a_fleet_goes_on_past_what_it_cannot_convert(tmp_path):
     off = {"helm": {"parameters": [ON | {"value": "false"}]}}
     files = {
         "a.yaml": dump(application({"kustomize": {}}, name="k"), application({"helm": {}})),
-        "done.yml": dump(application({"helm": {"parameters": [ON]}}, name="done")),
+        "done.yml": dump(application({"helm": guarded(ON)}, name="done")),
         "off.yaml": dump(application(off, name="off-on-purpose")),
         "team/b.yaml": dump(application({"chart": "b"}, name="b")).replace("\n", "\r\n"),
         "team/broken.yaml": "apiVersion: argoproj.io/v1alpha1\nkind: Application\n{{- if a }}\n",

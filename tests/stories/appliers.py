@@ -171,11 +171,13 @@ class ArgoCD(_Applier):
         template = [self._helm, "template", *self._chart(values)]
         if options is None:
             return self._output(*template)
-        given = self._spec(options)["source"]["helm"]["parameters"]
-        pairs = [f"{each['name']}={each['value']}" for each in given]
+        helm = self._spec(options)["source"]["helm"]
+        pairs = [f"{each['name']}={each['value']}" for each in helm["parameters"]]
         pairs += [f"postrender.options.{each}" for each in options if each != _KEEPS_NAMES]
         template += ["--namespace", self._site.namespace]
         template += [word for pair in pairs for word in ("--set", pair)]
+        for each in helm.get("fileParameters", ()):
+            template += ["--set-file", f"{each['name']}={each['path']}"]
         return self._output(self._postrender, "argocd", "helm", "--", *template)
 
     def _succeeds(self, operation, *arguments, **options):

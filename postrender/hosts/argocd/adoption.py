@@ -1,6 +1,7 @@
 """Opts one Application in, so that postrender's arrival breaks nothing that is running."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,56 +9,127 @@ from typing import Any, NamedTuple
 
 from postrender.config.merge import Overrides, merge
 from postrender.engine.rendering import Rendering
-from postrender.hosts.argocd import application, native, parameters, preview, sources
-from postrender.hosts.argocd.app import App, is_elsewhere
+from postrender.hosts.argocd import application, generators, opt_in, parameters, preview, sources
+from postrender.hosts.argocd.app import CONFIG_FILE, App, is_elsewhere, is_inline
 from postrender.hosts.argocd.kustomization import HelmNotEnabled
-from postrender.hosts.argocd.rendering import render_app
+from postrender.hosts.argocd.rendering import objects_in, render_app, unused_options
 from postrender.hosts.argocd.repository import mappings_in
+from postrender.hosts.user_files import FieldEdit
 from postrender.kube.host import ARGO_CD, ARGO_CD_PLUGIN
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import printable
-from postrender.rules import unique_names
+from postrender.rules import cert_manager, unique_names
 
 _NO_CHART = "is no Helm chart; use --via plugin, or for an app of apps adopt its children"
+# The keys under which a templatePatch would replace an opt-in. Its lists are replaced whole.
+_OPT_IN_KEYS = r"\b(sources|parameters|fileParameters|plugin)[\"']?\s*:"
 
 
-class Wishes(NamedTuple):
-    """`fleet` has every app that is adopted in this run."""
+class AdoptOptions(NamedTuple):
+    """The command's flags. `fleet` has every app that is adopted in this run.
+
+    `cert_manager` is None to set that rule's option only for an app that is not opted in yet.
+    """
 
     via: str
     checkout: Path | None
     references: Mapping[str, Path]
     source_number: int | None
     renames: bool
+    cert_manager: bool | None
     fleet: list[Resource]
 
 
 class Adoption:
-    """The `preview` leaves `notes`, also when it fails."""
+    """Opts in one Application or ApplicationSet. `notes` collects what the user should be told.
 
-    def __init__(self, target: Resource, wishes: Wishes) -> None:
-        self._target, self._wishes = target, wishes
+    `spec` stands in for the template's own, where a generator's template is laid over that.
+    """
+
+    def __init__(self, target: Resource, options: AdoptOptions, spec: Field | None = None) -> None:
+        self._target, self._options = target, options
         self._application = application.template_of(target)
-        self._spec = self._application / "spec"
+        self._spec = self._application / "spec" if spec is None else spec
         self.notes: list[str] = []
-        self._source = _chosen_source(self._spec, wishes)
-        self._via = "plugin" if self._source / "plugin" else wishes.via
+        self._source = _chosen_source(self._spec, options)
+        self._via = "plugin" if self._source / "plugin" else options.via
+        self._is_new = not opt_in.is_opted_in(self._source)
         # Skipping a rename that has been made would undo it, with the same gap.
-        self._keeps_names = not (wishes.renames or _is_opted_in(self._source))
+        self._keeps_names = self._is_new and not options.renames
+        renames = options.renames if options.renames or self._is_new else None
+        self._opt_in = opt_in.OptIn(self._via, renames, self._sets_cert_manager())
 
-    def edits(self) -> list[tuple[Field, Any]]:
+    def edits(self) -> list[FieldEdit]:
         """There are none if the app is opted in already."""
-        self._require_suitable()
-        wanted = [(self._source, self._new_source()), *application.against_replace(self._spec)]
+        self._require_no_overriding_patch()
+        outer = self._new_spec()
+        wanted = [(self._spec, outer)]
+        for own in generators.template_specs(self._target):
+            merged = Field(self._target, own.path, generators.merged(own.value, self._spec.value))
+            generated = Adoption(self._target, self._options, merged)
+            if generated._via != self._via:
+                raise own.error("has another kind of source than spec.template; opt it in by hand")
+            spec = generated._new_spec()
+            changed = {key: value for key, value in spec.items() if value != merged.value.get(key)}
+            overrides = generators.overriding(own.mapping(), outer, changed)
+            wanted.append((own, {**own.mapping(), **overrides}))
+            self.notes += [note for note in generated.notes if note not in self.notes]
         return [(field, value) for field, value in wanted if field.value != value]
+
+    def _new_spec(self) -> dict[str, Any]:
+        self._require_suitable()
+        spec = self._spec.mapping()
+        source = self._opt_in.applied_to(self._source)
+        for field, value in [(self._source, source), *application.against_replace(self._spec)]:
+            spec = data.with_value(spec, field.path[len(self._spec.path) :], value)
+        return spec
+
+    def _sets_cert_manager(self) -> bool:
+        """A parameter would overrule the user's own setting of that rule, so that comes first."""
+        asked, rule = self._options.cert_manager, cert_manager.RULE.id
+        if asked is False or (asked is None and not self._is_new):
+            return False
+        own = opt_in.settings_of(self._source)
+        if opt_in.CERT_MANAGER_OPTION in own.options or rule in own.skipped:
+            return False
+        if not asked and self._config_may_name(rule, own.config):
+            self._note(
+                "note",
+                f"its configuration may set {rule}, so {opt_in.CERT_MANAGER_OPTION}=auto is left "
+                "out. --cert-manager sets it anyway.",
+            )
+            return False
+        self._note(
+            "note",
+            f"it gets {opt_in.CERT_MANAGER_OPTION}=auto. If the cluster has cert-manager, that "
+            "issues any webhook certificate that the chart generates anew on each render. "
+            "--no-cert-manager leaves this out.",
+        )
+        return True
+
+    def _config_may_name(self, rule: str, config: str) -> bool:
+        if config:
+            return rule in config or not is_inline(config)
+        if not self._options.checkout:
+            return False
+        default = self._options.checkout / self._source.word("path") / CONFIG_FILE
+        return default.is_file() and rule in str(mappings_in(default))
+
+    def _require_no_overriding_patch(self) -> None:
+        patch = self._target / "spec" / "templatePatch"
+        if (found := re.search(_OPT_IN_KEYS, patch.word())) and "postrender" not in patch.word():
+            raise patch.error(
+                f"sets `{found[1]}`, which would replace the opt-in; add postrender's entries to "
+                "it by hand, and run adopt again"
+            )
 
     def _require_suitable(self) -> None:
         source, plugin = self._source, self._source / "plugin"
         if plugin and plugin.word("name") != parameters.PLUGIN:
             raise plugin.error("is another plugin, and a source can have only one")
-        if _switch(source) == "false" and len(self._wishes.fleet) > 1:
+        if opt_in.switch(source) == "false" and len(self._options.fleet) > 1:
             raise source.error("turns postrender off; to change that, choose the app with --name")
         if self._via == "plugin":
             given = parameters.of_source(source)
@@ -70,8 +142,9 @@ class Adoption:
     @contextmanager
     def preview(self) -> Iterator[Rendering | None]:
         """What Argo CD will get, if the checkout is this app's."""
-        source, checkout, fleet = self._source, self._wishes.checkout, self._wishes.fleet
+        source, checkout, fleet = self._source, self._options.checkout, self._options.fleet
         self._warn_of_policy()
+        self._warn_of_unused_options()
         if checkout and (obstacle := preview.obstacle(self._application, source, checkout, fleet)):
             if len(fleet) == 1:
                 raise source.error(f"cannot be previewed: {obstacle}")
@@ -81,7 +154,7 @@ class Adoption:
             self._judge_unseen()
             yield None
             return
-        with preview.app_of(self._application, source, checkout, self._wishes.references) as app:
+        with preview.app_of(self._application, source, checkout, self._options.references) as app:
             self._warn_of_overrides(app)
             with closing(Stream(io.BytesIO(self._rendered(app)), "<rendered>")) as stream:
                 self._warn_of_children(stream)
@@ -89,9 +162,23 @@ class Adoption:
                 if self._via == "helm" and not (is_helm and sources.is_chart(app)):
                     raise source.error(_NO_CHART)
                 host = ARGO_CD if self._via == "helm" else ARGO_CD_PLUGIN
-                overrides = Overrides(skip=[unique_names.ID] * self._keeps_names)
-                settings = merge(app.overrides_over(overrides), app.config(), host, app.namespace)
-                yield render_app(stream, settings, app.switch("annotateWarnings", default=True))
+                # The cluster is not at hand, so this shows what a cluster with cert-manager gets.
+                host = host._replace(
+                    api_versions=tuple(app.array("apiVersions") or ["cert-manager.io/v1"]),
+                    render_again=lambda: objects_in(sources.render(app, enable_helm=True)),
+                )
+                own, config = self._overrides(app), app.config()
+                settings = merge(own, config, host, app.namespace)
+                annotates = app.switch("annotateWarnings", default=True)
+                yield render_app(stream, settings, annotates, unused=unused_options(own, config))
+
+    def _overrides(self, app: App) -> Overrides:
+        """The app's settings as they will be once it is opted in."""
+        own = app.overrides_over(Overrides())
+        added = [(opt_in.CERT_MANAGER_OPTION, "auto")] if self._opt_in.sets_cert_manager else []
+        return own._replace(
+            skip=self._opt_in.skipped(list(own.skip)), assignments=[*own.assignments, *added]
+        )
 
     def _judge_unseen(self) -> None:
         source, home = self._source, self._target.namespace or "argocd"
@@ -115,11 +202,12 @@ class Adoption:
             return sources.render(app, enable_helm=True)
 
     def _warn_of_children(self, stream: Stream) -> None:
-        fleet = {each.title for each in self._wishes.fleet}
+        fleet = {each.title for each in self._options.fleet}
         if left := [
             child.title
             for child in application.applications(stream)
-            if child.title not in fleet and not any(map(_is_opted_in, application.sources(child)))
+            if child.title not in fleet
+            and not any(map(opt_in.is_opted_in, application.sources(child)))
         ]:
             self._note(
                 "warning",
@@ -130,42 +218,35 @@ class Adoption:
     def _warn_of_overrides(self, app: App) -> None:
         """Argo CD merges these files over the source, and a list replaces a list."""
         name = self._application.word("metadata", "name")
-        lost = ("helm", "parameters") if self._via == "helm" else ("helm",)
         for file in (".argocd-source.yaml", f".argocd-source-{name}.yaml"):
-            if any(data.get(content, lost) for content in mappings_in(app.folder / file)):
-                self._note(
-                    "warning",
-                    f"{'.'.join(lost)} in {file} overrides the Application, and is not in this "
-                    "preview. Opt in there too, or move its settings here.",
+            for content in mappings_in(app.folder / file):
+                if problem := self._override_problem(content.get("helm"), file):
+                    self._note("warning", problem)
+
+    def _override_problem(self, helm: Any, file: str) -> str:
+        if helm and self._via == "plugin":
+            return (
+                f"helm in {file} conflicts with the plugin, so the app will not render. Move its "
+                "settings to the plugin's parameters, or use --via helm."
+            )
+        for key in ("parameters", "fileParameters"):
+            listed = data.get(helm, (key,))
+            if listed is not None and "postrender." not in str(listed):
+                outcome = "will not render" if key == "parameters" else "can lose its opt-in"
+                return (
+                    f"helm.{key} in {file} overrides the Application, so the app {outcome}. "
+                    "Copy the postrender.* entries there too."
                 )
+        return ""
 
-    def _new_source(self) -> dict[str, Any]:
-        source = self._source.mapping()
-        if self._via == "helm":
-            return dict(data.with_value(source, ("helm", "parameters"), self._helm_parameters()))
-        if self._source / "plugin":
-            return source
-        given = parameters.of_source(self._source)
-        if self._keeps_names:
-            given["skip"] = list(dict.fromkeys([*given.get("skip", ()), unique_names.ID]))
-        plugin: dict[str, Any] = {"name": parameters.PLUGIN}
-        if given:
-            plugin["parameters"] = parameters.as_list(given)
-        kept = {k: v for k, v in source.items() if k not in ("helm", "kustomize", "directory")}
-        return {**kept, "plugin": plugin}
-
-    def _helm_parameters(self) -> list[dict[str, Any]]:
-        helm = self._source / "helm"
-        wanted = {f"{native.PREFIX}enabled": "true"}
-        if self._keeps_names:
-            skipped = [*native.skipped(parameters.own_parameters(helm)), unique_names.ID]
-            wanted[f"{native.PREFIX}skip"] = ",".join(dict.fromkeys(skipped))
-        entries = [entry.mapping() for entry in (helm / "parameters").items()]
-        kept = [
-            {**entry, "value": wanted.pop(entry["name"])} if entry.get("name") in wanted else entry
-            for entry in entries
-        ]
-        return kept + [{"name": name, "value": value} for name, value in wanted.items()]
+    def _warn_of_unused_options(self) -> None:
+        own = opt_in.settings_of(self._source)
+        skipped = self._opt_in.skipped(own.skipped)
+        overrides = Overrides(skip=skipped, assignments=list(own.options.items()))
+        for option in unused_options(overrides, None):
+            rule = option.partition(".")[0]
+            hint = " --rename lets it run." if rule == unique_names.ID else ""
+            self._note("warning", f"{option} has no effect, since {rule} is skipped.{hint}")
 
     def _warn_of_policy(self) -> None:
         policy = self._spec / "syncPolicy"
@@ -183,13 +264,13 @@ class Adoption:
                 "CA that a server has written there. Restart that server after the sync.",
             )
         prunes = (automated / "prune").value and (automated / "enabled").value is not False
-        if self._wishes.renames and (not prunes or "Prune=false" in options):
+        if self._options.renames and (not prunes or "Prune=false" in options):
             self._note(
                 "warning",
                 "pruning is off, so a renamed webhook configuration stays behind under its "
                 "old name. Sync with --prune, or set syncPolicy.automated.prune.",
             )
-        if (self._target / "spec" / "templatePatch").value:
+        if re.search("toYaml|toJson", self._target.root.word("spec", "templatePatch")):
             self._note("warning", "its templatePatch may replace the source. If so, opt in there.")
 
     def _note(self, label: str, text: str) -> None:
@@ -197,14 +278,6 @@ class Adoption:
 
     def line(self, label: str, text: str) -> str:
         return printable(f"{label}: {self._target.title}: {text}")
-
-
-def _switch(source: Field) -> str:
-    return parameters.own_parameters(source / "helm").get("enabled", "").lower()
-
-
-def _is_opted_in(source: Field) -> bool:
-    return source.word("plugin", "name") == parameters.PLUGIN or _switch(source) == "true"
 
 
 def _names_a_chart(source: Field) -> bool:
@@ -215,14 +288,14 @@ def _names_another_tool(source: Field) -> bool:
     return bool(source / "kustomize" or source / "directory")
 
 
-def _chosen_source(spec: Field, wishes: Wishes) -> Field:
-    listed = application.sources(spec.resource)
-    if wishes.source_number:
-        listed = listed[wishes.source_number - 1 : wishes.source_number]
+def _chosen_source(spec: Field, options: AdoptOptions) -> Field:
+    listed = application.sources_in(spec)
+    if options.source_number:
+        listed = listed[options.source_number - 1 : options.source_number]
     rendered = [each for each in listed if each / "path" or each / "chart"]
-    if wishes.via == "helm":
+    if options.via == "helm":
         rendered = [each for each in rendered if _names_a_chart(each)] or rendered
-    rendered = [each for each in rendered if _is_opted_in(each)][:1] or rendered
+    rendered = [each for each in rendered if opt_in.is_opted_in(each)][:1] or rendered
     if not rendered:
         raise spec.error("has no such source with a `path` or a `chart`")
     if len(rendered) > 1:

@@ -1,7 +1,7 @@
 """Edits an Application, and gives it a release's annotations as its own ignoreDifferences."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from postrender.kube import argo, kinds
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
-from postrender.manifests.document import Document
 from postrender.manifests.stream import Stream
 
 Entry = dict[str, Any]
@@ -86,8 +85,8 @@ def against_replace(spec: Field) -> list[tuple[Field, Any]]:
         raise options.error(f"has {REPLACE}, which empties an operator's webhook without {RESPECT}")
     own = [rule.mapping() for rule in rules.items()]
     return [
-        (options, options.words() + [RESPECT] * (RESPECT not in options.words())),
-        (rules, own + [_REGISTERED] * (_REGISTERED not in own)),
+        (options, options.words() if RESPECT in options.words() else [*options.words(), RESPECT]),
+        (rules, own if _REGISTERED in own else [*own, _REGISTERED]),
     ]
 
 
@@ -126,8 +125,11 @@ def none_in(place: str, name: str | None) -> str:
 
 
 def sources(target: Resource) -> list[Field]:
+    return sources_in(template_of(target) / "spec")
+
+
+def sources_in(spec: Field) -> list[Field]:
     """As in Argo CD, `sources` wins over `source`."""
-    spec = template_of(target) / "spec"
     return (spec / "sources").items() or [spec / "source"]
 
 
@@ -136,18 +138,8 @@ def template_of(target: Resource) -> Field:
     return target.root if target.kind == "Application" else target / "spec" / "template"
 
 
-def with_values(stream: Stream, values: list[tuple[Field, Any]]) -> Iterator[bytes]:
-    """The stream with these fields replaced, and all else as it was written."""
-    contents: dict[Document, Any] = {}
-    for field, value in values:
-        document = field.resource.document
-        contents[document] = data.with_value(
-            contents.get(document, document.data), field.resource.path + field.path, value
-        )
-    return stream.pieces({own: stream.replacement(own, new, []) for own, new in contents.items()})
-
-
-def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterator[bytes]:
+def chosen_spec(stream: Stream, name: str | None) -> Field:
+    """The spec of the file's one Application, or of the one with that name."""
     targets = applications(stream, name)
     if not targets:
         raise InputError(none_in(stream.file, name))
@@ -158,7 +150,7 @@ def merged_into(stream: Stream, wanted: list[Entry], name: str | None) -> Iterat
         )
     spec = template_of(targets[0]) / "spec"
     _require_shape(spec)
-    return with_values(stream, [(spec, with_entries(spec.mapping(), wanted))])
+    return spec
 
 
 def _require_shape(spec: Field) -> None:

@@ -13,6 +13,10 @@ from postrender.hosts.argocd.app import CONFIG_FILE, as_switch, is_inline
 
 PREFIX = "postrender."
 OPTIONS = "options."
+# A file parameter whose file does not exist. postrender takes it out of Helm's arguments, so Helm
+# fails, with this path in its error, exactly where an app would be rendered without postrender.
+GUARD = f"{PREFIX}required"
+GUARD_PATH = "postrender-is-missing-from-the-repo-server"
 _NAMES = ("enabled", "skip", "config", "annotateWarnings")
 _SETTERS = ("--set", "--set-string", "--set-file")
 
@@ -45,7 +49,7 @@ class HelmCall(NamedTuple):
                 parameters[require_known(name)] = value
             elif name == "config":
                 config_file = value
-            else:
+            elif PREFIX + name != GUARD:
                 raise ConfigError(f"{PREFIX}{name} belongs in parameters, not in fileParameters")
         return cls(arguments, namespace, parameters, config_file)
 
@@ -59,7 +63,9 @@ class HelmCall(NamedTuple):
     def is_enabled(self) -> bool:
         if not self.parameters.get("enabled"):
             raise ConfigError(
-                f'the app has parameters for postrender; set {PREFIX}enabled to "true" or "false"'
+                f'the app has parameters for postrender; set {PREFIX}enabled to "true" or "false". '
+                "If the Application sets it, its helm.parameters were replaced, as by Image "
+                f"Updater's .argocd-source-APP.yaml: copy the {PREFIX}* parameters there too"
             )
         return self.switch("enabled")
 

@@ -63,7 +63,7 @@ def _of_helm(helm: Field) -> Parameters:
         name, path = entry.word("name"), entry.word("path")
         if name == f"{native.PREFIX}config":
             found["config"] = path
-        else:
+        elif name != native.GUARD:
             found.setdefault("setFile", {})[name] = path
     return found | {
         "options": native.options(own),

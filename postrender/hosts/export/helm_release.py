@@ -1,6 +1,5 @@
-"""The HelmRelease that an export goes into: whose each part is, and its text with new patches."""
+"""The HelmRelease that an export goes into: whose each part is, and its spec with new patches."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from postrender.hosts.export.earlier import Written
 from postrender.hosts.export.users_patches import UsersEdits
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
-from postrender.manifests import data, emit
+from postrender.manifests import data
 from postrender.manifests.stream import Stream
 
 _IGNORE = ("driftDetection", "ignore")
@@ -113,17 +112,3 @@ def read(resource: Resource, render: list[Resource]) -> HelmRelease:
     users = [each for patch in listed if patch not in own for each in users_patches.read(patch)]
     images = [image.word("name") for entry in entries for image in (entry / "images").items()]
     return HelmRelease(spec, own, list(earlier.read(own)), UsersEdits(users, images))
-
-
-def text_with(stream: Stream, spec: Field, new: dict[str, Any]) -> bytes:
-    """The whole file. All else in it stays as it was written."""
-    document = spec.resource.document
-    content = data.with_value(document.data, spec.resource.path + spec.path, new)
-    written = stream.written(document, content, [])
-    # The editor writes a document afresh, without comments, where an edit would reach an alias.
-    if (
-        re.search(rb"[:-] &\w", document.raw())
-        and emit.document(content, document.style()).encode() in written
-    ):
-        raise spec.error("has a YAML anchor on a part that has to change; write out its aliases")
-    return b"".join(stream.pieces({document: written}))

@@ -1,0 +1,58 @@
+"""postrender argocd status"""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from postrender.cli import console
+from postrender.errors import HostError
+from postrender.results import printable
+
+if TYPE_CHECKING:
+    from postrender.hosts.argocd.status import AppStatus
+
+
+@click.command("status")
+@click.option("-n", "--namespace", metavar="NS", help="Only the Applications in this namespace.")
+@click.option("--context", help="The kubeconfig context.")
+@click.option(
+    "--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig file."
+)
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="How to print it."
+)
+def command(namespace: str | None, context: str | None, kubeconfig: str | None, form: str) -> int:
+    """List a cluster's Applications: which are opted in, and their warnings.
+
+    The exit status is 1 if there is a warning.
+    """
+    # Each render of an app imports this module, and should not wait for the cluster's client.
+    from postrender.cluster.connection import connect
+    from postrender.cluster.kubectl import Kubectl, Unreadable
+    from postrender.hosts.argocd import status
+
+    try:
+        with connect(Kubectl(context, kubeconfig)) as connection:
+            apps = status.read(connection, namespace or "")
+    except Unreadable as error:
+        raise HostError(f"cannot list Applications: {error}") from None
+    if form == "json":
+        console.write([json.dumps([app._asdict() for app in apps], indent=2).encode(), b"\n"])
+    elif apps:
+        console.show([printable(line) for line in _table(apps)])
+    else:
+        console.say(["No Applications found."])
+    return 1 if any(app.warnings for app in apps) else 0
+
+
+def _table(apps: list["AppStatus"]) -> list[str]:
+    titles = [f"{app.namespace}/{app.name}" for app in apps]
+    width = max(map(len, ["APPLICATION", *titles]))
+    lines = [f"{'APPLICATION':{width}}  OPTED IN  WARNINGS"]
+    for title, app in zip(titles, apps, strict=True):
+        count = f"{len(app.warnings)}{'?' if app.notes else ''}"
+        lines.append(f"{title:{width}}  {app.opted_in:8}  {'-' if app.opted_in == 'no' else count}")
+        lines += [f"  warning: {warning}" for warning in app.warnings]
+        lines += [f"  note: {note}" for note in app.notes]
+    return lines
