@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from postrender.analysis import certificates, policies
+from postrender.analysis import certificates, policies, serving_installs
 from postrender.analysis.release import Live, Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
 from postrender.cluster.kubectl import Unreadable
@@ -120,7 +120,8 @@ class Attempt:
         connection, live = self.session.connection, self._from_command_and_history(release)
         has_webhooks = bool(release.analysis(certificates.bundles) or release.operators)
         # An earlier deploy may have left a keep policy, though the render has no webhook now.
-        if has_webhooks or live.made_by != "helm" or live.stored.operators:
+        has_history = live.made_by != "helm" or bool(live.stored.operators)
+        if has_webhooks or has_history or serving_installs.switched_off(release):
             live, unread = reading.with_objects(connection, live, release)
             options = self.session.settings.options
             live = issuers.with_named_issuer(connection, live, release, options)

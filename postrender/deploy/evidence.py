@@ -14,6 +14,7 @@ from postrender.deploy.reading import Target
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef, Webhook
+from postrender.rules.fail_closed import stale_pods
 
 # A webhook that fails only now and then is what failing closed is for.
 _PROBES_BEFORE_GIVING_UP = 3
@@ -42,7 +43,7 @@ def unproven(connection: Connection, release: Release, live: Live) -> dict[polic
                 reason = _failing(result.detail)
             else:
                 reason = _without_a_probe(connection, live, webhook, result.detail)
-            if reason and not _is_repaired(connection, release, live, webhook, key):
+            if reason and not _is_repaired(release, live, key):
                 reasons[key] = reason
         except Unreadable as error:
             known = _failing(result.detail) if result.state == "failed" else ""
@@ -136,19 +137,9 @@ def _running(live: Live, deployed: policies.Subject) -> Iterable[Webhook]:
     return [each for each in live.objects.webhooks_of[in_cluster] if each.name == deployed.name]
 
 
-def _is_repaired(
-    connection: Connection, release: Release, live: Live, webhook: Webhook, key: policies.Key
-) -> bool:
+def _is_repaired(release: Release, live: Live, key: policies.Key) -> bool:
     """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
-    from postrender.analysis import x509
-
     operator, deployed = policies.subjects(release)[key], policies.subjects(live.stored)[key]
     if not (isinstance(operator, Operator) and isinstance(deployed, Operator)):
         return False
-    new, old = ((each.resource / "spec" / "replicas").integer(1) for each in (operator, deployed))
-    if operator.container.profile.single_replica and 0 < new < old:
-        return True
-    secrets = serving_secrets(connection, live.stored, deployed.service)
-    chains = [held.chain for secret in secrets for held in x509.serving_chains(secret)]
-    trusted = x509.in_field(webhook.client / "caBundle")
-    return bool(chains) and not any(x509.chains_to(chain, trusted) for chain in chains)
+    return bool(stale_pods.staleness(live, deployed, operator))

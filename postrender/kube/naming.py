@@ -29,10 +29,10 @@ def pattern_problem(pattern: str) -> str:
     return "must hold {name} once, may hold {namespace}, and must give a valid lower-case name"
 
 
-def from_pattern(pattern: str, original: str, namespace: str) -> str:
-    """A name that already has the pattern's form is kept."""
+def from_pattern(pattern: str, original: str, namespace: str, *, is_taken: bool = False) -> str:
+    """A name that already has the pattern's form is kept, unless another install has taken it."""
     before, _, after = pattern.replace("{namespace}", namespace).partition("{name}")
-    if original.startswith(before) and original.endswith(after):
+    if original.startswith(before) and original.endswith(after) and not is_taken:
         return original
     name = before + original + after
     return name if len(name) <= 253 else with_digest(name, name, 253)

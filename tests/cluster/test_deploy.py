@@ -417,15 +417,12 @@ def test_what_a_failed_revision_left_goes_only_once_helm_has_succeeded(new_site,
     assert (site.api.items(VALIDATING), site.mutates()) == ([], True)
 
 
-def test_adopting_one_of_two_installs_that_share_a_name_says_to_restart_the_other(new_site):
+def test_adopting_one_of_two_installs_that_share_a_name_leaves_the_other_working(new_site):
     first = new_site(4)
     second = new_site(4, first.release)
     for site in (first, second):
         site.deploy(CHARTS / "cert-jobs", plain=True)
-    said = first.deploy(CHARTS / "cert-jobs").stderr
-    assert re.search(f"old pod deletes .*{second.namespace}.* Restart that operator", said)
-    second.node.delete_pod()
-    second.node.settle()
+    assert "Restart" not in first.deploy(CHARTS / "cert-jobs").stderr
     assert (first.mutates(), second.mutates()) == (True, True)
 
 

@@ -51,7 +51,7 @@ def test_it_is_off_by_default_and_never_replaces_a_probe():
     result = Rendered(*objects, options=ON)
     assert (container(result.one("Deployment"))["livenessProbe"], result.warnings) == (
         own,
-        {"self-heal-refused"},
+        {"self-heal-refused", "service-account-recreated"},
     )
 
 

@@ -71,12 +71,15 @@ def test_helmfile_shows_warnings_and_treats_each_release_by_itself(major, api, t
     chart = str(SAMPLES / "charts/empty-secret")
     everywhere = {"chart": chart, "namespace": home, "values": [{"jobNamespace": ""}]}
     releases = [{"name": name, **everywhere} for name in names]
-    own = {"rules": {"fail-on-error": {"select": "pods"}}}
+    own = {
+        f"{home}/{name}": {"rules": {"fail-on-error": {"select": select}}}
+        for name, select in zip(names, ("namespaces", "pods"), strict=True)
+    }
     write(
         tmp_path,
         {
             "helmfile.yaml": f"helmBinary: postrender-helm\nreleases: {json.dumps(releases)}",
-            "c.yaml": {"releases": {f"{home}/{names[1]}": own}},
+            "c.yaml": {"releases": own},
         },
     )
     variables = with_helm(major) | {
@@ -85,13 +88,14 @@ def test_helmfile_shows_warnings_and_treats_each_release_by_itself(major, api, t
     }
     helmfile = partial(run, program("helmfile"), cwd=tmp_path, env=variables)
     output = helmfile("template").stdout
-    assert output.count("# warning [fail-on-error-refused]") == output.count(FLAG) == 1
+    assert output.count("# warning [fail-on-error-refused]") == 1
+    assert output.count("kind: ValidatingAdmissionPolicy\n") == 1
     assert objects(output)
     reports = [(tmp_path / home / f"{name}.json").read_text() for name in names]
     assert ["fail-on-error-refused" in each for each in reports] == [True, False]
     synced = helmfile("sync")
     assert "warning [fail-on-error-refused]" in synced.stdout + synced.stderr
-    assert "are now rejected" in synced.stdout + synced.stderr
+    assert "rejected, not started incomplete" in synced.stdout + synced.stderr
     helmfile("destroy")
 
 

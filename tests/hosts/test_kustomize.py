@@ -96,7 +96,8 @@ def test_a_bad_function_configuration_fails_the_build(copy):
 
 
 def test_results_are_filled():
-    items = load(sample("cert-jobs").replace("-namespace=spark-jobs", "-namespace="))
+    chart = sample("empty-secret").replace("-namespace=spark-jobs", "-namespace=")
+    items = load(chart.replace("namespace=spark-operator", "namespace=given"))
     given = {
         "apiVersion": "config.kubernetes.io/v1",
         "kind": "ResourceList",

@@ -217,3 +217,20 @@ def test_only_a_deploy_that_makes_two_installs_overlap_is_stopped():
     assert "installs-overlap" in as_before.warnings
     apart = deployed(SECRET.replace("=spark-jobs", "=other-jobs"), surroundings=other)
     assert "installs-overlap" not in apart.ids
+
+
+@pytest.mark.parametrize("switch", ["-enable-webhook=true", "-enable-webhook=false"])
+def test_a_binding_that_another_install_uses_is_never_taken(switch):
+    """The chart's names already end with this namespace, which otherwise means no rename."""
+    chart = JOBS.replace("-enable-webhook=true", switch).replace(
+        "name: spark-op", "name: a-spark-op"
+    )
+    objects = load(chart)
+    of_kind(objects, "ClusterRoleBinding")["subjects"][0]["namespace"] = "other"
+    result = deployed(chart, chart, objects)
+    binding, renamed = result.one("ClusterRoleBinding"), "a-spark-operator-spark-operator"
+    assert [binding["metadata"]["name"], binding["roleRef"]["name"]] == [renamed, renamed]
+    assert result.names("ClusterRole") == [renamed]
+    assert deployed(chart, result.text).names("ClusterRoleBinding") == [renamed]
+    with pytest.raises(postrender.RefusalError, match="belongs to an install in other"):
+        deployed(chart, chart, objects, only=["live-release"])

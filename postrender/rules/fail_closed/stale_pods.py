@@ -28,12 +28,15 @@ def replace(release: Release, operator: Operator) -> Iterator[Outcome]:
         return
     before = live.before(operator.resource)
     deployed = next((each for each in live.stored.operators if each.resource is before), None)
-    if deployed and _replicas(deployed) and (reason := _staleness(live, deployed, operator)):
+    if deployed and (reason := staleness(live, deployed, operator)):
         edits = restarts.restart(operator.workload, "registration", live.started)
         yield Fix(STALE, operator.resource.root, reason, edits)
 
 
-def _staleness(live: Live, deployed: Operator, operator: Operator) -> str:
+def staleness(live: Live, deployed: Operator, operator: Operator) -> str:
+    """Why only a new pod can put the registration right, or nothing."""
+    if not (_replicas(deployed) and _replicas(operator)):
+        return ""
     found = live.objects.find(kinds.MUTATING, deployed.name)
     if not all(ownership.goes_only_to(each, [deployed.service]) for each in found):
         return ""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from postrender.analysis import ownership
 from postrender.analysis.outcomes import Outcome
 from postrender.analysis.release import Live, Release
-from postrender.kube import kinds
+from postrender.kube import hooks, kinds
+from postrender.kube.resource import Resource
 from postrender.rules.fail_closed import deregistration
 from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 
@@ -21,13 +22,19 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
     for (kind, name), (field, namespaces) in wanted.items():
         holder = ownership.other_holder(live, kind, name, namespaces)
         if holder and not live.takes_ownership:
-            # A release that already shares it is no worse off for an upgrade.
+            # Where the release already shares it, an upgrade does no new harm. But to apply a
+            # binding would take the other install's permissions away.
+            takes_binding = kind == "ClusterRoleBinding" and _is_applied(release, field.resource)
             yield TAKEN.at(
                 field,
                 f"The {kind} {name} belongs to {holder}, and was not given another name.",
                 "Use another release name. To take it all the same, pass Helm's --take-ownership.",
-            ).fatal_if(not live.is_upgrade)
+            ).fatal_if(takes_binding or not live.is_upgrade)
     yield from _shared_until_now(release, live)
+
+
+def _is_applied(release: Release, resource: Resource) -> bool:
+    return not hooks.is_hook(resource) or release.host.reruns(resource)
 
 
 def _shared_until_now(release: Release, live: Live) -> Iterator[Outcome]:

@@ -40,7 +40,7 @@ release that already runs under the chart's names should skip this rule.
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis import references
+from postrender.analysis import references, serving_installs
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
@@ -127,7 +127,8 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         elif not current.endswith(f".{_namespace(release, name)}"):
             is_expected = _is_expected(release, name, options)
             yield _refused(name, objections[current]).warning_if(is_expected)
-    if names:
+    # An operator needs its permissions also while its webhook is off.
+    if names or (release.live and serving_installs.switched_off(release)):
         yield from cluster_names.plan(release, options.scope, options.pattern)
 
 
@@ -146,7 +147,8 @@ def _new_name(release: Release, name: Name, options: Options) -> str | Problem:
         problem = "names no valid namespace" if namespace else "does not tell its namespace"
         message = f"Not renamed: the input {problem}."
         return REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
-    return naming.from_pattern(options.pattern, name.original, namespace)
+    is_taken = transition.is_held(release, name, name.original)
+    return naming.from_pattern(options.pattern, name.original, namespace, is_taken=is_taken)
 
 
 def _objection(

@@ -68,13 +68,14 @@ def _is_held(release: Release, resource: Resource) -> bool:
     return bool(ownership.other_holder(live, resource.kind, resource.name, homes))
 
 
-def _new_name(release: Release, resource: Resource, pattern: str) -> str:
-    derived = naming.from_pattern(pattern, resource.original_name, release.namespace)
+def _new_name(release: Release, resource: Resource, pattern: str, is_taken: bool) -> str:
+    original = resource.original_name
+    derived = naming.from_pattern(pattern, original, release.namespace, is_taken=is_taken)
     return _deployed_name(release, resource) or derived
 
 
-def _rename(release: Release, resource: Resource, pattern: str) -> list[Edit]:
-    edits = (resource / "metadata" / "name").update(_new_name(release, resource, pattern))
+def _rename(release: Release, resource: Resource, pattern: str, is_taken: bool) -> list[Edit]:
+    edits = (resource / "metadata" / "name").update(_new_name(release, resource, pattern, is_taken))
     return (
         edits + resource.annotation(ORIGINAL_NAME).update(resource.original_name) if edits else []
     )
@@ -95,7 +96,7 @@ def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[
         if binding.word("roleRef", "kind") == "ClusterRole" and release.find("ClusterRole", name):
             bindings[name].append(binding)
         elif binding.kind == "ClusterRoleBinding" and is_wanted(binding) and not is_frozen(binding):
-            edits = _rename(release, binding, pattern)
+            edits = _rename(release, binding, pattern, _is_held(release, binding))
             yield Fix(STILL_SHARED, binding / "metadata" / "name", _REASON, edits)
     granted, told = _granted_names(release), _roles_in_settings(release)
     for role in release.of_kind("ClusterRole"):
@@ -109,13 +110,14 @@ def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[
                 "Give each install its own release name.",
             )
             continue
-        new = _new_name(release, role, pattern)
-        edits = _rename(release, role, pattern)
+        is_taken = any(_is_held(release, each) for each in (role, *bindings[role.name]))
+        new = _new_name(release, role, pattern, is_taken)
+        edits = _rename(release, role, pattern, is_taken)
         for binding in bindings[role.name]:
             repointed = (binding / "roleRef" / "name").update(new)
             # roleRef is immutable, so a binding that points elsewhere needs a new name too.
             if repointed or binding.kind == "ClusterRoleBinding":
-                edits += repointed + _rename(release, binding, pattern)
+                edits += repointed + _rename(release, binding, pattern, is_taken)
         for names in granted[role.name]:
             edits += [] if new in names.words() else names.append(new)
         yield Fix(STILL_SHARED, role / "metadata" / "name", _REASON, edits)
