@@ -151,3 +151,10 @@ def test_a_file_name_that_is_not_utf8(command, tmp_path):
 def test_a_name_that_cannot_be_written_as_utf8_is_a_clear_error():
     with pytest.raises(api.PostrenderError, match="is not UTF-8"), explaining_system_faults():
         os.fsdecode(b"caf\xe9").encode()
+
+
+@pytest.mark.parametrize("module", ["postrender.__main__", "postrender.drop_in"])
+def test_windows_gets_one_clear_line(module):
+    code = f"import sys, {module} as own; sys.platform = 'win32'; own.main()"
+    done = run(sys.executable, "-c", code, status=2)
+    assert done.stderr == "postrender: error: Windows is not supported; run it in WSL\n"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import nullcontext
 
 import pytest
@@ -72,6 +73,12 @@ class Site:
         own["webhooks"][0] |= fields
         self.api.must("PUT", f"{MUTATING}/{name}", own)
 
+    def write_all(self, **fields):
+        """As `write`, to every webhook."""
+        ((name, own),) = self.configurations().items()
+        own["webhooks"] = [webhook | fields for webhook in own["webhooks"]]
+        self.api.must("PUT", f"{MUTATING}/{name}", own)
+
     def template(self):
         (found,) = self.api.items(f"/apis/apps/v1/namespaces/{self.namespace}/deployments")
         return found["spec"]["template"]
@@ -87,6 +94,14 @@ def new_site(api, tmp_path):
     yield lambda *given: made.append(Site(api, given[0], tmp_path, *given[1:])) or made[-1]
     for each in made:
         each.node.delete_pod()
+
+
+def without_kubectl(folder):
+    """The variables of a machine that has Helm and no kubectl."""
+    folder.mkdir()
+    for name in ("sh", "cat"):
+        (folder / name).symlink_to(shutil.which(name))
+    return {"PATH": str(folder)}
 
 
 def ours(said):

@@ -97,13 +97,6 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
     assert "because you supplied another." in said
 
 
-def without_kubectl(folder):
-    folder.mkdir()
-    for name in ("sh", "cat"):
-        (folder / name).symlink_to(shutil.which(name))
-    return {"PATH": str(folder)}
-
-
 @each_helm
 def test_helm_alone_keeps_names_and_brings_no_old_key_back(new_site, tmp_path, major):
     site = new_site(major)
@@ -111,7 +104,7 @@ def test_helm_alone_keeps_names_and_brings_no_old_key_back(new_site, tmp_path, m
     site.deploy(chart, plain=True, runs=False)
     names = site.configurations().keys()
     old = site.api.must("DELETE", f"{site.secrets}/heron-certs") and site.webhooks()
-    said = site.deploy(chart, env=without_kubectl(tmp_path / "bin"), runs=False).stderr
+    said = site.deploy(chart, env=sites.without_kubectl(tmp_path / "bin"), runs=False).stderr
     assert (site.configurations().keys(), site.webhooks() != old) == (names, True)
     assert re.search("could not read .*cannot run kubectl", said)
 
@@ -504,3 +497,12 @@ def test_cert_managers_own_definitions_accept_the_new_objects(api):
             address = f"/apis/cert-manager.io/v1/namespaces/default/{each['kind'].lower()}s"
             api.must("POST", f"{address}?dryRun=All&fieldValidation=Strict", each)
     assert len(made) == 12
+
+
+def test_a_forgotten_option_stops_the_upgrade_where_helm_3_shows_no_labels(new_site, tmp_path):
+    """As with HELM_DRIVER=sql, postrender has to ask Helm for the history here."""
+    site, blind = new_site(3), sites.without_kubectl(tmp_path / "bin")
+    chart = site.chart_of(configuration(hook(bundle=CA)))
+    options = ["--option=failure-policy.webhooks=w.birds.example"]
+    site.deploy(chart, options=options, env=blind, runs=False)
+    assert "fail open again" in site.deploy(chart, env=blind, status=2, runs=False).stderr
