@@ -12,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 
 from tests.stories.generator import generate, shrink
-from tests.stories.known import reason_for
 from tests.stories.promises import first_find
 from tests.stories.stage import staged
 from tests.stories.story import Story
@@ -64,26 +63,22 @@ def _soak(arguments, stage):
         try:
             find = first_find(story, stage)
             is_new = find and not any(find.is_like(each.story, each.check) for each in finds)
-            if is_new and not (given or arguments.no_shrink or reason_for(find)):
+            if is_new and not (given or arguments.no_shrink):
                 find = _shortest(find, stage)
-            reason = find and reason_for(find)
-            counts["known" if reason else "new" if find else "clean"] += 1
-            if reason and not given:
-                print(f"KNOWN {find}\n    {reason}", flush=True)
-            elif find and (given or is_new):
+            counts["found" if find else "clean"] += 1
+            if find and (given or is_new):
                 finds.append(find)
                 print(f"FOUND {find}", *[find.log] * arguments.log, sep="\n", flush=True)
         except Exception:
             counts["broken"] += 1
             traceback.print_exc(file=sys.stdout)
     print(
-        f"\n{counts['clean'] + counts['known'] + counts['new']} histories: {counts['clean']} clean,"
-        f" {counts['known']} with a known find, {counts['new']} with a new one."
-        f" The stand-ins failed in {counts['broken']}.",
+        f"\n{counts['clean'] + counts['found']} histories: {counts['clean']} clean, "
+        f"{counts['found']} with a find. The stand-ins failed in {counts['broken']}.",
         *finds,
         sep="\n",
     )
-    return bool(counts["new"] or counts["broken"])
+    return bool(counts["found"] or counts["broken"])
 
 
 def main():

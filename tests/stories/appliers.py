@@ -4,13 +4,18 @@
 whether its command succeeded.
 """
 
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
 import yaml
 
 from tests.stories.flux import HelmController
 from tests.stories.story import STOPS
 from tests.support.argo_sync import ArgoSync, SyncFailed
+from tests.support.control_plane import eventually
 from tests.support.manifests import dump, thing
-from tests.support.programs import helm
+from tests.support.programs import helm, script
 
 _KEEPS_NAMES = "unique-names.enabled=false"
 _SYNC_OPTIONS = {
@@ -30,6 +35,14 @@ class _Applier:
 
     def to_prune(self):
         return set()
+
+    def sync_everything(self):
+        """Only Argo CD can leave objects out of a sync."""
+
+    def doctor_advises_a_restart(self):
+        started = self._start(self._postrender, "doctor", "-n", self._site.namespace)
+        self._log.append(report := started.finish()[0])
+        return "rollout restart" in report
 
     def _start(self, *command):
         self._log.append("$ " + " ".join(str(word)[:100] for word in command))
@@ -79,6 +92,33 @@ class Helm(_Applier):
         self._revisions[number] = self._latest_revision()
         return succeeded
 
+    def race(self, number, step, values, options):
+        """Two deploys. The one that starts first is held back just before it runs Helm."""
+        gate = Path(tempfile.mkdtemp(dir=self._stage.folder))
+        body = f"""[ "$1" = upgrade ] && [ "$2" != --help ] && touch {gate}/waiting &&
+            until [ -e {gate}/go ]; do sleep 0.05; done
+            exec {self._helm} "$@"
+        """
+        held = script(gate / "helm", body)
+        tool = [held] if options is None else [self._postrender, "helm", *_settings(options)]
+        words = "upgrade", "--install", *self._chart(values), *self._flags(step.words)
+        other = self._stage.start(*tool, *words, "--timeout=20s", HELM_BIN=str(held))
+        eventually(lambda: (gate / "waiting").exists() or other.poll() is not None, True, 90)
+
+        def let_the_other_run():
+            (gate / "go").touch()
+            self._log.append("the other deploy: " + other.finish()[1])
+            return True
+
+        pause = self._stopping("interrupted") if "during" in step.words else []
+        words = "upgrade", "--install", *self._chart([*values, *pause]), *self._flags(step.words)
+        succeeded = self._run(options, *words, at_pause=let_the_other_run)
+        if other.returncode is None:
+            with self._site.node.running():
+                let_the_other_run()
+        self._revisions[number] = self._latest_revision()
+        return succeeded
+
     def _waits(self, step):
         return step.one_of(("--wait", "--atomic"))
 
@@ -86,12 +126,15 @@ class Helm(_Applier):
         return self._run(options, "upgrade", "--install", *self._chart(values), *self._flags(words))
 
     def roll_back(self, step, number, values, options):
-        release = [self._site.release, self._revisions[number], "-n", self._site.namespace]
+        revision = [] if "unnumbered" in step.words else [self._revisions[number]]
+        release = [self._site.release, *revision, "-n", self._site.namespace]
         return self._run(_if_wrapped(step, options), "rollback", *release, *self._flags(step.words))
 
     def uninstall(self, step, options):
         release = [self._site.release, "-n", self._site.namespace]
-        return self._run(_if_wrapped(step, options), "uninstall", *release)
+        return self._run(
+            _if_wrapped(step, options), "uninstall", *release, *self._flags(step.words)
+        )
 
     def _flags(self, words):
         flags = [word for word in words if word.startswith("--")]
@@ -109,10 +152,10 @@ class Helm(_Applier):
         }
         return [each for flag in flags for each in spelt.get(flag, [flag])]
 
-    def _run(self, options, *arguments):
+    def _run(self, options, *arguments, at_pause=None):
         tool = [self._helm] if options is None else [self._postrender, "helm", *_settings(options)]
         command = self._start(*tool, *arguments, "--timeout=20s")
-        with self._site.node.running(at_pause=command.interrupt):
+        with self._site.node.running(at_pause=at_pause or command.interrupt):
             self._log.append(command.finish()[1])
         return command.returncode == 0
 
@@ -156,6 +199,11 @@ class ArgoCD(_Applier):
 
     def to_prune(self):
         return self._argo.to_prune()
+
+    def sync_everything(self):
+        """From now on, also the objects that are in sync."""
+        with suppress(ValueError):
+            self._plain["syncPolicy"]["syncOptions"].remove(_SYNC_OPTIONS["changed-only"])
 
     def _spec(self, options):
         if options is None:

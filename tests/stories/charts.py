@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import yaml
+from cryptography import x509
 
 from tests.support import pki
 from tests.support.programs import CHARTS as SAMPLE_CHARTS
@@ -31,6 +32,8 @@ class Chart(NamedTuple):
     has_injector: bool = False
     # Its own webhook is in the way of a first install.
     blocks_itself: bool = False
+    # The value that turns its webhook off, if it has one.
+    off_switch: str = ""
     # Verbs that make no sense for it.
     lacks: tuple[str, ...] = ()
 
@@ -51,7 +54,7 @@ _GENERATED = ("by-deleting", "by-option")
 _CONVERSION = Chart(TEST_CHARTS / "conversion", ("widgets", "ingresses", "nests"))
 CHARTS = {
     "cert-jobs": Chart(SAMPLE_CHARTS / "cert-jobs", options=(CERT_MANAGER,), **_SPARK_1),
-    "empty-secret": Chart(SAMPLE_CHARTS / "empty-secret", **_SPARK_1),
+    "empty-secret": Chart(SAMPLE_CHARTS / "empty-secret", off_switch="webhook.enable", **_SPARK_1),
     # One operator takes the whole cluster, so only an admission policy can protect it.
     "all-namespaces": Chart(SAMPLE_CHARTS / "cert-jobs", **_SPARK_1)._replace(
         fixed_values=("jobNamespace=",),
@@ -83,6 +86,15 @@ CHARTS = {
         fixed_values=("ownObjects=true",),
         blocks_itself=True,
     ),
+    "wide-checksum": Chart(
+        TEST_CHARTS / "render-time",
+        values=("say", "days"),
+        rotations=_GENERATED,
+    ),
+    "client-has-ca": Chart(
+        TEST_CHARTS / "render-time", rotations=_GENERATED, fixed_values=("client=true",)
+    ),
+    "placeholder-ca": Chart(TEST_CHARTS / "certgen", fixed_values=("placeholder=Cg==",)),
     "cert-manager": Chart(TEST_CHARTS / "cert-manager", has_injector=True),
     "lookup": Chart(TEST_CHARTS / "lookup", rotations=("by-deleting", "by-switch")),
     "hook-secret": Chart(TEST_CHARTS / "hook-secret", rotations=_GENERATED),
@@ -120,6 +132,11 @@ def _timeouts(site):
     return {webhook["timeoutSeconds"] for each in configurations for webhook in each["webhooks"]}
 
 
+def _lifetime(site):
+    served = site.server and x509.load_pem_x509_certificate(site.server.certificate)
+    return {served and (served.not_valid_after_utc - served.not_valid_before_utc).days}
+
+
 def _signing_key(site):
     secret = site.api.get(f"{site.core}/secrets/{site.release}-signing")
     return {secret and b64decode(secret["data"]["signing.key"]).decode()}
@@ -128,5 +145,7 @@ def _signing_key(site):
 VALUES = {
     "image": Value("image", lambda chart, n: f"mirror-{n}.{chart.image}", _running_image),
     "timeout": Value("webhook.timeout", lambda chart, n: 10 + n, _timeouts),
+    "say": Value("say", lambda chart, n: f"word-{n}", lambda site: {site.node.settings.get("say")}),
+    "days": Value("days", lambda chart, n: 1000 + n, _lifetime),
     "signing-key": Value("signingKey", lambda chart, n: f"key-{n}", _signing_key),
 }

@@ -9,13 +9,14 @@ _APPLIERS = {"helm3": 3, "helm4": 4, "argocd": 3, "flux": 1}
 _VERBS = {
     **{"adopt": 20, "deploy": 4, "change": 4, "rotate": 5, "add-webhook": 3, "drop-webhook": 6},
     **{"bypass": 1, "leave": 2, "rollback": 5, "uninstall": 1, "second-install": 1},
-    **{"edit": 2, "restart": 2, "outage": 1, "later": 1},
+    **{"edit": 2, "restart": 2, "outage": 1, "later": 1, "race": 2, "turn-off": 4},
 }
 # The chance of each word that a step may have. `renaming` goes against what the user is told.
 _CHANCES = {
     **dict.fromkeys(FAULTS, 0.05),
     **{"injector-down": 0.2, "plain": 0.5, "first": 0.4, "wrapped": 0.7, "renaming": 0},
     "namesake": 0.6,
+    "unnumbered": 0.4,
 }
 _FLAG, _SETTING, _OPTION, _ENDS_IN_UNINSTALL = 0.17, 0.3, 0.25, 0.5
 

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from tests.stories.appliers import APPLIERS
-from tests.stories.charts import CHARTS, VALUES
+from tests.stories.charts import CERT_MANAGER, CHARTS, VALUES
 from tests.stories.site import Site, supplied_ca
 from tests.stories.story import DEPLOYS, EDITS, Step
 from tests.support import pki
 from tests.support.node import MISSING
 
 # A deploy that says this has left work for the next one, which is then not an unchanged deploy.
-_CLOSES_LATER = "The next deploy closes it"
+_CLOSES_LATER = "deploy sets Fail"
 
 
 class Outcome(NamedTuple):
@@ -22,10 +22,22 @@ class Outcome(NamedTuple):
     is_down: bool
     # Resources whose every webhook is in an object that the applier shows as waiting for a prune.
     unpruned: frozenset[str] = frozenset()
+    pod_was_replaced: bool = False
+    # The pod from before the cert-manager rule was adopted still serves, and is due to be replaced.
+    awaits_new_certificate: bool = False
 
 
 class Life:
-    def __init__(self, stage, story, with_postrender):
+    """One run of a story.
+
+    `treated` are the outcomes of the run with postrender. A run without it that is given them pays
+    what adopting and leaving cost there: the same pod restarts, and a sync of every object. In a
+    run that `is_strict`, the user makes no restart after a step that bypasses postrender.
+    """
+
+    def __init__(self, stage, story, with_postrender, treated=None, is_strict=False):
+        self._is_strict = is_strict
+        self._treated, self._has_been_bypassed, self._pod_before_cert_manager = treated, False, None
         self._stage, self._story, self._with_postrender = stage, story, with_postrender
         self._chart, self._wishes = CHARTS[story.chart], story.wishes()
         self.log = []
@@ -54,14 +66,36 @@ class Life:
         was_down = site.is_down()
         node.is_down, injector.injector_is_up = step.verb == "outage", step.fault != "injector-down"
         action = "deploy" if step.verb in DEPLOYS else step.verb.replace("-", "_")
+        pod, pays = node.pod, self._treated and step.verb in ("adopt", "leave")
+        if CERT_MANAGER in step.options:
+            self._pod_before_cert_manager = pod
+        if pays:
+            self._applier.sync_everything()
         checks = getattr(self, f"_{action}")(step, wish) or {}
-        site.node.settle()
-        checks = self._requests(site, step, wish) | checks
+        if pays and self._treated[number].pod_was_replaced and node.pod is pod:
+            node.delete_pod()
+        node.settle()
+        self._has_been_bypassed |= self._with_postrender and self._story.bypasses_postrender(number)
+        checks = self._requests_after_doctor(step, wish) | checks
         for neighbour in self._neighbours:
             found = self._requests(neighbour, Step("deploy"), wish._replace(extra=False))
             checks |= {f"second install: {check}": seen for check, seen in found.items()}
         self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
-        return Outcome(checks, was_down, site.is_down(), self._unpruned())
+        rendered = (site.deployment() or {}).get("spec", {}).get("template")
+        is_old = node.pod is not None and node.pod is self._pod_before_cert_manager
+        facts = self._unpruned(), node.pod is not pod, is_old and node.template != rendered
+        return Outcome(checks, was_down, site.is_down(), *facts)
+
+    def _requests_after_doctor(self, step, wish):
+        """After a step has bypassed postrender, the user makes a restart that doctor names."""
+        checks = self._requests(self._site, step, wish)
+        may_restart = self._has_been_bypassed and not self._is_strict
+        if may_restart and any(checks.values()) and self._applier.doctor_advises_a_restart():
+            self._has_been_bypassed = False
+            self._site.node.delete_pod()
+            self._site.node.settle()
+            return self._requests(self._site, step, wish)
+        return checks
 
     def _unpruned(self):
         if not (waiting := self._applier.to_prune()):
@@ -80,19 +114,18 @@ class Life:
         if "by-deleting" in step.words:
             site.delete_certificate()
         values, options = self._values(site, wish, step), self._options(wish, step)
-        checks = _command(self._applier.deploy(wish.step, step, values, options))
-        # Leaving replaces this chart's pod, and the new one claims the blanked Secret.
-        is_left = step.verb == "leave" and self._story.chart == "empty-secret"
-        if "by-deleting" in step.words or (is_left and not self._with_postrender):
+        deploy = self._applier.race if step.verb == "race" else self._applier.deploy
+        checks = _command(deploy(wish.step, step, values, options))
+        if "by-deleting" in step.words:
             site.node.delete_pod()
         site.node.settle()
-        if not step.fault:
+        if not step.fault and step.verb != "turn-off":
             checks |= self._arrivals(wish)
         if step.verb == "rotate" and site.server:
             is_new = site.server.certificate != key
             checks["a new key arrives"] = None if is_new else "the old one is served"
         asked = wish._replace(step=0)
-        is_ordinary = not step.fault and step.verb != "bypass"
+        is_ordinary = not step.fault and step.verb not in ("bypass", "race")
         if is_ordinary and step.verb == "deploy" and asked == self._fulfilled:
             for part, content in site.contents().items():
                 checks[f"{part} unchanged"] = None if content == before[part] else "changed"
@@ -147,6 +180,8 @@ class Life:
         }
         if step.fault == "pod-never-starts":
             values["image"] = MISSING + chart.image
+        if step.verb == "turn-off":
+            values[chart.off_switch] = "false"
         if "by-switch" in step.words:
             values["keepCertificate"] = "false"
         if not chart.has_pods:
@@ -177,7 +212,7 @@ class Life:
 
     def _send_all(self, site, step, wish):
         chart, checks = self._chart, {}
-        is_gone = step.verb == "uninstall"
+        is_gone = step.verb in ("uninstall", "turn-off")
         for resource in (*chart.intercepts, chart.extra):
             if is_gone and resource == "nests":
                 continue
@@ -189,6 +224,8 @@ class Life:
                 due = int(resource != chart.extra or wish.extra)
                 check = f"{resource} are {'reviewed once' if due else 'left alone'}"
                 checks[check] = None if times == due else f"reviewed {times} times"
+        if (is_trusting := site.client_is_trusting()) is not None:
+            checks["the client trusts the server"] = None if is_trusting else "it has another CA"
         checks["kube-system can start pods"] = site.send("pods", "kube-system")[0]
         return checks
 

@@ -7,14 +7,20 @@
 | An unchanged deploy changes nothing | `unchanged` |
 | Nothing that is left behind rejects requests | `are admitted`, after leave, rollback, uninstall |
 
-There are two exceptions and no others. The functions in EXCEPTIONS define them.
+The manual states three exceptions, and there are no others:
+
+| Exception | Defined by |
+|---|---|
+| What fails closed rejects requests in an outage | `is_closed_and_down`, `is_closed_and_unpruned` |
+| A step that bypasses postrender may need a deploy or a restart | `steps_after_a_bypass`, `Life` |
+| Adopting and leaving change objects once | `awaits_new_certificate`, `first_find`'s third run |
 """
 
 from typing import NamedTuple
 
 from tests.stories.charts import CHARTS
 from tests.stories.life import Life
-from tests.stories.story import Story
+from tests.stories.story import DEPLOYS, Story
 
 # By a webhook that fails closed, and by the admission policy.
 _REJECTED_IN_AN_OUTAGE = ("failed calling webhook", "webhook did not complete this pod")
@@ -73,35 +79,59 @@ def is_closed_and_unpruned(story, number, check, without, with_):
     return is_about_it and not wish.extra and extra in with_.unpruned
 
 
-def is_bypass(story, number, check, without, with_):
-    """An upgrade that bypasses postrender may need the next one to repair it.
+def awaits_new_certificate(story, number, check, without, with_):
+    """Adopting the cert-manager rule costs what a new certificate does, until the pods have it."""
+    is_about_calls = check.endswith(("are admitted", "are reviewed once"))
+    return is_about_calls and with_.awaits_new_certificate
 
-    This covers that one step. The deploy after it gets no allowance, and nor does `leave`.
+
+EXCEPTIONS = (is_closed_and_down, is_closed_and_unpruned, awaits_new_certificate)
+
+
+def steps_after_a_bypass(story, broken_steps):
+    """Each step that bypassed postrender and did harm, and those until postrender next deploys.
+
+    That deploy has to repair the release, at most with a restart that doctor names.
     """
-    return story.steps[number].verb == "bypass"
+    wishes, is_excused = story.wishes(), False
+    for number, step in enumerate(story.steps):
+        is_whole_deploy = step.verb in DEPLOYS and not step.fault and "self-heal" not in step.words
+        if story.bypasses_postrender(number):
+            is_excused = is_excused or number in broken_steps
+        elif is_whole_deploy and wishes[number].through_postrender:
+            is_excused = False
+        if is_excused:
+            yield number
 
 
-EXCEPTIONS = (is_closed_and_down, is_closed_and_unpruned, is_bypass)
+def broken_promises(story, controls, outcomes, is_strict=False):
+    """The step's number, the check, and what was seen, for each harm that no exception covers.
 
-
-def broken_promises(story, controls, outcomes):
-    """The step's number, the check, and what was seen."""
-    for number, (without, with_) in enumerate(zip(controls, outcomes, strict=True)):
-        for check, seen in with_.checks.items():
-            holds_without = check in without.checks and not without.checks[check]
-            facts = (story, number, check, without, with_)
-            if seen and holds_without and not any(allows(*facts) for allows in EXCEPTIONS):
-                yield number, check, seen
-
-
-def first_find(story, stage, only=None):
-    """Lives the story twice. What follows a first find is mostly its consequence.
-
-    With `only` it looks for that check alone, and so can often spare the second run.
+    With `is_strict`, a plain rollback gets no allowance.
     """
-    treated = Life(stage, story, with_postrender=True)
+    broken = [
+        (number, check, seen)
+        for number, (without, with_) in enumerate(zip(controls, outcomes, strict=True))
+        for check, seen in with_.checks.items()
+        if seen and check in without.checks and not without.checks[check]
+        if not any(allows(story, number, check, without, with_) for allows in EXCEPTIONS)
+    ]
+    excused = set(steps_after_a_bypass(story, {number for number, _, _ in broken}))
+    if is_strict:
+        excused = {number for number in excused if story.steps[number].verb == "bypass"}
+    return [(number, check, seen) for number, check, seen in broken if number not in excused]
+
+
+def first_find(story, stage, only=None, is_strict=False):
+    """Lives the story with and without postrender. What follows a first find is mostly its effect.
+
+    With `only` it looks for that check alone. With `is_strict`, the only exceptions are an outage
+    and a plain upgrade.
+    """
+    treated = Life(stage, story, with_postrender=True, is_strict=is_strict)
     outcomes = treated.live()
-    if only and not any(outcome.checks.get(only) for outcome in outcomes):
+    checks = [outcome.checks for outcome in outcomes]
+    if not any(each.get(only) if only else any(each.values()) for each in checks):
         return None
     control = Life(stage, story, with_postrender=False)
     controls = control.live()
@@ -109,7 +139,11 @@ def first_find(story, stage, only=None):
     # A fault of the stand-ins would excuse any of postrender's.
     may_fail = story.steps[0].fault or CHARTS[story.chart].blocks_itself
     assert may_fail or not any(controls[0].checks.values()), log
-    for number, check, seen in broken_promises(story, controls, outcomes):
+    broken = broken_promises(story, controls, outcomes, is_strict)
+    if broken and not is_strict and any(step.verb in ("adopt", "leave") for step in story.steps):
+        paying = Life(stage, story, with_postrender=False, treated=outcomes).live()
+        broken = [each for each in broken if each in broken_promises(story, paying, outcomes)]
+    for number, check, seen in broken:
         if only in (None, check):
             return Find(story._replace(steps=story.steps[: number + 1]), check, seen, log)
     return None

@@ -86,6 +86,14 @@ class Site:
         ]
         return not (self.server and all(_trusts(each, self.server.certificate) for each in clients))
 
+    def client_is_trusting(self):
+        """Whether the CA in the chart's kubeconfig has signed what the server serves."""
+        found = self.api.get(f"{self.core}/secrets/client")
+        if not (found and self.server):
+            return None
+        kubeconfig = b64decode(found["data"]["kubeconfig"]).decode()
+        return _trusts({"caBundle": kubeconfig.split()[-1]}, self.server.certificate)
+
     def serve_outside(self, ca):
         """For a chart without pods: the user's own server gets a certificate from that CA."""
         if ca is not self._outside_ca:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.stories.charts import CERT_MANAGER, CHARTS
 
-_HELM = ("--force", "--atomic", "--wait", "--reset-values")
+_HELM = ("--force", "--atomic", "--wait", "--reset-values", "--cleanup-on-fail")
 # For each applier, the words that a deploy may have.
 FLAGS = {
     "helm3": _HELM,
@@ -29,6 +29,9 @@ FAULTS = (*STOPS, "pod-never-starts", "injector-down")
 # What another writer does to each webhook.
 EDITS = ("adds-term", "turns-off", "sets-policy")
 
+# When the second of two deploys, which started first, gets to run Helm.
+RACES = ("during", "after")
+
 # Verbs that render and apply the chart. Their words are flags, a fault, and postrender's options
 # as RULE.OPTION=VALUE, which hold from then on.
 DEPLOYS = {
@@ -39,11 +42,14 @@ DEPLOYS = {
     "rotate": "Asks for a new key, in the way that it names",
     "add-webhook": "Sets the chart's switch for one more",
     "drop-webhook": "Unsets that switch",
+    "turn-off": "Turns the webhook off. Only an uninstall follows",
+    "race": "Runs the same deploy twice at once. One runs Helm `during` the other, or `after` it",
     "bypass": "One upgrade without postrender. A deploy through it follows",
     "leave": "Stops using postrender, as the manual says: with pruning and forcing conflicts",
 }
 OTHERS = {
-    "rollback": "To the last good deploy before this one, or to the `first`",
+    "rollback": "To the last good deploy before this one, by its number or `unnumbered`, or to the "
+    "`first`",
     "uninstall": "With `wrapped`, this and rollback go through `postrender helm`",
     "second-install": "The same chart in another namespace, and as a `namesake` under one name",
     "edit": "Another field manager writes to each webhook",
@@ -164,19 +170,43 @@ class Story(NamedTuple):
     def words_for(self, verb):
         """Those of which the verb needs one, and those that it may have. Options are apart."""
         chart, flags = CHARTS[self.chart], FLAGS[self.applier]
-        needed = {"change": chart.values, "rotate": chart.rotations, "edit": EDITS}.get(verb, ())
+        needed = {
+            "change": chart.values,
+            "rotate": chart.rotations,
+            "edit": EDITS,
+            "race": RACES,
+        }.get(verb, ())
         wrapped = ("wrapped",) * self.runs_helm
         own = {
             "install": ("plain",),
             "adopt": ("renaming",) * (not self.runs_helm),
-            "rollback": ("first", *wrapped, *(f for f in flags if "force" in f or "wait" in f)),
-            "uninstall": wrapped,
+            "rollback": (
+                "first",
+                *wrapped,
+                *("unnumbered",) * self.runs_helm,
+                *(f for f in flags if "force" in f or "wait" in f),
+            ),
+            "uninstall": wrapped + ("--keep-history",) * self.runs_helm,
             "second-install": ("namesake",) * self.runs_helm,
         }.get(verb, ())
         lacks = {"pod-never-starts": not chart.has_pods, "injector-down": not chart.has_injector}
         faults = tuple(fault for fault in FAULTS if not lacks.get(fault))
-        faults *= verb not in ("bypass", "leave", "rotate")
+        faults *= verb not in ("bypass", "leave", "rotate", "race", "turn-off")
         return needed, own + (flags + faults) * (verb in DEPLOYS)
+
+    def _follows_two_good_deploys(self, number):
+        last_two = self.steps[:number][-2:]
+        ordinary = DEPLOYS.keys() - {"bypass", "race"}
+        is_good = [step.verb in ordinary and not step.fault for step in last_two]
+        return is_good == [True, True] and not CHARTS[self.chart].blocks_itself
+
+    def bypasses_postrender(self, number):
+        """Whether the step is a plain upgrade or rollback of a release that postrender has had."""
+        step = self.steps[number]
+        is_plain_rollback = step.verb == "rollback" and "wrapped" not in step.words
+        # Under Flux, a rollback is a reverted commit with its own patches.
+        is_bypass = step.verb == "bypass" or (is_plain_rollback and self.applier != "flux")
+        return is_bypass and any(wish.through_postrender for wish in self.wishes()[:number])
 
     def _can_take(self, number, wish):
         step, chart = self.steps[number], CHARTS[self.chart]
@@ -188,6 +218,10 @@ class Story(NamedTuple):
             "adopt": not wish.through_postrender,
             "bypass": wish.through_postrender,
             "leave": wish.through_postrender,
+            "turn-off": bool(chart.off_switch),
+            "race": self.runs_helm,
+            # Otherwise plain Helm would go back to another revision than postrender.
+            "unnumbered": "first" not in words and self._follows_two_good_deploys(number),
             "add-webhook": not wish.extra,
             "drop-webhook": wish.extra,
             "rotate": "by-deleting" in words or not has_rule,
@@ -203,6 +237,7 @@ class Story(NamedTuple):
             step.verb in DEPLOYS | OTHERS
             and (step.verb == "install") == (number == 0)
             and before != "uninstall"
+            and (before != "turn-off" or step.verb == "uninstall")
             and (before != "bypass" or (repairs and not step.fault and "self-heal" not in words))
             and all(is_possible.get(word, True) for word in step.words + step[:1])
             and words <= {*needed, *allowed}

@@ -15,7 +15,7 @@ def test_a_seed_gives_one_story_and_its_text_gives_it_back():
 
 
 def test_the_stories_hold_every_chart_applier_step_and_fault():
-    words = {word.strip(":;") for seed in range(400) for word in str(generate(seed)).split()}
+    words = {word.strip(":;") for seed in range(1000) for word in str(generate(seed)).split()}
     ways = [way for chart in CHARTS.values() for way in chart.rotations + chart.values]
     lists = (CHARTS, FLAGS, *FLAGS.values(), *SETTINGS.values(), DEPLOYS, OTHERS, FAULTS, EDITS)
     assert {word for each in (*lists, ways) for word in each} - words == set()
@@ -74,10 +74,13 @@ ADMITTED, CALL_FAILED = "widgets are admitted", "failed calling webhook"
         ("install plain hook-fails; adopt", ADMITTED, CALL_FAILED, True, True, False),
         ("install; bypass", ADMITTED, CALL_FAILED, False, False, True),
         ("install; bypass; deploy", ADMITTED, CALL_FAILED, False, False, False),
+        ("install; deploy; rollback", ADMITTED, CALL_FAILED, False, False, True),
+        ("install; deploy; rollback wrapped", ADMITTED, CALL_FAILED, False, False, False),
+        ("install; deploy; rollback; restart", ADMITTED, CALL_FAILED, False, False, False),
         ("install; leave", ADMITTED, CALL_FAILED, False, False, False),
     ],
 )
-def test_the_two_exceptions(steps, check, seen, down_without, down_with, is_allowed):
+def test_the_exceptions(steps, check, seen, down_without, down_with, is_allowed):
     story = Story.parse(f"lookup helm3: {steps}")
     earlier = [Outcome({}, False, False)] * (len(story.steps) - 1)
     was_down = "hook-fails" in steps
@@ -100,4 +103,4 @@ def test_only_a_dropped_webhook_may_wait_for_a_prune(last, check, unpruned, is_a
     story = Story.parse(f"cert-jobs argocd: install; add-webhook; {last}")
     fine = Outcome({check: None}, False, False)
     left = Outcome({check: CALL_FAILED}, False, False, frozenset(unpruned.split()))
-    assert any(broken_promises(story, [fine] * 3, [fine, fine, left])) != is_allowed
+    assert any(broken_promises(story, [fine] * 3, [fine, fine, left], True)) != is_allowed

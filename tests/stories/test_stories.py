@@ -3,7 +3,6 @@
 import pytest
 
 from tests.stories.generator import generate
-from tests.stories.known import KNOWN, reason_for
 from tests.stories.life import Life
 from tests.stories.promises import first_find
 from tests.stories.story import Story
@@ -33,6 +32,12 @@ REGRESSIONS = [
     "certgen helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback wrapped",
     "certgen helm4: install plain interrupted; adopt; deploy; deploy",
+    "no-checksum helm3: install plain; deploy; adopt --atomic hook-fails; rollback first wrapped",
+    "empty-secret helm4: install plain; adopt; turn-off; uninstall",
+    "placeholder-ca helm3: install plain; adopt; rollback wrapped unnumbered",
+    "wide-checksum helm4: install; change say; change days",
+    "client-has-ca helm3: install plain; adopt",
+    "own-objects helm4: install; race during --atomic; uninstall wrapped --keep-history",
     "conversion helm3: install; deploy --force; rotate by-deleting; rollback",
     *(
         f"{start}: install plain; adopt cert-manager.enabled=true; add-webhook; rollback wrapped;"
@@ -41,13 +46,23 @@ REGRESSIONS = [
         for start in ("certgen helm3", "render-time helm3", "render-time helm4", "cert-jobs helm4")
     ),
 ]
+# These do harm that the exceptions for a bypass and for adoption cover.
+EXCUSED = [
+    "empty-secret argocd: install plain; adopt; rollback first; deploy",
+    "empty-secret helm4: install; deploy; rollback --force",
+    "conversion argocd replace changed-only: install plain; adopt",
+    "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback",
+    "certgen helm4: install cert-manager.enabled=true; add-webhook; rollback; deploy",
+    "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
+    " add-webhook pod-never-starts",
+]
 # With postrender every check holds in these, whatever the chart does without it.
 FLAWLESS = [
     "empty-secret helm4: install plain; adopt; deploy; add-webhook; restart; uninstall",
     "render-time helm3: install plain; adopt; deploy; deploy; deploy; add-webhook; uninstall",
     "throwaway-ca helm3: install; deploy; deploy --force",
     "cert-jobs helm3: install; second-install namesake; restart; deploy; uninstall wrapped",
-    "own-objects helm3: install --atomic; deploy; uninstall wrapped",
+    "own-objects helm3: install; deploy; uninstall wrapped",
     "cert-jobs argocd: install; deploy; later; add-webhook self-heal; restart; uninstall",
 ]
 # An option or a step that users are warned of, and the check that it breaks.
@@ -62,10 +77,8 @@ HARMFUL = {
 }
 
 
-def assert_never_worse(story, stage):
-    if find := first_find(story, stage):
-        if reason := reason_for(find):
-            pytest.xfail(reason)
+def assert_never_worse(story, stage, is_strict=False):
+    if find := first_find(story, stage, is_strict=is_strict):
         pytest.fail(f"{find}\n{find.log}", pytrace=False)
 
 
@@ -76,13 +89,12 @@ def test_a_generated_story(stage, seed):
 
 @pytest.mark.parametrize("text", REGRESSIONS, ids=str)
 def test_a_story_that_once_did_harm(stage, text):
-    assert_never_worse(Story.parse(text), stage)
+    assert_never_worse(Story.parse(text), stage, is_strict=True)
 
 
-@pytest.mark.parametrize("text", KNOWN)
-def test_a_known_find_is_still_there(stage, text):
+@pytest.mark.parametrize("text", EXCUSED)
+def test_a_story_that_an_exception_covers(stage, text):
     assert_never_worse(Story.parse(text), stage)
-    pytest.fail("It is mended. Move it to REGRESSIONS.")
 
 
 @pytest.mark.short
@@ -96,4 +108,4 @@ def test_a_story_in_which_everything_works(stage, text):
 @pytest.mark.short
 @pytest.mark.parametrize("text", HARMFUL)
 def test_the_comparison_sees_harm(stage, text):
-    assert first_find(Story.parse(text), stage).check == HARMFUL[text]
+    assert first_find(Story.parse(text), stage, is_strict=True).check == HARMFUL[text]

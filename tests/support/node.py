@@ -19,6 +19,7 @@ from tests.support.stand_in import CrashLoop
 BROKEN = "-broken"
 # Starts the image of a pod that never runs, so that a rolling update keeps the old one.
 MISSING = "missing.example/"
+_OFF = "-enable-webhook=false"
 _HELM_AT_WORK = "status+in+(pending-install,pending-upgrade,pending-rollback,uninstalling)"
 
 
@@ -31,6 +32,8 @@ class Node:
         self._apps = f"/apis/apps/v1/namespaces/{namespace}"
         self._jobs, self.cert_manager = JobRunner(api, namespace), CertManager(api, namespace)
         self.pod = self.template = None
+        # The ConfigMap `settings`, as the pod read it when it started.
+        self.settings = {}
         self.is_down = False
         self._paused = set()
         self._policy_versions = []
@@ -42,7 +45,8 @@ class Node:
     def running(self, at_pause=None):
         """For the length of a command that may wait for Jobs, Deployments or the webhook.
 
-        A Job whose command is `pause` never ends. `at_pause` is called when one appears.
+        When a Job whose command is `pause` appears, `at_pause` is called. The Job ends only if that
+        returns true.
         """
         changed, stopped = threading.Event(), threading.Event()
 
@@ -102,15 +106,20 @@ class Node:
                 self._jobs.run(job)
                 continue
             self._paused.add(job["metadata"]["uid"])
-            if at_pause:
-                at_pause()
+            if at_pause and at_pause():
+                self._jobs.run(job)
         return bool(jobs)
 
     def _roll(self, deployment):
         template = deployment and deployment["spec"]["template"]
         if template == self.template:
             return
-        if not deployment or template["spec"]["containers"][0]["image"].endswith(BROKEN):
+        container = template and template["spec"]["containers"][0]
+        if (
+            not deployment
+            or container["image"].endswith(BROKEN)
+            or _OFF in container.get("args", ())
+        ):
             self.delete_pod()
             return
         if deployment["spec"]["strategy"]["type"] == "Recreate":
@@ -132,6 +141,7 @@ class Node:
         except CrashLoop:
             return
         self.pod, self.template = pod, template
+        self.settings = (self._api.get(f"{self._core}/configmaps/settings") or {}).get("data", {})
 
     def _report_ready(self, deployment):
         """Helm 4 reads the Deployment's status, and Helm 3 its ReplicaSet's."""

@@ -5,6 +5,7 @@ replicas: 1
 # Where Spark pods run. Empty means every namespace.
 jobNamespace: spark-jobs
 webhook:
+  enable: true
   # A host name here sends calls to an operator outside the cluster.
   externalName: ""
   failOnError: false

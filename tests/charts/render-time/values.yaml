@@ -9,3 +9,8 @@ webhook:
   extra: false
 # Without it, the pod goes on serving the old certificate.
 checksum: true
+days: 365
+# A setting that the checksum covers too.
+say: ""
+# Adds a kubeconfig that holds the CA.
+client: false

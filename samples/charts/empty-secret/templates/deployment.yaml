@@ -20,7 +20,7 @@ spec:
           image: {{ .Values.image }}
           args:
             - -namespace={{ .Values.jobNamespace }}
-            - -enable-webhook=true
+            - -enable-webhook={{ .Values.webhook.enable }}
             - -webhook-port=8080
             - -webhook-svc-name={{ .Release.Name }}-webhook
             - -webhook-svc-namespace={{ .Release.Namespace }}

@@ -1,3 +1,4 @@
+{{- if .Values.webhook.enable }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -7,3 +8,4 @@ data:
   ca-key.pem: ""
   server-cert.pem: ""
   server-key.pem: ""
+{{- end }}
