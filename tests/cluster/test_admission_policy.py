@@ -3,10 +3,14 @@
 import pytest
 
 from postrender.analysis import added_fields
+from postrender.cluster.connection import connect
+from postrender.cluster.kubectl import Kubectl
+from postrender.deploy import surroundings
 from postrender.profiles import Profiles
 from tests.support import spark
-from tests.support.control_plane import eventually
+from tests.support.control_plane import RBAC, eventually
 from tests.support.custom_kinds import defined, definition
+from tests.support.live import release
 from tests.support.manifests import Rendered, sample
 
 CHART = sample("empty-secret")
@@ -176,3 +180,26 @@ def test_only_the_installs_own_namespace_and_applications_are_covered(api, polic
     unlabelled = spark.pod("executor")
     del unlabelled["metadata"]["labels"]["sparkoperator.k8s.io/launched-by-spark-operator"]
     assert spark.try_pod(api, jobs, unlabelled) == []
+
+
+def test_a_deploy_asks_whether_its_user_may_create_the_policy(api):
+    user, chart = api.new_namespace("user"), release(CHART)
+
+    def may_create():
+        with connect(Kubectl(flags=[f"--as={user}"])) as connection:
+            return surroundings.read(connection, chart, release(""), []).may_create_policies
+
+    def grant(group, *verbs):
+        named = {"metadata": {"name": f"{user}-{group}"}}
+        rule = {"apiGroups": [group], "resources": ["*"], "verbs": verbs}
+        role = {"roleRef": {"kind": "ClusterRole", **named["metadata"]}}
+        api.must("POST", f"{RBAC}/clusterroles", {**named, "rules": [rule]})
+        subjects = {"subjects": [{"kind": "User", "name": user}]}
+        api.must("POST", f"{RBAC}/clusterrolebindings", named | role | subjects)
+        api.catch_up_on_permissions("default")
+
+    assert may_create() is False
+    grant("admissionregistration.k8s.io", "get", "create", "patch", "delete")
+    assert may_create() is False
+    grant("sparkoperator.k8s.io", "get")
+    assert may_create() is True

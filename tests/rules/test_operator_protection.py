@@ -234,3 +234,10 @@ def test_a_binding_that_another_install_uses_is_never_taken(switch):
     assert deployed(chart, result.text).names("ClusterRoleBinding") == [renamed]
     with pytest.raises(postrender.RefusalError, match="belongs to an install in other"):
         deployed(chart, chart, objects, only=["live-release"])
+
+
+def test_leaving_postrender_replaces_the_pod_whose_configuration_is_pruned():
+    result = Rendered(EVERYWHERE, hooks="argocd", skip=["unique-names"], options=PODS)
+    assert result.names("WebhookConfiguration") == [NAME]
+    template = result.one("Deployment")["spec"]["template"]
+    assert list(template["metadata"]["annotations"]) == ["postrender/restart-registration"]

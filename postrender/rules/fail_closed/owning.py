@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import ownership
+from postrender.analysis import ownership, restarts
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
+from postrender.kube.resource import Edit
 
 UNOWNED = Hazard(
     "survives-uninstall",
@@ -58,7 +59,7 @@ def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -
             f"a fail-closed operator never deregisters, so uninstall would leave its webhook {harm}"
         )
         notes = [] if release.host.takes_over else [note(operator)]
-        yield Fix(UNOWNED, place, reason, missing, notes)
+        yield Fix(UNOWNED, place, reason, missing + _restart(release, operator, blocks), notes)
     else:
         harm = "blocks pods" if blocks else "stays, and each call to it fails"
         problem = UNOWNED.at(
@@ -67,3 +68,15 @@ def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -
             "Deploy with `postrender helm`, or after uninstalling run: kubectl delete",
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
         yield problem if blocks else problem.as_advice()
+
+
+def _restart(release: Release, operator: Operator, blocks: bool) -> list[Edit]:
+    """Marks the pod, so that it is replaced when the host removes the configuration again.
+
+    Only a new pod would register it. A changed flag has the same effect, and a configuration that
+    `postrender helm` adopts is marked to stay.
+    """
+    has_new_flags = blocks or operator.name != operator.original_name
+    if has_new_flags or (release.live and release.live.is_upgrade):
+        return []
+    return restarts.restart(operator.workload, "registration", operator.name)
