@@ -325,7 +325,7 @@ def test_a_demand_does_not_close_a_webhook_whose_calls_fail(option):
     chart = [configuration(webhook(failurePolicy="Ignore"))]
     key = chart[0]["metadata"]["name"], chart[0]["webhooks"][0]["name"]
     options = {f"failure-policy.{name}": value for name, value in option.items()}
-    with pytest.raises(postrender.PostrenderError, match="calls to it fail today"):
+    with pytest.raises(postrender.PostrenderError, match="Still fails open: connection refused"):
         Upgraded(chart, chart, options=options, failing={key: "connection refused"})
 
 
@@ -393,5 +393,5 @@ def test_fail_names_safe_rollout_where_a_rollout_would_drop_calls():
     cured = Rendered(*release, options={"safe-rollout.enabled": True})
     assert "rollout-unprotected" not in cured.ids | {f.id for f in postrender.check(cured.text)}
     first = Upgraded(release, "")
-    assert "safe-rollout" in " ".join(first.news.gains)
+    assert "safe-rollout" in " ".join(first.news.notes)
     assert "rollout-unprotected" not in Upgraded(release, first.objects, made_by="noting").ids
