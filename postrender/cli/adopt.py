@@ -89,7 +89,8 @@ def command(
                 apps[stream] = application.applications(stream, name)
         fleet = [app for own in apps.values() for app in own]
         if not (fleet or failed):
-            raise InputError(application.none_in(", ".join(paths), name))
+            held = user_files.kinds_in(next(iter(apps))) if len(apps) == 1 else ""
+            raise InputError(application.none_in(", ".join(paths), name) + held)
         options = AdoptOptions(via, checkout, dict(references), index, rename, cert_manager, fleet)
         for stream, own in apps.items():
             done = []

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from postrender.errors import InputError, PostrenderError
+from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field
 from postrender.manifests import data, nodes, text
 from postrender.manifests.document import Document
@@ -36,6 +37,13 @@ def edited(stream: Stream, edits: Sequence[FieldEdit]) -> bytes:
     if changed:
         _refuse_sops(stream)
     return b"".join(stream.pieces({doc: _spliced(doc, new) for doc, new in changed.items()}))
+
+
+def kinds_in(stream: Stream) -> str:
+    """Ends a message that an object is missing, so that a misspelt kind or group shows."""
+    _refuse_sops(stream)
+    held = dict.fromkeys(f"{each.kind} ({each.api_version})" for each in resources_of(stream))
+    return f"; it holds {', '.join(held) or 'no object'}"
 
 
 def replace(name: str, content: bytes) -> None:
@@ -87,10 +95,13 @@ def _refuse_sops(stream: Stream) -> None:
 
 
 def _spliced(document: Document, new: Any) -> str:
-    old = document.text()
+    old, line_end = document.text(), "\n"
+    if "\r" in old and "\n" not in old:
+        # YAML allows a bare CR as a line break. This swap moves no offset.
+        old, line_end = old.replace("\r", "\n"), "\r"
     result = text.edit_in_place(old, document.root, new)
     if result is not None:
-        return _with_comments_of(old, result)
+        return _with_comments_of(old, result).replace("\n", line_end)
     if _ANCHOR.search(_without_scalars(old)):
         cause = "a part that has to change has a YAML anchor or a merge key; write out its aliases"
     elif not old.endswith("\n"):

@@ -54,7 +54,7 @@ def edit(request, tmp_path):
     return Edit(tmp_path, request.param)
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_block_of_text_may_end_the_file_without_a_line_break(edit, newline):
     edit()
     with_break = edit.file.read_text()
@@ -73,6 +73,12 @@ def test_a_sops_file_is_refused(edit):
     edit.file.write_text(given)
     assert "is encrypted with SOPS" in edit(status=2)
     assert edit.file.read_text() == given
+
+
+def test_a_misspelt_kind_is_shown(edit):
+    (content,) = load(edit.text)
+    edit.file.write_text(edit.text.replace(content["kind"], content["kind"].lower()))
+    assert f"; it holds {content['kind'].lower()} ({content['apiVersion']})" in edit(status=2)
 
 
 def test_a_write_that_fails_leaves_the_old_file(edit):

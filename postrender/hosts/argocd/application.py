@@ -7,6 +7,7 @@ from typing import Any
 
 from postrender.analysis.release import Release
 from postrender.errors import ConfigError, InputError
+from postrender.hosts import user_files
 from postrender.kube import argo, kinds
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
@@ -142,7 +143,7 @@ def chosen_spec(stream: Stream, name: str | None) -> Field:
     """The spec of the file's one Application, or of the one with that name."""
     targets = applications(stream, name)
     if not targets:
-        raise InputError(none_in(stream.file, name))
+        raise InputError(none_in(stream.file, name) + user_files.kinds_in(stream))
     if len(targets) > 1:
         raise ConfigError(
             f"{stream.file} has several; choose one with --name: "

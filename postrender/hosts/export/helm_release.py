@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from postrender.errors import ConfigError, InputError
+from postrender.hosts import user_files
 from postrender.hosts.export import earlier, users_patches
 from postrender.hosts.export.earlier import Written
 from postrender.hosts.export.users_patches import UsersEdits
@@ -23,7 +24,7 @@ def find(stream: Stream, name: str | None) -> Resource:
     found = {f"{r.namespace}/{r.name}": r for r in resources_of(stream) if is_helm_release(r)}
     chosen = [each for key, each in found.items() if name in (None, key, each.name)]
     if not found:
-        raise InputError(f"{stream.file} holds no HelmRelease")
+        raise InputError(f"{stream.file} holds no HelmRelease{user_files.kinds_in(stream)}")
     if len(chosen) != 1:
         names = ", ".join(key.lstrip("/") for key in found)
         raise ConfigError(f"choose a HelmRelease of {stream.file} with --name: {names}")
