@@ -70,9 +70,8 @@ HARMFUL = {
     "certgen argocd: install plain; adopt renaming self-heal unique-names.evidence=lenient": (
         "widgets are admitted"
     ),
-    "render-time argocd: install ignore-differences.renderTime=true; add-webhook self-heal": (
-        "widgets are reviewed once"
-    ),
+    "render-time argocd: install ignore-differences.renderTime=true cert-manager.enabled=false;"
+    " add-webhook self-heal": "widgets are reviewed once",
     "controller argocd no-prune: install plain; adopt renaming": "pods are reviewed once",
 }
 

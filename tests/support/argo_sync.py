@@ -62,9 +62,15 @@ class ArgoSync:
         self._apply_all(True, prune, halt_before)
 
     def roll_back(self, render):
-        """No hooks and no pruning, and the Application's settings of today."""
-        self._objects = _tracked(render)
-        self._apply_all("ApplyOutOfSyncOnly=true" in self._options, False, None)
+        """No hooks and no pruning, and the Application's settings of today.
+
+        The Application's source does not change, so that still decides what is extraneous.
+        """
+        desired, self._objects = self._objects, _tracked(render)
+        try:
+            self._apply_all("ApplyOutOfSyncOnly=true" in self._options, False, None)
+        finally:
+            self._objects = desired
 
     def delete(self):
         self._run_hooks("PreDelete")
