@@ -85,6 +85,14 @@ def test_the_users_own_setting_of_cert_manager_stays(own):
     assert source_of(done)["helm"] == guarded(own, ON)
 
 
+@pytest.mark.parametrize("option", ["RespectIgnoreDifferences=true", "Replace=true"])
+def test_an_app_whose_syncs_keep_the_live_ca_is_converted_only_on_request(option):
+    given = application({"helm": {}}, syncPolicy={"syncOptions": [option]})
+    done = adopt(given)
+    assert source_of(done)["helm"] == guarded(ON, NO_RENAME) and "is left out" in done.stderr
+    assert source_of(adopt(given, "--cert-manager"))["helm"] == guarded(ON, NO_RENAME, AUTO)
+
+
 def test_a_configuration_file_that_sets_cert_manager_is_not_overruled(tmp_path):
     write(probe_chart(tmp_path / "apps/spark"), {"postrender.yaml": "rules: {cert-manager: false}"})
     done = adopt(application({}), "--checkout", tmp_path)

@@ -216,7 +216,7 @@ class ArgoCD(_Applier):
         return self._adopted[flags]
 
     def _render(self, values, options):
-        # Argo CD tells Helm which APIs the cluster serves, and cert-manager.enabled=auto reads that.
+        # Argo CD tells Helm which APIs the cluster serves. cert-manager.enabled=auto reads that.
         served = ["--api-versions", "cert-manager.io/v1"]
         template = [self._helm, "template", *self._chart(values), *served]
         if options is None:

@@ -24,6 +24,7 @@ REGRESSIONS = [
     "empty-secret argocd replace: install; deploy; restart; leave; uninstall",
     "cert-jobs argocd replace: install cert-hooks.generator=job; deploy; restart; change image",
     "controller argocd no-prune: install plain; adopt; rollback first; restart; uninstall",
+    "wide-checksum argocd respect-ignored: install; leave",
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
     "all-namespaces flux: install; uninstall",

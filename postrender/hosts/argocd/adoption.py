@@ -94,11 +94,11 @@ class Adoption:
         own = opt_in.settings_of(self._source)
         if opt_in.CERT_MANAGER_OPTION in own.options or rule in own.skipped:
             return False
-        if not asked and self._config_may_name(rule, own.config):
+        if not asked and (reason := self._reason_against_cert_manager(own.config)):
             self._note(
                 "note",
-                f"its configuration may set {rule}, so {opt_in.CERT_MANAGER_OPTION}=auto is left "
-                "out. --cert-manager sets it anyway.",
+                f"{opt_in.CERT_MANAGER_OPTION}=auto is left out, since {reason}. "
+                "--cert-manager sets it anyway.",
             )
             return False
         self._note(
@@ -108,6 +108,18 @@ class Adoption:
             "--no-cert-manager leaves this out.",
         )
         return True
+
+    def _reason_against_cert_manager(self, config: str) -> str:
+        if self._config_may_name(cert_manager.RULE.id, config):
+            return "the app's configuration may set that rule"
+        sync_options = (self._spec / "syncPolicy").words("syncOptions")
+        # Such a sync copies the live caBundle, while the chart's Secret returns with a new CA.
+        if application.RESPECT in sync_options or application.REPLACE in sync_options:
+            return (
+                f"under {application.RESPECT} a rollback to the chart's own certificate could "
+                "keep cert-manager's CA, and break the webhook"
+            )
+        return ""
 
     def _config_may_name(self, rule: str, config: str) -> bool:
         if config:
