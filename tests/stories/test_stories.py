@@ -28,6 +28,7 @@ REGRESSIONS = [
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
     "all-namespaces flux: install; uninstall",
+    "all-namespaces-own-ca argocd: install plain; adopt fail-on-error.select=pods; leave",
     "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",
     "cert-jobs helm4: install; add-webhook interrupted; drop-webhook interrupted; rollback wrapped",
     "certgen helm4: install plain; adopt cert-manager.enabled=true; rollback",
