@@ -173,3 +173,16 @@ def test_a_rollback_of_the_adoption_loses_no_call(release, helm):
         ours.helm("rollback", ours.name)
     assert set(outcomes) == {MUTATED}
     assert state(ours) == before
+
+
+def test_a_rollback_between_two_plain_revisions_restarts_the_server(release):
+    ours = release("pod-labeler", helm=4)
+    for _ in range(2):
+        ours.deploy(plain=True)
+    ours.kubectl("rollout", "restart", "deployment")
+    wait_until_serving(ours)
+    pods = ours.pods()
+
+    ours.helm("rollback", ours.name)
+    wait_until_serving(ours)
+    assert ours.pods() != pods
