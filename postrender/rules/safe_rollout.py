@@ -10,6 +10,10 @@ The rule adds what is missing, and leaves what the chart has set:
 - `maxUnavailable: 0`, where the default would take pods away before new ones are ready. A pod that
   needs a node or a volume to itself keeps the default.
 
+With `maxUnavailable: 0`, a new pod has to start before an old one stops. If a ResourceQuota leaves
+no room for that extra pod, the rollout stalls with `exceeded quota` while the old pods go on
+serving. Raise the quota by one pod, or set `maxUnavailable` in the chart.
+
 It refuses where two pods must not overlap: with `Recreate`, a host port, or an operator whose pods
 each make their own CA or remove its configuration as they stop.
 
