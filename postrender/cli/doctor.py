@@ -27,7 +27,7 @@ def _duration(context: click.Context, option: click.Parameter, text: str) -> int
 
 @click.command("doctor")
 @click.option(
-    "-n", "--namespace", metavar="NS", help="Only the webhooks that are served from this namespace."
+    "-n", "--namespace", metavar="NS", help="Only webhooks served or installed from this namespace."
 )
 @click.option("--context", help="The kubeconfig context.")
 @click.option(

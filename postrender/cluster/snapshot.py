@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from postrender.profiles import Profiles
 _CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
 _ROUTES = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
 _BESIDE_SERVERS = (*_ROUTES, builtin.JOBS, builtin.CERTIFICATES, builtin.BUDGETS)
+_EVENTS = builtin.collection("v1", "Event")
 _NOWHERE = Document(Spool(), b"", "", 0, 0)
 
 
@@ -50,7 +52,7 @@ class Query(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """`namespace` narrows what is examined. `holding` remembers `namespaces_holding`."""
+    """`namespace` narrows what is examined. `holding` and `events` remember later reads."""
 
     connection: Connection
     namespace: str
@@ -59,18 +61,30 @@ class Snapshot(NamedTuple):
     histories: dict[tuple[str, str], History]
     unread_histories: dict[tuple[str, str], Unreadable]
     holding: dict[str, set[str]]
+    events: dict[str, list[Object]]
 
     @property
     def callees(self) -> list[Callee]:
         return [c for c in self.release.analysis(callees) if c.is_called and self._is_chosen(c)]
 
+    @property
+    def operators(self) -> list[Operator]:
+        """Those in the examined namespace, and those elsewhere that serve one of its webhooks."""
+        homes = {self.namespace, *_homes(self)}
+        operators = self.release.operators
+        return [op for op in operators if not self.namespace or op.resource.namespace in homes]
+
     def _is_chosen(self, callee: Callee) -> bool:
-        """One with a URL belongs to the namespace that it was installed from."""
-        if not self.namespace:
+        """Whether it is served from the examined namespace, or was installed from there."""
+        service = callee.service
+        if self.namespace in ("", _installed_from(callee.resource), service and service.namespace):
             return True
-        if callee.service:
-            return callee.service.namespace == self.namespace
-        return owner_of(callee.resource)[1] == self.namespace or bool(self.registrars(callee))
+        # An operator's webhook configuration that another install has taken is that install's.
+        return any(
+            operator.resource.namespace == self.namespace
+            and (service is None or operator.service.host == service.host)
+            for operator in self.registrars(callee)
+        )
 
     def was_read(self, collection: Collection, namespace: str = "", name: str = "") -> bool:
         return not any(
@@ -93,6 +107,17 @@ class Snapshot(NamedTuple):
                 items = self.connection.each(builtin.custom(spec, stored), only_metadata=True)
             self.holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
         return self.holding[definition]
+
+    def warnings_about(self, resource: Resource) -> list[Object]:
+        """Its Warning events. They are read on demand, and there are none if that is forbidden."""
+        home = resource.namespace
+        if home not in self.events:
+            self.events[home] = []
+            with suppress(Unreadable):
+                listed = self.connection.each(_EVENTS, home)
+                self.events[home] = [event for event in listed if event.get("type") == "Warning"]
+        uid = resource.word("metadata", "uid")
+        return [event for event in self.events[home] if event["involvedObject"].get("uid") == uid]
 
     def history_of(self, resource: Resource) -> History | None:
         return self.histories.get(owner_of(resource))
@@ -136,26 +161,46 @@ class Snapshot(NamedTuple):
 
 def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot:
     """Each round reads what the last one has shown to matter."""
-    found = Snapshot(connection, namespace, Release([], "", Host(), profiles), {}, {}, {}, {})
+    found = Snapshot(connection, namespace, Release([], "", Host(), profiles), {}, {}, {}, {}, {})
     workloads = [Query(kind, namespace) for kind in builtin.WORKLOADS]
     found = _with(found, [*map(Query, _CALLERS), *workloads])
     found = _with(found, _surroundings(found) if found.callees else [])
     if namespace:
+        found = _with(found, _servers_elsewhere(found))
         found = _with(found, _ring_members(found))
     # Only the Secrets that look like a server's certificate are ever read.
     secrets = {used[:2] for callee in found.callees for used in found.secrets(callee)}
     return _with_histories(_with(found, [Query(builtin.SECRETS, *p) for p in sorted(secrets)]))
 
 
+def _installed_from(resource: Resource) -> str:
+    """The namespace of the Helm release, or the destination of the Argo CD app, that owns it."""
+    # APP:GROUP/KIND:NAMESPACE/NAME, where a cluster-scoped object has the app's destination.
+    tracked = resource.annotation("argocd.argoproj.io/tracking-id").word().split(":")
+    return owner_of(resource)[1] or (tracked[2].partition("/")[0] if len(tracked) > 2 else "")
+
+
+def _homes(found: Snapshot) -> set[str]:
+    return {callee.service.namespace for callee in found.callees if callee.service}
+
+
+def _servers_elsewhere(found: Snapshot) -> list[Query]:
+    """The workloads behind the webhooks that point out of the examined namespace."""
+    homes = _homes(found) - {found.namespace}
+    return [Query(kind, home) for home in sorted(homes) for kind in builtin.WORKLOADS]
+
+
 def _surroundings(found: Snapshot) -> list[Query]:
-    homes = {callee.service.namespace for callee in found.callees if callee.service}
+    homes = _homes(found)
     sources = [callee.resource.annotation(INJECT_FROM).word() for callee in found.callees]
+    owners = {found.namespace or owner_of(callee.resource)[1] for callee in found.callees}
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
     gating = {s.namespace for s in rings.gates(found.release, found.release.webhooks)}
     labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
         *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
+        *(Query(builtin.SERVICES, home) for home in sorted(owners - homes - {""})),
         *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
         *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
     ]
@@ -165,7 +210,8 @@ def _ring_members(found: Snapshot) -> list[Query]:
     """The servers in other namespaces that block those of this one, and are blocked by them."""
     known = found.release.analysis(rings.existing)
     own = [known[callee.webhook] for callee in found.callees if callee.webhook in known]
-    homes = {member.namespace for ring in own for member in ring.members} - {found.namespace}
+    homes = {member.namespace for ring in own for member in ring.members}
+    homes -= {found.namespace, *_homes(found)}
     return [Query(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)]
 
 

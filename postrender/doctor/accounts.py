@@ -7,7 +7,7 @@ from postrender.analysis.rbac import Access, Account
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import hazards, remedies
+from postrender.doctor import commands, hazards, remedies
 from postrender.kube import hooks, kinds
 from postrender.kube.workloads import Workload
 
@@ -30,12 +30,12 @@ def _account(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
     history = snapshot.history_of(server.resource)
     rendered = history.render.find("ServiceAccount", name, home) if history else []
     # As a hook, it may be made on a first install only.
-    create = remedies.run(snapshot, "create", "serviceaccount", name, namespace=home)
-    restore = remedies.DEPLOY if rendered and not hooks.is_hook(rendered[0]) else create
+    create = commands.run(snapshot, "create", "serviceaccount", name, namespace=home)
+    restore = commands.DEPLOY if rendered and not hooks.is_hook(rendered[0]) else create
     yield hazards.NO_ACCOUNT.at(
         server.pod / "serviceAccountName",
         f"The ServiceAccount {name} is gone, so the server has no access and no new pod starts.",
-        remedies.in_order(restore, remedies.restart(snapshot, [server])),
+        commands.in_order(restore, remedies.restart(snapshot, [server])),
     )
 
 
@@ -61,12 +61,12 @@ def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
             others |= (theirs := {each.namespace for each in held} - {account.namespace})
             state = f"now serves the install in {min(theirs)}" if theirs else "no longer names it"
             lost.append(f"{given.title} {state}")
-    steps = [remedies.DEPLOY, remedies.restart(snapshot, [server])]
+    steps = [commands.DEPLOY, remedies.restart(snapshot, [server])]
     if others:
         steps[0] += " with `--option unique-names.scope=cluster`"
         steps.append(remedies.restart_other(min(others)))
     if lost:
         message = f"The account {account.name} has lost permissions: {', '.join(lost)}."
         yield hazards.NO_BINDING.at(
-            server.pod / "serviceAccountName", message, remedies.in_order(*steps)
+            server.pod / "serviceAccountName", message, commands.in_order(*steps)
         )

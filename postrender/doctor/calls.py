@@ -9,7 +9,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
 from postrender.cluster.probe import TIMED_OUT, ProbeResult, probe
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, serving
+from postrender.doctor import hazards, readiness
 from postrender.kube.workloads import Workload
 
 
@@ -44,7 +44,10 @@ def problems(
 def _remedy(snapshot: Snapshot, callee: Callee, failure: str) -> str:
     """A firewall is to blame only where nothing about the pod explains the failure."""
     servers = snapshot.servers(callee)
-    remedy = serving.restarting(snapshot, servers) or _past_a_sidecar(snapshot, callee, servers)
+    if crash := readiness.keeps_restarting(snapshot, servers):
+        remedy = f"{crash.reason} {crash.remedy}"
+    else:
+        remedy = _past_a_sidecar(snapshot, callee, servers)
     remedy = remedy or (
         f"{hazards.CALL_FAILED.repair} If the call does arrive, the server's log says why it fails."
     )

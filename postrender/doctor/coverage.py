@@ -9,7 +9,7 @@ from postrender.checks import job_namespaces
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, remedies
+from postrender.doctor import commands, hazards
 from postrender.kube import kinds
 from postrender.kube.fitting import fitting
 from postrender.kube.selectors import Labels, Selector, matches
@@ -80,6 +80,6 @@ def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector, a
         )
     changes = [f"{key}={value}" for key, value in wanted.items() if labels.get(key) != value]
     changes += [f"{key}-" for key in labels if key not in wanted]
-    return remedies.in_order(
-        remedies.run(snapshot, "label", "--overwrite", f"namespace/{name}", *changes)
+    return commands.in_order(
+        commands.run(snapshot, "label", "--overwrite", f"namespace/{name}", *changes)
     )

@@ -9,7 +9,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import interception
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, remedies, serving
+from postrender.doctor import commands, hazards, serving
 from postrender.kube import managers
 from postrender.kube.webhooks import ServiceRef, Webhook
 
@@ -58,10 +58,10 @@ def _commands(snapshot: Snapshot, opened: list[Webhook]) -> str:
                 if w.resource is configuration
             ]
             patch = json.dumps({"webhooks": own}, separators=(",", ":"))
-            steps.append(remedies.run(snapshot, "patch", target_of(configuration), "-p", patch))
+            steps.append(commands.run(snapshot, "patch", target_of(configuration), "-p", patch))
         return steps
 
-    text = remedies.in_order(
+    text = commands.in_order(
         *setting("Ignore"), "wait until the servers are ready", *setting("Fail")
     )
     writers = {

@@ -82,7 +82,7 @@ def _one_too_many(snapshot: Snapshot, install: Install) -> str:
 
 
 def _restart(snapshot: Snapshot, install: Install) -> str:
-    restart = remedies.restart(snapshot, snapshot.release.behind(install.service))
+    restart = remedies.restart_or_unblock(snapshot, snapshot.release.behind(install.service))
     return f"The operator's log says why. To have it register again, {restart}."
 
 

@@ -21,6 +21,7 @@ from postrender.doctor import (
     hazards,
     outcome,
     policy,
+    readiness,
     registration,
     serving,
     upgrades,
@@ -32,11 +33,14 @@ from postrender.engine.settings import Settings
 from postrender.kube.workloads import Workload
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped
+from postrender.rules import single_replica
 from postrender.rules.fail_closed import failure_policy
 
 _UNFILLED = (hazards.EMPTY_BUNDLE, hazards.EMPTY_SECRET, hazards.UNTRUSTED, hazards.UNREGISTERED)
 _LEFT_BEHIND = (hazards.ORPHAN, hazards.STALE, hazards.STALE_POD, hazards.NOT_RELOADED)
+_BY_SPLIT_CA = (hazards.UNTRUSTED, hazards.NOT_RELOADED, hazards.STALE_POD, hazards.CALL_FAILED)
 _EXPLAINS = (
+    ((single_replica.SPLIT,), (*_BY_SPLIT_CA, failure_policy.OPEN)),
     ((hazards.NO_ACCOUNT, hazards.NO_BINDING), (*_UNFILLED, hazards.NO_ENDPOINTS, hazards.TAKEN)),
     ((hazards.BYPASSED,), (*_UNFILLED, *_LEFT_BEHIND, hazards.CONFLICT, failure_policy.OPEN)),
 )
@@ -60,7 +64,8 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
     probed = calls.results(snapshot, snapshot.callees) if probe else {}
     handshakes, ways_out = Handshakes(snapshot), deadlock.ways_out(snapshot)
     for callee in snapshot.callees:
-        result, trust = probed.get(callee), Trust(snapshot, callee, share)
+        result = probed.get(callee)
+        trust = Trust(snapshot, callee, share, calls_work=bool(result and result.state == "passed"))
         scope = snapshot.history_behind(callee) or (callee.service[:2] if callee.service else "")
         own = list(registration.superseded(snapshot, callee)) or _problems(
             snapshot, callee, result, trust, handshakes.of(callee) if probe else ()
@@ -71,12 +76,13 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         health.append(Health(callee, trust.expiries, result.state if result else ""))
     # A pod does not name its Helm release, and shares its faults with its Deployment.
     owned = {op.service: h for op in release.operators if (h := snapshot.history_of(op.resource))}
-    for operator in release.operators:
+    for operator in snapshot.operators:
         scope = owned.get(operator.service) or operator.service[:2]
         faults[scope] += registration.problems(snapshot, operator)
         servers[scope][operator.workload] = None
     for scope, own_servers in servers.items():
         faults[scope] += accounts.problems(snapshot, list(own_servers))
+        faults[scope] += registration.split_ca(snapshot, list(own_servers))
         faults[scope] += budgets(release, own_servers)
     chosen = {callee.resource for callee in snapshot.callees}
     is_failing = any(_errors(own) for own in faults.values())
@@ -115,17 +121,36 @@ def _problems(
     found = list(routes.at_the_kubelet(snapshot.release, callee.service)) if callee.service else []
     found = found or list(serving.problems(snapshot, callee))
     if callee.is_verified and all(p.hazard not in (hazards.ORPHAN, routes.KUBELET) for p in found):
-        found += trust.problems(served)
+        found = _with_secret_remedy(snapshot, callee, [*found, *trust.problems(served)])
     if result and result.state != "unchecked":
         # The API server's own route is the one that counts.
         found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
     if not _errors(found):
         found += calls.problems(snapshot, callee, result, trust.remedies.resync)
     if webhook := callee.webhook:
-        found += policy.problems(snapshot, callee, webhook, is_failing=bool(_errors(found)))
+        # A fault that calls have not met yet is as good a reason not to set Fail.
+        is_failing = any(problem.hazard.severity == "error" for problem in found)
+        is_unprobed = bool(result and result.state == "unchecked" and not result.lacks_permission)
+        is_unproven = is_unprobed and not trust.has_stored_certificate
+        found += policy.problems(
+            snapshot, callee, webhook, is_failing=is_failing, is_unproven=is_unproven
+        )
         found += interception.of_webhook(snapshot.release, webhook)
         found += coverage.problems(snapshot, callee, webhook)
     return found
+
+
+def _with_secret_remedy(
+    snapshot: Snapshot, callee: Callee, problems: list[Problem]
+) -> list[Problem]:
+    """Where a pod waits for its certificate's Secret, restoring that is the only remedy."""
+    lost = next((problem for problem in problems if problem.hazard is hazards.EMPTY_SECRET), None)
+    blocker = lost and readiness.blocker(snapshot, snapshot.servers(callee))
+    names = {secret.name for secret in snapshot.secrets(callee)}
+    if lost is None or not blocker or blocker.missing_secret not in names:
+        return problems
+    waiting = hazards.NO_ENDPOINTS, hazards.POD_NOT_READY
+    return [p._replace(remedy=lost.remedy) if p.hazard in waiting else p for p in problems]
 
 
 def _errors(problems: list[Problem]) -> list[Problem]:

@@ -21,7 +21,8 @@ EMPTY_BUNDLE = Hazard(
     cause="A deploy wrote the chart's empty placeholder over it, or whatever fills it has not run.",
     check=f"{_CONFIGURATION} shows no clientConfig.caBundle.",
     repair=f"If the server registers its own CA, restart it: {_RESTART}. If a hook does, deploy "
-    "again. If cert-manager does, start its cainjector. The rule ignore-differences stops that.",
+    "again, after repairing its Job if that has failed. If cert-manager does, start its "
+    "cainjector. The rule ignore-differences keeps a deploy from emptying it.",
 )
 EXPIRED = Hazard(
     "certificate-expired",
@@ -115,6 +116,15 @@ NO_ENDPOINTS = Hazard(
     cause="The server is scaled to zero, cannot start, or is not selected by the Service.",
     check="`kubectl -n NAMESPACE describe pods`",
     repair="Scale the server up, or repair what its events show.",
+)
+POD_NOT_READY = Hazard(
+    "pod-not-ready",
+    "warning",
+    "One of the server's pods cannot start, though another still answers.",
+    cause="Its image, a Secret, a node or room in a quota is missing, or it keeps crashing. A "
+    "rollout stalls until that is repaired.",
+    check="`kubectl -n NAMESPACE describe pods`",
+    repair="Repair the cause that the finding names. A restart makes another pod like it.",
 )
 NO_ACCOUNT = Hazard(
     "service-account-missing",

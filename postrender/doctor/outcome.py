@@ -14,7 +14,7 @@ from postrender.cluster import applications, builtin
 from postrender.cluster.connection import Connection, Forbidden, Object
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import dry_run_pods, hazards, remedies
+from postrender.doctor import commands, dry_run_pods, hazards
 from postrender.kube import kinds, selectors
 from postrender.profiles.facts import Pods
 
@@ -112,7 +112,7 @@ def _incomplete_pods(snapshot: Snapshot, reader: _Reader, namespace: str) -> Ite
         metadata = pod["metadata"]
         title = f"{metadata['namespace']}/{metadata['labels'].get(pods.application_label)}"
         if title in by_title and (lacking := added_fields.missing(pods, pod, by_title[title])):
-            command = remedies.kubectl(snapshot, "delete", "pod", namespace=metadata["namespace"])
+            command = commands.kubectl(snapshot, "delete", "pod", namespace=metadata["namespace"])
             yield hazards.INCOMPLETE_POD.at(
                 LiveResource(pod).root,
                 f"Running pods of {pods.kind} {title} lack: {', '.join(lacking)}.",
@@ -132,7 +132,7 @@ def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -
         yield hazards.WEBHOOK_OFF.at(
             operator.container.field,
             applications.describe_need(pods, needing),
-            f"{operator.facts.how_to_enable} {remedies.in_order(remedies.DEPLOY)}".strip(),
+            f"{operator.facts.how_to_enable} {commands.in_order(commands.DEPLOY)}".strip(),
         )
 
 

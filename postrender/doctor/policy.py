@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import closing, origin
+from postrender.analysis import closing, origin, rollouts
 from postrender.analysis.callees import Callee
 from postrender.analysis.installs import POLICIES_SINCE
 from postrender.analysis.operators import Operator
@@ -25,17 +25,28 @@ _OPEN = (
     "reports it."
 )
 _DEPLOY = "Deploy the release through postrender."
+_SAFE_ROLLOUT = "Deploy the release through postrender with `--option safe-rollout.enabled=true`."
 _CONTROLLED = Objection("its controller sets the policy", "Use the chart's own setting for that.")
 _FAILING = Objection("its calls fail, so Fail would reject every request", "Repair that first.")
+_UNPROVEN = Objection(
+    "no probe can reach it and no Secret shows its certificate, so nothing proves that calls work",
+    "Try it with an object of your own, then set failurePolicy: Fail by the chart's value.",
+)
 _CHOSEN = Objection(
     "the options of its last deploy left it so", "Take out the option that turns the rule off."
 )
 
 
 def problems(
-    snapshot: Snapshot, callee: Callee, webhook: Webhook, *, is_failing: bool
+    snapshot: Snapshot, callee: Callee, webhook: Webhook, *, is_failing: bool, is_unproven: bool
 ) -> Iterator[Problem]:
-    if webhook.fails_closed or webhook.coverage.only_deletes:
+    """`is_unproven` says that a deploy would find no evidence that calls work."""
+    if webhook.fails_closed:
+        for server in snapshot.servers(callee):
+            for problem in rollouts.unprotected(snapshot.release, server):
+                yield problem._replace(remedy=_SAFE_ROLLOUT)
+        return
+    if webhook.coverage.only_deletes:
         return
     place = webhook.field / "failurePolicy"
     objection: Objection | None
@@ -50,6 +61,8 @@ def problems(
         objection, remedy = _through_flag(snapshot, operators)
     else:
         objection, remedy = _in_render(snapshot, callee, webhook)
+    if is_unproven:
+        objection = objection or _UNPROVEN
     if objection:
         message = f"The webhook fails open, and postrender leaves it so: {objection.reason}."
         yield hazards.LEFT_OPEN.at(place, message, objection.remedy)

@@ -9,7 +9,9 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, remedies
+from postrender.doctor import commands, hazards, readiness, remedies
+from postrender.kube.workloads import Workload
+from postrender.rules import single_replica
 
 
 def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
@@ -26,20 +28,34 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
             same = [op.workload for op in release.operators if op.service == operator.service]
             has_policy = any(op.admission_policy for op in release.operators if op.workload in same)
             harm = "its pods are rejected" if has_policy else "objects are admitted unchanged"
-            yield hazards.UNREGISTERED.at(
-                place,
-                f"{title} is missing or empty, so {harm}.",
-                remedies.in_order(remedies.restart(snapshot, same))
-                + " The rule fail-on-error stops an old pod from removing it.",
-            )
+            message = f"{title} is missing or empty, so {harm}."
+            if blocker := readiness.lasting_blocker(snapshot, same):
+                yield hazards.UNREGISTERED.at(place, f"{message} {blocker.reason}", blocker.remedy)
+            else:
+                remedy = commands.in_order(remedies.restart_or_unblock(snapshot, same))
+                if not found:
+                    remedy += " The rule fail-on-error stops an old pod from removing it."
+                yield hazards.UNREGISTERED.at(place, message, remedy)
         elif (other := webhooks[0].service) and not ownership.goes_only_to(
             found[0], [operator.service]
         ):
             yield hazards.TAKEN.at(
                 place,
                 f"{title} points at the install in {other.namespace}, so this one is never called.",
-                remedies.in_order(remedies.DEPLOY, remedies.restart_other(other.namespace)),
+                commands.in_order(commands.DEPLOY, remedies.restart_other(other.namespace)),
             )
+
+
+def split_ca(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
+    """Replicas that each register their own CA, so that a restart only changes which one works."""
+    for server in filter(remedies.splits_its_ca, servers):
+        problem = single_replica.SPLIT.at(
+            server.resource / "spec" / "replicas",
+            "Each replica makes its own CA, so calls to all but one of them fail.",
+            commands.in_order(remedies.restart_or_unblock(snapshot, servers))
+            + " A deploy through postrender keeps it at one replica.",
+        )
+        yield problem._replace(own_severity="error")
 
 
 def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
@@ -55,7 +71,7 @@ def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
                 resource.root,
                 f"The release now uses the name {other.resource.name}. Nothing updates this "
                 f"configuration, and it will {harm} once its CA is stale.",
-                f"Run: {remedies.kubectl(snapshot, 'delete')}",
+                f"Run: {commands.kubectl(snapshot, 'delete')}",
             ).step(target_of(resource))
             return
 

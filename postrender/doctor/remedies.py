@@ -1,35 +1,21 @@
-"""Remedies as steps in order, with commands that can be pasted."""
+"""Remedies that restart a server or renew its certificate."""
 
-import shlex
-
-from postrender.analysis import origin
+from postrender.analysis import certificates, origin
 from postrender.analysis.callees import Callee
 from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
+from postrender.analysis.issuance import INJECT_FROM_SECRET
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.kube import hooks
+from postrender.doctor import readiness
+from postrender.doctor.commands import DEPLOY, in_order, run
+from postrender.kube import hooks, managers
+from postrender.kube.webhooks import same_place
 from postrender.kube.workloads import Workload
 
-DEPLOY = "deploy the release again through postrender"
 _LASTING = (
     " To have it renewed and registered with no person, deploy with "
     "`--option cert-manager.enabled=true --option self-heal.enabled=true`."
 )
-
-
-def kubectl(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
-    """For the cluster that was examined, which need not be the current one."""
-    scope = ["-n", namespace] if namespace else []
-    return shlex.join(["kubectl", *snapshot.connection.kubectl.flags, *scope, *words])
-
-
-def run(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
-    return f"run `{kubectl(snapshot, *words, namespace=namespace)}`"
-
-
-def in_order(*steps: str) -> str:
-    text = ", then ".join(step for step in steps if step)
-    return f"{text[0].upper()}{text[1:]}."
 
 
 def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
@@ -40,8 +26,45 @@ def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
     return run(snapshot, "rollout", "restart", *targets, namespace=owners[0].namespace)
 
 
+def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: str = "") -> str:
+    """The steps that give a server a new pod that works.
+
+    Where a pod cannot start, a restart only makes another like it. `restored` names a Secret
+    that earlier steps bring back.
+    """
+    blocker = readiness.lasting_blocker(snapshot, servers)
+    if blocker and not (restored and blocker.missing_secret == restored):
+        return ", then ".join(blocker.steps)
+    if blocker and not any(s.resource.word("status", "phase") == "Running" for s in servers):
+        # The kubelet starts the waiting pods as soon as their Secret exists.
+        return ""
+    if split := next(filter(splits_its_ca, servers), None):
+        arguments = "scale", "--replicas=1", target_of(split.resource)
+        scale = run(snapshot, *arguments, namespace=split.namespace)
+        return f"{scale}, then {restart(snapshot, servers)}"
+    return restart(snapshot, servers)
+
+
+def splits_its_ca(server: Workload) -> bool:
+    """Whether it has several replicas that each make their own CA."""
+    replicas = (server.resource / "spec" / "replicas").integer(1)
+    return replicas > 1 and any(each.profile.single_replica for each in server.containers)
+
+
 def restart_other(namespace: str) -> str:
     return f"restart the install in {namespace}, whose webhook the old pod may remove as it ends"
+
+
+def _deploy(snapshot: Snapshot, callee: Callee) -> str:
+    """The step that deploys. Helm 4 overwrites another field manager's caBundle only if told to."""
+    history, resource = snapshot.history_of(callee.resource), callee.resource
+    if not (history and history.applies_server_side and managers.rival_claims(callee.bundle)):
+        return DEPLOY
+    for rendered in history.render.find(resource.kind, resource.name):
+        bundle = same_place(callee.bundle, rendered)
+        if bundle and not certificates.is_placeholder(history.render, bundle):
+            return f"{DEPLOY} with `--force-conflicts`"
+    return DEPLOY
 
 
 class CertificateRemedies:
@@ -49,7 +72,8 @@ class CertificateRemedies:
 
     def __init__(self, snapshot: Snapshot, callee: Callee, secret: WebhookSecret | None) -> None:
         self._snapshot, self._callee, self._secret = snapshot, callee, secret
-        self._restart = restart(snapshot, snapshot.servers(callee))
+        self._restart = restart_or_unblock(snapshot, snapshot.servers(callee))
+        self._deploy = _deploy(snapshot, callee)
         self._origin = (
             origin.of_live(snapshot.release, secret, callee.service) if secret else "unknown"
         )
@@ -66,14 +90,22 @@ class CertificateRemedies:
         snapshot, callee = self._snapshot, self._callee
         if snapshot.registrars(callee) or self._origin in ("server", "placeholder"):
             return self.reload
-        if callee.resource.annotation(INJECT_FROM):
+        injections = (INJECT_FROM, INJECT_FROM_SECRET)
+        if key := next(filter(callee.resource.annotation, injections), ""):
             selector = "--selector=app.kubernetes.io/component=cainjector"
             return (
-                f"Make sure that {INJECT_FROM} names the server's Certificate, and that "
+                f"Make sure that {key} names the source of the server's CA, and that "
                 "cert-manager's cainjector, which writes the caBundle, is up: "
                 f"{run(snapshot, 'get', 'pods', '--all-namespaces', selector)}."
             )
-        return in_order(DEPLOY, self._restart)
+        return in_order(self._deploy, self._restart)
+
+    @property
+    def fill_bundle(self) -> str:
+        """For an empty caBundle. A server that does not register it has no need of a restart."""
+        callee = self._callee
+        is_from_deploy = self._origin in ("job", "render") and not self._snapshot.registrars(callee)
+        return in_order(self._deploy) if is_from_deploy else self.resync
 
     @property
     def refill(self) -> str:
@@ -92,6 +124,8 @@ class CertificateRemedies:
             )
         if self._origin == "placeholder" and self._snapshot.registrars(self._callee):
             return self.reload
+        servers = self._snapshot.servers(self._callee)
+        restart = restart_or_unblock(self._snapshot, servers, restored=secret.name)
         wait = self._run("wait", "--for=create", "--timeout=5m", f"secret/{secret.name}")
         jobs = origin.jobs_making(self._snapshot.release, secret, self._callee.service)
         delete = ""
@@ -99,19 +133,19 @@ class CertificateRemedies:
             delete = self._run("delete", *map(target_of, doomed))
         match self._origin:
             case "issuer":
-                return in_order(delete, wait, self._restart)
+                return in_order(delete, wait, restart)
             case "server":
-                return in_order(delete, self._restart)
+                return in_order(delete, restart)
             case "render":
                 supplied = " If your values supply the certificate, put a new one there first."
-                return in_order(delete, DEPLOY, self._restart) + supplied
+                return in_order(delete, self._deploy, restart) + supplied
             case "placeholder" | "unknown":
-                return in_order(delete, DEPLOY, self._restart)
+                return in_order(delete, self._deploy, restart)
         is_install_only = any(
             hooks.events(job) and hooks.UPGRADE.isdisjoint(hooks.events(job)) for job in jobs
         )
-        deploy = DEPLOY + " with `--option cert-hooks.generator=job`" * is_install_only
-        return in_order(delete, deploy, wait, self._restart) + self._advice
+        deploy = f"{DEPLOY} with `--option cert-hooks.generator=job`" if is_install_only else DEPLOY
+        return in_order(delete, deploy, wait, restart) + self._advice
 
     def _run(self, *words: str) -> str:
         assert self._secret is not None

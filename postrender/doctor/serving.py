@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 
 from postrender.analysis import routes
 from postrender.analysis.callees import Callee
@@ -10,13 +9,11 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, remedies
-from postrender.kube import kinds
+from postrender.doctor import commands, hazards, readiness
+from postrender.kube import kinds, managers
+from postrender.kube.resource import Field
 from postrender.kube.webhooks import ServiceRef, port_of
-from postrender.kube.workloads import Workload
 
-# The kubelet waits at most five minutes before it starts a container again.
-_RECENT = timedelta(minutes=10)
 _NO_CONVERSION = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
 
 
@@ -28,6 +25,22 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
     title = f"The Service {service.namespace}/{service.name}"
     if not found:
         message = f"{title} does not exist, so every call fails."
+        home = snapshot.namespace or managers.owner_of(callee.resource)[1]
+        if home and snapshot.release.find("Service", service.name, home):
+            yield hazards.NO_SERVICE.at(
+                place,
+                f"{message} A Service of that name is in the release's namespace, {home}.",
+                commands.in_order(
+                    f"replace {service.namespace} with {home} where the chart or its values name "
+                    "the webhook's Service",
+                    commands.DEPLOY,
+                ),
+            )
+            return
+        history = snapshot.history_of(callee.resource)
+        if history and history.render.find("Service", service.name, service.namespace):
+            yield hazards.NO_SERVICE.at(place, message, commands.in_order(commands.DEPLOY))
+            return
         yield hazards.NO_SERVICE.at(
             place, message, "Install or upgrade the release that provides it."
         )
@@ -39,8 +52,10 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         return
     elif is_down(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."
-        yield hazards.NO_ENDPOINTS.at(place, message, _start(snapshot, service))
+        yield _no_endpoints(snapshot, service, place, message)
     else:
+        if stuck := readiness.lasting_blocker(snapshot, snapshot.release.behind(service)):
+            yield hazards.POD_NOT_READY.at(stuck.resource.root, stuck.reason, stuck.remedy)
         return
     is_wanted = snapshot.release.behind(service) or snapshot.registrars(callee)
     if callee.fails_closed and not is_wanted and snapshot.knows_workloads(service.namespace):
@@ -59,34 +74,19 @@ def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:
     )
 
 
-def _start(snapshot: Snapshot, service: ServiceRef) -> str:
-    owners = [server.resource for server in snapshot.release.behind(service)]
-    stopped = [target_of(r) for r in owners if (r / "spec" / "replicas").value == 0]
-    if stopped:
-        words = "scale", "--replicas=1", *stopped
-        return remedies.in_order(remedies.run(snapshot, *words, namespace=service.namespace))
-    look = remedies.run(snapshot, "describe", "pods", namespace=service.namespace)
-    return restarting(snapshot, snapshot.release.behind(service)) or remedies.in_order(
-        look, "repair what keeps the server from being ready"
-    )
-
-
-def restarting(snapshot: Snapshot, servers: list[Workload]) -> str:
-    """The remedy for a pod that has just ended, and not for the first time."""
-    for pod in (server.resource for server in servers):
-        for status in (pod / "status" / "containerStatuses").items():
-            count, last = (status / "restartCount").integer(0), status / "lastState" / "terminated"
-            ended = last.word("finishedAt")
-            if count > 1 and ended and datetime.now(UTC) - datetime.fromisoformat(ended) < _RECENT:
-                words = "logs", "--previous", pod.name, "-c", status.word("name")
-                return (
-                    f"The server keeps restarting ({count} times, last: {last.word('reason')}). "
-                    + remedies.in_order(
-                        remedies.run(snapshot, *words, namespace=pod.namespace),
-                        "repair what ends it",
-                    )
-                )
-    return ""
+def _no_endpoints(snapshot: Snapshot, service: ServiceRef, place: Field, message: str) -> Problem:
+    servers = snapshot.release.behind(service)
+    owners = [server.resource for server in servers]
+    if stopped := [target_of(r) for r in owners if (r / "spec" / "replicas").value == 0]:
+        arguments = "scale", "--replicas=1", *stopped
+        message += " Its server is scaled to zero."
+        remedy = commands.in_order(commands.run(snapshot, *arguments, namespace=service.namespace))
+    elif blocker := readiness.blocker(snapshot, servers):
+        message, remedy = f"{message} {blocker.reason}", blocker.remedy
+    else:
+        look = commands.run(snapshot, "describe", "pods", namespace=service.namespace)
+        remedy = commands.in_order(look, "repair what keeps the server from being ready")
+    return hazards.NO_ENDPOINTS.at(place, message, remedy)
 
 
 def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
@@ -108,5 +108,5 @@ def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
         message = (
             "Nothing is left to serve this API, so discovery fails and no namespace can be deleted."
         )
-    remedy = f"If its release is gone, run: {remedies.kubectl(snapshot, *words)}"
+    remedy = f"If its release is gone, run: {commands.kubectl(snapshot, *words)}"
     return hazards.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from cryptography.x509 import Certificate
+from cryptography.x509 import BasicConstraints, Certificate
 
 from postrender.analysis import certificates, keys, x509
 from postrender.analysis.callees import Callee
@@ -12,7 +12,7 @@ from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, remedies, verifier
+from postrender.doctor import commands, hazards, jobs, verifier
 from postrender.doctor.remedies import CertificateRemedies
 from postrender.doctor.served import Served
 from postrender.kube.resource import Field, Resource
@@ -28,14 +28,29 @@ class _Stored(NamedTuple):
     secret: WebhookSecret
 
 
-class Trust:
-    """One route to a server. `share` is the part of a lifetime below which its end is near."""
+class _Fit(NamedTuple):
+    is_for_host: bool
+    is_trusted: bool
+    is_accepted: bool
 
-    def __init__(self, snapshot: Snapshot, callee: Callee, share: float) -> None:
+
+class Trust:
+    """Checks the certificates on one route to a server.
+
+    `share` is the part of a lifetime below which its end is near. `calls_work` says that a probe
+    has passed, which outweighs any guess at which Secret the server uses.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, callee: Callee, share: float, *, calls_work: bool
+    ) -> None:
         self._snapshot, self._callee, self._share = snapshot, callee, share
+        self._calls_work = calls_work
         self._trusted = x509.in_field(callee.bundle)
         self._secrets = snapshot.secrets(callee)
-        self._stored = max(self._stored_chains(), key=self._fit, default=None)
+        candidates = filter(self._may_be_served, self._stored_chains())
+        self._stored = max(candidates, key=self._fit, default=None)
+        self.has_stored_certificate = self._stored is not None
         secret = self._stored.secret if self._stored else next(iter(self._secrets), None)
         self.remedies = CertificateRemedies(snapshot, callee, secret)
         self.expiries: dict[str, datetime] = {}
@@ -52,14 +67,39 @@ class Trust:
                 seen.add(served.place.resource)
                 yield from self._served(served)
         if stored:
-            yield from self._judge(stored.chain, stored.place, "The certificate in the Secret")
+            found = self._judge(stored.chain, stored.place, "The certificate in the Secret")
+            yield from map(self._unless_calls_work, found)
             yield from self._older_pods(stored, seen)
         if not self._trusted and (callee.service or callee.bundle.text()):
-            message = "The caBundle holds no certificate, so every call fails."
-            yield hazards.EMPTY_BUNDLE.at(callee.bundle, message, self.remedies.resync)
+            yield self._empty_bundle()
         elif self._trusted and "caBundle" not in self.expiries:
             best = max(self._trusted, key=lambda ca: (_is_valid(ca), ca.not_valid_after_utc))
             yield from self._dates(best, callee.bundle, _CA, self.remedies.renew)
+
+    def _empty_bundle(self) -> Problem:
+        snapshot, callee = self._snapshot, self._callee
+        message = "The caBundle holds no certificate, so every call fails."
+        # If the Job that makes the Secret fails, the one that fills the caBundle never runs.
+        making = (jobs.failed_to_make(snapshot, callee, secret) for secret in self._secrets)
+        if job := next(filter(None, making), None) or jobs.failed_to_fill(snapshot, callee):
+            return hazards.EMPTY_BUNDLE.at(callee.bundle, f"{message} {job.reason}", job.remedy)
+        return hazards.EMPTY_BUNDLE.at(callee.bundle, message, self.remedies.fill_bundle)
+
+    def _unless_calls_work(self, problem: Problem) -> Problem:
+        """A fault in a Secret is only a warning while the server still has a good certificate."""
+        if not self._calls_work or problem.severity != "error":
+            return problem
+        fault = problem.message.replace(", so calls fail", "")
+        message = f"{fault} Calls work now, but may fail once the server loads it or restarts."
+        return problem._replace(message=message, own_severity="warning")
+
+    def _may_be_served(self, stored: _Stored) -> bool:
+        """Whether this can be the server's certificate, and not a CA's or a client's."""
+        fit = self._fit(stored)
+        if self._calls_work:
+            return fit.is_for_host and (stored.secret.mounted or fit.is_trusted)
+        # cert-manager's webhook keeps only its CA in a Secret, and signs its certificate in memory.
+        return fit.is_for_host or stored.secret.mounted or not _is_ca(stored.chain[0])
 
     def _stored_chains(self) -> Iterator[_Stored]:
         for secret in self._secrets:
@@ -67,10 +107,10 @@ class Trust:
                 if not keys.is_of_the_ca(value) and (chain := x509.in_field(value)):
                     yield _Stored(chain, value, secret)
 
-    def _fit(self, stored: _Stored) -> tuple[bool, bool, bool]:
+    def _fit(self, stored: _Stored) -> _Fit:
         """A server may hold client certificates too; it should serve the closest fit."""
         path, fault = verifier.verify(stored.chain, self._trusted)
-        return x509.is_for(stored.chain[0], self._callee.host), bool(path), not fault
+        return _Fit(x509.is_for(stored.chain[0], self._callee.host), bool(path), not fault)
 
     def _served(self, served: Served) -> Iterator[Problem]:
         leaf, stored = served.chain[0], self._stored
@@ -80,15 +120,19 @@ class Trust:
             and stored.chain[0].not_valid_before_utc >= leaf.not_valid_before_utc
             and all(x509.is_for(each, self._callee.host) for each in (leaf, stored.chain[0]))
         )
+        reload = self.remedies.reload
+        if stored and self._trusted and not self._fit(stored).is_trusted:
+            # A restart alone would load a certificate that the caBundle does not trust.
+            reload = self.remedies.resync
         if is_outdated:
             message = "The server still shows the certificate from before its Secret was renewed."
-            yield hazards.NOT_RELOADED.at(served.place, message, self.remedies.reload)
+            yield hazards.NOT_RELOADED.at(served.place, message, reload)
         yield from self._judge(
             served.chain,
             served.place,
             "The served certificate",
             is_public=served.is_publicly_trusted,
-            only_remedy=self.remedies.reload if is_outdated else "",
+            only_remedy=reload if is_outdated else "",
         )
 
     def _judge(
@@ -150,8 +194,8 @@ class Trust:
                 yield hazards.NOT_READY.at(
                     issued.root,
                     f"The Certificate is not ready: {cause.rstrip('.') or 'no reason is given'}.",
-                    remedies.in_order(
-                        remedies.run(self._snapshot, *words, namespace=issued.namespace),
+                    commands.in_order(
+                        commands.run(self._snapshot, *words, namespace=issued.namespace),
                         "repair the issuer that its events name. With none, start cert-manager",
                     ),
                 )
@@ -163,6 +207,9 @@ class Trust:
                 values = certificates.certificate_values(secret.rendered[0])
                 if not all(map(certificates.is_blank, values)):
                     continue
+                if self._calls_work and self._stored:
+                    # The server's certificate is in another Secret.
+                    continue
                 place, message = secret.rendered[0] / "data", "The certificate Secret is empty."
             elif secret.server and _is_needed(secret):
                 if not snapshot.was_read(builtin.SECRETS, secret.namespace, secret.name):
@@ -172,6 +219,8 @@ class Trust:
             else:
                 continue
             remedy = CertificateRemedies(snapshot, self._callee, secret).refill
+            if job := jobs.failed_to_make(snapshot, self._callee, secret):
+                message, remedy = f"{message} {job.reason}", job.remedy
             yield hazards.EMPTY_SECRET.at(place, message, remedy)
 
     def _older_pods(self, stored: _Stored, seen: set[Resource]) -> Iterator[Problem]:
@@ -184,12 +233,18 @@ class Trust:
                     "The pod started before its certificate was made, and may still serve or "
                     "register the old one."
                 )
-                yield hazards.STALE_POD.at(pod.root, message, self.remedies.reload)
+                problem = hazards.STALE_POD.at(pod.root, message, self.remedies.reload)
+                yield problem.as_advice() if self._calls_work else problem
 
 
 def _is_valid(certificate: Certificate) -> bool:
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return start - _CLOCK_SLACK <= datetime.now(UTC) <= end
+
+
+def _is_ca(certificate: Certificate) -> bool:
+    values = (extension.value for extension in certificate.extensions)
+    return any(isinstance(value, BasicConstraints) and value.ca for value in values)
 
 
 def _is_needed(secret: WebhookSecret) -> bool:
@@ -199,6 +254,8 @@ def _is_needed(secret: WebhookSecret) -> bool:
 
 def _started(pod: Resource) -> datetime | None:
     status = pod / "status"
+    if status.word("phase") == "Pending" and status / "containerStatuses":
+        return None
     times = [
         (c / "state" / "running" / "startedAt").text()
         for c in (status / "containerStatuses").items()

@@ -280,7 +280,10 @@ def test_only_what_the_rule_would_close_is_a_warning(site, tmp_path):
     own = configuration(custom, broad, kind="Validating")
     chart = Chart(site, tmp_path, own, thing("v1", "Service", "heron", spec=spec), deployment)
     chart.upgrade()
-    found = remedies("-n", site.namespace, "--no-probe", "--info")
+    # Until the custom resource exists, no probe can give a deploy the evidence that it needs.
+    assert doctor("-n", site.namespace) == set()
+    site.define("Nest")
+    found = remedies("-n", site.namespace, "--info")
     assert {"fails-open", "left-open"} <= set(found)
     follow(found["fails-open"], lambda: chart.upgrade(through=True))
     (live,) = site.api.get(VALIDATING)["items"]
@@ -309,6 +312,33 @@ def test_a_rendered_certificate_is_rendered_again(site, tmp_path):
     chart.write(tls_secret(pki.issue(site.host, site.ca)), *others)
     remedy = remedies("-n", site.namespace, "--no-probe")["certificate-expiring"]
     follow(remedy, lambda: chart.upgrade(through=True))
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_a_ca_bundle_that_someone_replaced_is_taken_back(site, tmp_path):
+    leaf = pki.issue(site.host, site.ca)
+    chart = Chart(site, tmp_path, tls_secret(leaf), server_of(site), served_by(site, site.serve()))
+    chart.upgrade(through=True)
+    other = pki.encoded(pki.issue().pem)
+    patch = [{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": other}]
+    (live,) = site.api.get(VALIDATING)["items"]
+    target = f"validatingwebhookconfiguration/{live['metadata']['name']}"
+    run(program("kubectl"), "patch", target, "--type=json", f"--patch={json.dumps(patch)}")
+    remedy = remedies("-n", site.namespace, "--no-probe")["ca-mismatch"]
+    follow(remedy, lambda *flags: chart.upgrade(*flags, through=True))
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_a_webhook_is_no_orphan_while_a_deploy_brings_its_service_back(site, tmp_path):
+    service = f"{site.core}/services/heron"
+    spec = site.api.must("DELETE", service)["spec"]
+    routed = thing("v1", "Service", "heron", spec=spec)
+    chart = Chart(site, tmp_path, served_by(site, site.serve()), routed)
+    chart.upgrade(through=True)
+    site.api.must("DELETE", service)
+    (found,) = findings("-n", site.namespace, "--no-probe")
+    assert found["id"] == "service-missing"
+    follow(found["remedy"], lambda: chart.upgrade(through=True))
     assert doctor("-n", site.namespace, "--no-probe") == set()
 
 

@@ -1,0 +1,22 @@
+"""The steps of a remedy, with commands that can be pasted."""
+
+import shlex
+
+from postrender.cluster.snapshot import Snapshot
+
+DEPLOY = "deploy the release again through postrender"
+
+
+def kubectl(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
+    """A kubectl command for the cluster that was examined, which need not be the current one."""
+    scope = ["-n", namespace] if namespace else []
+    return shlex.join(["kubectl", *snapshot.connection.kubectl.flags, *scope, *words])
+
+
+def run(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
+    return f"run `{kubectl(snapshot, *words, namespace=namespace)}`"
+
+
+def in_order(*steps: str) -> str:
+    text = ", then ".join(step for step in steps if step)
+    return f"{text[0].upper()}{text[1:]}."

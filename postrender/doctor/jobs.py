@@ -1,0 +1,60 @@
+"""Finds the Job that should have made a certificate or filled a caBundle, and has failed."""
+
+import re
+
+from postrender.analysis import origin
+from postrender.analysis.callees import Callee
+from postrender.analysis.certificates import WebhookSecret
+from postrender.cluster.kubectl import target_of
+from postrender.cluster.snapshot import Snapshot
+from postrender.doctor import commands, readiness
+from postrender.doctor.readiness import Blocker
+from postrender.kube.workloads import Workload
+
+
+def failed_to_fill(snapshot: Snapshot, callee: Callee) -> Blocker | None:
+    """Among the Jobs whose command or environment names the holder of the caBundle."""
+    jobs = [snapshot.release.workloads[job] for job in snapshot.release.of_kind("Job")]
+    return _first_failure(snapshot, [job for job in jobs if _names(job, callee.resource.name)])
+
+
+def failed_to_make(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Blocker | None:
+    jobs = origin.jobs_making(snapshot.release, secret, callee.service)
+    return _first_failure(snapshot, [snapshot.release.workloads[job] for job in jobs])
+
+
+def _names(job: Workload, name: str) -> bool:
+    texts = (text for c in job.containers for text in (*c.words, *c.environment.values()))
+    return any(name in re.findall(r"[\w.-]+", text) for text in texts)
+
+
+def _first_failure(snapshot: Snapshot, jobs: list[Workload]) -> Blocker | None:
+    return next(filter(None, (_failure(snapshot, job) for job in jobs)), None)
+
+
+def _failure(snapshot: Snapshot, workload: Workload) -> Blocker | None:
+    job = workload.resource
+    if readiness.condition(job, "Complete", "True"):
+        return None
+
+    def run(verb: str) -> str:
+        return commands.run(snapshot, verb, target_of(job), namespace=job.namespace)
+
+    # A Job does not run again by itself, and a deploy cannot change one that exists.
+    rerun = [run("delete"), commands.DEPLOY]
+    pods = [
+        snapshot.release.workloads[pod]
+        for pod in snapshot.release.of_kind("Pod")
+        if pod.namespace == job.namespace and pod.labels.get("job-name") == job.name
+    ]
+    if stuck := readiness.lasting_blocker(snapshot, pods):
+        steps = [step for step in stuck.steps if step != commands.DEPLOY]
+        return Blocker(job, f"The Job {job.name} cannot finish. {stuck.reason}", [*steps, *rerun])
+    failed = readiness.condition(job, "Failed", "True")
+    if failed is None and not (job / "status" / "failed").integer(0):
+        return None
+    cause = failed.word("reason") if failed else "it is still retrying"
+    # With OnFailure, Kubernetes deletes the pod of a failed Job, and its log with it.
+    look = run("logs" if workload.pod.word("restartPolicy") == "Never" else "describe")
+    reason = f"The Job {job.name} has failed ({cause})."
+    return Blocker(job, reason, [look, "repair what made it fail", *rerun])

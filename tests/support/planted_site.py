@@ -1,0 +1,77 @@
+"""A webhook's objects on the real API server, in which a test plants a fault for doctor."""
+
+from tests.support import pki
+from tests.support.control_plane import MUTATING
+from tests.support.manifests import configuration, service, webhook, workload
+
+
+class Site:
+    """A healthy webhook behind a Service, never called since its resource does not exist."""
+
+    def __init__(self, api):
+        self.api, self.namespace = api, api.new_namespace("doctor")
+        self.core = f"/api/v1/namespaces/{self.namespace}"
+        self.slices = f"/apis/discovery.k8s.io/v1/namespaces/{self.namespace}/endpointslices"
+        self.ca, self.name = pki.issue(), f"heron.{self.namespace}.svc"
+        api.must("POST", f"{self.core}/services", service())
+        api.must("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": "heron"}})
+        api.must("POST", f"{self.core}/secrets", {"metadata": {"name": "heron-certs"}})
+        template = workload(secret="heron-certs")["spec"]["template"]
+        api.must(
+            "POST",
+            f"{self.core}/pods",
+            {**template, "metadata": {"name": "heron", **template["metadata"]}},
+        )
+        metadata = {"name": "heron", "labels": {"kubernetes.io/service-name": "heron"}}
+        api.must(
+            "POST",
+            self.slices,
+            {
+                "metadata": metadata,
+                "addressType": "FQDN",
+                "endpoints": [{"addresses": ["heron.invalid"]}],
+            },
+        )
+        self.store(pki.issue(self.name, self.ca))
+        self.register()
+
+    def store(self, server):
+        self.api.must(
+            "PATCH", f"{self.core}/secrets/heron-certs", {"data": pki.secret_data(self.ca, server)}
+        )
+
+    def register(self, bundle=None, url=None, **fields):
+        client = (
+            {"url": url} if url else {"service": {"name": "heron", "namespace": self.namespace}}
+        )
+        client["caBundle"] = pki.encoded(self.ca.pem if bundle is None else bundle)
+        own = webhook(
+            **{"failurePolicy": "Fail", "admissionReviewVersions": ["v1"], "clientConfig": client}
+            | fields
+        )
+        own["rules"] = [{**rule, "apiVersions": ["v1"]} for rule in own["rules"]]
+        self.api.request("DELETE", f"{MUTATING}/hooks")
+        self.api.must("POST", MUTATING, configuration(own))
+
+    def renew(self, days):
+        self.ca = pki.issue(days=days)
+        self.store(pki.issue(self.name, self.ca))
+        self.register()
+
+    def remove(self, *paths):
+        for path in paths:
+            self.api.must("DELETE", f"{self.core}/{path}")
+
+
+def planted_site(api):
+    """For `pytest.fixture`."""
+    made = Site(api)
+    yield made
+    api.must("DELETE", f"{made.core}/pods")
+
+
+def deploy(site, **pod):
+    made = workload(secret="heron-certs")
+    made["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
+    made["spec"]["template"]["spec"] |= pod
+    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", made)
