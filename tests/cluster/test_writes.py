@@ -8,8 +8,9 @@ import pytest
 from postrender.analysis.ownership import KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.cluster.connection import connect
+from postrender.cluster.connection import Answer, connect
 from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.snapshot import LiveResource
 from postrender.deploy.applier import Applier
 from postrender.deploy.plan import Plan
 from postrender.deploy.reading import Target
@@ -157,6 +158,11 @@ ROWS = {
         [old(marks=OURS | INJECT)],
         old(marks=OURS),
     ),
+    "release ownership and leave the injection": (
+        end_claims,
+        [old(marks=OURS | INJECT)],
+        old(marks=OURS | INJECT),
+    ),
     "drop": (drop, [old(FOREIGN, entry(), SECOND, marks=OURS)], old(FOREIGN, SECOND, marks=OURS)),
     "drop from another release's": (drop, [old(marks=THEIRS)], UNCHANGED),
     "drop another webhook": (drop, [old(FOREIGN, marks=OURS)], UNCHANGED),
@@ -227,6 +233,7 @@ def test_a_write_is_made_and_told_only_where_its_guards_hold(api, connection, ro
             [] if expected == DELETED else expected
         )
         assert said == [f"{write.verbs.past} {write.subject}"]
+        assert "None" not in said[0] + Plan([write]).lines()[0]
 
 
 @pytest.mark.parametrize(
@@ -289,6 +296,42 @@ def test_a_write_is_taken_back_if_helm_fails_before_it_gets_to_the_object(
             api.must("PATCH", f"{MUTATING}/old", {"metadata": {"labels": {"by": "helm"}}})
         expected = [before] if helm == "fails before the object" else api.items(MUTATING)
     assert list(map(contents, api.items(MUTATING))) == list(map(contents, expected))
+
+
+def test_a_write_that_cannot_be_taken_back_or_made_is_a_warning(api, connection, monkeypatch):
+    api.must("POST", MUTATING, old(entry(), SECOND, marks=OURS))
+    said = []
+    with applier(connection, said).around_helm(Plan(before=[drop]), lambda: False):
+        monkeypatch.setattr(connection, "write", lambda *_: Answer(403, b"no"))
+    applier(connection, said).apply_or_warn(orphan)
+    assert said[1:] == [
+        "warning: could not put MutatingWebhookConfiguration/old back as it was (no)",
+        "warning: could not delete MutatingWebhookConfiguration/old, which called only the removed "
+        "release (no). Run: kubectl delete mutatingwebhookconfiguration old",
+    ]
+
+
+def test_a_registration_is_put_back_with_its_keep_policy_for_a_user_who_may_not_watch(
+    api, connection, monkeypatch
+):
+    def forbidden(*_):
+        raise Unreadable("no")
+
+    monkeypatch.setattr(connection, "watch", forbidden)
+    before = api.must("POST", MUTATING, old(entry(), SECOND, marks=OURS | KEPT_FOR_ROLLBACK))
+    write = Restore(TARGET, OWNER).remembering(LiveResource(before))
+    assert "heron.example" not in repr(write)
+    with applier(connection, []).around_helm(Plan(during=[write]), lambda: True):
+        emptied = old(None, marks=OURS)
+        emptied["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"]
+        api.must("PUT", f"{MUTATING}/old", emptied)
+        eventually(lambda: contents(api.get(f"{MUTATING}/old")), contents(before))
+
+
+def test_a_field_is_addressed_by_its_webhooks_name():
+    found = LiveResource({"kind": "MutatingWebhookConfiguration", **old(SECOND, entry())})
+    assert FieldAddress.of(found.at(("webhooks", 1, "clientConfig", "caBundle"))) == place
+    assert FieldAddress.of(found.at(("spec", "caBundle"))) == ("", ("spec", "caBundle"))
 
 
 def test_an_adoption_stays_when_helm_fails(api, connection):
