@@ -1,8 +1,10 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 MINUTES := 10
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version=3.11 --generate-hashes --no-header
 
-.PHONY: demo test test-long test-e2e test-all coverage soak lint docs bench dist tools
+.PHONY: demo test test-long test-e2e test-all coverage soak lint docs bench tools
+.PHONY: dist wheel images push test-images lock argocd-setup
 
 demo: .venv/.runtime
 	@echo "What postrender does to samples/renders/cert-jobs.yaml (- before, + after):"
@@ -18,6 +20,11 @@ test-long: .venv/.development tools
 test-e2e: .venv/.development tools
 	@sh scripts/install-node.sh
 	$(BIN)/python -m tests.e2e $(TESTS)
+
+# Builds both images on stand-ins for their bases, and runs them in a pod. Too slow for `test-e2e`.
+test-images: .venv/.development tools
+	sh scripts/stand-in-images.sh build/images
+	BUILT_IMAGES=build/images $(MAKE) test-e2e TESTS=tests/e2e/test_images.py
 
 test-all: .venv/.development tools
 	$(PYTEST)
@@ -44,6 +51,24 @@ bench: .venv/.runtime tools
 
 dist: .venv/.development
 	$(BIN)/python deploy/archive/build.py dist
+
+wheel: $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+# For example: make images push REGISTRY=registry.example/team. scripts/images.sh lists the settings.
+images:
+	@sh scripts/images.sh build
+
+push: images
+	@sh scripts/images.sh push
+
+# The versions that go into the images. To move to the newest: make lock UPGRADE=1
+lock: .venv/.development
+	$(LOCK) $(if $(UPGRADE),--upgrade) pyproject.toml --output-file deploy/requirements/runtime.txt
+	$(LOCK) $(if $(UPGRADE),--upgrade) deploy/requirements/build.in --output-file deploy/requirements/build.txt
+
+argocd-setup: .venv/.development
+	$(BIN)/python scripts/generate_argocd_setup.py deploy/argocd
 
 tools:
 	@sh scripts/install-tools.sh

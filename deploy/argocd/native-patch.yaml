@@ -1,5 +1,5 @@
 # A kustomize patch for Argo CD's own manifests, which puts postrender ahead of its Helm.
-# Set the image to the one that you built from deploy/archive/Dockerfile.
+# Set the image to the one from `make images`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9,7 +9,7 @@ spec:
     spec:
       initContainers:
         - name: postrender-copy
-          image: registry.example/postrender-archive:0.2.0
+          image: registry.example/postrender-archive:0.3.0
           command: [cp, -R, -f, /postrender/., /opt/postrender]
           resources:
             requests: {cpu: 10m, memory: 32Mi}

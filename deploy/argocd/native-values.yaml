@@ -1,10 +1,10 @@
 # Values for the argo-cd Helm chart, which put postrender ahead of its Helm.
-# Set the image to the one that you built from deploy/archive/Dockerfile.
+# Set the image to the one from `make images`.
 # These lists replace your own of the same names: docs/argocd.md shows how to join them.
 repoServer:
   initContainers:
     - name: postrender-copy
-      image: registry.example/postrender-archive:0.2.0
+      image: registry.example/postrender-archive:0.3.0
       command: [cp, -R, -f, /postrender/., /opt/postrender]
       resources:
         requests: {cpu: 10m, memory: 32Mi}

@@ -1,4 +1,5 @@
-# A kustomize patch for Argo CD's own manifests. Set the image to the one that you built.
+# A kustomize patch for Argo CD's own manifests, which adds the sidecar plugin.
+# Set the image to the one from `make images`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,7 +13,7 @@ spec:
     spec:
       containers:
         - name: postrender
-          image: registry.example/postrender:0.2.0
+          image: registry.example/postrender:0.3.0
           command: [/var/run/argocd/argocd-cmp-server]
           env:
             # Helm trusts the CAs in argocd-tls-certs-cm too.
@@ -31,5 +32,6 @@ spec:
             - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
             - {name: postrender-tmp, mountPath: /tmp}
             - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+            - {name: ssh-known-hosts, mountPath: /app/config/ssh, readOnly: true}
       volumes:
         - {name: postrender-tmp, emptyDir: {}}

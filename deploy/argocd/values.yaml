@@ -1,9 +1,10 @@
-# Values for the argo-cd Helm chart. Set the image to the one that you built.
+# Values for the argo-cd Helm chart, which add the sidecar plugin.
+# Set the image to the one from `make images`.
 # These lists replace your own of the same names: docs/argocd.md shows how to join them.
 repoServer:
   extraContainers:
     - name: postrender
-      image: registry.example/postrender:0.2.0
+      image: registry.example/postrender:0.3.0
       command: [/var/run/argocd/argocd-cmp-server]
       env:
         # Helm trusts the CAs in argocd-tls-certs-cm too.
@@ -22,6 +23,7 @@ repoServer:
         - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
         - {name: postrender-tmp, mountPath: /tmp}
         - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+        - {name: ssh-known-hosts, mountPath: /app/config/ssh, readOnly: true}
   # native-values.yaml and values.yaml both list both, since Helm keeps only the last list.
   volumes:
     - {name: postrender-archive, emptyDir: {}}
