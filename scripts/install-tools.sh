@@ -26,7 +26,7 @@ has_helm() {
 wanted=
 has_helm 4 || wanted="kubernetes-helm=4.2"
 for pair in kustomize:kustomize kubectl:kubernetes-client kube-apiserver:kubernetes-server \
-    kubelet:kubernetes-server etcd:etcd helmfile:helmfile; do
+    kubelet:kubernetes-server etcd:etcd helmfile:helmfile actionlint:actionlint; do
     command -v "${pair%:*}" >/dev/null || wanted="$wanted ${pair#*:}"
 done
 # kubectl should be of the server's version.
