@@ -47,7 +47,8 @@ def test_pip(source, wheel, checkout, tmp_path):
     assert "-webhook-fail-on-error=true" in drop_in.stdout
     assert list(tmp_path.glob("env/lib/*/site-packages/postrender/py.typed"))
     # doctor needs no extra.
-    run(python, "-c", "import cryptography.x509, postrender.cli.doctor", cwd=tmp_path)
+    run(python, "-c", "import cryptography.x509", cwd=tmp_path)
+    assert "--no-probe" in run(tmp_path / "env/bin/postrender", "doctor", "--help").stdout
 
 
 def test_pipx(wheel, tmp_path):
