@@ -64,7 +64,7 @@ def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
     steps = [commands.DEPLOY, remedies.restart(snapshot, [server])]
     if others:
         steps[0] += " with `--option unique-names.scope=cluster`"
-        steps.append(remedies.restart_other(min(others)))
+        steps.append(remedies.repair_other(min(others)))
     if lost:
         message = f"The account {account.name} has lost permissions: {', '.join(lost)}."
         yield hazards.NO_BINDING.at(

@@ -42,7 +42,7 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
             yield hazards.TAKEN.at(
                 place,
                 f"{title} points at the install in {other.namespace}, so this one is never called.",
-                commands.in_order(commands.DEPLOY, remedies.restart_other(other.namespace)),
+                commands.in_order(commands.DEPLOY, remedies.repair_other(other.namespace)),
             )
 
 

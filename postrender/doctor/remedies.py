@@ -51,8 +51,9 @@ def splits_its_ca(server: Workload) -> bool:
     return replicas > 1 and any(each.profile.single_replica for each in server.containers)
 
 
-def restart_other(namespace: str) -> str:
-    return f"restart the install in {namespace}, whose webhook the old pod may remove as it ends"
+def repair_other(namespace: str) -> str:
+    """The last step for two installs with one name: moving one may delete what both have used."""
+    return f"deploy the install in {namespace} in the same way, and restart it"
 
 
 def _deploy(snapshot: Snapshot, callee: Callee) -> str:

@@ -93,7 +93,9 @@ def test_two_installs_with_one_name(install):
     (found,) = findings("-n", first.namespace)
     assert f"serves the install in {second.namespace}" in found["message"]
     assert f"points at the install in {second.namespace}" in found["message"]
-    assert "scope=cluster" in repair(first, "binding-missing")
+    remedy = repair(first, "binding-missing")
+    assert "scope=cluster" in remedy
+    assert f"deploy the install in {second.namespace} in the same way" in remedy
     second.deploy(True)
     assert doctor("-n", first.namespace) == doctor("-n", second.namespace) == set()
 
