@@ -1,12 +1,13 @@
 """A rule's options, a profile's facts and a finding's id are each declared once."""
 
+import re
 from typing import Annotated, NamedTuple
 
 import pytest
 
 import postrender
 from postrender.analysis.outcomes import Hazard
-from postrender.engine.catalogue import HAZARDS
+from postrender.engine.catalogue import HAZARDS, SECTIONS
 from postrender.profiles import Profiles
 from postrender.rules import BY_ID, RULES
 from postrender.rules.base import rule
@@ -87,3 +88,10 @@ def test_mypy_catches_a_misspelt_fact_or_option():
         ).stdout.count("attr-defined")
         == 3
     )
+
+
+def test_the_table_has_every_kind_of_finding_once():
+    sources = (path.read_text() for path in (ROOT / "postrender").rglob("*.py"))
+    declared = [id for text in sources for id in re.findall(r'= Hazard\(\s*"([^"]+)"', text)]
+    listed = [hazard.id for section in SECTIONS.values() for hazard in section]
+    assert sorted(listed) == sorted(set(declared)) == sorted(declared)

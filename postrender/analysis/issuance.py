@@ -37,6 +37,7 @@ TWO_INJECTORS = Hazard(
     cause="Each writes its own CA over the other's, and only one of them signed the certificate.",
     repair="Keep only the annotation of the one that issues the server's certificate.",
 )
+HAZARDS = (LACKS_NAME, WRONG_NAMESPACE, TWO_INJECTORS)
 
 
 def is_injected(holder: Resource) -> bool:

@@ -29,6 +29,7 @@ NEVER_FILLED = Hazard(
     repair="Give it the CA of the server's certificate, or have that injected with the annotation "
     "cert-manager.io/inject-ca-from.",
 )
+HAZARDS = (NEVER_FILLED,)
 
 
 def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Iterator[Problem]:

@@ -1,6 +1,5 @@
 """What rules and checks yield. The engine turns these into edits and public results."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,31 +7,20 @@ from postrender.analysis.release import Release
 from postrender.kube.resource import Edit, Field
 from postrender.results import Severity
 
-# Every kind of finding, by its id. Declaring one is all that it takes to be here.
-DECLARED: dict[str, "Hazard"] = {}
 
+class Hazard(NamedTuple):
+    """A kind of finding. Users store its id, so that never changes.
 
-class Hazard:
-    """A kind of finding. Users store its id, so it never changes.
-
-    `cause`, `check` and `repair` are what `postrender rules ID` prints. `home` is the module that
-    declares it, which decides its place in the reference.
+    `cause`, `check` and `repair` are what `postrender rules ID` prints. A module lists those that
+    it declares in `HAZARDS`, and `engine.catalogue` has the table of them all.
     """
 
-    def __init__(
-        self,
-        id: str,
-        severity: Severity,
-        summary: str,
-        cause: str = "",
-        repair: str = "",
-        check: str = "Run `postrender check --info` on the render.",
-    ) -> None:
-        self.id, self.severity, self.summary = id, severity, summary
-        self.cause, self.repair, self.check = cause, repair, check
-        self.home: str = sys._getframe(1).f_globals["__name__"]
-        if DECLARED.setdefault(id, self) is not self:
-            raise ValueError(f"the finding id {id} is declared twice")
+    id: str
+    severity: Severity
+    summary: str
+    cause: str = ""
+    repair: str = ""
+    check: str = "Run `postrender check --info` on the render."
 
     @property
     def guidance(self) -> list[str]:

@@ -17,6 +17,7 @@ UNPROTECTED = Hazard(
     "not listen yet, or no longer does.",
     repair="Set safe-rollout.enabled=true.",
 )
+HAZARDS = (UNPROTECTED,)
 
 
 def unprotected(release: Release, server: Workload) -> Iterator[Problem]:

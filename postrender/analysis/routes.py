@@ -61,6 +61,7 @@ KUBELET = Hazard(
     cause="With hostNetwork, port 10250 is the kubelet's, so the kubelet takes the calls.",
     repair="Give the server another port in the chart's values, such as 10260.",
 )
+HAZARDS = (MISSING, NO_PODS, WRONG_PODS, PORT, UNDECLARED, CLOSED, KUBELET)
 FATAL_TO_CALLS = (NO_PODS, WRONG_PODS, PORT, CLOSED, KUBELET)
 _KUBELET_PORT = 10250
 

@@ -1,5 +1,6 @@
 """Hazards that are reported and not repaired. Checks see the release after the rules."""
 
+from postrender.analysis import issuance, origin, rollouts, routes
 from postrender.checks import (
     collisions,
     interception,
@@ -18,4 +19,17 @@ CHECKS = (
     trust.find,
     tuning.find,
     collisions.find,
+)
+HAZARDS = (
+    *interception.HAZARDS,
+    *servers.HAZARDS,
+    *routes.HAZARDS,
+    *rollouts.HAZARDS,
+    *job_namespaces.HAZARDS,
+    *operator_flags.HAZARDS,
+    *trust.HAZARDS,
+    *issuance.HAZARDS,
+    *origin.HAZARDS,
+    *tuning.HAZARDS,
+    *collisions.HAZARDS,
 )

@@ -22,6 +22,7 @@ SHARED_CRD = Hazard(
     cause="Both releases hold the object, and the last one applied wins.",
     repair="Let one release own it, or install it separately.",
 )
+HAZARDS = (COLLISION, SHARED_CRD)
 
 Claims = dict[tuple[str, str], Field]
 

@@ -123,6 +123,22 @@ SAME_WAVE = Hazard(
     repair="Set syncPolicy.retry in the Application, so that a failed sync is tried again, and "
     "silence this. Or give the object a later argocd.argoproj.io/sync-wave yourself.",
 )
+HAZARDS = (
+    SELF,
+    RING,
+    SCHEDULING,
+    SYSTEM,
+    LEASES,
+    NODES,
+    REVIEWS,
+    RBAC,
+    BOOTSTRAP,
+    DEFAULT,
+    SLOW_LEASES,
+    TOUCHES,
+    FIRST_INSTALL,
+    SAME_WAVE,
+)
 
 _CONTROL_PLANE = {
     "nodes": (NODES, "nodes cannot join or report"),

@@ -19,6 +19,7 @@ MISSED = Hazard(
     check="Compare `kubectl get namespace NAME --show-labels` with the namespaceSelector.",
     repair="Label the namespace, or add it to the job namespaces in the chart's values.",
 )
+HAZARDS = (MISSED,)
 
 
 def find(release: Release) -> Iterator[Problem]:

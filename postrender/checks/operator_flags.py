@@ -15,6 +15,7 @@ STALE_NAMESPACE = Hazard(
     cause="kustomize's `namespace` moves objects, and does not change their command lines.",
     repair="Set the namespace when the chart is rendered, or patch the flag.",
 )
+HAZARDS = (STALE_NAMESPACE,)
 
 
 def find(release: Release) -> Iterator[Problem]:

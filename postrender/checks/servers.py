@@ -40,6 +40,7 @@ UNSEEN = Hazard(
     cause="The configuration is made by the running operator.",
     repair="Run `postrender doctor` on the cluster.",
 )
+HAZARDS = (ONE_REPLICA, ONE_DOMAIN, NO_EVICTION, UNSEEN)
 
 
 def find(release: Release) -> Iterator[Problem]:

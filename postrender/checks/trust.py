@@ -37,6 +37,7 @@ SIDECAR = Hazard(
     cause="The namespace or the pod asks for a mesh proxy, which does not exit with the Job.",
     repair="Turn injection off on the Job's pod template.",
 )
+HAZARDS = (MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
 
 
 def find(release: Release) -> Iterator[Problem]:

@@ -83,6 +83,18 @@ WRITE_ACCESS = Hazard(
     cause="The rule has no resourceNames.",
     repair="Limit the rule to the release's own configurations, with resourceNames.",
 )
+HAZARDS = (
+    INVALID_TIMEOUT,
+    LONG_TIMEOUT,
+    ADD_UP,
+    ANY_SCOPE,
+    UNSCOPED,
+    EXACT,
+    SIDE_EFFECTS,
+    ORDER,
+    EARLY,
+    WRITE_ACCESS,
+)
 _REQUEST_SECONDS = 34
 
 

@@ -3,7 +3,7 @@
 import click
 
 from postrender.cli import console
-from postrender.engine.catalogue import HAZARDS, sections
+from postrender.engine.catalogue import HAZARDS, SECTIONS
 from postrender.errors import ConfigError, suggestion
 from postrender.report import manual
 from postrender.rules import BY_ID, RULES
@@ -20,11 +20,11 @@ def command(name: str | None, markdown: bool, schema: bool) -> None:
 
         console.write([published().encode()])
     elif markdown:
-        console.show(manual.markdown(RULES, sections()))
+        console.show(manual.markdown(RULES, SECTIONS))
     elif name is None:
         console.show(manual.overview(RULES))
     elif name in BY_ID:
-        console.show(manual.rule_text(BY_ID[name], sections()[name]))
+        console.show(manual.rule_text(BY_ID[name], SECTIONS[name]))
     elif name in HAZARDS:
         console.show(manual.explanation(HAZARDS[name]))
     else:

@@ -11,7 +11,7 @@ from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy import evidence, reading, waiting
-from postrender.deploy.hazards import NOT_WORKING
+from postrender.hazards.deploy import NOT_WORKING
 from postrender.kube.webhooks import ServiceRef, Webhook
 
 

@@ -7,7 +7,8 @@ from postrender.analysis.rbac import Access, Account
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import commands, hazards, remedies
+from postrender.doctor import commands, remedies
+from postrender.hazards import doctor as hazards
 from postrender.kube import hooks, kinds
 from postrender.kube.workloads import Workload
 

@@ -9,7 +9,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
 from postrender.cluster.probe import TIMED_OUT, ProbeResult, probe
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards, readiness
+from postrender.doctor import readiness
+from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
 
 

@@ -9,7 +9,8 @@ from postrender.checks import job_namespaces
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, hazards
+from postrender.doctor import commands
+from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
 from postrender.kube.fitting import fitting
 from postrender.kube.selectors import Labels, Selector, matches

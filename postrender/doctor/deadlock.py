@@ -9,7 +9,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import interception
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, hazards, serving
+from postrender.doctor import commands, serving
+from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.webhooks import ServiceRef, Webhook
 

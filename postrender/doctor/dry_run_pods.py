@@ -10,7 +10,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import applications, minimal
 from postrender.cluster.connection import Answer, Forbidden, Object
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import hazards, remedies
+from postrender.doctor import remedies
+from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
 from postrender.kube.resource import Field
 from postrender.profiles.facts import Pods

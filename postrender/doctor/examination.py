@@ -18,7 +18,6 @@ from postrender.doctor import (
     calls,
     coverage,
     deadlock,
-    hazards,
     outcome,
     policy,
     readiness,
@@ -30,6 +29,7 @@ from postrender.doctor.served import Handshakes, Served
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
+from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
 from postrender.profiles import Profiles
 from postrender.results import Finding, grouped

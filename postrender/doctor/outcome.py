@@ -14,7 +14,8 @@ from postrender.cluster import applications, builtin
 from postrender.cluster.connection import Connection, Forbidden, Object
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import commands, dry_run_pods, hazards
+from postrender.doctor import commands, dry_run_pods
+from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, selectors
 from postrender.profiles.facts import Pods
 

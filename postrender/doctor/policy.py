@@ -11,7 +11,7 @@ from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import hazards
+from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
 from postrender.kube.host import HELM, Host
 from postrender.kube.resource import Field

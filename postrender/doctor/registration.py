@@ -9,7 +9,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, hazards, readiness, remedies
+from postrender.doctor import commands, readiness, remedies
+from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
 from postrender.rules import single_replica
 

@@ -10,7 +10,8 @@ from postrender.analysis.callees import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import handshake, hazards
+from postrender.doctor import handshake
+from postrender.hazards import doctor as hazards
 from postrender.kube.resource import Field, Resource
 from postrender.kube.workloads import Workload
 

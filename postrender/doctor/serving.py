@@ -9,7 +9,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, hazards, readiness
+from postrender.doctor import commands, readiness
+from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, managers
 from postrender.kube.resource import Field
 from postrender.kube.webhooks import ServiceRef, port_of

@@ -12,9 +12,10 @@ from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, hazards, jobs, verifier
+from postrender.doctor import commands, jobs, verifier
 from postrender.doctor.remedies import CertificateRemedies
 from postrender.doctor.served import Served
+from postrender.hazards import doctor as hazards
 from postrender.kube.resource import Field, Resource
 
 _OWN_CERTIFICATE_DELAY = timedelta(minutes=5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.helm_history import LABEL, History
 from postrender.cluster.snapshot import LiveResource, Snapshot
-from postrender.doctor import hazards
+from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import same_place

@@ -1,11 +1,9 @@
 """Every id that users can name: findings, and what can be skipped."""
 
-# Their ids can be silenced in any configuration file, so they are declared in every run.
-import postrender.checks
-import postrender.deploy.hazards
-import postrender.doctor.hazards  # noqa: F401
-from postrender.analysis.outcomes import DECLARED, Hazard
+from postrender import checks
+from postrender.analysis.outcomes import Hazard
 from postrender.engine import patches
+from postrender.hazards import deploy, doctor, hosts
 from postrender.rules import RETIRED, RULES
 
 OPTED_OUT = Hazard(
@@ -15,76 +13,16 @@ OPTED_OUT = Hazard(
     cause="A resource has the annotation postrender/skip.",
     repair="Remove the annotation to get the fix.",
 )
-LEFT_OUT = Hazard(
-    "not-exported",
-    "warning",
-    "Patches cannot carry a fix, so it is left out.",
-    cause="The fix creates an object, edits one that patches cannot reach, or would show a "
-    "Secret's value.",
-    repair="Deploy what `postrender render` prints, or silence this.",
-    check="Run `postrender export` on the render.",
-)
-POLICY_APART = Hazard(
-    "policy-not-exported",
-    "warning",
-    "Patches cannot create the admission policy.",
-    cause="fail-on-error.select=pods adds two objects, and a patch can only change the chart's.",
-    repair="Deploy the output of `postrender export --format policy` beside the release, and "
-    "silence this.",
-    check="Run `kubectl get validatingadmissionpolicy`.",
-)
-LOST_TARGET = Hazard(
-    "patch-loses-target",
-    "warning",
-    "A patch of yours matches nothing after a rename.",
-    cause="Each of a HelmRelease's postRenderers sees only the names that the one before it left.",
-    repair="Give the patch's target the new name.",
-    check="Run `postrender export --into FILE --check` on the render.",
-)
-REOPENED = Hazard(
-    "export-reopens",
-    "warning",
-    "The new patches leave a webhook open that the old ones closed.",
-    cause="An option is missing, or failing closed is no longer known to be safe.",
-    repair="To keep it closed, restore the file. Then export with the options of the last export, "
-    "or name the webhook in failure-policy.webhooks.",
-    check="Run `postrender export --into FILE --check` on the render.",
-)
-UNUSED_OPTION = Hazard(
-    "option-of-skipped-rule",
-    "warning",
-    "An Application sets an option of a rule that it also skips.",
-    cause="The rule is in the app's `skip` parameter. `argocd adopt` puts unique-names there.",
-    repair="Remove the option, or take the rule out of `skip`. For unique-names, run "
-    "`postrender argocd adopt --rename`.",
-    check="Run `postrender argocd status`.",
-)
-UNREAD_ENV = Hazard(
-    "unread-plugin-env",
-    "warning",
-    "Nothing reads the Application's plugin.env.",
-    cause="postrender's plugin takes its settings from plugin.parameters.",
-    repair="Give the setting in plugin.parameters, or remove it.",
-    check="Read the Application's source.plugin.env.",
-)
-SKIPPABLE = (*(rule.id for rule in RULES), patches.ID, *RETIRED)
-HAZARDS = DECLARED
+# Every kind of finding, by its section of the reference: a rule's id, or a title.
+SECTIONS: dict[str, tuple[Hazard, ...]] = {
+    **{rule.id: rule.hazards for rule in RULES},
+    "Checks": (*checks.HAZARDS, OPTED_OUT, patches.PATCH),
+    "Deploys": deploy.HAZARDS,
+    "Export and Argo CD": hosts.HAZARDS,
+    "Doctor": doctor.HAZARDS,
+}
+HAZARDS = {hazard.id: hazard for section in SECTIONS.values() for hazard in section}
 # Findings that no longer exist. Stored settings may still silence them.
 _RETIRED_FINDINGS = ("hook-has-run",)
 SILENCEABLE = {*HAZARDS, *_RETIRED_FINDINGS}
-_SECTIONS = {"checks": "Checks", "deploy": "Deploys", "doctor": "Doctor"}
-
-
-def sections() -> dict[str, list[Hazard]]:
-    """The findings of each rule by its id, and then the others by a title."""
-    found: dict[str, list[Hazard]] = {rule.id: [] for rule in RULES}
-    found |= {title: [] for title in _SECTIONS.values()}
-    for hazard in sorted(HAZARDS.values(), key=lambda each: each.home):
-        found[_section(hazard.home.split("."))].append(hazard)
-    return found
-
-
-def _section(home: list[str]) -> str:
-    if home[1] != "rules":
-        return _SECTIONS.get(home[1], "Checks")
-    return max(RULES, key=lambda rule: sum(map(str.__eq__, home, rule.home.split(".")))).id
+SKIPPABLE = (*(rule.id for rule in RULES), patches.ID, *RETIRED)

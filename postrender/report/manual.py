@@ -1,7 +1,7 @@
 """The manual of rules and checks, written from their definitions."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from postrender.analysis.outcomes import Hazard
 from postrender.rules.base import Rule
@@ -55,7 +55,7 @@ def _hazard_table(hazards: Iterable[Hazard]) -> list[str]:
     return ["| Finding | Severity | Meaning and cause | Repair |", "|---|---|---|---|", *rows, ""]
 
 
-def markdown(rules: Iterable[Rule], sections: dict[str, list[Hazard]]) -> list[str]:
+def markdown(rules: Sequence[Rule], sections: Mapping[str, Iterable[Hazard]]) -> list[str]:
     lines = [
         "# Rules and checks",
         "",
@@ -70,7 +70,8 @@ def markdown(rules: Iterable[Rule], sections: dict[str, list[Hazard]]) -> list[s
         if rule.options:
             rows = [f"| `{o.key}` | `{_default(o)}` | {_help(o)} |" for o in rule.options.values()]
             lines += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]
-        lines += _hazard_table(sections.pop(rule.id))
+        lines += _hazard_table(rule.hazards)
     for title, hazards in sections.items():
-        lines += [f"## {title}", "", *_hazard_table(hazards)]
+        if title not in (rule.id for rule in rules):
+            lines += [f"## {title}", "", *_hazard_table(hazards)]
     return lines[:-1]

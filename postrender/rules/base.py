@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from postrender.analysis.outcomes import Outcome
+from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.schemas.declared import Declared, build, fields
 
@@ -30,14 +30,14 @@ class NoOptions(NamedTuple):
 class Rule(NamedTuple):
     """`manual` is the module's docstring: a summary line, the text for users, and an example.
 
-    `home` is its module. The findings that are declared there, or nearest to it, are its own.
+    `hazards` are the kinds of finding that it reports, and `declaration` is its class of options.
     `has_auto` says that its option `enabled` also takes `auto`.
     """
 
     id: str
     manual: str
     plan: Callable[[Release, Chosen], Iterator[Outcome]]
-    home: str
+    hazards: tuple[Hazard, ...]
     declaration: type = NoOptions
     on_by_default: bool = True
     has_auto: bool = False
@@ -55,6 +55,7 @@ def rule(
     id: str,
     manual: str,
     plan: Callable[[Release, T], Iterator[Outcome]],
+    hazards: tuple[Hazard, ...],
     options: type[T],
     *,
     on_by_default: bool = True,
@@ -64,4 +65,4 @@ def rule(
     def with_options(release: Release, chosen: Chosen) -> Iterator[Outcome]:
         return plan(release, build(options, chosen.options.get(id, {})))
 
-    return Rule(id, manual, with_options, plan.__module__, options, on_by_default)
+    return Rule(id, manual, with_options, hazards, options, on_by_default)

@@ -83,6 +83,7 @@ MINTED = Hazard(
     repair="Use the chart's switch for cert-manager, or set cert-manager.enabled=true. Silence it "
     "for a certificate that you supply.",
 )
+HAZARDS = (PLACEHOLDER, DRIFT, CLEARED, MINTED)
 
 _RENDER_SECONDS = 600
 _DRIFTS = "the field is filled at run time, and would show as drift"
@@ -327,4 +328,4 @@ def _freeze(frozen: CertificateSet, blank: Fields, shared: Fields) -> Iterator[O
     ).step()
 
 
-RULE = rule(ID, __doc__, plan, Options)
+RULE = rule(ID, __doc__, plan, HAZARDS, Options)

@@ -77,6 +77,7 @@ REFUSED = Hazard(
     cause="Two pods must not overlap, or a part of the cure cannot be added. The finding says why.",
     repair="Remove the obstacle in the chart's values, or turn the rule off for this release.",
 )
+HAZARDS = (DROPS, REFUSED)
 
 _SLEEPS_FROM = (1, 30)
 _DEFAULT_GRACE = 30
@@ -157,4 +158,4 @@ def _surge(server: Workload) -> list[Edit]:
     return (rolling / "maxUnavailable").set(0)
 
 
-RULE = rule("safe-rollout", __doc__, plan, Options, on_by_default=False)
+RULE = rule("safe-rollout", __doc__, plan, HAZARDS, Options, on_by_default=False)

@@ -46,6 +46,7 @@ REFUSED = Hazard(
     cause="The container has a probe already, or does not read its CA from a mounted Secret.",
     repair="Remove that probe in the chart, or turn self-heal off.",
 )
+HAZARDS = (STALE, REFUSED)
 
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NAME = "postrender-self-heal"
@@ -116,4 +117,4 @@ def _probe(operator: Operator) -> dict[str, object]:
     }
 
 
-RULE = rule("self-heal", __doc__, plan, NoOptions, on_by_default=False)
+RULE = rule("self-heal", __doc__, plan, HAZARDS, NoOptions, on_by_default=False)

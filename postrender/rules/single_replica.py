@@ -41,6 +41,7 @@ NO_HA = Hazard(
     cause="Replicas of this operator cannot share a CA.",
     repair="Move to a version of the operator whose replicas share one.",
 )
+HAZARDS = (SPLIT, NO_HA)
 
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
@@ -55,4 +56,4 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
             yield Fix(SPLIT, replicas, reason, replicas.set(1), [note])
 
 
-RULE = rule("single-replica", __doc__, plan, NoOptions)
+RULE = rule("single-replica", __doc__, plan, HAZARDS, NoOptions)

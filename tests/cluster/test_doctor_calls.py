@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from postrender.engine.catalogue import sections
+from postrender.engine.catalogue import SECTIONS
 from tests.support import pki
 from tests.support.control_plane import eventually
 from tests.support.doctor import doctor, findings, follow
@@ -178,8 +178,6 @@ def test_a_dead_conversion_webhook_and_apiservice_are_removed_with_no_loss(site)
 
 
 def test_each_finding_is_explained():
-    assert all(
-        h.cause and h.repair and "on the render." not in h.check for h in sections()["Doctor"]
-    )
+    assert all(h.cause and h.repair and "on the render." not in h.check for h in SECTIONS["Doctor"])
     shown = postrender("rules", "call-failed").stdout
     assert re.search("Cause: .+\nCheck: .+\nRepair: .+hostNetwork", shown)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from postrender.config.file import Config
 from postrender.config.merge import Overrides
-from postrender.engine.catalogue import UNREAD_ENV, UNUSED_OPTION
 from postrender.engine.rendering import Rendering, written
 from postrender.engine.run import finding_for, run
 from postrender.engine.settings import Settings
+from postrender.hazards.hosts import UNREAD_ENV, UNUSED_OPTION
 from postrender.hosts import chart_switch
 from postrender.hosts.argocd import health
 from postrender.kube import hooks, kinds, opt_out

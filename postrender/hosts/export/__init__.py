@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
-from postrender.engine.catalogue import LOST_TARGET, POLICY_APART, REOPENED
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.errors import InputError
+from postrender.hazards.hosts import LOST_TARGET, POLICY_APART, REOPENED
 from postrender.hosts.export import earlier, fragment, grounds, helm_release, names
 from postrender.hosts.export.helm_release import HelmRelease
 from postrender.hosts.export.partial_run import Limits, run_within

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from postrender.analysis.outcomes import Fix, Outcome, Problem
-from postrender.engine.catalogue import LEFT_OUT
 from postrender.engine.run import Run, finding_for, run
 from postrender.engine.settings import Settings
+from postrender.hazards.hosts import LEFT_OUT
 from postrender.hosts.export import names
 from postrender.hosts.export.fragment import ARGO_ONLY
 from postrender.hosts.export.reach import Obstacle, Reach

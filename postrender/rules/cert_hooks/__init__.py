@@ -74,6 +74,7 @@ VANISHES = Hazard(
     cause="The Job has ttlSecondsAfterFinished: 0.",
     repair="Render through postrender, or give the Job a longer time in the chart's values.",
 )
+HAZARDS = (ROTATION, RERUN, VANISHES)
 
 _RUN = "postrender/run"
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
@@ -303,4 +304,4 @@ def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
     return job.annotation(argo.SYNC_WAVE).update(str(first)) if is_late else []
 
 
-RULE = rule(ID, __doc__, plan, Options)
+RULE = rule(ID, __doc__, plan, (*HAZARDS, *account_hooks.HAZARDS, *hidden_hooks.HAZARDS), Options)

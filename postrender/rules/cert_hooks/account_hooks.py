@@ -33,6 +33,7 @@ PERMISSIONS = Hazard(
     cause="Its roles or their bindings are upgrade hooks, which are deleted and made anew.",
     repair="Deploy with `postrender helm`, or under Argo CD through postrender.",
 )
+HAZARDS = (ACCOUNT, FROZEN, PERMISSIONS)
 _PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
 _HOOK_STAYS = (

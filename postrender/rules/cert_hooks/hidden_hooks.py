@@ -14,6 +14,7 @@ HIDDEN = Hazard(
     cause="Helm 3 keeps hooks from a post-renderer.",
     repair="Deploy with `postrender helm`. If the chart has no hooks, pass --hooks helm.",
 )
+HAZARDS = (HIDDEN,)
 
 
 def lasting_cure(release: Release) -> str:

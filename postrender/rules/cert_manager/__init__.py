@@ -70,6 +70,6 @@ hooks would still run.
 
 from postrender.rules.base import Rule
 from postrender.rules.cert_manager.conversion import plan
-from postrender.rules.cert_manager.declarations import ID, Options
+from postrender.rules.cert_manager.declarations import HAZARDS, ID, Options
 
-RULE = Rule(ID, __doc__, plan, plan.__module__, Options, on_by_default=False, has_auto=True)
+RULE = Rule(ID, __doc__, plan, HAZARDS, Options, on_by_default=False, has_auto=True)

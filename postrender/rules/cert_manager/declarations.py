@@ -30,6 +30,7 @@ CHECKSUM = Hazard(
     repair="Render twice. If the annotation differs, set it to a fixed value with a patch.",
     check="Compare the annotation in two renders.",
 )
+HAZARDS = (UNMANAGED, REFUSED, CHECKSUM)
 
 YEAR_HOURS = 365 * 24
 # Twice this, for the CA, still fits the 292 years that a Go duration can hold.

@@ -21,6 +21,7 @@ DEREGISTERS = Hazard(
     cause="The operator deregisters on exit unless it fails closed, and its role allows that.",
     repair="Render through postrender, which takes the verb `delete` for that configuration away.",
 )
+HAZARDS = (DEREGISTERS,)
 _OTHER_VERBS = ["get", "list", "watch", "create", "update", "patch"]
 
 

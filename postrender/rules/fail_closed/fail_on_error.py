@@ -81,6 +81,7 @@ BROAD = Hazard(
     cause="This version of the operator cannot select pods by label.",
     repair="Keep other workloads out of the job namespaces, or set fail-on-error.select=pods.",
 )
+HAZARDS = (OPEN, REFUSED, DERIVED, BROAD)
 _REASON = "an outage or a wrong certificate would admit pods unchanged"
 GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
@@ -318,4 +319,10 @@ def _unreadable(release: Release) -> Iterator[Problem]:
                     )
 
 
-RULE = Rule(FLAG_ID, __doc__, plan, __name__, FlagOptions)
+RULE = Rule(
+    FLAG_ID,
+    __doc__,
+    plan,
+    (*HAZARDS, *owning.HAZARDS, *deregistration.HAZARDS, *stale_pods.HAZARDS),
+    FlagOptions,
+)

@@ -115,6 +115,7 @@ CONTROLLED = Hazard(
     cause="The controller sets the field once it is ready.",
     repair="Use the chart's own setting. The rule ignore-differences hides the field from Argo CD.",
 )
+HAZARDS = (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED)
 
 
 def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
@@ -288,4 +289,4 @@ def _through_flag(release: Release, operator: Operator, choice: Choice) -> Itera
         yield from fail_on_error.close(release, operator, choice, demanded=True)
 
 
-RULE = Rule(POLICY_ID, __doc__, plan, __name__, PolicyOptions)
+RULE = Rule(POLICY_ID, __doc__, plan, HAZARDS, PolicyOptions)

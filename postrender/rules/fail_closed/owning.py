@@ -24,6 +24,7 @@ OWNED = Hazard(
     repair="If the operator has already registered that name, deploy with `postrender helm`, or "
     "pass --take-ownership to Helm once.",
 )
+HAZARDS = (UNOWNED, OWNED)
 
 
 def note(operator: Operator) -> Problem:

@@ -20,6 +20,7 @@ STALE = Hazard(
     check="Run `postrender doctor -n NAMESPACE`.",
     repair="Deploy with `postrender helm`, which replaces the pod, or restart the operator.",
 )
+HAZARDS = (STALE,)
 
 
 def replace(release: Release, operator: Operator) -> Iterator[Outcome]:

@@ -53,7 +53,7 @@ from postrender.rules.live_release import (
     owners,
     reopening,
 )
-from postrender.rules.live_release.hazards import ID, REPLACED
+from postrender.rules.live_release.hazards import HAZARDS, ID, REPLACED
 from postrender.rules.unique_names import overlap
 from postrender.schemas.declared import build
 
@@ -121,4 +121,4 @@ def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Ou
                 )
 
 
-RULE = Rule(ID, __doc__, plan, __name__, Options)
+RULE = Rule(ID, __doc__, plan, HAZARDS, Options)

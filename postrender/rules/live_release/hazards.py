@@ -97,3 +97,16 @@ INHERITED = Hazard(
     repair="Delete that Secret, which does not disturb the running pod, and upgrade again.",
     check=_REHEARSE,
 )
+HAZARDS = (
+    REPLACED,
+    RENEWED,
+    OPENED,
+    TAKEN,
+    KEPT,
+    NOT_ROTATED,
+    REOPENS,
+    BACK_TO_IGNORE,
+    UNREGISTERED,
+    RULE_FORGOTTEN,
+    INHERITED,
+)

@@ -47,7 +47,13 @@ from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import KEEP_NAME, Resource
 from postrender.rules.base import rule
-from postrender.rules.unique_names import cluster_names, rename_evidence, renaming, transition
+from postrender.rules.unique_names import (
+    cluster_names,
+    overlap,
+    rename_evidence,
+    renaming,
+    transition,
+)
 from postrender.rules.unique_names.rename_evidence import Name
 
 ID = "unique-names"
@@ -67,6 +73,7 @@ REFUSED = Hazard(
     repair="Install the chart once per cluster, or give each install its own name in the chart's "
     "values.",
 )
+HAZARDS = (SHARED, REFUSED)
 
 
 class Options(NamedTuple):
@@ -219,4 +226,10 @@ def _namespace(release: Release, name: Name) -> str:
     return release.namespace or (named.pop() if len(named) == 1 else "")
 
 
-RULE = rule(ID, __doc__, plan, Options)
+RULE = rule(
+    ID,
+    __doc__,
+    plan,
+    (*HAZARDS, *cluster_names.HAZARDS, *transition.HAZARDS, *overlap.HAZARDS),
+    Options,
+)

@@ -23,6 +23,7 @@ KEPT = Hazard(
     cause="A program is told the role's name, or an upgrade would not reach the hook that has it.",
     repair="Give each install its own release name.",
 )
+HAZARDS = (STILL_SHARED, KEPT)
 
 _RBAC = ("ClusterRole", "ClusterRoleBinding")
 _REASON = "a second install would take over the cluster-wide name, and with it the permissions"

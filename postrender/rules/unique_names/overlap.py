@@ -18,6 +18,7 @@ OVERLAP = Hazard(
     check="Compare the job namespaces in each release's values.",
     repair="Give each install a job namespace of its own, or a namespace selector.",
 )
+HAZARDS = (OVERLAP,)
 _SHOWN = 3
 
 

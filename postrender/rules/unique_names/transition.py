@@ -44,6 +44,7 @@ CA_GAP = Hazard(
     repair="On a running release pass --skip unique-names, or deploy with `postrender helm`, which "
     "keeps the name.",
 )
+HAZARDS = (RENAMED, OLD_NAME, OLD_BLOCKS, CA_GAP)
 
 
 def deployed_name(release: Release, name: Name) -> str:

@@ -11,3 +11,4 @@ NOT_WORKING = Hazard(
     repair="Run `postrender doctor -n NAMESPACE`, and follow its remedy.",
     check="Run `postrender doctor -n NAMESPACE`.",
 )
+HAZARDS = (NOT_WORKING,)

@@ -1,0 +1,1 @@
+"""The kinds of finding that deploys, doctor and the hosts report. A rule declares its own."""
