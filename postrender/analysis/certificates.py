@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from postrender.analysis import issuance
 from postrender.analysis.callees import callees
-from postrender.analysis.issuance import INJECT_FROM as INJECT_FROM
-from postrender.analysis.issuance import is_injected as is_injected
-from postrender.analysis.keys import certificate_values as certificate_values
-from postrender.analysis.keys import content_of as content_of
-from postrender.analysis.keys import has_key, is_of_the_ca
-from postrender.analysis.keys import is_blank as is_blank
-from postrender.analysis.keys import is_real as is_real
-from postrender.analysis.keys import values_of as values_of
+from postrender.analysis.issuance import is_injected
+from postrender.analysis.pem_fields import (
+    certificate_values,
+    content_of,
+    has_key,
+    is_blank,
+    is_of_the_ca,
+    is_real,
+    values_of,
+)
 from postrender.analysis.release import Release
 from postrender.analysis.unmounted_secrets import CERTIFICATE_WORD, UnmountedSecrets
 from postrender.kube import hooks, kinds

@@ -5,7 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
-from postrender.analysis import certificates, issuance, lockout, origin, policies, routes
+from postrender.analysis import (
+    certificates,
+    issuance,
+    lockout,
+    origin,
+    pem_fields,
+    policies,
+    routes,
+)
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access, Grant
 from postrender.analysis.release import Release
@@ -169,7 +177,7 @@ def _rests_on_an_annotation(release: Release, webhook: Webhook) -> bool:
     holder = webhook.resource
     return (
         not issuance.ANNOTATIONS.isdisjoint(holder.annotations)
-        and certificates.is_blank(webhook.client / "caBundle")
+        and pem_fields.is_blank(webhook.client / "caBundle")
         and not (issuance.shows_injector(release, holder) or origin.may_be_filled(release, holder))
     )
 
@@ -210,7 +218,7 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
 
 def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
     bundle = webhook.client / "caBundle"
-    if not certificates.is_real(bundle) or certificates.is_placeholder(release, bundle):
+    if not pem_fields.is_real(bundle) or certificates.is_placeholder(release, bundle):
         return False
     # Where hooks are hidden, the Secret may be one.
     may_be_hidden = not release.host.shows_hooks and bool(release.behind(webhook.service))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from postrender.analysis import certificates, issuance, keys
+from postrender.analysis import certificates, issuance, pem_fields
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Hazard, Problem
@@ -35,7 +35,7 @@ HAZARDS = (NEVER_FILLED,)
 def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Iterator[Problem]:
     """Only where the certificate's source is in sight, and is one that writes no caBundle."""
     holder = bundle.resource
-    if service is None or not keys.is_blank(bundle) or issuance.is_injected(holder):
+    if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
     is_supplied = holder in release.analysis(certificates.rendered_with) or any(
         _is_issued(release, used) or any(map(_holds_key, used.rendered))
@@ -51,7 +51,7 @@ def shows_ca_source(release: Release, bundle: Field) -> bool:
     """Whether the render holds the CA, or shows an injector or a program that may write it."""
     holder = bundle.resource
     return (
-        keys.is_real(bundle)
+        pem_fields.is_real(bundle)
         or issuance.shows_injector(release, holder)
         or may_be_filled(release, holder)
     )
@@ -64,11 +64,15 @@ def without_any_source(
     holder, servers = bundle.resource, release.behind(service)
     if service is None or not servers or not release.host.shows_hooks:
         return
-    if holder.kind not in kinds.CONFIGURATIONS or not keys.is_blank(bundle):
+    if holder.kind not in kinds.CONFIGURATIONS or not pem_fields.is_blank(bundle):
         return
     if issuance.is_injected(holder) or may_be_filled(release, holder):
         return
-    if release.live and (now := same_place(bundle, release.live.now(holder))) and keys.is_real(now):
+    if (
+        release.live
+        and (now := same_place(bundle, release.live.now(holder)))
+        and pem_fields.is_real(now)
+    ):
         return
     for server in servers:
         # The roles of a ServiceAccount that is made elsewhere cannot be seen.
@@ -85,7 +89,10 @@ def without_any_source(
 
 
 def _holds_key(secret: Resource) -> bool:
-    return any(keys.is_real(v) and keys.is_private_key(v) for v in keys.certificate_values(secret))
+    return any(
+        pem_fields.is_real(v) and pem_fields.is_private_key(v)
+        for v in pem_fields.certificate_values(secret)
+    )
 
 
 def may_be_filled(release: Release, holder: Resource) -> bool:
@@ -141,7 +148,7 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
     writers = [managers.name_of(e) for e in managers.entries(live) if e / "fieldsV1" / "f:data"]
     is_rendered = bool(writers) and all(writer.startswith(_DEPLOYERS) for writer in writers)
     if _is_deployed(live):
-        is_filled = any(map(keys.is_real, keys.certificate_values(live)))
+        is_filled = any(map(pem_fields.is_real, pem_fields.certificate_values(live)))
         return "render" if is_rendered and is_filled else "placeholder"
     is_by_hand = is_rendered or any(writer.startswith("kubectl") for writer in writers)
     # A server that is told the Secret's name may only read it, unless a profile knows the server.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Literal
 
-from postrender.analysis import certificates
+from postrender.analysis import pem_fields
 from postrender.analysis.release import Release
 from postrender.kube import naming
 from postrender.kube.resource import Edit, Field, Resource
@@ -61,7 +61,7 @@ def checksums_of(release: Release, workload: Workload, members: Sequence[Resourc
 
 def _hashable(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:
     for secret in (member for member in members if member.kind == "Secret"):
-        for field in filter(certificates.is_real, certificates.certificate_values(secret)):
+        for field in filter(pem_fields.is_real, pem_fields.certificate_values(secret)):
             yield field.text().encode()
             if field.path[0] == "data":
                 yield binascii.a2b_base64(field.text())

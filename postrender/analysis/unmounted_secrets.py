@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
-from postrender.analysis import keys
+from postrender.analysis import pem_fields
 from postrender.analysis.callees import callees
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
@@ -60,7 +60,7 @@ class UnmountedSecrets:
             name
             for name in self._writable_by_name(server)
             if re.search(CERTIFICATE_WORD, name)
-            and not any(map(keys.values_of, release.find("Secret", name, namespace)))
+            and not any(map(pem_fields.values_of, release.find("Secret", name, namespace)))
         ]
         empty = self._empty_webhook_secrets
         candidates = [*empty.get(namespace, ()), *empty.get("", ())]
@@ -108,8 +108,13 @@ class UnmountedSecrets:
         """By each DNS name of its certificate, the Secrets that hold a certificate and a key."""
         found = defaultdict(list)
         for secret in self._candidates:
-            contents = (keys.content_of(value) or b"" for value in keys.certificate_values(secret))
-            if keys.has_key(secret) and any(b"BEGIN CERTIFICATE" in each for each in contents):
+            contents = (
+                pem_fields.content_of(value) or b""
+                for value in pem_fields.certificate_values(secret)
+            )
+            if pem_fields.has_key(secret) and any(
+                b"BEGIN CERTIFICATE" in each for each in contents
+            ):
                 from postrender.analysis import x509
 
                 for stored in x509.serving_chains(secret):
@@ -129,5 +134,5 @@ class UnmountedSecrets:
 
 
 def _is_waiting_for_a_pair(secret: Resource) -> bool:
-    values = keys.certificate_values(secret)
-    return keys.has_key(secret) and all(map(keys.is_blank, values))
+    values = pem_fields.certificate_values(secret)
+    return pem_fields.has_key(secret) and all(map(pem_fields.is_blank, values))

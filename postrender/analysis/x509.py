@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.x509 import Certificate
 
-from postrender.analysis import keys
+from postrender.analysis import pem_fields
 from postrender.kube.resource import Field, Resource
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
@@ -27,7 +27,7 @@ def parse(pem: bytes) -> list[Certificate]:
 
 
 def in_field(field: Field) -> list[Certificate]:
-    return parse(keys.content_of(field) or b"")
+    return parse(pem_fields.content_of(field) or b"")
 
 
 class Stored(NamedTuple):
@@ -37,7 +37,7 @@ class Stored(NamedTuple):
 
 def serving_chains(secret: Resource) -> list[Stored]:
     """The Secret's certificates that have a name to serve, which a CA has not."""
-    stored = [Stored(field, in_field(field)) for field in keys.certificate_values(secret)]
+    stored = [Stored(field, in_field(field)) for field in pem_fields.certificate_values(secret)]
     return [each for each in stored if each.chain and names(each.chain[0])]
 
 
@@ -113,4 +113,4 @@ def telltale_lines(pem: bytes) -> list[bytes]:
 def is_for(certificate: Certificate, name: str) -> bool:
     with suppress(ValueError):
         return str(ipaddress.ip_address(name)) in names(certificate)
-    return keys.covers(names(certificate), name)
+    return pem_fields.covers(names(certificate), name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, issuance, mesh, origin
+from postrender.analysis import certificates, issuance, mesh, origin, pem_fields
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -45,7 +45,7 @@ def find(release: Release) -> Iterator[Problem]:
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled(release, *bundle)
         yield from origin.without_any_source(release, *bundle)
-        is_pem = b"-----BEGIN" in (certificates.content_of(bundle.field) or b"")
+        is_pem = b"-----BEGIN" in (pem_fields.content_of(bundle.field) or b"")
         if is_pem and not certificates.is_placeholder(release, bundle.field):
             yield from _rendered(release, bundle)
     for job in release.analysis(cert_jobs):

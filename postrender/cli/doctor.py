@@ -12,7 +12,6 @@ from postrender.cli.findings import conclude, with_output_options
 from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
-from postrender.errors import HostError
 from postrender.report import health, prometheus
 from postrender.results import Finding, Severity, printable
 
@@ -73,13 +72,9 @@ def command(
     fail_on: str,
 ) -> int:
     """Diagnose the webhooks of a live cluster, and change nothing."""
-    try:
-        from postrender.doctor.visit import visit
-    except ModuleNotFoundError as error:
-        raise HostError(
-            f"doctor needs the package {error.name}: install postrender with its extra, "
-            "postrender[doctor]"
-        ) from None
+    # Slow to import, and `postrender --help` loads this module.
+    from postrender.doctor.visit import visit
+
     settings = merge(Overrides(namespace, release=""), file.from_path(config) if config else None)
     level = cast(Severity, "warning" if fail_on == "never" else fail_on)
     findings, examined = visit(

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from postrender.analysis import certificates, issuance, rings
 from postrender.analysis.callees import Callee, callees
-from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
+from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.issuance import INJECT_FROM
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin

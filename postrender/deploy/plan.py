@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from postrender.analysis import certificates, keys, ownership, policies
+from postrender.analysis import certificates, issuance, ownership, pem_fields, policies
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
 from postrender.deploy.reading import Target, dropped_objects
@@ -100,7 +100,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
             field
             for field in placeholders
             if field.resource is rendered
-            if (ca := same_place(field, in_cluster)) and keys.is_real(ca)
+            if (ca := same_place(field, in_cluster)) and pem_fields.is_real(ca)
             if ca.value != field.value
         ]
         if own:
@@ -238,8 +238,8 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
         takes_ca = any(
             each.managers == "others" and each.address.path[-1] == "caBundle" for each in fields
         )
-        was_injected = bool(update.in_cluster.annotation(certificates.INJECT_FROM))
-        stays_injected = bool(update.rendered.annotation(certificates.INJECT_FROM))
+        was_injected = bool(update.in_cluster.annotation(issuance.INJECT_FROM))
+        stays_injected = bool(update.rendered.annotation(issuance.INJECT_FROM))
         stops_injection = takes_ca and was_injected and not stays_injected
         yield ReleaseFieldOwnership(Target.of(update.rendered), live.owner, fields, stops_injection)
 
@@ -258,7 +258,7 @@ def _to_release(release: Release, field: Field, update: Update) -> OwnedField | 
         return None
     # A webhook with a URL may rely on the system's CAs instead.
     is_filled_later = is_ca and service_of(field.resource.at(field.path[:-1])) is not None
-    if is_filled_later and keys.is_real(current) and not has_other_managers:
+    if is_filled_later and pem_fields.is_real(current) and not has_other_managers:
         return OwnedField(FieldAddress.of(field), "helm")
     return None
 

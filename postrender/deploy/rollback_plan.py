@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import certificates, keys, policies, restarts
+from postrender.analysis import certificates, issuance, pem_fields, policies, restarts
 from postrender.analysis.cert_jobs import cert_jobs
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Access
@@ -126,8 +126,8 @@ class Rollback(NamedTuple):
             field
             for field, _ in self.target.analysis(certificates.bundles)
             for later in self.current.find(field.resource.kind, field.resource.name)
-            if later.annotation(KEEP_NAME) and certificates.is_injected(later)
-            if not certificates.is_injected(field.resource)
+            if later.annotation(KEEP_NAME) and issuance.is_injected(later)
+            if not issuance.is_injected(field.resource)
         ]
 
     def holders_of_lost_ca(self) -> list[Resource]:
@@ -138,7 +138,7 @@ class Rollback(NamedTuple):
             field.resource
             for field in self._bundles_now_injected()
             for found in self._live_forms(field.resource)
-            if (bundle := same_place(field, found)) and not keys.is_real(field)
+            if (bundle := same_place(field, found)) and not pem_fields.is_real(field)
             if len(x509.in_field(bundle)) < 2
         ]
 
@@ -155,7 +155,8 @@ class Rollback(NamedTuple):
         return [
             Target.of(secret, self.target.namespace)
             for secret in filter(self._exists_outside_current, _serving_secrets(self.target))
-            if not self.helm_adopts or any(map(keys.is_blank, keys.certificate_values(secret)))
+            if not self.helm_adopts
+            or any(map(pem_fields.is_blank, pem_fields.certificate_values(secret)))
         ]
 
     def plan(self, *, replaces: bool, server_side: bool, time: str) -> plan.Plan:
@@ -197,7 +198,7 @@ class Rollback(NamedTuple):
         taken_back = {
             Target.of(field.resource)
             for field in self._bundles_now_injected()
-            if keys.is_real(field)
+            if pem_fields.is_real(field)
         }
         for write in plan.field_ownership_releases(self.target, live):
             if write.target in taken_back:
@@ -217,7 +218,7 @@ class Rollback(NamedTuple):
             for secret in _serving_secrets(self.target)
             if not hooks.is_hook(secret)
             for found in self._live_forms(secret)
-            if any(_differs(value, found) for value in keys.certificate_values(secret))
+            if any(_differs(value, found) for value in pem_fields.certificate_values(secret))
         ]
         return [
             server
@@ -230,4 +231,6 @@ class Rollback(NamedTuple):
 def _differs(rendered: Field, live_secret: Resource) -> bool:
     """Whether a Secret's rendered key holds something, and the live Secret something else."""
     current = live_secret / "data" / str(rendered.path[-1])
-    return keys.is_real(rendered) and keys.content_of(rendered) != keys.content_of(current)
+    return pem_fields.is_real(rendered) and pem_fields.content_of(
+        rendered
+    ) != pem_fields.content_of(current)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from postrender.analysis import certificates, keys, ownership
+from postrender.analysis import issuance, ownership, pem_fields
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -178,7 +178,7 @@ class ReleaseFieldOwnership:
             return None
         metadata = {"managedFields": content["metadata"]["managedFields"]}
         if self.stops_injection:
-            metadata["annotations"] = {certificates.INJECT_FROM: None}
+            metadata["annotations"] = {issuance.INJECT_FROM: None}
         return Request("PATCH", {"metadata": metadata})
 
 
@@ -257,8 +257,8 @@ class Restore:
 
 
 def _is_filled(found: Resource) -> bool:
-    values = keys.certificate_values(found)
-    return bool((found / "webhooks").items()) or any(map(keys.is_real, values))
+    values = pem_fields.certificate_values(found)
+    return bool((found / "webhooks").items()) or any(map(pem_fields.is_real, values))
 
 
 @dataclass(frozen=True)
@@ -276,7 +276,7 @@ class RestoreCA(Restore):
         return list(zip((each.field_in(found) for each in self.bundles), known, strict=True))
 
     def _has_ca(self, bundle: Field) -> bool:
-        return keys.is_real(bundle) and bundle.text() not in self.placeholders
+        return pem_fields.is_real(bundle) and bundle.text() not in self.placeholders
 
     def remembering(self, found: Resource) -> "Restore":
         known = [
@@ -368,7 +368,9 @@ class Delete:
         if self.successor:
             successors = related.find(found.kind, self.successor)
             webhooks = [each for c in successors for each in related.webhooks_of[c]]
-            is_due = bool(webhooks) and all(keys.is_real(w.client / "caBundle") for w in webhooks)
+            is_due = bool(webhooks) and all(
+                pem_fields.is_real(w.client / "caBundle") for w in webhooks
+            )
         else:
             is_due = bool(self.reason) or not related.of_kind("Service")
         return Request("DELETE") if is_due and self.may_delete(found) else None

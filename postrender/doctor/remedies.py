@@ -2,8 +2,8 @@
 
 from postrender.analysis import certificates, origin
 from postrender.analysis.callees import Callee
-from postrender.analysis.certificates import INJECT_FROM, WebhookSecret
-from postrender.analysis.issuance import INJECT_FROM_SECRET
+from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.issuance import INJECT_FROM, INJECT_FROM_SECRET
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import readiness

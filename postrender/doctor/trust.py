@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cryptography.x509 import BasicConstraints, Certificate
 
-from postrender.analysis import certificates, keys, x509
+from postrender.analysis import pem_fields, x509
 from postrender.analysis.callees import Callee
 from postrender.analysis.certificates import WebhookSecret
 from postrender.analysis.outcomes import Problem
@@ -104,8 +104,8 @@ class Trust:
 
     def _stored_chains(self) -> Iterator[_Stored]:
         for secret in self._secrets:
-            for value in (v for s in secret.rendered for v in certificates.certificate_values(s)):
-                if not keys.is_of_the_ca(value) and (chain := x509.in_field(value)):
+            for value in (v for s in secret.rendered for v in pem_fields.certificate_values(s)):
+                if not pem_fields.is_of_the_ca(value) and (chain := x509.in_field(value)):
                     yield _Stored(chain, value, secret)
 
     def _fit(self, stored: _Stored) -> _Fit:
@@ -205,8 +205,8 @@ class Trust:
         snapshot = self._snapshot
         for secret in self._secrets:
             if secret.rendered:
-                values = certificates.certificate_values(secret.rendered[0])
-                if not all(map(certificates.is_blank, values)):
+                values = pem_fields.certificate_values(secret.rendered[0])
+                if not all(map(pem_fields.is_blank, values)):
                     continue
                 if self._calls_work and self._stored:
                     # The server's certificate is in another Secret.

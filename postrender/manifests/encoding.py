@@ -32,7 +32,10 @@ def read_utf8(source: IO[bytes], file: str) -> tuple[Encoding, Iterator[bytes]]:
     start = source.read(4)
     encoding = next((known for known in _MARKED if start.startswith(known.mark)), Encoding())
     if not encoding.mark and start[:2].count(0) == 1:
-        encoding = Encoding("utf-16-be" if start[0] == 0 else "utf-16-le")
+        raise InputError(
+            f"{file}: the text starts with a zero byte, as UTF-16 without a byte-order mark does; "
+            "save it as UTF-8"
+        )
     chunks = chain([start[len(encoding.mark) :]], iter(partial(source.read, _CHUNK_BYTES), b""))
     return encoding, chunks if encoding.name == "utf-8" else _transcode(chunks, encoding.name, file)
 

@@ -37,10 +37,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
-from postrender.analysis import certificates, origin
-from postrender.analysis.certificates import CertificateSet, is_blank, is_real
-from postrender.analysis.keys import has_key
+from postrender.analysis import certificates, origin, pem_fields
+from postrender.analysis.certificates import CertificateSet
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
+from postrender.analysis.pem_fields import has_key, is_blank, is_real
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
@@ -161,9 +161,9 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
             keys |= used.server.required_keys(used.name) if used.server else set()
     for secret, keys in required.items():
         can_be_filled = not (secret / "immutable").value
-        if can_be_filled and all(map(is_blank, certificates.certificate_values(secret))):
+        if can_be_filled and all(map(is_blank, pem_fields.certificate_values(secret))):
             if release.host.reruns(secret):
-                yield from _made_anew(certificates.certificate_values(secret))
+                yield from _made_anew(pem_fields.certificate_values(secret))
             else:
                 yield from _empty_secret(release, secret, keys)
 
@@ -229,7 +229,7 @@ def _cleared(release: Release, field: Field) -> list[Problem]:
 
 
 def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Iterator[Outcome]:
-    values, placeholders = certificates.values_of(secret), certificates.certificate_values(secret)
+    values, placeholders = pem_fields.values_of(secret), pem_fields.certificate_values(secret)
     if (secret / "type").text() == certificates.TLS_TYPE:
         required = required | {"tls.crt", "tls.key"}
     kept = [field for field in placeholders if field.path[-1] in required]
@@ -302,8 +302,8 @@ def _freeze(frozen: CertificateSet, blank: Fields, shared: Fields) -> Iterator[O
 
     pointers: dict[Resource, list[str]] = defaultdict(list)
     for secret in frozen.secrets:
-        values = certificates.values_of(secret)
-        own = [field for field in certificates.certificate_values(secret) if is_real(field)]
+        values = pem_fields.values_of(secret)
+        own = [field for field in pem_fields.certificate_values(secret) if is_real(field)]
         whole = len(own) == len(values) or any(field.path[0] == "stringData" for field in own)
         pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in own]
     fillers = [field for member in frozen.members for field in blank.pop(member, ())]

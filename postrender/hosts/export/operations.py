@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from postrender.analysis import certificates
+from postrender.analysis import pem_fields
 from postrender.hosts.export import grounds
 from postrender.hosts.export.secrecy import Secrecy, leaves
 from postrender.kube.resource import Field, Resource
@@ -64,7 +64,7 @@ class JsonPatch:
             return True
         # Many charts make a new CA on each render.
         if path[-1] == "caBundle" and isinstance(value, str):
-            return not certificates.is_blank(Field(self._resource, path, value))
+            return not pem_fields.is_blank(Field(self._resource, path, value))
         return self._secrecy.forbids_testing(self._resource, path, value)
 
     def to(self, content: Any, also_tested: list[KeyPath]) -> list[Operation]:

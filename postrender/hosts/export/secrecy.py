@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from postrender.analysis import certificates
+from postrender.analysis import pem_fields
 from postrender.kube.resource import Field, Resource
 from postrender.manifests.data import KeyPath
 
@@ -22,8 +22,8 @@ class Secrecy:
     def _values(self) -> set[str]:
         found = set()
         for secret in (each for each in self._resources if each.kind == "Secret"):
-            for field in certificates.values_of(secret):
-                content = certificates.content_of(Field(secret, field.path, field.word())) or b""
+            for field in pem_fields.values_of(secret):
+                content = pem_fields.content_of(Field(secret, field.path, field.word())) or b""
                 if len(content) >= _TELLING_LENGTH:
                     found |= {content.decode(errors="replace"), b64encode(content).decode()}
                     found.add(field.word().strip())
@@ -56,7 +56,7 @@ def _is_secret_data(resource: Resource, path: KeyPath, value: Any) -> bool:
     if resource.kind != "Secret" or path[0] not in ("data", "stringData"):
         return False
     if isinstance(value, str):
-        return not certificates.is_blank(Field(resource, path, value))
+        return not pem_fields.is_blank(Field(resource, path, value))
     return value is not None
 
 

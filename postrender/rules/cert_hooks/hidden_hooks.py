@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import keys, origin
+from postrender.analysis import origin, pem_fields
 from postrender.analysis.certificates import webhook_secrets
 from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.release import Release
@@ -36,7 +36,7 @@ def plan(release: Release) -> Iterator[Outcome]:
         if not places and release.profile_of(configuration).harmful_hooks
     ][:1]
     # No hook can replace a certificate whose CA the chart gives.
-    given = {keys.is_real(webhook.client / "caBundle") for webhook in release.webhooks}
+    given = {pem_fields.is_real(webhook.client / "caBundle") for webhook in release.webhooks}
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)

@@ -2,7 +2,7 @@
 
 import time
 
-from postrender.analysis import certificates, issuance
+from postrender.analysis import issuance, pem_fields
 from postrender.analysis.release import Release
 from postrender.rules.cert_manager.supplies import Supply
 
@@ -31,7 +31,7 @@ def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
     found = [
         certificate
         for secret in supply.secrets
-        for value in certificates.certificate_values(secret)
+        for value in pem_fields.certificate_values(secret)
         for certificate in x509.in_field(value)
     ]
     # With a CA from the chart's values, the user has chosen who signs.

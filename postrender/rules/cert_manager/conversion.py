@@ -99,7 +99,7 @@ def _conversion(release: Release, supply: Supply, options: Options) -> Fix:
     source = f"{serving[0].namespace}/{serving[0].certificate_name}"
     for bundle in supply.bundles:
         holder = bundle.field.resource
-        edits += bundle.field.remove() + holder.annotation(certificates.INJECT_FROM).update(source)
+        edits += bundle.field.remove() + holder.annotation(issuance.INJECT_FROM).update(source)
         if holder.kind in kinds.CONFIGURATIONS:
             edits += holder.annotation(KEEP_NAME).update("true")
     edits += _policies(release, supply)
@@ -143,7 +143,7 @@ def _unconverted(release: Release, found: list[Supply]) -> Iterator[Problem]:
         field.resource / "metadata" / "name"
         for field, service in release.analysis(certificates.bundles)
         if service and not service.is_api_server and field.resource not in covered
-        if not certificates.is_injected(field.resource)
+        if not issuance.is_injected(field.resource)
     ]
     reason = "a controller, or something outside the render, manages the certificate"
     remedy = _OWN_SWITCH

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from postrender.analysis import certificates
-from postrender.analysis.certificates import CertificateSet, content_of
+from postrender.analysis.certificates import CertificateSet
+from postrender.analysis.pem_fields import content_of
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource

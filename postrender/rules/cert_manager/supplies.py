@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import certificates, origin, routes
+from postrender.analysis import certificates, origin, pem_fields, routes
 from postrender.analysis.cert_jobs import cert_jobs
-from postrender.analysis.certificates import Bundle, content_of
-from postrender.analysis.keys import is_of_the_ca, is_private_key
+from postrender.analysis.certificates import Bundle
 from postrender.analysis.operators import Operator
+from postrender.analysis.pem_fields import content_of, is_of_the_ca, is_private_key
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
 from postrender.kube.resource import Field, Resource
@@ -200,9 +200,9 @@ def _of_jobs(supply: Supply) -> tuple[dict[str, str], list[str]]:
 def _of_secret(secret: Resource, supply: Supply) -> tuple[dict[str, str], list[str]]:
     from postrender.analysis import x509
 
-    values = certificates.values_of(secret)
+    values = pem_fields.values_of(secret)
     if other := {f.path[-1] for f in values} - {
-        f.path[-1] for f in certificates.certificate_values(secret)
+        f.path[-1] for f in pem_fields.certificate_values(secret)
     }:
         raise Refusal(f"{secret.title} also holds {min(map(str, other))}")
     keys = {str(field.path[-1]): _role(field) for field in values}

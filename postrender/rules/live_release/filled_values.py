@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, keys, restarts
-from postrender.analysis.keys import is_blank, is_real
+from postrender.analysis import certificates, pem_fields, restarts
 from postrender.analysis.outcomes import Fix, Outcome
+from postrender.analysis.pem_fields import is_blank, is_real
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
@@ -34,7 +34,8 @@ def _empty_secrets(release: Release) -> list[Resource]:
     return [
         secret
         for secret in dict.fromkeys(secret for each in used for secret in each.rendered)
-        if not hooks.is_hook(secret) and not any(map(is_real, keys.certificate_values(secret)))
+        if not hooks.is_hook(secret)
+        and not any(map(is_real, pem_fields.certificate_values(secret)))
     ]
 
 
@@ -63,7 +64,7 @@ def _at_risk(live: Live, secret: Resource) -> Iterator[Field]:
     before, now = live.before(secret), live.now(secret)
     if before is None or now is None:
         return
-    for value in filter(is_real, keys.certificate_values(now)):
+    for value in filter(is_real, pem_fields.certificate_values(now)):
         field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
         is_hit = field.written or as_text.written or _is_cleared(live, before.at(value.path))
         if (is_hit or live.replaces) and is_blank(field) and is_blank(as_text):

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.analysis import certificates, keys, restarts
+from postrender.analysis import certificates, pem_fields, restarts
 from postrender.analysis.certificates import CertificateSet
-from postrender.analysis.keys import content_of, is_real
 from postrender.analysis.outcomes import Fix, Outcome
+from postrender.analysis.pem_fields import content_of, is_real
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource, data_after
@@ -55,7 +55,7 @@ def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
 
     trusted = [each for field in own.authorities for each in _parsed(field)]
     secrets = [*own.secrets, *certificates.dependants(release, own)]
-    values = [value for secret in secrets for value in keys.values_of(secret)]
+    values = [value for secret in secrets for value in pem_fields.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
     # Helm 3 shows hooks from an earlier render, which another CA has signed.
     in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
@@ -240,7 +240,7 @@ class Rotation(NamedTuple):
         for new, old in self.old.items():
             assert old is not None
             # Plain Helm would print a throwaway key here.
-            is_hidden = self.live.is_rehearsal and keys.is_private_key(old)
+            is_hidden = self.live.is_rehearsal and pem_fields.is_private_key(old)
             edits += new.update(_HIDDEN if is_hidden else _spelt(old, new))
         for bundle in self.own.bundles:
             if authority := self._old_authority(bundle):

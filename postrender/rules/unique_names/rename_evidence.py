@@ -3,7 +3,7 @@
 from itertools import combinations
 from typing import NamedTuple
 
-from postrender.analysis import certificates, lockout
+from postrender.analysis import certificates, issuance, lockout, pem_fields
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access
@@ -124,7 +124,7 @@ def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
     return any(
         used.mounted and not used.rendered
         for webhook in release.webhooks_of[configuration]
-        if certificates.is_real(bundle := webhook.client / "caBundle")
+        if pem_fields.is_real(bundle := webhook.client / "caBundle")
         if not certificates.is_placeholder(release, bundle)
         for server in release.behind(webhook.service)
         for used in certificates.secrets_of(release, server, server.namespace)
@@ -137,15 +137,15 @@ def _transition_risk(release: Release, configuration: Resource, told: list[Menti
         return "it is a hook, so the one under the old name would outlive an uninstall"
     if not any(webhook.coverage.rules for webhook in webhooks):
         return "it has no rules, so something else fills it in and may know only the old name"
-    if certificates.is_injected(configuration) and any(
+    if issuance.is_injected(configuration) and any(
         webhook.fails_closed
         and webhook.coverage.intercepts("", "pods", ("CREATE",))
         and any(lockout.reaches(release, webhook.coverage, home) for home in _INJECTORS_HOMES)
         for webhook in webhooks
     ):
         return "it rejects pods until it has its CA, so an injector that is down could not return"
-    has_own_ca = certificates.is_injected(configuration) or all(
-        certificates.is_real(webhook.client / "caBundle") for webhook in webhooks
+    has_own_ca = issuance.is_injected(configuration) or all(
+        pem_fields.is_real(webhook.client / "caBundle") for webhook in webhooks
     )
     by_jobs = [m for m in told if m.field.resource.kind in ("Job", "CronJob", "Pod")]
     if any(m.vouched for m in by_jobs) or (by_jobs and by_jobs == told and not has_own_ca):
@@ -209,7 +209,7 @@ def _lacks_evidence(
             "RBAC names it but no flag does, so its controller may have the name built in",
             _ONE_INSTALL,
         )
-    if certificates.is_injected(configuration) or any(mention.vouched for mention in told):
+    if issuance.is_injected(configuration) or any(mention.vouched for mention in told):
         return None
     writable = release.analysis(Access).anyone_may_write(configuration.kind, configuration.name)
     if told and (writable or release.host.shows_hooks):
@@ -219,7 +219,7 @@ def _lacks_evidence(
             "a controller may write it, and nothing tells that controller the name", _ONE_INSTALL
         )
     webhooks = release.webhooks_of[configuration]
-    if webhooks and all(certificates.is_real(w.client / "caBundle") for w in webhooks):
+    if webhooks and all(pem_fields.is_real(w.client / "caBundle") for w in webhooks):
         return None
     if not release.host.shows_hooks:
         return Objection(
