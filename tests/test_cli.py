@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 import postrender as api
-from postrender.profiles import builtin
+from postrender.profiles.matching import builtin
 from postrender.rules import RULES
 from tests.support.manifests import (
     configuration,

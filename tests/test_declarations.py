@@ -8,7 +8,7 @@ import pytest
 import postrender
 from postrender.analysis.outcomes import Hazard
 from postrender.engine.catalogue import HAZARDS, SECTIONS
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from postrender.rules import BY_ID, RULES
 from postrender.rules.base import rule
 from tests.support.manifests import sample

@@ -10,7 +10,7 @@ from postrender.deploy.reading import Target
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.writes import Delete, RemoveKeepPolicy, RemoveWebhooks, RestartPods
 from postrender.kube.webhooks import ServiceRef
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from tests.support import pki
 from tests.support.live import Upgraded, release
 from tests.support.manifests import (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from postrender.analysis import certificates
-from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis.certificates import server_secrets
+from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
@@ -87,7 +87,7 @@ def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
     """Ordinary objects of the render that a hook or a certificate Job of `stored` has made."""
     hooked = {(r.kind, r.name) for r in stored.of_kind(*SERVERS_NEEDS) if hooks.is_hook(r)}
     if any(job.role == "creates" for job in stored.analysis(cert_jobs)):
-        used = stored.analysis(certificates.serving_secrets)
+        used = stored.analysis(server_secrets.serving_secrets)
         hooked |= {("Secret", secret.name) for secret in used if not secret.rendered}
     kinds = {kind for kind, _ in hooked}
     return [

@@ -14,8 +14,8 @@ from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex, Labels
 from postrender.kube.webhooks import ServiceRef, Webhook
 from postrender.kube.workloads import TEMPLATE_PATHS, Container, Workload
-from postrender.profiles import Profiles
 from postrender.profiles.facts import Profile
+from postrender.profiles.matching import Profiles
 
 T = TypeVar("T")
 _NAMESPACE_KEY = " namespace"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Literal
 
-from postrender.analysis import pem_fields
+from postrender.analysis.certificates import pem_fields
 from postrender.analysis.release import Release
 from postrender.kube import naming
 from postrender.kube.resource import Edit, Field, Resource

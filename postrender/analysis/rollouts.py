@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from postrender.analysis import routes
-from postrender.analysis.callees import callees
+from postrender.analysis import routing
+from postrender.analysis.endpoints import callees
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube.workloads import Container, Workload
@@ -50,7 +50,7 @@ def serving_ports(release: Release) -> dict[Workload, int]:
         for ref in dict.fromkeys(filter(None, called))
         for service in release.find("Service", ref.name, ref.namespace)
         for server in release.selected_by(service)
-        if server.resource.kind != "Pod" and (port := routes.pod_port(service, ref.port, server))
+        if server.resource.kind != "Pod" and (port := routing.pod_port(service, ref.port, server))
     }
 
 

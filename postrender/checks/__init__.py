@@ -1,6 +1,7 @@
 """Hazards that are reported and not repaired. Checks see the release after the rules."""
 
-from postrender.analysis import issuance, origin, rollouts, routes
+from postrender.analysis import rollouts, routing
+from postrender.analysis.certificates import issuance, origin
 from postrender.checks import (
     collisions,
     interception,
@@ -23,7 +24,7 @@ CHECKS = (
 HAZARDS = (
     *interception.HAZARDS,
     *servers.HAZARDS,
-    *routes.HAZARDS,
+    *routing.HAZARDS,
     *rollouts.HAZARDS,
     *job_namespaces.HAZARDS,
     *operator_flags.HAZARDS,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import lockout, rings
+from postrender.analysis import cycles, lockout
 from postrender.analysis.inventory import Inventory
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -177,7 +177,7 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
         yield TOUCHES.at(
             webhook.field, message, _EXCLUDE.format("kube-system and its own namespace")
         )
-    if ring := release.analysis(rings.existing).get(webhook):
+    if ring := release.analysis(cycles.existing).get(webhook):
         names = ", ".join(f"{each.namespace}/{each.name}" for each in ring.members)
         yield RING.at(
             webhook.field,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import operator_services
+from postrender.analysis import routing
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
@@ -21,8 +21,8 @@ HAZARDS = (STALE_NAMESPACE,)
 def find(release: Release) -> Iterator[Problem]:
     for operator in release.operators:
         home, container = operator.workload.namespace, operator.container
-        if operator_services.is_missing(release, operator):
-            for found in sorted(operator_services.namespaces(release, operator)):
+        if routing.lacks_operators_service(release, operator):
+            for found in sorted(routing.namespaces_of_operators_service(release, operator)):
                 yield from _stale(container, operator.service_namespace_flag.name, "Service", found)
         named = operator.secret_namespace_flag.value
         if not any(release.namespace_of(each) == named for each in release.of_kind("Secret")):

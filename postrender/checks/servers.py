@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Iterator
 
-from postrender.analysis import rollouts, routes
-from postrender.analysis.callees import callees
+from postrender.analysis import rollouts, routing
+from postrender.analysis.endpoints import callees
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import Access, configuration_kinds
 from postrender.analysis.release import Release
@@ -46,11 +46,11 @@ HAZARDS = (ONE_REPLICA, ONE_DOMAIN, NO_EVICTION, UNSEEN)
 def find(release: Release) -> Iterator[Problem]:
     for callee in release.analysis(callees):
         if callee.service:
-            yield from routes.problems(release, callee.service, callee.address, [], "")
+            yield from routing.problems(release, callee.service, callee.address, [], "")
     for operator in release.operators:
         if operator.service.name and "$(" not in operator.service.name:
             place, port = operator.service_flag.field, operator.port_flag.value
-            yield from routes.problems(release, operator.service, place, [operator.workload], port)
+            yield from routing.problems(release, operator.service, place, [operator.workload], port)
     for server in release.servers:
         yield from _availability(server)
     fail_closed = dict.fromkeys(each.service for each in release.webhooks if each.fails_closed)

@@ -2,8 +2,16 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, issuance, mesh, origin, pem_fields
-from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis import mesh
+from postrender.analysis.certificates import (
+    ca_bundles,
+    cert_sets,
+    issuance,
+    origin,
+    pem_fields,
+    placeholders,
+)
+from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Field
@@ -41,12 +49,12 @@ HAZARDS = (MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    for bundle in release.analysis(certificates.bundles):
+    for bundle in release.analysis(ca_bundles.bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled(release, *bundle)
         yield from origin.without_any_source(release, *bundle)
         is_pem = b"-----BEGIN" in (pem_fields.content_of(bundle.field) or b"")
-        if is_pem and not certificates.is_placeholder(release, bundle.field):
+        if is_pem and not placeholders.is_placeholder(release, bundle.field):
             yield from _rendered(release, bundle)
     for job in release.analysis(cert_jobs):
         yield from _sidecar(release, job.workload)
@@ -57,15 +65,15 @@ def find(release: Release) -> Iterator[Problem]:
             yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary)
 
 
-def _rendered(release: Release, bundle: certificates.Bundle) -> Iterator[Problem]:
-    from postrender.analysis import x509
+def _rendered(release: Release, bundle: ca_bundles.Bundle) -> Iterator[Problem]:
+    from postrender.analysis.certificates import x509
 
     trusted = x509.in_field(bundle.field)
     if not trusted:
         return
     if all(map(x509.has_expired, trusted)):
         yield _expired(bundle.field, "CA", max(map(x509.last_day, trusted)))
-    own = release.analysis(certificates.rendered_with).get(bundle.field.resource)
+    own = release.analysis(cert_sets.rendered_with).get(bundle.field.resource)
     if own is None or bundle.service is None:
         return
     stored = [held for secret in own.secrets for held in x509.serving_chains(secret)]

@@ -8,8 +8,7 @@ from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import configuration_kinds
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.fitting import fitting
-from postrender.kube.selectors import matches
+from postrender.kube.selectors import fitting, matches
 from postrender.kube.webhooks import WRITES, Webhook
 
 INVALID_TIMEOUT = Hazard(

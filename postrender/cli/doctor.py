@@ -73,7 +73,7 @@ def command(
 ) -> int:
     """Diagnose the webhooks of a live cluster, and change nothing."""
     # Slow to import, and `postrender --help` loads this module.
-    from postrender.doctor.visit import visit
+    from postrender.doctor.run import visit
 
     settings = merge(Overrides(namespace, release=""), file.from_path(config) if config else None)
     level = cast(Severity, "warning" if fail_on == "never" else fail_on)

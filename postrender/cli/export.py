@@ -7,7 +7,8 @@ from postrender.cli.options import input_file, with_request
 from postrender.cli.request import Request
 from postrender.errors import ConfigError
 from postrender.hosts import user_files
-from postrender.hosts.export import export, helm_release
+from postrender.hosts.export import helm_release
+from postrender.hosts.export.run import export
 from postrender.kube.host import FILTER, KUBECTL
 from postrender.manifests import data, emit
 from postrender.results import printable

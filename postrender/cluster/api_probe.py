@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from postrender.analysis.callees import Callee
+from postrender.analysis.endpoints import Callee
 from postrender.cluster import builtin, minimal
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.kubectl import Unreadable

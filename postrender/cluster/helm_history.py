@@ -19,7 +19,7 @@ from postrender.kube.host import Host
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import ORIGINAL_NAME
 from postrender.manifests.stream import Stream
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 
 # Helm's labels on a revision: its number, whether it notes the webhooks that postrender has closed,
 # and, from version 0.2.0, the failed revision whose hooks it lacks.

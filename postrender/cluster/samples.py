@@ -12,8 +12,7 @@ from postrender.cluster import builtin, minimal
 from postrender.cluster.connection import Collection, Connection, Object
 from postrender.cluster.kubectl import Unreadable
 from postrender.kube import kinds
-from postrender.kube.fitting import fitting
-from postrender.kube.selectors import Labels, matches
+from postrender.kube.selectors import Labels, fitting, matches
 from postrender.kube.webhooks import Webhook
 
 _NAMESPACES_TRIED = 2

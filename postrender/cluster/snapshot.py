@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from postrender.analysis import certificates, issuance, rings
-from postrender.analysis.callees import Callee, callees
-from postrender.analysis.certificates import WebhookSecret
-from postrender.analysis.issuance import INJECT_FROM
+from postrender.analysis import cycles
+from postrender.analysis.certificates import issuance, server_secrets
+from postrender.analysis.certificates.issuance import INJECT_FROM
+from postrender.analysis.certificates.server_secrets import WebhookSecret
+from postrender.analysis.endpoints import Callee, callees
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -24,7 +25,7 @@ from postrender.kube.workloads import Workload
 from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 from postrender.manifests.spool import Spool
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 
 _CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
 _ROUTES = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
@@ -147,7 +148,7 @@ class Snapshot(NamedTuple):
         used = {
             secret.name: secret
             for server in (self.servers(callee) if callee.is_verified else [])
-            for secret in certificates.secrets_of(self.release, server, server.namespace)
+            for secret in server_secrets.secrets_of(self.release, server, server.namespace)
         }
         return list(used.values())
 
@@ -197,7 +198,7 @@ def _surroundings(found: Snapshot) -> list[Query]:
     owners = {found.namespace or owner_of(callee.resource)[1] for callee in found.callees}
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
-    gating = {s.namespace for s in rings.gates(found.release, found.release.webhooks)}
+    gating = {s.namespace for s in cycles.gates(found.release, found.release.webhooks)}
     labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
         *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
@@ -209,7 +210,7 @@ def _surroundings(found: Snapshot) -> list[Query]:
 
 def _ring_members(found: Snapshot) -> list[Query]:
     """The servers in other namespaces that block those of this one, and are blocked by them."""
-    known = found.release.analysis(rings.existing)
+    known = found.release.analysis(cycles.existing)
     own = [known[callee.webhook] for callee in found.callees if callee.webhook in known]
     homes = {member.namespace for ring in own for member in ring.members}
     homes -= {found.namespace, *_homes(found)}

@@ -6,7 +6,8 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from postrender.analysis import certificates, policies, serving_installs
+from postrender.analysis import failure_policies, serving_installs
+from postrender.analysis.certificates import ca_bundles, cert_sets
 from postrender.analysis.release import Live, Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
 from postrender.cluster.kubectl import Unreadable
@@ -118,7 +119,7 @@ class Attempt:
         if self._live is not None:
             return self._live
         connection, live = self.session.connection, self._from_command_and_history(release)
-        has_webhooks = bool(release.analysis(certificates.bundles) or release.operators)
+        has_webhooks = bool(release.analysis(ca_bundles.bundles) or release.operators)
         # An earlier deploy may have left a keep policy, though the render has no webhook now.
         has_history = live.made_by != "helm" or bool(live.stored.operators)
         if has_webhooks or has_history or serving_installs.switched_off(release):
@@ -148,12 +149,12 @@ class Attempt:
             or call.value("output", "table") != "table"
             or call.for_diff == "shows-secrets"
         )
-        has_certificate = is_upgrade and bool(release.analysis(certificates.rendered_with))
+        has_certificate = is_upgrade and bool(release.analysis(cert_sets.rendered_with))
         return Live(
             (call.release, call.namespace),
             history.render if is_upgrade else empty,
             empty,
-            rendered_open=policies.open_ones(release),
+            rendered_open=failure_policies.open_ones(release),
             made_by=_maker(history),
             pods_are_current=not history.was_upgraded_plainly,
             values=json.dumps(history.stored(history.deployed).get("config")),
@@ -182,7 +183,7 @@ class Attempt:
 
 def _maker(history: History) -> Literal["helm", "postrender", "noting"]:
     """Who made the deployed revision. Helm 3 shows no labels when it stores releases in SQL."""
-    has_notes = policies.NOTES in history.stored(history.deployed).get("manifest", "")
+    has_notes = failure_policies.NOTES in history.stored(history.deployed).get("manifest", "")
     if has_notes or history.own_label(history.deployed, NOTES_LABEL) == "1":
         return "noting"
     return "postrender" if history.is_rewritten(history.deployed) else "helm"

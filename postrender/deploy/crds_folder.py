@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
-from postrender.analysis import certificates
-from postrender.analysis.callees import callees
+from postrender.analysis.certificates import server_secrets
+from postrender.analysis.endpoints import callees
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.checks import CHECKS
@@ -101,7 +101,7 @@ def with_findings(
 def _may_serve_conversions(release: Release) -> bool:
     """Whether a server has a certificate. Only then is it worth fetching the chart again."""
     return bool(release.servers) or any(
-        any(certificates.secrets_of(release, server, release.namespace_of(service)))
+        any(server_secrets.secrets_of(release, server, release.namespace_of(service)))
         for service in release.of_kind("Service")
         for server in release.selected_by(service)
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from postrender.analysis import certificates, policies
+from postrender.analysis import failure_policies
+from postrender.analysis.certificates import server_secrets
 from postrender.analysis.operators import Operator
 from postrender.analysis.ownership import goes_only_to
 from postrender.analysis.release import Live, Release
@@ -20,13 +21,15 @@ from postrender.rules.fail_closed import stale_pods
 _PROBES_BEFORE_GIVING_UP = 3
 
 
-def unproven(connection: Connection, release: Release, live: Live) -> dict[policies.Key, str]:
+def unproven(
+    connection: Connection, release: Release, live: Live
+) -> dict[failure_policies.Key, str]:
     """The running webhooks that this render would set to Fail, with no sign that calls will work.
 
     Each comes with the reason, as a clause.
     """
-    deployed = policies.subjects(live.stored)
-    wanted = [key for key in policies.newly_closed(release) if key in deployed]
+    deployed = failure_policies.subjects(live.stored)
+    wanted = [key for key in failure_policies.newly_closed(release) if key in deployed]
     if not live.kinds_read.issuperset(kinds.CONFIGURATIONS):
         return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
     running = {
@@ -58,7 +61,7 @@ def warnings(release: Release, live: Live) -> list[str]:
         "deploy sets Fail if calls are seen to work by then. Check with: "
         f"postrender doctor -n {live.stored.namespace}"
         for (configuration, name), reason in live.failing.items()
-        if name and (configuration, name) in policies.open_ones(release)
+        if name and (configuration, name) in failure_policies.open_ones(release)
     ]
 
 
@@ -85,7 +88,7 @@ def _probes_not_passed(
 
 def _without_a_probe(connection: Connection, live: Live, webhook: Webhook, why: str) -> str:
     """The reason to doubt a webhook that cannot be probed. A ready endpoint and its CA clear it."""
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     if webhook.service is None:
         return _unknown(why)
@@ -121,12 +124,12 @@ def serving_secrets(
     targets = dict.fromkeys(
         Target(builtin.SECRETS, used.namespace, used.name)
         for server in servers
-        for used in certificates.secrets_of(release, server, service.namespace)
+        for used in server_secrets.secrets_of(release, server, service.namespace)
     )
     return [secret for target in targets for secret in target.fetch(connection)]
 
 
-def _running(live: Live, deployed: policies.Subject) -> Iterable[Webhook]:
+def _running(live: Live, deployed: failure_policies.Subject) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
         found = [c for kind in deployed.kinds for c in live.objects.find(kind, deployed.name)]
@@ -137,9 +140,12 @@ def _running(live: Live, deployed: policies.Subject) -> Iterable[Webhook]:
     return [each for each in live.objects.webhooks_of[in_cluster] if each.name == deployed.name]
 
 
-def _is_repaired(release: Release, live: Live, key: policies.Key) -> bool:
+def _is_repaired(release: Release, live: Live, key: failure_policies.Key) -> bool:
     """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
-    operator, deployed = policies.subjects(release)[key], policies.subjects(live.stored)[key]
+    operator, deployed = (
+        failure_policies.subjects(release)[key],
+        failure_policies.subjects(live.stored)[key],
+    )
     if not (isinstance(operator, Operator) and isinstance(deployed, Operator)):
         return False
     return bool(stale_pods.staleness(live, deployed, operator))

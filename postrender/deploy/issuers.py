@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from postrender.analysis import certificates, issuance
+from postrender.analysis.certificates import ca_bundles, issuance
 from postrender.analysis.release import Live, Release
 from postrender.cluster.connection import Collection, Connection
 from postrender.cluster.kubectl import Unreadable
@@ -21,7 +21,7 @@ def with_named_issuer(
         return live
     kind, is_namespaced = own.issuer_kind, own.issuer_kind == "Issuer"
     collection = Collection(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
-    services = [bundle.service for bundle in release.analysis(certificates.bundles)]
+    services = [bundle.service for bundle in release.analysis(ca_bundles.bundles)]
     services += [operator.service for operator in release.operators]
     namespaces = {each.namespace if is_namespaced else "" for each in services if each}
     try:

@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from postrender.analysis import certificates, issuance, ownership, pem_fields, policies
+from postrender.analysis import failure_policies, ownership
+from postrender.analysis.certificates import (
+    ca_bundles,
+    issuance,
+    pem_fields,
+    placeholders,
+)
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
 from postrender.deploy.reading import Target, dropped_objects
@@ -90,8 +96,8 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
     """
     placeholders = [
         field
-        for field, service in release.analysis(certificates.bundles)
-        if service and certificates.is_placeholder(release, field)
+        for field, service in release.analysis(ca_bundles.bundles)
+        if service and placeholders.is_placeholder(release, field)
         if field.written or not only_rendered
     ]
     restores = []
@@ -219,7 +225,7 @@ def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
 
 def updates(release: Release, live: Live) -> list[Update]:
     """The objects with a caBundle or a webhook that Helm updates in place."""
-    holders = [bundle.field.resource for bundle in release.analysis(certificates.bundles)]
+    holders = [bundle.field.resource for bundle in release.analysis(ca_bundles.bundles)]
     return [
         Update(holder, deployed, in_cluster)
         for holder in dict.fromkeys([*release.configurations, *holders])
@@ -230,7 +236,7 @@ def updates(release: Release, live: Live) -> list[Update]:
 
 def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFieldOwnership]:
     """The writes without which server-side apply would conflict, or delete a CA that is needed."""
-    bundles = [bundle.field for bundle in release.analysis(certificates.bundles)]
+    bundles = [bundle.field for bundle in release.analysis(ca_bundles.bundles)]
     shared = [w.field / key for w in release.webhooks for key in other_writers.SHARED_FIELDS]
     for update in updates(release, live):
         own = (field for field in (*shared, *bundles) if field.resource is update.rendered)
@@ -251,8 +257,10 @@ def _to_release(release: Release, field: Field, update: Update) -> OwnedField | 
         return None
     is_ca, has_other_managers = field.path[-1] == "caBundle", bool(managers.rival_claims(current))
     if field:
-        is_changed = not data.same(policies.as_rendered(field), policies.as_rendered(earlier))
-        is_placeholder = is_ca and certificates.is_placeholder(release, field)
+        is_changed = not data.same(
+            failure_policies.as_rendered(field), failure_policies.as_rendered(earlier)
+        )
+        is_placeholder = is_ca and placeholders.is_placeholder(release, field)
         if has_other_managers and is_changed and not is_placeholder:
             return OwnedField(FieldAddress.of(field), "others")
         return None

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from postrender.analysis import certificates, issuance, ownership
+from postrender.analysis import ownership
+from postrender.analysis.certificates import ca_bundles, cert_sets, issuance, server_secrets
 from postrender.analysis.release import Live, Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Collection, Connection, Forbidden
@@ -102,18 +103,18 @@ def with_objects(
 
 def _targets(release: Release, live: Live) -> list[Target]:
     wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
-    if not (release.analysis(certificates.bundles) or release.operators):
+    if not (release.analysis(ca_bundles.bundles) or release.operators):
         wanted = []
     if live.is_upgrade:
-        holders = (bundle.field.resource for bundle in release.analysis(certificates.bundles))
+        holders = (bundle.field.resource for bundle in release.analysis(ca_bundles.bundles))
         wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
         wanted += filter(hooks.is_hook, release.of_kind(*ownership.SERVERS_NEEDS))
         wanted += ownership.made_by_hooks(release, live.stored)
         dropped = dropped_objects(release, live.stored)
         wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
-        for own in release.analysis(certificates.certificate_sets):
-            wanted += [*own.secrets, *certificates.dependants(release, own)] if own.secrets else []
-        used = release.analysis(certificates.serving_secrets)
+        for own in release.analysis(cert_sets.certificate_sets):
+            wanted += [*own.secrets, *cert_sets.dependants(release, own)] if own.secrets else []
+        used = release.analysis(server_secrets.serving_secrets)
         secrets = [Target(builtin.SECRETS, s.namespace or release.namespace, s.name) for s in used]
     named = (Target.of(r, release.namespace) for r in wanted if r.name and r.api_version)
     # The configurations' names are not known before the rules have run.

@@ -3,7 +3,7 @@
 import shlex
 from datetime import UTC, datetime
 
-from postrender.analysis import policies
+from postrender.analysis import failure_policies
 from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import Unreadable
 from postrender.deploy import plan, reading, rollback_plan
@@ -119,8 +119,8 @@ def _upgrade_command(call: Invocation, history: History, number: int) -> str:
     )
     options = [
         option
-        for subject in policies.subjects(target).values()
-        for option in policies.notes_on(subject.resource).get("options", [])
+        for subject in failure_policies.subjects(target).values()
+        for option in failure_policies.notes_on(subject.resource).get("options", [])
     ]
     used = opt_in_rules.used_by(target)
     options += [f"{rule}.enabled=true" for rule in used]

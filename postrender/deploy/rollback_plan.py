@@ -3,8 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import certificates, issuance, pem_fields, policies, restarts
-from postrender.analysis.cert_jobs import cert_jobs
+from postrender.analysis import failure_policies, restarts
+from postrender.analysis.certificates import (
+    ca_bundles,
+    issuance,
+    pem_fields,
+    placeholders,
+    server_secrets,
+)
+from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Live, Release
@@ -32,7 +39,7 @@ _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
 def objects_to_read(current: Release, target: Release) -> list[Target]:
     """The live objects that bear on a rollback from one revision to another."""
-    holders = [bundle.field.resource for bundle in target.analysis(certificates.bundles)]
+    holders = [bundle.field.resource for bundle in target.analysis(ca_bundles.bundles)]
     if not (holders or target.operators or current.operators):
         return []
     wanted = [*_accounts_and_roles(target), *_serving_secrets(target), *holders]
@@ -52,14 +59,14 @@ def _accounts_and_roles(revision: Release) -> list[Resource]:
 
 
 def _serving_secrets(revision: Release) -> list[Resource]:
-    return [s for used in revision.analysis(certificates.serving_secrets) for s in used.rendered]
+    return [s for used in revision.analysis(server_secrets.serving_secrets) for s in used.rendered]
 
 
 def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
     """Whether the rollback may write over a CA that was filled in at run time."""
-    for field, service in target.analysis(certificates.bundles):
+    for field, service in target.analysis(ca_bundles.bundles):
         holder = field.resource
-        if service and not hooks.is_hook(holder) and certificates.is_placeholder(target, field):
+        if service and not hooks.is_hook(holder) and placeholders.is_placeholder(target, field):
             later = (same_place(field, each) for each in current.find(holder.kind, holder.name))
             if replaces or field.written or any(later):
                 return True
@@ -68,10 +75,10 @@ def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
 
 def reopened(current: Release, target: Release) -> list[str]:
     """The names of the webhooks that the rollback returns from Fail to Ignore."""
-    after = policies.open_ones(target)
+    after = failure_policies.open_ones(target)
     return [
         webhook or configuration
-        for (configuration, webhook), subject in policies.subjects(current).items()
+        for (configuration, webhook), subject in failure_policies.subjects(current).items()
         if subject.fails_closed and (configuration, webhook) in after
     ]
 
@@ -124,7 +131,7 @@ class Rollback(NamedTuple):
         """The target's caBundles that the cert-manager rule has since handed to cert-manager."""
         return [
             field
-            for field, _ in self.target.analysis(certificates.bundles)
+            for field, _ in self.target.analysis(ca_bundles.bundles)
             for later in self.current.find(field.resource.kind, field.resource.name)
             if later.annotation(KEEP_NAME) and issuance.is_injected(later)
             if not issuance.is_injected(field.resource)
@@ -132,7 +139,7 @@ class Rollback(NamedTuple):
 
     def holders_of_lost_ca(self) -> list[Resource]:
         """The objects where a hook had written the CA, and cert-manager has not kept it."""
-        from postrender.analysis import x509
+        from postrender.analysis.certificates import x509
 
         return [
             field.resource
@@ -146,7 +153,7 @@ class Rollback(NamedTuple):
         """The Secrets that a Job makes only if missing, and that now serve another name."""
         if inherited_secrets.hosts(self.target) <= inherited_secrets.hosts(self.current):
             return []
-        in_use = {used.name for used in self.current.analysis(certificates.serving_secrets)}
+        in_use = {used.name for used in self.current.analysis(server_secrets.serving_secrets)}
         jobs = (job for job in self.target.analysis(cert_jobs) if job.role == "creates")
         return [name for job in jobs for name in job.secrets if name in in_use]
 
@@ -184,7 +191,7 @@ class Rollback(NamedTuple):
 
     def _keep_policies_to_remove(self) -> Iterator[RemoveKeepPolicy]:
         """For what the target neither renders nor uses. The policy is there to spare the rest."""
-        secrets = {used.name for used in self.target.analysis(certificates.serving_secrets)}
+        secrets = {used.name for used in self.target.analysis(server_secrets.serving_secrets)}
         for each in dropped_objects(self.target, self.current):
             is_used = each.kind == "Secret" and each.name in secrets
             if not (is_used or plan.uses_configuration(self.target, each.kind, each.name)):
@@ -203,12 +210,12 @@ class Rollback(NamedTuple):
         for write in plan.field_ownership_releases(self.target, live):
             if write.target in taken_back:
                 yield write
-        placeholders: dict[Target, list[OwnedField]] = {}
-        for field, service in self.target.analysis(certificates.bundles):
-            if service and field.written and certificates.is_placeholder(self.target, field):
+        by_object: dict[Target, list[OwnedField]] = {}
+        for field, service in self.target.analysis(ca_bundles.bundles):
+            if service and field.written and placeholders.is_placeholder(self.target, field):
                 owned = OwnedField(FieldAddress.of(field), "others")
-                placeholders.setdefault(Target.of(field.resource), []).append(owned)
-        for target, fields in placeholders.items():
+                by_object.setdefault(Target.of(field.resource), []).append(owned)
+        for target, fields in by_object.items():
             yield ReleaseFieldOwnership(target, self.owner, fields)
 
     def _servers_left_with_old_certificate(self) -> list[Workload]:

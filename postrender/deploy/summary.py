@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from postrender.analysis import policies
+from postrender.analysis import failure_policies
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix
 from postrender.analysis.release import Live, Release
@@ -13,7 +13,7 @@ from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 from postrender.results import Finding
-from postrender.rules import live_release
+from postrender.rules.live_release import rule as live_release
 
 MOST_LINES = 8
 # What the user gains from a fix, as a clause, by the id of the finding that it prevents.
@@ -76,7 +76,7 @@ class News(NamedTuple):
 
 def news_of(done: Run, live: Live) -> News:
     """What is new in this run of the rules, compared with the deployed revision."""
-    newly_closed = policies.newly_closed(done.release).values()
+    newly_closed = failure_policies.newly_closed(done.release).values()
     gains = [_fails_closed(done.release, each) for each in newly_closed]
     gains += [
         _gain(fix)
@@ -119,9 +119,9 @@ def _gain(fix: Fix) -> Gain:
     return Gain(_GAINS_AT_ONCE.get(fix.hazard.id, changed))
 
 
-def _fails_closed(release: Release, subject: policies.Subject) -> Gain:
+def _fails_closed(release: Release, subject: failure_policies.Subject) -> Gain:
     """What an outage of the webhook now rejects."""
-    coverage = policies.coverage_of(subject)
+    coverage = failure_policies.coverage_of(subject)
     resources = list(dict.fromkeys(name for rule in coverage.rules for name in rule.resources))
     what = ", ".join("objects" if name.startswith("*") else name for name in resources)
     if isinstance(subject, Operator):

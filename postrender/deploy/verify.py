@@ -108,7 +108,7 @@ def _has_no_pods(release: Release, service: ServiceRef) -> bool:
 
 
 def _has_expired(connection: Connection, release: Release, service: ServiceRef) -> bool:
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     with suppress(Unreadable):
         secrets = evidence.serving_secrets(connection, release, service)

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from postrender.analysis import issuance, ownership, pem_fields
+from postrender.analysis import ownership
+from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from postrender.analysis import mesh, routes
-from postrender.analysis.callees import Callee
+from postrender.analysis import mesh, routing
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
 from postrender.cluster.probe import TIMED_OUT, ProbeResult, probe
@@ -62,7 +62,7 @@ def _past_a_sidecar(snapshot: Snapshot, callee: Callee, servers: list[Workload])
         return ""
     for server in [each for each in servers if each.resource.kind == "Pod"] or servers:
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
-            port = str(routes.pod_port(service, ref.port, server) or ref.port)
+            port = str(routing.pod_port(service, ref.port, server) or ref.port)
             found, notes = (
                 mesh.around(snapshot.release, server),
                 server.template / "metadata" / "annotations",

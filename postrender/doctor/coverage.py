@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis.callees import Callee
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.checks import job_namespaces
@@ -12,8 +12,7 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
-from postrender.kube.fitting import fitting
-from postrender.kube.selectors import Labels, Selector, matches
+from postrender.kube.selectors import Labels, Selector, fitting, matches
 from postrender.kube.webhooks import Webhook
 
 

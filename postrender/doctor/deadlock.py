@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from postrender.analysis import rings
-from postrender.analysis.callees import Callee
+from postrender.analysis import cycles
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception
 from postrender.cluster.kubectl import target_of
@@ -19,30 +19,30 @@ def ways_out(snapshot: Snapshot) -> dict[ServiceRef, str]:
     """For each server in a deadlock, the commands that break it and those that undo them."""
     release = snapshot.release
     down = {
-        rings.server_of(webhook): None
+        cycles.server_of(webhook): None
         for webhook in release.webhooks
         if webhook.service and serving.is_down(snapshot, webhook.service)
     }
-    gated = rings.gates(
-        release, (w for w in release.webhooks if w.fails_closed and rings.server_of(w) in down)
+    gated = cycles.gates(
+        release, (w for w in release.webhooks if w.fails_closed and cycles.server_of(w) in down)
     )
-    waits = rings.awaited(gated)
+    waits = cycles.awaited(gated)
     found = {}
     for server in (each for each in gated if each in waits[each]):
         ring = {each for each in waits[server] if server in waits[each]}
-        inside = {each: [w for w in gated[each] if rings.server_of(w) in ring] for each in ring}
+        inside = {each: [w for w in gated[each] if cycles.server_of(w) in ring] for each in ring}
         found[server] = _commands(snapshot, _to_open(inside))
     return found
 
 
-def _to_open(gated: rings.Gates) -> list[Webhook]:
+def _to_open(gated: cycles.Gates) -> list[Webhook]:
     """Starts the server with the fewest webhooks in its way, until all are up."""
     opened: list[Webhook] = []
     while gated:
         first = min(gated, key=lambda server: (len(gated[server]), server))
         opened += gated[first]
         gated = {
-            server: [w for w in own if w not in opened and rings.server_of(w) != first]
+            server: [w for w in own if w not in opened and cycles.server_of(w) != first]
             for server, own in gated.items()
             if server != first
         }

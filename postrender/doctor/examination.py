@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from postrender.analysis import rings, routes
-from postrender.analysis.callees import Callee, Health
+from postrender.analysis import cycles, routing
+from postrender.analysis.endpoints import Callee, Health
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception, tuning
 from postrender.checks.servers import budgets
@@ -31,7 +31,7 @@ from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
 from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from postrender.results import Finding, grouped
 from postrender.rules import single_replica
 from postrender.rules.fail_closed import failure_policy
@@ -70,7 +70,7 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         own = list(registration.superseded(snapshot, callee)) or _problems(
             snapshot, callee, result, trust, handshakes.of(callee) if probe else ()
         )
-        way_out = callee.webhook and ways_out.get(rings.server_of(callee.webhook))
+        way_out = callee.webhook and ways_out.get(cycles.server_of(callee.webhook))
         faults[scope] += deadlock.explained(snapshot, callee, own, way_out) if way_out else own
         servers[scope] |= dict.fromkeys(snapshot.servers(callee))
         health.append(Health(callee, trust.expiries, result.state if result else ""))
@@ -118,9 +118,9 @@ def _problems(
     trust: Trust,
     served: Iterable[Served | Problem],
 ) -> list[Problem]:
-    found = list(routes.at_the_kubelet(snapshot.release, callee.service)) if callee.service else []
+    found = list(routing.at_the_kubelet(snapshot.release, callee.service)) if callee.service else []
     found = found or list(serving.problems(snapshot, callee))
-    if callee.is_verified and all(p.hazard not in (hazards.ORPHAN, routes.KUBELET) for p in found):
+    if callee.is_verified and all(p.hazard not in (hazards.ORPHAN, routing.KUBELET) for p in found):
         found = _with_secret_remedy(snapshot, callee, [*found, *trust.problems(served)])
     if result and result.state != "unchecked":
         # The API server's own route is the one that counts.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from cryptography.x509 import Certificate
 
-from postrender.analysis import x509
+from postrender.analysis.certificates import x509
 
 _HANDSHAKE_SECONDS = 5
 

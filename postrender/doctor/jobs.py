@@ -2,9 +2,9 @@
 
 import re
 
-from postrender.analysis import origin
-from postrender.analysis.callees import Callee
-from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.certificates import origin
+from postrender.analysis.certificates.server_secrets import WebhookSecret
+from postrender.analysis.endpoints import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, readiness

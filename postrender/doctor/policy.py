@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import closing, origin, rollouts
-from postrender.analysis.callees import Callee
+from postrender.analysis import fail_closed, rollouts
+from postrender.analysis.certificates import origin
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.installs import POLICIES_SINCE
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection, Problem
@@ -116,14 +117,14 @@ def _in_render(
     history = snapshot.history_behind(callee)
     if history is None:
         remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook, or says what prevents it."
-        return closing.objection(_as_rendered(snapshot, callee), webhook), remedy
+        return fail_closed.objection(_as_rendered(snapshot, callee), webhook), remedy
     render = history.render
     for configuration in render.find(webhook.resource.kind, webhook.resource.name):
         for rendered in render.webhooks_of[configuration]:
             if rendered.name == webhook.name:
                 if rendered.fails_closed:
                     return _CONTROLLED._replace(reason="something changed it after the deploy"), ""
-                objection = closing.objection(render, rendered)
+                objection = fail_closed.objection(render, rendered)
                 remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook."
                 return objection or (_CHOSEN if history.uses_postrender else None), remedy
     return _CONTROLLED, ""

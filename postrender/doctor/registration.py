@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from postrender.analysis import ownership
-from postrender.analysis.callees import Callee
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin

@@ -1,9 +1,9 @@
 """Remedies that restart a server or renew its certificate."""
 
-from postrender.analysis import certificates, origin
-from postrender.analysis.callees import Callee
-from postrender.analysis.certificates import WebhookSecret
-from postrender.analysis.issuance import INJECT_FROM, INJECT_FROM_SECRET
+from postrender.analysis.certificates import origin, placeholders
+from postrender.analysis.certificates.issuance import INJECT_FROM, INJECT_FROM_SECRET
+from postrender.analysis.certificates.server_secrets import WebhookSecret
+from postrender.analysis.endpoints import Callee
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import readiness
@@ -63,7 +63,7 @@ def _deploy(snapshot: Snapshot, callee: Callee) -> str:
         return DEPLOY
     for rendered in history.render.find(resource.kind, resource.name):
         bundle = same_place(callee.bundle, rendered)
-        if bundle and not certificates.is_placeholder(history.render, bundle):
+        if bundle and not placeholders.is_placeholder(history.render, bundle):
             return f"{DEPLOY} with `--force-conflicts`"
     return DEPLOY
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from cryptography.x509 import Certificate
 
-from postrender.analysis import routes
-from postrender.analysis.callees import Callee
+from postrender.analysis import routing
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.kubectl import Unreadable
 from postrender.cluster.snapshot import Snapshot
@@ -42,7 +42,7 @@ class Handshakes:
                 yield self._once(key, _dial, callee, external)
                 continue
             for pod in filter(_is_running, self._snapshot.servers(callee)):
-                if port := routes.pod_port(found, service.port, pod):
+                if port := routing.pod_port(found, service.port, pod):
                     target = pod.resource, port, callee.host
                     yield self._once(target, self._dial_pod, *target)
 

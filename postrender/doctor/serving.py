@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from postrender.analysis import routes
-from postrender.analysis.callees import Callee
+from postrender.analysis import routing
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
@@ -49,7 +49,7 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         return
     elif port_of(found[0], service.port) is None:
         message = f"{title} has no port {service.port}, so every call fails."
-        yield routes.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
+        yield routing.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
         return
     elif is_down(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."

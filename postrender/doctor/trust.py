@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cryptography.x509 import BasicConstraints, Certificate
 
-from postrender.analysis import pem_fields, x509
-from postrender.analysis.callees import Callee
-from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.certificates import pem_fields, x509
+from postrender.analysis.certificates.server_secrets import WebhookSecret
+from postrender.analysis.endpoints import Callee
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot

@@ -17,7 +17,7 @@ from cryptography.x509.verification import (
     VerificationError,
 )
 
-from postrender.analysis.x509 import paths
+from postrender.analysis.certificates.x509 import paths
 
 E = TypeVar("E", bound=x509.ExtensionType)
 

@@ -11,11 +11,12 @@ from postrender.engine.catalogue import OPTED_OUT, SILENCEABLE, SKIPPABLE
 from postrender.engine.editor import Editor
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, RefusalError
-from postrender.kube import hooks, kinds, kustomize, opt_out
+from postrender.kube import hooks, kinds, opt_out
 from postrender.kube.host import Host
+from postrender.kube.kustomize import builds
 from postrender.kube.resource import SILENCE, SKIP, Edit, Field, Resource
 from postrender.manifests.data import dotted
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES
 from postrender.rules.base import Chosen
@@ -60,7 +61,7 @@ def run(
     screen: Screen = lambda outcomes, rule, author: outcomes,
 ) -> Run:
     """With `auditing`, each fix is also a finding, and advice is included."""
-    preview = kustomize.preview_of(given)
+    preview = builds.preview_of(given)
     editor = Editor(preview.resources if preview else given)
     release = release_of(editor.resources, settings)
     _require_known_ids(editor.resources)

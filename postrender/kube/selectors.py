@@ -94,3 +94,16 @@ class LabelIndex(Generic[T]):
                 if sum(map(len, lists)) < sum(map(len, shortest)):
                     shortest = lists
         return (item for part in shortest for item, labels in part if matches(selector, labels))
+
+
+def fitting(selector: Selector, given: Labels) -> Labels:
+    """The labels, changed where that makes the selector match."""
+    labels = dict(given)
+    for key in dict.fromkeys(term.key for term in selector):
+        terms = tuple(term for term in selector if term.key == key)
+        if not matches(terms, labels):
+            labels.pop(key, None)
+            values = [*(value for term in terms for value in term.values), "true", "other"]
+            choices = [{}, *({key: value} for value in values)]
+            labels |= next((choice for choice in choices if matches(terms, choice)), {})
+    return labels

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from postrender.kube.flags import Flags
 from postrender.kube.resource import Field, Resource
-from postrender.profiles import Profiles
 from postrender.profiles.facts import Profile
+from postrender.profiles.matching import Profiles
 
 _TEMPLATE = ("spec", "template")
 TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from postrender.analysis.callees import Callee, Health
+from postrender.analysis.endpoints import Callee, Health
 from postrender.kube import kinds
 from postrender.results import printable
 

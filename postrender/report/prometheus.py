@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from postrender.analysis.callees import Health
+from postrender.analysis.endpoints import Health
 from postrender.results import SEVERITIES, Finding
 
 Series = tuple[dict[str, str], float]

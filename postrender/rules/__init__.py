@@ -1,16 +1,11 @@
 """The rules, in the order in which they run. Each sees the edits of those before it."""
 
-from postrender.rules import (
-    cert_hooks,
-    cert_manager,
-    ignore_differences,
-    live_release,
-    safe_rollout,
-    self_heal,
-    single_replica,
-    unique_names,
-)
+from postrender.rules import ignore_differences, safe_rollout, self_heal, single_replica
+from postrender.rules.cert_hooks import rule as cert_hooks
+from postrender.rules.cert_manager import rule as cert_manager
 from postrender.rules.fail_closed import fail_on_error, failure_policy
+from postrender.rules.live_release import rule as live_release
+from postrender.rules.unique_names import rule as unique_names
 
 RULES = (
     # First, since a rename is safe only if the Jobs that carry the name still run on upgrade.

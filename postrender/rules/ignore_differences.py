@@ -37,10 +37,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
-from postrender.analysis import certificates, origin, pem_fields
-from postrender.analysis.certificates import CertificateSet
+from postrender.analysis.certificates import (
+    ca_bundles,
+    cert_sets,
+    origin,
+    pem_fields,
+    placeholders,
+    server_secrets,
+)
+from postrender.analysis.certificates.cert_sets import CertificateSet
+from postrender.analysis.certificates.pem_fields import has_key, is_blank, is_real
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
-from postrender.analysis.pem_fields import has_key, is_blank, is_real
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.opt_out import skips
@@ -118,8 +125,8 @@ class Options(NamedTuple):
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
     blank: Fields = defaultdict(list)
-    for field, service in release.analysis(certificates.bundles):
-        if not certificates.is_placeholder(release, field) or (service and service.is_api_server):
+    for field, service in release.analysis(ca_bundles.bundles):
+        if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled(release, field, service)):
             blank[field.resource].append(field)
@@ -129,7 +136,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         for configuration in release.configurations
         if (fields := _shared_fields(release, configuration, options))
     }
-    for each in release.analysis(certificates.certificate_sets):
+    for each in release.analysis(cert_sets.certificate_sets):
         yield from _render_time(release, each, blank, shared, options.render_time)
     for empty in (each for each, own in release.webhooks_of.items() if not own):
         is_named = any(operator.name == empty.name for operator in release.operators)
@@ -155,7 +162,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         edits = argo.ignore(resource, [pointer(field.path) for field in fields])
         yield Fix(DRIFT, fields[0], _REWRITTEN, edits, remedy=_UNDER_ARGO)
     required: dict[Resource, set[str]] = {}
-    for used in release.analysis(certificates.serving_secrets):
+    for used in release.analysis(server_secrets.serving_secrets):
         for secret in used.rendered:
             keys = required.setdefault(secret, set())
             keys |= used.server.required_keys(used.name) if used.server else set()
@@ -230,7 +237,7 @@ def _cleared(release: Release, field: Field) -> list[Problem]:
 
 def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Iterator[Outcome]:
     values, placeholders = pem_fields.values_of(secret), pem_fields.certificate_values(secret)
-    if (secret / "type").text() == certificates.TLS_TYPE:
+    if (secret / "type").text() == server_secrets.TLS_TYPE:
         required = required | {"tls.crt", "tls.key"}
     kept = [field for field in placeholders if field.path[-1] in required]
     removed = [field for field in placeholders if field.path[-1] not in required]
@@ -291,14 +298,14 @@ def _is_kept(release: Release, own: CertificateSet) -> bool:
     # Helm 4 marks what it has rendered just now, so an older certificate was not made for that.
     if not secret.annotation(HELM_FILENAME):
         return False
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     starts = [held.chain[0].not_valid_before_utc for held in x509.serving_chains(secret)]
     return any(time.time() - start.timestamp() > _RENDER_SECONDS for start in starts)
 
 
 def _freeze(frozen: CertificateSet, blank: Fields, shared: Fields) -> Iterator[Outcome]:
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     pointers: dict[Resource, list[str]] = defaultdict(list)
     for secret in frozen.secrets:

@@ -6,7 +6,7 @@ from postrender.analysis import added_fields
 from postrender.cluster.connection import connect
 from postrender.cluster.kubectl import Kubectl
 from postrender.deploy import surroundings
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from tests.support import spark
 from tests.support.control_plane import RBAC, eventually
 from tests.support.custom_kinds import defined, definition

@@ -11,7 +11,7 @@ from postrender.cluster.kubectl import Kubectl
 from postrender.cluster.probe import probe as probe_webhooks
 from postrender.cluster.snapshot import LiveResource
 from postrender.kube.host import Host
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from tests.support import pki
 from tests.support.control_plane import eventually
 from tests.support.live_site import live_site, rule

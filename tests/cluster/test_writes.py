@@ -28,7 +28,7 @@ from postrender.deploy.writes import (
 )
 from postrender.kube.host import HELM
 from postrender.kube.webhooks import ServiceRef
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook, server
 from tests.support import pki

@@ -10,7 +10,7 @@ import yaml
 
 import postrender as api
 from postrender.config.merge import Overrides, merge
-from postrender.hosts.export import export as exported
+from postrender.hosts.export.run import export as exported
 from postrender.manifests.stream import Stream
 from tests.support import pki
 from tests.support.manifests import (

@@ -8,7 +8,7 @@ import postrender
 from postrender.analysis.installs import Install, Surroundings, shared_namespaces
 from postrender.kube import selectors
 from postrender.kube.webhooks import ServiceRef
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 from tests.support import pki
 from tests.support.live import Upgraded
 from tests.support.manifests import (

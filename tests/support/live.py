@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from postrender.analysis import policies
+from postrender.analysis import failure_policies
 from postrender.analysis.release import Live
 from postrender.config.merge import Overrides, merge
 from postrender.deploy import plan, summary
@@ -49,7 +49,7 @@ class Upgraded(Rendered):
         live = Live(("heron", settings.namespace), before, now, frozenset(kinds), **facts)
 
         def read(release):
-            return live._replace(rendered_open=policies.open_ones(release))
+            return live._replace(rendered_open=failure_policies.open_ones(release))
 
         rendering = render_stream(_stream(new), settings._replace(read_live=read))
         done = rendering.run

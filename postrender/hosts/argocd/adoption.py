@@ -20,7 +20,8 @@ from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import printable
-from postrender.rules import cert_manager, unique_names
+from postrender.rules.cert_manager import rule as cert_manager
+from postrender.rules.unique_names import rule as unique_names
 
 _NO_CHART = "is no Helm chart; use --via plugin, or for an app of apps adopt its children"
 # The keys under which a templatePatch would replace an opt-in. Its lists are replaced whole.

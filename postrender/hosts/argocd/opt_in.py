@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from postrender.hosts.argocd import native, parameters
 from postrender.kube.resource import Field
 from postrender.manifests import data
-from postrender.rules import cert_manager, unique_names
+from postrender.rules.cert_manager import rule as cert_manager
+from postrender.rules.unique_names import rule as unique_names
 
 CERT_MANAGER_OPTION = f"{cert_manager.RULE.id}.enabled"
 

@@ -8,7 +8,7 @@ from postrender.errors import RefusalError
 from postrender.hosts.export.earlier import Written
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
-from postrender.rules.unique_names import ID
+from postrender.rules.unique_names.rule import ID
 
 # The new name of each object that has one, by its title.
 Names = dict[str, str]

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from postrender.analysis import pem_fields
-from postrender.hosts.export import grounds
+from postrender.analysis.certificates import pem_fields
+from postrender.hosts.export import preconditions
 from postrender.hosts.export.secrecy import Secrecy, leaves
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
@@ -72,7 +72,9 @@ class JsonPatch:
         edits = list(_edits((), self._old, _with_annotations(content), relied_on))
         if not (edits or also_tested):
             return []
-        own = [ground for path in relied_on for ground in grounds.within(self._resource, path)]
+        own = [
+            ground for path in relied_on for ground in preconditions.within(self._resource, path)
+        ]
         return [*self.tests([*also_tested, *own, *relied_on]), *edits]
 
 

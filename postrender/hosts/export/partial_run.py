@@ -24,9 +24,9 @@ from postrender.kube.resource import SKIP, Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import grouped
-from postrender.rules import unique_names
 from postrender.rules.fail_closed import admission_policy
 from postrender.rules.fail_closed.owning import UNOWNED
+from postrender.rules.unique_names import rule as unique_names
 
 
 class Limits(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from postrender.analysis import pem_fields
+from postrender.analysis.certificates import pem_fields
 from postrender.kube.resource import Field, Resource
 from postrender.manifests.data import KeyPath
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from postrender.hosts.export import grounds
+from postrender.hosts.export import preconditions
 from postrender.hosts.export.secrecy import leaves
 from postrender.kube import selectors
 from postrender.kube.resource import Field, Resource
@@ -52,11 +52,13 @@ class UsersEdits(NamedTuple):
     def touch(self, before: Resource, name: str, path: KeyPath) -> bool:
         """Whether they change that place of the object, or what an edit there rests on."""
         own = [p for p in self.patches if p.selects(before, before.name) or p.selects(before, name)]
-        if before.kind == "Job" and path == grounds.NAME:
+        if before.kind == "Job" and path == preconditions.NAME:
             images = (str(image) for at, image in leaves((), before.data) if at[-1] == "image")
             named = (re.sub(r"(:[^/@]*)?(@.*)?$", "", image) for image in images)
             return bool(own) or any(image in self.images for image in named)
-        return any(p.writes(place) for p in own for place in (path, *grounds.within(before, path)))
+        return any(
+            p.writes(place) for p in own for place in (path, *preconditions.within(before, path))
+        )
 
 
 def content_of(patch: Field) -> list[Any]:

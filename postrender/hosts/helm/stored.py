@@ -13,7 +13,7 @@ from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import last, values
 from postrender.hosts.helm.invocation import Invocation
-from postrender.profiles import Profiles
+from postrender.profiles.matching import Profiles
 
 # Helm's flag, the variable that it overrules, and kubectl's flag.
 _SETTINGS = (

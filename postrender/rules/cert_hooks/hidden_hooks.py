@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import origin, pem_fields
-from postrender.analysis.certificates import webhook_secrets
+from postrender.analysis.certificates import origin, pem_fields
+from postrender.analysis.certificates.server_secrets import webhook_secrets
 from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.release import Release
 

@@ -2,9 +2,9 @@
 
 import time
 
-from postrender.analysis import issuance, pem_fields
+from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.release import Release
-from postrender.rules.cert_manager.supplies import Supply
+from postrender.rules.cert_manager.sources import Supply
 
 # Far longer than Argo CD lets a render take.
 _RENDER_SECONDS = 600
@@ -25,7 +25,7 @@ def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
     """Whether Helm has just made the certificate. One that the user supplies is theirs to keep."""
     if not supply.secrets:
         return False
-    from postrender.analysis import minting, x509
+    from postrender.analysis.certificates import x509
 
     started = release.live.started if release.live else int(time.time()) - _RENDER_SECONDS
     found = [
@@ -36,4 +36,4 @@ def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
     ]
     # With a CA from the chart's values, the user has chosen who signs.
     found += [each for bundle in supply.bundles for each in x509.in_field(bundle.field)]
-    return bool(found) and all(minting.is_minted(each, started) for each in found)
+    return bool(found) and all(x509.is_minted(each, started) for each in found)

@@ -9,7 +9,7 @@ from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests import data
 from postrender.rules.cert_manager.declarations import CHECKSUM
-from postrender.rules.cert_manager.supplies import Supply
+from postrender.rules.cert_manager.sources import Supply
 
 
 def settled(release: Release, supply: Supply) -> tuple[list[Edit], list[Problem]]:

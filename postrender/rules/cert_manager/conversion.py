@@ -2,22 +2,16 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, closing, issuance, lockout
+from postrender.analysis import fail_closed, lockout
+from postrender.analysis.certificates import ca_bundles, issuance
 from postrender.analysis.outcomes import Fix, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import KEEP_NAME, Edit, Field
 from postrender.rules.base import Chosen
-from postrender.rules.cert_manager import (
-    automatic,
-    checksums,
-    issuers,
-    leftovers,
-    readers,
-    supplies,
-)
+from postrender.rules.cert_manager import automatic, checksums, issuers, leftovers, readers, sources
 from postrender.rules.cert_manager.declarations import ID, REFUSED, UNMANAGED, Options
-from postrender.rules.cert_manager.supplies import Refusal, Supply
+from postrender.rules.cert_manager.sources import Refusal, Supply
 from postrender.schemas.declared import build
 
 _OWN_SWITCH = "Use the chart's own switch for cert-manager, or turn this rule off."
@@ -32,7 +26,7 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     options, is_auto = build(Options, chosen.options.get(ID, {})), ID in chosen.automatic
     if is_auto and not automatic.shows_cert_manager(release):
         return
-    found = supplies.find(release)
+    found = sources.find(release)
     if is_auto:
         found = [each for each in found if automatic.is_generated_by_this_render(release, each)]
     for supply in found:
@@ -63,7 +57,7 @@ def _missing_in_cluster(release: Release, supply: Supply, options: Options) -> O
     kind = options.issuer_kind
     if not options.issuer or kind not in live.kinds_read:
         return None
-    namespace = supplies.serving(release, supply)[0].namespace
+    namespace = sources.serving(release, supply)[0].namespace
     for each in (*live.objects.resources, *release.resources):
         is_named = (each.group, each.kind) == (issuance.GROUP, kind) and each.name == options.issuer
         if is_named and (kind == "ClusterIssuer" or release.namespace_of(each) == namespace):
@@ -89,7 +83,7 @@ def _require_issuance_can_pass(release: Release, supply: Supply, namespace: str)
 
 
 def _conversion(release: Release, supply: Supply, options: Options) -> Fix:
-    serving = supplies.serving(release, supply)
+    serving = sources.serving(release, supply)
     _require_issuance_can_pass(release, supply, serving[0].namespace)
     gone = leftovers.of(release, supply)
     readers.require_no_others(release, supply, serving, gone)
@@ -116,12 +110,12 @@ def _once(edits: list[Edit]) -> list[Edit]:
 
 def _policies(release: Release, supply: Supply) -> list[Edit]:
     """What the Job that goes would have set."""
-    closed = release.analysis(closing.closed_by_jobs) if supply.jobs else set()
+    closed = release.analysis(fail_closed.closed_by_jobs) if supply.jobs else set()
     edits = []
     for holder in supply.holders:
         for webhook in release.webhooks_of.get(holder, ()):
             if holder.name in closed and not webhook.fails_closed:
-                if blocked := next(closing.lockouts(release, webhook), None):
+                if blocked := next(fail_closed.lockouts(release, webhook), None):
                     raise Refusal(
                         f"its Job also closes the webhooks after each install, and closed from the "
                         f"start they would block {blocked.what}"
@@ -141,7 +135,7 @@ def _unconverted(release: Release, found: list[Supply]) -> Iterator[Problem]:
     ]
     places += [
         field.resource / "metadata" / "name"
-        for field, service in release.analysis(certificates.bundles)
+        for field, service in release.analysis(ca_bundles.bundles)
         if service and not service.is_api_server and field.resource not in covered
         if not issuance.is_injected(field.resource)
     ]

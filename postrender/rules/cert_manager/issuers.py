@@ -3,12 +3,12 @@
 import ipaddress
 from typing import Any
 
-from postrender.analysis.issuance import GROUP
+from postrender.analysis.certificates.issuance import GROUP
 from postrender.analysis.release import Release
 from postrender.kube import argo
 from postrender.kube.resource import HELM_FILENAME, Edit
 from postrender.rules.cert_manager.declarations import MOST_HOURS, YEAR_HOURS, Options
-from postrender.rules.cert_manager.supplies import Refusal, Serving
+from postrender.rules.cert_manager.sources import Refusal, Serving
 
 
 def objects(release: Release, serving: list[Serving], options: Options) -> list[Edit]:

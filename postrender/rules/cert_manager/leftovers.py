@@ -5,7 +5,7 @@ from postrender.analysis.release import Release
 from postrender.kube import selectors
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
-from postrender.rules.cert_manager.supplies import Supply
+from postrender.rules.cert_manager.sources import Supply
 
 
 def of(release: Release, supply: Supply) -> list[Resource]:

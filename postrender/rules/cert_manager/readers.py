@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from postrender.analysis import certificates
-from postrender.analysis.certificates import CertificateSet
-from postrender.analysis.pem_fields import content_of
+from postrender.analysis.certificates import cert_sets
+from postrender.analysis.certificates.cert_sets import CertificateSet
+from postrender.analysis.certificates.pem_fields import content_of
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests.data import dotted
-from postrender.rules.cert_manager.supplies import CA, Refusal, Serving, Supply, new_key
+from postrender.rules.cert_manager.sources import CA, Refusal, Serving, Supply, new_key
 
 _NAMES_NO_SECRET = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
 
@@ -87,7 +87,7 @@ def require_no_others(
         raise Refusal("the server, or a tool of its vendor, reads the Secret by its name")
     if supply.secrets:
         own = CertificateSet(supply.secrets, [bundle.field for bundle in supply.bundles])
-        for secret in certificates.dependants(release, own):
+        for secret in cert_sets.dependants(release, own):
             raise Refusal(f"the old CA has also signed {secret.title}")
     known = {(f.resource, f.path) for each in serving for f in _followed(release, each, gone)}
     known |= {(bundle.field.resource, bundle.field.path) for bundle in supply.bundles}

@@ -39,7 +39,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from postrender.analysis import closing, lockout, operator_services
+from postrender.analysis import fail_closed, lockout, routing
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
@@ -170,13 +170,13 @@ def _by_policy(release: Release, operator: Operator, chosen: str) -> Fix | Objec
     if flag.is_on and (chosen or not given.value):
         # The flag needs a selector, and is safe only with one that the chart has chosen.
         edits += [edit._replace(action="update") for edit in flag.set("false")]
-    if objection := closing.fails_today(release, operator.original_name):
+    if objection := fail_closed.fails_today(release, operator.original_name):
         return objection
     return Fix(OPEN, flag.field, _REASON, edits)
 
 
 def _missing_service(release: Release, operator: Operator) -> Objection | None:
-    if not operator_services.is_missing(release, operator):
+    if not routing.lacks_operators_service(release, operator):
         return None
     service = operator.service
     return Objection(
@@ -275,7 +275,7 @@ def _safe_coverage(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
         )
-    failing = closing.fails_today(release, operator.original_name)
+    failing = fail_closed.fails_today(release, operator.original_name)
     return failing or owning.objection(release, operator) or coverage
 
 

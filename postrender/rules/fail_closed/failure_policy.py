@@ -58,7 +58,8 @@ webhook, the policy is carried out through its flag.
 
 from collections.abc import Iterator
 
-from postrender.analysis import cert_jobs, certificates, closing, lockout, policies, rings, rollouts
+from postrender.analysis import cycles, fail_closed, failure_policies, lockout, rollouts
+from postrender.analysis.certificates import cert_jobs, placeholders
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
@@ -124,7 +125,7 @@ def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
     policy, demanded = choice.policy, choice.is_demanded
     in_rings = _rings(release, choice)
     for configuration, webhooks in release.webhooks_of.items():
-        is_closed_later = configuration.name in release.analysis(closing.closed_by_jobs)
+        is_closed_later = configuration.name in release.analysis(fail_closed.closed_by_jobs)
         if is_closed_later and policy == "auto" and not demanded:
             continue
         covered = filter(choice.covers, webhooks)
@@ -151,7 +152,7 @@ def _with_rollout_advice(
 ) -> Outcome | None:
     """A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail."""
     key = webhook.resource.original_name, webhook.name
-    was_told = release.live is not None and policies.was_closed_by_us(release.live, key)
+    was_told = release.live is not None and failure_policies.was_closed_by_us(release.live, key)
     if not isinstance(outcome, Fix) or was_told:
         return outcome
     servers = release.behind(webhook.service)
@@ -167,22 +168,22 @@ def _controlled(webhook: Webhook) -> Problem:
     )
 
 
-def _rings(release: Release, choice: Choice) -> dict[Webhook, rings.Ring]:
+def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Ring]:
     """Those that would be there if all that was chosen were closed, beside other releases'."""
-    own = set(map(rings.server_of, release.webhooks))
+    own = set(map(cycles.server_of, release.webhooks))
     others = release.live.objects.webhooks if release.live else []
-    closed = [w for w in others if w.fails_closed and rings.server_of(w) not in own]
+    closed = [w for w in others if w.fails_closed and cycles.server_of(w) not in own]
     closed += [w for w in release.webhooks if w.fails_closed or choice.covers(w)]
-    return rings.among(release, closed)
+    return cycles.among(release, closed)
 
 
 def _decide(
-    release: Release, webhook: Webhook, choice: Choice, ring: rings.Ring | None
+    release: Release, webhook: Webhook, choice: Choice, ring: cycles.Ring | None
 ) -> Outcome | None:
     field, policy = webhook.field / "failurePolicy", choice.policy
     reason = (
         "an outage or a wrong certificate would admit objects unchanged; failing closed rejects "
-        f"{closing.rejected(webhook.coverage)} while its server is down or gone"
+        f"{fail_closed.rejected(webhook.coverage)} while its server is down or gone"
     )
     mutual = [
         lockout.Lockout("self", f"the pods behind {s.host}, which its own wait for,", s.namespace)
@@ -193,17 +194,17 @@ def _decide(
     if not choice.is_demanded:
         if webhook.coverage.only_deletes or not webhook.coverage.rules:
             return None
-        objection = closing.objection(release, webhook)
-        if objection := objection or next(map(closing.against_lockout, mutual), None):
+        objection = fail_closed.objection(release, webhook)
+        if objection := objection or next(map(fail_closed.against_lockout, mutual), None):
             is_unprotected = release.profile_of(webhook.resource).safe_to_close
             return _refused(field, objection).warning_if(is_unprotected)
         return Fix(OPEN, field, reason, field.set("Fail"))
-    if failing := closing.fails_today(release, webhook.resource.original_name, webhook.name):
+    if failing := fail_closed.fails_today(release, webhook.resource.original_name, webhook.name):
         return _refused(field, failing).fatal_if(True)
     excluded: set[str] = set()
-    for blocked in (*closing.lockouts(release, webhook), *mutual):
+    for blocked in (*fail_closed.lockouts(release, webhook), *mutual):
         if policy != "Fail" or not blocked.namespace:
-            return _refused(field, closing.against_lockout(blocked)).fatal_if(True)
+            return _refused(field, fail_closed.against_lockout(blocked)).fatal_if(True)
         excluded.add(blocked.namespace)
     if in_use := _in_use(release, webhook, excluded):
         objection = Objection(
@@ -220,10 +221,11 @@ def _decide(
             f"To make Fail safe, the webhook is no longer called for {', '.join(sorted(excluded))}."
         )
         notes.append(EXCLUDED.at(field, message))
-    if risk := next(closing.risks(release, webhook), None):
+    if risk := next(fail_closed.risks(release, webhook), None):
         message = (
-            f"Closed on request: while its server is down, {closing.rejected(webhook.coverage)} "
-            f"are rejected. It would not have been closed unasked: {risk.reason}."
+            f"Closed on request: while its server is down, "
+            f"{fail_closed.rejected(webhook.coverage)} are rejected. It would not have been closed "
+            f"unasked: {risk.reason}."
         )
         notes.append(ON_REQUEST.at(field, message))
     return Fix(OPEN, field, reason, edits, notes)
@@ -243,8 +245,8 @@ def _refused(field: Field, objection: Objection) -> Problem:
 def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.Lockout | None:
     """A chart that installs objects ahead of its caBundle has chosen Ignore for the whole set."""
     for webhook in refused:
-        if certificates.is_placeholder(release, webhook.client / "caBundle"):
-            first = next(closing.lockouts(release, webhook), None)
+        if placeholders.is_placeholder(release, webhook.client / "caBundle"):
+            first = next(fail_closed.lockouts(release, webhook), None)
             if first and first.victim == "release":
                 return first
     return None

@@ -6,7 +6,8 @@ pod reloads the certificate, and fail from then on. A probe cannot see that comi
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, ownership, restarts
+from postrender.analysis import ownership, restarts
+from postrender.analysis.certificates import server_secrets
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Live, Release
@@ -49,9 +50,9 @@ def staleness(live: Live, deployed: Operator, operator: Operator) -> str:
     if operator.container.profile.single_replica and _replicas(operator) < _replicas(deployed):
         return "the replica that stays may not be the one whose CA is registered"
     # Slow to import, and needed only here.
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
-    used = certificates.secrets_of(live.stored, deployed.workload, deployed.service.namespace)
+    used = server_secrets.secrets_of(live.stored, deployed.workload, deployed.service.namespace)
     chains = [
         held.chain
         for each in used

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, pem_fields, restarts
+from postrender.analysis import restarts
+from postrender.analysis.certificates import ca_bundles, pem_fields, placeholders, server_secrets
+from postrender.analysis.certificates.pem_fields import is_blank, is_real
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.pem_fields import is_blank, is_real
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
@@ -15,8 +16,8 @@ _REASON = "the upgrade would clear the value that was filled in at run time"
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    for field, service in release.analysis(certificates.bundles):
-        if certificates.is_placeholder(release, field) and not hooks.is_hook(field.resource):
+    for field, service in release.analysis(ca_bundles.bundles):
+        if placeholders.is_placeholder(release, field) and not hooks.is_hook(field.resource):
             yield from _bundle(live, field, has_url=service is None)
     for secret in _empty_secrets(release):
         edits = [e for value in _at_risk(live, secret) for e in _spared(live, secret, value)]
@@ -30,7 +31,7 @@ def emptied_secrets(release: Release, live: Live) -> list[Resource]:
 
 
 def _empty_secrets(release: Release) -> list[Resource]:
-    used = release.analysis(certificates.serving_secrets)
+    used = release.analysis(server_secrets.serving_secrets)
     return [
         secret
         for secret in dict.fromkeys(secret for each in used for secret in each.rendered)

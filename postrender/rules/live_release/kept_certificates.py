@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.analysis import certificates, pem_fields, restarts
-from postrender.analysis.certificates import CertificateSet
+from postrender.analysis import restarts
+from postrender.analysis.certificates import ca_bundles, cert_sets, pem_fields
+from postrender.analysis.certificates.cert_sets import CertificateSet
+from postrender.analysis.certificates.pem_fields import content_of, is_real
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.pem_fields import content_of, is_real
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource, data_after
@@ -31,7 +32,7 @@ def find(release: Release, live: Live) -> list["Rotation"]:
     """Each set of certificates that the render would put in place of a different, live one."""
     found = (
         Rotation(release, live, own, {n: _old_value(live, n) for n in _parts(release, live, own)})
-        for own in release.analysis(certificates.certificate_sets)
+        for own in release.analysis(cert_sets.certificate_sets)
         # A deploy that failed may have made the Secret, and started the pods.
         if any(live.before(secret) or live.now(secret) for secret in own.secrets)
     )
@@ -51,17 +52,17 @@ def plan(release: Release, rotations: list["Rotation"], *, rotate: bool) -> Iter
 
 def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
     """The values that are the set's CA, a certificate that it has signed, or the key of either."""
-    from postrender.analysis import minting, x509
+    from postrender.analysis.certificates import x509
 
     trusted = [each for field in own.authorities for each in _parsed(field)]
-    secrets = [*own.secrets, *certificates.dependants(release, own)]
+    secrets = [*own.secrets, *cert_sets.dependants(release, own)]
     values = [value for secret in secrets for value in pem_fields.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
     # Helm 3 shows hooks from an earlier render, which another CA has signed.
     in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
-    signed += [value for value in in_hooks if minting.is_minted(_parsed(value)[0], live.started)]
+    signed += [value for value in in_hooks if x509.is_minted(_parsed(value)[0], live.started)]
     family = [*trusted, *(_parsed(value)[0] for value in signed)]
-    return [v for v in values if v in signed or minting.is_key_of(content_of(v) or b"", family)]
+    return [v for v in values if v in signed or x509.is_key_of(content_of(v) or b"", family)]
 
 
 def _old_value(live: Live, new: Field) -> Field | None:
@@ -73,7 +74,7 @@ def _old_value(live: Live, new: Field) -> Field | None:
 
 
 def _parsed(field: Field | None) -> list["Certificate"]:
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     return x509.in_field(field) if field else []
 
@@ -129,7 +130,7 @@ class Rotation(NamedTuple):
 
     def reason_to_replace(self) -> str:
         """Why the live set cannot stay, as a clause. It is empty if the set can."""
-        from postrender.analysis import minting, x509
+        from postrender.analysis.certificates import x509
 
         live = self.live
         if any(secret.name in live.replaced_secrets for secret in self.secrets):
@@ -141,7 +142,7 @@ class Rotation(NamedTuple):
         pairs = [(_parsed(new), _parsed(old)) for new, old in self.old.items() if _parsed(new)]
         if not pairs or not all(old for _, old in pairs):
             return "one of the two cannot be read"
-        if any(new != old and not minting.is_minted(new[0], live.started) for new, old in pairs):
+        if any(new != old and not x509.is_minted(new[0], live.started) for new, old in pairs):
             return "you supplied another"
         if any(
             _is_in(live.values, old) for new, old in self.old.items() if old and _differ(new, old)
@@ -154,7 +155,7 @@ class Rotation(NamedTuple):
             return "no CA of the live release has signed the live one"
         for bundle, authority in zip(self.own.bundles, authorities, strict=True):
             new = (each for each in _parsed(bundle) if each not in _parsed(authority))
-            if not all(minting.is_minted(each, live.started) for each in new):
+            if not all(x509.is_minted(each, live.started) for each in new):
                 return "you supplied its CA"
         successions = [(new[0], old[0]) for new, old in pairs]
         successions += [
@@ -173,7 +174,7 @@ class Rotation(NamedTuple):
 
     def _other_holder(self) -> Resource | None:
         """A resource that would still hold a part of the new set, after the live one is put in."""
-        from postrender.analysis import x509
+        from postrender.analysis.certificates import x509
 
         rendered = (content_of(field) or b"" for field in (*self.old, *self.own.bundles))
         live_text = b"".join(content_of(old) or b"" for old in self.old.values() if old)
@@ -259,11 +260,11 @@ class Rotation(NamedTuple):
 
     def _old_authority(self, bundle: Field) -> Field | None:
         """The caBundle that the live certificate needs. A new webhook takes a neighbour's."""
-        from postrender.analysis import x509
+        from postrender.analysis.certificates import x509
 
         service = next(
             each.service
-            for each in self.release.analysis(certificates.bundles)
+            for each in self.release.analysis(ca_bundles.bundles)
             if (each.field.resource, each.field.path) == (bundle.resource, bundle.path)
         )
         chains = [chain for old in self.old.values() if (chain := _parsed(old))]
@@ -274,7 +275,7 @@ class Rotation(NamedTuple):
             for each in (bundle, *self.own.bundles)
             for find in (self.live.now, self.live.before)
         ]
-        earlier = self.live.stored.analysis(certificates.bundles)
+        earlier = self.live.stored.analysis(ca_bundles.bundles)
         for candidate in (*candidates, *(each.field for each in earlier)):
             if any(x509.chains_to(chain, _parsed(candidate)) for chain in called or serving):
                 return candidate

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import issuance
+from postrender.analysis.certificates import issuance
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Live, Release
 from postrender.kube.workloads import Container, Workload

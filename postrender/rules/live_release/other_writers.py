@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from postrender.analysis.failure_policies import AS_RENDERED, as_rendered
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.policies import AS_RENDERED, as_rendered
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource

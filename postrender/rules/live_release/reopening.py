@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.analysis import closing, policies
+from postrender.analysis import fail_closed, failure_policies
+from postrender.analysis.failure_policies import NOTES, Key, Subject
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
-from postrender.analysis.policies import NOTES, Key, Subject
 from postrender.analysis.release import Live, Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Resource
@@ -19,15 +19,15 @@ from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, R
 
 def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> Iterator[Outcome]:
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-    for key, subject in policies.subjects(release).items():
+    for key, subject in failure_policies.subjects(release).items():
         if subject.fails_closed and key in live.rendered_open:
             notes[subject.resource]["closed"].append(key[1])
             notes[subject.resource]["options"] = _closing_options(chosen)
         elif subject.fails_closed:
             continue
-        elif policies.is_opened_by_the_chart(live, key):
+        elif failure_policies.is_opened_by_the_chart(live, key):
             notes[subject.resource]["opened"].append(key[1])
-        elif policies.was_closed_by_us(live, key) and not (
+        elif failure_policies.was_closed_by_us(live, key) and not (
             is_allowed or _is_asked(subject, chosen)
         ):
             yield _return_to_ignore(release, live, key, subject, chosen) or _stop(
@@ -62,7 +62,9 @@ def _spelt(value: object) -> str:
 
 
 def _forgotten_options(live: Live, key: Key, chosen: Chosen) -> list[str]:
-    earlier = policies.notes_on(policies.subjects(live.stored)[key].resource).get("options", [])
+    earlier = failure_policies.notes_on(failure_policies.subjects(live.stored)[key].resource).get(
+        "options", []
+    )
     return [option for option in earlier if option not in _closing_options(chosen)]
 
 
@@ -72,7 +74,7 @@ def _return_to_ignore(
     """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
     if isinstance(subject, Operator) or _forgotten_options(live, key, chosen):
         return None
-    if (objection := next(closing.lacking_evidence(release, subject), None)) is None:
+    if (objection := next(fail_closed.lacking_evidence(release, subject), None)) is None:
         return None
     return BACK_TO_IGNORE.at(
         subject.field / "failurePolicy",

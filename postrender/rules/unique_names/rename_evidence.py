@@ -3,7 +3,14 @@
 from itertools import combinations
 from typing import NamedTuple
 
-from postrender.analysis import certificates, issuance, lockout, pem_fields
+from postrender.analysis import lockout
+from postrender.analysis.certificates import (
+    cert_sets,
+    issuance,
+    pem_fields,
+    placeholders,
+    server_secrets,
+)
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access
@@ -53,7 +60,7 @@ class Name(NamedTuple):
 
 
 def _frozen(release: Release) -> set[Resource]:
-    sets = release.analysis(certificates.rendered_with)
+    sets = release.analysis(cert_sets.rendered_with)
     return {member for member, own in sets.items() if own.can_freeze(release)}
 
 
@@ -120,14 +127,14 @@ def transition_objection(
 def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
     """Where hooks are hidden, a Secret that the server mounts and the render lacks may be one."""
     if release.host.shows_hooks:
-        return configuration in release.analysis(certificates.rendered_with)
+        return configuration in release.analysis(cert_sets.rendered_with)
     return any(
         used.mounted and not used.rendered
         for webhook in release.webhooks_of[configuration]
         if pem_fields.is_real(bundle := webhook.client / "caBundle")
-        if not certificates.is_placeholder(release, bundle)
+        if not placeholders.is_placeholder(release, bundle)
         for server in release.behind(webhook.service)
-        for used in certificates.secrets_of(release, server, server.namespace)
+        for used in server_secrets.secrets_of(release, server, server.namespace)
     )
 
 

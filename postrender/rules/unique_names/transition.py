@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from postrender.analysis import certificates, closing, ownership
+from postrender.analysis import fail_closed, ownership
+from postrender.analysis.certificates import placeholders
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -83,7 +84,7 @@ def notes(release: Release, name: Name) -> Iterator[Problem]:
         webhook
         for configuration in name.rendered
         for webhook in release.webhooks_of[configuration]
-        if certificates.is_placeholder(release, webhook.client / "caBundle")
+        if placeholders.is_placeholder(release, webhook.client / "caBundle")
     ]
     if without_ca:
         yield CA_GAP.at(
@@ -95,7 +96,7 @@ def notes(release: Release, name: Name) -> Iterator[Problem]:
 
 
 def _any_fails_closed(webhooks: list[Webhook], finished: Release) -> bool:
-    closed_later = finished.analysis(closing.closed_by_jobs)
+    closed_later = finished.analysis(fail_closed.closed_by_jobs)
     return any(
         final.fails_closed or final.resource.name in closed_later
         for webhook in webhooks

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-from postrender.analysis.certificates import webhook_secrets
+from postrender.analysis.certificates.server_secrets import webhook_secrets
 from postrender.analysis.release import Release
 from postrender.kube import naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Resource

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from postrender.analysis.certificates.pem_fields import covers
 from postrender.analysis.outcomes import Hazard, Problem
-from postrender.analysis.pem_fields import covers
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import certificates, network_policies
+from postrender.analysis import network_policies
+from postrender.analysis.certificates import server_secrets
+from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
@@ -159,7 +161,7 @@ def _pods(
     serving = (
         known
         or serving
-        or [w for w in selected if any(certificates.secrets_of(release, w, w.namespace))]
+        or [w for w in selected if any(server_secrets.secrets_of(release, w, w.namespace))]
     )
     for workload in selected:
         # A named port that a pod lacks keeps that pod out of the endpoints.
@@ -218,3 +220,18 @@ def _listens(workload: Workload, port: str) -> bool:
     return port.isdigit() and any(
         text.replace("=", ":").rpartition(":")[2] == port for text in settings if port in text
     )
+
+
+def lacks_operators_service(release: Release, operator: Operator) -> bool:
+    service = operator.service
+    if not service.name or "$(" in service.name:
+        return False
+    return service.namespace not in namespaces_of_operators_service(release, operator)
+
+
+def namespaces_of_operators_service(release: Release, operator: Operator) -> set[str]:
+    """The namespaces in which the render has a Service of that name."""
+    named = (each for each in release.of_kind("Service") if each.name == operator.service.name)
+    found = {release.namespace_of(each) or operator.service.namespace for each in named}
+    # Without a namespace in the flags or the render, any Service of that name may be the one.
+    return found | {""} if found and not operator.service.namespace else found

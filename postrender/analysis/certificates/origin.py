@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from postrender.analysis import certificates, issuance, pem_fields
-from postrender.analysis.cert_jobs import cert_jobs
-from postrender.analysis.certificates import WebhookSecret
+from postrender.analysis.certificates import cert_sets, issuance, pem_fields, server_secrets
+from postrender.analysis.certificates.cert_jobs import cert_jobs
+from postrender.analysis.certificates.server_secrets import WebhookSecret
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
@@ -37,10 +37,10 @@ def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Ite
     holder = bundle.resource
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
-    is_supplied = holder in release.analysis(certificates.rendered_with) or any(
+    is_supplied = holder in release.analysis(cert_sets.rendered_with) or any(
         _is_issued(release, used) or any(map(_holds_key, used.rendered))
         for server in (release.behind(service) if release.host.shows_hooks else ())
-        for used in certificates.secrets_of(release, server, service.namespace)
+        for used in server_secrets.secrets_of(release, server, service.namespace)
     )
     if is_supplied and not may_be_filled(release, holder):
         message = "The caBundle is blank and nothing will fill it, so calls cannot succeed."
@@ -78,7 +78,7 @@ def without_any_source(
         # The roles of a ServiceAccount that is made elsewhere cannot be seen.
         if not release.find("ServiceAccount", server.account, service.namespace):
             return
-        if any(certificates.secrets_of(release, server, service.namespace)):
+        if any(server_secrets.secrets_of(release, server, service.namespace)):
             return
     yield NEVER_FILLED.at(
         bundle,

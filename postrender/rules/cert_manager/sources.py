@@ -5,11 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import certificates, origin, pem_fields, routes
-from postrender.analysis.cert_jobs import cert_jobs
-from postrender.analysis.certificates import Bundle
+from postrender.analysis import routing
+from postrender.analysis.certificates import (
+    ca_bundles,
+    cert_sets,
+    origin,
+    pem_fields,
+    server_secrets,
+)
+from postrender.analysis.certificates.ca_bundles import Bundle
+from postrender.analysis.certificates.cert_jobs import cert_jobs
+from postrender.analysis.certificates.pem_fields import content_of, is_of_the_ca, is_private_key
 from postrender.analysis.operators import Operator
-from postrender.analysis.pem_fields import content_of, is_of_the_ca, is_private_key
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
 from postrender.kube.resource import Field, Resource
@@ -77,10 +84,10 @@ class Serving(NamedTuple):
 
 def find(release: Release) -> list[Supply]:
     by_holder: dict[Resource, list[Bundle]] = defaultdict(list)
-    for bundle in release.analysis(certificates.bundles):
+    for bundle in release.analysis(ca_bundles.bundles):
         by_holder[bundle.field.resource].append(bundle)
     rendered = []
-    for own in release.analysis(certificates.certificate_sets):
+    for own in release.analysis(cert_sets.certificate_sets):
         holders = dict.fromkeys(field.resource for field in (*own.bundles, *own.filled))
         trusting = [bundle for holder in holders for bundle in by_holder[holder]]
         if own.secrets:
@@ -109,7 +116,7 @@ def _made_by_jobs(release: Release, by_holder: dict[Resource, list[Bundle]]) -> 
 
 def _mounts(release: Release, service: ServiceRef | None, secret: str) -> list[Workload]:
     return [
-        w for w in routes.servers(release, service) if any(m.secret == secret for m in w.mounts)
+        w for w in routing.servers(release, service) if any(m.secret == secret for m in w.mounts)
     ]
 
 
@@ -145,7 +152,7 @@ def serving(release: Release, supply: Supply) -> list[Serving]:
 
 def _why_not_mounted(release: Release, supply: Supply, service: ServiceRef) -> str:
     for server in release.behind(service):
-        for used in certificates.secrets_of(release, server, service.namespace):
+        for used in server_secrets.secrets_of(release, server, service.namespace):
             if used.name in supply.names:
                 return (
                     f"{server.resource.title} does not mount the Secret {used.name}, so it has to "
@@ -155,7 +162,7 @@ def _why_not_mounted(release: Release, supply: Supply, service: ServiceRef) -> s
 
 
 def _lifetime_hours(secret: Resource) -> int | None:
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     for stored in x509.serving_chains(secret):
         lifetime = stored.chain[0].not_valid_after_utc - stored.chain[0].not_valid_before_utc
@@ -198,7 +205,7 @@ def _of_jobs(supply: Supply) -> tuple[dict[str, str], list[str]]:
 
 
 def _of_secret(secret: Resource, supply: Supply) -> tuple[dict[str, str], list[str]]:
-    from postrender.analysis import x509
+    from postrender.analysis.certificates import x509
 
     values = pem_fields.values_of(secret)
     if other := {f.path[-1] for f in values} - {

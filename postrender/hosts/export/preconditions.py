@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import issuance
+from postrender.analysis.certificates import issuance
 from postrender.analysis.release import Release
 from postrender.engine.run import Run
 from postrender.kube import hooks, kinds

@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
-from postrender.analysis import pem_fields
-from postrender.analysis.callees import callees
+from postrender.analysis.certificates import pem_fields
+from postrender.analysis.endpoints import callees
 from postrender.analysis.rbac import Access
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
@@ -115,7 +115,7 @@ class UnmountedSecrets:
             if pem_fields.has_key(secret) and any(
                 b"BEGIN CERTIFICATE" in each for each in contents
             ):
-                from postrender.analysis import x509
+                from postrender.analysis.certificates import x509
 
                 for stored in x509.serving_chains(secret):
                     for name in x509.names(stored.chain[0]):

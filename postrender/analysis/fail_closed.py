@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
-from postrender.analysis import (
-    certificates,
+from postrender.analysis import failure_policies, lockout, routing
+from postrender.analysis.certificates import (
+    cert_sets,
     issuance,
-    lockout,
     origin,
     pem_fields,
-    policies,
-    routes,
+    placeholders,
 )
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Access, Grant
@@ -65,7 +64,7 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
     yield from _failing_calls(release, webhook)
     key = webhook.resource.original_name, webhook.name
-    if release.live and policies.is_opened_by_the_chart(release.live, key):
+    if release.live and failure_policies.is_opened_by_the_chart(release.live, key):
         yield Objection("the chart's values had it closed, and now ask for Ignore", _ON_REQUEST)
     if not (is_vouched or _objects_opt_in(coverage)):
         blocked = f"an outage would block {intercepted(coverage)}"
@@ -91,7 +90,7 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
     A deployed revision may have `Fail` in spite of these, and a deploy then returns to `Ignore`.
     """
     bundle, service = webhook.client / "caBundle", webhook.service
-    if not any(map(_has_replicas, routes.servers(release, service))):
+    if not any(map(_has_replicas, routing.servers(release, service))):
         reason = "the render shows no server that runs, and without one Fail rejects every request"
         yield Objection(reason, _ON_REQUEST)
     elif not origin.shows_ca_source(release, bundle):
@@ -118,7 +117,7 @@ def _has_replicas(server: Workload) -> bool:
 
 
 def _filled_from_rendered_secrets(release: Release) -> set[Resource]:
-    sets = release.analysis(certificates.certificate_sets)
+    sets = release.analysis(cert_sets.certificate_sets)
     return {field.resource for each in sets for field in each.filled}
 
 
@@ -207,8 +206,8 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
     problems += origin.unfilled(release, webhook.client / "caBundle", webhook.service)
     problems += origin.without_any_source(release, webhook.client / "caBundle", webhook.service)
     if webhook.service:
-        found = routes.problems(release, webhook.service, webhook.client / "service", [], "")
-        problems += [problem for problem in found if problem.hazard in routes.FATAL_TO_CALLS]
+        found = routing.problems(release, webhook.service, webhook.client / "service", [], "")
+        problems += [problem for problem in found if problem.hazard in routing.FATAL_TO_CALLS]
     for problem in problems:
         reason = (
             f"calls to it cannot succeed (see {problem.hazard.id}), so Fail would reject requests"
@@ -218,11 +217,11 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
 
 def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
     bundle = webhook.client / "caBundle"
-    if not pem_fields.is_real(bundle) or certificates.is_placeholder(release, bundle):
+    if not pem_fields.is_real(bundle) or placeholders.is_placeholder(release, bundle):
         return False
     # Where hooks are hidden, the Secret may be one.
     may_be_hidden = not release.host.shows_hooks and bool(release.behind(webhook.service))
-    return may_be_hidden or webhook.resource in release.analysis(certificates.rendered_with)
+    return may_be_hidden or webhook.resource in release.analysis(cert_sets.rendered_with)
 
 
 def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[Objection]:

@@ -1,0 +1,1 @@
+"""Which certificate each webhook server has, who makes it, and who trusts it."""

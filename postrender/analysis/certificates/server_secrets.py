@@ -1,0 +1,89 @@
+"""Finds the Secrets that hold the certificates of a release's webhook servers."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postrender.analysis.certificates import issuance
+from postrender.analysis.certificates.ca_bundles import bundles
+from postrender.analysis.certificates.pem_fields import (
+    certificate_values,
+    values_of,
+)
+from postrender.analysis.certificates.unmounted_secrets import CERTIFICATE_WORD, UnmountedSecrets
+from postrender.analysis.release import Release
+from postrender.kube.resource import Resource
+from postrender.kube.workloads import Workload
+
+TLS_TYPE = "kubernetes.io/tls"
+
+
+class WebhookSecret(NamedTuple):
+    """`rendered` is empty when a Job, a controller or the user makes the Secret."""
+
+    namespace: str
+    name: str
+    server: Workload | None
+    mounted: bool
+    rendered: list[Resource]
+
+
+def webhook_secrets(release: Release) -> list[WebhookSecret]:
+    found = [
+        secret
+        for server, namespace in release.servers.items()
+        for secret in secrets_of(release, server, namespace)
+    ]
+    for configuration in release.configurations:
+        namespace, _, name = (
+            configuration.annotation(issuance.INJECT_FROM_SECRET).word().partition("/")
+        )
+        if name:
+            found.append(
+                WebhookSecret(namespace, name, None, False, release.find("Secret", name, namespace))
+            )
+    return found
+
+
+def serving_secrets(release: Release) -> list[WebhookSecret]:
+    """The webhooks' Secrets or, where there is no admission webhook, those of the other servers."""
+    if release.webhooks or release.operators:
+        return release.analysis(webhook_secrets)
+    return [
+        secret
+        for service in dict.fromkeys(bundle.service for bundle in release.analysis(bundles))
+        if service
+        for server in release.behind(service)
+        for secret in secrets_of(release, server, service.namespace)
+    ]
+
+
+def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
+    """A server's certificate Secrets: those that it mounts, is told of, or gets through the API."""
+    named = list(_named_in_pod(release, server, namespace))
+    yield from named
+    known = {secret.name for secret in named}
+    for name in release.analysis(UnmountedSecrets).of(server, namespace, has_other=bool(named)):
+        if name not in known:
+            rendered = release.find("Secret", name, namespace)
+            yield WebhookSecret(namespace, name, server, False, rendered)
+
+
+def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
+    """The Secrets that a volume, a flag or an environment variable names, if they look fitting."""
+    hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
+    mounted = set(hints)
+    for container in server.containers:
+        settings = {flag.name: container.setting(flag.name) for flag in container.flags.all}
+        settings |= container.environment
+        for key, value in settings.items():
+            if value and "secret" in key.lower() and "namespace" not in key.lower():
+                hints.setdefault(value, key.lower().replace("webhook", "cert"))
+    for name, hint in hints.items():
+        rendered = release.find("Secret", name, namespace)
+        if any(values_of(secret) for secret in rendered):
+            fits = any(certificate_values(secret) for secret in rendered)
+        else:
+            fits = bool(re.search(CERTIFICATE_WORD, f"{name} {hint}".lower()))
+        if fits:
+            yield WebhookSecret(namespace, name, server, name in mounted, rendered)

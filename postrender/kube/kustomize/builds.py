@@ -1,0 +1,20 @@
+"""Objects in the middle of a kustomize build, which follows renames only at its end."""
+
+from typing import TYPE_CHECKING
+
+from postrender.kube.resource import Resource
+
+if TYPE_CHECKING:
+    from postrender.kube.kustomize.preview import Preview
+
+# kustomize puts it on every object that it hands to a transformer.
+_ID = "kustomize.config.k8s.io/id"
+
+
+def preview_of(resources: list[Resource]) -> "Preview | None":
+    """None, unless the objects come from an unfinished build."""
+    if not (resources and resources[0].may_contain(_ID.encode()) and resources[0].annotation(_ID)):
+        return None
+    from postrender.kube.kustomize.preview import Preview
+
+    return Preview(resources)

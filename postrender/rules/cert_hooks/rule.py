@@ -1,0 +1,307 @@
+"""Stops upgrade hooks from replacing a certificate under a running server.
+
+- A Job that deletes or rotates a webhook's Secret loses `pre-upgrade` and `post-upgrade`. Left
+  with no hook, it is removed. `postrender helm` lets it run when the webhook's Service gets a new
+  name, which the live certificate lacks.
+- A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
+  template. It runs once, and again when that template changes or `postrender helm` finds the Secret
+  gone. Its selector is spelt out, so that `--force` can replace it. Under Argo CD it stays a hook.
+- Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
+  they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
+- Under Argo CD, a sync no longer recreates the server's ServiceAccount, which would void its token,
+  nor its roles and their bindings. Under `postrender helm` they are recreated only when they
+  change, and survive an upgrade that turns them from ordinary objects into hooks. Other hosts keep
+  the ServiceAccount's hook, with a warning: an upgrade that switches the server on needs it.
+- Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`, for which a sync can wait for ever.
+
+Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
+
+```diff
+ apiVersion: batch/v1
+ kind: Job
+ metadata:
+   name: heron-init
+   annotations:
+-    helm.sh/hook: pre-install,pre-upgrade
++    helm.sh/hook: pre-install
+ spec:
+   template:
+     spec:
+       containers:
+         - command: [./gen-admission-secret.sh, --service=heron, --secret=heron-certs]
+```
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
+
+from postrender.analysis import restarts
+from postrender.analysis.certificates.cert_jobs import CertJob, cert_jobs, run_once_name
+from postrender.analysis.certificates.server_secrets import webhook_secrets
+from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.rbac import Access
+from postrender.analysis.release import Release
+from postrender.kube import argo, hooks
+from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
+from postrender.kube.opt_out import skips
+from postrender.kube.resource import Edit, Resource
+from postrender.kube.workloads import Workload
+from postrender.manifests import data
+from postrender.rules.base import rule
+from postrender.rules.cert_hooks import account_hooks, hidden_hooks
+
+ID = "cert-hooks"
+ROTATION = Hazard(
+    "cert-rotation-hook",
+    "warning",
+    "An upgrade hook replaces the certificate under a running server.",
+    cause="A hook Job deletes or replaces the Secret, while the running server keeps the "
+    "certificate or the registration that it had.",
+    repair="Deploy with `postrender helm`, or under Argo CD through postrender. Restart the server "
+    "once if it is already out of step.",
+)
+RERUN = Hazard(
+    "cert-job-rerun",
+    "info",
+    "A certificate Job runs on every upgrade, or cannot be updated.",
+    cause="The Job is an upgrade hook, or a plain Job whose pod template cannot be changed.",
+    repair="Deploy through postrender with cert-hooks.generator=job.",
+)
+VANISHES = Hazard(
+    "hook-vanishes",
+    "warning",
+    "A hook Job is deleted before Argo CD sees it finish, and the sync hangs.",
+    cause="The Job has ttlSecondsAfterFinished: 0.",
+    repair="Render through postrender, or give the Job a longer time in the chart's values.",
+)
+HAZARDS = (ROTATION, RERUN, VANISHES)
+
+_RUN = "postrender/run"
+_IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
+_ONLY_FOR_HOOKS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_DELETE_POLICY)
+
+
+class Options(NamedTuple):
+    strip: Annotated[
+        Literal["harmful", "all"],
+        "Which certificate Jobs lose their upgrade hooks. With `all`, so does the server's "
+        "ServiceAccount on every host.",
+    ] = "harmful"
+    generator: Annotated[
+        Literal["auto", "job", "pre-install", "keep"],
+        "What becomes of a Job that only creates a missing Secret: an ordinary Job, an "
+        "install hook, or no change. `auto` is `job`, except for a hook under Argo CD.",
+    ] = "auto"
+
+
+def plan(release: Release, options: Options) -> Iterator[Outcome]:
+    if not release.host.shows_hooks:
+        yield from hidden_hooks.plan(release)
+        return
+    outcomes = list(_certificate_jobs(release, options))
+    yield from outcomes
+    yield from account_hooks.plan(release, may_freeze=options.strip == "all")
+    if release.host.repeats_install_hooks and (release.webhooks or release.operators):
+        edited = {
+            edit.resource for each in outcomes if isinstance(each, Fix) for edit in each.edits
+        }
+        yield from (
+            o for job in release.of_kind("Job") if job not in edited for o in _linger(release, job)
+        )
+
+
+def _linger(release: Release, job: Resource) -> Iterator[Outcome]:
+    lifetime = job / "spec" / "ttlSecondsAfterFinished"
+    # Where no policy deletes the Job, only its TTL lets the next sync run it again.
+    policies = job.annotation(DELETE_POLICY).commas() + job.annotation(ARGO_DELETE_POLICY).commas()
+    is_deleted = not policies or not {"hook-failed", "HookFailed"}.issuperset(policies)
+    if lifetime.value == 0 and release.host.reruns(job) and is_deleted:
+        reason = "the Job would be gone before the sync saw it finish"
+        yield Fix(VANISHES, lifetime, reason, lifetime.remove())
+
+
+def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
+    everything = options.strip == "all"
+    jobs = release.analysis(cert_jobs)
+    unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
+    still_deleted: set[str] = set()
+    for job in jobs:
+        if job.role in ("deletes", "rotates") and not _has_new_address(release):
+            is_needed = job.role == "deletes" and unexplained.intersection(job.secrets)
+            outcomes = list(
+                _keep(release, job) if is_needed and not everything else _disarm(release, job)
+            )
+            yield from outcomes
+            is_fixed = all(isinstance(outcome, Fix) for outcome in outcomes)
+            if (
+                job.role == "deletes"
+                and outcomes
+                and (not is_fixed or skips(job.workload.resource, ID))
+            ):
+                still_deleted.update(job.secrets)
+    for job in jobs:
+        # While a hook still deletes the Secret, whatever makes it has to keep running too.
+        is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
+        if job.role not in ("deletes", "rotates") and not is_tied:
+            yield from _calm(release, job, options.generator, everything)
+
+
+def _has_new_address(release: Release) -> bool:
+    """The live certificate is then for another name, so this once the hooks have to replace it."""
+    before = release.live.stored.analysis(_addresses) if release.live else set()
+    return bool(before) and before.isdisjoint(release.analysis(_addresses))
+
+
+def _addresses(release: Release) -> set[tuple[str, str]]:
+    return {service[:2] for service in release.called_services}
+
+
+def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
+    resource = job.workload.resource
+    if release.host.reruns(resource) or (hooks.is_hook(resource) and not release.host.runs_hooks):
+        yield ROTATION.at(
+            resource.annotation(HOOK),
+            "This hook deletes the webhook's Secret on each upgrade, and was kept because "
+            "the Job that makes the Secret again may fail if it still exists.",
+            "Set cert-hooks.strip=all, or describe that Job in a profile with certificateJob.",
+        )
+
+
+def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> Iterator[Outcome]:
+    resource, creates = job.workload.resource, job.role == "creates"
+    if generator == "auto":
+        # No render for such a host can see that the Secret is gone, and the hook brings it back.
+        is_left = release.host.repeats_install_hooks and hooks.is_hook(resource) and not everything
+        generator = "keep" if is_left else "job"
+    if creates and generator == "job" and _outlives_hooks(release, job.workload):
+        yield from _run_once(release, resource, job.secrets)
+    elif generator == "job" and _is_plain_maintainer(job):
+        yield Fix(RERUN, resource.root, _IMMUTABLE, run_once_name(resource, resource.data))
+    elif creates and not hooks.is_hook(resource):
+        yield RERUN.at(
+            resource.root,
+            "This is a plain Job, so an upgrade that changes its pod template fails.",
+            "Delete the Job before such an upgrade, or set cert-hooks.generator=job.",
+        )
+    elif everything or (creates and generator == "pre-install"):
+        yield from _install_only(release, resource)
+
+
+def _is_plain_maintainer(job: CertJob) -> bool:
+    """One that deletes itself at once is not there to be in the way of the next apply."""
+    resource = job.workload.resource
+    is_known = any(c.profile.certificate_job == "maintains" for c in job.workload.containers)
+    lingers = (resource / "spec" / "ttlSecondsAfterFinished").value != 0
+    return is_known and lingers and bool(resource.name) and not hooks.is_hook(resource)
+
+
+def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
+    resource, host = job.workload.resource, release.host
+    place = resource.annotation(HOOK)
+    if not hooks.is_hook(resource):
+        return
+    kept = [event for event in hooks.events(resource) if event not in hooks.UPGRADE]
+    reason = (
+        f"each upgrade would {job.role.removesuffix('s')} the certificate under the running server"
+    )
+    if not host.runs_hooks and hooks.DELETE.issuperset(kept):
+        reason = (
+            "kubectl ignores hook annotations, so it would run this Job and lose the certificate"
+        )
+        yield Fix(ROTATION, place, reason, [Edit("drop", resource)])
+    elif not host.runs_hooks and job.role == "deletes":
+        yield ROTATION.at(
+            place,
+            "kubectl runs this install hook alongside everything else, so it may delete a "
+            "certificate that is in use. It was kept because the install may need it.",
+            "Remove the Job if the install works without it.",
+        )
+    elif host.reruns(resource, kept):
+        yield ROTATION.at(
+            place,
+            f"Argo CD runs install hooks on every sync, so this Job still {job.role} the "
+            "certificate under the running server.",
+            "Let cert-manager issue the certificate, or restart the server after each sync.",
+        )
+    elif place and kept != hooks.events(resource):
+        yield Fix(
+            ROTATION,
+            place,
+            reason,
+            hooks.set_events(resource, kept) if kept else [Edit("drop", resource)],
+            advice=hidden_hooks.lasting_cure(release),
+        )
+
+
+def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
+    place, events = resource.annotation(HOOK), hooks.install_events(resource)
+    if release.host.repeats_install_hooks and release.host.reruns(resource, events):
+        yield RERUN.at(
+            place,
+            "Argo CD runs install hooks on every sync, so this certificate Job still runs each "
+            "time.",
+            "A Job that only creates a missing Secret runs once with cert-hooks.generator=job.",
+        )
+    elif edits := hooks.set_events(resource, events):
+        yield Fix(RERUN, place, "the certificate Job would run on every upgrade", edits)
+
+
+def _outlives_hooks(release: Release, job: Workload) -> bool:
+    """An ordinary Job starts after the hooks, when the short-lived ones are gone."""
+    namespace, access = release.namespace_of(job.resource), release.analysis(Access)
+    bindings = access.bindings_of(access.account_of(job))
+    needs = [*release.find("ServiceAccount", job.account, namespace), *bindings]
+    needs += [role for binding in bindings for role in access.roles_of(binding)]
+    needs += [r for name in job.config_maps for r in release.find("ConfigMap", name, namespace)]
+    return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
+
+
+def _run_once(release: Release, job: Resource, secrets: list[str]) -> Iterator[Outcome]:
+    if job.name == "" or (
+        hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
+    ):
+        return
+    edits = _name_and_restarts(release, job, secrets)
+    # Skip makes no hook: it keeps Argo CD from applying the Job at all.
+    kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).commas() == ["Skip"] else []
+    edits += [e for key in _ONLY_FOR_HOOKS if key not in kept for e in job.annotation(key).remove()]
+    edits += _no_later_than_servers(release, job)
+    # A Job that deletes itself would be created again by the next upgrade or sync.
+    edits += (job / "spec" / "ttlSecondsAfterFinished").remove()
+    if hooks.is_hook(job):
+        reason = "the Job would run on every upgrade; named after its pod template, it runs once"
+    else:
+        reason = _IMMUTABLE
+    yield Fix(RERUN, job.root, reason, edits)
+
+
+def _name_and_restarts(release: Release, job: Resource, secrets: list[str]) -> list[Edit]:
+    """Where its Secret is gone, a mark in the pod template has it run again. The mark stays."""
+    if (live := release.live) is None:
+        return run_once_name(job, job.data)
+    edits: list[Edit] = []
+    field = restarts.annotations(release.workloads[job]) / _RUN
+    earlier = [w for r, w in live.stored.workloads.items() if r.original_name == job.original_name]
+    mark = next((restarts.annotations(each).word(_RUN) for each in earlier if each.is_job), "")
+    for used in release.analysis(webhook_secrets):
+        is_read = earlier and used.name in secrets and "Secret" in live.kinds_read
+        if is_read and not live.objects.find("Secret", used.name, release.namespace_of(job)):
+            mark = str(live.started)
+            edits += restarts.restart(used.server, "certificate", mark) if used.server else []
+    content = data.with_value(job.data, field.path, mark) if mark else job.data
+    return edits + (field.update(mark) if mark else []) + run_once_name(job, content)
+
+
+def _first_wave(release: Release) -> int:
+    return min((argo.wave(server.resource) for server in release.servers), default=0)
+
+
+def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
+    """Argo CD would wait for the server, which waits for this Job's Secret."""
+    first = release.analysis(_first_wave)
+    # Its hook weight goes with its other hook annotations.
+    is_late = argo.wave(job, by_weight=False) > first
+    return job.annotation(argo.SYNC_WAVE).update(str(first)) if is_late else []
+
+
+RULE = rule(ID, __doc__, plan, (*HAZARDS, *account_hooks.HAZARDS, *hidden_hooks.HAZARDS), Options)
