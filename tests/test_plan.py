@@ -6,7 +6,7 @@ from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.cluster import builtin
 from postrender.cluster.helm_history import History
 from postrender.deploy import plan, retry, rollback_plan
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.writes import Delete, RemoveKeepPolicy, RemoveWebhooks, RestartPods
 from postrender.kube.webhooks import ServiceRef
@@ -237,7 +237,7 @@ def test_the_last_successful_revision(revisions, expected):
 
 
 def mutating(name):
-    return Target(builtin.CONFIGURATIONS[0], "", name)
+    return ObjectRef(builtin.CONFIGURATIONS[0], "", name)
 
 
 def test_dropped_webhooks_become_stubs_that_go_after_helm():
@@ -272,7 +272,7 @@ def test_the_keep_policy_goes_from_each_object_that_leaves_the_render():
     in_cluster = [adopted("stays"), adopted("goes"), user_keeps, account]
     result = Upgraded(deployed[:1], [*deployed, account], in_cluster, only=["patches"])
     assert result.plan.before == [
-        RemoveKeepPolicy(Target(builtin.ACCOUNTS, "marsh", "heron"), OWNER),
+        RemoveKeepPolicy(ObjectRef(builtin.ACCOUNTS, "marsh", "heron"), OWNER),
         RemoveKeepPolicy(mutating("goes"), OWNER),
     ]
     assert result.plan.after == []
@@ -334,7 +334,7 @@ def serving(certificate, **changes):
 
 
 def test_a_rollback_restarts_a_server_only_if_nothing_else_would_load_the_certificate():
-    server = Target(builtin.collection("apps/v1", "Deployment"), "spark-operator", "heron")
+    server = ObjectRef(builtin.collection("apps/v1", "Deployment"), "spark-operator", "heron")
     swapped = rolled_back(serving(TWO), serving(ONE), serving(TWO))
     assert swapped == plan.Plan([], [], [RestartPods(server, OWNER, "now")])
     rolling = serving(TWO, annotations={"checksum": "b"})

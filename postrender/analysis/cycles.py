@@ -12,7 +12,7 @@ from postrender.kube.webhooks import ServiceRef, Webhook
 Gates = dict[ServiceRef, list[Webhook]]
 
 
-class Ring(NamedTuple):
+class Cycle(NamedTuple):
     """`blocked` are the other members whose pods one webhook intercepts."""
 
     members: list[ServiceRef]
@@ -31,7 +31,7 @@ def gates(release: Release, closed: Iterable[Webhook]) -> Gates:
         if webhook.service and lockout.gates_pods(webhook.coverage)
         if not (webhook.field / "matchConditions").items()
     ]
-    pods = {server: release.behind(server) for server in map(server_of, gating)}
+    pods = {server: release.backends_of(server) for server in map(server_of, gating)}
     index = LabelIndex(
         (server, each)
         for server, own in pods.items()
@@ -56,17 +56,17 @@ def awaited(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
     return found
 
 
-def among(release: Release, closed: Iterable[Webhook]) -> dict[Webhook, Ring]:
+def among(release: Release, closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
     gated = gates(release, closed)
     waits = awaited(gated)
-    found: dict[Webhook, Ring] = {}
+    found: dict[Webhook, Cycle] = {}
     for server, own in gated.items():
         members = sorted(other for other in waits[server] if server in waits[other])
         for webhook in own:
             if server != server_of(webhook) and server in waits[server_of(webhook)]:
-                found.setdefault(webhook, Ring(members, [])).blocked.append(server)
+                found.setdefault(webhook, Cycle(members, [])).blocked.append(server)
     return found
 
 
-def existing(release: Release) -> dict[Webhook, Ring]:
+def existing(release: Release) -> dict[Webhook, Cycle]:
     return among(release, (webhook for webhook in release.webhooks if webhook.fails_closed))

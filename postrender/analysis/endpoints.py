@@ -10,7 +10,7 @@ from postrender.kube.resource import Field
 from postrender.kube.webhooks import Webhook, service_of
 
 
-class Callee:
+class WebhookEndpoint:
     """`client` holds the address and the caBundle. Only an admission webhook has `webhook`."""
 
     def __init__(self, client: Field, webhook: Webhook | None = None) -> None:
@@ -46,15 +46,15 @@ class Callee:
             return 0
 
 
-class Health(NamedTuple):
+class EndpointHealth(NamedTuple):
     """`expiries` is by the place of the certificate, and `probe` is empty where none was made."""
 
-    callee: Callee
+    endpoint: WebhookEndpoint
     expiries: dict[str, datetime]
     probe: str
 
 
-def callees(release: Release) -> list[Callee]:
+def webhook_endpoints(release: Release) -> list[WebhookEndpoint]:
     others = []
     for definition in release.of_kind(kinds.CRD):
         # One search for both clientConfig and the older webhookClientConfig.
@@ -62,5 +62,7 @@ def callees(release: Release) -> list[Callee]:
             conversion = definition / "spec" / "conversion"
             others += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
     others += [api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"]
-    admitting = [Callee(webhook.client, webhook) for webhook in release.webhooks if webhook.client]
-    return admitting + [Callee(client) for client in others if client]
+    admitting = [
+        WebhookEndpoint(webhook.client, webhook) for webhook in release.webhooks if webhook.client
+    ]
+    return admitting + [WebhookEndpoint(client) for client in others if client]

@@ -14,7 +14,7 @@ from postrender.analysis.certificates import (
     placeholders,
 )
 from postrender.analysis.outcomes import Objection
-from postrender.analysis.rbac import Access, Grant
+from postrender.analysis.rbac import Grant, Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
@@ -38,7 +38,7 @@ def objection(release: Release, webhook: Webhook) -> Objection | None:
 
 
 def lockouts(release: Release, webhook: Webhook) -> Iterator[lockout.Lockout]:
-    servers = release.behind(webhook.service)
+    servers = release.backends_of(webhook.service)
     return lockout.lockouts(release, webhook.coverage, webhook.service, servers)
 
 
@@ -169,7 +169,7 @@ def _foreign_groups(release: Release, webhook: Webhook) -> set[str]:
 
 
 def _defined_groups(release: Release) -> set[str]:
-    return {definition.word("spec", "group") for definition in release.of_kind(kinds.CRD)}
+    return {definition.as_str("spec", "group") for definition in release.of_kind(kinds.CRD)}
 
 
 def _rests_on_an_annotation(release: Release, webhook: Webhook) -> bool:
@@ -220,12 +220,12 @@ def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
     if not pem_fields.is_real(bundle) or placeholders.is_placeholder(release, bundle):
         return False
     # Where hooks are hidden, the Secret may be one.
-    may_be_hidden = not release.host.shows_hooks and bool(release.behind(webhook.service))
+    may_be_hidden = not release.host.shows_hooks and bool(release.backends_of(webhook.service))
     return may_be_hidden or webhook.resource in release.analysis(cert_sets.rendered_with)
 
 
 def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[Objection]:
-    coverage, servers = webhook.coverage, release.behind(webhook.service)
+    coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     for grant, holders in release.analysis(_holders).items():
         for workload in holders if grant.meets(coverage, _CHANGES) else ():
             if workload is None:
@@ -250,7 +250,7 @@ def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[O
 
 def _holders(release: Release) -> dict[Grant, list[Workload | None]]:
     """Who holds each grant. None is an account that no workload uses, where hooks are hidden."""
-    access, found = release.analysis(Access), defaultdict[Grant, list[Workload | None]](list)
+    access, found = release.analysis(Permissions), defaultdict[Grant, list[Workload | None]](list)
     unused = dict.fromkeys([] if release.host.shows_hooks else access.bindings)
     for resource, workload in release.workloads.items():
         account = access.account_of(workload)
@@ -272,9 +272,9 @@ def closed_by_jobs(release: Release) -> set[str]:
         if not workload.is_job or (events and {"post-install", "post-upgrade"}.isdisjoint(events)):
             continue
         for container in workload.containers:
-            profile, line = container.profile, " ".join(container.words)
+            profile, line = container.profile, " ".join(container.args)
             if container.flags.value(profile.failure_policy_flag) == "Fail":
-                found |= container.told_names
+                found |= container.configured_names
             elif "patch" in line and re.search(r"failurePolicy\W+(value\W+)?Fail\b", line):
                 found |= set(re.findall(r"[\w.-]+", line))
     return found

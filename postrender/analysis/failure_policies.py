@@ -10,8 +10,8 @@ from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Coverage, Webhook
 
 # The chart's name for the configuration, and the webhook's, which is empty for an operator's own.
-Key = tuple[str, str]
-Subject = Webhook | Operator
+WebhookKey = tuple[str, str]
+WebhookOrOperator = Webhook | Operator
 # On a live release: the webhooks that postrender has `closed`, with which `options`, and those
 # that the user has `opened` through the chart.
 NOTES = "postrender/policies"
@@ -19,31 +19,33 @@ NOTES = "postrender/policies"
 AS_RENDERED = "postrender/as-rendered"
 
 
-def subjects(release: Release) -> dict[Key, Subject]:
+def webhooks_by_key(release: Release) -> dict[WebhookKey, WebhookOrOperator]:
     """An operator counts only if a flag can close it."""
-    found: dict[Key, Subject] = {(w.resource.original_name, w.name): w for w in release.webhooks}
+    found: dict[WebhookKey, WebhookOrOperator] = {
+        (w.resource.original_name, w.name): w for w in release.webhooks
+    }
     closable = (operator for operator in release.operators if operator.fail_on_error_flag)
     return found | {(operator.original_name, ""): operator for operator in closable}
 
 
-def open_ones(release: Release) -> frozenset[Key]:
-    return frozenset(key for key, each in subjects(release).items() if not each.fails_closed)
+def failing_open(release: Release) -> frozenset[WebhookKey]:
+    return frozenset(key for key, each in webhooks_by_key(release).items() if not each.fails_closed)
 
 
-def newly_closed(release: Release) -> dict[Key, Subject]:
+def newly_fail_closed(release: Release) -> dict[WebhookKey, WebhookOrOperator]:
     """Those that the rules have closed, and that the deployed revision does not have closed."""
     if (live := release.live) is None:
         return {}
-    before = subjects(live.stored)
+    before = webhooks_by_key(live.stored)
     return {
         key: each
-        for key, each in subjects(release).items()
+        for key, each in webhooks_by_key(release).items()
         if each.fails_closed and key in live.rendered_open
         if key not in before or not before[key].fails_closed
     }
 
 
-def coverage_of(subject: Subject) -> Coverage:
+def coverage_of(subject: WebhookOrOperator) -> Coverage:
     return subject.current_coverage if isinstance(subject, Operator) else subject.coverage
 
 
@@ -54,13 +56,13 @@ def notes_on(resource: Resource) -> dict[str, list[str]]:
 def as_rendered(field: Field) -> Any:
     """The value of a webhook's field before another writer's took its place."""
     noted = json.loads(field.resource.annotation(AS_RENDERED).text() or "{}")
-    name = field.resource.at(field.path[:2]).word("name") if field.path[0] == "webhooks" else ""
+    name = field.resource.at(field.path[:2]).as_str("name") if field.path[0] == "webhooks" else ""
     return noted.get(name, {}).get(field.path[-1], field.value)
 
 
-def _deployed(live: Live, key: Key) -> tuple[bool, dict[str, list[str]] | None]:
+def _deployed(live: Live, key: WebhookKey) -> tuple[bool, dict[str, list[str]] | None]:
     """Whether the deployed revision has it closed, and its notes if it was made with any."""
-    if (before := live.stored.analysis(subjects).get(key)) is None:
+    if (before := live.stored.analysis(webhooks_by_key).get(key)) is None:
         return False, None
     is_kept = (
         isinstance(before, Webhook) and as_rendered(before.field / "failurePolicy") == "Ignore"
@@ -69,7 +71,7 @@ def _deployed(live: Live, key: Key) -> tuple[bool, dict[str, list[str]] | None]:
     return before.fails_closed and not is_kept, notes_on(before.resource) if has_notes else None
 
 
-def was_closed_by_us(live: Live, key: Key) -> bool:
+def was_closed_by_us(live: Live, key: WebhookKey) -> bool:
     """Where postrender made a revision and left no notes, it may have."""
     is_closed, notes = _deployed(live, key)
     return is_closed and (
@@ -77,7 +79,7 @@ def was_closed_by_us(live: Live, key: Key) -> bool:
     )
 
 
-def is_opened_by_the_chart(live: Live, key: Key) -> bool:
+def is_opened_by_the_chart(live: Live, key: WebhookKey) -> bool:
     """The chart's values had it closed, and now ask for Ignore. That is not to be undone."""
     is_closed, notes = _deployed(live, key)
     if notes is None or key not in live.rendered_open or not key[1]:

@@ -15,7 +15,7 @@ _NAMESPACE_PREFIX = " namespace:"
 _HEAD_BYTES = 4096
 
 
-class Held(NamedTuple):
+class Intercepted(NamedTuple):
     """For the kind Pod, `resource` is the workload. A cluster-scoped object has no namespace."""
 
     kind: str
@@ -61,7 +61,7 @@ class Inventory:
 
     def __init__(self, release: Release) -> None:
         self._release = release
-        self._indexes: dict[tuple[str, str], LabelIndex[Held]] = {}
+        self._indexes: dict[tuple[str, str], LabelIndex[Intercepted]] = {}
         self._namings: dict[tuple[str, str], _Naming] = {}
         self._members: dict[tuple[str, str], list[Resource]] = defaultdict(list)
         for resource in release.resources:
@@ -71,7 +71,7 @@ class Inventory:
 
     def intercepted(
         self, coverage: Coverage, operations: Collection[str], *, custom_only: bool = False
-    ) -> Iterator[Held]:
+    ) -> Iterator[Intercepted]:
         for group, kind in self._members:
             if not coverage.names_group(group) or (custom_only and group in kinds.BUILT_IN_GROUPS):
                 continue
@@ -103,11 +103,11 @@ class Inventory:
             (each for each in definitions if each.may_contain(kind.encode())),
         ):
             spec = definition / "spec"
-            if (spec.word("group"), spec.word("names", "kind")) == (group, kind):
-                return _Naming((spec.word("names", "plural"),), spec.word("scope") != "Cluster")
+            if (spec.as_str("group"), spec.as_str("names", "kind")) == (group, kind):
+                return _Naming((spec.as_str("names", "plural"),), spec.as_str("scope") != "Cluster")
         return None
 
-    def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Held]:
+    def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Intercepted]:
         """Most callers want one object. Only a selector that asks for a label has all parsed."""
         applied = (each for each in self._members[group, kind] if hooks.events(each) != ["test"])
         entries = (entry for each in applied for entry in self._entries(each, group, kind))
@@ -117,12 +117,14 @@ class Inventory:
             self._indexes[group, kind] = LabelIndex(entries)
         return self._indexes[group, kind].select(selector)
 
-    def _entries(self, resource: Resource, group: str, kind: str) -> Iterator[tuple[Held, Labels]]:
+    def _entries(
+        self, resource: Resource, group: str, kind: str
+    ) -> Iterator[tuple[Intercepted, Labels]]:
         release = self._release
         labels = release.workloads[resource].labels if kind == "Pod" else resource.labels
         if kind != "Namespace" and not self._naming(group, kind).namespaced:
-            yield Held(kind, resource, ""), labels
+            yield Intercepted(kind, resource, ""), labels
             return
         namespace = resource.name if kind == "Namespace" else release.namespace_of(resource)
         for each in placed(release, namespace, labels):
-            yield Held(kind, resource, namespace), each
+            yield Intercepted(kind, resource, namespace), each

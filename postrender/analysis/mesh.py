@@ -31,10 +31,10 @@ def around(release: Release, workload: Workload) -> Mesh | None:
     running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)
     if running or (workload.resource.kind == "Pod" and workload.pod / "nodeName"):
         return running
-    own = (workload.template / "metadata" / "annotations").words_by_key() | workload.labels
+    own = (workload.template / "metadata" / "annotations").as_str_map() | workload.labels
     outer: dict[str, str] = {}
     for namespace in release.find("Namespace", release.namespace_of(workload.resource)):
-        outer |= (namespace / "metadata" / "annotations").words_by_key() | namespace.labels
+        outer |= (namespace / "metadata" / "annotations").as_str_map() | namespace.labels
     by_istio = outer.get("istio-injection", "enabled" if "istio.io/rev" in outer else "")
     if own.get("sidecar.istio.io/inject", by_istio) in ("true", "enabled"):
         return _ISTIO

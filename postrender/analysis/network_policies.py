@@ -17,12 +17,12 @@ def closing(release: Release, server: Workload, target: str) -> list[Resource]:
         policy
         for policy in release.of_kind("NetworkPolicy")
         if release.namespace_of(policy) == release.namespace_of(server.resource)
-        and "Ingress" in ((policy / "spec" / "policyTypes").words() or ["Ingress"])
+        and "Ingress" in ((policy / "spec" / "policyTypes").as_str_list() or ["Ingress"])
         and selectors.matches(selectors.read(policy / "spec" / "podSelector"), server.labels)
     ]
     spellings = {target}
     for port in server.ports:
-        own = {port.word("name"), port.word("containerPort")}
+        own = {port.as_str("name"), port.as_str("containerPort")}
         if target in own:
             spellings |= own
     rules = [rule for policy in isolating for rule in (policy / "spec" / "ingress").items()]
@@ -35,9 +35,9 @@ def _opens(rule: Field, spellings: set[str]) -> bool:
 
 
 def _covers(entry: Field, spellings: set[str]) -> bool:
-    if entry.word("protocol") not in ("", "TCP"):
+    if entry.as_str("protocol") not in ("", "TCP"):
         return False
-    port = entry.word("port")
+    port = entry.as_str("port")
     if not port.isdecimal():
         return not port or port in spellings
     last = (entry / "endPort").integer(int(port))

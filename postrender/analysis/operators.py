@@ -83,7 +83,7 @@ class Operator:
         self.service_namespace_flag = flag(facts.service_namespace_flag)
         self.secret_namespace_flag = flag(facts.secret_namespace_flag)
         self._readiness = container.field / "readinessProbe"
-        words = (self._readiness / "exec").words("command")
+        words = (self._readiness / "exec").as_str_list("command")
         is_ours = len(words) == 9 and (words[3], words[5]) == (_PROBE_NAME, self.name_flag.value)
         self.probe = RegistrationProbe(*words[5:]) if is_ours else None
         self.name = self.probe.name if self.probe else self.name_flag.value
@@ -99,7 +99,7 @@ class Operator:
 
     @property
     def admission_policy(self) -> str:
-        return self.resource.annotation(ADMISSION_POLICY).word()
+        return self.resource.annotation(ADMISSION_POLICY).as_str()
 
     @property
     def draft_name(self) -> str:
@@ -123,7 +123,7 @@ class Operator:
 
     @property
     def original_name(self) -> str:
-        return self.resource.annotation(ORIGINAL_NAME).word() or self.name
+        return self.resource.annotation(ORIGINAL_NAME).as_str() or self.name
 
     def coverage(self, namespaces: Selector, objects: Selector) -> Coverage:
         rule = RequestRule(("",), self.facts.resources, ("CREATE",))
@@ -155,7 +155,7 @@ class Operator:
     def new_object(self, kind: str, name: str, **fields: object) -> Edit:
         """Adds an object of the admissionregistration group, with the operator's labels."""
         annotations = {ORIGINAL_NAME: self.original_name} if name != self.original_name else {}
-        if filename := self.resource.annotation(HELM_FILENAME).word():
+        if filename := self.resource.annotation(HELM_FILENAME).as_str():
             annotations[HELM_FILENAME] = filename
         metadata = {"name": name, "labels": self.resource.labels, "annotations": annotations}
         content = {

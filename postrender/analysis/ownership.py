@@ -47,7 +47,9 @@ def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) ->
 def pointed_at(resource: Resource) -> set[str]:
     """The namespaces of a binding's subjects, or of a configuration's Services."""
     clients = [each / "clientConfig" / "service" for each in (resource / "webhooks").items()]
-    return {each.word("namespace") for each in (*(resource / "subjects").items(), *clients)} - {""}
+    return {each.as_str("namespace") for each in (*(resource / "subjects").items(), *clients)} - {
+        ""
+    }
 
 
 def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:

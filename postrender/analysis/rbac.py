@@ -18,7 +18,7 @@ _READ_ONLY_ROLES = {"view", "system:auth-delegator", "system:discovery"}
 _HARMLESS_ROLES = {*_READ_ONLY_ROLES, "edit", "admin"}
 
 
-class Account(NamedTuple):
+class ServiceAccountRef(NamedTuple):
     namespace: str
     name: str
 
@@ -63,16 +63,16 @@ _EVERYTHING = Grant(("*",), ("*",), ("*",))
 
 def configuration_kinds(rule: Field) -> list[str]:
     """The kinds of webhook configuration that an RBAC rule speaks of."""
-    if {"*", kinds.ADMISSION_GROUP}.isdisjoint(rule.words("apiGroups")):
+    if {"*", kinds.ADMISSION_GROUP}.isdisjoint(rule.as_str_list("apiGroups")):
         return []
-    named = rule.words("resources")
+    named = rule.as_str_list("resources")
     return [kind for kind in kinds.CONFIGURATIONS if "*" in named or kinds.plural(kind) in named]
 
 
-class Access:
+class Permissions:
     def __init__(self, release: Release) -> None:
         self._release = release
-        self.bindings: dict[Account, list[Resource]] = defaultdict(list)
+        self.bindings: dict[ServiceAccountRef, list[Resource]] = defaultdict(list)
         self._by_title: dict[str, list[Resource]] = defaultdict(list)
         self._writes = {
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
@@ -82,17 +82,19 @@ class Access:
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
             self._anyone |= self._written_through(binding)
             for subject in (binding / "subjects").items():
-                name = subject.word("name")
+                name = subject.as_str("name")
                 if name.startswith("system:"):
                     self._by_title[name].append(binding)
                 else:
-                    namespace = subject.word("namespace") or release.namespace_of(binding)
-                    self.bindings[Account(namespace, name)].append(binding)
+                    namespace = subject.as_str("namespace") or release.namespace_of(binding)
+                    self.bindings[ServiceAccountRef(namespace, name)].append(binding)
 
-    def account_of(self, workload: Workload) -> Account:
-        return Account(self._release.namespace_of(workload.resource), workload.account)
+    def account_of(self, workload: Workload) -> ServiceAccountRef:
+        return ServiceAccountRef(
+            self._release.namespace_of(workload.resource), workload.service_account
+        )
 
-    def bindings_of(self, account: Account) -> list[Resource]:
+    def bindings_of(self, account: ServiceAccountRef) -> list[Resource]:
         """Those that name it as a ServiceAccount, as a user or by one of its groups."""
         titles = (
             f"system:serviceaccount:{account.namespace}:{account.name}",
@@ -104,11 +106,11 @@ class Access:
         return self.bindings.get(account, []) + shared
 
     def roles_of(self, binding: Resource) -> list[Resource]:
-        kind, name = (binding.word("roleRef", key) for key in ("kind", "name"))
+        kind, name = (binding.as_str("roleRef", key) for key in ("kind", "name"))
         return self._release.find(kind, name, self._release.namespace_of(binding))
 
     def _granted_by(self, binding: Resource) -> Iterator[Grant]:
-        roles, name = self.roles_of(binding), binding.word("roleRef", "name")
+        roles, name = self.roles_of(binding), binding.as_str("roleRef", "name")
         # A role from outside the release may allow anything, unless it is one of Kubernetes' own.
         if (
             not roles
@@ -119,7 +121,7 @@ class Access:
         for role in roles:
             yield from self._rules_of(role)
 
-    def grants_of(self, account: Account) -> list[Grant]:
+    def grants_of(self, account: ServiceAccountRef) -> list[Grant]:
         return list(
             dict.fromkeys(g for b in self.bindings_of(account) for g in self._granted_by(b))
         )
@@ -168,13 +170,15 @@ class Access:
 
 def _rules_of(role: Resource) -> list[Grant]:
     keys = ("apiGroups", "resources", "verbs", "resourceNames")
-    own = [Grant(*(tuple(rule.words(key)) for key in keys)) for rule in (role / "rules").items()]
+    own = [
+        Grant(*(tuple(rule.as_str_list(key)) for key in keys)) for rule in (role / "rules").items()
+    ]
     return [_EVERYTHING, *own] if role / "aggregationRule" else own
 
 
 def _is_harmless(binding: Resource) -> bool:
     """Whether its role is one of Kubernetes' own that says nothing of webhook configurations."""
-    return binding.word("roleRef", "name") in _HARMLESS_ROLES
+    return binding.as_str("roleRef", "name") in _HARMLESS_ROLES
 
 
 def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
@@ -187,6 +191,6 @@ def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
         (kind, name)
         for rule in (role / "rules").items()
         for kind in configuration_kinds(rule)
-        if not _WRITING_VERBS.isdisjoint(rule.words("verbs"))
-        for name in rule.words("resourceNames") or [""]
+        if not _WRITING_VERBS.isdisjoint(rule.as_str_list("verbs"))
+        for name in rule.as_str_list("resourceNames") or [""]
     }

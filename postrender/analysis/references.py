@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from postrender.analysis.rbac import Access, configuration_kinds
+from postrender.analysis.rbac import Permissions, configuration_kinds
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Field, Resource
@@ -109,8 +109,8 @@ class _Finder:
         return found
 
     @property
-    def access(self) -> Access:
-        return self.release.analysis(Access)
+    def access(self) -> Permissions:
+        return self.release.analysis(Permissions)
 
     def visit(self, resource: Resource) -> None:
         if workload := self.release.workloads.get(resource):
@@ -123,23 +123,23 @@ class _Finder:
             self._custom(resource)
 
     def _holds_name(self, field: Field) -> bool:
-        return any(map(self.names.__contains__, _TOKEN.findall(field.word())))
+        return any(map(self.names.__contains__, _TOKEN.findall(field.as_str())))
 
     def _tokens(self, field: Field) -> Iterator[re.Match[str]]:
-        return (token for token in _TOKEN.finditer(field.word()) if token[0] in self.names)
+        return (token for token in _TOKEN.finditer(field.as_str()) if token[0] in self.names)
 
     def _grants(self, role: Resource) -> None:
         if not role.may_contain(b"resourceNames"):
             return
         for rule in (role / "rules").items():
             for entry in (rule / "resourceNames").items():
-                if entry.word() in self.names and (covered := configuration_kinds(rule)):
-                    self.found[entry.word()].append(Mention("grant", entry, tuple(covered)))
+                if entry.as_str() in self.names and (covered := configuration_kinds(rule)):
+                    self.found[entry.as_str()].append(Mention("grant", entry, tuple(covered)))
 
     def _workload(self, workload: Workload) -> None:
         for container in workload.containers:
-            keys = {flag.words[-1].path: flag.name for flag in container.flags.all}
-            keys |= {(entry / "value").path: name for name, entry in container.variables.items()}
+            keys = {flag.args[-1].path: flag.name for flag in container.flags.all}
+            keys |= {(entry / "value").path: name for name, entry in container.env.items()}
             known = [*container.profile.name_keys]
             if registers := container.profile.registers:
                 known.append(registers.name_flag)
@@ -149,7 +149,7 @@ class _Finder:
                         self._argument(workload, field, keys.get(field.path, ""), known)
 
     def _argument(self, workload: Workload, field: Field, key: str, known: list[str]) -> None:
-        text = field.word()
+        text = field.as_str()
         for token in self._tokens(field):
             name = token[0]
             whole = bool(key) and bool(
@@ -187,7 +187,7 @@ class _Finder:
         for field in (
             resource / ("data" if resource.kind == "ConfigMap" else "stringData")
         ).strings():
-            text = field.word()
+            text = field.as_str()
             for token in self._tokens(field):
                 name = token[0]
                 line = text[text.rfind("\n", 0, token.start()) + 1 : token.start()]

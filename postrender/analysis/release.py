@@ -134,13 +134,13 @@ class Release:
     def selected_by(self, service: Resource) -> list[Workload]:
         """The long-running workloads among those whose labels fit."""
         namespace = self.namespace_of(service)
-        labels = (service / "spec" / "selector").words_by_key()
+        labels = (service / "spec" / "selector").as_str_map()
         selector = selectors.equal_to(labels)
         if namespace:
             selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
         return [each for each in self._pods.select(selector) if not each.is_job] if labels else []
 
-    def behind(self, service: ServiceRef | None) -> list[Workload]:
+    def backends_of(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
         found = self.find("Service", service.name, service.namespace) if service else []
         return [workload for each in found for workload in self.selected_by(each)]
@@ -153,7 +153,7 @@ class Release:
         }
         for service in dict.fromkeys(webhook.service for webhook in self.webhooks):
             if service:
-                found |= dict.fromkeys(self.behind(service), service.namespace)
+                found |= dict.fromkeys(self.backends_of(service), service.namespace)
         return found
 
     def profile_of(self, configuration: Resource) -> Profile:
@@ -163,20 +163,22 @@ class Release:
         return self._profile[configuration]
 
     @cached_property
-    def told(self) -> dict[str, list[Container]]:
+    def containers_by_configured_name(self) -> dict[str, list[Container]]:
         """By a configuration's name, the containers that get it by a key which a profile knows."""
         found = defaultdict(list)
         for container in (c for each in self.workloads.values() for c in each.containers):
-            for name in container.told_names:
+            for name in container.configured_names:
                 found[name].append(container)
         return dict(found)
 
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
         webhooks = self.webhooks_of[configuration]
-        told = self.told.get(configuration.name, ())
+        told = self.containers_by_configured_name.get(configuration.name, ())
         yield from (container.profile for container in told if not container.workload.is_job)
         for service in dict.fromkeys(webhook.service for webhook in webhooks):
-            yield from (c.profile for workload in self.behind(service) for c in workload.containers)
+            yield from (
+                c.profile for workload in self.backends_of(service) for c in workload.containers
+            )
         yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])
 
 

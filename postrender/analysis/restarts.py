@@ -42,7 +42,7 @@ def readers(release: Release, secrets: Sequence[Resource]) -> list[Workload]:
 
 def checksums(workload: Workload) -> list[Field]:
     entries = annotations(workload).entries().values()
-    return [field for field in entries if re.fullmatch("[0-9a-f]{16,128}", field.word())]
+    return [field for field in entries if re.fullmatch("[0-9a-f]{16,128}", field.as_str())]
 
 
 def checksums_of(release: Release, workload: Workload, members: Sequence[Resource]) -> list[Field]:
@@ -56,7 +56,7 @@ def checksums_of(release: Release, workload: Workload, members: Sequence[Resourc
         for text in _hashable(release, members)
         for algorithm in ("sha256", "sha1", "sha512")
     ]
-    return [f for f in candidates if any(digest.startswith(f.word()) for digest in digests)]
+    return [f for f in candidates if any(digest.startswith(f.as_str()) for digest in digests)]
 
 
 def _hashable(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from postrender.analysis import routing
-from postrender.analysis.endpoints import callees
+from postrender.analysis.endpoints import webhook_endpoints
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube.workloads import Container, Workload
@@ -43,7 +43,7 @@ def unprotected(release: Release, server: Workload) -> Iterator[Problem]:
 
 def serving_ports(release: Release) -> dict[Workload, int]:
     """Each server that is rolled out, with the port on which its pods take calls."""
-    called = [each.service for each in release.analysis(callees)]
+    called = [each.service for each in release.analysis(webhook_endpoints)]
     called += [operator.service for operator in release.operators]
     return {
         server: port
@@ -58,7 +58,7 @@ def against_overlap(release: Release, server: Workload) -> str:
     """Why an old and a new pod must not run side by side, or nothing."""
     if any(container.profile.single_replica for container in server.containers):
         return "each of its pods makes its own CA, so two must not overlap"
-    if server.resource.word("spec", "strategy", "type") == "Recreate":
+    if server.resource.as_str("spec", "strategy", "type") == "Recreate":
         return "its strategy is Recreate, so the old pod stops before the new one starts"
     if (server.pod / "hostNetwork").value or any((p / "hostPort").value for p in server.ports):
         return "it holds a port of its node, so a new pod cannot start beside the old one"
@@ -72,7 +72,7 @@ def serving_container(server: Workload, port: int) -> Container | None:
     declaring = [
         container
         for container in running
-        if any(p.word("containerPort") == str(port) for p in (container.field / "ports").items())
+        if any(p.as_str("containerPort") == str(port) for p in (container.field / "ports").items())
     ]
     return found[0] if len(found := declaring or running) == 1 else None
 

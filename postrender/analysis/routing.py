@@ -6,7 +6,7 @@ from postrender.analysis import network_policies
 from postrender.analysis.certificates import server_secrets
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Hazard, Problem
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, port_of
@@ -102,8 +102,8 @@ def pod_port(service: Resource, port: int, server: Workload) -> int | None:
     """Where the Service's port leads on that server."""
     if (entry := port_of(service, port)) is None:
         return None
-    target = entry.word("targetPort") or str(port)
-    named = {each.word("name"): each.word("containerPort") for each in server.ports}
+    target = entry.as_str("targetPort") or str(port)
+    named = {each.as_str("name"): each.as_str("containerPort") for each in server.ports}
     return int(number) if (number := named.get(target, target)).isdecimal() else None
 
 
@@ -132,27 +132,28 @@ def _pods(
         message = "The Service selects no pod that serves the webhook, so every call fails."
         yield NO_PODS.at(selector, message)
         return
-    serving = [workload for workload in selected if _listens(workload, target.word())]
-    by_name = not target.word().isdigit()
+    serving = [workload for workload in selected if _listens(workload, target.as_str())]
+    by_name = not target.as_str().isdigit()
     if (by_name and not serving) or (
-        listens.isdigit() and not by_name and listens != target.word()
+        listens.isdigit() and not by_name and listens != target.as_str()
     ):
         message = (
-            f"No selected container listens on the targetPort {target.word()}, so every call fails."
+            f"No selected container listens on the targetPort {target.as_str()}, "
+            "so every call fails."
         )
         yield PORT.at(target, message, "Make targetPort match the port that the server listens on.")
         return
     for workload in serving or selected:
-        for policy in network_policies.closing(release, workload, target.word()):
+        for policy in network_policies.closing(release, workload, target.as_str()):
             yield CLOSED.at(
                 policy / "spec" / "ingress",
-                f"No NetworkPolicy of the release admits traffic to the port {target.word()} of "
+                f"No NetworkPolicy of the release admits traffic to the port {target.as_str()} of "
                 f"{workload.resource.title}, so calls cannot succeed where policies are enforced.",
             )
     # A port need not be declared, so its absence counts only beside a pod that declares it.
     if not (known or serving) and all(_declared(workload) for workload in selected):
         message = (
-            f"The selected containers declare ports, but none is the targetPort {target.word()}, "
+            f"The selected containers declare ports, but none is the targetPort {target.as_str()}, "
             "so calls may fail."
         )
         yield UNDECLARED.at(
@@ -184,14 +185,17 @@ def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:
     found = release.find("Service", ref.name, ref.namespace)
     if found and not any((each / "spec" / "selector").mapping() for each in found):
         return release.analysis(_controllers).get(ref, [])
-    return release.behind(ref) or [w for each in found for w in _self_labelling(release, each)]
+    return release.backends_of(ref) or [w for each in found for w in _self_labelling(release, each)]
 
 
 def _controllers(release: Release) -> dict[ServiceRef, list[Workload]]:
     """By Service, the long-running workloads that are told of a configuration which calls it."""
     found: dict[ServiceRef, list[Workload]] = {}
     for configuration, webhooks in release.webhooks_of.items():
-        told = [container.workload for container in release.told.get(configuration.name, ())]
+        told = [
+            container.workload
+            for container in release.containers_by_configured_name.get(configuration.name, ())
+        ]
         for service in {webhook.service for webhook in webhooks if webhook.service}:
             found.setdefault(service, []).extend(each for each in told if not each.is_job)
     return found
@@ -199,24 +203,24 @@ def _controllers(release: Release) -> dict[ServiceRef, list[Workload]]:
 
 def _self_labelling(release: Release, service: Resource) -> list[Workload]:
     """A leader may add the label that the Service still lacks to its own pod."""
-    wanted, found = (service / "spec" / "selector").words_by_key(), []
+    wanted, found = (service / "spec" / "selector").as_str_map(), []
     for workload in release.workloads.values():
         shared = wanted.keys() & workload.labels.keys()
         fits = shared and all(wanted[key] == workload.labels[key] for key in shared)
-        if fits and release.analysis(Access).allows(workload, "", "pods", "patch", "update"):
+        if fits and release.analysis(Permissions).allows(workload, "", "pods", "patch", "update"):
             found.append(workload)
     return found
 
 
 def _declared(workload: Workload) -> list[str]:
-    return [port.word(key) for port in workload.ports for key in ("name", "containerPort")]
+    return [port.as_str(key) for port in workload.ports for key in ("name", "containerPort")]
 
 
 def _listens(workload: Workload, port: str) -> bool:
     if port in _declared(workload):
         return True
-    settings = [word for container in workload.containers for word in container.words]
-    settings += [value for c in workload.containers for value in c.environment.values()]
+    settings = [word for container in workload.containers for word in container.args]
+    settings += [value for c in workload.containers for value in c.env_values.values()]
     return port.isdigit() and any(
         text.replace("=", ":").rpartition(":")[2] == port for text in settings if port in text
     )

@@ -28,7 +28,7 @@ def registered(release: Release) -> Iterator[Install]:
             continue
         if webhook.coverage.intercepts("", "pods"):
             named = [op.workload for op in release.operators if op.service[:2] == service[:2]]
-            servers = filter(is_running, release.behind(service) or named)
+            servers = filter(is_running, release.backends_of(service) or named)
             containers = [c for server in servers for c in server.containers if c.profile.pods]
             for container in containers[:1]:
                 yield from _of(container, service, webhook.resource.name, webhook.coverage)

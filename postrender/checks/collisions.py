@@ -44,7 +44,7 @@ def claims(release: Release) -> Claims:
     for resource in release.resources:
         if kinds.is_cluster_scoped(resource.group, resource.kind) and not resource.annotation(
             hooks.HOOK
-        ).word().startswith("test"):
+        ).as_str().startswith("test"):
             found.setdefault((resource.kind, resource.name), resource / "metadata" / "name")
     return found
 

@@ -166,7 +166,7 @@ _EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
 
 
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    coverage, servers = webhook.coverage, release.behind(webhook.service)
+    coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     blocks = list(_blocks(release, coverage, webhook.field))
     blocks += _deadlock(release, coverage, webhook.field, webhook.service, servers)
     # CEL conditions cannot be judged from here, and are a common way to make these exclusions.
@@ -204,7 +204,7 @@ def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
     is_early = "pre-install" in hooks.events(configuration)
     if not webhook.fails_closed or (webhook.field / "matchConditions").items():
         return
-    if (hooks.is_hook(configuration) and not is_early) or not release.behind(webhook.service):
+    if (hooks.is_hook(configuration) and not is_early) or not release.backends_of(webhook.service):
         return
 
     def intercepted(*, custom_only: bool) -> Iterator[Resource]:
@@ -247,7 +247,7 @@ def _same_wave(
 ) -> Iterator[Problem]:
     """Argo CD waits for a healthy server only between waves."""
     registered = argo.wave(webhook.resource)
-    servers = (argo.wave(server.resource) for server in release.behind(webhook.service))
+    servers = (argo.wave(server.resource) for server in release.backends_of(webhook.service))
     serving = max(registered, *servers)
     for resource in intercepted:
         if registered <= argo.wave(resource) <= serving:

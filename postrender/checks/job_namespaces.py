@@ -68,7 +68,7 @@ def _controllers(release: Release, webhook: Webhook, jobs: Jobs) -> list[Contain
         for resource, workload in release.workloads.items()
         if webhook.service and release.namespace_of(resource) == webhook.service.namespace
         for container in workload.containers
-        if jobs.word in container.words and not workload.is_job
+        if jobs.word in container.args and not workload.is_job
         if container.flags.get(jobs.namespaces_flag) or container.flags.get(jobs.selector_flag)
     ]
 
@@ -82,6 +82,6 @@ def _listed(container: Container, jobs: Jobs) -> set[str] | None:
 def _served(release: Release, webhook: Webhook, jobs: Jobs) -> set[str] | None:
     """Both the selector and the server's own list have to let a namespace through."""
     terms = [t for t in webhook.coverage.namespaces if t[:2] == (kinds.NAME_LABEL, "In")]
-    told = [_listed(c, jobs) for w in release.behind(webhook.service) for c in w.containers]
+    told = [_listed(c, jobs) for w in release.backends_of(webhook.service) for c in w.containers]
     limits = [*(set(term.values) for term in terms), *filter(None, told)]
     return set.intersection(*limits) if limits else None

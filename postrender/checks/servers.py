@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Iterator
 
 from postrender.analysis import rollouts, routing
-from postrender.analysis.endpoints import callees
+from postrender.analysis.endpoints import webhook_endpoints
 from postrender.analysis.outcomes import Hazard, Problem
-from postrender.analysis.rbac import Access, configuration_kinds
+from postrender.analysis.rbac import Permissions, configuration_kinds
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, selectors
 from postrender.kube.resource import Field, Resource
@@ -44,9 +44,9 @@ HAZARDS = (ONE_REPLICA, ONE_DOMAIN, NO_EVICTION, UNSEEN)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    for callee in release.analysis(callees):
-        if callee.service:
-            yield from routing.problems(release, callee.service, callee.address, [], "")
+    for endpoint in release.analysis(webhook_endpoints):
+        if endpoint.service:
+            yield from routing.problems(release, endpoint.service, endpoint.address, [], "")
     for operator in release.operators:
         if operator.service.name and "$(" not in operator.service.name:
             place, port = operator.service_flag.field, operator.port_flag.value
@@ -54,7 +54,7 @@ def find(release: Release) -> Iterator[Problem]:
     for server in release.servers:
         yield from _availability(server)
     fail_closed = dict.fromkeys(each.service for each in release.webhooks if each.fails_closed)
-    critical = [server for service in fail_closed for server in release.behind(service)]
+    critical = [server for service in fail_closed for server in release.backends_of(service)]
     critical += [operator.workload for operator in release.operators if operator.fails_closed]
     for server in dict.fromkeys(critical):
         yield from rollouts.unprotected(release, server)
@@ -79,12 +79,12 @@ def _creators(release: Release) -> list[Workload]:
         for role in release.of_kind("ClusterRole")
         if role.may_contain(b"admissionregistration")
         for rule in (role / "rules").items()
-        if kinds.ADMISSION_GROUP in rule.words("apiGroups") and configuration_kinds(rule)
-        if not {"*", "create"}.isdisjoint(rule.words("verbs"))
+        if kinds.ADMISSION_GROUP in rule.as_str_list("apiGroups") and configuration_kinds(rule)
+        if not {"*", "create"}.isdisjoint(rule.as_str_list("verbs"))
     }
     if not roles:
         return []
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     return [
         workload
         for workload in release.workloads.values()
@@ -113,16 +113,16 @@ def _fewest_replicas(release: Release, workload: Resource) -> int:
     floors = [
         (scaler / "spec" / "minReplicas").integer(1)
         for scaler in release.of_kind("HorizontalPodAutoscaler")
-        if scaler.word("spec", "scaleTargetRef", "name") == workload.name
+        if scaler.as_str("spec", "scaleTargetRef", "name") == workload.name
     ]
     return max([*floors, (workload / "spec" / "replicas").integer(1)])
 
 
 def _share(field: Field, pods: int, default: int) -> int:
     """A number, or a percentage, which Kubernetes rounds up."""
-    if not (number := field.word().removesuffix("%")).isdecimal():
+    if not (number := field.as_str().removesuffix("%")).isdecimal():
         return default
-    return math.ceil(pods * int(number) / 100) if "%" in field.word() else int(number)
+    return math.ceil(pods * int(number) / 100) if "%" in field.as_str() else int(number)
 
 
 def _availability(server: Workload) -> Iterator[Problem]:

@@ -65,7 +65,7 @@ def find(release: Release) -> Iterator[Problem]:
             yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary)
 
 
-def _rendered(release: Release, bundle: ca_bundles.Bundle) -> Iterator[Problem]:
+def _rendered(release: Release, bundle: ca_bundles.CaBundle) -> Iterator[Problem]:
     from postrender.analysis.certificates import x509
 
     trusted = x509.in_field(bundle.field)

@@ -147,7 +147,7 @@ def _write_access(release: Release) -> Iterator[Problem]:
         if not role.may_contain(b"admissionregistration", b"*"):
             continue
         for rule in (role / "rules").items():
-            writes = not {"*", "update", "patch", "delete"}.isdisjoint(rule.words("verbs"))
+            writes = not {"*", "update", "patch", "delete"}.isdisjoint(rule.as_str_list("verbs"))
             if writes and configuration_kinds(rule) and not (rule / "resourceNames").value:
                 message = (
                     "Whoever holds this role can switch off or redirect any webhook in the cluster."
@@ -176,7 +176,7 @@ def _settings(webhook: Webhook) -> Iterator[Problem]:
 def _reach(webhook: Webhook) -> Iterator[Problem]:
     coverage, field = webhook.coverage, webhook.field
     for rule in (field / "rules").items():
-        wildcard = any(name.startswith("*") for name in rule.words("resources"))
+        wildcard = any(name.startswith("*") for name in rule.as_str_list("resources"))
         if (rule / "scope").text() == "*" or (wildcard and not rule / "scope"):
             message = (
                 "The rule also matches cluster-scoped objects, which no namespaceSelector can "

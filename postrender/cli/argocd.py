@@ -8,7 +8,7 @@ import click
 
 from postrender.cli import adopt, argocd_status, console, filtering
 from postrender.cli.options import input_file, with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import render_stream
 from postrender.errors import HostError
@@ -33,7 +33,7 @@ def command() -> None:
 @command.command()
 @click.option("--enable-helm", is_flag=True, help="Let kustomizations use helmCharts.")
 @with_request
-def generate(request: Request, enable_helm: bool) -> int:
+def generate(request: UserRequest, enable_helm: bool) -> int:
     """Render the app in this folder, then apply the rules."""
     # The glob library is slow to import, and only the plugin needs it.
     from postrender.hosts.argocd import sources
@@ -61,7 +61,7 @@ def generate(request: Request, enable_helm: bool) -> int:
 @command.command("helm", hidden=True)
 @click.argument("arguments", nargs=-1, required=True)
 @with_request
-def native_helm(request: Request, arguments: tuple[str, ...]) -> int:
+def native_helm(request: UserRequest, arguments: tuple[str, ...]) -> int:
     """Run Argo CD's own `helm template` command, then apply the rules."""
     call = HelmCall.parse(arguments)
     if not call.is_enabled():
@@ -145,7 +145,9 @@ def print_health(edited_only: bool, form: str) -> None:
 )
 @click.option("--name", help="The Application to change, when that file has several.")
 @with_request
-def ignore_differences(request: Request, path: str, target: str | None, name: str | None) -> None:
+def ignore_differences(
+    request: UserRequest, path: str, target: str | None, name: str | None
+) -> None:
     """Print an Application's ignoreDifferences for the render in FILE or stdin."""
     with console.reading(path) as stream:
         rendering = render_stream(stream, request.settings(BY_HOOKS["argocd"]))

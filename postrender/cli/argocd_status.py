@@ -29,13 +29,13 @@ def command(namespace: str | None, context: str | None, kubeconfig: str | None, 
     """
     # Each render of an app imports this module, and should not wait for the cluster's client.
     from postrender.cluster.connection import connect
-    from postrender.cluster.kubectl import Kubectl, Unreadable
+    from postrender.cluster.kubectl import ApiError, Kubectl
     from postrender.hosts.argocd import status
 
     try:
         with connect(Kubectl(context, kubeconfig)) as connection:
             apps = status.read(connection, namespace or "")
-    except Unreadable as error:
+    except ApiError as error:
         raise HostError(f"cannot list Applications: {error}") from None
     if form == "json":
         console.write([json.dumps([app._asdict() for app in apps], indent=2).encode(), b"\n"])

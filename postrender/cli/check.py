@@ -8,7 +8,7 @@ import click
 from postrender.cli import console, folders
 from postrender.cli.findings import conclude, with_output_options
 from postrender.cli.options import with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.engine.auditing import audit
 from postrender.report import baseline
 from postrender.results import printable
@@ -39,7 +39,7 @@ _STRICT_GAP = "stopped by --strict, because some input was not examined"
 )
 @with_request
 def command(
-    request: Request,
+    request: UserRequest,
     paths: tuple[str, ...],
     form: str,
     info: bool,

@@ -4,7 +4,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.engine.rendering import render_stream
 from postrender.report import text
 from postrender.report.diff import diff
@@ -13,7 +13,7 @@ from postrender.report.diff import diff
 @click.command("diff")
 @input_file
 @with_request
-def command(request: Request, path: str) -> int:
+def command(request: UserRequest, path: str) -> int:
     """Show what render would change, and why."""
     settings = request.settings()
     with console.reading(path) as stream:

@@ -73,11 +73,11 @@ def command(
 ) -> int:
     """Diagnose the webhooks of a live cluster, and change nothing."""
     # Slow to import, and `postrender --help` loads this module.
-    from postrender.doctor.run import visit
+    from postrender.doctor.run import run_doctor
 
     settings = merge(Overrides(namespace, release=""), file.from_path(config) if config else None)
     level = cast(Severity, "warning" if fail_on == "never" else fail_on)
-    findings, examined = visit(
+    findings, examined = run_doctor(
         Kubectl(context, kubeconfig),
         settings._replace(namespace=namespace or ""),
         probe=not no_probe,

@@ -4,7 +4,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.errors import ConfigError
 from postrender.hosts import user_files
 from postrender.hosts.export import helm_release
@@ -35,7 +35,7 @@ from postrender.results import printable
 @click.option("--rename", is_flag=True, help="Give unique names, as on a first install.")
 @with_request
 def command(
-    request: Request,
+    request: UserRequest,
     path: str,
     form: str,
     into: str | None,

@@ -3,14 +3,14 @@
 import time
 
 from postrender.cli import console
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.engine.rendering import Rendering, render_stream
 from postrender.engine.settings import Settings
 from postrender.hosts import kustomize
 from postrender.kube.host import KUSTOMIZE
 
 
-def render(request: Request, path: str) -> int:
+def render(request: UserRequest, path: str) -> int:
     with console.reading(path) as stream:
         if function_input := kustomize.resource_list(stream):
             settings = request.settings(KUSTOMIZE, kustomize.function_config(function_input))
@@ -21,7 +21,7 @@ def render(request: Request, path: str) -> int:
         return finish(request, settings, render_stream(stream, settings))
 
 
-def finish(request: Request, settings: Settings, rendering: Rendering) -> int:
+def finish(request: UserRequest, settings: Settings, rendering: Rendering) -> int:
     """Reports, writes the output unless --strict stops it, and gives the exit status."""
     if not request.deliver(settings, rendering.run.changes, rendering.run.findings):
         return 1

@@ -10,7 +10,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.options import with_request
-from postrender.cli.request import STRICT_STOP, Request
+from postrender.cli.request import STRICT_STOP, UserRequest
 from postrender.deploy import command as helm_command
 from postrender.hosts.helm.arguments import (
     UNINSTALLING,
@@ -18,7 +18,7 @@ from postrender.hosts.helm.arguments import (
     split_command,
 )
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
-from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.result import HelmResult
 from postrender.kube.host import HELM, Host
 from postrender.report import text
 from postrender.results import printable
@@ -62,7 +62,7 @@ class _HelmCommand(click.Command):
     type=click.UNPROCESSED,
 )
 @with_request
-def command(request: Request, arguments: tuple[str, ...]) -> int:
+def command(request: UserRequest, arguments: tuple[str, ...]) -> int:
     """Run Helm 3 or 4 with postrender wired in, hooks included.
 
     postrender's options come before Helm's command, and Helm's own after it. A plugin that calls
@@ -96,7 +96,7 @@ def command(request: Request, arguments: tuple[str, ...]) -> int:
     return outcome.status or int(outcome.stopped or settings.stops_on(outcome.afterwards))
 
 
-def _tell(request: Request, outcome: Outcome, is_hidden: bool) -> None:
+def _tell(request: UserRequest, outcome: HelmResult, is_hidden: bool) -> None:
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)

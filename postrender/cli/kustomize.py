@@ -4,7 +4,7 @@ import click
 
 from postrender.cli import console, filtering
 from postrender.cli.options import with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.config import file
 from postrender.engine.rendering import render_stream
 from postrender.hosts import kustomize
@@ -30,7 +30,7 @@ def install() -> None:
 @command.command()
 @click.argument("transformer", metavar="FILE", type=click.Path(readable=False))
 @with_request
-def transform(request: Request, transformer: str) -> int:
+def transform(request: UserRequest, transformer: str) -> int:
     """What the installed transformer runs: render, configured by FILE."""
     settings = request.settings(KUSTOMIZE, file.from_path(transformer))
     with console.reading("-") as stream:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 from postrender.config.merge import Overrides
 from postrender.errors import ConfigError, PostrenderError, explaining_system_faults
 from postrender.kube.host import BY_HOOKS
@@ -85,7 +85,9 @@ def with_request(function: Command) -> Command:
         overrides = Overrides(given.pop("namespace"), given.pop("hooks"), only, skip)._replace(
             strict=given.pop("strict"), silence=silence, release=given.pop("release")
         )
-        request = Request(overrides, given.pop("config"), given.pop("report"), given.pop("quiet"))
+        request = UserRequest(
+            overrides, given.pop("config"), given.pop("report"), given.pop("quiet")
+        )
         try:
             assignments = [*os.environ.get("POSTRENDER_SET", "").split(), *given.pop("assignments")]
             overrides = overrides._replace(assignments=[*map(split_assignment, assignments)])

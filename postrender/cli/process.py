@@ -46,7 +46,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     if (path := _plain_input(arguments)) is not None:
         from postrender.cli import filtering, request
 
-        return filtering.render(request.Request(), path)
+        return filtering.render(request.UserRequest(), path)
     from postrender.cli import commands
 
     return commands.run(arguments)

@@ -4,12 +4,12 @@ import click
 
 from postrender.cli import filtering
 from postrender.cli.options import input_file, with_request
-from postrender.cli.request import Request
+from postrender.cli.request import UserRequest
 
 
 @click.command("render")
 @input_file
 @with_request
-def command(request: Request, path: str) -> int:
+def command(request: UserRequest, path: str) -> int:
     """Rewrite manifests from FILE or stdin to stdout (the default command)."""
     return filtering.render(request, path)

@@ -16,7 +16,7 @@ from postrender.results import Change, Finding, printable
 STRICT_STOP = "stopped by --strict, because there are warnings"
 
 
-class Request(NamedTuple):
+class UserRequest(NamedTuple):
     overrides: Overrides = Overrides()
     config_path: str | None = None
     report_path: str | None = None
@@ -49,7 +49,7 @@ class Request(NamedTuple):
             except OSError as failure:
                 raise PostrenderError(error or f"cannot write {path}: {failure.strerror}") from None
 
-    def about(self, release: str, namespace: str | None) -> "Request":
+    def about(self, release: str, namespace: str | None) -> "UserRequest":
         overrides = self.overrides._replace(release=release, namespace=namespace)
         return self._replace(overrides=overrides)
 

@@ -2,27 +2,27 @@
 
 from http import HTTPStatus
 
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.cluster import builtin, minimal
 from postrender.cluster.connection import Connection, Forbidden
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, State
 from postrender.kube import kinds
 
 _SECONDS = 45
 
 
-def probe_api(connection: Connection, callee: Callee) -> ProbeResult:
-    name = callee.resource.name
-    attempt = _conversion if callee.resource.kind == kinds.CRD else _aggregated
+def probe_api(connection: Connection, endpoint: WebhookEndpoint) -> ProbeResult:
+    name = endpoint.resource.name
+    attempt = _conversion if endpoint.resource.kind == kinds.CRD else _aggregated
     try:
-        return ProbeResult(name, "", *attempt(connection, callee))
-    except Unreadable as error:
+        return ProbeResult(name, "", *attempt(connection, endpoint))
+    except ApiError as error:
         return ProbeResult(name, "", "unchecked", str(error), isinstance(error, Forbidden))
 
 
-def _aggregated(connection: Connection, callee: Callee) -> tuple[State, str]:
-    group, version = (callee.client.word(key) for key in ("group", "version"))
+def _aggregated(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
+    group, version = (endpoint.client.as_str(key) for key in ("group", "version"))
     answer = connection.probe(f"/apis/{group}/{version}", _SECONDS)
     if answer.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return "failed", answer.message
@@ -31,9 +31,9 @@ def _aggregated(connection: Connection, callee: Callee) -> tuple[State, str]:
     return "passed", "it listed its resources"
 
 
-def _conversion(connection: Connection, callee: Callee) -> tuple[State, str]:
+def _conversion(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
     """Any object that is read or written in another version than the stored one is converted."""
-    spec = (callee.resource / "spec").mapping()
+    spec = (endpoint.resource / "spec").mapping()
     version = next((v for v in spec["versions"] if v["served"] and not v["storage"]), None)
     if version is None:
         return "unchecked", "only the stored version is served"
@@ -43,7 +43,7 @@ def _conversion(connection: Connection, callee: Callee) -> tuple[State, str]:
     if is_made_up:
         content = minimal.custom(version)
         header = {"apiVersion": collection.api_version, "kind": collection.kind}
-        path = collection.path(callee.service.namespace if callee.service else "default")
+        path = collection.path(endpoint.service.namespace if endpoint.service else "default")
         named = {**content, **header, "metadata": {"name": minimal.NAME}}
         answer = connection.dry_run("POST", path, named)
     if answer.succeeded:

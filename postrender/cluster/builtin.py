@@ -1,19 +1,19 @@
 """The collections that doctor and the probe read."""
 
-from postrender.cluster.connection import Collection, Object
+from postrender.cluster.connection import ApiResource, Object
 from postrender.kube import kinds
 
 
-def collection(api_version: str, kind: str) -> Collection:
+def collection(api_version: str, kind: str) -> ApiResource:
     namespaced = not kinds.is_cluster_scoped(api_version.rpartition("/")[0], kind)
-    return Collection(api_version, kind, kinds.plural(kind), namespaced)
+    return ApiResource(api_version, kind, kinds.plural(kind), namespaced)
 
 
-def custom(definition: Object, version: Object) -> Collection:
+def custom(definition: Object, version: Object) -> ApiResource:
     """From a CRD's spec, and one of its versions."""
     names, namespaced = definition["names"], definition["scope"] == "Namespaced"
     api_version = f"{definition['group']}/{version['name']}"
-    return Collection(api_version, names["kind"], names["plural"], namespaced)
+    return ApiResource(api_version, names["kind"], names["plural"], namespaced)
 
 
 CONFIGURATIONS = [collection(f"{kinds.ADMISSION_GROUP}/v1", kind) for kind in kinds.CONFIGURATIONS]

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, NoReturn
 from urllib.parse import quote, urlencode
 
 from postrender import temporary
-from postrender.cluster.kubectl import LOGIN_SECONDS, Kubectl, Unreadable
+from postrender.cluster.kubectl import LOGIN_SECONDS, ApiError, Kubectl
 from postrender.errors import HostError
 
 Object = dict[str, Any]
@@ -39,15 +39,15 @@ _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 _LOG_LINE = re.compile(rb"(?m)^([EWI]\d{4}|\d{4}/\d\d/\d\d) \d\d:\d\d:.*\n?")
 
 
-class Forbidden(Unreadable):
+class Forbidden(ApiError):
     """The user lacks a permission."""
 
 
-class _Silence(Unreadable):
+class _Silence(ApiError):
     pass
 
 
-class Collection(NamedTuple):
+class ApiResource(NamedTuple):
     """The objects of one kind, as the API addresses them."""
 
     api_version: str
@@ -65,7 +65,7 @@ class Collection(NamedTuple):
         return "/".join(["/apis" if self.group else "/api", self.api_version, *steps])
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     """The API server's response. `retry_after` is the wait that it asks for, in seconds."""
 
     status: int
@@ -92,10 +92,10 @@ class Answer(NamedTuple):
         return one_line(text) or f"status {self.status}"
 
     @property
-    def error(self) -> Unreadable:
+    def error(self) -> ApiError:
         """Admission plugins use the same status as a lack of permission, but other words."""
         lacks_permission = self.status == HTTPStatus.FORBIDDEN and '" cannot ' in self.message
-        return (Forbidden if lacks_permission else Unreadable)(self.message)
+        return (Forbidden if lacks_permission else ApiError)(self.message)
 
     def content(self) -> bytes:
         if not self.succeeded:
@@ -106,7 +106,7 @@ class Answer(NamedTuple):
         try:
             return dict(json.loads(self.content()))
         except (ValueError, TypeError):
-            raise Unreadable("the answer is not from a Kubernetes API server") from None
+            raise ApiError("the answer is not from a Kubernetes API server") from None
 
 
 def one_line(text: str) -> str:
@@ -146,7 +146,7 @@ class Connection:
         except TimeoutError:
             raise _Silence(f"no answer within {seconds} s") from None
         except (OSError, HTTPException) as error:
-            raise Unreadable(f"kubectl proxy failed: {error}") from None
+            raise ApiError(f"kubectl proxy failed: {error}") from None
 
     def _send(
         self,
@@ -157,7 +157,7 @@ class Connection:
         accept: str = "application/json",
         seconds: int = _READ_SECONDS,
         is_probe: bool = False,
-    ) -> Answer:
+    ) -> Response:
         """Sends one request, and repeats it after a 429 or a 5xx as client-go does.
 
         A read is repeated without Retry-After too, unless it `is_probe`: its failure is the result.
@@ -168,7 +168,7 @@ class Connection:
             with self._request(method, path, content, accept, seconds) as (response, _):
                 asked = response.getheader("Retry-After", "")
                 retry_after = int(asked) if asked.isdecimal() else None
-                answer = Answer(response.status, response.read(), retry_after)
+                answer = Response(response.status, response.read(), retry_after)
             if not (answer.may_be_transient and retries_left):
                 break
             pause = next(backoff, None) if retry_after is None else retry_after
@@ -178,7 +178,7 @@ class Connection:
         return answer
 
     def watch(
-        self, collection: Collection, namespace: str, name: str, stop: threading.Event
+        self, collection: ApiResource, namespace: str, name: str, stop: threading.Event
     ) -> Iterator[Object]:
         """An object as it is now and after each change, until `stop` is set or the watch ends."""
         query = urlencode({"watch": "true", "fieldSelector": f"metadata.name={name}"})
@@ -186,7 +186,7 @@ class Connection:
         with self._request("GET", path, None, "application/json", _READ_SECONDS) as opened:
             response, stream = opened
             if response.status != HTTPStatus.OK:
-                raise Answer(response.status, response.read()).error
+                raise Response(response.status, response.read()).error
 
             def hang_up() -> None:
                 stop.wait()
@@ -195,18 +195,18 @@ class Connection:
 
             threading.Thread(target=hang_up, daemon=True).start()
             while (line := response.readline()).endswith(b"\n"):
-                event = Answer(HTTPStatus.OK, line).parsed()
+                event = Response(HTTPStatus.OK, line).parsed()
                 if event["type"] in ("ADDED", "MODIFIED"):
                     yield event["object"]
 
-    def dry_run(self, method: str, path: str, content: Object) -> Answer:
+    def dry_run(self, method: str, path: str, content: Object) -> Response:
         return self._send(method, f"{path}?dryRun=All&fieldManager=postrender", content)
 
-    def write(self, method: str, path: str, content: Object) -> Answer:
+    def write(self, method: str, path: str, content: Object) -> Response:
         """Changes the cluster. Only `deploy.applier` calls this. A PATCH is a merge patch."""
         return self._send(method, f"{path}?fieldManager=postrender", content)
 
-    def allows(self, verb: str, collection: Collection, name: str) -> bool:
+    def allows(self, verb: str, collection: ApiResource, name: str) -> bool:
         """Whether the user may do that to an object. The question itself stores nothing."""
         asked = {"verb": verb, "group": collection.group, "resource": collection.plural}
         review = {"spec": {"resourceAttributes": {**asked, "name": name}}}
@@ -215,20 +215,20 @@ class Connection:
 
     def read(
         self, path: str, *, accept: str = "application/json", seconds: int = _READ_SECONDS
-    ) -> Answer:
+    ) -> Response:
         return self._send("GET", path, accept=accept, seconds=seconds)
 
-    def probe(self, path: str, seconds: int) -> Answer:
+    def probe(self, path: str, seconds: int) -> Response:
         """Reads from a server behind the API server, where a 5xx tells of that server."""
         return self._send("GET", path, seconds=seconds, is_probe=True)
 
-    def get(self, collection: Collection, namespace: str, name: str) -> Object | None:
+    def get(self, collection: ApiResource, namespace: str, name: str) -> Object | None:
         answer = self.read(collection.path(namespace, name))
         return None if answer.status == HTTPStatus.NOT_FOUND else answer.parsed()
 
     def each(
         self,
-        collection: Collection,
+        collection: ApiResource,
         namespace: str = "",
         *,
         labels: str = "",
@@ -260,9 +260,9 @@ def connect(kubectl: Kubectl, seconds: int = _FIRST_CONTACT_SECONDS) -> Iterator
         try:
             address = str(stack.enter_context(temporary.folder()) / "api")
         except HostError as error:
-            raise Unreadable(str(error)) from None
+            raise ApiError(str(error)) from None
         if len(os.fsencode(address)) > _SOCKET_PATH_BYTES:
-            raise Unreadable("TMPDIR is too long to hold kubectl's socket; set a shorter one")
+            raise ApiError("TMPDIR is too long to hold kubectl's socket; set a shorter one")
         arguments = ["proxy", f"--unix-socket={address}", "--append-server-path"]
         proxy: subprocess.Popen[bytes] | None = None
         starting = threading.Lock()
@@ -310,7 +310,7 @@ class Unreachable(Connection):
         self._cause = str(cause)
 
     def _request(self, *arguments: Any) -> NoReturn:
-        raise Unreadable(self._cause)
+        raise ApiError(self._cause)
 
 
 @contextmanager
@@ -318,6 +318,6 @@ def connect_if_possible(kubectl: Kubectl) -> Iterator[Connection]:
     with ExitStack() as stack:
         try:
             connection = stack.enter_context(connect(kubectl, HELMS_PATIENCE_SECONDS))
-        except (Unreadable, HostError) as error:
+        except (ApiError, HostError) as error:
             connection = Unreachable(kubectl, error)
         yield connection

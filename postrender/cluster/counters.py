@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.kube import kinds
 from postrender.kube.webhooks import Webhook
 
@@ -17,10 +17,10 @@ _START = re.compile(r"(?m)^process_start_time_seconds (\S+)$")
 _MINOR = re.compile(r'(?m)^kubernetes_build_info\{.*git_version="v1\.(\d+)')
 _COUNTS_FAIL_OPEN_FROM = 24
 
-Key = tuple[str, str]
+CounterKey = tuple[str, str]
 
 
-def key_of(webhook: Webhook) -> Key:
+def key_of(webhook: Webhook) -> CounterKey:
     """The counters do not name the configuration, so webhooks of one name share them."""
     return "admit" if webhook.resource.kind == kinds.MUTATING else "validating", webhook.name
 
@@ -29,8 +29,8 @@ class Counters(NamedTuple):
     """`started` tells one API server from another."""
 
     started: list[str]
-    calls: Counter[Key]
-    failures: Counter[Key]
+    calls: Counter[CounterKey]
+    failures: Counter[CounterKey]
 
     def since(self, earlier: "Counters") -> "Counters | None":
         if self.started != earlier.started:
@@ -41,7 +41,7 @@ class Counters(NamedTuple):
 def read(connection: Connection) -> Counters:
     text = connection.read("/metrics", accept="text/plain").content().decode("latin-1")
     if (minor := _MINOR.search(text)) and int(minor[1]) < _COUNTS_FAIL_OPEN_FROM:
-        raise Unreadable(
+        raise ApiError(
             f"Kubernetes counts calls that fail open from 1.24, and this is 1.{minor[1]}"
         )
     counters = Counters(_START.findall(text), Counter(), Counter())

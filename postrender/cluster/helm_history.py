@@ -13,7 +13,7 @@ from functools import cache
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, Object
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.errors import InputError
 from postrender.kube.host import Host
 from postrender.kube.loading import resources_of
@@ -130,7 +130,7 @@ class History:
 
     def failed_since(self) -> list[Release]:
         """The renders after the deployed one. A deploy does not stop for want of them."""
-        with suppress(Unreadable):
+        with suppress(ApiError):
             return [self.render_of(each) for each in self._labels if each > self.deployed]
         return []
 
@@ -146,7 +146,7 @@ class History:
             # Parsed now, so that one release's odd YAML does not end a whole examination.
             _ = render.webhooks, render.workloads
         except InputError as error:
-            raise Unreadable(str(error)) from None
+            raise ApiError(str(error)) from None
         return render
 
 
@@ -174,7 +174,7 @@ def read_history(
                 json.loads(gzip.decompress(b64decode(packed) if kind == "Secret" else packed))
             )
         except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
-            raise Unreadable(f"the {kind} {holder} holds no Helm release") from None
+            raise ApiError(f"the {kind} {holder} holds no Helm release") from None
 
     labels = {revision: metadata["labels"] for revision, metadata in found.items()}
     history = History((name, namespace), labels, load, profiles)

@@ -17,7 +17,7 @@ LOGIN_SECONDS = 300
 _START_SECONDS = 30
 
 
-class Unreadable(Exception):
+class ApiError(Exception):
     """One request failed. The rest of the examination goes on."""
 
 
@@ -81,10 +81,10 @@ class Kubectl:
         with self._process(arguments, None) as process:
             assert process.stdout is not None
             if not select.select([process.stdout], [], [], seconds)[0]:
-                raise Unreadable(f"kubectl {arguments[0]} did not start within {seconds} s")
+                raise ApiError(f"kubectl {arguments[0]} did not start within {seconds} s")
             line = process.stdout.readline()
             if not line:
-                raise Unreadable(_cause(process.communicate()[1]))
+                raise ApiError(_cause(process.communicate()[1]))
             yield process, line.decode(errors="replace")
 
     @contextmanager
@@ -95,7 +95,7 @@ class Kubectl:
         with self.serving(["port-forward", *place], seconds) as (_, line):
             local = re.search(r"127\.0\.0\.1:(\d+)", line)
             if local is None:
-                raise Unreadable(line.strip())
+                raise ApiError(line.strip())
             yield int(local[1])
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from postrender.cluster.builtin import collection
-from postrender.cluster.connection import Collection, Object
+from postrender.cluster.connection import ApiResource, Object
 
 NAME = "postrender-probe"
 
@@ -32,7 +32,7 @@ _STORAGE = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storag
 _BACKEND = {"service": {"name": NAME, "port": {"number": 80}}}
 _SCALED = {"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}
 
-BUILT_IN: dict[Collection, Object] = {
+BUILT_IN: dict[ApiResource, Object] = {
     collection("v1", "Pod"): {"spec": _POD},
     collection("v1", "ConfigMap"): {},
     collection("v1", "Service"): {"spec": {"clusterIP": "None", "ports": [{"port": 80}]}},

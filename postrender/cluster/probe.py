@@ -12,9 +12,9 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from postrender.cluster import counters
-from postrender.cluster.connection import Answer, Connection, Forbidden
-from postrender.cluster.counters import Counters, Key, key_of
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.connection import Connection, Forbidden, Response
+from postrender.cluster.counters import CounterKey, Counters, key_of
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.samples import Sample, Samples
 from postrender.kube.webhooks import Webhook
 
@@ -60,11 +60,11 @@ def probe(
 
     for webhook in webhooks:
         advance(webhook)
-    after: Counters | Unreadable | None = None if reads_counters else Unreadable("not asked for")
+    after: Counters | ApiError | None = None if reads_counters else ApiError("not asked for")
     # Namesakes share their counters. They go together, and by halves where those cannot tell.
-    limits: dict[Key, int] = {}
+    limits: dict[CounterKey, int] = {}
     while waiting:
-        batch, sent = {}, Counter[Key]()
+        batch, sent = {}, Counter[CounterKey]()
         for webhook, sample in waiting.items():
             if sent[key := key_of(webhook)] < limits.get(key, len(waiting)):
                 batch[webhook] = sample
@@ -72,7 +72,7 @@ def probe(
         before = after or _counters(connection)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             answers = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
-        after = before if isinstance(before, Unreadable) else _counters(connection)
+        after = before if isinstance(before, ApiError) else _counters(connection)
         counted, limits = _counted(before, after), {}
         for (webhook, sample), answer in zip(batch.items(), answers, strict=True):
             key = key_of(webhook)
@@ -95,7 +95,7 @@ def _allows_dry_runs(webhook: Webhook) -> bool:
     return (webhook.field / "sideEffects").text() in ("None", "NoneOnDryRun")
 
 
-def _unsampled(webhook: Webhook, obstacle: Unreadable | None) -> ProbeResult:
+def _unsampled(webhook: Webhook, obstacle: ApiError | None) -> ProbeResult:
     if not _allows_dry_runs(webhook):
         detail = "it has side effects, so it takes no dry runs"
     else:
@@ -104,26 +104,26 @@ def _unsampled(webhook: Webhook, obstacle: Unreadable | None) -> ProbeResult:
     return ProbeResult(webhook.resource.name, webhook.name, "unchecked", detail, forbidden)
 
 
-def _counters(connection: Connection) -> Counters | Unreadable:
+def _counters(connection: Connection) -> Counters | ApiError:
     try:
         return counters.read(connection)
-    except Unreadable as error:
+    except ApiError as error:
         return error
 
 
-def _counted(before: Counters | Unreadable, after: Counters | Unreadable) -> Counters | Unreadable:
+def _counted(before: Counters | ApiError, after: Counters | ApiError) -> Counters | ApiError:
     if isinstance(before, Counters) and isinstance(after, Counters):
-        return after.since(before) or Unreadable("they came from two API servers")
+        return after.since(before) or ApiError("they came from two API servers")
     return after
 
 
-def _send(connection: Connection, sample: Sample) -> Answer:
+def _send(connection: Connection, sample: Sample) -> Response:
     method, name = ("PATCH", sample.name) if sample.content is None else ("POST", "")
     path = sample.collection.path(sample.namespace, name)
     try:
         return connection.dry_run(method, path, sample.content or {})
-    except Unreadable as error:
-        return Answer(HTTPStatus.BAD_GATEWAY, str(error).encode())
+    except ApiError as error:
+        return Response(HTTPStatus.BAD_GATEWAY, str(error).encode())
 
 
 def _address(webhook: Webhook) -> str:
@@ -141,19 +141,19 @@ class _Attempt(NamedTuple):
 
     webhook: Webhook
     sample: Sample
-    answer: Answer
+    answer: Response
     namesakes: list[Webhook]
     rivals: list[Webhook]
     sent: int
 
-    def judge(self, counted: Counters | Unreadable) -> ProbeResult:
+    def judge(self, counted: Counters | ApiError) -> ProbeResult:
         said, name = "" if self.answer.succeeded else self.answer.message, self.webhook.name
         _, failed, cause = said.partition(f'failed calling webhook "{name}": ')
         if failed and self._is_blamed_by(cause):
             return self._result("failed", cause.removeprefix("failed to call webhook: "))
         if f'admission webhook "{name}" denied the request' in said and not self.rivals:
             return self._result("passed", f"it answered {self.sample.title}, with a denial")
-        if isinstance(counted, Unreadable):
+        if isinstance(counted, ApiError):
             return self._by_answer(str(counted), isinstance(counted, Forbidden))
         key = key_of(self.webhook)
         return self._by_counters(counted.calls[key], counted.failures[key])

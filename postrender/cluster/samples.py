@@ -9,8 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from postrender.cluster import builtin, minimal
-from postrender.cluster.connection import Collection, Connection, Object
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.connection import ApiResource, Connection, Object
+from postrender.cluster.kubectl import ApiError
 from postrender.kube import kinds
 from postrender.kube.selectors import Labels, fitting, matches
 from postrender.kube.webhooks import Webhook
@@ -22,7 +22,7 @@ _OBJECTS_SEEN = 500
 class Sample(NamedTuple):
     """A creation of `content`, or without that an update which changes nothing."""
 
-    collection: Collection
+    collection: ApiResource
     namespace: str
     name: str
     labels: Labels
@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 class Samples:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.obstacles: dict[Webhook, Unreadable] = {}
+        self.obstacles: dict[Webhook, ApiError] = {}
 
     @cached_property
     def _namespaces(self) -> dict[str, Labels]:
@@ -78,10 +78,10 @@ class Samples:
             for collection, content in self._kinds(webhook):
                 candidates = self._candidates(webhook, collection, content)
                 yield from (sample for sample in candidates if self.reaches(webhook, sample))
-        except Unreadable as error:
+        except ApiError as error:
             self.obstacles[webhook] = error
 
-    def _kinds(self, webhook: Webhook) -> Iterator[tuple[Collection, Object]]:
+    def _kinds(self, webhook: Webhook) -> Iterator[tuple[ApiResource, Object]]:
         yield from minimal.BUILT_IN.items()
         built_in_groups = {group for group, _ in kinds.BUILT_IN}
         if all(built_in_groups.issuperset(rule.groups) for rule in webhook.coverage.rules):
@@ -100,7 +100,7 @@ class Samples:
                     yield builtin.custom(spec, version), minimal.custom(version)
 
     def _candidates(
-        self, webhook: Webhook, collection: Collection, content: Object
+        self, webhook: Webhook, collection: ApiResource, content: Object
     ) -> Iterator[Sample]:
         if _has_rule(webhook, collection, "CREATE"):
             if collection not in minimal.BUILT_IN:
@@ -113,7 +113,7 @@ class Samples:
                 labels = own.get("labels", {})
                 yield Sample(collection, own.get("namespace", ""), own["name"], labels, None)
 
-    def _copies(self, webhook: Webhook, collection: Collection) -> Iterator[Sample]:
+    def _copies(self, webhook: Webhook, collection: ApiResource) -> Iterator[Sample]:
         """A copy of a real object meets patterns and rules that a made-up one may not."""
         for item in self._existing(webhook, collection):
             own = item["metadata"]
@@ -123,10 +123,10 @@ class Samples:
             if self.reaches(webhook, copy):
                 yield copy
 
-    def _existing(self, webhook: Webhook, collection: Collection) -> list[Object]:
+    def _existing(self, webhook: Webhook, collection: ApiResource) -> list[Object]:
         try:
             return list(islice(self._connection.each(collection), _OBJECTS_SEEN))
-        except Unreadable as error:
+        except ApiError as error:
             self.obstacles[webhook] = error
             return []
 
@@ -136,16 +136,16 @@ class Samples:
         selector = webhook.coverage.namespaces
         selected = [name for name, labels in self._namespaces.items() if matches(selector, labels)]
         if not selected:
-            self.obstacles[webhook] = Unreadable("its selector matches no namespace")
+            self.obstacles[webhook] = ApiError("its selector matches no namespace")
         selected.sort(key=lambda n: (n != own, n != "default", n in kinds.SYSTEM_NAMESPACES))
         return selected[:_NAMESPACES_TRIED]
 
 
-def _has_rule(webhook: Webhook, collection: Collection, operation: str) -> bool:
+def _has_rule(webhook: Webhook, collection: ApiResource, operation: str) -> bool:
     version = collection.api_version.rpartition("/")[2]
     return any(
         rule.reaches(collection.group, (operation,), collection.namespaced)
-        and not {"*", version}.isdisjoint(written.words("apiVersions"))
+        and not {"*", version}.isdisjoint(written.as_str_list("apiVersions"))
         and any(name.removesuffix("/*") in ("*", collection.plural) for name in rule.resources)
         for rule, written in zip(
             webhook.coverage.rules, (webhook.field / "rules").items(), strict=True
@@ -154,7 +154,7 @@ def _has_rule(webhook: Webhook, collection: Collection, operation: str) -> bool:
 
 
 def _creation(
-    webhook: Webhook, collection: Collection, namespace: str, labels: Labels, content: Object
+    webhook: Webhook, collection: ApiResource, namespace: str, labels: Labels, content: Object
 ) -> Sample:
     selector, name = webhook.coverage.objects, minimal.NAME
     if collection == builtin.NAMESPACES:

@@ -10,13 +10,13 @@ from postrender.analysis import cycles
 from postrender.analysis.certificates import issuance, server_secrets
 from postrender.analysis.certificates.issuance import INJECT_FROM
 from postrender.analysis.certificates.server_secrets import WebhookSecret
-from postrender.analysis.endpoints import Callee, callees
+from postrender.analysis.endpoints import WebhookEndpoint, webhook_endpoints
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.cluster.connection import Collection, Connection, Object
+from postrender.cluster.connection import ApiResource, Connection, Object
 from postrender.cluster.helm_history import History, read_history
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.kube import kinds
 from postrender.kube.host import Host
 from postrender.kube.managers import owner_of
@@ -48,7 +48,7 @@ class LiveResource(Resource):
 
 
 class Query(NamedTuple):
-    collection: Collection
+    collection: ApiResource
     namespace: str = ""
     name: str = ""
 
@@ -59,15 +59,19 @@ class Snapshot(NamedTuple):
     connection: Connection
     namespace: str
     release: Release
-    unread: dict[Query, Unreadable]
+    unread: dict[Query, ApiError]
     histories: dict[tuple[str, str], History]
-    unread_histories: dict[tuple[str, str], Unreadable]
+    unread_histories: dict[tuple[str, str], ApiError]
     holding: dict[str, set[str]]
     events: dict[str, list[Object]]
 
     @property
-    def callees(self) -> list[Callee]:
-        return [c for c in self.release.analysis(callees) if c.is_called and self._is_chosen(c)]
+    def endpoints(self) -> list[WebhookEndpoint]:
+        return [
+            c
+            for c in self.release.analysis(webhook_endpoints)
+            if c.is_called and self._is_chosen(c)
+        ]
 
     @property
     def operators(self) -> list[Operator]:
@@ -76,19 +80,23 @@ class Snapshot(NamedTuple):
         operators = self.release.operators
         return [op for op in operators if not self.namespace or op.resource.namespace in homes]
 
-    def _is_chosen(self, callee: Callee) -> bool:
+    def _is_chosen(self, endpoint: WebhookEndpoint) -> bool:
         """Whether it is served from the examined namespace, or was installed from there."""
-        service = callee.service
-        if self.namespace in ("", _installed_from(callee.resource), service and service.namespace):
+        service = endpoint.service
+        if self.namespace in (
+            "",
+            _installed_from(endpoint.resource),
+            service and service.namespace,
+        ):
             return True
         # An operator's webhook configuration that another install has taken is that install's.
         return any(
             operator.resource.namespace == self.namespace
             and (service is None or operator.service.host == service.host)
-            for operator in self.registrars(callee)
+            for operator in self.registrars(endpoint)
         )
 
-    def was_read(self, collection: Collection, namespace: str = "", name: str = "") -> bool:
+    def was_read(self, collection: ApiResource, namespace: str = "", name: str = "") -> bool:
         return not any(
             query.collection == collection
             and query.namespace in ("", namespace)
@@ -115,49 +123,52 @@ class Snapshot(NamedTuple):
         home = resource.namespace
         if home not in self.events:
             self.events[home] = []
-            with suppress(Unreadable):
+            with suppress(ApiError):
                 listed = self.connection.each(_EVENTS, home)
                 self.events[home] = [event for event in listed if event.get("type") == "Warning"]
-        uid = resource.word("metadata", "uid")
+        uid = resource.as_str("metadata", "uid")
         return [event for event in self.events[home] if event["involvedObject"].get("uid") == uid]
 
     def history_of(self, resource: Resource) -> History | None:
         return self.histories.get(owner_of(resource))
 
-    def history_behind(self, callee: Callee) -> History | None:
+    def history_behind(self, endpoint: WebhookEndpoint) -> History | None:
         """Of its own release, or else of its server's."""
-        owned = [callee.resource, *(server.resource for server in self.servers(callee))]
+        owned = [endpoint.resource, *(server.resource for server in self.servers(endpoint))]
         return next(filter(None, map(self.history_of, owned)), None)
 
-    def registrars(self, callee: Callee) -> list[Operator]:
+    def registrars(self, endpoint: WebhookEndpoint) -> list[Operator]:
         """The operators whose flags name the webhook's configuration."""
-        operators = self.release.operators if callee.webhook else []
-        return [operator for operator in operators if operator.name == callee.resource.name]
+        operators = self.release.operators if endpoint.webhook else []
+        return [operator for operator in operators if operator.name == endpoint.resource.name]
 
-    def servers(self, callee: Callee) -> list[Workload]:
+    def servers(self, endpoint: WebhookEndpoint) -> list[Workload]:
         """Both the pods and what runs them. Where no Service selects any, their flags tell."""
-        service = callee.service
-        if selected := self.release.behind(service):
+        service = endpoint.service
+        if selected := self.release.backends_of(service):
             return selected
-        told = [operator.workload for operator in self.registrars(callee)]
-        named = (c.workload for c in self.release.told.get(callee.resource.name, ()))
+        told = [operator.workload for operator in self.registrars(endpoint)]
+        named = (
+            c.workload
+            for c in self.release.containers_by_configured_name.get(endpoint.resource.name, ())
+        )
         told += dict.fromkeys(workload for workload in named if not workload.is_job)
         return [server for server in told if not service or server.namespace == service.namespace]
 
-    def secrets(self, callee: Callee) -> list[WebhookSecret]:
+    def secrets(self, endpoint: WebhookEndpoint) -> list[WebhookSecret]:
         used = {
             secret.name: secret
-            for server in (self.servers(callee) if callee.is_verified else [])
+            for server in (self.servers(endpoint) if endpoint.is_verified else [])
             for secret in server_secrets.secrets_of(self.release, server, server.namespace)
         }
         return list(used.values())
 
-    def issued(self, callee: Callee) -> list[Resource]:
+    def issued(self, endpoint: WebhookEndpoint) -> list[Resource]:
         """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
         found = [
-            c for used in self.secrets(callee) for c in issuance.issuing(self.release, *used[:2])
+            c for used in self.secrets(endpoint) for c in issuance.issuing(self.release, *used[:2])
         ]
-        injected = issuance.injected_into(self.release, callee.resource)
+        injected = issuance.injected_into(self.release, endpoint.resource)
         return list(dict.fromkeys([*found, injected] if injected else found))
 
 
@@ -166,24 +177,24 @@ def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot
     found = Snapshot(connection, namespace, Release([], "", Host(), profiles), {}, {}, {}, {}, {})
     workloads = [Query(kind, namespace) for kind in builtin.WORKLOADS]
     found = _with(found, [*map(Query, _CALLERS), *workloads])
-    found = _with(found, _surroundings(found) if found.callees else [])
+    found = _with(found, _surroundings(found) if found.endpoints else [])
     if namespace:
         found = _with(found, _servers_elsewhere(found))
         found = _with(found, _ring_members(found))
     # Only the Secrets that look like a server's certificate are ever read.
-    secrets = {used[:2] for callee in found.callees for used in found.secrets(callee)}
+    secrets = {used[:2] for endpoint in found.endpoints for used in found.secrets(endpoint)}
     return _with_histories(_with(found, [Query(builtin.SECRETS, *p) for p in sorted(secrets)]))
 
 
 def _installed_from(resource: Resource) -> str:
     """The namespace of the Helm release, or the destination of the Argo CD app, that owns it."""
     # APP:GROUP/KIND:NAMESPACE/NAME, where a cluster-scoped object has the app's destination.
-    tracked = resource.annotation("argocd.argoproj.io/tracking-id").word().split(":")
+    tracked = resource.annotation("argocd.argoproj.io/tracking-id").as_str().split(":")
     return owner_of(resource)[1] or (tracked[2].partition("/")[0] if len(tracked) > 2 else "")
 
 
 def _homes(found: Snapshot) -> set[str]:
-    return {callee.service.namespace for callee in found.callees if callee.service}
+    return {endpoint.service.namespace for endpoint in found.endpoints if endpoint.service}
 
 
 def _servers_elsewhere(found: Snapshot) -> list[Query]:
@@ -194,8 +205,8 @@ def _servers_elsewhere(found: Snapshot) -> list[Query]:
 
 def _surroundings(found: Snapshot) -> list[Query]:
     homes = _homes(found)
-    sources = [callee.resource.annotation(INJECT_FROM).word() for callee in found.callees]
-    owners = {found.namespace or owner_of(callee.resource)[1] for callee in found.callees}
+    sources = [endpoint.resource.annotation(INJECT_FROM).as_str() for endpoint in found.endpoints]
+    owners = {found.namespace or owner_of(endpoint.resource)[1] for endpoint in found.endpoints}
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
     gating = {s.namespace for s in cycles.gates(found.release, found.release.webhooks)}
@@ -211,7 +222,7 @@ def _surroundings(found: Snapshot) -> list[Query]:
 def _ring_members(found: Snapshot) -> list[Query]:
     """The servers in other namespaces that block those of this one, and are blocked by them."""
     known = found.release.analysis(cycles.existing)
-    own = [known[callee.webhook] for callee in found.callees if callee.webhook in known]
+    own = [known[endpoint.webhook] for endpoint in found.endpoints if endpoint.webhook in known]
     homes = {member.namespace for ring in own for member in ring.members}
     homes -= {found.namespace, *_homes(found)}
     return [Query(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)]
@@ -224,7 +235,7 @@ def _with(found: Snapshot, queries: list[Query]) -> Snapshot:
     for query, answer in answers.items():
         try:
             resources += map(LiveResource, answer.result())
-        except Unreadable as error:
+        except ApiError as error:
             unread[query] = error
     return found._replace(release=found.release.after(resources), unread=unread)
 
@@ -237,15 +248,15 @@ def _fetch(connection: Connection, query: Query) -> list[Object]:
 
 
 def _with_histories(found: Snapshot) -> Snapshot:
-    owned = [callee.resource for callee in found.callees]
-    owned += [server.resource for callee in found.callees for server in found.servers(callee)]
+    owned = [endpoint.resource for endpoint in found.endpoints]
+    owned += [server.resource for endpoint in found.endpoints for server in found.servers(endpoint)]
     owned += [operator.resource for operator in found.release.operators]
     histories, unread = {}, {}
     for owner in sorted(filter(all, set(map(owner_of, owned))), key=lambda each: each[::-1]):
         try:
             if history := read_history(found.connection, *owner, found.release.profiles):
                 histories[owner] = history
-        except Unreadable as error:
+        except ApiError as error:
             unread[owner] = error
     return found._replace(histories=histories, unread_histories=unread)
 

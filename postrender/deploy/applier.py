@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from postrender.analysis.release import Release
 from postrender.cluster.connection import Connection, Object
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy import waiting
 from postrender.deploy.plan import Plan
 from postrender.deploy.reading import live_view
-from postrender.deploy.writes import Adopt, Delete, Request, Restore, Write
+from postrender.deploy.writes import Adopt, ApiRequest, Delete, Restore, Write
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
 
@@ -24,7 +24,7 @@ class Applied(NamedTuple):
     """A write that was made, the object before it, and the resourceVersion that it produced."""
 
     write: Write
-    request: Request
+    request: ApiRequest
     before: Resource
     version: str
 
@@ -48,7 +48,7 @@ class Applier(NamedTuple):
             request = write.request(found[0], live_view(others, self.like)) if found else None
             if request is None:
                 return None
-            seen = {key: found[0].word("metadata", key) for key in ("uid", "resourceVersion")}
+            seen = {key: found[0].as_str("metadata", key) for key in ("uid", "resourceVersion")}
             if request.method == "DELETE":
                 body: Object = {"preconditions": seen}
             else:
@@ -66,7 +66,7 @@ class Applier(NamedTuple):
         """Makes a write after Helm has run, where an error must not change Helm's result."""
         try:
             self.apply(write)
-        except Unreadable as error:
+        except ApiError as error:
             advice = f" Run: {write.target.delete_command}" if isinstance(write, Delete) else ""
             self.announce(
                 f"warning: could not {write.verbs.present} {write.subject} ({error}).{advice}"
@@ -100,7 +100,7 @@ class Applier(NamedTuple):
             for write in plan.before:
                 try:
                     applied = self.apply(write)
-                except Unreadable as error:
+                except ApiError as error:
                     raise HostError(
                         f"cannot {write.verbs.present} {write.subject}: {error}"
                     ) from None
@@ -117,7 +117,7 @@ class Applier(NamedTuple):
         for applied in reversed(made):
             try:
                 self.revert(applied)
-            except Unreadable as error:
+            except ApiError as error:
                 title = applied.write.target.title
                 self.announce(f"warning: could not put {title} back as it was ({error})")
 
@@ -137,13 +137,13 @@ class Applier(NamedTuple):
 
         def watch(index: int) -> None:
             for pause in waiting.pauses():
-                with suppress(Unreadable):
+                with suppress(ApiError):
                     for content in self.connection.watch(*latest[index].target, helm_ended):
                         restore(index, LiveResource(content))
                 if helm_ended.wait(pause):
                     return
                 # For a user who may read the object, but not watch it.
-                with suppress(Unreadable):
+                with suppress(ApiError):
                     look(index)
 
         watchers = [Thread(target=watch, args=(index,)) for index in range(len(writes))]
@@ -157,7 +157,7 @@ class Applier(NamedTuple):
                 watcher.join()
                 try:
                     look(index)
-                except Unreadable as error:
+                except ApiError as error:
                     self.announce(
                         f"warning: could not put back {latest[index].subject} ({error}); if it is "
                         "empty, restart the webhook's pods"

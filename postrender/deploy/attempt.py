@@ -10,10 +10,10 @@ from postrender.analysis import failure_policies, serving_installs
 from postrender.analysis.certificates import ca_bundles, cert_sets
 from postrender.analysis.release import Live, Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.deploy import crds_folder, evidence, issuers, plan, reading, summary, webhook_off
 from postrender.deploy.plan import Plan
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.deploy.session import Session
 from postrender.deploy.writes import Adopt
 from postrender.engine.rendering import Rendering, render_stream
@@ -21,8 +21,8 @@ from postrender.hosts.helm import chained, chart_files, majors, stored
 from postrender.hosts.helm.arguments import Argument
 from postrender.hosts.helm.chart_files import Files
 from postrender.hosts.helm.invocation import Invocation
-from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.relay import Wiring
+from postrender.hosts.helm.result import HelmResult
 from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
 from postrender.rules.live_release.hazards import ID as LIVE_RELEASE
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
     release: Release
     plan: Plan
-    news: summary.News
+    news: summary.Summary
 
 
 class Attempt:
@@ -47,7 +47,7 @@ class Attempt:
         self._started = int(time.time())
         self._live: Live | None = None
 
-    def run(self) -> Outcome:
+    def run(self) -> HelmResult:
         call, outcome = self.session.call, None
 
         def has_succeeded() -> bool:
@@ -88,7 +88,7 @@ class Attempt:
             self.remarks += evidence.warnings(rendering.run.release, live)
         release, call = rendering.run.release, self.session.call
         writes = plan.for_deploy(release, live, self.history.failed_since())
-        self.prepared = Prepared(release, writes, summary.news_of(rendering.run, live))
+        self.prepared = Prepared(release, writes, summary.of_run(rendering.run, live))
         # Helm 3's second render lacks what the first one's hooks showed.
         replaced = (p.field.resource.name for p in rendering.run.reported if p.hazard is RENEWED)
         self._live = live._replace(replaced_secrets=frozenset(replaced))
@@ -107,10 +107,10 @@ class Attempt:
     def _is_crd_unchanged(self, definition: Resource) -> bool:
         """Whether the cluster lacks a CRD, or sends its conversions where the chart's file does."""
         path = "spec", "conversion", "webhook", "clientConfig", "service"
-        with suppress(Unreadable):
+        with suppress(ApiError):
             return all(
-                found.word(*path, key) == definition.word(*path, key)
-                for found in Target.of(definition).fetch(self.session.connection)
+                found.as_str(*path, key) == definition.as_str(*path, key)
+                for found in ObjectRef.of(definition).fetch(self.session.connection)
                 for key in ("namespace", "name")
             )
         return True
@@ -145,7 +145,7 @@ class Attempt:
         is_dry_run = call.dry_run and not call.for_diff
         is_printed = (
             call.has("debug")
-            or call.helm.variables.get("HELM_DEBUG") == "true"
+            or call.helm.env.get("HELM_DEBUG") == "true"
             or call.value("output", "table") != "table"
             or call.for_diff == "shows-secrets"
         )
@@ -154,7 +154,7 @@ class Attempt:
             (call.release, call.namespace),
             history.render if is_upgrade else empty,
             empty,
-            rendered_open=failure_policies.open_ones(release),
+            rendered_open=failure_policies.failing_open(release),
             made_by=_maker(history),
             pods_are_current=not history.was_upgraded_plainly,
             values=json.dumps(history.stored(history.deployed).get("config")),

@@ -20,13 +20,13 @@ from postrender.hosts.helm.arguments import (
     words,
 )
 from postrender.hosts.helm.invocation import Diff, Invocation
-from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.relay import Wiring
+from postrender.hosts.helm.result import HelmResult
 from postrender.kube.host import HELM
 from postrender.manifests.stream import Stream
 
 
-def run(given: Sequence[str], settings: Settings, for_diff: Diff = "") -> Outcome | int:
+def run(given: Sequence[str], settings: Settings, for_diff: Diff = "") -> HelmResult | int:
     """Only Helm's exit status, if the command renders nothing."""
     helm = binary.find()
     command, rest = split_command(given)
@@ -41,18 +41,18 @@ def run(given: Sequence[str], settings: Settings, for_diff: Diff = "") -> Outcom
     return programs.run([helm.path, *given], capture=False).returncode
 
 
-def _for_release(call: Invocation, settings: Settings) -> Outcome | int:
+def _for_release(call: Invocation, settings: Settings) -> HelmResult | int:
     """A plugin's calls come through here too."""
     try:
         outcome = _run(call, settings.for_release(call.release, call.namespace))
     except PostrenderError as error:
-        outcome = Outcome(2, error=str(error))
+        outcome = HelmResult(2, error=str(error))
     if isinstance(outcome, int):
         return outcome
     return outcome._replace(release=call.release, namespace=call.namespace)
 
 
-def _run(call: Invocation, settings: Settings) -> Outcome | int:
+def _run(call: Invocation, settings: Settings) -> HelmResult | int:
     if call.command in RENDERING and positionals(call.arguments):
         crds_folder.refuse_patches(call, settings)
     if call.offline:
@@ -71,7 +71,7 @@ def _run(call: Invocation, settings: Settings) -> Outcome | int:
         return rollback.run(opened) if call.command == "rollback" else uninstall.run(opened)
 
 
-def _render_offline(call: Invocation, settings: Settings) -> Outcome:
+def _render_offline(call: Invocation, settings: Settings) -> HelmResult:
     """`helm template`, or an install that is only a dry run on the client."""
     chart = cache(partial(chart_files.of_command, call))
 

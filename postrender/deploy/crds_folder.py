@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from postrender.analysis.certificates import server_secrets
-from postrender.analysis.endpoints import callees
+from postrender.analysis.endpoints import webhook_endpoints
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.checks import CHECKS
@@ -81,7 +81,7 @@ def with_findings(
     # A subchart that is turned off has its folder too, but no Service in the render.
     definitions = [
         endpoint.resource
-        for endpoint in callees(candidates)
+        for endpoint in webhook_endpoints(candidates)
         if endpoint.service and endpoint.service.name in services
         if is_in_effect(endpoint.resource)
     ]

@@ -9,9 +9,9 @@ from postrender.analysis.ownership import goes_only_to
 from postrender.analysis.release import Live, Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, probe
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef, Webhook
@@ -23,13 +23,13 @@ _PROBES_BEFORE_GIVING_UP = 3
 
 def unproven(
     connection: Connection, release: Release, live: Live
-) -> dict[failure_policies.Key, str]:
+) -> dict[failure_policies.WebhookKey, str]:
     """The running webhooks that this render would set to Fail, with no sign that calls will work.
 
     Each comes with the reason, as a clause.
     """
-    deployed = failure_policies.subjects(live.stored)
-    wanted = [key for key in failure_policies.newly_closed(release) if key in deployed]
+    deployed = failure_policies.webhooks_by_key(live.stored)
+    wanted = [key for key in failure_policies.newly_fail_closed(release) if key in deployed]
     if not live.kinds_read.issuperset(kinds.CONFIGURATIONS):
         return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
     running = {
@@ -48,7 +48,7 @@ def unproven(
                 reason = _without_a_probe(connection, live, webhook, result.detail)
             if reason and not _is_repaired(release, live, key):
                 reasons[key] = reason
-        except Unreadable as error:
+        except ApiError as error:
             known = _failing(result.detail) if result.state == "failed" else ""
             reasons[key] = known or _unknown(f"{result.detail}; {error}")
     return reasons
@@ -61,7 +61,7 @@ def warnings(release: Release, live: Live) -> list[str]:
         "deploy sets Fail if calls are seen to work by then. Check with: "
         f"postrender doctor -n {live.stored.namespace}"
         for (configuration, name), reason in live.failing.items()
-        if name and (configuration, name) in failure_policies.open_ones(release)
+        if name and (configuration, name) in failure_policies.failing_open(release)
     ]
 
 
@@ -119,17 +119,17 @@ def serving_secrets(
     connection: Connection, release: Release, service: ServiceRef
 ) -> list[Resource]:
     """The live Secrets that hold the certificate of the release's server behind a Service."""
-    servers = release.behind(service)
+    servers = release.backends_of(service)
     servers += [op.workload for op in release.operators if op.service.host == service.host]
     targets = dict.fromkeys(
-        Target(builtin.SECRETS, used.namespace, used.name)
+        ObjectRef(builtin.SECRETS, used.namespace, used.name)
         for server in servers
         for used in server_secrets.secrets_of(release, server, service.namespace)
     )
     return [secret for target in targets for secret in target.fetch(connection)]
 
 
-def _running(live: Live, deployed: failure_policies.Subject) -> Iterable[Webhook]:
+def _running(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
         found = [c for kind in deployed.kinds for c in live.objects.find(kind, deployed.name)]
@@ -140,11 +140,11 @@ def _running(live: Live, deployed: failure_policies.Subject) -> Iterable[Webhook
     return [each for each in live.objects.webhooks_of[in_cluster] if each.name == deployed.name]
 
 
-def _is_repaired(release: Release, live: Live, key: failure_policies.Key) -> bool:
+def _is_repaired(release: Release, live: Live, key: failure_policies.WebhookKey) -> bool:
     """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
     operator, deployed = (
-        failure_policies.subjects(release)[key],
-        failure_policies.subjects(live.stored)[key],
+        failure_policies.webhooks_by_key(release)[key],
+        failure_policies.webhooks_by_key(live.stored)[key],
     )
     if not (isinstance(operator, Operator) and isinstance(deployed, Operator)):
         return False

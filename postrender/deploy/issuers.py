@@ -5,9 +5,9 @@ from typing import Any
 
 from postrender.analysis.certificates import ca_bundles, issuance
 from postrender.analysis.release import Live, Release
-from postrender.cluster.connection import Collection, Connection
-from postrender.cluster.kubectl import Unreadable
-from postrender.deploy.reading import Target
+from postrender.cluster.connection import ApiResource, Connection
+from postrender.cluster.kubectl import ApiError
+from postrender.deploy.reading import ObjectRef
 from postrender.rules.cert_manager.declarations import ID, Options
 from postrender.schemas.declared import build
 
@@ -20,7 +20,7 @@ def with_named_issuer(
     if not own.issuer or not live.has_cert_manager:
         return live
     kind, is_namespaced = own.issuer_kind, own.issuer_kind == "Issuer"
-    collection = Collection(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
+    collection = ApiResource(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
     services = [bundle.service for bundle in release.analysis(ca_bundles.bundles)]
     services += [operator.service for operator in release.operators]
     namespaces = {each.namespace if is_namespaced else "" for each in services if each}
@@ -28,9 +28,9 @@ def with_named_issuer(
         found = [
             issuer
             for namespace in sorted(namespaces)
-            for issuer in Target(collection, namespace, own.issuer).fetch(connection)
+            for issuer in ObjectRef(collection, namespace, own.issuer).fetch(connection)
         ]
-    except Unreadable:
+    except ApiError:
         # Many who may use a ClusterIssuer may not read it, and that is no evidence against it.
         return live
     objects = live.objects.after([*live.objects.resources, *found])

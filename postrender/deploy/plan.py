@@ -10,9 +10,9 @@ from postrender.analysis.certificates import (
     pem_fields,
     placeholders,
 )
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Live, Release
-from postrender.deploy.reading import Target, dropped_objects
+from postrender.deploy.reading import ObjectRef, dropped_objects
 from postrender.deploy.writes import (
     Adopt,
     Delete,
@@ -62,7 +62,7 @@ def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> 
     namespace = live.stored.namespace
     before: list[Write] = [*_adoptions(release, live)]
     before += [
-        RemoveKeepPolicy(Target.of(each, namespace), live.owner)
+        RemoveKeepPolicy(ObjectRef.of(each, namespace), live.owner)
         for each in dropped_objects(release, live.stored)
     ]
     if live.server_side:
@@ -77,7 +77,7 @@ def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> 
         # Helm's own rollback would write the deployed revision's placeholders.
         during += ca_restorations(live.stored, live, only_rendered=True)
     after: list[Write] = [
-        RemoveWebhooks(Target.of(configuration), live.owner, names, only_without_rules=True)
+        RemoveWebhooks(ObjectRef.of(configuration), live.owner, names, only_without_rules=True)
         for configuration, names in dropped_webhooks.stubs(release).items()
     ]
     deletes = [
@@ -111,7 +111,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
         ]
         if own:
             addresses, values = list(map(FieldAddress.of, own)), [each.text() for each in own]
-            write = RestoreCA(Target.of(rendered), live.owner, "", addresses, values)
+            write = RestoreCA(ObjectRef.of(rendered), live.owner, "", addresses, values)
             restores.append(write.remembering(in_cluster))
     return restores
 
@@ -141,7 +141,7 @@ def for_uninstall(revision: Release, objects: Release, owner: Owner) -> Leftover
             for service in _called_services(found, objects)
             if is_marked or (service.namespace, service.name) in rendered
         ]
-        delete = Delete(Target.of(found), owner, services)
+        delete = Delete(ObjectRef.of(found), owner, services)
         if delete.may_delete(found) and (is_marked or _could_have_made(revision, found)):
             leftovers.ours.append(delete)
         elif delete.calls_only_our_services(found):
@@ -155,7 +155,7 @@ def _could_have_made(revision: Release, configuration: Resource) -> bool:
         return True
     if any(configuration.name in operator.names for operator in revision.operators):
         return True
-    access = revision.analysis(Access)
+    access = revision.analysis(Permissions)
     return any(access.may_create(each, configuration.kind) for each in revision.workloads.values())
 
 
@@ -178,7 +178,7 @@ def left_by_failed_revisions(
     Helm forgets them, and an operator that fails closed does not deregister.
     """
     services = {
-        Target.of(each): [operator.service for operator in revision.operators]
+        ObjectRef.of(each): [operator.service for operator in revision.operators]
         for revision in failed
         for each in registrations(revision)
         if not uses_configuration(release, each.kind, each.name)
@@ -195,7 +195,9 @@ def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:
             uses_configuration(each, found.kind, found.name) for each in (release, live.stored)
         ):
             services = _called_services(found, live.objects)
-            yield Delete(Target.of(found), live.owner, services, reason="the release has dropped")
+            yield Delete(
+                ObjectRef.of(found), live.owner, services, reason="the release has dropped"
+            )
 
 
 def registrations(release: Release) -> list[Resource]:
@@ -207,20 +209,20 @@ def registrations(release: Release) -> list[Resource]:
 def restorations(emptied: list[Resource], objects: Release, owner: Owner) -> list[Restore]:
     """The writes that put back what the live forms of these rendered objects hold."""
     _, namespace = owner
-    writes = (Restore(Target.of(each, namespace), owner) for each in emptied)
+    writes = (Restore(ObjectRef.of(each, namespace), owner) for each in emptied)
     return [write.remembering(found) for write in writes for found in write.target.among(objects)]
 
 
 def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
     for made in ownership.made_by_hooks(release, live.stored):
-        yield Adopt(Target.of(made, live.stored.namespace), live.owner)
+        yield Adopt(ObjectRef.of(made, live.stored.namespace), live.owner)
     if not all(live.owner):
         return
     for operator in release.operators:
         for kind in operator.kinds:
             if not live.stored.find(kind, operator.name):
                 for owned in release.find(kind, operator.name):
-                    yield Adopt(Target.of(owned), live.owner, [operator.service])
+                    yield Adopt(ObjectRef.of(owned), live.owner, [operator.service])
 
 
 def updates(release: Release, live: Live) -> list[Update]:
@@ -247,7 +249,9 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
         was_injected = bool(update.in_cluster.annotation(issuance.INJECT_FROM))
         stays_injected = bool(update.rendered.annotation(issuance.INJECT_FROM))
         stops_injection = takes_ca and was_injected and not stays_injected
-        yield ReleaseFieldOwnership(Target.of(update.rendered), live.owner, fields, stops_injection)
+        yield ReleaseFieldOwnership(
+            ObjectRef.of(update.rendered), live.owner, fields, stops_injection
+        )
 
 
 def _to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
@@ -255,7 +259,7 @@ def _to_release(release: Release, field: Field, update: Update) -> OwnedField | 
     current, earlier = same_place(field, update.in_cluster), same_place(field, update.deployed)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
-    is_ca, has_other_managers = field.path[-1] == "caBundle", bool(managers.rival_claims(current))
+    is_ca, has_other_managers = field.path[-1] == "caBundle", bool(managers.other_managers(current))
     if field:
         is_changed = not data.same(
             failure_policies.as_rendered(field), failure_policies.as_rendered(earlier)
@@ -289,6 +293,6 @@ def _under_old_names(release: Release, live: Live) -> Iterator[Delete]:
     for found in live.objects.configurations:
         successor = names.get((found.kind, registered.get(found.name, found.original_name)))
         if successor and successor != found.name and not release.find(found.kind, found.name):
-            delete = Delete(Target.of(found), live.owner, services, successor)
+            delete = Delete(ObjectRef.of(found), live.owner, services, successor)
             if delete.may_delete(found):
                 yield delete

@@ -10,8 +10,8 @@ from postrender.analysis import ownership
 from postrender.analysis.certificates import ca_bundles, cert_sets, issuance, server_secrets
 from postrender.analysis.release import Live, Release
 from postrender.cluster import builtin
-from postrender.cluster.connection import Collection, Connection, Forbidden
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.connection import ApiResource, Connection, Forbidden
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy import surroundings
 from postrender.kube import hooks, kinds
@@ -22,15 +22,15 @@ T = TypeVar("T")
 _AT_ONCE = 4
 
 
-class Target(NamedTuple):
+class ObjectRef(NamedTuple):
     """One object, or without a name every object of the kind."""
 
-    collection: Collection
+    collection: ApiResource
     namespace: str = ""
     name: str = ""
 
     @classmethod
-    def of(cls, resource: Resource, namespace: str = "") -> "Target":
+    def of(cls, resource: Resource, namespace: str = "") -> "ObjectRef":
         collection = builtin.collection(resource.api_version, resource.kind)
         home = (resource.namespace or namespace) if collection.namespaced else ""
         return cls(collection, home, resource.name)
@@ -57,27 +57,27 @@ class Target(NamedTuple):
         return [LiveResource(content) for content in found if content]
 
 
-CONFIGURATIONS = [Target(collection) for collection in builtin.CONFIGURATIONS]
+CONFIGURATIONS = [ObjectRef(collection) for collection in builtin.CONFIGURATIONS]
 
 
 def live_view(resources: list[Resource], like: Release) -> Release:
     return Release(resources, like.given_namespace, like.host, like.profiles)
 
 
-def objects(connection: Connection, targets: list[Target], like: Release) -> Release:
+def objects(connection: Connection, targets: list[ObjectRef], like: Release) -> Release:
     return live_view([found for each in targets for found in each.fetch(connection)], like)
 
 
 def with_objects(
     connection: Connection, live: Live, release: Release
-) -> tuple[Live, dict[str, Unreadable]]:
+) -> tuple[Live, dict[str, ApiError]]:
     """Also what could not be read, by its name for the user."""
-    unread: dict[str, Unreadable] = {}
+    unread: dict[str, ApiError] = {}
 
     def attempt(subject: str, read: Callable[[], T]) -> T | None:
         try:
             return read()
-        except Unreadable as error:
+        except ApiError as error:
             unread[subject] = error
             return None
 
@@ -101,7 +101,7 @@ def with_objects(
     ), unread
 
 
-def _targets(release: Release, live: Live) -> list[Target]:
+def _targets(release: Release, live: Live) -> list[ObjectRef]:
     wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
     if not (release.analysis(ca_bundles.bundles) or release.operators):
         wanted = []
@@ -115,8 +115,10 @@ def _targets(release: Release, live: Live) -> list[Target]:
         for own in release.analysis(cert_sets.certificate_sets):
             wanted += [*own.secrets, *cert_sets.dependants(release, own)] if own.secrets else []
         used = release.analysis(server_secrets.serving_secrets)
-        secrets = [Target(builtin.SECRETS, s.namespace or release.namespace, s.name) for s in used]
-    named = (Target.of(r, release.namespace) for r in wanted if r.name and r.api_version)
+        secrets = [
+            ObjectRef(builtin.SECRETS, s.namespace or release.namespace, s.name) for s in used
+        ]
+    named = (ObjectRef.of(r, release.namespace) for r in wanted if r.name and r.api_version)
     # The configurations' names are not known before the rules have run.
     return list(dict.fromkeys([*CONFIGURATIONS, *named, *secrets]))
 
@@ -131,7 +133,7 @@ def dropped_objects(release: Release, stored: Release) -> list[Resource]:
 
 
 def _forbidden(
-    connection: Connection, release: Release, live: Live, unread: dict[str, Unreadable]
+    connection: Connection, release: Release, live: Live, unread: dict[str, ApiError]
 ) -> frozenset[str]:
     found = {kind for kind in kinds.CONFIGURATIONS if isinstance(unread.get(kind), Forbidden)}
     for collection in builtin.CONFIGURATIONS:
@@ -139,7 +141,7 @@ def _forbidden(
             is_owned = any(each.kind == collection.kind for each in live.stored.configurations)
             if collection.kind in operator.kinds and not is_owned:
                 names = {"create": "", "patch": operator.name, "delete": operator.name}
-                with suppress(Unreadable):
+                with suppress(ApiError):
                     if not all(connection.allows(v, collection, name) for v, name in names.items()):
                         found.add(collection.kind)
     return frozenset(found)
@@ -151,10 +153,10 @@ def _holding(connection: Connection, resource: str) -> dict[str, Labels]:
     if not _has_group(connection, group):
         return {}
     version = connection.read(f"/apis/{group}").parsed()["preferredVersion"]["groupVersion"]
-    listed = connection.each(Collection(version, "", plural), only_metadata=True)
+    listed = connection.each(ApiResource(version, "", plural), only_metadata=True)
     names = sorted({item["metadata"].get("namespace", "") for item in listed} - {""})
     found = (
-        each for name in names for each in Target(builtin.NAMESPACES, "", name).fetch(connection)
+        each for name in names for each in ObjectRef(builtin.NAMESPACES, "", name).fetch(connection)
     )
     return {namespace.name: namespace.labels for namespace in found}
 

@@ -57,7 +57,7 @@ def would_void_token(release: Release) -> bool:
     return any(
         hooks.is_hook(account)
         for server, namespace in release.servers.items()
-        for account in release.find("ServiceAccount", server.account, namespace)
+        for account in release.find("ServiceAccount", server.service_account, namespace)
     )
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from postrender.analysis import failure_policies
 from postrender.cluster.helm_history import History
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.deploy import plan, reading, rollback_plan
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.session import Session
@@ -22,7 +22,7 @@ def run(session: Session) -> int:
         history = session.history()
         number = _revision_to_return_to(session, history)
         target, current = history.render_of(number), history.render_of(history.revision)
-    except (Unreadable, HostError) as error:
+    except (ApiError, HostError) as error:
         raise HostError(f"cannot check the rollback, so nothing was changed: {error}") from None
     if not history.stored(number):
         # Helm explains what is wrong with the release's name or the revision.
@@ -33,7 +33,7 @@ def run(session: Session) -> int:
     try:
         wanted = rollback_plan.objects_to_read(current, target)
         in_cluster = reading.objects(session.connection, wanted, target)
-    except Unreadable as error:
+    except ApiError as error:
         if rollback_plan.may_clear_ca(current, target, replaces=replaces):
             raise RefusalError(
                 f"revision {number} has no CA for its webhook, and the live one cannot be read "
@@ -119,7 +119,7 @@ def _upgrade_command(call: Invocation, history: History, number: int) -> str:
     )
     options = [
         option
-        for subject in failure_policies.subjects(target).values()
+        for subject in failure_policies.webhooks_by_key(target).values()
         for option in failure_policies.notes_on(subject.resource).get("options", [])
     ]
     used = opt_in_rules.used_by(target)

@@ -13,10 +13,10 @@ from postrender.analysis.certificates import (
 )
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.ownership import KEEP
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Live, Release
 from postrender.deploy import plan
-from postrender.deploy.reading import CONFIGURATIONS, Target, dropped_objects
+from postrender.deploy.reading import CONFIGURATIONS, ObjectRef, dropped_objects
 from postrender.deploy.writes import (
     Delete,
     FieldAddress,
@@ -37,23 +37,25 @@ from postrender.rules.live_release import dropped_webhooks, inherited_secrets
 _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
 
-def objects_to_read(current: Release, target: Release) -> list[Target]:
+def objects_to_read(current: Release, target: Release) -> list[ObjectRef]:
     """The live objects that bear on a rollback from one revision to another."""
     holders = [bundle.field.resource for bundle in target.analysis(ca_bundles.bundles)]
     if not (holders or target.operators or current.operators):
         return []
     wanted = [*_accounts_and_roles(target), *_serving_secrets(target), *holders]
     wanted += dropped_objects(target, current)
-    named = (Target.of(r, target.namespace) for r in wanted if r.kind not in kinds.CONFIGURATIONS)
+    named = (
+        ObjectRef.of(r, target.namespace) for r in wanted if r.kind not in kinds.CONFIGURATIONS
+    )
     return [*CONFIGURATIONS, *dict.fromkeys(named)]
 
 
 def _accounts_and_roles(revision: Release) -> list[Resource]:
     """The ServiceAccounts, roles and bindings of the revision's webhook servers."""
-    access, found = revision.analysis(Access), []
+    access, found = revision.analysis(Permissions), []
     for server, namespace in revision.servers.items():
         bindings = access.bindings_of(access.account_of(server))
-        found += [*revision.find("ServiceAccount", server.account, namespace), *bindings]
+        found += [*revision.find("ServiceAccount", server.service_account, namespace), *bindings]
         found += [role for binding in bindings for role in access.roles_of(binding)]
     return found
 
@@ -75,10 +77,10 @@ def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
 
 def reopened(current: Release, target: Release) -> list[str]:
     """The names of the webhooks that the rollback returns from Fail to Ignore."""
-    after = failure_policies.open_ones(target)
+    after = failure_policies.failing_open(target)
     return [
         webhook or configuration
-        for (configuration, webhook), subject in failure_policies.subjects(current).items()
+        for (configuration, webhook), subject in failure_policies.webhooks_by_key(current).items()
         if subject.fails_closed and (configuration, webhook) in after
     ]
 
@@ -157,10 +159,10 @@ class Rollback(NamedTuple):
         jobs = (job for job in self.target.analysis(cert_jobs) if job.role == "creates")
         return [name for job in jobs for name in job.secrets if name in in_use]
 
-    def secrets_in_the_way(self) -> list[Target]:
+    def secrets_in_the_way(self) -> list[ObjectRef]:
         """The Secrets that the running server has made, where the target renders its own."""
         return [
-            Target.of(secret, self.target.namespace)
+            ObjectRef.of(secret, self.target.namespace)
             for secret in filter(self._exists_outside_current, _serving_secrets(self.target))
             if not self.helm_adopts
             or any(map(pem_fields.is_blank, pem_fields.certificate_values(secret)))
@@ -177,14 +179,14 @@ class Rollback(NamedTuple):
         remade = [r for r in owned if self._exists_outside_current(r) and not self.helm_adopts]
         services = [operator.service for operator in self.target.operators]
         before += [
-            Delete(Target.of(each), self.owner, services, reason="Helm makes anew")
+            Delete(ObjectRef.of(each), self.owner, services, reason="Helm makes anew")
             for each in remade
         ]
         during = plan.restorations(owned if replaces else remade, self.in_cluster, self.owner)
         if may_clear_ca(self.current, self.target, replaces=replaces):
             during += plan.ca_restorations(self.target, live)
         after = [
-            RestartPods(Target.of(server.resource, self.target.namespace), self.owner, time)
+            RestartPods(ObjectRef.of(server.resource, self.target.namespace), self.owner, time)
             for server in self._servers_left_with_old_certificate()
         ]
         return plan.Plan(before, during, after)
@@ -195,26 +197,26 @@ class Rollback(NamedTuple):
         for each in dropped_objects(self.target, self.current):
             is_used = each.kind == "Secret" and each.name in secrets
             if not (is_used or plan.uses_configuration(self.target, each.kind, each.name)):
-                yield RemoveKeepPolicy(Target.of(each, self.target.namespace), self.owner)
+                yield RemoveKeepPolicy(ObjectRef.of(each, self.target.namespace), self.owner)
 
     def _for_server_side_apply(self, live: Live) -> Iterator[Write]:
         """The writes without which another field manager would block the rollback."""
         for rendered, _, in_cluster in plan.updates(self.target, live):
-            names = [each.word("name") for each in dropped_webhooks.find(rendered, in_cluster)]
-            yield RemoveWebhooks(Target.of(rendered), self.owner, names)
+            names = [each.as_str("name") for each in dropped_webhooks.find(rendered, in_cluster)]
+            yield RemoveWebhooks(ObjectRef.of(rendered), self.owner, names)
         taken_back = {
-            Target.of(field.resource)
+            ObjectRef.of(field.resource)
             for field in self._bundles_now_injected()
             if pem_fields.is_real(field)
         }
         for write in plan.field_ownership_releases(self.target, live):
             if write.target in taken_back:
                 yield write
-        by_object: dict[Target, list[OwnedField]] = {}
+        by_object: dict[ObjectRef, list[OwnedField]] = {}
         for field, service in self.target.analysis(ca_bundles.bundles):
             if service and field.written and placeholders.is_placeholder(self.target, field):
                 owned = OwnedField(FieldAddress.of(field), "others")
-                by_object.setdefault(Target.of(field.resource), []).append(owned)
+                by_object.setdefault(ObjectRef.of(field.resource), []).append(owned)
         for target, fields in by_object.items():
             yield ReleaseFieldOwnership(target, self.owner, fields)
 

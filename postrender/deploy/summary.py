@@ -65,7 +65,7 @@ class Gain(NamedTuple):
         return f"From now on, {self.clause}."
 
 
-class News(NamedTuple):
+class Summary(NamedTuple):
     """What a deploy has to tell. `standing` are the ids of the warnings that are not new."""
 
     gains: Sequence[Gain] = ()
@@ -74,9 +74,9 @@ class News(NamedTuple):
     progress: Progress = "applied"
 
 
-def news_of(done: Run, live: Live) -> News:
+def of_run(done: Run, live: Live) -> Summary:
     """What is new in this run of the rules, compared with the deployed revision."""
-    newly_closed = failure_policies.newly_closed(done.release).values()
+    newly_closed = failure_policies.newly_fail_closed(done.release).values()
     gains = [_fails_closed(done.release, each) for each in newly_closed]
     gains += [
         _gain(fix)
@@ -95,10 +95,12 @@ def news_of(done: Run, live: Live) -> News:
         f.id for f in done.findings if f.rule != live_release.RULE.id and live.made_by != "helm"
     ]
     standing = frozenset(known) - on_changed_fields
-    return News(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), standing)
+    return Summary(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), standing)
 
 
-def lines(news: News, findings: Sequence[Finding], remarks: Sequence[str], room: int) -> list[str]:
+def lines(
+    news: Summary, findings: Sequence[Finding], remarks: Sequence[str], room: int
+) -> list[str]:
     """At most `room` of them. What has to be done comes first, and what does not fit is counted."""
     warnings = [each for each in findings if each.reaches("warning")]
     fresh = [each for each in warnings if each.id not in news.standing]
@@ -119,7 +121,7 @@ def _gain(fix: Fix) -> Gain:
     return Gain(_GAINS_AT_ONCE.get(fix.hazard.id, changed))
 
 
-def _fails_closed(release: Release, subject: failure_policies.Subject) -> Gain:
+def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator) -> Gain:
     """What an outage of the webhook now rejects."""
     coverage = failure_policies.coverage_of(subject)
     resources = list(dict.fromkeys(name for rule in coverage.rules for name in rule.resources))

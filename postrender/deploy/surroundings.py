@@ -7,7 +7,7 @@ from postrender.analysis.installs import POLICIES_SINCE, Surroundings
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
@@ -43,7 +43,7 @@ def read(
     }
     servers: list[Resource] = []
     for namespace in sorted(homes):
-        with suppress(Unreadable):
+        with suppress(ApiError):
             servers += [
                 LiveResource(o) for k in _SERVER_KINDS for o in connection.each(k, namespace)
             ]
@@ -68,7 +68,7 @@ def _may_create_policies(connection: Connection, release: Release, stored: Relea
             )
             for collection in _POLICY_KINDS
         ) and _may_read_applications(connection, release)
-    except Unreadable:
+    except ApiError:
         return None
 
 
@@ -83,5 +83,5 @@ def _namespaces(connection: Connection) -> dict[str, Labels]:
     try:
         listed = connection.each(builtin.NAMESPACES, only_metadata=True)
         return {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in listed}
-    except Unreadable:
+    except ApiError:
         return {}

@@ -4,9 +4,9 @@ import time
 from contextlib import suppress
 
 from postrender.analysis import inventory
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.deploy import plan, reading, waiting
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.deploy.session import Session
 from postrender.deploy.writes import Delete
 from postrender.errors import HostError
@@ -26,7 +26,7 @@ def run(session: Session) -> int:
     try:
         in_cluster = reading.objects(session.connection, reading.CONFIGURATIONS, session.empty)
         histories = [each.history() for each in releases]
-    except (Unreadable, HostError) as error:
+    except (ApiError, HostError) as error:
         if not (status := call.run()):
             session.announce(f"could not look for webhooks that the release leaves ({error})")
         return status
@@ -53,12 +53,12 @@ def run(session: Session) -> int:
     if not status:
         return 0
     blockers = {
-        Target.of(webhook.resource)
+        ObjectRef.of(webhook.resource)
         for history in histories
         for webhook in inventory.blocking_webhooks(history.render, in_cluster.webhooks, ["DELETE"])
     }
     # Helm itself deletes a configuration of the release, after the objects that it has blocked.
-    with suppress(Unreadable):
+    with suppress(ApiError):
         if any(not each.fetch(session.connection) for each in blockers & ours.keys()):
             return _finish(releases)
     return status
@@ -66,7 +66,7 @@ def run(session: Session) -> int:
 
 def _name_if_orphaned(session: Session, leftover: Delete) -> None:
     """Gives the command that deletes a webhook configuration which has outlived its Services."""
-    with suppress(Unreadable):
+    with suppress(ApiError):
         has_services = any(service.fetch(session.connection) for service in leftover.reads)
         if not has_services and leftover.target.fetch(session.connection):
             session.announce(

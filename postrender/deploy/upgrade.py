@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy import plan, retry, summary, verify, waiting
 from postrender.deploy.attempt import Attempt, Prepared
 from postrender.deploy.session import Session
 from postrender.deploy.verify import ConfigurationName
 from postrender.deploy.writes import Delete
-from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.result import HelmResult
 from postrender.rules.live_release.hazards import ID as LIVE_RELEASE
 from postrender.rules.unique_names.transition import OLD_BLOCKS
 
@@ -19,16 +19,16 @@ from postrender.rules.unique_names.transition import OLD_BLOCKS
 _UNASKED_TIMEOUT = "90s"
 
 
-def run(session: Session) -> Outcome:
+def run(session: Session) -> HelmResult:
     """Deploys the release, and returns Helm's result with what the user has to be told."""
     attempt = Attempt(session, session.history())
     outcome = attempt.run()
     if (prepared := attempt.prepared) is None:
-        return _with_summary(attempt, outcome, summary.News())
+        return _with_summary(attempt, outcome, summary.Summary())
     if outcome.status and not (outcome.stopped or session.call.dry_run):
         outcome, prepared = _retry_if_own_webhook_failed(attempt, prepared, outcome)
     if outcome.status or outcome.stopped:
-        return _with_summary(attempt, outcome, summary.News())
+        return _with_summary(attempt, outcome, summary.Summary())
     if session.call.dry_run:
         # In full, since a dry run is for reading the plan.
         for line in prepared.plan.lines():
@@ -38,8 +38,8 @@ def run(session: Session) -> Outcome:
 
 
 def _retry_if_own_webhook_failed(
-    first: Attempt, prepared: Prepared, outcome: Outcome
-) -> tuple[Outcome, Prepared]:
+    first: Attempt, prepared: Prepared, outcome: HelmResult
+) -> tuple[HelmResult, Prepared]:
     """Runs Helm once more, if it failed only because the release's webhook did not answer yet."""
     session, call, release = first.session, first.session.call, prepared.release
     if not (unanswered := retry.unanswered(outcome.helm_stderr, release.webhooks)):
@@ -76,7 +76,7 @@ def _retry_if_own_webhook_failed(
     return outcome, (second.prepared or prepared)._replace(news=prepared.news)
 
 
-def _after_success(attempt: Attempt, prepared: Prepared, outcome: Outcome) -> Outcome:
+def _after_success(attempt: Attempt, prepared: Prepared, outcome: HelmResult) -> HelmResult:
     """Makes the writes that follow Helm, and probes the webhooks if the user asked to wait."""
     session, call = attempt.session, attempt.session.call
     deadline = session.began + session.timeout() if call.waits else 0
@@ -98,7 +98,7 @@ def _after_success(attempt: Attempt, prepared: Prepared, outcome: Outcome) -> Ou
     return _with_summary(attempt, outcome._replace(afterwards=session.findings(problems)), news)
 
 
-def _with_summary(attempt: Attempt, outcome: Outcome, news: summary.News) -> Outcome:
+def _with_summary(attempt: Attempt, outcome: HelmResult, news: summary.Summary) -> HelmResult:
     session = attempt.session
     findings, afterwards = (
         [each._replace(remedy=session.in_context(each.remedy)) for each in found]
@@ -119,7 +119,7 @@ def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Itera
 
     def can_reject_requests() -> bool:
         return any(
-            webhook.word("failurePolicy") != "Ignore"
+            webhook.as_str("failurePolicy") != "Ignore"
             for old in delete.target.fetch(session.connection)
             if delete.may_delete(old)
             for webhook in (old / "webhooks").items()
@@ -138,7 +138,7 @@ def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Itera
             deadline = time.monotonic() + session.timeout(_UNASKED_TIMEOUT)
         if waiting.until(deadline, is_settled):
             return
-    except Unreadable as error:
+    except ApiError as error:
         cause = str(error)
     kind, name = delete.target.collection.kind, delete.target.name
     yield OLD_BLOCKS.at(

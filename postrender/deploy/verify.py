@@ -7,7 +7,7 @@ from typing import NamedTuple
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy import evidence, reading, waiting
@@ -64,7 +64,7 @@ def _probe_once(
 ) -> list[Call]:
     try:
         in_cluster = reading.objects(connection, reading.CONFIGURATIONS, release)
-    except Unreadable as error:
+    except ApiError as error:
         return [Call(each, ProbeResult(each.name, "", "unchecked", str(error))) for each in wanted]
     webhooks = {
         each: [w for found in in_cluster.find(*each) for w in in_cluster.webhooks_of[found]]
@@ -97,7 +97,7 @@ def _cannot_pass(connection: Connection, release: Release, call: Call) -> bool:
 
 def _has_no_pods(release: Release, service: ServiceRef) -> bool:
     """Whether the render scales the Service's server to zero, or gives the Service no backend."""
-    servers = release.behind(service)
+    servers = release.backends_of(service)
     servers += [op.workload for op in release.operators if op.service.host == service.host]
     if servers:
         return all((each.resource / "spec" / "replicas").integer(1) == 0 for each in servers)
@@ -110,7 +110,7 @@ def _has_no_pods(release: Release, service: ServiceRef) -> bool:
 def _has_expired(connection: Connection, release: Release, service: ServiceRef) -> bool:
     from postrender.analysis.certificates import x509
 
-    with suppress(Unreadable):
+    with suppress(ApiError):
         secrets = evidence.serving_secrets(connection, release, service)
         leaves = [held.chain[0] for secret in secrets for held in x509.serving_chains(secret)]
         return bool(leaves) and all(map(x509.has_expired, leaves))

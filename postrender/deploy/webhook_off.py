@@ -7,7 +7,7 @@ from postrender.analysis import serving_installs
 from postrender.analysis.release import Live, Release
 from postrender.cluster import applications
 from postrender.cluster.connection import Connection
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 
 
 def remarks(connection: Connection, release: Release, live: Live) -> Iterator[str]:
@@ -16,7 +16,7 @@ def remarks(connection: Connection, release: Release, live: Live) -> Iterator[st
         if pods is None:
             continue
         needing = []
-        with suppress(Unreadable):
+        with suppress(ApiError):
             found = applications.listed(connection, pods, operator.watched_namespace_flag.value)
             needing = applications.needing_the_webhook(operator, pods, found)
         if needing:

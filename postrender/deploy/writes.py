@@ -16,7 +16,7 @@ from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.kube import argo, managers
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Field, Resource
@@ -29,7 +29,7 @@ Owner = tuple[str, str]
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
-class Request(NamedTuple):
+class ApiRequest(NamedTuple):
     """What to send to the API server. `content` is a merge patch."""
 
     method: Literal["PATCH", "DELETE"]
@@ -49,8 +49,10 @@ def has_our_keep_policy(found: Resource) -> bool:
 
 
 def _user_wants_it_kept(found: Resource) -> bool:
-    by_helm = found.annotation(KEEP).word() == "keep"
-    by_argo = {"Prune=false", "Delete=false"} & {*found.annotation(argo.SYNC_OPTIONS).commas()}
+    by_helm = found.annotation(KEEP).as_str() == "keep"
+    by_argo = {"Prune=false", "Delete=false"} & {
+        *found.annotation(argo.SYNC_OPTIONS).as_comma_list()
+    }
     return bool(by_argo) or (by_helm and not has_our_keep_policy(found))
 
 
@@ -61,7 +63,7 @@ class Adopt:
     `services` are those of the operator that registered it, and empty if a hook made it.
     """
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     services: Sequence[ServiceRef] = ()
 
@@ -73,7 +75,7 @@ class Adopt:
         maker = "operator has registered" if self.services else "hook has made"
         return f"{self.target.title}, which this release's {maker}"
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         if any(owner_of(found)) or not ownership.goes_only_to(found, self.services):
             return None
         name, namespace = self.owner
@@ -86,14 +88,14 @@ class Adopt:
         if not found.annotation(KEEP):
             annotations |= KEPT_FOR_ROLLBACK
         labels = {"app.kubernetes.io/managed-by": "Helm"}
-        return Request("PATCH", {"metadata": {"labels": labels, "annotations": annotations}})
+        return ApiRequest("PATCH", {"metadata": {"labels": labels, "annotations": annotations}})
 
 
 @dataclass(frozen=True)
 class RemoveKeepPolicy:
     """Removes the keep policy that `Adopt` set, so that Helm deletes an object that it drops."""
 
-    target: Target
+    target: ObjectRef
     owner: Owner
 
     verbs = Verbs("let Helm delete", "let Helm delete")
@@ -103,10 +105,10 @@ class RemoveKeepPolicy:
     def subject(self) -> str:
         return f"{self.target.title}, which the render drops"
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         if not has_our_keep_policy(found) or owner_of(found) != self.owner:
             return None
-        return Request("PATCH", {"metadata": {"annotations": dict.fromkeys(KEPT_FOR_ROLLBACK)}})
+        return ApiRequest("PATCH", {"metadata": {"annotations": dict.fromkeys(KEPT_FOR_ROLLBACK)}})
 
 
 class FieldAddress(NamedTuple):
@@ -121,14 +123,14 @@ class FieldAddress(NamedTuple):
         if found.path[0] != "webhooks":
             return cls("", found.path)
         webhook_path, path = found.path[:2], found.path[2:]
-        return cls(found.resource.at(webhook_path).word("name"), path)
+        return cls(found.resource.at(webhook_path).as_str("name"), path)
 
     def field_in(self, found: Resource) -> Field | None:
         """The field in that object, or None if the object lacks the webhook."""
         if not self.webhook:
             return found.at(self.path)
         for webhook in (found / "webhooks").items():
-            if webhook.word("name") == self.webhook:
+            if webhook.as_str("name") == self.webhook:
                 return found.at(webhook.path + self.path)
         return None
 
@@ -148,7 +150,7 @@ class ReleaseFieldOwnership:
     `stops_injection` also removes cert-manager's annotation, or it would own the field again.
     """
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     fields: Sequence[OwnedField]
     stops_injection: bool = False
@@ -168,10 +170,10 @@ class ReleaseFieldOwnership:
             ended.append("cert-manager's injection")
         return f"{' and '.join(dict.fromkeys(ended))} in {self.target.title}"
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         content = found.data
         for address, whose in self.fields:
-            entries_of = managers.helm_claims if whose == "helm" else managers.rival_claims
+            entries_of = managers.helm_managers if whose == "helm" else managers.other_managers
             if live_field := address.field_in(found):
                 for path in entries_of(live_field):
                     content = data.without(content, path)
@@ -180,7 +182,7 @@ class ReleaseFieldOwnership:
         metadata = {"managedFields": content["metadata"]["managedFields"]}
         if self.stops_injection:
             metadata["annotations"] = {issuance.INJECT_FROM: None}
-        return Request("PATCH", {"metadata": metadata})
+        return ApiRequest("PATCH", {"metadata": metadata})
 
 
 @dataclass(frozen=True)
@@ -190,7 +192,7 @@ class RemoveWebhooks:
     It would leave half of an entry of which another field manager owns a part.
     """
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     names: Sequence[str]
     only_without_rules: bool = False
@@ -208,18 +210,18 @@ class RemoveWebhooks:
         return "it is this release's, and another field manager owns a part of the entry"
 
     def _is_to_go(self, entry: Field) -> bool:
-        if entry.word("name") not in self.names:
+        if entry.as_str("name") not in self.names:
             return False
         if self.only_without_rules:
             return not (entry / "rules").items()
-        return bool(managers.rival_claims(entry))
+        return bool(managers.other_managers(entry))
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         entries = (found / "webhooks").items()
         remaining = [entry.value for entry in entries if not self._is_to_go(entry)]
         if len(remaining) == len(entries) or owner_of(found) != self.owner:
             return None
-        return Request("PATCH", {"webhooks": remaining})
+        return ApiRequest("PATCH", {"webhooks": remaining})
 
 
 @dataclass(frozen=True)
@@ -229,7 +231,7 @@ class Restore:
     In the render it would be stored with the revision, and a rollback would write it when stale.
     """
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     # What to put back, as JSON. A Secret's is never printed.
     remembered: str = field(default="", repr=False)
@@ -251,10 +253,10 @@ class Restore:
             patch["metadata"] = {"annotations": KEPT_FOR_ROLLBACK}
         return replace(self, remembered=json.dumps(patch))
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         if _is_filled(found) or not self.remembered or owner_of(found) != self.owner:
             return None
-        return Request("PATCH", json.loads(self.remembered))
+        return ApiRequest("PATCH", json.loads(self.remembered))
 
 
 def _is_filled(found: Resource) -> bool:
@@ -286,7 +288,7 @@ class RestoreCA(Restore):
         ]
         return replace(self, remembered=json.dumps(known))
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         content = found.data
         for bundle, ca in self._with_remembered(found):
             if bundle is not None and ca and not self._has_ca(bundle):
@@ -294,14 +296,14 @@ class RestoreCA(Restore):
         if content is found.data or owner_of(found) != self.owner:
             return None
         key = "webhooks" if found / "webhooks" else "spec"
-        return Request("PATCH", {key: content[key]})
+        return ApiRequest("PATCH", {key: content[key]})
 
 
 @dataclass(frozen=True)
 class RestartPods:
     """Replaces a workload's pods as `kubectl rollout restart` does. `time` is in RFC 3339."""
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     time: str
 
@@ -312,11 +314,11 @@ class RestartPods:
     def subject(self) -> str:
         return f"{self.target.title}, whose certificate the rollback replaces"
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         if owner_of(found) != self.owner:
             return None
         template = {"metadata": {"annotations": {_RESTARTED_AT: self.time}}}
-        return Request("PATCH", {"spec": {"template": template}})
+        return ApiRequest("PATCH", {"spec": {"template": template}})
 
 
 @dataclass(frozen=True)
@@ -327,7 +329,7 @@ class Delete:
     `reason`, it happens at once. With neither, it happens once the Services are gone.
     """
 
-    target: Target
+    target: ObjectRef
     owner: Owner
     services: Sequence[ServiceRef]
     successor: str = ""
@@ -348,11 +350,11 @@ class Delete:
         return always if self.reason else f"{always}, which are gone"
 
     @property
-    def reads(self) -> list[Target]:
+    def reads(self) -> list[ObjectRef]:
         """The other objects that the precondition needs."""
         if self.successor:
             return [self.target._replace(name=self.successor)]
-        return [Target(builtin.SERVICES, each.namespace, each.name) for each in self.services]
+        return [ObjectRef(builtin.SERVICES, each.namespace, each.name) for each in self.services]
 
     def calls_only_our_services(self, found: Resource) -> bool:
         return bool((found / "webhooks").items()) and ownership.goes_only_to(found, self.services)
@@ -365,7 +367,7 @@ class Delete:
             return False
         return bool(self.successor) or not _user_wants_it_kept(found)
 
-    def request(self, found: Resource, related: Release) -> Request | None:
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
         if self.successor:
             successors = related.find(found.kind, self.successor)
             webhooks = [each for c in successors for each in related.webhooks_of[c]]
@@ -374,7 +376,7 @@ class Delete:
             )
         else:
             is_due = bool(self.reason) or not related.of_kind("Service")
-        return Request("DELETE") if is_due and self.may_delete(found) else None
+        return ApiRequest("DELETE") if is_due and self.may_delete(found) else None
 
 
 Write = (

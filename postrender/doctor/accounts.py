@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
-from postrender.analysis.rbac import Access, Account
+from postrender.analysis.rbac import Permissions, ServiceAccountRef
 from postrender.cluster import builtin
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import commands, remedies
 from postrender.hazards import doctor as hazards
@@ -18,14 +18,14 @@ def problems(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
         try:
             yield from _account(snapshot, server)
             yield from _permissions(snapshot, server)
-        except Unreadable as error:
+        except ApiError as error:
             message = f"Could not check the server's account and permissions: {error}."
             remedy = "Run again with the ClusterRole postrender-doctor."
             yield hazards.SKIPPED.at(server.resource.root, message, remedy)
 
 
 def _account(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
-    name, home = server.account, server.namespace
+    name, home = server.service_account, server.namespace
     if name == "default" or snapshot.connection.get(builtin.ACCOUNTS, home, name):
         return
     history = snapshot.history_of(server.resource)
@@ -43,7 +43,10 @@ def _account(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
 def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
     if (history := snapshot.history_of(server.resource)) is None:
         return
-    access, account = history.render.analysis(Access), Account(server.namespace, server.account)
+    access, account = (
+        history.render.analysis(Permissions),
+        ServiceAccountRef(server.namespace, server.service_account),
+    )
     bindings = access.bindings.get(account, [])
     lost, others = [], set[str]()
     for given in (each for binding in bindings for each in (binding, *access.roles_of(binding))):
@@ -55,7 +58,10 @@ def _permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]:
             builtin.collection(f"{kinds.RBAC_GROUP}/v1", given.kind), home, given.name
         )
         subjects = (LiveResource(found) / "subjects").items() if found else []
-        held = {Account(each.word("namespace") or home, each.word("name")) for each in subjects}
+        held = {
+            ServiceAccountRef(each.as_str("namespace") or home, each.as_str("name"))
+            for each in subjects
+        }
         if found is None:
             lost.append(f"{given.title} is gone")
         elif given in bindings and account not in held:

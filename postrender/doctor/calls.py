@@ -1,10 +1,10 @@
-"""Probes every callee, and words what came of it."""
+"""Probes every endpoint, and words what came of it."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from postrender.analysis import mesh, routing
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.api_probe import probe_api
 from postrender.cluster.probe import TIMED_OUT, ProbeResult, probe
@@ -14,25 +14,27 @@ from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
 
 
-def results(snapshot: Snapshot, callees: Sequence[Callee]) -> dict[Callee, ProbeResult]:
+def results(
+    snapshot: Snapshot, endpoints: Sequence[WebhookEndpoint]
+) -> dict[WebhookEndpoint, ProbeResult]:
     connection = snapshot.connection
-    webhooks = [callee.webhook for callee in callees if callee.webhook]
+    webhooks = [endpoint.webhook for endpoint in endpoints if endpoint.webhook]
     admitted = probe(connection, webhooks, snapshot.release.webhooks)
-    return {c: admitted[c.webhook] if c.webhook else probe_api(connection, c) for c in callees}
+    return {c: admitted[c.webhook] if c.webhook else probe_api(connection, c) for c in endpoints}
 
 
 def problems(
-    snapshot: Snapshot, callee: Callee, result: ProbeResult | None, resync: str
+    snapshot: Snapshot, endpoint: WebhookEndpoint, result: ProbeResult | None, resync: str
 ) -> Iterator[Problem]:
     """`resync` is the remedy for a certificate that the API server does not trust."""
-    place = callee.webhook.field if callee.webhook else callee.client
-    failure = _unavailability(callee)
+    place = endpoint.webhook.field if endpoint.webhook else endpoint.client
+    failure = _unavailability(endpoint)
     if result and result.state != "unchecked":
         failure = (failure or result.detail) if result.state == "failed" else ""
     if failure:
         # Without the URL, the webhooks of one server make one finding.
         cause = re.sub(r'Post "[^"]*": ', "", failure)
-        remedy = resync if "x509:" in failure else _remedy(snapshot, callee, failure)
+        remedy = resync if "x509:" in failure else _remedy(snapshot, endpoint, failure)
         yield hazards.CALL_FAILED.at(place, f"The API server cannot call it: {cause}.", remedy)
     elif result and result.state == "unchecked":
         message = f"Could not check that the API server can call it: {result.detail}."
@@ -42,13 +44,13 @@ def problems(
             yield hazards.SKIPPED.at(place, message)
 
 
-def _remedy(snapshot: Snapshot, callee: Callee, failure: str) -> str:
+def _remedy(snapshot: Snapshot, endpoint: WebhookEndpoint, failure: str) -> str:
     """A firewall is to blame only where nothing about the pod explains the failure."""
-    servers = snapshot.servers(callee)
+    servers = snapshot.servers(endpoint)
     if crash := readiness.keeps_restarting(snapshot, servers):
         remedy = f"{crash.reason} {crash.remedy}"
     else:
-        remedy = _past_a_sidecar(snapshot, callee, servers)
+        remedy = _past_a_sidecar(snapshot, endpoint, servers)
     remedy = remedy or (
         f"{hazards.CALL_FAILED.repair} If the call does arrive, the server's log says why it fails."
     )
@@ -57,8 +59,8 @@ def _remedy(snapshot: Snapshot, callee: Callee, failure: str) -> str:
     return remedy
 
 
-def _past_a_sidecar(snapshot: Snapshot, callee: Callee, servers: list[Workload]) -> str:
-    if (ref := callee.service) is None:
+def _past_a_sidecar(snapshot: Snapshot, endpoint: WebhookEndpoint, servers: list[Workload]) -> str:
+    if (ref := endpoint.service) is None:
         return ""
     for server in [each for each in servers if each.resource.kind == "Pod"] or servers:
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
@@ -67,7 +69,7 @@ def _past_a_sidecar(snapshot: Snapshot, callee: Callee, servers: list[Workload])
                 mesh.around(snapshot.release, server),
                 server.template / "metadata" / "annotations",
             )
-            if found and port not in (notes / found.bypass).commas():
+            if found and port not in (notes / found.bypass).as_comma_list():
                 return (
                     f"The mesh sidecar {found.proxy} takes the calls to port {port}, and the API "
                     "server is outside the mesh. Give the server's pod template the annotation "
@@ -76,9 +78,9 @@ def _past_a_sidecar(snapshot: Snapshot, callee: Callee, servers: list[Workload])
     return ""
 
 
-def _unavailability(callee: Callee) -> str:
+def _unavailability(endpoint: WebhookEndpoint) -> str:
     """The API server checks an APIService by itself, and says why that fails."""
-    for condition in (callee.resource / "status" / "conditions").items():
+    for condition in (endpoint.resource / "status" / "conditions").items():
         if [(condition / key).text() for key in ("type", "status")] == ["Available", "False"]:
             return (condition / "message").text("it is not available").rstrip(".")
     return ""

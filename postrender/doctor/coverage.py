@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.checks import job_namespaces
 from postrender.cluster import builtin
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands
 from postrender.hazards import doctor as hazards
@@ -16,18 +16,18 @@ from postrender.kube.selectors import Labels, Selector, fitting, matches
 from postrender.kube.webhooks import Webhook
 
 
-def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[Problem]:
+def problems(snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook) -> Iterator[Problem]:
     selector, place = webhook.coverage.namespaces, webhook.field / "namespaceSelector"
     if not selector:
         return
     try:
-        homes = dict(_job_namespaces(snapshot, callee, webhook))
-    except Unreadable as error:
+        homes = dict(_job_namespaces(snapshot, endpoint, webhook))
+    except ApiError as error:
         message = f"Could not check that the selector covers the operator's jobs: {error}."
         yield hazards.SKIPPED.at(place, message, "Run again as a user who may list them.")
         return
     jobs = snapshot.release.profile_of(webhook.resource).jobs
-    advice = jobs.advice if jobs and not snapshot.registrars(callee) else ""
+    advice = jobs.advice if jobs and not snapshot.registrars(endpoint) else ""
     for name, labels in homes.items():
         if not matches(selector, labels):
             yield job_namespaces.MISSED.at(
@@ -39,9 +39,9 @@ def problems(snapshot: Snapshot, callee: Callee, webhook: Webhook) -> Iterator[P
 
 
 def _job_namespaces(
-    snapshot: Snapshot, callee: Callee, webhook: Webhook
+    snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook
 ) -> Iterator[tuple[str, Labels]]:
-    connection, operators = snapshot.connection, snapshot.registrars(callee)
+    connection, operators = snapshot.connection, snapshot.registrars(endpoint)
     watched = {op.watched_namespace_flag.value for op in operators} - {""}
     found = set()
     if not watched:

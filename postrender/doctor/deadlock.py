@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from postrender.analysis import cycles
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception
 from postrender.cluster.kubectl import target_of
@@ -68,7 +68,7 @@ def _commands(snapshot: Snapshot, opened: list[Webhook]) -> str:
     writers = {
         managers.name_of(webhook.resource.at(claim[:3]))
         for webhook in opened
-        for claim in managers.rival_claims(webhook.field / "failurePolicy")
+        for claim in managers.other_managers(webhook.field / "failurePolicy")
     }
     for writer in sorted(name for name in writers if not name.startswith("kubectl")):
         text += f" If {writer} runs and puts the policy back too soon, stop that first."
@@ -76,12 +76,13 @@ def _commands(snapshot: Snapshot, opened: list[Webhook]) -> str:
 
 
 def explained(
-    snapshot: Snapshot, callee: Callee, problems: list[Problem], way_out: str
+    snapshot: Snapshot, endpoint: WebhookEndpoint, problems: list[Problem], way_out: str
 ) -> Iterator[Problem]:
     """Where no pod was ever admitted, there is none to describe."""
-    servers = [server.resource for server in snapshot.servers(callee)]
+    servers = [server.resource for server in snapshot.servers(endpoint)]
     has_other_cause = any(
-        each.word("spec", "nodeName") or (each / "spec" / "replicas").value == 0 for each in servers
+        each.as_str("spec", "nodeName") or (each / "spec" / "replicas").value == 0
+        for each in servers
     )
     for problem in problems:
         if problem.hazard in (interception.SELF, interception.RING):

@@ -8,7 +8,7 @@ from postrender.analysis import added_fields
 from postrender.analysis.installs import Install
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import applications, minimal
-from postrender.cluster.connection import Answer, Forbidden, Object
+from postrender.cluster.connection import Forbidden, Object, Response
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import remedies
 from postrender.hazards import doctor as hazards
@@ -54,7 +54,7 @@ def _pod(pods: Pods, application: Object, role: str) -> Object:
     return {**pod, "spec": {**spec, "containers": [container]}}
 
 
-def _verdict(pods: Pods, application: Object, answer: Answer) -> tuple[str, list[str]]:
+def _verdict(pods: Pods, application: Object, answer: Response) -> tuple[str, list[str]]:
     """What the pod lacks, and what it has twice."""
     if answer.succeeded:
         pod = answer.parsed()
@@ -83,11 +83,11 @@ def _one_too_many(snapshot: Snapshot, install: Install) -> str:
 
 
 def _restart(snapshot: Snapshot, install: Install) -> str:
-    restart = remedies.restart_or_unblock(snapshot, snapshot.release.behind(install.service))
+    restart = remedies.restart_or_unblock(snapshot, snapshot.release.backends_of(install.service))
     return f"The operator's log says why. To have it register again, {restart}."
 
 
-def _unchecked(place: Field, answer: Answer) -> Problem:
+def _unchecked(place: Field, answer: Response) -> Problem:
     message = "Could not check a dry run of this application's pods"
     if isinstance(answer.error, Forbidden):
         remedy = "Get the permission to create pods there, or pass --no-probe."

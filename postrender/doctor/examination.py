@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from postrender.analysis import cycles, routing
-from postrender.analysis.endpoints import Callee, Health
+from postrender.analysis.endpoints import EndpointHealth, WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception, tuning
 from postrender.checks.servers import budgets
@@ -48,7 +48,7 @@ _EXPLAINS = (
 
 class Diagnosis(NamedTuple):
     findings: list[Finding]
-    health: list[Health]
+    health: list[EndpointHealth]
 
 
 def examine(connection: Connection, settings: Settings, *, probe: bool, share: float) -> Diagnosis:
@@ -61,19 +61,23 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
     scope: Hashable
     for history in snapshot.histories.values():
         faults[history] += upgrades.problems(snapshot, history)
-    probed = calls.results(snapshot, snapshot.callees) if probe else {}
+    probed = calls.results(snapshot, snapshot.endpoints) if probe else {}
     handshakes, ways_out = Handshakes(snapshot), deadlock.ways_out(snapshot)
-    for callee in snapshot.callees:
-        result = probed.get(callee)
-        trust = Trust(snapshot, callee, share, calls_work=bool(result and result.state == "passed"))
-        scope = snapshot.history_behind(callee) or (callee.service[:2] if callee.service else "")
-        own = list(registration.superseded(snapshot, callee)) or _problems(
-            snapshot, callee, result, trust, handshakes.of(callee) if probe else ()
+    for endpoint in snapshot.endpoints:
+        result = probed.get(endpoint)
+        trust = Trust(
+            snapshot, endpoint, share, calls_work=bool(result and result.state == "passed")
         )
-        way_out = callee.webhook and ways_out.get(cycles.server_of(callee.webhook))
-        faults[scope] += deadlock.explained(snapshot, callee, own, way_out) if way_out else own
-        servers[scope] |= dict.fromkeys(snapshot.servers(callee))
-        health.append(Health(callee, trust.expiries, result.state if result else ""))
+        scope = snapshot.history_behind(endpoint) or (
+            endpoint.service[:2] if endpoint.service else ""
+        )
+        own = list(registration.superseded(snapshot, endpoint)) or _problems(
+            snapshot, endpoint, result, trust, handshakes.of(endpoint) if probe else ()
+        )
+        way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
+        faults[scope] += deadlock.explained(snapshot, endpoint, own, way_out) if way_out else own
+        servers[scope] |= dict.fromkeys(snapshot.servers(endpoint))
+        health.append(EndpointHealth(endpoint, trust.expiries, result.state if result else ""))
     # A pod does not name its Helm release, and shares its faults with its Deployment.
     owned = {op.service: h for op in release.operators if (h := snapshot.history_of(op.resource))}
     for operator in snapshot.operators:
@@ -84,7 +88,7 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         faults[scope] += accounts.problems(snapshot, list(own_servers))
         faults[scope] += registration.split_ca(snapshot, list(own_servers))
         faults[scope] += budgets(release, own_servers)
-    chosen = {callee.resource for callee in snapshot.callees}
+    chosen = {endpoint.resource for endpoint in snapshot.endpoints}
     is_failing = any(_errors(own) for own in faults.values())
     problems = [
         *outcome.problems(snapshot, probe=probe, is_failing=is_failing),
@@ -113,40 +117,44 @@ def _unread(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _problems(
     snapshot: Snapshot,
-    callee: Callee,
+    endpoint: WebhookEndpoint,
     result: ProbeResult | None,
     trust: Trust,
     served: Iterable[Served | Problem],
 ) -> list[Problem]:
-    found = list(routing.at_the_kubelet(snapshot.release, callee.service)) if callee.service else []
-    found = found or list(serving.problems(snapshot, callee))
-    if callee.is_verified and all(p.hazard not in (hazards.ORPHAN, routing.KUBELET) for p in found):
-        found = _with_secret_remedy(snapshot, callee, [*found, *trust.problems(served)])
+    found = (
+        list(routing.at_the_kubelet(snapshot.release, endpoint.service)) if endpoint.service else []
+    )
+    found = found or list(serving.problems(snapshot, endpoint))
+    if endpoint.is_verified and all(
+        p.hazard not in (hazards.ORPHAN, routing.KUBELET) for p in found
+    ):
+        found = _with_secret_remedy(snapshot, endpoint, [*found, *trust.problems(served)])
     if result and result.state != "unchecked":
         # The API server's own route is the one that counts.
         found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
     if not _errors(found):
-        found += calls.problems(snapshot, callee, result, trust.remedies.resync)
-    if webhook := callee.webhook:
+        found += calls.problems(snapshot, endpoint, result, trust.remedies.resync)
+    if webhook := endpoint.webhook:
         # A fault that calls have not met yet is as good a reason not to set Fail.
         is_failing = any(problem.hazard.severity == "error" for problem in found)
         is_unprobed = bool(result and result.state == "unchecked" and not result.lacks_permission)
         is_unproven = is_unprobed and not trust.has_stored_certificate
         found += policy.problems(
-            snapshot, callee, webhook, is_failing=is_failing, is_unproven=is_unproven
+            snapshot, endpoint, webhook, is_failing=is_failing, is_unproven=is_unproven
         )
         found += interception.of_webhook(snapshot.release, webhook)
-        found += coverage.problems(snapshot, callee, webhook)
+        found += coverage.problems(snapshot, endpoint, webhook)
     return found
 
 
 def _with_secret_remedy(
-    snapshot: Snapshot, callee: Callee, problems: list[Problem]
+    snapshot: Snapshot, endpoint: WebhookEndpoint, problems: list[Problem]
 ) -> list[Problem]:
     """Where a pod waits for its certificate's Secret, restoring that is the only remedy."""
     lost = next((problem for problem in problems if problem.hazard is hazards.EMPTY_SECRET), None)
-    blocker = lost and readiness.blocker(snapshot, snapshot.servers(callee))
-    names = {secret.name for secret in snapshot.secrets(callee)}
+    blocker = lost and readiness.blocker(snapshot, snapshot.servers(endpoint))
+    names = {secret.name for secret in snapshot.secrets(endpoint)}
     if lost is None or not blocker or blocker.missing_secret not in names:
         return problems
     waiting = hazards.NO_ENDPOINTS, hazards.POD_NOT_READY

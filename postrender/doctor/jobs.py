@@ -4,7 +4,7 @@ import re
 
 from postrender.analysis.certificates import origin
 from postrender.analysis.certificates.server_secrets import WebhookSecret
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, readiness
@@ -12,19 +12,21 @@ from postrender.doctor.readiness import Blocker
 from postrender.kube.workloads import Workload
 
 
-def failed_to_fill(snapshot: Snapshot, callee: Callee) -> Blocker | None:
+def failed_to_fill(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Blocker | None:
     """Among the Jobs whose command or environment names the holder of the caBundle."""
     jobs = [snapshot.release.workloads[job] for job in snapshot.release.of_kind("Job")]
-    return _first_failure(snapshot, [job for job in jobs if _names(job, callee.resource.name)])
+    return _first_failure(snapshot, [job for job in jobs if _names(job, endpoint.resource.name)])
 
 
-def failed_to_make(snapshot: Snapshot, callee: Callee, secret: WebhookSecret) -> Blocker | None:
-    jobs = origin.jobs_making(snapshot.release, secret, callee.service)
+def failed_to_make(
+    snapshot: Snapshot, endpoint: WebhookEndpoint, secret: WebhookSecret
+) -> Blocker | None:
+    jobs = origin.jobs_making(snapshot.release, secret, endpoint.service)
     return _first_failure(snapshot, [snapshot.release.workloads[job] for job in jobs])
 
 
 def _names(job: Workload, name: str) -> bool:
-    texts = (text for c in job.containers for text in (*c.words, *c.environment.values()))
+    texts = (text for c in job.containers for text in (*c.args, *c.env_values.values()))
     return any(name in re.findall(r"[\w.-]+", text) for text in texts)
 
 
@@ -53,8 +55,8 @@ def _failure(snapshot: Snapshot, workload: Workload) -> Blocker | None:
     failed = readiness.condition(job, "Failed", "True")
     if failed is None and not (job / "status" / "failed").integer(0):
         return None
-    cause = failed.word("reason") if failed else "it is still retrying"
+    cause = failed.as_str("reason") if failed else "it is still retrying"
     # With OnFailure, Kubernetes deletes the pod of a failed Job, and its log with it.
-    look = run("logs" if workload.pod.word("restartPolicy") == "Never" else "describe")
+    look = run("logs" if workload.pod.as_str("restartPolicy") == "Never" else "describe")
     reason = f"The Job {job.name} has failed ({cause})."
     return Blocker(job, reason, [look, "repair what made it fail", *rerun])

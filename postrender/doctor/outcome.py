@@ -12,7 +12,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import applications, builtin
 from postrender.cluster.connection import Connection, Forbidden, Object
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import LiveResource, Snapshot
 from postrender.doctor import commands, dry_run_pods
 from postrender.hazards import doctor as hazards
@@ -58,7 +58,7 @@ def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[P
                 found = [a for name in _scopes(install) for a in reader.applications(name)]
                 served = [each for each in found if reader.is_served(each, install)]
                 yield from dry_run_pods.problems(snapshot, install, served, is_failing=is_failing)
-        except Unreadable as error:
+        except ApiError as error:
             yield _unchecked(pods, error)
 
 
@@ -137,7 +137,7 @@ def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -
         )
 
 
-def _unchecked(pods: Pods, error: Unreadable) -> Problem:
+def _unchecked(pods: Pods, error: ApiError) -> Problem:
     place = LiveResource({"kind": pods.kind, "metadata": {"name": "*"}}).root
     message = f"Could not check that pods have what their {pods.kind} asks for: {error}."
     if isinstance(error, Forbidden):

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from postrender.analysis import fail_closed, rollouts
 from postrender.analysis.certificates import origin
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.installs import POLICIES_SINCE
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection, Problem
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import Snapshot
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
 from postrender.kube.host import HELM, Host
 from postrender.kube.resource import Field
 from postrender.kube.webhooks import Webhook
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed import admission_policy, fail_on_error, failure_policy
 from postrender.rules.fail_closed.choice import Choice
 
@@ -39,11 +39,16 @@ _CHOSEN = Objection(
 
 
 def problems(
-    snapshot: Snapshot, callee: Callee, webhook: Webhook, *, is_failing: bool, is_unproven: bool
+    snapshot: Snapshot,
+    endpoint: WebhookEndpoint,
+    webhook: Webhook,
+    *,
+    is_failing: bool,
+    is_unproven: bool,
 ) -> Iterator[Problem]:
     """`is_unproven` says that a deploy would find no evidence that calls work."""
     if webhook.fails_closed:
-        for server in snapshot.servers(callee):
+        for server in snapshot.servers(endpoint):
             for problem in rollouts.unprotected(snapshot.release, server):
                 yield problem._replace(remedy=_SAFE_ROLLOUT)
         return
@@ -52,16 +57,16 @@ def problems(
     place = webhook.field / "failurePolicy"
     objection: Objection | None
     if policy := next(
-        filter(None, (op.admission_policy for op in snapshot.registrars(callee))), ""
+        filter(None, (op.admission_policy for op in snapshot.registrars(endpoint))), ""
     ):
         yield from _lost_policy(snapshot, place, policy)
         return
     if is_failing:
         objection, remedy = _FAILING, ""
-    elif operators := snapshot.registrars(callee):
+    elif operators := snapshot.registrars(endpoint):
         objection, remedy = _through_flag(snapshot, operators)
     else:
-        objection, remedy = _in_render(snapshot, callee, webhook)
+        objection, remedy = _in_render(snapshot, endpoint, webhook)
     if is_unproven:
         objection = objection or _UNPROVEN
     if objection:
@@ -80,7 +85,7 @@ def _lost_policy(snapshot: Snapshot, place: Field, name: str) -> Iterator[Proble
                 message = f"{_OPEN} The {kind} {name}, which rejected such pods, is gone."
                 yield failure_policy.OPEN.at(place, message, _DEPLOY)
                 return
-        except Unreadable as error:
+        except ApiError as error:
             message = f"Could not check the admission policy: {error}."
             yield hazards.SKIPPED.at(place, message, "Run again as a user who may read it.")
             return
@@ -94,7 +99,7 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
     host = HELM if history else Host()
     services = snapshot.release.find("Service", operator.service.name, operator.service.namespace)
     alone = Release([operator.resource, *services], operator.resource.namespace, host, profiles)
-    defaults = Choice(Chosen(frozenset({fail_on_error.RULE.id}), {}))
+    defaults = Choice(RuleSettings(frozenset({fail_on_error.RULE.id}), {}))
     for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
             has_policies = (snapshot.connection.version or POLICIES_SINCE) >= POLICIES_SINCE
@@ -108,16 +113,16 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
 
 
 def _in_render(
-    snapshot: Snapshot, callee: Callee, webhook: Webhook
+    snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook
 ) -> tuple[Objection | None, str]:
     """The rule judges a render. Helm stores the last one, and without it the live objects serve."""
     profile = snapshot.release.profile_of(webhook.resource)
     if profile.owns_failure_policy or profile.registers_unseen:
         return _CONTROLLED, ""
-    history = snapshot.history_behind(callee)
+    history = snapshot.history_behind(endpoint)
     if history is None:
         remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook, or says what prevents it."
-        return fail_closed.objection(_as_rendered(snapshot, callee), webhook), remedy
+        return fail_closed.objection(_as_rendered(snapshot, endpoint), webhook), remedy
     render = history.render
     for configuration in render.find(webhook.resource.kind, webhook.resource.name):
         for rendered in render.webhooks_of[configuration]:
@@ -130,13 +135,13 @@ def _in_render(
     return _CONTROLLED, ""
 
 
-def _as_rendered(snapshot: Snapshot, callee: Callee) -> Release:
-    namespace = callee.service.namespace if callee.service else ""
-    resources = [callee.resource, *(server.resource for server in snapshot.servers(callee))]
-    resources += snapshot.issued(callee)
-    if callee.service:
-        resources += snapshot.release.find("Service", callee.service.name, namespace)
-    for secret in snapshot.secrets(callee):
-        if origin.of_live(snapshot.release, secret, callee.service) == "render":
+def _as_rendered(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Release:
+    namespace = endpoint.service.namespace if endpoint.service else ""
+    resources = [endpoint.resource, *(server.resource for server in snapshot.servers(endpoint))]
+    resources += snapshot.issued(endpoint)
+    if endpoint.service:
+        resources += snapshot.release.find("Service", endpoint.service.name, namespace)
+    for secret in snapshot.secrets(endpoint):
+        if origin.of_live(snapshot.release, secret, endpoint.service) == "render":
             resources += secret.rendered
     return Release(resources, namespace, Host(), snapshot.release.profiles)

@@ -59,7 +59,7 @@ def keeps_restarting(snapshot: Snapshot, workloads: list[Workload]) -> Blocker |
 def condition(resource: Resource, kind: str, status: str) -> Field | None:
     """The entry of `status.conditions` with that type and status."""
     for each in (resource / "status" / "conditions").items():
-        if each.word("type") == kind and each.word("status") == status:
+        if each.as_str("type") == kind and each.as_str("status") == status:
             return each
     return None
 
@@ -86,10 +86,10 @@ def _blockers(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
 
 def _of_container(snapshot: Snapshot, workload: Workload, status: Field) -> Blocker | None:
     pod, waiting = workload.resource, status / "state" / "waiting"
-    state, title = waiting.word("reason"), f"The pod {pod.name}"
+    state, title = waiting.as_str("reason"), f"The pod {pod.name}"
     describe = commands.run(snapshot, "describe", target_of(pod), namespace=pod.namespace)
     if state in _IMAGE_ERRORS:
-        reason = f"{title} cannot pull the image {status.word('image')} ({state})."
+        reason = f"{title} cannot pull the image {status.as_str('image')} ({state})."
         step = "correct the image or its pull secret in the chart's values"
         return Blocker(pod, reason, [describe, step, commands.DEPLOY])
     if state in _START_ERRORS:
@@ -104,7 +104,7 @@ def _of_container(snapshot: Snapshot, workload: Workload, status: Field) -> Bloc
         reason = f"{title} has not started yet ({state})."
         return Blocker(pod, reason, [describe, "repair what its events show"], may_pass=True)
     if status / "state" / "running" and not (status / "ready").value:
-        reason = f"{title} runs, but its container {status.word('name')} is not ready."
+        reason = f"{title} runs, but its container {status.as_str('name')} is not ready."
         step = "repair what its readiness probe reports"
         return Blocker(pod, reason, [describe, step], may_pass=True)
     return None
@@ -122,18 +122,18 @@ def _cannot_start(pod: Resource, cause: str, describe: str) -> Blocker:
 
 def _crash(snapshot: Snapshot, pod: Resource, status: Field) -> Blocker | None:
     count, last = (status / "restartCount").integer(0), status / "lastState" / "terminated"
-    ended = last.word("finishedAt")
+    ended = last.as_str("finishedAt")
     is_recent = bool(ended) and datetime.now(UTC) - datetime.fromisoformat(ended) < _RECENT
-    is_backing_off = status.word("state", "waiting", "reason") == "CrashLoopBackOff"
+    is_backing_off = status.as_str("state", "waiting", "reason") == "CrashLoopBackOff"
     has_exited_again = count > 0 and (status / "state" / "terminated" / "exitCode").integer(0) != 0
     if not (is_backing_off or has_exited_again or (count > 1 and is_recent)):
         return None
     # While the container is not running, its current log is that of the run which failed.
     previous = ["--previous"] if status / "state" / "running" else []
-    arguments = "logs", *previous, pod.name, "-c", status.word("name")
+    arguments = "logs", *previous, pod.name, "-c", status.as_str("name")
     return Blocker(
         pod,
-        f"The pod {pod.name} keeps restarting ({count} times, last: {last.word('reason')}).",
+        f"The pod {pod.name} keeps restarting ({count} times, last: {last.as_str('reason')}).",
         [commands.run(snapshot, *arguments, namespace=pod.namespace), "repair what ends it"],
     )
 
@@ -144,4 +144,4 @@ def _statuses(pod: Resource) -> list[Field]:
 
 
 def _message(status: Field) -> str:
-    return (status.word("message") or status.word("reason")).rstrip(".")
+    return (status.as_str("message") or status.as_str("reason")).rstrip(".")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from postrender.analysis import ownership
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
@@ -59,15 +59,15 @@ def split_ca(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
         yield problem._replace(own_severity="error")
 
 
-def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
+def superseded(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:
     """A configuration under a name that was given up, whether the chart's or postrender's."""
-    resource = callee.resource
-    if not callee.webhook or not callee.service or _is_in_use(snapshot, callee):
+    resource = endpoint.resource
+    if not endpoint.webhook or not endpoint.service or _is_in_use(snapshot, endpoint):
         return
-    for other in snapshot.callees:
-        if _is_twin(snapshot, callee, other) and _is_in_use(snapshot, other):
-            hazard = hazards.ORPHAN if callee.fails_closed else hazards.STALE
-            harm = "reject requests" if callee.fails_closed else "fail each call"
+    for other in snapshot.endpoints:
+        if _is_twin(snapshot, endpoint, other) and _is_in_use(snapshot, other):
+            hazard = hazards.ORPHAN if endpoint.fails_closed else hazards.STALE
+            harm = "reject requests" if endpoint.fails_closed else "fail each call"
             yield hazard.at(
                 resource.root,
                 f"The release now uses the name {other.resource.name}. Nothing updates this "
@@ -77,26 +77,28 @@ def superseded(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
             return
 
 
-def _is_twin(snapshot: Snapshot, callee: Callee, other: Callee) -> bool:
-    own, theirs = callee.resource, other.resource
-    if own is theirs or own.kind != theirs.kind or callee.host != other.host:
+def _is_twin(snapshot: Snapshot, endpoint: WebhookEndpoint, other: WebhookEndpoint) -> bool:
+    own, theirs = endpoint.resource, other.resource
+    if own is theirs or own.kind != theirs.kind or endpoint.host != other.host:
         return False
     return own.original_name == theirs.original_name or any(
-        operator.original_name == own.name or callee.name == other.name
+        operator.original_name == own.name or endpoint.name == other.name
         for operator in snapshot.registrars(other)
     )
 
 
-def _is_in_use(snapshot: Snapshot, callee: Callee) -> bool:
+def _is_in_use(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
     """By what the server is told, or else by what Helm last rendered."""
-    release, resource = snapshot.release, callee.resource
+    release, resource = snapshot.release, endpoint.resource
     names = {
         op.name
         for op in release.operators
-        if callee.service and op.service[:2] == callee.service[:2]
+        if endpoint.service and op.service[:2] == endpoint.service[:2]
     }
-    names = names.union(*(c.told_names for s in snapshot.servers(callee) for c in s.containers))
+    names = names.union(
+        *(c.configured_names for s in snapshot.servers(endpoint) for c in s.containers)
+    )
     if names:
         return resource.name in names
-    history = snapshot.history_behind(callee)
+    history = snapshot.history_behind(endpoint)
     return bool(history and history.render.find(resource.kind, resource.name))

@@ -3,7 +3,7 @@
 from postrender.analysis.certificates import origin, placeholders
 from postrender.analysis.certificates.issuance import INJECT_FROM, INJECT_FROM_SECRET
 from postrender.analysis.certificates.server_secrets import WebhookSecret
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import readiness
@@ -35,7 +35,7 @@ def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: st
     blocker = readiness.lasting_blocker(snapshot, servers)
     if blocker and not (restored and blocker.missing_secret == restored):
         return ", then ".join(blocker.steps)
-    if blocker and not any(s.resource.word("status", "phase") == "Running" for s in servers):
+    if blocker and not any(s.resource.as_str("status", "phase") == "Running" for s in servers):
         # The kubelet starts the waiting pods as soon as their Secret exists.
         return ""
     if split := next(filter(splits_its_ca, servers), None):
@@ -56,13 +56,13 @@ def repair_other(namespace: str) -> str:
     return f"deploy the install in {namespace} in the same way, and restart it"
 
 
-def _deploy(snapshot: Snapshot, callee: Callee) -> str:
+def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
     """The step that deploys. Helm 4 overwrites another field manager's caBundle only if told to."""
-    history, resource = snapshot.history_of(callee.resource), callee.resource
-    if not (history and history.applies_server_side and managers.rival_claims(callee.bundle)):
+    history, resource = snapshot.history_of(endpoint.resource), endpoint.resource
+    if not (history and history.applies_server_side and managers.other_managers(endpoint.bundle)):
         return DEPLOY
     for rendered in history.render.find(resource.kind, resource.name):
-        bundle = same_place(callee.bundle, rendered)
+        bundle = same_place(endpoint.bundle, rendered)
         if bundle and not placeholders.is_placeholder(history.render, bundle):
             return f"{DEPLOY} with `--force-conflicts`"
     return DEPLOY
@@ -71,12 +71,14 @@ def _deploy(snapshot: Snapshot, callee: Callee) -> str:
 class CertificateRemedies:
     """`secret` is the one that the server should serve, where that is known."""
 
-    def __init__(self, snapshot: Snapshot, callee: Callee, secret: WebhookSecret | None) -> None:
-        self._snapshot, self._callee, self._secret = snapshot, callee, secret
-        self._restart = restart_or_unblock(snapshot, snapshot.servers(callee))
-        self._deploy = _deploy(snapshot, callee)
+    def __init__(
+        self, snapshot: Snapshot, endpoint: WebhookEndpoint, secret: WebhookSecret | None
+    ) -> None:
+        self._snapshot, self._callee, self._secret = snapshot, endpoint, secret
+        self._restart = restart_or_unblock(snapshot, snapshot.servers(endpoint))
+        self._deploy = _deploy(snapshot, endpoint)
         self._origin = (
-            origin.of_live(snapshot.release, secret, callee.service) if secret else "unknown"
+            origin.of_live(snapshot.release, secret, endpoint.service) if secret else "unknown"
         )
         could_last = secret and origin.registers_mounted_ca(secret)
         self._advice = _LASTING if could_last and self._origin != "issuer" else ""
@@ -88,11 +90,11 @@ class CertificateRemedies:
     @property
     def resync(self) -> str:
         """Brings the caBundle and the server in line with the Secret."""
-        snapshot, callee = self._snapshot, self._callee
-        if snapshot.registrars(callee) or self._origin in ("server", "placeholder"):
+        snapshot, endpoint = self._snapshot, self._callee
+        if snapshot.registrars(endpoint) or self._origin in ("server", "placeholder"):
             return self.reload
         injections = (INJECT_FROM, INJECT_FROM_SECRET)
-        if key := next(filter(callee.resource.annotation, injections), ""):
+        if key := next(filter(endpoint.resource.annotation, injections), ""):
             selector = "--selector=app.kubernetes.io/component=cainjector"
             return (
                 f"Make sure that {key} names the source of the server's CA, and that "
@@ -104,8 +106,10 @@ class CertificateRemedies:
     @property
     def fill_bundle(self) -> str:
         """For an empty caBundle. A server that does not register it has no need of a restart."""
-        callee = self._callee
-        is_from_deploy = self._origin in ("job", "render") and not self._snapshot.registrars(callee)
+        endpoint = self._callee
+        is_from_deploy = self._origin in ("job", "render") and not self._snapshot.registrars(
+            endpoint
+        )
         return in_order(self._deploy) if is_from_deploy else self.resync
 
     @property

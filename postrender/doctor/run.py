@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, connect
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.kubectl import ApiError, Kubectl
 from postrender.doctor.examination import Diagnosis, examine
 from postrender.engine.settings import Settings
 from postrender.errors import ConfigError, HostError
@@ -16,7 +16,7 @@ from postrender.results import Finding, Severity
 _PAUSE_SECONDS = 2
 
 
-def visit(
+def run_doctor(
     kubectl: Kubectl,
     settings: Settings,
     *,
@@ -30,7 +30,7 @@ def visit(
     with ExitStack() as stack:
         try:
             connection = stack.enter_context(connect(kubectl))
-        except Unreadable as error:
+        except ApiError as error:
             raise HostError(f"cannot reach the cluster: {error}") from None
         _require_namespace(connection, settings.namespace)
         deadline = time.monotonic() + seconds
@@ -48,7 +48,7 @@ def visit(
 
 def _require_namespace(connection: Connection, name: str) -> None:
     """A misspelt name would find no webhook, and so no fault."""
-    with suppress(Unreadable):
+    with suppress(ApiError):
         if name and connection.get(builtin.NAMESPACES, "", name) is None:
             raise ConfigError(
                 f"the namespace {name} does not exist; without --namespace, doctor also finds "

@@ -1,4 +1,4 @@
-"""The certificates that a callee's servers show: through a port-forward, or from this machine."""
+"""The certificates that an endpoint's servers show: through a port-forward, or from this machine."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 from cryptography.x509 import Certificate
 
 from postrender.analysis import routing
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.kubectl import ApiError
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import handshake
 from postrender.hazards import doctor as hazards
@@ -29,21 +29,21 @@ class Handshakes:
         self._snapshot = snapshot
         self._asked: dict[Hashable, Served | Problem] = {}
 
-    def of(self, callee: Callee) -> Iterator[Served | Problem]:
+    def of(self, endpoint: WebhookEndpoint) -> Iterator[Served | Problem]:
         service, key = (
-            callee.service,
-            (callee.resource, callee.host, callee.port, callee.bundle.value),
+            endpoint.service,
+            (endpoint.resource, endpoint.host, endpoint.port, endpoint.bundle.value),
         )
         if service is None:
-            yield self._once(key, _dial, callee, callee.host)
+            yield self._once(key, _dial, endpoint, endpoint.host)
             return
         for found in self._snapshot.release.find("Service", service.name, service.namespace):
             if external := (found / "spec" / "externalName").text():
-                yield self._once(key, _dial, callee, external)
+                yield self._once(key, _dial, endpoint, external)
                 continue
-            for pod in filter(_is_running, self._snapshot.servers(callee)):
+            for pod in filter(_is_running, self._snapshot.servers(endpoint)):
                 if port := routing.pod_port(found, service.port, pod):
-                    target = pod.resource, port, callee.host
+                    target = pod.resource, port, endpoint.host
                     yield self._once(target, self._dial_pod, *target)
 
     def _once(
@@ -58,7 +58,7 @@ class Handshakes:
         try:
             with kubectl.forwarded(pod.namespace, pod.name, port) as local:
                 return Served(handshake.served("127.0.0.1", local, name), pod.root)
-        except (Unreadable, OSError, ValueError) as error:
+        except (ApiError, OSError, ValueError) as error:
             message = f"Could not check the certificate that this pod serves: {_brief(error)}."
             if "forbidden" in message:
                 remedy = "Get the right to create pods/portforward, or pass --no-probe."
@@ -70,19 +70,19 @@ class Handshakes:
             return hazards.UNREACHABLE.at(pod.root, message, remedy)
 
 
-def _dial(callee: Callee, host: str) -> Served | Problem:
-    target = host, callee.port, callee.host
+def _dial(endpoint: WebhookEndpoint, host: str) -> Served | Problem:
+    target = host, endpoint.port, endpoint.host
     try:
         chain = handshake.served(*target)
-        is_public = not callee.bundle.text() and handshake.is_publicly_trusted(*target)
+        is_public = not endpoint.bundle.text() and handshake.is_publicly_trusted(*target)
     except (OSError, ValueError) as error:
         return hazards.UNREACHABLE.at(
-            callee.address,
-            f"Could not check the served certificate: {host}:{callee.port} does not answer from "
+            endpoint.address,
+            f"Could not check the served certificate: {host}:{endpoint.port} does not answer from "
             f"here ({_brief(error)}).",
             "Start the server. If only the cluster can reach it, pass --no-probe.",
         )
-    return Served(chain, callee.address, is_public)
+    return Served(chain, endpoint.address, is_public)
 
 
 def _brief(error: Exception) -> str:

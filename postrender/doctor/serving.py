@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from postrender.analysis import routing
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
@@ -18,15 +18,15 @@ from postrender.kube.webhooks import ServiceRef, port_of
 _NO_CONVERSION = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
 
 
-def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
-    service, place = callee.service, callee.address
+def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:
+    service, place = endpoint.service, endpoint.address
     if service is None or not snapshot.was_read(builtin.SERVICES, service.namespace):
         return
     found = snapshot.release.find("Service", service.name, service.namespace)
     title = f"The Service {service.namespace}/{service.name}"
     if not found:
         message = f"{title} does not exist, so every call fails."
-        home = snapshot.namespace or managers.owner_of(callee.resource)[1]
+        home = snapshot.namespace or managers.owner_of(endpoint.resource)[1]
         if home and snapshot.release.find("Service", service.name, home):
             yield hazards.NO_SERVICE.at(
                 place,
@@ -38,7 +38,7 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
                 ),
             )
             return
-        history = snapshot.history_of(callee.resource)
+        history = snapshot.history_of(endpoint.resource)
         if history and history.render.find("Service", service.name, service.namespace):
             yield hazards.NO_SERVICE.at(place, message, commands.in_order(commands.DEPLOY))
             return
@@ -55,28 +55,28 @@ def problems(snapshot: Snapshot, callee: Callee) -> Iterator[Problem]:
         message = f"{title} has no ready endpoint, so every call fails."
         yield _no_endpoints(snapshot, service, place, message)
     else:
-        if stuck := readiness.lasting_blocker(snapshot, snapshot.release.behind(service)):
+        if stuck := readiness.lasting_blocker(snapshot, snapshot.release.backends_of(service)):
             yield hazards.POD_NOT_READY.at(stuck.resource.root, stuck.reason, stuck.remedy)
         return
-    is_wanted = snapshot.release.behind(service) or snapshot.registrars(callee)
-    if callee.fails_closed and not is_wanted and snapshot.knows_workloads(service.namespace):
-        yield _orphan(snapshot, callee)
+    is_wanted = snapshot.release.backends_of(service) or snapshot.registrars(endpoint)
+    if endpoint.fails_closed and not is_wanted and snapshot.knows_workloads(service.namespace):
+        yield _orphan(snapshot, endpoint)
 
 
 def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:
     found = snapshot.release.find("Service", service.name, service.namespace)
-    if not found or found[0].word("spec", "type") == "ExternalName":
+    if not found or found[0].as_str("spec", "type") == "ExternalName":
         return False
     return snapshot.was_read(builtin.ENDPOINT_SLICES, service.namespace) and not any(
-        (endpoint / "conditions" / "ready").value is not False
+        (address / "conditions" / "ready").value is not False
         for part in snapshot.release.of_kind("EndpointSlice")
         if (part.namespace, part.labels.get("kubernetes.io/service-name")) == service[:2]
-        for endpoint in (part / "endpoints").items()
+        for address in (part / "endpoints").items()
     )
 
 
 def _no_endpoints(snapshot: Snapshot, service: ServiceRef, place: Field, message: str) -> Problem:
-    servers = snapshot.release.behind(service)
+    servers = snapshot.release.backends_of(service)
     owners = [server.resource for server in servers]
     if stopped := [target_of(r) for r in owners if (r / "spec" / "replicas").value == 0]:
         arguments = "scale", "--replicas=1", *stopped
@@ -90,8 +90,8 @@ def _no_endpoints(snapshot: Snapshot, service: ServiceRef, place: Field, message
     return hazards.NO_ENDPOINTS.at(place, message, remedy)
 
 
-def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
-    resource = callee.resource
+def _orphan(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Problem:
+    resource = endpoint.resource
     words = ["delete"]
     if resource.kind == kinds.CRD:
         # Deleting the CRD would delete every object of its kind.
@@ -100,7 +100,7 @@ def _orphan(snapshot: Snapshot, callee: Callee) -> Problem:
             "Nothing is left to convert these objects, so they cannot be read in another version. "
             "Without the webhook, they are served with their fields as stored."
         )
-    elif callee.webhook:
+    elif endpoint.webhook:
         message = (
             "The webhook fails closed and nothing is left to serve it, so every request that it "
             "matches is rejected."

@@ -8,7 +8,7 @@ from cryptography.x509 import BasicConstraints, Certificate
 
 from postrender.analysis.certificates import pem_fields, x509
 from postrender.analysis.certificates.server_secrets import WebhookSecret
-from postrender.analysis.endpoints import Callee
+from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot
@@ -43,21 +43,21 @@ class Trust:
     """
 
     def __init__(
-        self, snapshot: Snapshot, callee: Callee, share: float, *, calls_work: bool
+        self, snapshot: Snapshot, endpoint: WebhookEndpoint, share: float, *, calls_work: bool
     ) -> None:
-        self._snapshot, self._callee, self._share = snapshot, callee, share
+        self._snapshot, self._callee, self._share = snapshot, endpoint, share
         self._calls_work = calls_work
-        self._trusted = x509.in_field(callee.bundle)
-        self._secrets = snapshot.secrets(callee)
+        self._trusted = x509.in_field(endpoint.bundle)
+        self._secrets = snapshot.secrets(endpoint)
         candidates = filter(self._may_be_served, self._stored_chains())
         self._stored = max(candidates, key=self._fit, default=None)
         self.has_stored_certificate = self._stored is not None
         secret = self._stored.secret if self._stored else next(iter(self._secrets), None)
-        self.remedies = CertificateRemedies(snapshot, callee, secret)
+        self.remedies = CertificateRemedies(snapshot, endpoint, secret)
         self.expiries: dict[str, datetime] = {}
 
     def problems(self, handshakes: Iterable[Served | Problem]) -> Iterator[Problem]:
-        callee, stored = self._callee, self._stored
+        endpoint, stored = self._callee, self._stored
         yield from self._unready_certificates()
         yield from self._empty_secrets()
         seen = set()
@@ -71,20 +71,20 @@ class Trust:
             found = self._judge(stored.chain, stored.place, "The certificate in the Secret")
             yield from map(self._unless_calls_work, found)
             yield from self._older_pods(stored, seen)
-        if not self._trusted and (callee.service or callee.bundle.text()):
+        if not self._trusted and (endpoint.service or endpoint.bundle.text()):
             yield self._empty_bundle()
         elif self._trusted and "caBundle" not in self.expiries:
             best = max(self._trusted, key=lambda ca: (_is_valid(ca), ca.not_valid_after_utc))
-            yield from self._dates(best, callee.bundle, _CA, self.remedies.renew)
+            yield from self._dates(best, endpoint.bundle, _CA, self.remedies.renew)
 
     def _empty_bundle(self) -> Problem:
-        snapshot, callee = self._snapshot, self._callee
+        snapshot, endpoint = self._snapshot, self._callee
         message = "The caBundle holds no certificate, so every call fails."
         # If the Job that makes the Secret fails, the one that fills the caBundle never runs.
-        making = (jobs.failed_to_make(snapshot, callee, secret) for secret in self._secrets)
-        if job := next(filter(None, making), None) or jobs.failed_to_fill(snapshot, callee):
-            return hazards.EMPTY_BUNDLE.at(callee.bundle, f"{message} {job.reason}", job.remedy)
-        return hazards.EMPTY_BUNDLE.at(callee.bundle, message, self.remedies.fill_bundle)
+        making = (jobs.failed_to_make(snapshot, endpoint, secret) for secret in self._secrets)
+        if job := next(filter(None, making), None) or jobs.failed_to_fill(snapshot, endpoint):
+            return hazards.EMPTY_BUNDLE.at(endpoint.bundle, f"{message} {job.reason}", job.remedy)
+        return hazards.EMPTY_BUNDLE.at(endpoint.bundle, message, self.remedies.fill_bundle)
 
     def _unless_calls_work(self, problem: Problem) -> Problem:
         """A fault in a Secret is only a warning while the server still has a good certificate."""
@@ -145,27 +145,27 @@ class Trust:
         is_public: bool = False,
         only_remedy: str = "",
     ) -> Iterator[Problem]:
-        callee, leaf, renew = self._callee, chain[0], only_remedy or self.remedies.renew
+        endpoint, leaf, renew = self._callee, chain[0], only_remedy or self.remedies.renew
         path, fault = verifier.verify(chain, self._trusted)
         yield from self._dates(leaf, place, subject, renew)
         for link in path[1:-1]:
             yield from self._dates(link, place, "An intermediate CA", renew)
         if path:
-            yield from self._dates(path[-1], callee.bundle, _CA, renew)
+            yield from self._dates(path[-1], endpoint.bundle, _CA, renew)
         if fault:
             remedy = "Correct that in whatever makes the certificate. " + renew
             message = f"{subject} is refused, so calls fail: {fault}."
             yield hazards.REFUSED.at(place, message, only_remedy or remedy)
-        elif not path and not is_public and (self._trusted or not callee.service):
+        elif not path and not is_public and (self._trusted or not endpoint.service):
             message = f"{subject} was not signed by the caBundle, so calls fail."
             yield hazards.UNTRUSTED.at(place, message, only_remedy or self.remedies.resync)
-        if not x509.is_for(leaf, callee.host):
+        if not x509.is_for(leaf, endpoint.host):
             own = ", ".join(x509.names(leaf)) or "no name"
             yield hazards.WRONG_NAME.at(
                 place,
-                f"{subject} is for {own}, not for {callee.host}, so calls fail.",
+                f"{subject} is for {own}, not for {endpoint.host}, so calls fail.",
                 "If that is another service's, fix the Service's selector and port, and stop "
-                f"there. Otherwise have it made for {callee.host}. {renew}",
+                f"there. Otherwise have it made for {endpoint.host}. {renew}",
             )
 
     def _dates(
@@ -255,7 +255,7 @@ def _is_needed(secret: WebhookSecret) -> bool:
 
 def _started(pod: Resource) -> datetime | None:
     status = pod / "status"
-    if status.word("phase") == "Pending" and status / "containerStatuses":
+    if status.as_str("phase") == "Pending" and status / "containerStatuses":
         return None
     times = [
         (c / "state" / "running" / "startedAt").text()

@@ -30,7 +30,7 @@ def problems(snapshot: Snapshot, history: History) -> Iterator[Problem]:
             "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
             f"for good, pass `--labels {LABEL}=null` to the next `helm upgrade`.",
         )
-    written = [callee.resource for callee in snapshot.callees]
+    written = [endpoint.resource for endpoint in snapshot.endpoints]
     for resource in dict.fromkeys([*written, *snapshot.release.of_kind("Secret")]):
         if history.applies_server_side and snapshot.history_of(resource) is history:
             yield from _conflicts(history, resource)
@@ -70,7 +70,7 @@ def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, s
         current = same_place(field, live) if field.path != ("webhooks",) else live / "webhooks"
         if not current or data.same(current.value, field.value):
             continue
-        claims = managers.rival_claims(current)
+        claims = managers.other_managers(current)
         for whole in (claim for claim in claims if not live.at(claim).value):
             yield current, managers.name_of(live.at(whole[:3])), _is_kept(field, current)
         if claims and field.path == ("webhooks",):

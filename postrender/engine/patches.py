@@ -86,7 +86,7 @@ def _containers(release: Release, resource: Resource, patch: Patch) -> list[Cont
 
 
 def _flag_edits(container: Container, patch: Patch, label: str) -> list[Edit]:
-    words = container.words
+    words = container.args
     if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and fnmatchcase(words[1], "-*c"):
         raise ConfigError(
             f"{label}: container {container.name} runs a shell command, whose flags cannot be "

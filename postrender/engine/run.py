@@ -19,7 +19,7 @@ from postrender.manifests.data import dotted
 from postrender.profiles.matching import Profiles
 from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 
 _ACTIONS = {
     "update": "set",
@@ -92,7 +92,9 @@ def run(
             )
     if settings.read_live:
         release.live = settings.read_live(release)
-    chosen = Chosen(settings.enabled, settings.options, settings.automatic, settings.turned_off)
+    chosen = RuleSettings(
+        settings.enabled, settings.options, settings.automatic, settings.turned_off
+    )
     for rule in RULES:
         if rule.id in settings.enabled:
             release = step(rule.plan(release, chosen), rule.id, rule.id)

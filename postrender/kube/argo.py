@@ -15,7 +15,7 @@ SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 def wave(resource: Resource, *, by_weight: bool = True) -> int:
     """Helm's hook weight stands in for a missing wave, also on a resource that is no hook."""
     keys = (SYNC_WAVE, "helm.sh/hook-weight") if by_weight else (SYNC_WAVE,)
-    words = (resource.annotation(key).word() for key in keys)
+    words = (resource.annotation(key).as_str() for key in keys)
     return next((int(word) for word in words if re.fullmatch("[-+]?[0-9]{1,18}", word)), 0)
 
 
@@ -46,6 +46,6 @@ def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
 def apply_server_side(resource: Resource) -> list[Edit]:
     """A choice that the chart has made, either way, stands."""
     annotation = resource.annotation(SYNC_OPTIONS)
-    if any(option.startswith("ServerSideApply=") for option in annotation.commas()):
+    if any(option.startswith("ServerSideApply=") for option in annotation.as_comma_list()):
         return []
-    return annotation.update(",".join([*annotation.commas(), "ServerSideApply=true"]))
+    return annotation.update(",".join([*annotation.as_comma_list(), "ServerSideApply=true"]))

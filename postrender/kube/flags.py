@@ -15,7 +15,7 @@ class Flag(NamedTuple):
     dashes: str
     name: str
     value: str | None
-    words: tuple[Field, ...]
+    args: tuple[Field, ...]
     run: int
 
     @property
@@ -24,7 +24,7 @@ class Flag(NamedTuple):
 
     def spelt(self, value: str | None) -> str:
         """What the flag's last word must be to carry this value."""
-        if len(self.words) == 2 and value is not None:
+        if len(self.args) == 2 and value is not None:
             return value
         return self.dashes + self.name + ("" if value is None else f"={value}")
 
@@ -35,10 +35,10 @@ class Flags:
     def __init__(self, container: Field, booleans: Collection[str] = ()) -> None:
         """A known boolean never takes the next word as its value."""
         self._container = container
-        self.words = (container / "command").items() + (container / "args").items()
+        self.args = (container / "command").items() + (container / "args").items()
         self.all: list[Flag] = []
         self._is_narrowed = False
-        texts = [word.word() for word in self.words]
+        texts = [word.as_str() for word in self.args]
         index = run = 0
         while index < len(texts):
             match = _FLAG.fullmatch(texts[index])
@@ -53,7 +53,7 @@ class Flags:
                 and following != "--"
                 and not _FLAG.fullmatch(following)
             )
-            words = tuple(self.words[index : index + 1 + takes_next])
+            words = tuple(self.args[index : index + 1 + takes_next])
             self.all.append(Flag(dashes, name, following if takes_next else value, words, run))
             index += len(words)
 
@@ -76,28 +76,28 @@ class Flags:
 
     def field(self, name: str) -> Field:
         flag = self.get(name)
-        return flag.words[-1] if flag else self._container / "args"
+        return flag.args[-1] if flag else self._container / "args"
 
     def set(self, name: str, value: str | None, dashes: str = "") -> list[Edit]:
         start, end = self._own_words()
         if same := [flag for flag in self._between(0, end) if flag.name == name]:
             flag = same[-1]
-            if value is None and len(flag.words) == 2:
-                return flag.words[1].remove()
-            return flag.words[-1].set(flag.spelt(value))
+            if value is None and len(flag.args) == 2:
+                return flag.args[1].remove()
+            return flag.args[-1].set(flag.spelt(value))
         own = self._between(start, end)
         text = Flag(dashes or _dashes_among(own, name), name, value, (), 0).spelt(value)
-        last = own[-1].words[-1] if own else None
+        last = own[-1].args[-1] if own else None
         # A flag in `command` may be a wrapper's, such as tini's, when other words follow it.
-        if last is not None and (last.path[-2] == "args" or last is self.words[-1]):
+        if last is not None and (last.path[-2] == "args" or last is self.args[-1]):
             return self._insert(last, 1, text)
-        if end < len(self.words):
-            return self._insert(self.words[end], 0, text)
+        if end < len(self.args):
+            return self._insert(self.args[end], 0, text)
         return (self._container / "args").append(text)
 
     def remove(self, name: str) -> list[Edit]:
         flags = self._between(0, self._own_words()[1])
-        words = [word for flag in flags if flag.name == name for word in flag.words]
+        words = [word for flag in flags if flag.name == name for word in flag.args]
         return [edit for word in words for edit in word.remove()]
 
     def _insert(self, beside: Field, offset: int, text: str) -> list[Edit]:
@@ -105,34 +105,34 @@ class Flags:
         return (self._container / str(key)).insert(int(index) + offset, text)
 
     def _between(self, start: int, end: int) -> list[Flag]:
-        words = set(self.words[start:end])
-        return [flag for flag in self.all if flag.words[0] in words]
+        words = set(self.args[start:end])
+        return [flag for flag in self.all if flag.args[0] in words]
 
     def _own_words(self) -> tuple[int, int]:
         """Where the program reads flags: after any wrapper's `--`, and before its own."""
         start = 0
-        for index, word in enumerate(self.words):
-            if word.word() == "--":
+        for index, word in enumerate(self.args):
+            if word.as_str() == "--":
                 if not self._starts_a_program(start, index):
                     return start, index
                 start = index + 1
-        return start, len(self.words)
+        return start, len(self.args)
 
     def _starts_a_program(self, start: int, index: int) -> bool:
         """Whether the `--` at this index is a wrapper's, as in `tini -- operator`."""
-        later = self._between(index, len(self.words))
+        later = self._between(index, len(self.args))
         if self._is_narrowed:
             return bool(later)
-        if self.words[start].word().rpartition("/")[2] in _WRAPPERS:
+        if self.args[start].as_str().rpartition("/")[2] in _WRAPPERS:
             return True
-        if index + 1 == len(self.words):
+        if index + 1 == len(self.args):
             return False
-        following = self.words[index + 1]
-        if following.path[-2] != self.words[index].path[-2]:
+        following = self.args[index + 1]
+        if following.path[-2] != self.args[index].path[-2]:
             return True
-        if not later or later[0].words[0] is following:
+        if not later or later[0].args[0] is following:
             return False
-        return "/" in following.word() or not self._between(start, index)
+        return "/" in following.as_str() or not self._between(start, index)
 
 
 def _dashes_among(flags: list[Flag], name: str) -> str:

@@ -14,7 +14,7 @@ DELETE = frozenset({"pre-delete", "post-delete"})
 
 
 def events(resource: Resource) -> list[str]:
-    return [event.lower() for event in resource.annotation(HOOK).commas()]
+    return [event.lower() for event in resource.annotation(HOOK).as_comma_list()]
 
 
 def is_hook(resource: Resource) -> bool:
@@ -26,7 +26,9 @@ def is_hook(resource: Resource) -> bool:
 
 def is_short_lived(resource: Resource) -> bool:
     """A hook that the host deletes as soon as the hooks have run."""
-    policies = (resource.annotation(key).commas() for key in (DELETE_POLICY, ARGO_DELETE_POLICY))
+    policies = (
+        resource.annotation(key).as_comma_list() for key in (DELETE_POLICY, ARGO_DELETE_POLICY)
+    )
     return is_hook(resource) and any({"hook-succeeded", "HookSucceeded"} & set(p) for p in policies)
 
 
@@ -44,7 +46,7 @@ def set_events(resource: Resource, wanted: list[str]) -> list[Edit]:
     if wanted == events(resource):
         return []
     annotation = resource.annotation(HOOK)
-    return annotation.update((", " if ", " in annotation.word() else ",").join(wanted))
+    return annotation.update((", " if ", " in annotation.as_str() else ",").join(wanted))
 
 
 def install_events(resource: Resource) -> list[str]:

@@ -51,7 +51,7 @@ class Host(NamedTuple):
         own = hooks.events(resource) if events is None else events
         if not self.repeats_install_hooks:
             return self.runs_hooks and not hooks.UPGRADE.isdisjoint(own)
-        if argo := resource.annotation(hooks.ARGO_HOOK).commas():
+        if argo := resource.annotation(hooks.ARGO_HOOK).as_comma_list():
             return not _ARGO_SYNC.isdisjoint(argo)
         return not (hooks.INSTALL | hooks.UPGRADE).isdisjoint(own)
 

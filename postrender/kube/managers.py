@@ -24,19 +24,19 @@ def entries(resource: Resource) -> list[Field]:
 
 
 def name_of(entry: Field) -> str:
-    return entry.word("manager")
+    return entry.as_str("manager")
 
 
 def is_helms(entry: Field) -> bool:
     return name_of(entry).startswith(_HELM)
 
 
-def rival_claims(field: Field) -> list[KeyPath]:
+def other_managers(field: Field) -> list[KeyPath]:
     """Where `metadata.managedFields` says that someone other than Helm owns the field."""
     return [claim for is_helm, claim in _claims(field) if not is_helm]
 
 
-def helm_claims(field: Field) -> list[KeyPath]:
+def helm_managers(field: Field) -> list[KeyPath]:
     return [claim for is_helm, claim in _claims(field) if is_helm]
 
 
@@ -75,4 +75,4 @@ def is_managed_by_another_tool(live_object: Resource) -> bool:
 def owner_of(live_object: Resource) -> tuple[str, str]:
     """The Helm release and its namespace, both empty if none owns the object."""
     name, namespace = (f"meta.helm.sh/release-{key}" for key in ("name", "namespace"))
-    return live_object.annotation(name).word(), live_object.annotation(namespace).word()
+    return live_object.annotation(name).as_str(), live_object.annotation(namespace).as_str()

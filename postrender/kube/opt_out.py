@@ -16,7 +16,9 @@ def listed(resource: Resource, key: str) -> list[Field]:
 
 
 def names(resource: Resource, key: str, word: str) -> bool:
-    return any(not {word, "all"}.isdisjoint(field.commas()) for field in listed(resource, key))
+    return any(
+        not {word, "all"}.isdisjoint(field.as_comma_list()) for field in listed(resource, key)
+    )
 
 
 def skips(resource: Resource, rule: str) -> bool:
@@ -26,6 +28,6 @@ def skips(resource: Resource, rule: str) -> bool:
 def require_known(resource: Resource, key: str, valid: Collection[str]) -> None:
     """A misspelt opt-out would let through the very edit that it was meant to stop."""
     for field in listed(resource, key):
-        for word in field.commas():
+        for word in field.as_comma_list():
             if word != "all" and word not in valid:
                 raise field.error(f"names the unknown id '{word}'; {suggestion(word, valid)}")

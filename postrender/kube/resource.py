@@ -124,20 +124,20 @@ class Resource:
 
     @cached_property
     def name(self) -> str:
-        return self.root.word("metadata", "name")
+        return self.root.as_str("metadata", "name")
 
     @property
     def original_name(self) -> str:
         """The name before any rename by postrender."""
-        return self.annotation(ORIGINAL_NAME).word() or self.name
+        return self.annotation(ORIGINAL_NAME).as_str() or self.name
 
     @cached_property
     def namespace(self) -> str:
-        return self.root.word("metadata", "namespace")
+        return self.root.as_str("metadata", "namespace")
 
     @property
     def labels(self) -> dict[str, str]:
-        return (self / "metadata" / "labels").words_by_key()
+        return (self / "metadata" / "labels").as_str_map()
 
     @cached_property
     def annotations(self) -> dict[str, Any]:
@@ -146,8 +146,8 @@ class Resource:
     def annotation(self, key: str) -> "Field":
         return Field(self, ("metadata", "annotations", key), self.annotations.get(key))
 
-    def word(self, *keys: str) -> str:
-        return self.root.word(*keys)
+    def as_str(self, *keys: str) -> str:
+        return self.root.as_str(*keys)
 
     @cached_property
     def title(self) -> str:
@@ -216,22 +216,22 @@ class Field(outline.Cursor):
     def below(self, *keys: str) -> "Field":
         return reduce(truediv, keys, self)
 
-    def word(self, *keys: str) -> str:
+    def as_str(self, *keys: str) -> str:
         """Any scalar as text, here or below the keys, since charts often forget the quotes."""
         field = self.below(*keys)
         if isinstance(field.value, dict | list):
             raise field._wrong("a string")
         return "" if field.value is None else scalars.as_key(field.value)
 
-    def words(self, key: str = "") -> list[str]:
+    def as_str_list(self, key: str = "") -> list[str]:
         """The items of the list that is here, or at the key."""
-        return [item.word() for item in (self / key if key else self).items()]
+        return [item.as_str() for item in (self / key if key else self).items()]
 
-    def words_by_key(self) -> dict[str, str]:
-        return {key: entry.word() for key, entry in self.entries().items()}
+    def as_str_map(self) -> dict[str, str]:
+        return {key: entry.as_str() for key, entry in self.entries().items()}
 
-    def commas(self) -> list[str]:
-        return [part.strip() for part in self.word().split(",") if part.strip()]
+    def as_comma_list(self) -> list[str]:
+        return [part.strip() for part in self.as_str().split(",") if part.strip()]
 
     def integer(self, default: int) -> int:
         if self.value is None:

@@ -40,11 +40,11 @@ def equal_to(labels: Labels) -> Selector:
 def read(field: Field) -> Selector:
     if field.value is None:
         return ()
-    return equal_to((field / "matchLabels").words_by_key()) + tuple(
+    return equal_to((field / "matchLabels").as_str_map()) + tuple(
         Term(
-            term.word("key"),
+            term.as_str("key"),
             (term / "operator").choice("In", "NotIn", "Exists", "DoesNotExist", default="In"),
-            tuple(term.words("values")),
+            tuple(term.as_str_list("values")),
         )
         for term in (field / "matchExpressions").items()
     )

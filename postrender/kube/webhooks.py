@@ -101,12 +101,12 @@ def service_of(client: Field) -> ServiceRef | None:
     if not service:
         return None
     port = (service / "port").integer(443)
-    return ServiceRef(service.word("namespace"), service.word("name"), port)
+    return ServiceRef(service.as_str("namespace"), service.as_str("name"), port)
 
 
 def port_of(service: Resource, number: int) -> Field | None:
     ports = (service / "spec" / "ports").items()
-    return next((port for port in ports if port.word("port") == str(number)), None)
+    return next((port for port in ports if port.as_str("port") == str(number)), None)
 
 
 class Webhook:
@@ -115,7 +115,7 @@ class Webhook:
     def __init__(self, field: Field) -> None:
         self.field = field
         self.resource = field.resource
-        self.name = field.word("name")
+        self.name = field.as_str("name")
         self.client = field / "clientConfig"
         self.service = service_of(self.client)
         self.is_beta = self.resource.api_version.endswith("/v1beta1")
@@ -137,9 +137,9 @@ class Webhook:
     def coverage(self) -> Coverage:
         rules = tuple(
             RequestRule(
-                rule.words("apiGroups"),
-                rule.words("resources"),
-                rule.words("operations"),
+                rule.as_str_list("apiGroups"),
+                rule.as_str_list("resources"),
+                rule.as_str_list("operations"),
                 (rule / "scope").text() or "*",
             )
             for rule in (self.field / "rules").items()

@@ -51,11 +51,11 @@ class Workload:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        return (self.template / "metadata" / "labels").words_by_key()
+        return (self.template / "metadata" / "labels").as_str_map()
 
     @property
-    def account(self) -> str:
-        named = self.pod.word("serviceAccountName") or self.pod.word("serviceAccount")
+    def service_account(self) -> str:
+        named = self.pod.as_str("serviceAccountName") or self.pod.as_str("serviceAccount")
         return named or "default"
 
     @property
@@ -71,14 +71,14 @@ class Workload:
         found = []
         uses = [use for c in self.containers for use in (c.field / "volumeMounts").items()]
         for volume in (self.pod / "volumes").items():
-            name = volume.word("name")
-            own = [use for use in uses if use.word("name") == name]
-            paths = [use.word("mountPath") for use in own]
-            sub_paths = [use.word("subPath") for use in own if use / "subPath"]
+            name = volume.as_str("name")
+            own = [use for use in uses if use.as_str("name") == name]
+            paths = [use.as_str("mountPath") for use in own]
+            sub_paths = [use.as_str("subPath") for use in own if use / "subPath"]
             for holder in (volume, *(volume / "projected" / "sources").items()):
                 source = holder / "secret"
-                if secret := source.word("secretName") or source.word("name"):
-                    keys = [item.word("key") for item in (source / "items").items()]
+                if secret := source.as_str("secretName") or source.as_str("name"):
+                    keys = [item.as_str("key") for item in (source / "items").items()]
                     optional = bool((source / "optional").value)
                     found.append(Mount(secret, name, paths, keys + sub_paths, optional))
         return found
@@ -89,10 +89,10 @@ class Workload:
             key for mount in self.mounts if mount.secret == secret for key in mount.required_keys
         }
         for container in self.containers:
-            for variable in container.variables.values():
+            for variable in container.env.values():
                 source = variable / "valueFrom" / "secretKeyRef"
-                if source.word("name") == secret:
-                    keys.add(source.word("key"))
+                if source.as_str("name") == secret:
+                    keys.add(source.as_str("key"))
         return keys
 
     @cached_property
@@ -104,37 +104,37 @@ class Workload:
             ]
         for container in self.containers:
             sources += [s / "configMapRef" for s in (container.field / "envFrom").items()]
-            sources += [v / "valueFrom" / "configMapKeyRef" for v in container.variables.values()]
-        return {source.word("name") for source in sources if source}
+            sources += [v / "valueFrom" / "configMapKeyRef" for v in container.env.values()]
+        return {source.as_str("name") for source in sources if source}
 
 
 class Container:
     def __init__(self, workload: Workload, field: Field, profiles: Profiles) -> None:
         self.workload = workload
         self.field = field
-        self.name = field.word("name")
+        self.name = field.as_str("name")
         self.flags = Flags(field)
-        self.words = [word.word() for word in self.flags.words]
+        self.args = [word.as_str() for word in self.flags.args]
         flag_names = {flag.name for flag in self.flags.all}
-        self.profile: Profile = profiles.for_container(field.word("image"), flag_names, self.words)
+        self.profile: Profile = profiles.for_container(field.as_str("image"), flag_names, self.args)
         if registers := self.profile.registers:
             self.flags = Flags(field, self.profile.boolean_flags)
             self.flags.stop_after(registers.enabled_flag or registers.name_flag)
 
     @cached_property
-    def variables(self) -> dict[str, Field]:
-        return {entry.word("name"): entry for entry in (self.field / "env").items()}
+    def env(self) -> dict[str, Field]:
+        return {entry.as_str("name"): entry for entry in (self.field / "env").items()}
 
     @property
-    def environment(self) -> dict[str, str]:
+    def env_values(self) -> dict[str, str]:
         """Each variable's value, which is empty where it comes from elsewhere."""
-        return {name: entry.word("value") for name, entry in self.variables.items()}
+        return {name: entry.as_str("value") for name, entry in self.env.items()}
 
     @property
-    def told_names(self) -> set[str]:
+    def configured_names(self) -> set[str]:
         """The configurations that its flags and variables name, as far as its profile knows."""
         keys = self.profile.name_keys
-        return {self.setting(key) or self.environment.get(key, "") for key in keys} - {""}
+        return {self.setting(key) or self.env_values.get(key, "") for key in keys} - {""}
 
     def setting(self, flag: str, default: str = "") -> str:
         """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""
@@ -142,9 +142,9 @@ class Container:
         return re.sub(r"\$\((\w+)\)", self._expand, value) if "$(" in value else value
 
     def _expand(self, reference: re.Match[str]) -> str:
-        if variable := self.variables.get(reference[1]):
+        if variable := self.env.get(reference[1]):
             if variable / "value":
-                return variable.word("value")
-            if variable.word("valueFrom", "fieldRef", "fieldPath") == "metadata.namespace":
+                return variable.as_str("value")
+            if variable.as_str("valueFrom", "fieldRef", "fieldPath") == "metadata.namespace":
                 return self.workload.namespace or reference[0]
         return reference[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from postrender.analysis.endpoints import Health
+from postrender.analysis.endpoints import EndpointHealth
 from postrender.results import SEVERITIES, Finding
 
 Series = tuple[dict[str, str], float]
@@ -10,7 +10,7 @@ Series = tuple[dict[str, str], float]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def metrics(findings: Sequence[Finding], health: Sequence[Health]) -> str:
+def metrics(findings: Sequence[Finding], health: Sequence[EndpointHealth]) -> str:
     """The totals are always there, so that an alert can tell health from silence."""
     families: dict[tuple[str, str], Iterable[Series]] = {
         ("webhooks", "Webhooks and APIServices that were examined."): [({}, len(health))],
@@ -47,8 +47,8 @@ def _each_finding(findings: Sequence[Finding]) -> Iterator[Series]:
             yield {**what, "resource": place.resource, "resource_namespace": place.namespace}, 1
 
 
-def _identity(health: Health) -> dict[str, str]:
-    return {"resource": health.callee.resource.title, "webhook": health.callee.name}
+def _identity(health: EndpointHealth) -> dict[str, str]:
+    return {"resource": health.endpoint.resource.title, "webhook": health.endpoint.name}
 
 
 def _labels(labels: dict[str, str]) -> str:

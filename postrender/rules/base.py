@@ -10,7 +10,7 @@ from postrender.schemas.declared import Declared, build, fields
 T = TypeVar("T")
 
 
-class Chosen(NamedTuple):
+class RuleSettings(NamedTuple):
     """The rules that run, and the options that the user gave, by rule and key.
 
     `automatic` are the enabled rules that have `enabled: auto`. `turned_off` are the rules that
@@ -36,7 +36,7 @@ class Rule(NamedTuple):
 
     id: str
     manual: str
-    plan: Callable[[Release, Chosen], Iterator[Outcome]]
+    plan: Callable[[Release, RuleSettings], Iterator[Outcome]]
     hazards: tuple[Hazard, ...]
     declaration: type = NoOptions
     on_by_default: bool = True
@@ -62,7 +62,7 @@ def rule(
 ) -> Rule:
     """A rule that reads its own options and no other rule's."""
 
-    def with_options(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+    def with_options(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
         return plan(release, build(options, chosen.options.get(id, {})))
 
     return Rule(id, manual, with_options, hazards, options, on_by_default)

@@ -180,7 +180,7 @@ def _shared_fields(release: Release, configuration: Resource, options: Options) 
     webhooks, fields = release.webhooks_of[configuration], []
     if release.profile_of(configuration).owns_failure_policy:
         fields += [each.field / "failurePolicy" for each in webhooks if not each.fails_closed]
-    if options.aks_selectors and configuration.annotation(_AKS_OPT_OUT).word() != "true":
+    if options.aks_selectors and configuration.annotation(_AKS_OPT_OUT).as_str() != "true":
         fields += [field for each in webhooks for field in _aks_terms(each)]
     return fields
 
@@ -194,7 +194,7 @@ def _aks_terms(webhook: Webhook) -> list[Field]:
         return []
     if not (own := terms.items()):
         return [terms]
-    appended = len(_AKS_KEYS - {term.word("key") for term in own})
+    appended = len(_AKS_KEYS - {term.as_str("key") for term in own})
     # The last first, since removing an item moves those after it.
     indexes = reversed(range(len(own), len(own) + appended))
     return [Field(webhook.resource, (*terms.path, index), None) for index in indexes]

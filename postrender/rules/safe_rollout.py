@@ -151,7 +151,7 @@ def _surge(server: Workload) -> list[Edit]:
     needs_room = (apart / "requiredDuringSchedulingIgnoredDuringExecution").value or any(
         volume / "persistentVolumeClaim" for volume in (server.pod / "volumes").items()
     )
-    is_chosen = rolling / "maxUnavailable" or rolling.word("maxSurge") in ("0", "0%")
+    is_chosen = rolling / "maxUnavailable" or rolling.as_str("maxSurge") in ("0", "0%")
     is_few = (spec / "replicas").integer(4) < 4
     if server.resource.kind != "Deployment" or needs_room or is_chosen or is_few:
         return []

@@ -8,12 +8,12 @@ import pytest
 from postrender.analysis.ownership import KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.cluster.connection import Answer, connect
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.connection import Response, connect
+from postrender.cluster.kubectl import ApiError, Kubectl
 from postrender.cluster.snapshot import LiveResource
 from postrender.deploy.applier import Applier
 from postrender.deploy.plan import Plan
-from postrender.deploy.reading import Target
+from postrender.deploy.reading import ObjectRef
 from postrender.deploy.writes import (
     Adopt,
     Delete,
@@ -38,7 +38,7 @@ from tests.support.programs import SEARCH_PATH, program, run
 
 new_site = pytest.fixture(sites.new_site)
 OWNER, OWN = ("heron", "marsh"), [ServiceRef("marsh", "heron")]
-TARGET = Target(builtin.CONFIGURATIONS[0], "", "old")
+TARGET = ObjectRef(builtin.CONFIGURATIONS[0], "", "old")
 
 
 def owned_by(name, namespace="marsh"):
@@ -265,7 +265,7 @@ def test_only_the_named_fields_of_the_named_managers_are_released(
 def test_only_the_releases_own_pods_are_restarted(api, connection, marks, expected):
     namespace, (_, made) = api.new_namespace("restart"), server()
     made["metadata"] = {"name": "heron", "annotations": marks}
-    target = Target(builtin.collection("apps/v1", "Deployment"), namespace, "heron")
+    target = ObjectRef(builtin.collection("apps/v1", "Deployment"), namespace, "heron")
     before = api.must("POST", target.collection.path(namespace), made)["spec"]
     applier(connection, []).apply(RestartPods(target, OWNER, "now"))
     after = api.get(target.path)["spec"]
@@ -302,7 +302,7 @@ def test_a_write_that_cannot_be_taken_back_or_made_is_a_warning(api, connection,
     api.must("POST", MUTATING, old(entry(), SECOND, marks=OURS))
     said = []
     with applier(connection, said).around_helm(Plan(before=[drop]), lambda: False):
-        monkeypatch.setattr(connection, "write", lambda *_: Answer(403, b"no"))
+        monkeypatch.setattr(connection, "write", lambda *_: Response(403, b"no"))
     applier(connection, said).apply_or_warn(orphan)
     assert said[1:] == [
         "warning: could not put MutatingWebhookConfiguration/old back as it was (no)",
@@ -315,7 +315,7 @@ def test_a_registration_is_put_back_with_its_keep_policy_for_a_user_who_may_not_
     api, connection, monkeypatch
 ):
     def forbidden(*_):
-        raise Unreadable("no")
+        raise ApiError("no")
 
     monkeypatch.setattr(connection, "watch", forbidden)
     before = api.must("POST", MUTATING, old(entry(), SECOND, marks=OURS | KEPT_FOR_ROLLBACK))
@@ -359,7 +359,7 @@ def test_another_installs_binding_is_not_taken_over(api, connection):
         subject = {"kind": "ServiceAccount", "name": "heron", "namespace": home}
         content = {"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [subject]}
         api.must("POST", bindings.path(), {"metadata": {"name": name}, **content})
-        applied = applier(connection, []).apply(Adopt(Target(bindings, "", name), OWNER))
+        applied = applier(connection, []).apply(Adopt(ObjectRef(bindings, "", name), OWNER))
         assert bool(applied) == is_made
 
 
@@ -382,7 +382,7 @@ def test_an_object_that_changes_hands_at_the_last_moment_is_left(
 def test_a_write_that_the_api_server_refuses_is_not_told(api, connection):
     api.must("POST", MUTATING, old(None, marks=OURS))
     said = []
-    with pytest.raises(Unreadable, match="is invalid"):
+    with pytest.raises(ApiError, match="is invalid"):
         applier(connection, said).apply(
             replace(restore, remembered='{"webhooks": [{"name": "?"}]}')
         )

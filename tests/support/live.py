@@ -49,13 +49,13 @@ class Upgraded(Rendered):
         live = Live(("heron", settings.namespace), before, now, frozenset(kinds), **facts)
 
         def read(release):
-            return live._replace(rendered_open=failure_policies.open_ones(release))
+            return live._replace(rendered_open=failure_policies.failing_open(release))
 
         rendering = render_stream(_stream(new), settings._replace(read_live=read))
         done = rendering.run
         self.text = b"".join(rendering.pieces()).decode()
         self.changes, self.findings = done.changes, done.findings
-        self.news = summary.news_of(done, done.release.live)
+        self.news = summary.of_run(done, done.release.live)
         self.plan = plan.for_deploy(done.release, done.release.live)
         self.objects = load(self.text)
         self.ids = {finding.id for finding in self.findings}

@@ -51,7 +51,7 @@ def run_once_name(job: Resource, content: Any) -> list[Edit]:
     """
     original, spec = job.original_name, job / "spec"
     template, edits = data.get(content, ("spec", "template")), []
-    if not (spec / "selector") or spec.word("selector", "matchLabels", _JOB_LABEL):
+    if not (spec / "selector") or spec.as_str("selector", "matchLabels", _JOB_LABEL):
         mark = naming.with_digest(original, data.get(template, ("spec",)), _JOB_NAME_LIMIT)
         template = data.with_value(template, ("metadata", "labels", _JOB_LABEL), mark)
         edits += spec.below("template", "metadata", "labels", _JOB_LABEL).update(mark)
@@ -76,13 +76,13 @@ def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
 def _script(release: Release, container: Container) -> str:
     """The command line and any script that it runs from a ConfigMap, with variables filled in."""
     # A shell's script starts on a line of its own, where a comment or an assignment can begin.
-    text = "".join(w + ("\n" if re.fullmatch("-[a-z]*c", w) else " ") for w in container.words)
+    text = "".join(w + ("\n" if re.fullmatch("-[a-z]*c", w) else " ") for w in container.args)
     workload = container.workload
     for name in sorted(workload.config_maps):
         for rendered in release.find("ConfigMap", name, release.namespace_of(workload.resource)):
-            files = (rendered / "data").words_by_key()
+            files = (rendered / "data").as_str_map()
             text += "".join(f"\n{content}" for file, content in files.items() if file in text)
-    values = container.environment | dict(
+    values = container.env_values | dict(
         re.findall(r"(?m)^\s*(\w+)=[\"']?([\w.-]+)[\"']?\s*$", text)
     )
     text = re.sub(r"\$[({]?(\w+)[)}]?", lambda found: values.get(found[1]) or found[0], text)

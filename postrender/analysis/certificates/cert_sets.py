@@ -75,7 +75,7 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     groups = _Groups()
     for bundle in real:
         groups.join(bundle.field.resource, content_of(bundle.field))
-        for server in release.behind(bundle.service):
+        for server in release.backends_of(bundle.service):
             groups.join(bundle.field.resource, server)
     holders = {s: certificate_values(s) for s in release.of_kind("Secret")}
     holders = {s: values for s, values in holders.items() if any(map(is_real, values))}

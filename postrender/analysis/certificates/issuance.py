@@ -42,32 +42,32 @@ HAZARDS = (LACKS_NAME, WRONG_NAMESPACE, TWO_INJECTORS)
 
 def is_injected(holder: Resource) -> bool:
     """It asks a controller for its CA, which finds it by that annotation and not by its name."""
-    return _asks_cert_manager(holder) or holder.annotation(_OPENSHIFT).word() == "true"
+    return _asks_cert_manager(holder) or holder.annotation(_OPENSHIFT).as_str() == "true"
 
 
 def _asks_cert_manager(holder: Resource) -> bool:
     """cainjector ignores a source that is not NAMESPACE/NAME."""
-    sources = (holder.annotation(key).word() for key in (INJECT_FROM, INJECT_FROM_SECRET))
-    is_switched_on = holder.annotation("cert-manager.io/inject-apiserver-ca").word() == "true"
+    sources = (holder.annotation(key).as_str() for key in (INJECT_FROM, INJECT_FROM_SECRET))
+    is_switched_on = holder.annotation("cert-manager.io/inject-apiserver-ca").as_str() == "true"
     return is_switched_on or any(all(source.partition("/")) for source in sources)
 
 
 def shows_injector(release: Release, holder: Resource) -> bool:
     """An annotation alone proves nothing: what it names must be issued in the render."""
-    namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).word().partition("/")
+    namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).as_str().partition("/")
     if injected_into(release, holder) or (secret and issuing(release, namespace, secret)):
         return True
-    is_asked = holder.annotation(_OPENSHIFT).word() == "true"
+    is_asked = holder.annotation(_OPENSHIFT).as_str() == "true"
     return is_asked and bool(release.analysis(openshift_secrets))
 
 
 def problems(release: Release, holder: Resource, service: ServiceRef | None) -> Iterator[Problem]:
     """`holder` is the configuration, CRD or APIService that asks for the injection."""
-    if (both := holder.annotation(_OPENSHIFT)).word() == "true" and _asks_cert_manager(holder):
+    if (both := holder.annotation(_OPENSHIFT)).as_str() == "true" and _asks_cert_manager(holder):
         message = "On OpenShift, its CA and cert-manager's overwrite each other, so calls fail."
         yield TWO_INJECTORS.at(both, message, TWO_INJECTORS.repair)
     annotation = holder.annotation(INJECT_FROM)
-    namespace, _, name = annotation.word().partition("/")
+    namespace, _, name = annotation.as_str().partition("/")
     injected = injected_into(release, holder)
     if injected is None:
         if name and (named := release.analysis(_Certificates).by_name.get(name)):
@@ -82,12 +82,14 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         return
     mounted = [
         certificate
-        for server in release.behind(service)
+        for server in release.backends_of(service)
         for mount in server.mounts
         for certificate in issuing(release, service.namespace, mount.secret)
     ]
     serving = [each for each in (injected, *mounted) if not (each / "spec" / "isCA").value]
-    names = [name for each in (injected, *mounted) for name in (each / "spec" / "dnsNames").words()]
+    names = [
+        name for each in (injected, *mounted) for name in (each / "spec" / "dnsNames").as_str_list()
+    ]
     if serving and not covers(names, service.host):
         yield LACKS_NAME.at(
             serving[0] / "spec" / "dnsNames",
@@ -104,7 +106,7 @@ def issuing(release: Release, namespace: str, secret: str) -> list[Resource]:
 
 def injected_into(release: Release, holder: Resource) -> Resource | None:
     """The Certificate whose CA the configuration, CRD or APIService asks for."""
-    namespace, _, name = holder.annotation(INJECT_FROM).word().partition("/")
+    namespace, _, name = holder.annotation(INJECT_FROM).as_str().partition("/")
     named = release.analysis(_Certificates).by_name.get(name, {})
     return named.get(namespace) or named.get("") if namespace else None
 
@@ -113,7 +115,7 @@ def openshift_secrets(release: Release) -> set[tuple[str, str]]:
     """The namespace and name of each Secret that OpenShift's service CA is asked to issue."""
     key = "service.beta.openshift.io/serving-cert-secret-name"
     asking = (each for each in release.of_kind("Service") if each.annotation(key))
-    return {(release.namespace_of(each), each.annotation(key).word()) for each in asking}
+    return {(release.namespace_of(each), each.annotation(key).as_str()) for each in asking}
 
 
 def issues_for(release: Release, server: Workload) -> bool:
@@ -129,4 +131,4 @@ class _Certificates:
             if (resource.group, resource.kind) == (GROUP, "Certificate"):
                 namespace = release.namespace_of(resource)
                 self.by_name[resource.name][namespace] = resource
-                self.by_secret[namespace, resource.word("spec", "secretName")].append(resource)
+                self.by_secret[namespace, resource.as_str("spec", "secretName")].append(resource)

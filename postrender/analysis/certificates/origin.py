@@ -8,7 +8,7 @@ from postrender.analysis.certificates import cert_sets, issuance, pem_fields, se
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.certificates.server_secrets import WebhookSecret
 from postrender.analysis.outcomes import Hazard, Problem
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, managers
 from postrender.kube.resource import Field, Resource
@@ -39,7 +39,7 @@ def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Ite
         return
     is_supplied = holder in release.analysis(cert_sets.rendered_with) or any(
         _is_issued(release, used) or any(map(_holds_key, used.rendered))
-        for server in (release.behind(service) if release.host.shows_hooks else ())
+        for server in (release.backends_of(service) if release.host.shows_hooks else ())
         for used in server_secrets.secrets_of(release, server, service.namespace)
     )
     if is_supplied and not may_be_filled(release, holder):
@@ -61,7 +61,7 @@ def without_any_source(
     release: Release, bundle: Field, service: ServiceRef | None
 ) -> Iterator[Problem]:
     """A blank caBundle whose server has no certificate at all, nor the permissions to make one."""
-    holder, servers = bundle.resource, release.behind(service)
+    holder, servers = bundle.resource, release.backends_of(service)
     if service is None or not servers or not release.host.shows_hooks:
         return
     if holder.kind not in kinds.CONFIGURATIONS or not pem_fields.is_blank(bundle):
@@ -76,7 +76,7 @@ def without_any_source(
         return
     for server in servers:
         # The roles of a ServiceAccount that is made elsewhere cannot be seen.
-        if not release.find("ServiceAccount", server.account, service.namespace):
+        if not release.find("ServiceAccount", server.service_account, service.namespace):
             return
         if any(server_secrets.secrets_of(release, server, service.namespace)):
             return
@@ -97,11 +97,13 @@ def _holds_key(secret: Resource) -> bool:
 
 def may_be_filled(release: Release, holder: Resource) -> bool:
     """By a program of the release, or by an injector other than those that we know."""
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     if any("inject" in key for key in holder.annotations.keys() - issuance.ANNOTATIONS):
         return True
     if holder.kind in kinds.CONFIGURATIONS:
-        return holder.name in release.told or access.anyone_may_write(holder.kind, holder.name)
+        return holder.name in release.containers_by_configured_name or access.anyone_may_write(
+            holder.kind, holder.name
+        )
     writes = holder.group, kinds.plural(holder.kind), "update", "patch"
     return any(access.allows(workload, *writes) for workload in release.workloads.values())
 
@@ -111,7 +113,8 @@ def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
     return [
         resource
         for resource, job in release.workloads.items()
-        if release.host.reruns(resource) and release.analysis(Access).may_write(job, holder.name)
+        if release.host.reruns(resource)
+        and release.analysis(Permissions).may_write(job, holder.name)
     ]
 
 
@@ -124,7 +127,7 @@ def is_explained(release: Release, secret: WebhookSecret) -> bool:
         # A program that is told the Secret's name may be the one that makes it.
         or any(f.value == secret.name for w in workloads for c in w.containers for f in c.flags.all)
         or any(
-            release.analysis(Access).allows(job, "", "secrets", "create")
+            release.analysis(Permissions).allows(job, "", "secrets", "create")
             for job in workloads
             if job.is_job
         )
@@ -181,7 +184,7 @@ def jobs_making(
         job.workload.resource
         for job in release.analysis(cert_jobs)
         if job.role in ("creates", "maintains") and job.workload.namespace == secret.namespace
-        if is_for_it(job.secrets, [w for c in job.workload.containers for w in c.words])
+        if is_for_it(job.secrets, [w for c in job.workload.containers for w in c.args])
     ]
 
 

@@ -24,7 +24,7 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     holder = bundle.resource
     if not is_real(bundle) or holder in release.analysis(rendered_with):
         return False
-    if holder.kind in kinds.CONFIGURATIONS and holder.name in release.told:
+    if holder.kind in kinds.CONFIGURATIONS and holder.name in release.containers_by_configured_name:
         return True
     return issuance.shows_injector(release, holder) or bundle.path in (
         release.analysis(_beside_blanks).get(holder, ())
@@ -36,7 +36,7 @@ def _beside_blanks(release: Release) -> dict[Resource, set[KeyPath]]:
     called = release.analysis(bundles)
     filling, told = set(), set()
     for service in filter(None, {each.service for each in called if is_blank(each.field)}):
-        for server in release.behind(service):
+        for server in release.backends_of(service):
             used = (each.rendered for each in secrets_of(release, server, service.namespace))
             if any(own and all(map(is_blank, certificate_values(own[0]))) for own in used):
                 filling.add(service)

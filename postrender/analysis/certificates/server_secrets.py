@@ -36,7 +36,7 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
     ]
     for configuration in release.configurations:
         namespace, _, name = (
-            configuration.annotation(issuance.INJECT_FROM_SECRET).word().partition("/")
+            configuration.annotation(issuance.INJECT_FROM_SECRET).as_str().partition("/")
         )
         if name:
             found.append(
@@ -53,7 +53,7 @@ def serving_secrets(release: Release) -> list[WebhookSecret]:
         secret
         for service in dict.fromkeys(bundle.service for bundle in release.analysis(bundles))
         if service
-        for server in release.behind(service)
+        for server in release.backends_of(service)
         for secret in secrets_of(release, server, service.namespace)
     ]
 
@@ -75,7 +75,7 @@ def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterato
     mounted = set(hints)
     for container in server.containers:
         settings = {flag.name: container.setting(flag.name) for flag in container.flags.all}
-        settings |= container.environment
+        settings |= container.env_values
         for key, value in settings.items():
             if value and "secret" in key.lower() and "namespace" not in key.lower():
                 hints.setdefault(value, key.lower().replace("webhook", "cert"))

@@ -8,8 +8,8 @@ from collections import defaultdict
 from functools import cached_property
 
 from postrender.analysis.certificates import pem_fields
-from postrender.analysis.endpoints import callees
-from postrender.analysis.rbac import Access
+from postrender.analysis.endpoints import webhook_endpoints
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef
@@ -65,7 +65,7 @@ class UnmountedSecrets:
         empty = self._empty_webhook_secrets
         candidates = [*empty.get(namespace, ()), *empty.get("", ())]
         if candidates:
-            access = release.analysis(Access)
+            access = release.analysis(Permissions)
             grants = access.grants_of(access.account_of(server))
             names += [
                 name
@@ -77,7 +77,7 @@ class UnmountedSecrets:
     def _writable_by_name(self, server: Workload) -> list[str]:
         if not self._has_named_grants:
             return []
-        access = self._release.analysis(Access)
+        access = self._release.analysis(Permissions)
         grants = access.grants_of(access.account_of(server))
         return [
             name for each in grants if each.allows("", "secrets", _WRITES) for name in each.names
@@ -126,9 +126,9 @@ class UnmountedSecrets:
     def _services(self) -> dict[Workload, list[ServiceRef]]:
         """The Services through which the API server calls each server."""
         release, found = self._release, defaultdict(list)
-        called = (endpoint.service for endpoint in release.analysis(callees))
+        called = (endpoint.service for endpoint in release.analysis(webhook_endpoints))
         for service in dict.fromkeys(filter(None, called)):
-            for server in release.behind(service):
+            for server in release.backends_of(service):
                 found[server].append(service)
         return found
 

@@ -36,14 +36,16 @@ def in_field(field: Field) -> list[Certificate]:
     return parse(pem_fields.content_of(field) or b"")
 
 
-class Stored(NamedTuple):
+class StoredChain(NamedTuple):
     field: Field
     chain: list[Certificate]
 
 
-def serving_chains(secret: Resource) -> list[Stored]:
+def serving_chains(secret: Resource) -> list[StoredChain]:
     """The Secret's certificates that have a name to serve, which a CA has not."""
-    stored = [Stored(field, in_field(field)) for field in pem_fields.certificate_values(secret)]
+    stored = [
+        StoredChain(field, in_field(field)) for field in pem_fields.certificate_values(secret)
+    ]
     return [each for each in stored if each.chain and names(each.chain[0])]
 
 
@@ -122,7 +124,7 @@ def is_for(certificate: Certificate, name: str) -> bool:
     return pem_fields.covers(names(certificate), name)
 
 
-def is_minted(certificate: x509.Certificate, started: int) -> bool:
+def is_helm_generated(certificate: x509.Certificate, started: int) -> bool:
     """Dated from this run, and in the form that genCA and its kin give.
 
     The date alone would not do: a script may make a certificate in the second in which Helm starts.

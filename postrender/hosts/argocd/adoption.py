@@ -113,7 +113,7 @@ class Adoption:
     def _reason_against_cert_manager(self, config: str) -> str:
         if self._config_may_name(cert_manager.RULE.id, config):
             return "the app's configuration may set that rule"
-        sync_options = (self._spec / "syncPolicy").words("syncOptions")
+        sync_options = (self._spec / "syncPolicy").as_str_list("syncOptions")
         # Such a sync copies the live caBundle, while the chart's Secret returns with a new CA.
         if application.RESPECT in sync_options or application.REPLACE in sync_options:
             return (
@@ -127,12 +127,14 @@ class Adoption:
             return rule in config or not is_inline(config)
         if not self._options.checkout:
             return False
-        default = self._options.checkout / self._source.word("path") / CONFIG_FILE
+        default = self._options.checkout / self._source.as_str("path") / CONFIG_FILE
         return default.is_file() and rule in str(mappings_in(default))
 
     def _require_no_overriding_patch(self) -> None:
         patch = self._target / "spec" / "templatePatch"
-        if (found := re.search(_OPT_IN_KEYS, patch.word())) and "postrender" not in patch.word():
+        if (
+            found := re.search(_OPT_IN_KEYS, patch.as_str())
+        ) and "postrender" not in patch.as_str():
             raise patch.error(
                 f"sets `{found[1]}`, which would replace the opt-in; add postrender's entries to "
                 "it by hand, and run adopt again"
@@ -140,7 +142,7 @@ class Adoption:
 
     def _require_suitable(self) -> None:
         source, plugin = self._source, self._source / "plugin"
-        if plugin and plugin.word("name") != parameters.PLUGIN:
+        if plugin and plugin.as_str("name") != parameters.PLUGIN:
             raise plugin.error("is another plugin, and a source can have only one")
         if opt_in.switch(source) == "false" and len(self._options.fleet) > 1:
             raise source.error("turns postrender off; to change that, choose the app with --name")
@@ -195,7 +197,7 @@ class Adoption:
 
     def _judge_unseen(self) -> None:
         source, home = self._source, self._target.namespace or "argocd"
-        if self._spec.word("destination", "namespace") == home and not source / "chart":
+        if self._spec.as_str("destination", "namespace") == home and not source / "chart":
             self._note("note", "if this is an app of apps, its children are not opted in by it.")
         if _names_a_chart(source) or source / "plugin":
             return
@@ -230,7 +232,7 @@ class Adoption:
 
     def _warn_of_overrides(self, app: App) -> None:
         """Argo CD merges these files over the source, and a list replaces a list."""
-        name = self._application.word("metadata", "name")
+        name = self._application.as_str("metadata", "name")
         for file in (".argocd-source.yaml", f".argocd-source-{name}.yaml"):
             for content in mappings_in(app.folder / file):
                 if problem := self._override_problem(content.get("helm"), file):
@@ -263,7 +265,7 @@ class Adoption:
 
     def _warn_of_policy(self) -> None:
         policy = self._spec / "syncPolicy"
-        options, automated = policy.words("syncOptions"), policy / "automated"
+        options, automated = policy.as_str_list("syncOptions"), policy / "automated"
         if application.REPLACE in options and application.RESPECT not in options:
             self._note(
                 "note",
@@ -283,7 +285,7 @@ class Adoption:
                 "pruning is off, so a renamed webhook configuration stays behind under its "
                 "old name. Sync with --prune, or set syncPolicy.automated.prune.",
             )
-        if re.search("toYaml|toJson", self._target.root.word("spec", "templatePatch")):
+        if re.search("toYaml|toJson", self._target.root.as_str("spec", "templatePatch")):
             self._note("warning", "its templatePatch may replace the source. If so, opt in there.")
 
     def _note(self, label: str, text: str) -> None:

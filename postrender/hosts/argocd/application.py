@@ -80,13 +80,18 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
 def against_replace(spec: Field) -> list[tuple[Field, Any]]:
     """No resource can opt out of the app's Replace=true, but a sync can copy its live fields."""
     options, rules = spec / "syncPolicy" / "syncOptions", spec / "ignoreDifferences"
-    if REPLACE not in options.words():
+    if REPLACE not in options.as_str_list():
         return []
-    if "RespectIgnoreDifferences=false" in options.words():
+    if "RespectIgnoreDifferences=false" in options.as_str_list():
         raise options.error(f"has {REPLACE}, which empties an operator's webhook without {RESPECT}")
     own = [rule.mapping() for rule in rules.items()]
     return [
-        (options, options.words() if RESPECT in options.words() else [*options.words(), RESPECT]),
+        (
+            options,
+            options.as_str_list()
+            if RESPECT in options.as_str_list()
+            else [*options.as_str_list(), RESPECT],
+        ),
         (rules, own if _REGISTERED in own else [*own, _REGISTERED]),
     ]
 
@@ -156,6 +161,6 @@ def chosen_spec(stream: Stream, name: str | None) -> Field:
 
 def _require_shape(spec: Field) -> None:
     for entry in (spec / "ignoreDifferences").items():
-        entry.words("jsonPointers")
+        entry.as_str_list("jsonPointers")
     for option in (spec / "syncPolicy" / "syncOptions").items():
         option.text()

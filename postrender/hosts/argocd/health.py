@@ -34,7 +34,7 @@ def exemptions(resources: list[Resource]) -> list[Edit]:
 def _turn(resource: Resource) -> float:
     if not resource.may_contain(b"/sync-wave", b"/hook"):
         return 0
-    events = resource.annotation(hooks.ARGO_HOOK).commas() or hooks.events(resource)
+    events = resource.annotation(hooks.ARGO_HOOK).as_comma_list() or hooks.events(resource)
     if not {"PostSync", "post-install", "post-upgrade"}.isdisjoint(events):
         return math.inf
     if "Sync" in events:

@@ -105,7 +105,7 @@ def settings_of(source: Field) -> OwnSettings:
 
 def _file_parameters(source: Field) -> dict[str, str]:
     listed = (source / "helm" / "fileParameters").items()
-    return {entry.word("name"): entry.word("path") for entry in listed}
+    return {entry.as_str("name"): entry.as_str("path") for entry in listed}
 
 
 def has_guard(source: Field) -> bool:
@@ -118,4 +118,4 @@ def switch(source: Field) -> str:
 
 
 def is_opted_in(source: Field) -> bool:
-    return source.word("plugin", "name") == parameters.PLUGIN or switch(source) == "true"
+    return source.as_str("plugin", "name") == parameters.PLUGIN or switch(source) == "true"

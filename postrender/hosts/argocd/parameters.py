@@ -17,7 +17,7 @@ _NOT_CARRIED = ("version", "passCredentials")
 def of_source(source: Field) -> Parameters:
     plugin = source / "plugin"
     if plugin:
-        given = [(each.word("name"), each) for each in (plugin / "parameters").items()]
+        given = [(each.as_str("name"), each) for each in (plugin / "parameters").items()]
         return {name: value for name, each in given if (value := _value(each))}
     if (kustomize := source / "kustomize").mapping():
         raise kustomize.error("cannot be given to the plugin; move it into the kustomization")
@@ -34,19 +34,21 @@ def of_source(source: Field) -> Parameters:
 
 def _value(parameter: Field) -> Any:
     return (
-        parameter.word("string") or parameter.words("array") or (parameter / "map").words_by_key()
+        parameter.as_str("string")
+        or parameter.as_str_list("array")
+        or (parameter / "map").as_str_map()
     )
 
 
 def _word(field: Field) -> str:
-    return "" if field.value is False else field.word()
+    return "" if field.value is False else field.as_str()
 
 
 def _of_helm(helm: Field) -> Parameters:
     found: Parameters = {}
     for name, field in helm.entries().items():
         if name in ("valueFiles", "apiVersions"):
-            found[name] = field.words()
+            found[name] = field.as_str_list()
         elif name in PARAMETERS and PARAMETERS[name] == "string":
             found[name] = _word(field)
         elif name not in ("valuesObject", "parameters", "fileParameters", *_NOT_CARRIED):
@@ -55,12 +57,12 @@ def _of_helm(helm: Field) -> Parameters:
         found["values"] = emit.document(values.mapping())
     own = own_parameters(helm)
     for entry in (helm / "parameters").items():
-        if not (name := entry.word("name")).startswith(native.PREFIX):
+        if not (name := entry.as_str("name")).startswith(native.PREFIX):
             setter = "setString" if (entry / "forceString").value else "set"
-            found.setdefault(setter, {})[name] = entry.word("value")
+            found.setdefault(setter, {})[name] = entry.as_str("value")
     found["config"] = own.get("config") and native.require_inline(own["config"])
     for entry in (helm / "fileParameters").items():
-        name, path = entry.word("name"), entry.word("path")
+        name, path = entry.as_str("name"), entry.as_str("path")
         if name == f"{native.PREFIX}config":
             found["config"] = path
         elif name != native.GUARD:
@@ -74,7 +76,7 @@ def _of_helm(helm: Field) -> Parameters:
 
 def own_parameters(helm: Field) -> dict[str, str]:
     """The Helm parameters that are meant for postrender, without their prefix."""
-    given = {p.word("name"): p.word("value") for p in (helm / "parameters").items()}
+    given = {p.as_str("name"): p.as_str("value") for p in (helm / "parameters").items()}
     return {
         native.require_known(name.removeprefix(native.PREFIX)): value
         for name, value in given.items()

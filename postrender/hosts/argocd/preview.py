@@ -21,15 +21,17 @@ from postrender.kube.resource import Field, Resource
 def obstacle(application: Field, source: Field, checkout: Path, fleet: list[Resource]) -> str:
     """Why the checkout cannot show what this app will get."""
     variables = "".join(_variables(application, source).values())
-    if application.resource.kind == "ApplicationSet" and "{{" in variables + source.word("chart"):
+    if application.resource.kind == "ApplicationSet" and "{{" in variables + source.as_str("chart"):
         return "it has {{ }} in it; preview an Application that it made"
     unpacked = next(iter(mappings_in(checkout / "Chart.yaml")), {})
     name, version = str(unpacked.get("name", "")), str(unpacked.get("version", "")).lstrip("v")
     repository, chart = _origin(source)
     if chart:
-        pinned = re.fullmatch(r"v?(\d+\.\d+\.\d+[-+\w.]*)", source.word("targetRevision"))
+        pinned = re.fullmatch(r"v?(\d+\.\d+\.\d+[-+\w.]*)", source.as_str("targetRevision"))
         if chart != name or (pinned and pinned[1] != version):
-            return f"the checkout is not the chart {chart} {source.word('targetRevision')}".strip()
+            return (
+                f"the checkout is not the chart {chart} {source.as_str('targetRevision')}".strip()
+            )
     elif (checkout / ".git").exists():
         listed = programs.output(["git", "-C", str(checkout), "remote", "-v"], dict(os.environ))
         urls = listed.decode(errors="replace").split()[1::3]
@@ -51,7 +53,7 @@ def _address(url: str) -> str:
 
 
 def _origin(source: Field) -> tuple[str, str]:
-    return _address(source.word("repoURL")), os.path.basename(source.word("chart"))
+    return _address(source.as_str("repoURL")), os.path.basename(source.as_str("chart"))
 
 
 def _origins(fleet: list[Resource]) -> Iterator[tuple[str, str]]:
@@ -63,12 +65,12 @@ def _origins(fleet: list[Resource]) -> Iterator[tuple[str, str]]:
 
 def _variables(application: Field, source: Field) -> dict[str, str]:
     return {
-        "NAME": application.word("metadata", "name"),
-        "NAMESPACE": application.word("spec", "destination", "namespace"),
-        "PROJECT_NAME": application.word("spec", "project"),
-        "SOURCE_REPO_URL": source.word("repoURL"),
-        "SOURCE_PATH": "" if source / "chart" else source.word("path"),
-        "SOURCE_TARGET_REVISION": source.word("targetRevision"),
+        "NAME": application.as_str("metadata", "name"),
+        "NAMESPACE": application.as_str("spec", "destination", "namespace"),
+        "PROJECT_NAME": application.as_str("spec", "project"),
+        "SOURCE_REPO_URL": source.as_str("repoURL"),
+        "SOURCE_PATH": "" if source / "chart" else source.as_str("path"),
+        "SOURCE_TARGET_REVISION": source.as_str("targetRevision"),
         "PARAMETERS": json.dumps(parameters.as_list(parameters.of_source(source))),
     }
 
@@ -98,12 +100,12 @@ def _reference_folders(
     """A reference to the source's own repository needs no checkout of its own."""
     folders, used = {}, json.dumps((source / "helm").value)
     for other in (spec / "sources").items():
-        name = other.word("ref")
+        name = other.as_str("ref")
         if not name or f'"${name}/' not in used:
             continue
         if name in references:
             folders[f"${name}"] = references[name]
-        elif other.word("repoURL") == source.word("repoURL"):
+        elif other.as_str("repoURL") == source.as_str("repoURL"):
             folders[f"${name}"] = checkout
         else:
             raise ConfigError(f"the preview needs the files of ${name}: add --ref {name} DIRECTORY")

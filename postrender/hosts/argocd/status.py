@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from postrender.cluster.connection import Collection, Connection, Object
-from postrender.cluster.kubectl import Unreadable
+from postrender.cluster.connection import ApiResource, Connection, Object
+from postrender.cluster.kubectl import ApiError
 from postrender.errors import PostrenderError
 from postrender.hosts.argocd import application, opt_in
 from postrender.hosts.argocd.rendering import WARNINGS
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 
-_APPLICATIONS = Collection("argoproj.io/v1alpha1", "Application", "applications")
+_APPLICATIONS = ApiResource("argoproj.io/v1alpha1", "Application", "applications")
 _SAME_CLUSTER = ("https://kubernetes.default.svc", "in-cluster")
 _UNGUARDED = (
     "If the repo server loses postrender, this app renders without it and nothing says so. "
@@ -52,7 +52,7 @@ def _status(app: Object, annotations: "_WarningAnnotations") -> AppStatus:
             for resource in data.get(app, ("status", "resources")) or ():
                 try:
                     warnings += annotations.on(resource)
-                except Unreadable as error:
+                except ApiError as error:
                     notes.append(f"Warnings on a {resource['kind']} were not read: {error}.")
         else:
             notes.append(f"Its warnings were not read, since it deploys to {cluster}.")
@@ -99,12 +99,12 @@ class _WarningAnnotations:
 
     def _list(self, api_version: str, kind: str, namespace: str) -> Iterator[tuple[str, str]]:
         if api_version not in self._served:
-            answer = self._connection.read(Collection(api_version, "", "").path())
+            answer = self._connection.read(ApiResource(api_version, "", "").path())
             # An app that has not synced yet may list a kind that the cluster does not have.
             self._served[api_version] = [] if answer.status == 404 else answer.parsed()["resources"]
         for served in self._served[api_version]:
             if served["kind"] == kind and "/" not in served["name"]:
-                collection = Collection(api_version, kind, served["name"], served["namespaced"])
+                collection = ApiResource(api_version, kind, served["name"], served["namespaced"])
                 for item in self._connection.each(collection, namespace, only_metadata=True):
                     if text := data.get(item, ("metadata", "annotations", WARNINGS)):
                         yield item["metadata"]["name"], text

@@ -11,10 +11,10 @@ _KEYS = ("group", "kind", "name", "namespace")
 
 def warnings(spec: Field, rendered: list[Resource]) -> Iterator[str]:
     """One line for each such entry, with the correction if one key is all that is wrong."""
-    destination = spec.word("destination", "namespace")
+    destination = spec.as_str("destination", "namespace")
     identities = [_identity(resource, destination) for resource in rendered]
     for entry in (spec / "ignoreDifferences").items():
-        given = {key: entry.word(key) for key in _KEYS}
+        given = {key: entry.as_str(key) for key in _KEYS}
         # An ApplicationSet fills these in for each of its Applications.
         if any("{{" in value for value in given.values()):
             continue

@@ -33,16 +33,16 @@ class Written(NamedTuple):
 
 
 def own_patches(listed: list[Field], render: list[Resource]) -> list[Field]:
-    marked = [each for each in listed if each.word("patch").startswith(f"{MARK}\n")]
+    marked = [each for each in listed if each.as_str("patch").startswith(f"{MARK}\n")]
     return marked or list(_unmarked(listed, render))
 
 
 def _unmarked(listed: list[Field], render: list[Resource]) -> Iterator[Field]:
     """Version 0.1.0 wrote no mark. Its layout, and the patch that follows, are evidence enough."""
     for patch, following in zip(listed, [*listed[1:], None], strict=False):
-        if not re.fullmatch(_UNMARKED, patch.word("patch")):
+        if not re.fullmatch(_UNMARKED, patch.as_str("patch")):
             continue
-        kind, name = patch.word("target", "kind"), data.get(content_of(patch), (0, 0, "value"))
+        kind, name = patch.as_str("target", "kind"), data.get(content_of(patch), (0, 0, "value"))
         if following and _only_names(content_of(following), kind, name):
             yield from (patch, following)
         elif any(patches.merge_would_change(r.data) for r in render if r.title == f"{kind}/{name}"):
@@ -63,14 +63,14 @@ def read(own: Iterable[Field]) -> Iterator[Written]:
         operations = [each.mapping() for each in _operations(patch)]
         values = {o.get("path", ""): o.get("value") for o in operations if o.get("op") != "test"}
         name = str(data.get(operations, (0, "value")))
-        noted = re.findall(f"(?m)^{DRIFT_NOTE}(.*)", patch.word("patch"))
+        noted = re.findall(f"(?m)^{DRIFT_NOTE}(.*)", patch.as_str("patch"))
         ignored = list(map(text.load, noted))
         # Version 0.1.0 left the list in Argo CD's annotation.
         if rules := values.get(_annotation(argo.IGNORE_DIFFERENCES)):
             target = (patch / "target").mapping()
             target = {**target, "name": literal(str(values.get("/metadata/name", name)))}
             ignored = [{"target": target, "paths": data.get(text.load(rules), ("jsonPointers",))}]
-        yield Written(patch.word("target", "kind"), name, values, ignored)
+        yield Written(patch.as_str("target", "kind"), name, values, ignored)
 
 
 def _operations(patch: Field) -> list[Field]:

@@ -41,16 +41,16 @@ class HelmRelease(NamedTuple):
 
     @property
     def namespace(self) -> str:
-        return self.spec.word("targetNamespace") or self.spec.resource.namespace
+        return self.spec.as_str("targetNamespace") or self.spec.resource.namespace
 
     @property
     def shows_hooks(self) -> bool:
         strategy = self.spec / "postRenderStrategy"
-        if strategy.word() == "separate":
+        if strategy.as_str() == "separate":
             raise strategy.error(
                 "is separate, under which the patches fail; use combined or nohooks"
             )
-        return strategy.word() != "nohooks"
+        return strategy.as_str() != "nohooks"
 
     @property
     def position(self) -> int:
@@ -111,5 +111,5 @@ def read(resource: Resource, render: list[Resource]) -> HelmRelease:
     listed = [patch for entry in entries for patch in (entry / "patches").items()]
     own = earlier.own_patches(listed, render)
     users = [each for patch in listed if patch not in own for each in users_patches.read(patch)]
-    images = [image.word("name") for entry in entries for image in (entry / "images").items()]
+    images = [image.as_str("name") for entry in entries for image in (entry / "images").items()]
     return HelmRelease(spec, own, list(earlier.read(own)), UsersEdits(users, images))

@@ -161,7 +161,7 @@ def _objects(fix: Fix) -> list[Resource]:
 def _opted_out(resources: set[Resource], rule: str) -> Iterator[None]:
     earlier = {resource: resource.edited for resource in resources}
     for resource in resources:
-        words = ",".join([*resource.annotation(SKIP).commas(), rule])
+        words = ",".join([*resource.annotation(SKIP).as_comma_list(), rule])
         resource.edited = data.with_value(resource.data, resource.annotation(SKIP).path, words)
     yield
     for resource, content in earlier.items():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from postrender.hosts.export.operations import JsonPatch, Operation
 from postrender.hosts.export.secrecy import Secrecy
-from postrender.hosts.export.targets import Targets
+from postrender.hosts.export.targets import PatchTargets
 from postrender.kube import hooks
 from postrender.kube.resource import Resource
 from postrender.manifests import emit
@@ -27,7 +27,7 @@ _MERGE_KEYS = {
 class Writer(NamedTuple):
     """`tested` has the places in an object that the edits of other objects rest on."""
 
-    targets: Targets
+    targets: PatchTargets
     secrecy: Secrecy
     tested: Mapping[Resource, list[KeyPath]]
 

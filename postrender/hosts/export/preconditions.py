@@ -51,6 +51,6 @@ def elsewhere(chart: Release, run: Run) -> Iterator[Field]:
             continue
         for found in chart.find("Service", service.name, service.namespace):
             yield from (found / "spec" / key for key in ("selector", "ports"))
-        for server in chart.behind(service):
+        for server in chart.backends_of(service):
             if labels := server.template / "metadata" / "labels":
                 yield from (labels / term.key for term in webhook.coverage.objects)

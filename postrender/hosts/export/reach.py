@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from postrender.hosts.export.secrecy import leaves
-from postrender.hosts.export.targets import Targets
+from postrender.hosts.export.targets import PatchTargets
 from postrender.kube import hooks
 from postrender.kube.resource import Resource
 from postrender.manifests import data
@@ -29,7 +29,7 @@ class Reach:
     """Which objects of the input the host hands to its patches, one to a name."""
 
     def __init__(
-        self, resources: list[Resource], targets: Targets, *, hides_hooks: bool, for_flux: bool
+        self, resources: list[Resource], targets: PatchTargets, *, hides_hooks: bool, for_flux: bool
     ) -> None:
         self._targets = targets
         self._for_flux = for_flux

@@ -17,7 +17,7 @@ from postrender.hosts.export.partial_run import Limits, run_within
 from postrender.hosts.export.patches import Writer
 from postrender.hosts.export.reach import Reach
 from postrender.hosts.export.secrecy import Secrecy
-from postrender.hosts.export.targets import Targets
+from postrender.hosts.export.targets import PatchTargets
 from postrender.hosts.export.users_patches import UsersEdits
 from postrender.kube import hooks, kinds
 from postrender.kube.loading import resources_of
@@ -26,7 +26,7 @@ from postrender.kube.webhooks import Webhook
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding, grouped
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.rules.cert_hooks import rule as cert_hooks
 from postrender.rules.fail_closed import admission_policy
 from postrender.rules.fail_closed.choice import Choice
@@ -68,7 +68,7 @@ def export(
     settings = _for_patches(settings, chart, was_closed=set(closed), for_flux=for_flux)
     settings = names.giving_again(given, settings, renames=renames)
 
-    secrecy, targets = Secrecy(originals), Targets(originals)
+    secrecy, targets = Secrecy(originals), PatchTargets(originals)
     reach = Reach(originals, targets, hides_hooks=hides_hooks, for_flux=for_flux)
     users = target.users if target else UsersEdits()
     limits = Limits(originals, reach, secrecy, users, None if renames else given)
@@ -126,7 +126,7 @@ def _for_patches(
     settings: Settings, chart: Release, *, was_closed: set[str], for_flux: bool
 ) -> Settings:
     options = settings.options
-    choice = Choice(Chosen(settings.enabled, options))
+    choice = Choice(RuleSettings(settings.enabled, options))
     # With an admission policy the webhook stays at Ignore, and blocks nothing if it is left behind.
     is_asked = choice.is_demanded or choice.flag.select == "pods"
     is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)

@@ -23,10 +23,10 @@ class Secrecy:
         found = set()
         for secret in (each for each in self._resources if each.kind == "Secret"):
             for field in pem_fields.values_of(secret):
-                content = pem_fields.content_of(Field(secret, field.path, field.word())) or b""
+                content = pem_fields.content_of(Field(secret, field.path, field.as_str())) or b""
                 if len(content) >= _TELLING_LENGTH:
                     found |= {content.decode(errors="replace"), b64encode(content).decode()}
-                    found.add(field.word().strip())
+                    found.add(field.as_str().strip())
         # A user name is often the release's own name, which every target shows.
         return {value for value in found if not self._is_in_a_name(value)}
 

@@ -7,7 +7,7 @@ from postrender.kube.kustomize.history import is_cluster_scoped, namespace_of
 from postrender.kube.resource import Resource
 
 
-class Targets:
+class PatchTargets:
     def __init__(self, resources: list[Resource]) -> None:
         self._unread: dict[str, list[Resource]] = defaultdict(list)
         self._named: dict[tuple[str, str], list[Resource]] = defaultdict(list)

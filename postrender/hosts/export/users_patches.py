@@ -26,7 +26,7 @@ class UsersPatch(NamedTuple):
     def selects(self, resource: Resource, name: str) -> bool:
         """Errs towards yes: a chart often leaves the namespace to Helm."""
         patterns = {"group": resource.group, "kind": resource.kind, "name": name}
-        annotations = (resource / "metadata" / "annotations").words_by_key()
+        annotations = (resource / "metadata" / "annotations").as_str_map()
         labels = {"labelSelector": resource.labels, "annotationSelector": annotations}
         try:
             is_named = all(re.fullmatch(self.target.get(k) or ".*", v) for k, v in patterns.items())
@@ -64,7 +64,7 @@ class UsersEdits(NamedTuple):
 def content_of(patch: Field) -> list[Any]:
     """Its documents: a list is a JSON patch, and a mapping a merge patch."""
     # Flux may fill in variables first, and their braces would end a flow mapping.
-    filled = re.sub(r"\$\{\w[^{}\n]*\}", "variable", patch.word("patch"))
+    filled = re.sub(r"\$\{\w[^{}\n]*\}", "variable", patch.as_str("patch"))
     try:
         return list(filter(None, map(text.load, re.split(r"(?m)^---\s", filled))))
     except YamlError as error:
@@ -72,7 +72,7 @@ def content_of(patch: Field) -> list[Any]:
 
 
 def read(patch: Field) -> Iterator[UsersPatch]:
-    target = (patch / "target").words_by_key()
+    target = (patch / "target").as_str_map()
     for content in content_of(patch):
         if isinstance(content, list):
             pointers = (str(data.get(operation, ("path",))).split("/")[1:] for operation in content)

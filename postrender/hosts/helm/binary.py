@@ -18,14 +18,14 @@ _NOT_HELM = 86
 
 
 class Helm(NamedTuple):
-    """`variables` are what `helm env` makes of the environment and the kubeconfig."""
+    """`env` is what `helm env` makes of the environment and the kubeconfig."""
 
     path: str
-    variables: dict[str, str]
+    env: dict[str, str]
 
     @property
     def major(self) -> int:
-        return 4 if "HELM_CONTENT_CACHE" in self.variables else 3
+        return 4 if "HELM_CONTENT_CACHE" in self.env else 3
 
     def adopts_in_rollback(self) -> bool:
         """Whether a rollback can update an object that exists, and that the last revision lacks."""

@@ -49,7 +49,7 @@ def _program(name: str) -> str:
 
 def _plugin(invocation: Invocation, name: str) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that Helm 4 would give it."""
-    folders = invocation.helm.variables["HELM_PLUGINS"].split(os.pathsep)
+    folders = invocation.helm.env["HELM_PLUGINS"].split(os.pathsep)
     for file in (file for each in folders for file in sorted(Path(each).glob("*/plugin.yaml"))):
         plugin = text.load(file.read_text("utf-8-sig", "replace"))
         if [data.get(plugin, (key,)) for key in ("name", "type")] != [name, "postrenderer/v1"]:

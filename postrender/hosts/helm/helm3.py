@@ -17,7 +17,7 @@ from postrender.hosts.helm.arguments import (
 )
 from postrender.hosts.helm.hook_split import Rendered
 from postrender.hosts.helm.invocation import Invocation, with_rereadable_inputs
-from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.result import HelmResult
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
 _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")
@@ -32,7 +32,7 @@ class _DryRun(NamedTuple):
     release: str = ""
 
 
-def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
+def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
     if any(values(invocation.arguments, "output-dir")):
         raise HostError(
             "Helm 3 does not post-render with --output-dir; redirect the output to a file"
@@ -41,11 +41,11 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
         return _run(rereadable, wiring, folder)
 
 
-def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> Outcome:
+def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> HelmResult:
     arguments = invocation.with_flags(without=chained.FLAGS).arguments
     first = _dry_run(invocation, arguments)
     if first.status:
-        return Outcome(first.status)
+        return HelmResult(first.status)
     arguments = _with_name(arguments, first.release)
     split = hook_split.render(first.manifest, first.hooks, wiring)
     # A later render has these hooks beside its own objects, so only this one's findings hold.
@@ -56,7 +56,7 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> Outcome:
         # The last run shows its hooks to nobody before it applies them.
         second = _dry_run(invocation, arguments)
         if second.status:
-            return Outcome(second.status)
+            return HelmResult(second.status)
         same_objects.require_hooks(first.hooks, planned, second.hooks)
 
     def answer(manifest: bytes) -> bytes | None:
@@ -76,7 +76,7 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> Outcome:
         return final.manifest
 
     done = relay.run(invocation, words(arguments), answer)
-    return Outcome(
+    return HelmResult(
         done.returncode, split.changes, split.findings, stopped=stopped, helm_stderr=done.stderr
     )
 

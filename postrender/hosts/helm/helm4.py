@@ -9,7 +9,7 @@ from postrender.errors import HostError, InputError
 from postrender.hosts.helm import chained, relay
 from postrender.hosts.helm.arguments import words
 from postrender.hosts.helm.invocation import Invocation
-from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.result import HelmResult
 from postrender.manifests.stream import Stream
 
 # Helm 4 takes empty output for a failure, even where its input was empty.
@@ -17,8 +17,8 @@ _NOTHING = b"# The chart renders nothing.\n"
 _ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
-def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
-    outcome, seen = Outcome(0), b""
+def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
+    outcome, seen = HelmResult(0), b""
 
     def answer(manifest: bytes) -> bytes | None:
         nonlocal outcome, seen
@@ -28,7 +28,7 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> Outcome:
         with _reading(seen) as stream:
             rendering = wiring.render(stream)
             stopped = wiring.settings.stops_on(rendering.run.findings)
-            outcome = Outcome(0, rendering.run.changes, rendering.run.findings, stopped=stopped)
+            outcome = HelmResult(0, rendering.run.changes, rendering.run.findings, stopped=stopped)
             if stopped:
                 return None
             wiring.prepare()

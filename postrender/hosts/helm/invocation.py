@@ -90,7 +90,7 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -
     _reject_rule_options(arguments)
     # Any user of the machine can read a command line.
     for token in values(arguments, "kube-token"):
-        os.environ["HELM_KUBETOKEN"] = helm.variables["HELM_KUBETOKEN"] = token
+        os.environ["HELM_KUBETOKEN"] = helm.env["HELM_KUBETOKEN"] = token
     arguments = [argument for argument in arguments if argument.flag != "kube-token"]
     kube_flags, names = words(arguments, only=_KUBE_FLAGS), positionals(arguments)
     if command in RENDERING:
@@ -105,7 +105,7 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -
         command,
         arguments,
         release=names[0] if names else "",
-        namespace=namespace or helm.variables["HELM_NAMESPACE"],
+        namespace=namespace or helm.env["HELM_NAMESPACE"],
         kube_flags=kube_flags,
         dry_run=command == "template" or is_on(arguments, "dry-run"),
         for_diff=for_diff,

@@ -2,10 +2,10 @@
 
 from postrender.hosts.helm import helm3, helm4
 from postrender.hosts.helm.invocation import Invocation
-from postrender.hosts.helm.outcome import Outcome
 from postrender.hosts.helm.relay import Wiring
+from postrender.hosts.helm.result import HelmResult
 
 
-def run(call: Invocation, wiring: Wiring) -> Outcome:
+def run(call: Invocation, wiring: Wiring) -> HelmResult:
     """Runs a Helm command that renders, with postrender as its post-renderer."""
     return helm3.run(call, wiring) if call.helm.major == 3 else helm4.run(call, wiring)

@@ -21,7 +21,7 @@ from postrender.hosts import programs
 from postrender.hosts.helm.arguments import NOT_RENDERING, RENDERING, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER, Helm
 from postrender.hosts.helm.invocation import Diff
-from postrender.hosts.helm.outcome import Outcome
+from postrender.hosts.helm.result import HelmResult
 
 _JOB = "job"
 # helm-secrets prefers this to HELM_BIN.
@@ -29,18 +29,18 @@ _SECRETS_HELM = "HELM_SECRETS_HELM_PATH"
 _DIFF_FOUND_CHANGES = 2
 
 
-def run(helm: Helm, given: Sequence[str], settings: Settings) -> Outcome | int:
+def run(helm: Helm, given: Sequence[str], settings: Settings) -> HelmResult | int:
     """Only the exit status, if the plugin had nothing to render."""
     plugin, rest = split_command(given)
     asks_for_render = split_command(rest)[0] in RENDERING and {"-h", "--help"}.isdisjoint(rest)
     with temporary.folder(listable=True) as folder:
         (folder / _JOB).write_bytes(pickle.dumps((settings, _diff_mode(plugin, rest))))
         status = _run_plugin(helm, given, folder)
-        inner: list[Outcome] = [
+        inner: list[HelmResult] = [
             pickle.loads(file.read_bytes()) for file in sorted(folder.glob("*.outcome"))
         ]
     if not inner:
-        return Outcome(status, bypassed=True) if asks_for_render and not status else status
+        return HelmResult(status, bypassed=True) if asks_for_render and not status else status
     # A plugin may render more than once, and its last render is the one that it uses.
     failed = [each for each in inner if each.error or each.stopped or each.bypassed]
     outcome = (failed or inner)[-1]
@@ -48,7 +48,7 @@ def run(helm: Helm, given: Sequence[str], settings: Settings) -> Outcome | int:
     return outcome._replace(status=status, differs=differs)
 
 
-def run_inside(folder: Path, work: Callable[[Settings, Diff], Outcome | int]) -> int:
+def run_inside(folder: Path, work: Callable[[Settings, Diff], HelmResult | int]) -> int:
     """One of the plugin's calls. The outer postrender reports, as a plugin may hide stderr."""
     settings, for_diff = pickle.loads((folder / _JOB).read_bytes())
     running = folder / f"{os.getpid()}.running"
@@ -56,7 +56,7 @@ def run_inside(folder: Path, work: Callable[[Settings, Diff], Outcome | int]) ->
     try:
         outcome = work(settings, for_diff)
     except PostrenderError as error:
-        outcome = Outcome(2, error=str(error))
+        outcome = HelmResult(2, error=str(error))
     finally:
         running.unlink(missing_ok=True)
     if isinstance(outcome, int):
@@ -85,7 +85,7 @@ def _diff_mode(plugin: str, words: Sequence[str]) -> Diff:
 def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
     script = _write_script(helm, folder)
     # A version manager's `helm` is a script, which would not pass the name on.
-    variables = helm.variables
+    variables = helm.env
     binary = variables["HELM_BIN"]
     asked = programs.start([script, "env", "HELM_BIN"], executable=binary)
     if os.fsdecode(programs.finish(asked).stdout).rstrip("\n") != script:

@@ -22,7 +22,7 @@ from postrender.manifests.stream import Stream
 from postrender.version import __version__
 
 # From the manifests to the new ones, or to None, which makes Helm fail.
-Answer = Callable[[bytes], bytes | None]
+PostRender = Callable[[bytes], bytes | None]
 
 
 class Wiring(NamedTuple):
@@ -54,7 +54,7 @@ _HELM_ENDED = b"ended\n"
 
 
 def run(
-    invocation: Invocation, words: Sequence[str], answer: Answer, *, capture: bool = False
+    invocation: Invocation, words: Sequence[str], answer: PostRender, *, capture: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
     """Runs the invocation's command with these `words`, and has `answer` post-render for it.
 
@@ -113,7 +113,7 @@ def _pipe(path: Path) -> IO[bytes]:
     return open(path, "r+b", buffering=0)
 
 
-def _serve(request: IO[bytes], reply: IO[bytes], answer: Answer) -> None:
+def _serve(request: IO[bytes], reply: IO[bytes], answer: PostRender) -> None:
     """Answers the call of the post-renderer, which by now holds the other end of each pipe."""
     # With only one end of a pipe left to us, the end of the post-renderer shows.
     with open(request.name, "rb") as incoming:
@@ -139,7 +139,7 @@ def _shell_as_renderer(invocation: Invocation) -> Iterator[tuple[str, dict[str, 
         "runtime": "subprocess",
         "runtimeConfig": {"platformCommand": [{"command": _SHELL}]},
     }
-    installed = invocation.helm.variables["HELM_PLUGINS"]
+    installed = invocation.helm.env["HELM_PLUGINS"]
     with temporary.folder(listable=True) as plugins:
         (plugins / _PLUGIN).mkdir()
         (plugins / _PLUGIN / "plugin.yaml").write_text(json.dumps(manifest))

@@ -8,7 +8,7 @@ from typing import Any
 
 from postrender.cluster.connection import Connection
 from postrender.cluster.helm_history import History, read_history
-from postrender.cluster.kubectl import Kubectl, Unreadable
+from postrender.cluster.kubectl import ApiError, Kubectl
 from postrender.errors import HostError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import last, values
@@ -27,7 +27,7 @@ _DRIVERS = {"": "Secret", "secret": "Secret", "configmap": "ConfigMap"}
 
 
 def kubectl_for(call: Invocation) -> Kubectl:
-    known = call.helm.variables
+    known = call.helm.env
     chosen = {own: call.value(flag, known.get(name, "")) for flag, name, own in _SETTINGS}
     flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
     groups = values(call.arguments, "kube-as-group") or known.get("HELM_KUBEASGROUPS", "").split(
@@ -52,12 +52,12 @@ def history(call: Invocation, connection: Connection, profiles: Profiles) -> His
     if not call.release:
         return History(owner, {}, lambda _: {}, profiles)
     if kind := storage_kind():
-        with suppress(Unreadable):
+        with suppress(ApiError):
             return read_history(connection, *owner, profiles, kind)
     try:
         found = _through_helm(call, profiles)
         _ = found.render
-    except (HostError, Unreadable) as error:
+    except (HostError, ApiError) as error:
         raise HostError(
             f"cannot tell whether the release {call.release} exists, so nothing changed: {error}"
         ) from None

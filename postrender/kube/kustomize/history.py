@@ -21,7 +21,11 @@ def namespace_of(resource: Resource) -> str:
 
 
 def noted(resource: Resource, key: str) -> list[str]:
-    return resource.annotation(_NOTE + key).commas() if resource.may_contain(key.encode()) else []
+    return (
+        resource.annotation(_NOTE + key).as_comma_list()
+        if resource.may_contain(key.encode())
+        else []
+    )
 
 
 def _note_rename(resource: Resource, old: str) -> None:
@@ -39,7 +43,7 @@ def _note_rename(resource: Resource, old: str) -> None:
 
 def note_renames(resources: list[Resource]) -> None:
     for resource in (each for each in resources if each.edited is not None):
-        if (old := resource.as_given.word("metadata", "name")) != resource.name:
+        if (old := resource.as_given.as_str("metadata", "name")) != resource.name:
             _note_rename(resource, old)
 
 
@@ -64,10 +68,10 @@ def is_local(resource: Resource) -> bool:
     key = "config.kubernetes.io/local-config"
     if not resource.may_contain(key.encode()):
         return False
-    return resource.annotation(key).written and resource.annotation(key).word() != "false"
+    return resource.annotation(key).written and resource.annotation(key).as_str() != "false"
 
 
-class History:
+class NameHistory:
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
         self._name = resource.name

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from postrender.kube.kustomize import history
-from postrender.kube.kustomize.history import History
-from postrender.kube.kustomize.references import Reference, Targets, references_of
+from postrender.kube.kustomize.history import NameHistory
+from postrender.kube.kustomize.references import Reference, ReferenceTargets, references_of
 from postrender.kube.resource import Resource
 from postrender.manifests import data
 
@@ -26,15 +26,15 @@ class Preview:
     def __init__(self, resources: list[Resource]) -> None:
         self.resources = [resource for resource in resources if not history.is_local(resource)]
         self._followed: dict[Resource, list[_Followed]] = defaultdict(list)
-        targets = Targets(resources)
+        targets = ReferenceTargets(resources)
         views = {resource: self._view(resource, targets) for resource in self.resources}
         self._views = {resource: view for resource, view in views.items() if view is not None}
         for resource, view in self._views.items():
             resource.edited = view
 
-    def _view(self, resource: Resource, targets: Targets) -> Any:
+    def _view(self, resource: Resource, targets: ReferenceTargets) -> Any:
         if history.is_hashed(resource):
-            name = History(resource).final_name
+            name = NameHistory(resource).final_name
             self._followed[resource].append(_Followed(_OWN_NAME, resource, resource.name, name))
             return data.with_value(resource.data, _OWN_NAME.route, name)
         view = None
@@ -68,7 +68,7 @@ class Preview:
         history.note_renames(self.resources)
 
 
-def _pointing_at(target: History, value: Any) -> Any:
+def _pointing_at(target: NameHistory, value: Any) -> Any:
     if not isinstance(value, dict):
         return target.final_name
     namespace = target.resource.namespace

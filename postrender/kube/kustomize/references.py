@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from postrender.kube import kinds
 from postrender.kube.kustomize import history
-from postrender.kube.kustomize.history import History
+from postrender.kube.kustomize.history import NameHistory
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import TEMPLATE_PATHS
 from postrender.manifests.data import KeyPath
@@ -85,14 +85,14 @@ def references_of(resource: Resource) -> list[Reference]:
     return _BY_REFERRER.get(resource.kind, [])
 
 
-class Targets:
+class ReferenceTargets:
     """Finds the object that kustomize will take an earlier name to mean."""
 
     def __init__(self, resources: list[Resource]) -> None:
         self._resources = resources
         self._unread: dict[str, list[Resource]] = defaultdict(list)
         self._lookups: dict[str, set[str]] = defaultdict(set)
-        self._by_earlier_name: dict[tuple[str, str], list[History]] = defaultdict(list)
+        self._by_earlier_name: dict[tuple[str, str], list[NameHistory]] = defaultdict(list)
         self._first_in: dict[str, list[Resource]] = {}
         wanted = {each.kind for own in _BY_REFERRER.values() for each in own}
         for resource in resources:
@@ -103,25 +103,25 @@ class Targets:
             ):
                 self._unread[resource.kind].append(resource)
 
-    def _once_named(self, kind: str, name: str) -> list[History]:
+    def _once_named(self, kind: str, name: str) -> list[NameHistory]:
         """The first lookups parse only what may match, since ConfigMaps can be large."""
         if name not in self._lookups[kind]:
             self._lookups[kind].add(name)
             read_all = len(self._lookups[kind]) > _FEW_LOOKUPS
             for resource in self._unread.pop(kind, ()):
                 if read_all or resource.may_contain(name.encode()):
-                    found = History(resource)
+                    found = NameHistory(resource)
                     for earlier in found.names:
                         self._by_earlier_name[kind, earlier].append(found)
                 else:
                     self._unread[kind].append(resource)
         return self._by_earlier_name[kind, name]
 
-    def find(self, referrer: Resource, reference: Reference, value: Any) -> History | None:
+    def find(self, referrer: Resource, reference: Reference, value: Any) -> NameHistory | None:
         name = value.get("name") if isinstance(value, dict) else value
         if not isinstance(name, str):
             return None
-        if reference.route[0] == "roleRef" and referrer.word("roleRef", "kind") != reference.kind:
+        if reference.route[0] == "roleRef" and referrer.as_str("roleRef", "kind") != reference.kind:
             return None
         found = [
             each
@@ -137,8 +137,8 @@ class Targets:
         return found[0] if found else None
 
     def _in_namespace(
-        self, referrer: Resource, found: list[History], namespace: str
-    ) -> list[History]:
+        self, referrer: Resource, found: list[NameHistory], namespace: str
+    ) -> list[NameHistory]:
         """The namespace is read as the present one only if no object at all began there."""
         if first := [each for each in found if history.first_namespace(each.resource) == namespace]:
             return first
@@ -157,7 +157,8 @@ def _can_reach(referrer: Resource, target: Resource) -> bool:
     if not own or not other or own == other:
         return True
     return (referrer.kind, target.kind) == ("RoleBinding", "ServiceAccount") and any(
-        subject.word("kind") == "ServiceAccount" and subject.word("namespace") == target.namespace
+        subject.as_str("kind") == "ServiceAccount"
+        and subject.as_str("namespace") == target.namespace
         for subject in (referrer / "subjects").items()
     )
 

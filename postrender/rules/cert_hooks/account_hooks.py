@@ -6,7 +6,7 @@ from typing import Any
 from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Live, Release
 from postrender.kube import hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
@@ -51,7 +51,7 @@ def plan(release: Release, *, may_freeze: bool) -> Iterator[Outcome]:
     if not release.host.runs_hooks:
         return
     for server, namespace in release.servers.items():
-        for account in release.find("ServiceAccount", server.account, namespace):
+        for account in release.find("ServiceAccount", server.service_account, namespace):
             if release.host.reruns(account) and not hooks.is_short_lived(account):
                 if release.live and (state := _change(release.live, account)):
                     reason = "the changed ServiceAccount is made anew, which voids the pods' token"
@@ -90,7 +90,7 @@ def _spared(live: Live, hook: Resource) -> list[Edit]:
 def _permission_hooks(release: Release) -> list[Resource]:
     if not any(map(hooks.is_hook, release.of_kind(*_PERMISSION_KINDS))):
         return []
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     bindings = [b for each in release.servers for b in access.bindings_of(access.account_of(each))]
     roles = [role for binding in bindings for role in access.roles_of(binding)]
     return [
@@ -118,14 +118,14 @@ def _state(account: Resource) -> dict[str, Any]:
     marks = {
         f"{part} {key}": value
         for part in ("annotations", "labels")
-        for key, value in (account / "metadata" / part).words_by_key().items()
+        for key, value in (account / "metadata" / part).as_str_map().items()
         if "helm.sh/" not in key and not key.startswith(("app.kubernetes.io/", "postrender/"))
     }
     pulls = {
-        f"pull {(each / 'name').word()}": "" for each in (account / "imagePullSecrets").items()
+        f"pull {(each / 'name').as_str()}": "" for each in (account / "imagePullSecrets").items()
     }
     grants = {key: _grants(account / key) for key in ("rules", "subjects") if account / key}
-    role = {"role": account.word("roleRef", "name")} if account / "roleRef" else {}
+    role = {"role": account.as_str("roleRef", "name")} if account / "roleRef" else {}
     automount = (account / "automountServiceAccountToken").value
     return {**marks, **pulls, **grants, **role, "automount": automount}
 
@@ -140,16 +140,20 @@ def _grants(listed: Field) -> list[dict[str, Any]]:
 
 def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
     # With no policy at all, Argo CD's default is to recreate.
-    return policy.update(", ".join([word for word in policy.commas() if word != removed] or [kept]))
+    return policy.update(
+        ", ".join([word for word in policy.as_comma_list() if word != removed] or [kept])
+    )
 
 
 def _apply_in_place(hook: Resource) -> list[Edit]:
     """Argo CD applies a hook that exists like any other object, so changes still arrive."""
     helm, argo = hook.annotation(DELETE_POLICY), hook.annotation(ARGO_DELETE_POLICY)
     edits = []
-    if "BeforeHookCreation" in argo.commas():
+    if "BeforeHookCreation" in argo.as_comma_list():
         edits += _without(argo, "BeforeHookCreation", "HookFailed")
-    if "before-hook-creation" in helm.commas() or not (helm.commas() or argo.commas()):
+    if "before-hook-creation" in helm.as_comma_list() or not (
+        helm.as_comma_list() or argo.as_comma_list()
+    ):
         edits += _without(helm, "before-hook-creation", "hook-failed")
     return edits
 

@@ -39,7 +39,7 @@ from postrender.analysis import restarts
 from postrender.analysis.certificates.cert_jobs import CertJob, cert_jobs, run_once_name
 from postrender.analysis.certificates.server_secrets import webhook_secrets
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
@@ -113,7 +113,10 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
 def _linger(release: Release, job: Resource) -> Iterator[Outcome]:
     lifetime = job / "spec" / "ttlSecondsAfterFinished"
     # Where no policy deletes the Job, only its TTL lets the next sync run it again.
-    policies = job.annotation(DELETE_POLICY).commas() + job.annotation(ARGO_DELETE_POLICY).commas()
+    policies = (
+        job.annotation(DELETE_POLICY).as_comma_list()
+        + job.annotation(ARGO_DELETE_POLICY).as_comma_list()
+    )
     is_deleted = not policies or not {"hook-failed", "HookFailed"}.issuperset(policies)
     if lifetime.value == 0 and release.host.reruns(job) and is_deleted:
         reason = "the Job would be gone before the sync saw it finish"
@@ -248,9 +251,9 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
 
 def _outlives_hooks(release: Release, job: Workload) -> bool:
     """An ordinary Job starts after the hooks, when the short-lived ones are gone."""
-    namespace, access = release.namespace_of(job.resource), release.analysis(Access)
+    namespace, access = release.namespace_of(job.resource), release.analysis(Permissions)
     bindings = access.bindings_of(access.account_of(job))
-    needs = [*release.find("ServiceAccount", job.account, namespace), *bindings]
+    needs = [*release.find("ServiceAccount", job.service_account, namespace), *bindings]
     needs += [role for binding in bindings for role in access.roles_of(binding)]
     needs += [r for name in job.config_maps for r in release.find("ConfigMap", name, namespace)]
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
@@ -263,7 +266,7 @@ def _run_once(release: Release, job: Resource, secrets: list[str]) -> Iterator[O
         return
     edits = _name_and_restarts(release, job, secrets)
     # Skip makes no hook: it keeps Argo CD from applying the Job at all.
-    kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).commas() == ["Skip"] else []
+    kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).as_comma_list() == ["Skip"] else []
     edits += [e for key in _ONLY_FOR_HOOKS if key not in kept for e in job.annotation(key).remove()]
     edits += _no_later_than_servers(release, job)
     # A Job that deletes itself would be created again by the next upgrade or sync.
@@ -282,7 +285,7 @@ def _name_and_restarts(release: Release, job: Resource, secrets: list[str]) -> l
     edits: list[Edit] = []
     field = restarts.annotations(release.workloads[job]) / _RUN
     earlier = [w for r, w in live.stored.workloads.items() if r.original_name == job.original_name]
-    mark = next((restarts.annotations(each).word(_RUN) for each in earlier if each.is_job), "")
+    mark = next((restarts.annotations(each).as_str(_RUN) for each in earlier if each.is_job), "")
     for used in release.analysis(webhook_secrets):
         is_read = earlier and used.name in secrets and "Secret" in live.kinds_read
         if is_read and not live.objects.find("Secret", used.name, release.namespace_of(job)):

@@ -4,7 +4,7 @@ import time
 
 from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.release import Release
-from postrender.rules.cert_manager.sources import Supply
+from postrender.rules.cert_manager.sources import CertificateSource
 
 # Far longer than Argo CD lets a render take.
 _RENDER_SECONDS = 600
@@ -21,7 +21,7 @@ def shows_cert_manager(release: Release) -> bool:
     return live.has_cert_manager
 
 
-def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
+def is_generated_by_this_render(release: Release, supply: CertificateSource) -> bool:
     """Whether Helm has just made the certificate. One that the user supplies is theirs to keep."""
     if not supply.secrets:
         return False
@@ -36,4 +36,4 @@ def is_generated_by_this_render(release: Release, supply: Supply) -> bool:
     ]
     # With a CA from the chart's values, the user has chosen who signs.
     found += [each for bundle in supply.bundles for each in x509.in_field(bundle.field)]
-    return bool(found) and all(x509.is_minted(each, started) for each in found)
+    return bool(found) and all(x509.is_helm_generated(each, started) for each in found)

@@ -9,10 +9,10 @@ from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests import data
 from postrender.rules.cert_manager.declarations import CHECKSUM
-from postrender.rules.cert_manager.sources import Supply
+from postrender.rules.cert_manager.sources import CertificateSource
 
 
-def settled(release: Release, supply: Supply) -> tuple[list[Edit], list[Problem]]:
+def settled(release: Release, supply: CertificateSource) -> tuple[list[Edit], list[Problem]]:
     """The edits that make such checksums the same in each render, and notes on the doubtful."""
     edits: list[Edit] = []
     notes = []
@@ -47,10 +47,10 @@ def _differs(release: Release, second: Release, field: Field) -> bool:
     return any(not data.same(first, twin.at(field.path).value) for twin in twins)
 
 
-def _inputs(release: Release, workload: Workload, supply: Supply) -> list[Resource]:
+def _inputs(release: Release, workload: Workload, supply: CertificateSource) -> list[Resource]:
     """The rendered ConfigMaps and other Secrets that the pod names: what a checksum is for."""
     namespace = release.namespace_of(workload.resource)
-    names = sorted({field.word() for field in workload.pod.strings()})
+    names = sorted({field.as_str() for field in workload.pod.strings()})
     return [
         resource
         for kind in ("ConfigMap", "Secret")
@@ -65,14 +65,14 @@ def _contents(resource: Resource) -> list[Field]:
 
 
 def _has_stable_inputs(
-    release: Release, second: Release, workload: Workload, supply: Supply
+    release: Release, second: Release, workload: Workload, supply: CertificateSource
 ) -> bool:
     """A pod whose password is also random needs its restart on each sync."""
     fields = (field for each in _inputs(release, workload, supply) for field in _contents(each))
     return not any(_differs(release, second, field) for field in fields)
 
 
-def _digest(release: Release, workload: Workload, supply: Supply) -> str:
+def _digest(release: Release, workload: Workload, supply: CertificateSource) -> str:
     """Changes with the pod's configuration, so that a new value still replaces the pods."""
     import hashlib
 

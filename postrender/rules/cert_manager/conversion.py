@@ -8,10 +8,10 @@ from postrender.analysis.outcomes import Fix, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import KEEP_NAME, Edit, Field
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.rules.cert_manager import automatic, checksums, issuers, leftovers, readers, sources
 from postrender.rules.cert_manager.declarations import ID, REFUSED, UNMANAGED, Options
-from postrender.rules.cert_manager.sources import Refusal, Supply
+from postrender.rules.cert_manager.sources import CertificateSource, Refusal
 from postrender.schemas.declared import build
 
 _OWN_SWITCH = "Use the chart's own switch for cert-manager, or turn this rule off."
@@ -22,7 +22,7 @@ _ISSUANCE = (
 )
 
 
-def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
     options, is_auto = build(Options, chosen.options.get(ID, {})), ID in chosen.automatic
     if is_auto and not automatic.shows_cert_manager(release):
         return
@@ -48,7 +48,9 @@ def _refused(place: Field, objection: Objection) -> Problem:
     return REFUSED.at(place, f"Not handed to cert-manager: {objection.reason}.", objection.remedy)
 
 
-def _missing_in_cluster(release: Release, supply: Supply, options: Options) -> Objection | None:
+def _missing_in_cluster(
+    release: Release, supply: CertificateSource, options: Options
+) -> Objection | None:
     """Without cert-manager or the named issuer, the new pods would never get their Secret."""
     if (live := release.live) is None:
         return None
@@ -69,7 +71,7 @@ def _missing_in_cluster(release: Release, supply: Supply, options: Options) -> O
     )
 
 
-def _require_issuance_can_pass(release: Release, supply: Supply, namespace: str) -> None:
+def _require_issuance_can_pass(release: Release, supply: CertificateSource, namespace: str) -> None:
     """The server waits for its Secret, so its own webhooks must not have to admit that."""
     for holder in supply.holders:
         for webhook in release.webhooks_of.get(holder, ()):
@@ -82,7 +84,7 @@ def _require_issuance_can_pass(release: Release, supply: Supply, namespace: str)
                 )
 
 
-def _conversion(release: Release, supply: Supply, options: Options) -> Fix:
+def _conversion(release: Release, supply: CertificateSource, options: Options) -> Fix:
     serving = sources.serving(release, supply)
     _require_issuance_can_pass(release, supply, serving[0].namespace)
     gone = leftovers.of(release, supply)
@@ -108,7 +110,7 @@ def _once(edits: list[Edit]) -> list[Edit]:
     return list({(edit.action, edit.resource, edit.path): edit for edit in edits}.values())
 
 
-def _policies(release: Release, supply: Supply) -> list[Edit]:
+def _policies(release: Release, supply: CertificateSource) -> list[Edit]:
     """What the Job that goes would have set."""
     closed = release.analysis(fail_closed.closed_by_jobs) if supply.jobs else set()
     edits = []
@@ -124,7 +126,7 @@ def _policies(release: Release, supply: Supply) -> list[Edit]:
     return edits
 
 
-def _unconverted(release: Release, found: list[Supply]) -> Iterator[Problem]:
+def _unconverted(release: Release, found: list[CertificateSource]) -> Iterator[Problem]:
     """Whatever needs a CA, and is neither among the supplies nor cert-manager's already."""
     covered = {holder for supply in found for holder in supply.holders}
     servers = {server for supply in found for server in supply.operators}

@@ -77,7 +77,7 @@ def _spec(own: Serving, issuer: dict[str, str], options: Options) -> dict[str, A
 def _added(beside: Serving, kind: str, name: str, spec: Any) -> Edit:
     server = beside.server.resource
     # In a later wave than the server's, Argo CD would wait for a pod that waits for the Secret.
-    inherited = {key: server.annotation(key).word() for key in (HELM_FILENAME, argo.SYNC_WAVE)}
+    inherited = {key: server.annotation(key).as_str() for key in (HELM_FILENAME, argo.SYNC_WAVE)}
     metadata: dict[str, Any] = {"name": name, "namespace": beside.namespace}
     if annotations := {key: value for key, value in inherited.items() if value}:
         metadata["annotations"] = annotations

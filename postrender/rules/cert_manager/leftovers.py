@@ -1,18 +1,18 @@
 """What has no purpose once cert-manager has the certificate."""
 
-from postrender.analysis.rbac import Access, Account
+from postrender.analysis.rbac import Permissions, ServiceAccountRef
 from postrender.analysis.release import Release
 from postrender.kube import selectors
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
-from postrender.rules.cert_manager.sources import Supply
+from postrender.rules.cert_manager.sources import CertificateSource
 
 
-def of(release: Release, supply: Supply) -> list[Resource]:
+def of(release: Release, supply: CertificateSource) -> list[Resource]:
     """The Secrets, or the Jobs with the accounts, roles and policies that only they use."""
     if not supply.jobs:
         return supply.secrets
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     staying = [workload for workload in release.workloads.values() if workload not in supply.jobs]
     accounts = dict.fromkeys(map(access.account_of, supply.jobs))
     for workload in staying:
@@ -42,9 +42,11 @@ def of(release: Release, supply: Supply) -> list[Resource]:
     return list(dict.fromkeys(gone))
 
 
-def _subjects(release: Release, binding: Resource) -> set[Account]:
+def _subjects(release: Release, binding: Resource) -> set[ServiceAccountRef]:
     return {
-        Account(each.word("namespace") or release.namespace_of(binding), each.word("name"))
+        ServiceAccountRef(
+            each.as_str("namespace") or release.namespace_of(binding), each.as_str("name")
+        )
         for each in (binding / "subjects").items()
     }
 

@@ -11,7 +11,7 @@ from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests.data import dotted
-from postrender.rules.cert_manager.sources import CA, Refusal, Serving, Supply, new_key
+from postrender.rules.cert_manager.sources import CA, CertificateSource, Refusal, Serving, new_key
 
 _NAMES_NO_SECRET = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
 
@@ -23,8 +23,8 @@ def _references(workload: Workload, secret: str) -> Iterator[Field]:
         names.append(volume / "secret" / "secretName")
         names += [each / "secret" / "name" for each in (volume / "projected" / "sources").items()]
     for container in workload.containers:
-        names += [v / "valueFrom" / "secretKeyRef" / "name" for v in container.variables.values()]
-    return (name for name in names if name.word() == secret)
+        names += [v / "valueFrom" / "secretKeyRef" / "name" for v in container.env.values()]
+    return (name for name in names if name.as_str() == secret)
 
 
 def _followed(release: Release, own: Serving, gone: list[Resource]) -> Iterator[Field]:
@@ -48,7 +48,7 @@ def repointed(release: Release, own: Serving, new_name: str, gone: list[Resource
         edits += name.update(new_name)
         keyed = [source] if "secretKeyRef" in source.path else (source / "items").items()
         for key in (each / "key" for each in keyed):
-            edits += key.update(new_key(own, key.word()))
+            edits += key.update(new_key(own, key.as_str()))
         if not keyed:
             files = [{"key": new_key(own, key), "path": key} for key in own.keys]
             if any(file["key"] != file["path"] for file in files):
@@ -57,7 +57,7 @@ def repointed(release: Release, own: Serving, new_name: str, gone: list[Resource
 
 
 def _runs_first(resource: Resource) -> bool:
-    is_presync = "PreSync" in resource.annotation(hooks.ARGO_HOOK).commas()
+    is_presync = "PreSync" in resource.annotation(hooks.ARGO_HOOK).as_comma_list()
     return is_presync or not {"pre-install", "pre-upgrade"}.isdisjoint(hooks.events(resource))
 
 
@@ -65,22 +65,22 @@ def _read_once(reader: Workload, own: Serving, source: Field) -> str:
     if reader.is_job or hooks.is_hook(reader.resource):
         return ""
     if "secretKeyRef" in source.path:
-        return "" if own.keys.get(source.word("key")) == CA else "into a variable"
+        return "" if own.keys.get(source.as_str("key")) == CA else "into a variable"
     volumes = {mount.volume for mount in reader.mounts if mount.secret == own.name}
     uses = [
         (container.field, use)
         for container in reader.containers
         for use in (container.field / "volumeMounts").items()
-        if use.word("name") in volumes
+        if use.as_str("name") in volumes
     ]
-    if any(use.word("subPath") or use.word("subPathExpr") for _, use in uses):
+    if any(use.as_str("subPath") or use.as_str("subPathExpr") for _, use in uses):
         return "through a subPath"
-    ends = ["initContainers" in c.path and c.word("restartPolicy") != "Always" for c, _ in uses]
+    ends = ["initContainers" in c.path and c.as_str("restartPolicy") != "Always" for c, _ in uses]
     return "only in an init container" if ends and all(ends) else ""
 
 
 def require_no_others(
-    release: Release, supply: Supply, serving: list[Serving], gone: list[Resource]
+    release: Release, supply: CertificateSource, serving: list[Serving], gone: list[Resource]
 ) -> None:
     configurations = (each for each in supply.holders if each.kind in kinds.CONFIGURATIONS)
     if any(release.profile_of(each).fixed_secret_names for each in configurations):
@@ -101,7 +101,7 @@ def require_no_others(
         if (field.resource, field.path) in known:
             continue
         where = f"{field.resource.title} at {dotted(field.path)}"
-        if any(text in field.word() for text in authorities):
+        if any(text in field.as_str() for text in authorities):
             raise Refusal(f"the old CA is also trusted by {where}")
         if any(_reads(field, name, name in shared) for name in supply.names):
             raise Refusal(f"the Secret is also read by {where}, in a way that cannot be followed")
@@ -112,7 +112,7 @@ def _is_for_tests(resource: Resource) -> bool:
     return bool(events) and all(event.startswith("test") for event in events)
 
 
-def _spellings(supply: Supply) -> set[str]:
+def _spellings(supply: CertificateSource) -> set[str]:
     """The old CA as base64, and a line from the middle of it as it stands in PEM text."""
     found = set()
     for field, _ in supply.bundles:
@@ -124,7 +124,7 @@ def _spellings(supply: Supply) -> set[str]:
 
 def _reads(field: Field, secret: str, has_namesakes: bool) -> bool:
     """Where other objects have the Secret's name too, only the words around it can tell."""
-    text, path = field.word(), field.path
+    text, path = field.as_str(), field.path
     found = re.search(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", text)
     if not found or not _NAMES_NO_SECRET.isdisjoint(map(str, path)):
         return False
@@ -135,9 +135,9 @@ def _reads(field: Field, secret: str, has_namesakes: bool) -> bool:
     resource = field.resource
     around = [*map(str, path[-3:]), text[: found.start()].rpartition("\n")[2]]
     if path[-1] == "value":
-        around.append(resource.at((*path[:-1], "name")).word())
+        around.append(resource.at((*path[:-1], "name")).as_str())
     elif "resourceNames" in path:
-        around += resource.at((*path[:-2], "resources")).words()
+        around += resource.at((*path[:-2], "resources")).as_str_list()
     elif isinstance(path[-1], int) and path[-1]:
         around.append(str(resource.at((*path[:-1], path[-1] - 1)).value).partition("=")[0])
     return "secret" in " ".join(around).lower().replace(secret, "")

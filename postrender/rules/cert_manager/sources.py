@@ -13,7 +13,7 @@ from postrender.analysis.certificates import (
     pem_fields,
     server_secrets,
 )
-from postrender.analysis.certificates.ca_bundles import Bundle
+from postrender.analysis.certificates.ca_bundles import CaBundle
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.certificates.pem_fields import content_of, is_of_the_ca, is_private_key
 from postrender.analysis.operators import Operator
@@ -33,13 +33,13 @@ class Refusal(Exception):
     """Why a supply cannot be handed over, as the end of a sentence."""
 
 
-class Supply(NamedTuple):
+class CertificateSource(NamedTuple):
     """It has rendered `secrets`, or else `jobs` that make the Secret named `made`."""
 
     secrets: list[Resource]
     jobs: list[Workload]
     made: str
-    bundles: list[Bundle]
+    bundles: list[CaBundle]
     operators: list[Operator]
 
     @property
@@ -82,8 +82,8 @@ class Serving(NamedTuple):
         return naming.with_digest(self.certificate_name, [sorted(self.hosts), issuer], _NAME_LIMIT)
 
 
-def find(release: Release) -> list[Supply]:
-    by_holder: dict[Resource, list[Bundle]] = defaultdict(list)
+def find(release: Release) -> list[CertificateSource]:
+    by_holder: dict[Resource, list[CaBundle]] = defaultdict(list)
     for bundle in release.analysis(ca_bundles.bundles):
         by_holder[bundle.field.resource].append(bundle)
     rendered = []
@@ -91,11 +91,13 @@ def find(release: Release) -> list[Supply]:
         holders = dict.fromkeys(field.resource for field in (*own.bundles, *own.filled))
         trusting = [bundle for holder in holders for bundle in by_holder[holder]]
         if own.secrets:
-            rendered.append(Supply(own.secrets, [], "", trusting, []))
+            rendered.append(CertificateSource(own.secrets, [], "", trusting, []))
     return rendered + list(_made_by_jobs(release, by_holder))
 
 
-def _made_by_jobs(release: Release, by_holder: dict[Resource, list[Bundle]]) -> Iterator[Supply]:
+def _made_by_jobs(
+    release: Release, by_holder: dict[Resource, list[CaBundle]]
+) -> Iterator[CertificateSource]:
     for name, own in release.analysis(origin.made_by_jobs).items():
         told = {flag.value for job in own for c in job.containers for flag in c.flags.all}
         filled = [
@@ -111,7 +113,7 @@ def _made_by_jobs(release: Release, by_holder: dict[Resource, list[Bundle]]) -> 
             if job.role == "deletes" and job.secrets == [name]
         ]
         if filled or operators:
-            yield Supply([], [*own, *cleaners], name, filled, operators)
+            yield CertificateSource([], [*own, *cleaners], name, filled, operators)
 
 
 def _mounts(release: Release, service: ServiceRef | None, secret: str) -> list[Workload]:
@@ -120,7 +122,7 @@ def _mounts(release: Release, service: ServiceRef | None, secret: str) -> list[W
     ]
 
 
-def serving(release: Release, supply: Supply) -> list[Serving]:
+def serving(release: Release, supply: CertificateSource) -> list[Serving]:
     _require_sight(release, supply)
     services = [b.service for b in supply.bundles] + [op.service for op in supply.operators]
     called: dict[tuple[str, str], dict[str, Workload]] = defaultdict(dict)
@@ -150,8 +152,8 @@ def serving(release: Release, supply: Supply) -> list[Serving]:
     return found
 
 
-def _why_not_mounted(release: Release, supply: Supply, service: ServiceRef) -> str:
-    for server in release.behind(service):
+def _why_not_mounted(release: Release, supply: CertificateSource, service: ServiceRef) -> str:
+    for server in release.backends_of(service):
         for used in server_secrets.secrets_of(release, server, service.namespace):
             if used.name in supply.names:
                 return (
@@ -171,7 +173,7 @@ def _lifetime_hours(secret: Resource) -> int | None:
     return None
 
 
-def _require_sight(release: Release, supply: Supply) -> None:
+def _require_sight(release: Release, supply: CertificateSource) -> None:
     if release.host.shows_hooks:
         return
     is_stub = any(
@@ -183,7 +185,7 @@ def _require_sight(release: Release, supply: Supply) -> None:
         raise Refusal("the chart has hooks that are hidden, and would still run")
 
 
-def _of_jobs(supply: Supply) -> tuple[dict[str, str], list[str]]:
+def _of_jobs(supply: CertificateSource) -> tuple[dict[str, str], list[str]]:
     keys: dict[str, str] = {}
     hosts: list[str] = []
     for job in supply.jobs:
@@ -204,7 +206,7 @@ def _of_jobs(supply: Supply) -> tuple[dict[str, str], list[str]]:
     return keys, hosts
 
 
-def _of_secret(secret: Resource, supply: Supply) -> tuple[dict[str, str], list[str]]:
+def _of_secret(secret: Resource, supply: CertificateSource) -> tuple[dict[str, str], list[str]]:
     from postrender.analysis.certificates import x509
 
     values = pem_fields.values_of(secret)

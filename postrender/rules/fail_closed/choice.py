@@ -8,7 +8,7 @@ from postrender.analysis.release import Release
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import selectors
 from postrender.kube.webhooks import Webhook
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.schemas.declared import build
 
 FLAG_ID = "fail-on-error"
@@ -47,7 +47,7 @@ class PolicyOptions(NamedTuple):
 
 
 class Choice:
-    def __init__(self, chosen: Chosen) -> None:
+    def __init__(self, chosen: RuleSettings) -> None:
         self.flag = build(FlagOptions, chosen.options.get(FLAG_ID, {}))
         self.sets_flag = FLAG_ID in chosen.enabled
         given = chosen.options.get(POLICY_ID, {}) if POLICY_ID in chosen.enabled else {}

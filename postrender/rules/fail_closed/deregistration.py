@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from postrender.analysis import ownership
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource
@@ -26,7 +26,7 @@ _OTHER_VERBS = ["get", "list", "watch", "create", "update", "patch"]
 
 
 def prevent(release: Release, operator: Operator) -> Iterator[Outcome]:
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     bindings = access.bindings_of(access.account_of(operator.workload))
     roles = [r for b in bindings if b.kind == "ClusterRoleBinding" for r in access.roles_of(b)]
     for role in dict.fromkeys(roles):
@@ -39,7 +39,7 @@ def prevent(release: Release, operator: Operator) -> Iterator[Outcome]:
 
 def may_deregister(release: Release, operator: Operator, name: str) -> bool:
     """Whether the operator's roles in the render let it delete a configuration of that name."""
-    access = release.analysis(Access)
+    access = release.analysis(Permissions)
     return any(
         grant.allows(kinds.ADMISSION_GROUP, kinds.plural(kinds.MUTATING), ["delete"], name)
         for grant in access.grants_of(access.account_of(operator.workload))
@@ -48,12 +48,12 @@ def may_deregister(release: Release, operator: Operator, name: str) -> bool:
 
 def _allows_deletion(rule: Field, operator: Operator) -> bool:
     """A rule for every group or resource is left alone, since RBAC has no way to except one."""
-    names = rule.words("resourceNames")
+    names = rule.as_str_list("resourceNames")
     return (
-        kinds.ADMISSION_GROUP in rule.words("apiGroups")
-        and any(kinds.plural(kind) in rule.words("resources") for kind in operator.kinds)
-        and "*" not in rule.words("resources")
-        and not {"delete", "*"}.isdisjoint(rule.words("verbs"))
+        kinds.ADMISSION_GROUP in rule.as_str_list("apiGroups")
+        and any(kinds.plural(kind) in rule.as_str_list("resources") for kind in operator.kinds)
+        and "*" not in rule.as_str_list("resources")
+        and not {"delete", "*"}.isdisjoint(rule.as_str_list("verbs"))
         and (not names or operator.name in names)
     )
 
@@ -61,16 +61,16 @@ def _allows_deletion(rule: Field, operator: Operator) -> bool:
 def _has_cleanup_job(release: Release) -> bool:
     """Whether a Job may need the same right, to remove the configuration on uninstall."""
     jobs = (workload for workload in release.workloads.values() if workload.is_job)
-    words = (word for job in jobs for container in job.containers for word in container.words)
+    words = (word for job in jobs for container in job.containers for word in container.args)
     return any("webhookconfiguration" in word.lower() for word in words)
 
 
 def _split(release: Release, operator: Operator, rule: Field) -> list[Edit]:
     """Removes `delete` from the rule, and gives it back for everything else that needs it."""
-    verbs, names = rule.words("verbs"), rule.words("resourceNames")
+    verbs, names = rule.as_str_list("verbs"), rule.as_str_list("resourceNames")
     registered = [kinds.plural(kind) for kind in operator.kinds]
-    own = [each for each in rule.words("resources") if each in registered]
-    others = [each for each in rule.words("resources") if each not in registered]
+    own = [each for each in rule.as_str_list("resources") if each in registered]
+    others = [each for each in rule.as_str_list("resources") if each not in registered]
     former = _former_names(release, operator, rule.resource)
     if names:
         former = [name for name in names if name != operator.name]
@@ -84,7 +84,7 @@ def _split(release: Release, operator: Operator, rule: Field) -> list[Edit]:
     if set(verbs) == {"delete"}:
         return edits + rule.remove()
     listed = (rule / "verbs").items()
-    return edits + [edit for verb in listed if verb.word() == "delete" for edit in verb.remove()]
+    return edits + [edit for verb in listed if verb.as_str() == "delete" for edit in verb.remove()]
 
 
 def _former_names(release: Release, operator: Operator, role: Resource) -> list[str]:
@@ -107,5 +107,5 @@ def _former_names(release: Release, operator: Operator, role: Resource) -> list[
 
 def _has_had_probe(stored: Release, operator: Operator) -> bool:
     rules = (rule for role in stored.of_kind("ClusterRole") for rule in (role / "rules").items())
-    is_granted = any(operator.draft_name in rule.words("resourceNames") for rule in rules)
+    is_granted = any(operator.draft_name in rule.as_str_list("resourceNames") for rule in rules)
     return is_granted or any(each.probe for each in stored.operators)

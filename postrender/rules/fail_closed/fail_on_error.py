@@ -46,7 +46,7 @@ from postrender.analysis.release import Release
 from postrender.kube import kinds, opt_out, selectors
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
-from postrender.rules.base import Chosen, Rule
+from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import admission_policy, deregistration, owning, stale_pods
 from postrender.rules.fail_closed.choice import FLAG_ID, Choice, FlagOptions
 
@@ -86,7 +86,7 @@ _REASON = "an outage or a wrong certificate would admit pods unchanged"
 GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
-def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
     choice = Choice(chosen)
     for operator in release.operators:
         if not operator.fail_on_error_flag:
@@ -304,7 +304,7 @@ def _leaves_out(release: Release, operator: Operator, wanted: Selector) -> Objec
 def _unreadable(release: Release) -> Iterator[Problem]:
     for workload in release.workloads.values():
         for container in workload.containers:
-            script = " ".join(word for word in container.words if " -" in word)
+            script = " ".join(word for word in container.args if " -" in word)
             if script and not container.profile.registers and not workload.is_job:
                 flags = {
                     word.lstrip("-").partition("=")[0] for word in script.split() if word[0] == "-"

@@ -66,7 +66,7 @@ from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import Webhook
-from postrender.rules.base import Chosen, Rule
+from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import fail_on_error
 from postrender.rules.fail_closed.choice import POLICY_ID, Choice, PolicyOptions
 
@@ -119,7 +119,7 @@ CONTROLLED = Hazard(
 HAZARDS = (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED)
 
 
-def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
     choice = Choice(chosen)
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
@@ -155,7 +155,7 @@ def _with_rollout_advice(
     was_told = release.live is not None and failure_policies.was_closed_by_us(release.live, key)
     if not isinstance(outcome, Fix) or was_told:
         return outcome
-    servers = release.behind(webhook.service)
+    servers = release.backends_of(webhook.service)
     advice = [problem for server in servers for problem in rollouts.unprotected(release, server)]
     return outcome._replace(notes=[*outcome.notes, *advice])
 
@@ -168,7 +168,7 @@ def _controlled(webhook: Webhook) -> Problem:
     )
 
 
-def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Ring]:
+def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Cycle]:
     """Those that would be there if all that was chosen were closed, beside other releases'."""
     own = set(map(cycles.server_of, release.webhooks))
     others = release.live.objects.webhooks if release.live else []
@@ -178,7 +178,7 @@ def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Ring]:
 
 
 def _decide(
-    release: Release, webhook: Webhook, choice: Choice, ring: cycles.Ring | None
+    release: Release, webhook: Webhook, choice: Choice, ring: cycles.Cycle | None
 ) -> Outcome | None:
     field, policy = webhook.field / "failurePolicy", choice.policy
     reason = (
@@ -272,7 +272,7 @@ def _in_step_with_jobs(
     wanted = "Ignore" if policy == "Ignore" else "Fail"
     peers = [c for kind in kinds.CONFIGURATIONS for c in release.find(kind, configuration.name)]
     edits: list[Edit] = []
-    for container in release.told.get(configuration.name, ()):
+    for container in release.containers_by_configured_name.get(configuration.name, ()):
         flag = container.profile.failure_policy_flag
         # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
         others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)

@@ -41,7 +41,7 @@ def as_deployed(
         for checksum in checksums
         if (earlier := same_place(checksum, live.before(checksum.resource)))
         # One that stood in the user's values is no hash of the chart's.
-        if earlier.word() not in live.values
+        if earlier.as_str() not in live.values
         for edit in checksum.update(earlier.value)
     ]
     return edits if edits and _is_deployed(release, live, [*planned, *edits]) else []

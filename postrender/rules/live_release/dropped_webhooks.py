@@ -36,12 +36,12 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 
 def find(rendered: Resource, in_cluster: Resource) -> list[Field]:
     """The live webhooks that Helm shares with another field manager, and no longer renders."""
-    names = {each.word("name") for each in (rendered / "webhooks").items()}
+    names = {each.as_str("name") for each in (rendered / "webhooks").items()}
     return [
         entry
         for entry in (in_cluster / "webhooks").items()
-        if entry.word("name") not in names
-        if managers.helm_claims(entry) and managers.rival_claims(entry)
+        if entry.as_str("name") not in names
+        if managers.helm_managers(entry) and managers.other_managers(entry)
     ]
 
 
@@ -49,7 +49,7 @@ def _stub(entry: Field) -> dict[str, Any]:
     stub = {key: (entry / key).value for key in _REQUIRED_FIELDS}
     policy = entry / "failurePolicy"
     # Another value than that of its field manager would be a conflict.
-    stub["failurePolicy"] = policy.value if managers.rival_claims(policy) else "Ignore"
+    stub["failurePolicy"] = policy.value if managers.other_managers(policy) else "Ignore"
     return stub
 
 
@@ -57,7 +57,7 @@ def stubs(release: Release) -> dict[Resource, list[str]]:
     """The names of the stubs that `plan` has added, by their webhook configuration."""
     found: dict[Resource, list[str]] = {}
     for configuration, webhooks in release.webhooks_of.items():
-        given = {each.word("name") for each in (configuration.as_given / "webhooks").items()}
+        given = {each.as_str("name") for each in (configuration.as_given / "webhooks").items()}
         for webhook in webhooks:
             if webhook.name not in given and not webhook.coverage.rules:
                 found.setdefault(configuration, []).append(webhook.name)

@@ -54,7 +54,7 @@ def _bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
     if before is None or now is None or not is_real(now):
         return
     # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
-    if has_url and not managers.rival_claims(now):
+    if has_url and not managers.other_managers(now):
         return
     is_new = before.name != field.resource.name or (live.replaces and has_url)
     if is_new or field.written or _is_cleared(live, same_place(field, before)):
@@ -75,7 +75,7 @@ def _at_risk(live: Live, secret: Resource) -> Iterator[Field]:
 def _spared(live: Live, secret: Resource, value: Field) -> list[Edit]:
     """A key goes into the render only where nothing else saves it, and if that stays secret."""
     field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
-    if live.server_side and managers.rival_claims(value):
+    if live.server_side and managers.other_managers(value):
         return field.remove() + as_text.remove()
     if live.is_exposed or live.replaces:
         return []

@@ -60,7 +60,9 @@ def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
     signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
     # Helm 3 shows hooks from an earlier render, which another CA has signed.
     in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
-    signed += [value for value in in_hooks if x509.is_minted(_parsed(value)[0], live.started)]
+    signed += [
+        value for value in in_hooks if x509.is_helm_generated(_parsed(value)[0], live.started)
+    ]
     family = [*trusted, *(_parsed(value)[0] for value in signed)]
     return [v for v in values if v in signed or x509.is_key_of(content_of(v) or b"", family)]
 
@@ -142,7 +144,9 @@ class Rotation(NamedTuple):
         pairs = [(_parsed(new), _parsed(old)) for new, old in self.old.items() if _parsed(new)]
         if not pairs or not all(old for _, old in pairs):
             return "one of the two cannot be read"
-        if any(new != old and not x509.is_minted(new[0], live.started) for new, old in pairs):
+        if any(
+            new != old and not x509.is_helm_generated(new[0], live.started) for new, old in pairs
+        ):
             return "you supplied another"
         if any(
             _is_in(live.values, old) for new, old in self.old.items() if old and _differ(new, old)
@@ -155,7 +159,7 @@ class Rotation(NamedTuple):
             return "no CA of the live release has signed the live one"
         for bundle, authority in zip(self.own.bundles, authorities, strict=True):
             new = (each for each in _parsed(bundle) if each not in _parsed(authority))
-            if not all(x509.is_minted(each, live.started) for each in new):
+            if not all(x509.is_helm_generated(each, live.started) for each in new):
                 return "you supplied its CA"
         successions = [(new[0], old[0]) for new, old in pairs]
         successions += [
@@ -292,7 +296,7 @@ class Rotation(NamedTuple):
             if holder.may_contain(b"BEGIN CERTIFICATE", bundle.text().encode())
             for field in (holder / "data").entries().values()
             for edit in field.update(
-                field.word().replace(new, old).replace(bundle.text(), authority.text())
+                field.as_str().replace(new, old).replace(bundle.text(), authority.text())
             )
             if isinstance(field.value, str)
         ]

@@ -7,12 +7,12 @@ from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Live, Release
 from postrender.kube.workloads import Container, Workload
 from postrender.rules import safe_rollout, self_heal
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.rules.cert_manager import declarations as cert_manager
 from postrender.rules.live_release.hazards import RULE_FORGOTTEN
 
 
-def plan(release: Release, live: Live, chosen: Chosen) -> Iterator[Problem]:
+def plan(release: Release, live: Live, chosen: RuleSettings) -> Iterator[Problem]:
     if live.made_by == "helm" or not release.servers:
         return
     forgotten = [

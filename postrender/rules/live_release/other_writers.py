@@ -35,7 +35,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 if stored is None or not current or not (field or stored):
                     continue
                 earlier = as_rendered(stored)
-                if earlier is stored.value and not managers.rival_claims(current):
+                if earlier is stored.value and not managers.other_managers(current):
                     continue
                 value = merged(field, earlier, current)
                 if key == _POLICY and value == "Ignore" and webhook.fails_closed:
@@ -58,7 +58,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 def _is_opened_by_a_hook(release: Release, configuration: Resource) -> bool:
     """Such a hook changes the live policy after it was read, and before Helm applies."""
     return any(
-        configuration.name in container.words and _POLICY in " ".join(container.words)
+        configuration.name in container.args and _POLICY in " ".join(container.args)
         for resource, workload in release.workloads.items()
         if "pre-upgrade" in hooks.events(resource)
         for container in workload.containers

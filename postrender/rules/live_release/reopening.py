@@ -6,20 +6,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis import fail_closed, failure_policies
-from postrender.analysis.failure_policies import NOTES, Key, Subject
+from postrender.analysis.failure_policies import NOTES, WebhookKey, WebhookOrOperator
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Live, Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Resource
-from postrender.rules.base import Chosen
+from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, Choice
 from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
 
 
-def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> Iterator[Outcome]:
+def plan(
+    release: Release, live: Live, chosen: RuleSettings, *, is_allowed: bool
+) -> Iterator[Outcome]:
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-    for key, subject in failure_policies.subjects(release).items():
+    for key, subject in failure_policies.webhooks_by_key(release).items():
         if subject.fails_closed and key in live.rendered_open:
             notes[subject.resource]["closed"].append(key[1])
             notes[subject.resource]["options"] = _closing_options(chosen)
@@ -39,13 +41,13 @@ def plan(release: Release, live: Live, chosen: Chosen, *, is_allowed: bool) -> I
         yield Fix(REPLACED, resource.root, reason, resource.annotation(NOTES).update(text))
 
 
-def _is_asked(subject: Subject, chosen: Chosen) -> bool:
+def _is_asked(subject: WebhookOrOperator, chosen: RuleSettings) -> bool:
     rule, choice = FLAG_ID if isinstance(subject, Operator) else POLICY_ID, Choice(chosen)
     is_skipped = rule not in chosen.enabled or opt_out.skips(subject.resource, rule)
     return is_skipped or (choice.policy == "Ignore" and choice.covers(subject))
 
 
-def _closing_options(chosen: Chosen) -> list[str]:
+def _closing_options(chosen: RuleSettings) -> list[str]:
     given = [
         f"{rule}.{key}={','.join(value) if isinstance(value, list) else _spelt(value)}"
         for rule in (FLAG_ID, POLICY_ID)
@@ -61,15 +63,15 @@ def _spelt(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _forgotten_options(live: Live, key: Key, chosen: Chosen) -> list[str]:
-    earlier = failure_policies.notes_on(failure_policies.subjects(live.stored)[key].resource).get(
-        "options", []
-    )
+def _forgotten_options(live: Live, key: WebhookKey, chosen: RuleSettings) -> list[str]:
+    earlier = failure_policies.notes_on(
+        failure_policies.webhooks_by_key(live.stored)[key].resource
+    ).get("options", [])
     return [option for option in earlier if option not in _closing_options(chosen)]
 
 
 def _return_to_ignore(
-    release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen
+    release: Release, live: Live, key: WebhookKey, subject: WebhookOrOperator, chosen: RuleSettings
 ) -> Problem | None:
     """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
     if isinstance(subject, Operator) or _forgotten_options(live, key, chosen):
@@ -84,7 +86,9 @@ def _return_to_ignore(
     )
 
 
-def _stop(release: Release, live: Live, key: Key, subject: Subject, chosen: Chosen) -> Problem:
+def _stop(
+    release: Release, live: Live, key: WebhookKey, subject: WebhookOrOperator, chosen: RuleSettings
+) -> Problem:
     forgotten = _forgotten_options(live, key, chosen)
     is_operator = isinstance(subject, Operator)
     keeping = f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key[1]}"

@@ -40,7 +40,7 @@ from postrender.analysis import restarts
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Live, Release
 from postrender.kube.resource import Edit
-from postrender.rules.base import Chosen, Rule
+from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.cert_hooks import account_hooks
 from postrender.rules.live_release import (
     checksums,
@@ -67,7 +67,7 @@ class Options(NamedTuple):
     ] = False
 
 
-def plan(release: Release, chosen: Chosen) -> Iterator[Outcome]:
+def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
     if (live := release.live) is None:
         yield from filled_values.replaced_registrations(release)
         return
@@ -108,7 +108,7 @@ def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Ou
     for resource, workload in release.workloads.items():
         if workload.is_job or (before := live.before(resource)) is None:
             continue
-        earlier = restarts.annotations(live.stored.workloads[before]).words_by_key()
+        earlier = restarts.annotations(live.stored.workloads[before]).as_str_map()
         for key, value in earlier.items():
             field = restarts.annotations(workload) / key
             if (

@@ -93,8 +93,8 @@ def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[
 
     bindings: dict[str, list[Resource]] = defaultdict(list)
     for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
-        name = binding.word("roleRef", "name")
-        if binding.word("roleRef", "kind") == "ClusterRole" and release.find("ClusterRole", name):
+        name = binding.as_str("roleRef", "name")
+        if binding.as_str("roleRef", "kind") == "ClusterRole" and release.find("ClusterRole", name):
             bindings[name].append(binding)
         elif binding.kind == "ClusterRoleBinding" and is_wanted(binding) and not is_frozen(binding):
             edits = _rename(release, binding, pattern, _is_held(release, binding))
@@ -120,7 +120,7 @@ def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[
             if repointed or binding.kind == "ClusterRoleBinding":
                 edits += repointed + _rename(release, binding, pattern, is_taken)
         for names in granted[role.name]:
-            edits += [] if new in names.words() else names.append(new)
+            edits += [] if new in names.as_str_list() else names.append(new)
         yield Fix(STILL_SHARED, role / "metadata" / "name", _REASON, edits)
 
 
@@ -129,8 +129,8 @@ def _granted_names(release: Release) -> dict[str, list[Field]]:
     found = defaultdict(list)
     for role in release.of_kind("ClusterRole", "Role"):
         for rule in (role / "rules").items():
-            if "clusterroles" in rule.words("resources"):
-                for name in rule.words("resourceNames"):
+            if "clusterroles" in rule.as_str_list("resources"):
+                for name in rule.as_str_list("resourceNames"):
                     found[name].append(rule / "resourceNames")
     return found
 
@@ -143,7 +143,5 @@ def _roles_in_settings(release: Release) -> set[str]:
             found |= {
                 flag.value or "" for flag in container.flags.all if "role" in flag.name.lower()
             }
-            found |= {
-                value for key, value in container.environment.items() if "role" in key.lower()
-            }
+            found |= {value for key, value in container.env_values.items() if "role" in key.lower()}
     return found

@@ -13,7 +13,7 @@ from postrender.analysis.certificates import (
 )
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Objection
-from postrender.analysis.rbac import Access
+from postrender.analysis.rbac import Permissions
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
@@ -45,7 +45,7 @@ class Name(NamedTuple):
 
     @property
     def original(self) -> str:
-        return self.field.resource.annotation(ORIGINAL_NAME).word() or self.current
+        return self.field.resource.annotation(ORIGINAL_NAME).as_str() or self.current
 
     @property
     def rendered(self) -> list[Resource]:
@@ -133,7 +133,7 @@ def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
         for webhook in release.webhooks_of[configuration]
         if pem_fields.is_real(bundle := webhook.client / "caBundle")
         if not placeholders.is_placeholder(release, bundle)
-        for server in release.behind(webhook.service)
+        for server in release.backends_of(webhook.service)
         for used in server_secrets.secrets_of(release, server, server.namespace)
     )
 
@@ -162,8 +162,8 @@ def _transition_risk(release: Release, configuration: Resource, told: list[Menti
     by_files = [mention for mention in told if mention.field.resource.kind == "ConfigMap"]
     if by_files and by_files == told and not release.host.shows_hooks and not has_own_ca:
         return "only a ConfigMap tells its name, and a hidden hook may look for the old one"
-    servers = {server for webhook in webhooks for server in release.behind(webhook.service)}
-    if not told and any(release.analysis(Access).may_read(s, configuration) for s in servers):
+    servers = {server for webhook in webhooks for server in release.backends_of(webhook.service)}
+    if not told and any(release.analysis(Permissions).may_read(s, configuration) for s in servers):
         return "its server may read it, and nothing tells the server the name"
     return ""
 
@@ -218,7 +218,9 @@ def _lacks_evidence(
         )
     if issuance.is_injected(configuration) or any(mention.vouched for mention in told):
         return None
-    writable = release.analysis(Access).anyone_may_write(configuration.kind, configuration.name)
+    writable = release.analysis(Permissions).anyone_may_write(
+        configuration.kind, configuration.name
+    )
     if told and (writable or release.host.shows_hooks):
         return None
     if writable:

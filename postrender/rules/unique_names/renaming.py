@@ -37,10 +37,14 @@ def edits_for(release: Release, name: Name, new: str, mentions: list[Mention]) -
 
 def _regrant(entry: Field, new: str) -> list[Edit]:
     grant = (entry.resource / "rules").items()[int(entry.path[1])]
-    if {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}.issuperset(grant.words("resources")):
+    if {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}.issuperset(
+        grant.as_str_list("resources")
+    ):
         return entry.update(new)
     # The rule also covers other objects, which keep the old name.
-    return [] if new in grant.words("resourceNames") else (grant / "resourceNames").append(new)
+    return (
+        [] if new in grant.as_str_list("resourceNames") else (grant / "resourceNames").append(new)
+    )
 
 
 def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from postrender.results import Change, Finding
 
 
-class Outcome(NamedTuple):
+class HelmResult(NamedTuple):
     """`status` is Helm's. `error` is postrender's own failure, and `stopped` is --strict's doing.
 
     `differs` marks a status that only says that `helm diff` found changes. `bypassed` marks a
