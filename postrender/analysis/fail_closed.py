@@ -189,7 +189,7 @@ def _objects_opt_in(coverage: Coverage) -> bool:
 
 def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
     """Why a running webhook is not known to work. `configuration` is the chart's name for it."""
-    if release.live and (reason := release.live.failing.get((configuration, webhook))):
+    if release.live and (reason := release.live.cluster.unproven.get((configuration, webhook))):
         return Objection(
             f"{reason}, so failurePolicy: Fail could reject every request",
             f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls are seen "

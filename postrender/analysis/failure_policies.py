@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Coverage, Webhook
@@ -36,11 +37,11 @@ def newly_fail_closed(release: Release) -> dict[WebhookKey, WebhookOrOperator]:
     """Those that the rules have closed, and that the deployed revision does not have closed."""
     if (live := release.live) is None:
         return {}
-    before = webhooks_by_key(live.stored)
+    before = webhooks_by_key(live.deployed.release)
     return {
         key: each
         for key, each in webhooks_by_key(release).items()
-        if each.fails_closed and key in live.rendered_open
+        if each.fails_closed and key in live.chart.rendered_open
         if key not in before or not before[key].fails_closed
     }
 
@@ -62,12 +63,14 @@ def as_rendered(field: Field) -> Any:
 
 def _deployed(live: Live, key: WebhookKey) -> tuple[bool, dict[str, list[str]] | None]:
     """Whether the deployed revision has it closed, and its notes if it was made with any."""
-    if (before := live.stored.analysis(webhooks_by_key).get(key)) is None:
+    if (before := live.deployed.release.analysis(webhooks_by_key).get(key)) is None:
         return False, None
     is_kept = (
         isinstance(before, Webhook) and as_rendered(before.field / "failurePolicy") == "Ignore"
     )
-    has_notes = live.made_by == "noting" and not opt_out.skips(before.resource, "live-release")
+    has_notes = live.deployed.made_by == "postrender-with-notes" and not opt_out.skips(
+        before.resource, "live-release"
+    )
     return before.fails_closed and not is_kept, notes_on(before.resource) if has_notes else None
 
 
@@ -75,13 +78,13 @@ def was_closed_by_us(live: Live, key: WebhookKey) -> bool:
     """Where postrender made a revision and left no notes, it may have."""
     is_closed, notes = _deployed(live, key)
     return is_closed and (
-        live.made_by != "helm" if notes is None else key[1] in notes.get("closed", ())
+        live.deployed.made_by != "helm" if notes is None else key[1] in notes.get("closed", ())
     )
 
 
 def is_opened_by_the_chart(live: Live, key: WebhookKey) -> bool:
     """The chart's values had it closed, and now ask for Ignore. That is not to be undone."""
     is_closed, notes = _deployed(live, key)
-    if notes is None or key not in live.rendered_open or not key[1]:
+    if notes is None or key not in live.chart.rendered_open or not key[1]:
         return False
     return key[1] in notes.get("opened", ()) or (is_closed and not was_closed_by_us(live, key))

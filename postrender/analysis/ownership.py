@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from postrender.analysis.certificates import server_secrets
 from postrender.analysis.certificates.cert_jobs import cert_jobs
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Edit, Resource
@@ -34,7 +35,7 @@ def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) ->
 
     Helm marks neither a hook nor an operator's registration, so only where they point tells.
     """
-    for found in live.objects.find(kind, name):
+    for found in live.cluster.objects.find(kind, name):
         if is_foreign(found, live.owner):
             return "the release {} in {}".format(*owner_of(found))
         # Helm would delete one that this release owns and gives up, unless it is marked to stay.
@@ -54,16 +55,18 @@ def pointed_at(resource: Resource) -> set[str]:
 
 def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
     """Why the live release cannot come to own that configuration, as the end of a sentence."""
-    if (live := release.live) is None or live.stored.find(kind, name):
+    if (live := release.live) is None or live.deployed.release.find(kind, name):
         return ""
-    if kind in live.forbidden:
+    if kind in live.cluster.forbidden:
         return f"you may not read, create, patch and delete a {kind}"
-    if kind not in live.kinds_read:
-        is_registered = any(each.name == name for each in live.stored.operators)
+    if kind not in live.cluster.kinds_read:
+        is_registered = any(each.name == name for each in live.deployed.release.operators)
         return f"its {kind} could not be read" if is_registered else ""
     if holder := other_holder(live, kind, name, [operator.service.namespace]):
         return f"its {kind} belongs to {holder}"
-    if not all(goes_only_to(found, [operator.service]) for found in live.objects.find(kind, name)):
+    if not all(
+        goes_only_to(found, [operator.service]) for found in live.cluster.objects.find(kind, name)
+    ):
         return f"its {kind} calls another Service"
     return ""
 
@@ -76,12 +79,12 @@ def missing_configurations(release: Release, operator: Operator, name: str) -> l
         for kind in operator.kinds
         if not release.find(kind, operator.name) and not obstacle(release, operator, kind, name)
         # Helm refuses an object that exists and is not marked as the release's.
-        if not live or live.may_write or not _is_unmarked(live, kind, name)
+        if not live or live.apply.may_write or not _is_unmarked(live, kind, name)
     ]
 
 
 def _is_unmarked(live: Live, kind: str, name: str) -> bool:
-    found = [] if live.stored.find(kind, name) else live.objects.find(kind, name)
+    found = [] if live.deployed.release.find(kind, name) else live.cluster.objects.find(kind, name)
     return any(not any(owner_of(each)) for each in found)
 
 

@@ -1,21 +1,23 @@
-"""A read-only view of a whole release, and of the live one that it is about to replace."""
+"""A read-only view of all the objects of one release, with the lookups that rules share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from postrender.analysis.installs import Surroundings
 from postrender.analysis.operators import Operator
 from postrender.kube import kinds, selectors
 from postrender.kube.host import Host
 from postrender.kube.name_index import NameIndex
 from postrender.kube.resource import Resource
-from postrender.kube.selectors import LabelIndex, Labels
+from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook
 from postrender.kube.workloads import TEMPLATE_PATHS, Container, Workload
 from postrender.profiles.facts import Profile
 from postrender.profiles.matching import Profiles
+
+if TYPE_CHECKING:
+    from postrender.analysis.live import Live
 
 T = TypeVar("T")
 _NAMESPACE_KEY = " namespace"
@@ -180,86 +182,3 @@ class Release:
                 c.profile for workload in self.backends_of(service) for c in workload.containers
             )
         yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])
-
-
-class Live(NamedTuple):
-    """What a host has read of the release that a render replaces, and how it will apply that."""
-
-    # The release's name and namespace.
-    owner: tuple[str, str]
-    # The deployed revision with its hooks, which is empty before a first install.
-    stored: Release
-    # What is in the cluster now. An object's absence there counts only for `kinds_read`.
-    objects: Release
-    kinds_read: frozenset[str] = frozenset()
-    # The kinds of configuration that the user may not make the release's own.
-    forbidden: frozenset[str] = frozenset()
-    # The labels of each namespace that holds a profile's custom resource.
-    populated: Mapping[str, Mapping[str, Labels]] = {}
-    surroundings: Surroundings = Surroundings()
-    has_cert_manager: bool | None = None
-    version: tuple[int, int] | None = None
-    # Why calls to a running webhook are not known to work after this deploy, by `policies.Key`.
-    failing: Mapping[tuple[str, str], str] = {}
-    # The webhooks that are open as the chart renders them, before any rule.
-    rendered_open: frozenset[tuple[str, str]] = frozenset()
-    # Who made the deployed revision. Only `noting` notes which webhooks it has closed.
-    made_by: Literal["helm", "postrender", "noting"] = "helm"
-    pods_are_current: bool = True
-    # The user's values for the deployed revision, and the new chart's templates, as text.
-    values: str = ""
-    templates: Sequence[str] = ()
-    # The second in which the command began.
-    started: int = 0
-    server_side: bool = False
-    # As with Helm's --force, --force-conflicts and --take-ownership.
-    replaces: bool = False
-    forces_conflicts: bool = False
-    takes_ownership: bool = False
-    # Whether Helm rolls back by itself if it fails.
-    is_atomic: bool = False
-    # Whether the render ends up outside a Secret, and whether it is only printed.
-    is_exposed: bool = False
-    is_rehearsal: bool = False
-    # False for a render that Helm has to accept with no write made before.
-    may_write: bool = True
-    # The Secrets whose certificate an earlier render of this deploy has decided to replace.
-    replaced_secrets: frozenset[str] = frozenset()
-    # False where the user has turned the rule live-release off.
-    keeps_values: bool = True
-
-    @property
-    def is_upgrade(self) -> bool:
-        return bool(self.stored.resources)
-
-    def before(self, resource: Resource) -> Resource | None:
-        """Its form in the deployed revision, whichever name postrender gave to either."""
-        found = self.stored.analysis(_by_identity).get(_identity(resource), [])
-        namespace = self.stored.namespace_of(resource)
-        return next((r for r in found if self.stored.namespace_of(r) == namespace), None)
-
-    def now(self, resource: Resource) -> Resource | None:
-        """Its live form, under the name that the deployed revision has for it."""
-        name = (self.before(resource) or resource).name
-        found = self.objects.find(resource.kind, name, self.stored.namespace_of(resource))
-        return found[0] if found else None
-
-    def namespaces_in_use(self, profile: Profile) -> dict[str, Labels]:
-        held = (self.populated.get(resource, {}) for resource in profile.custom_resources)
-        return dict(sorted(item for each in held for item in each.items()))
-
-    def is_gone(self, resource: Resource) -> bool:
-        return resource.kind in self.kinds_read and self.now(resource) is None
-
-
-def _identity(resource: Resource) -> tuple[str, str]:
-    # Elsewhere the annotation may record another object's name, or a Job that is replaced.
-    is_renamable = resource.kind in kinds.CONFIGURATIONS
-    return resource.kind, resource.original_name if is_renamable else resource.name
-
-
-def _by_identity(stored: Release) -> dict[tuple[str, str], list[Resource]]:
-    found: dict[tuple[str, str], list[Resource]] = {}
-    for resource in stored.resources:
-        found.setdefault(_identity(resource), []).append(resource)
-    return found

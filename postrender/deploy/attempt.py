@@ -4,11 +4,12 @@ import json
 import time
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from postrender.analysis import failure_policies, serving_installs
 from postrender.analysis.certificates import ca_bundles, cert_sets
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import ApplyMode, ChartFacts, ClusterState, Deployed, Live, Maker
+from postrender.analysis.release import Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
 from postrender.cluster.kubectl import ApiError
 from postrender.deploy import crds_folder, evidence, issuers, plan, reading, summary, webhook_off
@@ -83,7 +84,7 @@ class Attempt:
         if self.prepared or (live := self._live) is None:
             return rendering
         if unproven := evidence.unproven(self.session.connection, rendering.run.release, live):
-            live = self._live = live._replace(failing=unproven)
+            live = self._live = live._replace(cluster=live.cluster._replace(unproven=unproven))
             rendering = render_stream(stream, settings)
             self.remarks += evidence.warnings(rendering.run.release, live)
         release, call = rendering.run.release, self.session.call
@@ -91,10 +92,10 @@ class Attempt:
         self.prepared = Prepared(release, writes, summary.of_run(rendering.run, live))
         # Helm 3's second render lacks what the first one's hooks showed.
         replaced = (p.field.resource.name for p in rendering.run.reported if p.hazard is RENEWED)
-        self._live = live._replace(replaced_secrets=frozenset(replaced))
+        self._live = live._replace(chart=live.chart._replace(replaced_secrets=frozenset(replaced)))
         adopts = any(isinstance(write, Adopt) for write in writes.before)
         if adopts and call.dry_run and not call.for_diff:
-            self._live = live._replace(may_write=False)
+            self._live = live._replace(apply=live.apply._replace(may_write=False))
             rendering = render_stream(stream, settings)
         return crds_folder.with_findings(
             rendering, call, lambda: self._chart, settings, self._is_crd_unchanged
@@ -121,12 +122,12 @@ class Attempt:
         connection, live = self.session.connection, self._from_command_and_history(release)
         has_webhooks = bool(release.analysis(ca_bundles.bundles) or release.operators)
         # An earlier deploy may have left a keep policy, though the render has no webhook now.
-        has_history = live.made_by != "helm" or bool(live.stored.operators)
+        has_history = live.deployed.made_by != "helm" or bool(live.deployed.release.operators)
         if has_webhooks or has_history or serving_installs.switched_off(release):
             live, unread = reading.with_objects(connection, live, release)
             options = self.session.settings.options
             live = issuers.with_named_issuer(connection, live, release, options)
-            if unread and (has_webhooks or live.stored.operators):
+            if unread and (has_webhooks or live.deployed.release.operators):
                 self.remarks.append(
                     f"could not read {', '.join(unread)} ({next(iter(unread.values()))}), so live "
                     "values there were neither checked nor kept"
@@ -150,25 +151,26 @@ class Attempt:
             or call.for_diff == "shows-secrets"
         )
         has_certificate = is_upgrade and bool(release.analysis(cert_sets.rendered_with))
-        return Live(
-            (call.release, call.namespace),
+        deployed = Deployed(
             history.render if is_upgrade else empty,
-            empty,
-            rendered_open=failure_policies.failing_open(release),
             made_by=_maker(history),
-            pods_are_current=not history.was_upgraded_plainly,
             values=json.dumps(history.stored(history.deployed).get("config")),
-            templates=self._templates() if has_certificate else (),
+            pods_are_current=not history.was_upgraded_plainly,
+        )
+        mode = ApplyMode(
             started=self._started,
             server_side=is_upgrade and call.helm.major > 3 and is_server_side,
             replaces=call.has("force", "force-replace"),
             forces_conflicts=call.has("force-conflicts"),
             takes_ownership=call.has("take-ownership"),
             is_atomic=call.is_atomic,
+            is_dry_run=is_dry_run,
             is_exposed=is_dry_run or is_printed or stored.storage_kind() != "Secret",
-            is_rehearsal=is_dry_run,
             keeps_values=LIVE_RELEASE in self.session.settings.enabled,
         )
+        templates = self._templates() if has_certificate else ()
+        chart = ChartFacts(failure_policies.failing_open(release), templates)
+        return Live((call.release, call.namespace), deployed, ClusterState(empty), mode, chart)
 
     def _templates(self) -> list[str]:
         """The text of the chart's templates, which shows whether it uses `lookup`."""
@@ -181,9 +183,9 @@ class Attempt:
         return texts
 
 
-def _maker(history: History) -> Literal["helm", "postrender", "noting"]:
+def _maker(history: History) -> Maker:
     """Who made the deployed revision. Helm 3 shows no labels when it stores releases in SQL."""
     has_notes = failure_policies.NOTES in history.stored(history.deployed).get("manifest", "")
     if has_notes or history.own_label(history.deployed, NOTES_LABEL) == "1":
-        return "noting"
+        return "postrender-with-notes"
     return "postrender" if history.is_rewritten(history.deployed) else "helm"

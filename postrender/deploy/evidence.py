@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from postrender.analysis import failure_policies
 from postrender.analysis.certificates import server_secrets
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.ownership import goes_only_to
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import ApiError
@@ -28,9 +29,9 @@ def unproven(
 
     Each comes with the reason, as a clause.
     """
-    deployed = failure_policies.webhooks_by_key(live.stored)
+    deployed = failure_policies.webhooks_by_key(live.deployed.release)
     wanted = [key for key in failure_policies.newly_fail_closed(release) if key in deployed]
-    if not live.kinds_read.issuperset(kinds.CONFIGURATIONS):
+    if not live.cluster.kinds_read.issuperset(kinds.CONFIGURATIONS):
         return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
     running = {
         webhook: key
@@ -59,8 +60,8 @@ def warnings(release: Release, live: Live) -> list[str]:
     return [
         f"warning: the webhook {name} stays at failurePolicy: Ignore, because {reason}. The next "
         "deploy sets Fail if calls are seen to work by then. Check with: "
-        f"postrender doctor -n {live.stored.namespace}"
-        for (configuration, name), reason in live.failing.items()
+        f"postrender doctor -n {live.deployed.release.namespace}"
+        for (configuration, name), reason in live.cluster.unproven.items()
         if name and (configuration, name) in failure_policies.failing_open(release)
     ]
 
@@ -78,7 +79,7 @@ def _probes_not_passed(
 ) -> dict[Webhook, ProbeResult]:
     results: dict[Webhook, ProbeResult] = {}
     for _ in range(_PROBES_BEFORE_GIVING_UP):
-        for webhook, result in probe(connection, webhooks, live.objects.webhooks).items():
+        for webhook, result in probe(connection, webhooks, live.cluster.objects.webhooks).items():
             # A later probe that cannot tell does not outweigh one that has failed.
             if webhook not in results or result.state != "unchecked":
                 results[webhook] = result
@@ -92,7 +93,7 @@ def _without_a_probe(connection: Connection, live: Live, webhook: Webhook, why: 
 
     if webhook.service is None:
         return _unknown(why)
-    secrets = serving_secrets(connection, live.stored, webhook.service)
+    secrets = serving_secrets(connection, live.deployed.release, webhook.service)
     chains = [held.chain for secret in secrets for held in x509.serving_chains(secret)]
     if not _has_ready_endpoint(connection, webhook.service):
         return _unknown(f"{why}; its Service has no ready endpoint")
@@ -132,19 +133,23 @@ def serving_secrets(
 def _running(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
-        found = [c for kind in deployed.kinds for c in live.objects.find(kind, deployed.name)]
+        found = [
+            c for kind in deployed.kinds for c in live.cluster.objects.find(kind, deployed.name)
+        ]
         own = [each for each in found if goes_only_to(each, [deployed.service])]
-        return [webhook for each in own for webhook in live.objects.webhooks_of[each]]
-    if (in_cluster := live.now(deployed.resource)) is None:
+        return [webhook for each in own for webhook in live.cluster.objects.webhooks_of[each]]
+    if (in_cluster := live.in_cluster(deployed.resource)) is None:
         return []
-    return [each for each in live.objects.webhooks_of[in_cluster] if each.name == deployed.name]
+    return [
+        each for each in live.cluster.objects.webhooks_of[in_cluster] if each.name == deployed.name
+    ]
 
 
 def _is_repaired(release: Release, live: Live, key: failure_policies.WebhookKey) -> bool:
     """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
     operator, deployed = (
         failure_policies.webhooks_by_key(release)[key],
-        failure_policies.webhooks_by_key(live.stored)[key],
+        failure_policies.webhooks_by_key(live.deployed.release)[key],
     )
     if not (isinstance(operator, Operator) and isinstance(deployed, Operator)):
         return False

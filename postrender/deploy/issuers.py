@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from postrender.analysis.certificates import ca_bundles, issuance
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import Live
+from postrender.analysis.release import Release
 from postrender.cluster.connection import ApiResource, Connection
 from postrender.cluster.kubectl import ApiError
 from postrender.deploy.reading import ObjectRef
@@ -17,7 +18,7 @@ def with_named_issuer(
 ) -> Live:
     """Adds the issuer to the live objects. Its kind counts as read only if the cluster answered."""
     own = build(Options, options.get(ID, {}))
-    if not own.issuer or not live.has_cert_manager:
+    if not own.issuer or not live.cluster.has_cert_manager:
         return live
     kind, is_namespaced = own.issuer_kind, own.issuer_kind == "Issuer"
     collection = ApiResource(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
@@ -33,5 +34,7 @@ def with_named_issuer(
     except ApiError:
         # Many who may use a ClusterIssuer may not read it, and that is no evidence against it.
         return live
-    objects = live.objects.after([*live.objects.resources, *found])
-    return live._replace(objects=objects, kinds_read=live.kinds_read | {kind})
+    objects = live.cluster.objects.after([*live.cluster.objects.resources, *found])
+    return live._replace(
+        cluster=live.cluster._replace(objects=objects, kinds_read=live.cluster.kinds_read | {kind})
+    )

@@ -10,8 +10,9 @@ from postrender.analysis.certificates import (
     pem_fields,
     placeholders,
 )
+from postrender.analysis.live import Live
 from postrender.analysis.rbac import Permissions
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.deploy.reading import ObjectRef, dropped_objects
 from postrender.deploy.writes import (
     Adopt,
@@ -59,23 +60,23 @@ class Update(NamedTuple):
 
 def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> Plan:
     """The writes of an install or an upgrade. `failed` are the revisions since the deployed one."""
-    namespace = live.stored.namespace
+    namespace = live.deployed.release.namespace
     before: list[Write] = [*_adoptions(release, live)]
     before += [
         RemoveKeepPolicy(ObjectRef.of(each, namespace), live.owner)
-        for each in dropped_objects(release, live.stored)
+        for each in dropped_objects(release, live.deployed.release)
     ]
-    if live.server_side:
+    if live.apply.server_side:
         before += field_ownership_releases(release, live)
-    emptied = filled_values.emptied_secrets(release, live) if live.keeps_values else []
-    if live.replaces:
+    emptied = filled_values.emptied_secrets(release, live) if live.apply.keeps_values else []
+    if live.apply.replaces:
         emptied += registrations(release)
-    during = restorations(emptied, live.objects, live.owner)
-    if live.keeps_values and live.replaces:
+    during = restorations(emptied, live.cluster.objects, live.owner)
+    if live.apply.keeps_values and live.apply.replaces:
         during += ca_restorations(release, live)
-    elif live.keeps_values and live.is_atomic:
+    elif live.apply.keeps_values and live.apply.is_atomic:
         # Helm's own rollback would write the deployed revision's placeholders.
-        during += ca_restorations(live.stored, live, only_rendered=True)
+        during += ca_restorations(live.deployed.release, live, only_rendered=True)
     after: list[Write] = [
         RemoveWebhooks(ObjectRef.of(configuration), live.owner, names, only_without_rules=True)
         for configuration, names in dropped_webhooks.stubs(release).items()
@@ -86,7 +87,7 @@ def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> 
         *_under_old_names(release, live),
     ]
     after += {delete.target: delete for delete in deletes}.values()
-    return Plan(needed(before, live.objects), during, after)
+    return Plan(needed(before, live.cluster.objects), during, after)
 
 
 def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -> list[Restore]:
@@ -189,12 +190,13 @@ def left_by_failed_revisions(
 
 def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:
     """Deletes of the configurations that left an earlier render with postrender's keep policy."""
-    for found in live.objects.configurations:
+    for found in live.cluster.objects.configurations:
         is_ours = has_our_keep_policy(found) and managers.owner_of(found) == live.owner
         if is_ours and not any(
-            uses_configuration(each, found.kind, found.name) for each in (release, live.stored)
+            uses_configuration(each, found.kind, found.name)
+            for each in (release, live.deployed.release)
         ):
-            services = _called_services(found, live.objects)
+            services = _called_services(found, live.cluster.objects)
             yield Delete(
                 ObjectRef.of(found), live.owner, services, reason="the release has dropped"
             )
@@ -214,13 +216,13 @@ def restorations(emptied: list[Resource], objects: Release, owner: Owner) -> lis
 
 
 def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
-    for made in ownership.made_by_hooks(release, live.stored):
-        yield Adopt(ObjectRef.of(made, live.stored.namespace), live.owner)
+    for made in ownership.made_by_hooks(release, live.deployed.release):
+        yield Adopt(ObjectRef.of(made, live.deployed.release.namespace), live.owner)
     if not all(live.owner):
         return
     for operator in release.operators:
         for kind in operator.kinds:
-            if not live.stored.find(kind, operator.name):
+            if not live.deployed.release.find(kind, operator.name):
                 for owned in release.find(kind, operator.name):
                     yield Adopt(ObjectRef.of(owned), live.owner, [operator.service])
 
@@ -231,7 +233,7 @@ def updates(release: Release, live: Live) -> list[Update]:
     return [
         Update(holder, deployed, in_cluster)
         for holder in dict.fromkeys([*release.configurations, *holders])
-        if (deployed := live.before(holder)) and (in_cluster := live.now(holder))
+        if (deployed := live.in_deployed(holder)) and (in_cluster := live.in_cluster(holder))
         if deployed.name == holder.name and not hooks.is_hook(holder)
     ]
 
@@ -289,8 +291,10 @@ def _under_old_names(release: Release, live: Live) -> Iterator[Delete]:
     """Deletes of the configurations under a name that the release gave up, which Helm leaves."""
     names = lasting_names(release)
     services = [s for s in release.called_services if release.find("Service", s.name, s.namespace)]
-    registered = {name: op.original_name for op in live.stored.operators for name in op.names}
-    for found in live.objects.configurations:
+    registered = {
+        name: op.original_name for op in live.deployed.release.operators for name in op.names
+    }
+    for found in live.cluster.objects.configurations:
         successor = names.get((found.kind, registered.get(found.name, found.original_name)))
         if successor and successor != found.name and not release.find(found.kind, found.name):
             delete = Delete(ObjectRef.of(found), live.owner, services, successor)

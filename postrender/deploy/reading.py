@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from postrender.analysis import ownership
 from postrender.analysis.certificates import ca_bundles, cert_sets, issuance, server_secrets
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import ClusterState, Live
+from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import ApiResource, Connection, Forbidden
 from postrender.cluster.kubectl import ApiError
@@ -90,15 +91,16 @@ def with_objects(
     populated = {}
     for name in sorted({name for profile in profiles for name in profile.custom_resources}):
         populated[name] = attempt(name, lambda: _holding(connection, name)) or {}  # noqa: B023
-    return live._replace(
+    cluster = ClusterState(
         objects=live_view(resources, release),
         kinds_read=frozenset(target.collection.kind for target in targets) - unread.keys(),
         forbidden=_forbidden(connection, release, live, unread),
         populated=populated,
-        surroundings=surroundings.read(connection, release, live.stored, resources),
+        surroundings=surroundings.read(connection, release, live.deployed.release, resources),
         has_cert_manager=attempt("API groups", lambda: _has_group(connection, issuance.GROUP)),
         version=connection.version,
-    ), unread
+    )
+    return live._replace(cluster=cluster), unread
 
 
 def _targets(release: Release, live: Live) -> list[ObjectRef]:
@@ -109,8 +111,8 @@ def _targets(release: Release, live: Live) -> list[ObjectRef]:
         holders = (bundle.field.resource for bundle in release.analysis(ca_bundles.bundles))
         wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
         wanted += filter(hooks.is_hook, release.of_kind(*ownership.SERVERS_NEEDS))
-        wanted += ownership.made_by_hooks(release, live.stored)
-        dropped = dropped_objects(release, live.stored)
+        wanted += ownership.made_by_hooks(release, live.deployed.release)
+        dropped = dropped_objects(release, live.deployed.release)
         wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
         for own in release.analysis(cert_sets.certificate_sets):
             wanted += [*own.secrets, *cert_sets.dependants(release, own)] if own.secrets else []
@@ -138,7 +140,9 @@ def _forbidden(
     found = {kind for kind in kinds.CONFIGURATIONS if isinstance(unread.get(kind), Forbidden)}
     for collection in builtin.CONFIGURATIONS:
         for operator in release.operators:
-            is_owned = any(each.kind == collection.kind for each in live.stored.configurations)
+            is_owned = any(
+                each.kind == collection.kind for each in live.deployed.release.configurations
+            )
             if collection.kind in operator.kinds and not is_owned:
                 names = {"create": "", "patch": operator.name, "delete": operator.name}
                 with suppress(ApiError):

@@ -12,9 +12,10 @@ from postrender.analysis.certificates import (
     server_secrets,
 )
 from postrender.analysis.certificates.cert_jobs import cert_jobs
+from postrender.analysis.live import ClusterState, Deployed, Live
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Permissions
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.deploy import plan
 from postrender.deploy.reading import CONFIGURATIONS, ObjectRef, dropped_objects
 from postrender.deploy.writes import (
@@ -170,7 +171,7 @@ class Rollback(NamedTuple):
 
     def plan(self, *, replaces: bool, server_side: bool, time: str) -> plan.Plan:
         """The rollback's writes. `replaces` is Helm's --force, and `time` is now in RFC 3339."""
-        live = Live(self.owner, self.current, self.in_cluster)
+        live = Live(self.owner, Deployed(self.current), ClusterState(self.in_cluster))
         before: list[Write] = [*self._keep_policies_to_remove()]
         if server_side:
             before += self._for_server_side_apply(live)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from postrender.analysis import failure_policies
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.engine.run import Run
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Resource
@@ -92,7 +93,9 @@ def of_run(done: Run, live: Live) -> Summary:
     }
     # What the cluster shows is always news, and so is everything to one who has just adopted.
     known = [
-        f.id for f in done.findings if f.rule != live_release.RULE.id and live.made_by != "helm"
+        f.id
+        for f in done.findings
+        if f.rule != live_release.RULE.id and live.deployed.made_by != "helm"
     ]
     standing = frozenset(known) - on_changed_fields
     return Summary(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), standing)
@@ -144,14 +147,16 @@ def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator)
 
 def _is_new(live: Live, edit: Edit, dropped: list[Resource]) -> bool:
     if edit.action in ("add", "drop"):
-        return (live.before(edit.resource) is None) == (edit.action == "add") or not live.is_upgrade
+        return (live.in_deployed(edit.resource) is None) == (
+            edit.action == "add"
+        ) or not live.is_upgrade
     return edit.resource not in dropped and _differs(live, edit.resource, edit.path)
 
 
 def _differs(live: Live, resource: Resource, path: KeyPath) -> bool:
-    if (before := live.before(resource)) is None:
+    if (before := live.in_deployed(resource)) is None:
         return True
-    forms = [each.data for each in (before, live.now(resource)) if each]
+    forms = [each.data for each in (before, live.in_cluster(resource)) if each]
     value = data.get(resource.data, path)
     if path and isinstance(path[-1], int):
         # An item's position depends on the edits beside it.

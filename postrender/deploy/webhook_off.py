@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from postrender.analysis import serving_installs
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import Live
+from postrender.analysis.release import Release
 from postrender.cluster import applications
 from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import ApiError

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import Live
+from postrender.analysis.release import Release
 from postrender.kube.host import FILTER, Host
 from postrender.results import Finding
 

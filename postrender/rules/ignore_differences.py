@@ -220,11 +220,13 @@ def _is_guarded(release: Release, resource: Resource) -> bool:
     """Whether there is no live value to lose, or the live one has been read and will be kept."""
     if (live := release.live) is None:
         return False
-    return not live.is_upgrade or (live.keeps_values and resource.kind in live.kinds_read)
+    return not live.is_upgrade or (
+        live.apply.keeps_values and resource.kind in live.cluster.kinds_read
+    )
 
 
 def _cleared(release: Release, field: Field) -> list[Problem]:
-    if _is_guarded(release, field.resource) or (release.live and release.live.server_side):
+    if _is_guarded(release, field.resource) or (release.live and release.live.apply.server_side):
         return []
     note = CLEARED.at(
         field,
@@ -291,9 +293,9 @@ def _render_time(
 def _is_kept(release: Release, own: CertificateSet) -> bool:
     """By postrender, by a host that makes it only once, or by the chart's own `lookup`."""
     live, secret = release.live, own.secrets[0]
-    if (live and live.keeps_values) or all(map(release.host.keeps_as_installed, own.members)):
+    if (live and live.apply.keeps_values) or all(map(release.host.keeps_as_installed, own.members)):
         return True
-    if live and (before := live.before(secret)):
+    if live and (before := live.in_deployed(secret)):
         return bool(secret / "data") and (before / "data").value == (secret / "data").value
     # Helm 4 marks what it has rendered just now, so an older certificate was not made for that.
     if not secret.annotation(HELM_FILENAME):

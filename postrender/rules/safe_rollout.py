@@ -98,7 +98,7 @@ class Options(NamedTuple):
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
-    version = release.live and release.live.version
+    version = release.live and release.live.cluster.version
     if not version and (given := re.fullmatch(_VERSION, options.kube_version)):
         version = int(given[1]), int(given[2])
     for server, port in release.analysis(rollouts.serving_ports).items():

@@ -326,7 +326,7 @@ def test_a_demand_does_not_close_a_webhook_whose_calls_fail(option):
     key = chart[0]["metadata"]["name"], chart[0]["webhooks"][0]["name"]
     options = {f"failure-policy.{name}": value for name, value in option.items()}
     with pytest.raises(postrender.PostrenderError, match="Still fails open: connection refused"):
-        Upgraded(chart, chart, options=options, failing={key: "connection refused"})
+        Upgraded(chart, chart, options=options, unproven={key: "connection refused"})
 
 
 def scaled_to(replicas):
@@ -364,13 +364,16 @@ def test_a_deploy_returns_to_ignore_where_an_earlier_auto_had_set_fail(reason, r
     named = {"failure-policy.webhooks": ["w.birds.example"]}
     on_request = Upgraded(release, "", options=named).objects
     with pytest.raises(postrender.RefusalError, match="an option of the last deploy is missing"):
-        Upgraded(release, on_request, made_by="noting")
+        Upgraded(release, on_request, made_by="postrender-with-notes")
     by_auto = deepcopy(on_request)
     annotations(by_auto[0])["postrender/policies"] = '{"closed":["w.birds.example"],"options":[]}'
-    result = Upgraded(release, by_auto, made_by="noting")
+    result = Upgraded(release, by_auto, made_by="postrender-with-notes")
     assert (result.policies[0], result.warnings) == ("Ignore", set())
     assert reason in result.message("fails-open-again")
-    assert "fails-open-again" not in Upgraded(release, result.objects, made_by="noting").ids
+    assert (
+        "fails-open-again"
+        not in Upgraded(release, result.objects, made_by="postrender-with-notes").ids
+    )
 
 
 def test_a_sibling_on_another_resource_says_nothing_about_this_one():
@@ -394,4 +397,7 @@ def test_fail_names_safe_rollout_where_a_rollout_would_drop_calls():
     assert "rollout-unprotected" not in cured.ids | {f.id for f in postrender.check(cured.text)}
     first = Upgraded(release, "")
     assert "safe-rollout" in " ".join(first.news.notes)
-    assert "rollout-unprotected" not in Upgraded(release, first.objects, made_by="noting").ids
+    assert (
+        "rollout-unprotected"
+        not in Upgraded(release, first.objects, made_by="postrender-with-notes").ids
+    )

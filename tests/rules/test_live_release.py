@@ -198,23 +198,23 @@ def test_pods_are_replaced_when_a_failed_deploy_has_left_another_certificate():
 def test_a_forgotten_opt_in_rule_stops_the_upgrade(rule, objects):
     deployed = Rendered(*objects, options={f"{rule}.enabled": True}).objects
     with pytest.raises(postrender.RefusalError, match=f"--option {rule}.enabled=true "):
-        Upgraded(objects, deployed, made_by="noting")
+        Upgraded(objects, deployed, made_by="postrender-with-notes")
     for asked in (True, False):
         options = {f"{rule}.enabled": asked, "live-release.reopen": True}
-        result = Upgraded(objects, deployed, made_by="noting", options=options)
+        result = Upgraded(objects, deployed, made_by="postrender-with-notes", options=options)
         assert any(change.rule == rule for change in result.changes) == asked
 
 
 def test_a_charts_own_pre_stop_delay_is_no_forgotten_rule():
     own = Rendered(*chart(OLD), options={"safe-rollout.enabled": True}).objects
-    assert Upgraded(own, own, made_by="noting").objects == own
+    assert Upgraded(own, own, made_by="postrender-with-notes").objects == own
     assert Upgraded(chart(OLD), own, made_by="helm").warnings == set()
 
 
 def test_a_forgotten_self_heal_stops_the_upgrade():
     deployed = Rendered(SPARK, options={"self-heal.enabled": True}).text
     with pytest.raises(postrender.RefusalError, match=r"self-heal\.enabled=false once"):
-        spark(stored=deployed, made_by="noting")
+        spark(stored=deployed, made_by="postrender-with-notes")
 
 
 @pytest.mark.parametrize("key", ["signing.key", "ca.key"])
@@ -232,7 +232,7 @@ def test_no_value_but_the_pair_is_kept_and_its_checksum_then_changes(key):
 
 def test_a_render_that_is_only_printed_gets_no_live_key():
     old, new = chart(OLD), chart(NOW)
-    data = Upgraded(new, old, is_rehearsal=True).objects[1]["data"]
+    data = Upgraded(new, old, is_dry_run=True).objects[1]["data"]
     assert data == {"tls.crt": old[1]["data"]["tls.crt"], "tls.key": "TheLiveKeyIsKept"}
 
 
@@ -378,7 +378,7 @@ def test_a_forgotten_option_stops_the_upgrade_and_is_named():
     both_ways = (
         r"reopen=true.* --option failure-policy.policy=Fail --option failure-policy.webhooks="
     )
-    for made_by, remedy in (("noting", both_ways), ("postrender", "reopen=true")):
+    for made_by, remedy in (("postrender-with-notes", both_ways), ("postrender", "reopen=true")):
         with pytest.raises(postrender.RefusalError, match=remedy):
             Upgraded(BROAD, closed, made_by=made_by)
     for asked in (
@@ -387,10 +387,12 @@ def test_a_forgotten_option_stops_the_upgrade_and_is_named():
         "failure-policy.enabled=false",
     ):
         options = dict([asked.split("=")])
-        assert Upgraded(BROAD, closed, made_by="noting", options=options).policies == ["Ignore"]
+        assert Upgraded(
+            BROAD, closed, made_by="postrender-with-notes", options=options
+        ).policies == ["Ignore"]
 
 
-@pytest.mark.parametrize("made_by", ["helm", "noting"])
+@pytest.mark.parametrize("made_by", ["helm", "postrender-with-notes"])
 def test_a_policy_that_the_chart_had_set_may_change(made_by):
     closed = [configuration(webhook(rules=[PODS], failurePolicy="Fail"))]
     assert Upgraded(BROAD, closed, made_by=made_by).policies == ["Ignore"]

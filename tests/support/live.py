@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from postrender.analysis import failure_policies
-from postrender.analysis.release import Live
+from postrender.analysis.live import ApplyMode, ChartFacts, ClusterState, Deployed, Live
 from postrender.config.merge import Overrides, merge
 from postrender.deploy import plan, summary
 from postrender.engine.rendering import render_stream
@@ -46,10 +46,18 @@ class Upgraded(Rendered):
         )
         kinds = {"Secret", "ServiceAccount", *CONFIGURATIONS} if readable else ()
         facts.setdefault("started", int(time.time()) - 60)
-        live = Live(("heron", settings.namespace), before, now, frozenset(kinds), **facts)
+        facts |= {"release": before, "objects": now, "kinds_read": frozenset(kinds)}
+        parts = [
+            part(**{name: facts.pop(name) for name in part._fields if name in facts})
+            for part in (Deployed, ClusterState, ApplyMode, ChartFacts)
+        ]
+        assert not facts, f"Live has no such field: {facts}"
+        live = Live(("heron", settings.namespace), *parts)
 
         def read(release):
-            return live._replace(rendered_open=failure_policies.failing_open(release))
+            return live._replace(
+                chart=live.chart._replace(rendered_open=failure_policies.failing_open(release))
+            )
 
         rendering = render_stream(_stream(new), settings._replace(read_live=read))
         done = rendering.run

@@ -70,7 +70,7 @@ def without_any_source(
         return
     if (
         release.live
-        and (now := same_place(bundle, release.live.now(holder)))
+        and (now := same_place(bundle, release.live.in_cluster(holder)))
         and pem_fields.is_real(now)
     ):
         return

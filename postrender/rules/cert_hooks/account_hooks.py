@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis import restarts
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.rbac import Permissions
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, DELETE_POLICY, HOOK
 from postrender.kube.resource import Edit, Field, Resource
@@ -74,14 +75,14 @@ def keep_permissions(release: Release, live: Live) -> Iterator[Outcome]:
     """
     for hook in _permission_hooks(release):
         edits = _spared(live, hook)
-        if live.now(hook) and not _change(live, hook):
+        if live.in_cluster(hook) and not _change(live, hook):
             edits = hooks.set_events(hook, hooks.install_events(hook))
         yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, edits)
 
 
 def _spared(live: Live, hook: Resource) -> list[Edit]:
     """Helm would run the hook, and then delete it as an ordinary object that the chart dropped."""
-    before = live.before(hook)
+    before = live.in_deployed(hook)
     if before is None or hooks.is_hook(before) or hook.annotation(KEEP):
         return []
     return [e for key, value in KEPT_FOR_ROLLBACK.items() for e in hook.annotation(key).set(value)]
@@ -104,12 +105,12 @@ def _change(live: Live, account: Resource) -> dict[str, Any] | None:
     """Its new state, where only running its hook once more can bring that about."""
     if not live.is_upgrade:
         return None
-    wanted, before, now = _state(account), live.before(account), live.now(account)
+    wanted, before, now = _state(account), live.in_deployed(account), live.in_cluster(account)
     is_stale = now is not None and not wanted.items() <= _state(now).items()
     is_new = before is None or not hooks.is_hook(before) or live.is_gone(account)
     if is_new or is_stale or (before and _state(before) != wanted):
         # With the time, so that the pods go even if this state was asked for once before.
-        return {**wanted, "made": live.started}
+        return {**wanted, "made": live.apply.started}
     return None
 
 

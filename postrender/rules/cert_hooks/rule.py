@@ -151,7 +151,7 @@ def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
 
 def _has_new_address(release: Release) -> bool:
     """The live certificate is then for another name, so this once the hooks have to replace it."""
-    before = release.live.stored.analysis(_addresses) if release.live else set()
+    before = release.live.deployed.release.analysis(_addresses) if release.live else set()
     return bool(before) and before.isdisjoint(release.analysis(_addresses))
 
 
@@ -284,12 +284,18 @@ def _name_and_restarts(release: Release, job: Resource, secrets: list[str]) -> l
         return run_once_name(job, job.data)
     edits: list[Edit] = []
     field = restarts.annotations(release.workloads[job]) / _RUN
-    earlier = [w for r, w in live.stored.workloads.items() if r.original_name == job.original_name]
+    earlier = [
+        w
+        for r, w in live.deployed.release.workloads.items()
+        if r.original_name == job.original_name
+    ]
     mark = next((restarts.annotations(each).as_str(_RUN) for each in earlier if each.is_job), "")
     for used in release.analysis(webhook_secrets):
-        is_read = earlier and used.name in secrets and "Secret" in live.kinds_read
-        if is_read and not live.objects.find("Secret", used.name, release.namespace_of(job)):
-            mark = str(live.started)
+        is_read = earlier and used.name in secrets and "Secret" in live.cluster.kinds_read
+        if is_read and not live.cluster.objects.find(
+            "Secret", used.name, release.namespace_of(job)
+        ):
+            mark = str(live.apply.started)
             edits += restarts.restart(used.server, "certificate", mark) if used.server else []
     content = data.with_value(job.data, field.path, mark) if mark else job.data
     return edits + (field.update(mark) if mark else []) + run_once_name(job, content)

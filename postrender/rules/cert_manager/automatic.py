@@ -15,10 +15,10 @@ def shows_cert_manager(release: Release) -> bool:
     if (live := release.live) is None:
         version = f"{issuance.GROUP}/v1"
         return not {version, f"{version}/Certificate"}.isdisjoint(release.host.api_versions)
-    if live.has_cert_manager is None:
+    if live.cluster.has_cert_manager is None:
         # One failed request must not take the certificate away from cert-manager again.
-        return any(resource.group == issuance.GROUP for resource in live.stored.resources)
-    return live.has_cert_manager
+        return any(resource.group == issuance.GROUP for resource in live.deployed.release.resources)
+    return live.cluster.has_cert_manager
 
 
 def is_generated_by_this_render(release: Release, supply: CertificateSource) -> bool:
@@ -27,7 +27,7 @@ def is_generated_by_this_render(release: Release, supply: CertificateSource) -> 
         return False
     from postrender.analysis.certificates import x509
 
-    started = release.live.started if release.live else int(time.time()) - _RENDER_SECONDS
+    started = release.live.apply.started if release.live else int(time.time()) - _RENDER_SECONDS
     found = [
         certificate
         for secret in supply.secrets

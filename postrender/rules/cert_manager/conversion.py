@@ -54,13 +54,13 @@ def _missing_in_cluster(
     """Without cert-manager or the named issuer, the new pods would never get their Secret."""
     if (live := release.live) is None:
         return None
-    if live.has_cert_manager is False:
+    if live.cluster.has_cert_manager is False:
         return Objection("the cluster does not have it", "Install cert-manager first.")
     kind = options.issuer_kind
-    if not options.issuer or kind not in live.kinds_read:
+    if not options.issuer or kind not in live.cluster.kinds_read:
         return None
     namespace = sources.serving(release, supply)[0].namespace
-    for each in (*live.objects.resources, *release.resources):
+    for each in (*live.cluster.objects.resources, *release.resources):
         is_named = (each.group, each.kind) == (issuance.GROUP, kind) and each.name == options.issuer
         if is_named and (kind == "ClusterIssuer" or release.namespace_of(each) == namespace):
             return None

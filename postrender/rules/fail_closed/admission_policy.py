@@ -26,7 +26,7 @@ def edits(release: Release, operator: Operator, namespace_selector: str) -> list
     pods = operator.container.profile.pods
     if pods is None:
         return Objection("its profile has no `pods`, which says what its webhook adds", "")
-    if release.live and (version := release.live.version) and version < POLICIES_SINCE:
+    if release.live and (version := release.live.cluster.version) and version < POLICIES_SINCE:
         found = ".".join(map(str, version))
         return Objection(f"an admission policy needs Kubernetes 1.30, and this is {found}", "")
     home = operator.workload.namespace or operator.service.namespace

@@ -100,7 +100,7 @@ def _former_names(release: Release, operator: Operator, role: Resource) -> list[
     # Helm's rollback does not restore a hook, and 0.2.0's probe has to delete its draft.
     host = release.host
     outlives_rollback = hooks.is_hook(role) and host.runs_hooks and not host.repeats_install_hooks
-    if outlives_rollback and (live is None or _has_had_probe(live.stored, operator)):
+    if outlives_rollback and (live is None or _has_had_probe(live.deployed.release, operator)):
         names.append(operator.draft_name)
     return names
 

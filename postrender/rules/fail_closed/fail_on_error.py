@@ -140,8 +140,8 @@ def _protection(release: Release, operator: Operator, options: FlagOptions) -> F
 def _can_create_policy(release: Release, operator: Operator) -> bool:
     if (live := release.live) is None or not operator.container.profile.pods:
         return False
-    is_deployed = any(each.admission_policy for each in live.stored.operators)
-    return is_deployed or live.surroundings.may_create_policies is True
+    is_deployed = any(each.admission_policy for each in live.deployed.release.operators)
+    return is_deployed or live.cluster.surroundings.may_create_policies is True
 
 
 def _cure(release: Release, operator: Operator, chosen: str) -> str:
@@ -150,7 +150,7 @@ def _cure(release: Release, operator: Operator, chosen: str) -> str:
         return ""
     advice = "Have an admission policy reject its incomplete pods, and no others"
     command = release.host.how_to_set(f"{FLAG_ID}.select=pods")
-    if release.live and release.live.surroundings.may_create_policies is False:
+    if release.live and release.live.cluster.surroundings.may_create_policies is False:
         return f"{advice}: deploy as a user who may create a {admission_policy.KIND}."
     return f"{advice}. That needs Kubernetes 1.30. {command}"
 
@@ -283,8 +283,10 @@ def _leaves_out(release: Release, operator: Operator, wanted: Selector) -> Objec
     """Objects if pods that are mutated today, in a namespace in use, would no longer be."""
     if (live := release.live) is None:
         return None
-    before = live.before(operator.resource)
-    deployed = next((each for each in live.stored.operators if each.resource is before), operator)
+    before = live.in_deployed(operator.resource)
+    deployed = next(
+        (each for each in live.deployed.release.operators if each.resource is before), operator
+    )
     watched, today = operator.watched_namespace_flag.value, deployed.current_coverage.namespaces
     left_out = [
         name

@@ -171,7 +171,7 @@ def _controlled(webhook: Webhook) -> Problem:
 def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Cycle]:
     """Those that would be there if all that was chosen were closed, beside other releases'."""
     own = set(map(cycles.server_of, release.webhooks))
-    others = release.live.objects.webhooks if release.live else []
+    others = release.live.cluster.objects.webhooks if release.live else []
     closed = [w for w in others if w.fails_closed and cycles.server_of(w) not in own]
     closed += [w for w in release.webhooks if w.fails_closed or choice.covers(w)]
     return cycles.among(release, closed)

@@ -36,7 +36,7 @@ def note(operator: Operator) -> Problem:
 
 def objection(release: Release, operator: Operator) -> Objection | None:
     """Why the configuration cannot be owned, so that an operator which is open has to stay so."""
-    deployed = release.live.stored.operators if release.live else []
+    deployed = release.live.deployed.release.operators if release.live else []
     if any(each.name == operator.name and each.fails_closed for each in deployed):
         return None
     for kind in operator.kinds:

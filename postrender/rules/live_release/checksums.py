@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from postrender.analysis import restarts
-from postrender.analysis.release import Live, Release
+from postrender.analysis.live import Live
+from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource, data_after
 from postrender.kube.webhooks import same_place
@@ -39,9 +40,9 @@ def as_deployed(
     edits = [
         edit
         for checksum in checksums
-        if (earlier := same_place(checksum, live.before(checksum.resource)))
+        if (earlier := same_place(checksum, live.in_deployed(checksum.resource)))
         # One that stood in the user's values is no hash of the chart's.
-        if earlier.as_str() not in live.values
+        if earlier.as_str() not in live.deployed.values
         for edit in checksum.update(earlier.value)
     ]
     return edits if edits and _is_deployed(release, live, [*planned, *edits]) else []
@@ -49,10 +50,10 @@ def as_deployed(
 
 def _is_deployed(release: Release, live: Live, edits: Sequence[Edit]) -> bool:
     rendered = list(filter(_may_be_hashed, release.resources))
-    if len(rendered) != len(list(filter(_may_be_hashed, live.stored.resources))):
+    if len(rendered) != len(list(filter(_may_be_hashed, live.deployed.release.resources))):
         return False
     return all(
-        (deployed := live.before(each))
+        (deployed := live.in_deployed(each))
         and data.same(_comparable(data_after(each, edits)), _comparable(deployed.data))
         for each in rendered
     )

@@ -8,8 +8,9 @@ webhook configuration, and no sooner. After a deploy has succeeded, postrender r
 from collections.abc import Iterator
 from typing import Any
 
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Field, Resource
 from postrender.rules.live_release.hazards import REPLACED
@@ -18,10 +19,10 @@ _REQUIRED_FIELDS = ("name", "admissionReviewVersions", "sideEffects", "clientCon
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    if not live.server_side:
+    if not live.apply.server_side:
         return
     for configuration in release.configurations:
-        in_cluster = live.now(configuration)
+        in_cluster = live.in_cluster(configuration)
         if hooks.is_hook(configuration) or not in_cluster or in_cluster.name != configuration.name:
             continue
         webhooks = configuration / "webhooks"

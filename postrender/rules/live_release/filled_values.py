@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from postrender.analysis import restarts
 from postrender.analysis.certificates import ca_bundles, pem_fields, placeholders, server_secrets
 from postrender.analysis.certificates.pem_fields import is_blank, is_real
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_place
@@ -46,38 +47,41 @@ def _is_cleared(live: Live, earlier: Field | None) -> bool:
     Server-side, it removes only what no one else claims, and the host sees to that. A value in the
     stored revision would make a later rollback conflict with its writer.
     """
-    return earlier is not None and earlier.written and not live.server_side
+    return earlier is not None and earlier.written and not live.apply.server_side
 
 
 def _bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
-    before, now = live.before(field.resource), same_place(field, live.now(field.resource))
+    before, now = (
+        live.in_deployed(field.resource),
+        same_place(field, live.in_cluster(field.resource)),
+    )
     if before is None or now is None or not is_real(now):
         return
     # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
     if has_url and not managers.other_managers(now):
         return
-    is_new = before.name != field.resource.name or (live.replaces and has_url)
+    is_new = before.name != field.resource.name or (live.apply.replaces and has_url)
     if is_new or field.written or _is_cleared(live, same_place(field, before)):
         yield Fix(REPLACED, field, _REASON, field.update(now.value))
 
 
 def _at_risk(live: Live, secret: Resource) -> Iterator[Field]:
-    before, now = live.before(secret), live.now(secret)
+    before, now = live.in_deployed(secret), live.in_cluster(secret)
     if before is None or now is None:
         return
     for value in filter(is_real, pem_fields.certificate_values(now)):
         field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
         is_hit = field.written or as_text.written or _is_cleared(live, before.at(value.path))
-        if (is_hit or live.replaces) and is_blank(field) and is_blank(as_text):
+        if (is_hit or live.apply.replaces) and is_blank(field) and is_blank(as_text):
             yield value
 
 
 def _spared(live: Live, secret: Resource, value: Field) -> list[Edit]:
     """A key goes into the render only where nothing else saves it, and if that stays secret."""
     field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
-    if live.server_side and managers.other_managers(value):
+    if live.apply.server_side and managers.other_managers(value):
         return field.remove() + as_text.remove()
-    if live.is_exposed or live.replaces:
+    if live.apply.is_exposed or live.apply.replaces:
         return []
     return field.update(value.value) + as_text.remove()
 
@@ -100,12 +104,16 @@ def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
     """An operator registers only when it starts."""
     for operator in release.operators:
         kind = operator.kinds[0]
-        if kind not in live.kinds_read or not live.stored.find(kind, operator.name):
+        if kind not in live.cluster.kinds_read or not live.deployed.release.find(
+            kind, operator.name
+        ):
             continue
-        found = live.objects.find(kind, operator.name)
+        found = live.cluster.objects.find(kind, operator.name)
         # One that has never changed is still waiting for its first pod.
-        state = [(each / "metadata" / "generation").integer(1) for each in found] or [live.started]
-        if state != [1] and not any(live.objects.webhooks_of[each] for each in found):
+        state = [(each / "metadata" / "generation").integer(1) for each in found] or [
+            live.apply.started
+        ]
+        if state != [1] and not any(live.cluster.objects.webhooks_of[each] for each in found):
             edits = restarts.restart(operator.workload, "registration", state)
             reason = "the operator's registration is gone, and only a new pod makes it again"
             yield Fix(UNREGISTERED, operator.resource.root, reason, edits)

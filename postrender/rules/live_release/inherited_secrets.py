@@ -4,20 +4,25 @@ from collections.abc import Iterator
 
 from postrender.analysis.certificates import issuance, server_secrets
 from postrender.analysis.certificates.cert_jobs import cert_jobs
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.rules.live_release.hazards import INHERITED
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    is_by_job = any(job.role == "creates" for job in live.stored.analysis(cert_jobs))
-    if not is_by_job or release.analysis(cert_jobs) or hosts(release) <= hosts(live.stored):
+    is_by_job = any(job.role == "creates" for job in live.deployed.release.analysis(cert_jobs))
+    if (
+        not is_by_job
+        or release.analysis(cert_jobs)
+        or hosts(release) <= hosts(live.deployed.release)
+    ):
         return
-    earlier = {used.name for used in live.stored.analysis(server_secrets.serving_secrets)}
+    earlier = {used.name for used in live.deployed.release.analysis(server_secrets.serving_secrets)}
     for used in release.analysis(server_secrets.serving_secrets):
         is_remade = used.rendered or not used.server or issuance.issues_for(release, used.server)
         if used.server and used.name in earlier and not is_remade:
-            for found in live.objects.find("Secret", used.name, used.namespace):
+            for found in live.cluster.objects.find("Secret", used.name, used.namespace):
                 yield INHERITED.at(
                     used.server.resource.root,
                     f"The new server would use {found.title}, whose certificate is for the old "

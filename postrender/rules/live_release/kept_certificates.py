@@ -11,8 +11,9 @@ from postrender.analysis import restarts
 from postrender.analysis.certificates import ca_bundles, cert_sets, pem_fields
 from postrender.analysis.certificates.cert_sets import CertificateSet
 from postrender.analysis.certificates.pem_fields import content_of, is_real
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource, data_after
 from postrender.kube.webhooks import same_place
@@ -34,7 +35,7 @@ def find(release: Release, live: Live) -> list["Rotation"]:
         Rotation(release, live, own, {n: _old_value(live, n) for n in _parts(release, live, own)})
         for own in release.analysis(cert_sets.certificate_sets)
         # A deploy that failed may have made the Secret, and started the pods.
-        if any(live.before(secret) or live.now(secret) for secret in own.secrets)
+        if any(live.in_deployed(secret) or live.in_cluster(secret) for secret in own.secrets)
     )
     return [each for each in found if each.is_changing]
 
@@ -61,7 +62,7 @@ def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
     # Helm 3 shows hooks from an earlier render, which another CA has signed.
     in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
     signed += [
-        value for value in in_hooks if x509.is_helm_generated(_parsed(value)[0], live.started)
+        value for value in in_hooks if x509.is_helm_generated(_parsed(value)[0], live.apply.started)
     ]
     family = [*trusted, *(_parsed(value)[0] for value in signed)]
     return [v for v in values if v in signed or x509.is_key_of(content_of(v) or b"", family)]
@@ -70,7 +71,11 @@ def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
 def _old_value(live: Live, new: Field) -> Field | None:
     """From the cluster or, where that cannot be read, from the deployed revision."""
     secret, key = new.resource, str(new.path[-1])
-    holder = live.now(secret) if secret.kind in live.kinds_read else live.before(secret)
+    holder = (
+        live.in_cluster(secret)
+        if secret.kind in live.cluster.kinds_read
+        else live.in_deployed(secret)
+    )
     places = (holder / part / key for part in ("data", "stringData")) if holder else ()
     return next(filter(is_real, places), None)
 
@@ -135,9 +140,9 @@ class Rotation(NamedTuple):
         from postrender.analysis.certificates import x509
 
         live = self.live
-        if any(secret.name in live.replaced_secrets for secret in self.secrets):
+        if any(secret.name in live.chart.replaced_secrets for secret in self.secrets):
             return "it cannot be kept everywhere"
-        if "Secret" not in live.kinds_read:
+        if "Secret" not in live.cluster.kinds_read:
             return "the live one could not be read"
         if not all(self.old.values()):
             return "the live Secrets lack a part of it"
@@ -145,21 +150,24 @@ class Rotation(NamedTuple):
         if not pairs or not all(old for _, old in pairs):
             return "one of the two cannot be read"
         if any(
-            new != old and not x509.is_helm_generated(new[0], live.started) for new, old in pairs
+            new != old and not x509.is_helm_generated(new[0], live.apply.started)
+            for new, old in pairs
         ):
             return "you supplied another"
         if any(
-            _is_in(live.values, old) for new, old in self.old.items() if old and _differ(new, old)
+            _is_in(live.deployed.values, old)
+            for new, old in self.old.items()
+            if old and _differ(new, old)
         ):
             return "the live one came from your values"
-        if any(re.search(_MINTS, each) and "lookup" in each for each in live.templates):
+        if any(re.search(_MINTS, each) and "lookup" in each for each in live.chart.templates):
             return "the chart uses `lookup` to decide that itself, and has made a new one"
         authorities = [self._old_authority(bundle) for bundle in self.own.bundles]
         if not all(authorities):
             return "no CA of the live release has signed the live one"
         for bundle, authority in zip(self.own.bundles, authorities, strict=True):
             new = (each for each in _parsed(bundle) if each not in _parsed(authority))
-            if not all(x509.is_helm_generated(each, live.started) for each in new):
+            if not all(x509.is_helm_generated(each, live.apply.started) for each in new):
                 return "you supplied its CA"
         successions = [(new[0], old[0]) for new, old in pairs]
         successions += [
@@ -205,7 +213,7 @@ class Rotation(NamedTuple):
         changing = [
             field
             for field in self.checksums
-            if not (deployed := same_place(field, self.live.before(field.resource)))
+            if not (deployed := same_place(field, self.live.in_deployed(field.resource)))
             or deployed.value != field.value
         ]
         edits = self._restart([f.text() for f in ordinary or fields if _parsed(f)], changing)
@@ -226,7 +234,7 @@ class Rotation(NamedTuple):
         )
         reason = "the upgrade would replace the certificate under the running server"
         yield Fix(REPLACED, place, reason, self._edits_to_keep(), [note])
-        if not (self.live.pods_are_current and self._is_as_deployed()):
+        if not (self.live.deployed.pods_are_current and self._is_as_deployed()):
             state = [old.text() for old in self.old.values() if old and _parsed(old)]
             reason = "an earlier upgrade has replaced the certificate under the pods"
             yield Fix(RENEWED, place, reason, self._restart(state, self.checksums))
@@ -237,7 +245,7 @@ class Rotation(NamedTuple):
             content_of(deployed) == content_of(old)
             for new, old in self.old.items()
             if old and not hooks.is_hook(new.resource)
-            if (deployed := same_place(new, self.live.before(new.resource)))
+            if (deployed := same_place(new, self.live.in_deployed(new.resource)))
         )
 
     def _edits_to_keep(self) -> list[Edit]:
@@ -245,7 +253,7 @@ class Rotation(NamedTuple):
         for new, old in self.old.items():
             assert old is not None
             # Plain Helm would print a throwaway key here.
-            is_hidden = self.live.is_rehearsal and pem_fields.is_private_key(old)
+            is_hidden = self.live.apply.is_dry_run and pem_fields.is_private_key(old)
             edits += new.update(_HIDDEN if is_hidden else _spelt(old, new))
         for bundle in self.own.bundles:
             if authority := self._old_authority(bundle):
@@ -277,9 +285,9 @@ class Rotation(NamedTuple):
         candidates = [
             same_place(each, find(each.resource))
             for each in (bundle, *self.own.bundles)
-            for find in (self.live.now, self.live.before)
+            for find in (self.live.in_cluster, self.live.in_deployed)
         ]
-        earlier = self.live.stored.analysis(ca_bundles.bundles)
+        earlier = self.live.deployed.release.analysis(ca_bundles.bundles)
         for candidate in (*candidates, *(each.field for each in earlier)):
             if any(x509.chains_to(chain, _parsed(candidate)) for chain in called or serving):
                 return candidate

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from postrender.analysis.certificates import issuance
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Problem
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube.workloads import Container, Workload
 from postrender.rules import safe_rollout, self_heal
 from postrender.rules.base import RuleSettings
@@ -13,11 +14,11 @@ from postrender.rules.live_release.hazards import RULE_FORGOTTEN
 
 
 def plan(release: Release, live: Live, chosen: RuleSettings) -> Iterator[Problem]:
-    if live.made_by == "helm" or not release.servers:
+    if live.deployed.made_by == "helm" or not release.servers:
         return
     forgotten = [
         rule
-        for rule in used_by(live.stored)
+        for rule in used_by(live.deployed.release)
         if rule not in chosen.enabled | chosen.turned_off
         # A chart that has the same fields of its own has not used the rule.
         if rule not in used_by(release)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis.failure_policies import AS_RENDERED, as_rendered
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_place
@@ -19,10 +20,10 @@ SHARED_FIELDS = (*_SELECTORS, _POLICY)
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    if live.replaces or live.forces_conflicts:
+    if live.apply.replaces or live.apply.forces_conflicts:
         return
     for configuration, webhooks in release.webhooks_of.items():
-        before, now = live.before(configuration), live.now(configuration)
+        before, now = live.in_deployed(configuration), live.in_cluster(configuration)
         if before is None or now is None or hooks.is_hook(configuration):
             continue
         keys = _SELECTORS if _is_opened_by_a_hook(release, configuration) else SHARED_FIELDS

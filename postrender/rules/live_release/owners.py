@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from postrender.analysis import ownership
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
 from postrender.rules.fail_closed import deregistration
@@ -21,7 +22,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
         wanted |= {(kind, operator.name): place for kind in operator.kinds}
     for (kind, name), (field, namespaces) in wanted.items():
         holder = ownership.other_holder(live, kind, name, namespaces)
-        if holder and not live.takes_ownership:
+        if holder and not live.apply.takes_ownership:
             # Where the release already shares it, an upgrade does no new harm. But to apply a
             # binding would take the other install's permissions away.
             takes_binding = kind == "ClusterRoleBinding" and _is_applied(release, field.resource)
@@ -40,7 +41,7 @@ def _is_applied(release: Release, resource: Resource) -> bool:
 def _shared_until_now(release: Release, live: Live) -> Iterator[Outcome]:
     """An operator that fails open deletes its name's configuration on exit, whoever holds it."""
     renamed = {op.original_name: op for op in release.operators}
-    for old in live.stored.operators:
+    for old in live.deployed.release.operators:
         new = renamed.get(old.original_name)
         holder = ownership.other_holder(live, old.kinds[0], old.name, {old.service.namespace})
         is_at_risk = holder and not old.fails_closed and new and new.name != old.name

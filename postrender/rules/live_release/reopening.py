@@ -7,9 +7,10 @@ from typing import Any
 
 from postrender.analysis import fail_closed, failure_policies
 from postrender.analysis.failure_policies import NOTES, WebhookKey, WebhookOrOperator
+from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Resource
 from postrender.rules.base import RuleSettings
@@ -22,7 +23,7 @@ def plan(
 ) -> Iterator[Outcome]:
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
     for key, subject in failure_policies.webhooks_by_key(release).items():
-        if subject.fails_closed and key in live.rendered_open:
+        if subject.fails_closed and key in live.chart.rendered_open:
             notes[subject.resource]["closed"].append(key[1])
             notes[subject.resource]["options"] = _closing_options(chosen)
         elif subject.fails_closed:
@@ -65,7 +66,7 @@ def _spelt(value: object) -> str:
 
 def _forgotten_options(live: Live, key: WebhookKey, chosen: RuleSettings) -> list[str]:
     earlier = failure_policies.notes_on(
-        failure_policies.webhooks_by_key(live.stored)[key].resource
+        failure_policies.webhooks_by_key(live.deployed.release)[key].resource
     ).get("options", [])
     return [option for option in earlier if option not in _closing_options(chosen)]
 

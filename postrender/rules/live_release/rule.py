@@ -37,8 +37,9 @@ from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 from postrender.analysis import restarts
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube.resource import Edit
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.cert_hooks import account_hooks
@@ -106,9 +107,9 @@ def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Ou
     """An annotation that once replaced the pods would do so again if it were dropped."""
     taken = {(edit.resource, edit.path) for edit in planned}
     for resource, workload in release.workloads.items():
-        if workload.is_job or (before := live.before(resource)) is None:
+        if workload.is_job or (before := live.in_deployed(resource)) is None:
             continue
-        earlier = restarts.annotations(live.stored.workloads[before]).as_str_map()
+        earlier = restarts.annotations(live.deployed.release.workloads[before]).as_str_map()
         for key, value in earlier.items():
             field = restarts.annotations(workload) / key
             if (

@@ -44,7 +44,7 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
     if renames_all or release.live:
         yield from _rename_rbac(release, pattern, renames_all)
     # A deploy sees whether there is a second install.
-    for resource in [] if release.live and release.live.kinds_read else others(release):
+    for resource in [] if release.live and release.live.cluster.kinds_read else others(release):
         if not resource.annotation(ORIGINAL_NAME) and not (renames_all and resource.kind in _RBAC):
             yield STILL_SHARED.at(
                 resource / "metadata" / "name",
@@ -57,14 +57,14 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
 
 def _deployed_name(release: Release, resource: Resource) -> str:
     """The name that postrender has given it in the deployed revision, if any."""
-    earlier = release.live.stored.of_kind(resource.kind) if release.live else []
+    earlier = release.live.deployed.release.of_kind(resource.kind) if release.live else []
     renamed = (each for each in earlier if each.name != each.original_name)
     return next((each.name for each in renamed if each.original_name == resource.original_name), "")
 
 
 def _is_held(release: Release, resource: Resource) -> bool:
     live, homes = release.live, ownership.pointed_at(resource)
-    if live is None or live.takes_ownership:
+    if live is None or live.apply.takes_ownership:
         return False
     return bool(ownership.other_holder(live, resource.kind, resource.name, homes))
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from postrender.analysis import serving_installs
 from postrender.analysis.installs import Install, shared_namespaces
+from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Hazard, Outcome
 from postrender.analysis.ownership import goes_only_to
-from postrender.analysis.release import Live, Release
+from postrender.analysis.release import Release
 from postrender.kube import kinds
 
 OVERLAP = Hazard(
@@ -23,12 +24,18 @@ _SHOWN = 3
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    known = live.surroundings.namespaces
-    own_services = {s[:2] for s in (*release.called_services, *live.stored.called_services)}
-    others = [each for each in live.surroundings.installs if each.service[:2] not in own_services]
+    known = live.cluster.surroundings.namespaces
+    own_services = {
+        s[:2] for s in (*release.called_services, *live.deployed.release.called_services)
+    }
+    others = [
+        each for each in live.cluster.surroundings.installs if each.service[:2] not in own_services
+    ]
     if not others:
         return
-    called_today = [e for e in serving_installs.rendered(live.stored) if _is_called(live, e)]
+    called_today = [
+        e for e in serving_installs.rendered(live.deployed.release) if _is_called(live, e)
+    ]
     for own in serving_installs.rendered(release):
         for other in others:
             if not (shared := shared_namespaces(own, other, known)):
@@ -50,5 +57,5 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 
 
 def _is_called(live: Live, install: Install) -> bool:
-    found = live.objects.find(kinds.MUTATING, install.configuration)
+    found = live.cluster.objects.find(kinds.MUTATING, install.configuration)
     return any(goes_only_to(each, [install.service]) for each in found)

@@ -52,7 +52,10 @@ def deployed_name(release: Release, name: Name) -> str:
     """The name that the deployed revision has for it, rendered or registered."""
     if (live := release.live) is None:
         return ""
-    held: list[Operator | Resource] = [*live.stored.operators, *live.stored.configurations]
+    held: list[Operator | Resource] = [
+        *live.deployed.release.operators,
+        *live.deployed.release.configurations,
+    ]
     return next((each.name for each in held if each.original_name == name.original), "")
 
 
@@ -73,10 +76,12 @@ def notes(release: Release, name: Name) -> Iterator[Problem]:
         ).step()
         yield _leftover(release, name)
         yield from [] if release.host.takes_over else map(owning.note, name.operators)
-    elif live.kinds_read.issuperset(name.kinds) and (live.keeps_values or name.operators):
+    elif live.cluster.kinds_read.issuperset(name.kinds) and (
+        live.apply.keeps_values or name.operators
+    ):
         # The host removes what stays behind, and the live CA moves with the name.
         return
-    elif any(operator.name == name.current for operator in live.stored.operators):
+    elif any(operator.name == name.current for operator in live.deployed.release.operators):
         yield _leftover(release, name)
     elif deployed_name(release, name) != name.current:
         return
