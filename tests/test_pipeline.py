@@ -17,7 +17,7 @@ from tests.support.programs import CHARTS, ROOT, helm, postrender, program, run
 from tests.test_cli import fails
 
 TEXT = sample("cert-jobs")
-FIXED = api.render(TEXT).output
+FIXED = api.render(TEXT, options={"cert-hooks.strip": "all"}).output
 HOOKS = ROOT / ".pre-commit-hooks.yaml"
 HELM_ERROR = "Error: chart not found\n"
 

@@ -5,8 +5,8 @@ import pytest
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.cluster import builtin
 from postrender.cluster.helm_history import History
+from postrender.cluster.reader import ObjectRef
 from postrender.deploy import plan, retry, rollback_plan
-from postrender.deploy.reading import ObjectRef
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.writes import Delete, RemoveKeepPolicy, RemoveWebhooks, RestartPods
 from postrender.kube.webhooks import ServiceRef

@@ -192,9 +192,9 @@ def fails_today(release: Release, configuration: str, webhook: str = "") -> Obje
     if release.live and (reason := release.live.cluster.unproven.get((configuration, webhook))):
         return Objection(
             f"{reason}, so failurePolicy: Fail could reject every request",
-            f"Find the cause with `postrender doctor -n {release.namespace}`. Once calls are seen "
-            "to work, the next deploy sets Fail. Until then, leave out any option that asks for "
-            "that, or set Fail by the chart's own value.",
+            f"Find the cause with `{release.host.doctor_command(release.namespace)}`. Once calls "
+            "are seen to work, the next deploy sets Fail. Until then, leave out any option that "
+            "asks for that, or set Fail by the chart's own value.",
         )
     return None
 

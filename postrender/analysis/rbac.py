@@ -109,6 +109,11 @@ class Permissions:
         kind, name = (binding.as_str("roleRef", key) for key in ("kind", "name"))
         return self._release.find(kind, name, self._release.namespace_of(binding))
 
+    def rbac_objects_of(self, workload: Workload) -> list[Resource]:
+        """The rendered bindings that name a workload's ServiceAccount, and then their roles."""
+        bindings = self.bindings_of(self.account_of(workload))
+        return [*bindings, *(role for binding in bindings for role in self.roles_of(binding))]
+
     def _granted_by(self, binding: Resource) -> Iterator[Grant]:
         roles, name = self.roles_of(binding), binding.as_str("roleRef", "name")
         # A role from outside the release may allow anything, unless it is one of Kubernetes' own.

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from postrender.analysis.operators import Operator
-from postrender.kube import kinds, selectors
+from postrender.kube import kinds, opt_out, selectors
 from postrender.kube.host import Host
 from postrender.kube.name_index import NameIndex
 from postrender.kube.resource import Resource
@@ -55,6 +55,10 @@ class Release:
         if compute not in self._analyses:
             self._analyses[compute] = compute(self)
         return self._analyses[compute]  # type: ignore[no-any-return]
+
+    def skips(self, resource: Resource, rule: str) -> bool:
+        """Whether a rule has to leave an object alone: it opts out, or the host cannot edit it."""
+        return opt_out.skips(resource, rule) or self.host.cannot_carry(resource, rule)
 
     def of_kind(self, *wanted: str) -> list[Resource]:
         return [resource for kind in wanted for resource in self._by_kind.get(kind, ())]
@@ -157,6 +161,11 @@ class Release:
             if service:
                 found |= dict.fromkeys(self.backends_of(service), service.namespace)
         return found
+
+    def service_accounts_of(self, workload: Workload) -> list[Resource]:
+        """The rendered ServiceAccount that a workload's pods use, if there is one."""
+        namespace = self.servers.get(workload) or self.namespace_of(workload.resource)
+        return self.find("ServiceAccount", workload.service_account, namespace)
 
     def profile_of(self, configuration: Resource) -> Profile:
         """What is known about its server, whoever is told its name, or its webhooks."""

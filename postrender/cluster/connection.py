@@ -254,7 +254,7 @@ class Connection:
 def connect(kubectl: Kubectl, seconds: int = _FIRST_CONTACT_SECONDS) -> Iterator[Connection]:
     """Starts the proxy, and waits `seconds` for the API server's first answer.
 
-    Raises `Unreadable` when the cluster cannot be reached, or does not accept the login.
+    Raises an `ApiError` when the cluster cannot be reached, or does not accept the login.
     """
     with ExitStack() as stack:
         try:

@@ -1,10 +1,8 @@
 """The live objects that bear on webhooks, as a Release, with a record of what could not be read."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from postrender.analysis import cycles
 from postrender.analysis.certificates import issuance, server_secrets
@@ -13,44 +11,22 @@ from postrender.analysis.certificates.server_secrets import WebhookSecret
 from postrender.analysis.endpoints import WebhookEndpoint, webhook_endpoints
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
-from postrender.cluster import builtin
+from postrender.cluster import builtin, reader
 from postrender.cluster.connection import ApiResource, Connection, Object
 from postrender.cluster.helm_history import History, read_history
 from postrender.cluster.kubectl import ApiError
+from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.host import Host
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
-from postrender.manifests.data import KeyPath
-from postrender.manifests.document import Document
-from postrender.manifests.spool import Spool
 from postrender.profiles.matching import Profiles
 
 _CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
 _ROUTES = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
 _BESIDE_SERVERS = (*_ROUTES, builtin.JOBS, builtin.CERTIFICATES, builtin.BUDGETS)
 _EVENTS = builtin.collection("v1", "Event")
-_NOWHERE = Document(Spool(), b"", "", 0, 0)
-
-
-class LiveResource(Resource):
-    def __init__(self, content: dict[str, Any]) -> None:
-        super().__init__(_NOWHERE, (), content.get("apiVersion", ""), content["kind"])
-        self.edited = content
-
-    @cached_property
-    def title(self) -> str:
-        return f"{self.kind}/{self.name}"
-
-    def line_of(self, path: KeyPath) -> int:
-        return 0
-
-
-class Query(NamedTuple):
-    collection: ApiResource
-    namespace: str = ""
-    name: str = ""
 
 
 class Snapshot(NamedTuple):
@@ -59,7 +35,7 @@ class Snapshot(NamedTuple):
     connection: Connection
     namespace: str
     release: Release
-    unread: dict[Query, ApiError]
+    unread: dict[ObjectRef, ApiError]
     histories: dict[tuple[str, str], History]
     unread_histories: dict[tuple[str, str], ApiError]
     holding: dict[str, set[str]]
@@ -108,7 +84,7 @@ class Snapshot(NamedTuple):
         return all(self.was_read(kind, namespace) for kind in builtin.WORKLOADS)
 
     def namespaces_holding(self, definition: str) -> set[str]:
-        """Where objects of a CRD exist. It is read on demand, and may be `Unreadable`."""
+        """Where objects of a CRD exist. It is read on demand, and may be an `ApiError`."""
         if definition not in self.holding:
             items: Iterable[Object] = ()
             if found := self.connection.get(builtin.DEFINITIONS, "", definition):
@@ -174,16 +150,17 @@ class Snapshot(NamedTuple):
 
 def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot:
     """Each round reads what the last one has shown to matter."""
-    found = Snapshot(connection, namespace, Release([], "", Host(), profiles), {}, {}, {}, {}, {})
-    workloads = [Query(kind, namespace) for kind in builtin.WORKLOADS]
-    found = _with(found, [*map(Query, _CALLERS), *workloads])
+    host = Host(kubectl_flags=tuple(connection.kubectl.flags))
+    found = Snapshot(connection, namespace, Release([], "", host, profiles), {}, {}, {}, {}, {})
+    workloads = [ObjectRef(kind, namespace) for kind in builtin.WORKLOADS]
+    found = _with(found, [*map(ObjectRef, _CALLERS), *workloads])
     found = _with(found, _surroundings(found) if found.endpoints else [])
     if namespace:
         found = _with(found, _servers_elsewhere(found))
         found = _with(found, _ring_members(found))
     # Only the Secrets that look like a server's certificate are ever read.
     secrets = {used[:2] for endpoint in found.endpoints for used in found.secrets(endpoint)}
-    return _with_histories(_with(found, [Query(builtin.SECRETS, *p) for p in sorted(secrets)]))
+    return _with_histories(_with(found, [ObjectRef(builtin.SECRETS, *p) for p in sorted(secrets)]))
 
 
 def _installed_from(resource: Resource) -> str:
@@ -197,13 +174,13 @@ def _homes(found: Snapshot) -> set[str]:
     return {endpoint.service.namespace for endpoint in found.endpoints if endpoint.service}
 
 
-def _servers_elsewhere(found: Snapshot) -> list[Query]:
+def _servers_elsewhere(found: Snapshot) -> list[ObjectRef]:
     """The workloads behind the webhooks that point out of the examined namespace."""
     homes = _homes(found) - {found.namespace}
-    return [Query(kind, home) for home in sorted(homes) for kind in builtin.WORKLOADS]
+    return [ObjectRef(kind, home) for home in sorted(homes) for kind in builtin.WORKLOADS]
 
 
-def _surroundings(found: Snapshot) -> list[Query]:
+def _surroundings(found: Snapshot) -> list[ObjectRef]:
     homes = _homes(found)
     sources = [endpoint.resource.annotation(INJECT_FROM).as_str() for endpoint in found.endpoints]
     owners = {found.namespace or owner_of(endpoint.resource)[1] for endpoint in found.endpoints}
@@ -212,39 +189,28 @@ def _surroundings(found: Snapshot) -> list[Query]:
     gating = {s.namespace for s in cycles.gates(found.release, found.release.webhooks)}
     labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
-        *(Query(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
-        *(Query(builtin.SERVICES, home) for home in sorted(owners - homes - {""})),
-        *(Query(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
-        *(Query(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
+        *(ObjectRef(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
+        *(ObjectRef(builtin.SERVICES, home) for home in sorted(owners - homes - {""})),
+        *(ObjectRef(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
+        *(ObjectRef(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
     ]
 
 
-def _ring_members(found: Snapshot) -> list[Query]:
+def _ring_members(found: Snapshot) -> list[ObjectRef]:
     """The servers in other namespaces that block those of this one, and are blocked by them."""
     known = found.release.analysis(cycles.existing)
     own = [known[endpoint.webhook] for endpoint in found.endpoints if endpoint.webhook in known]
     homes = {member.namespace for ring in own for member in ring.members}
     homes -= {found.namespace, *_homes(found)}
-    return [Query(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)]
+    return [
+        ObjectRef(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)
+    ]
 
 
-def _with(found: Snapshot, queries: list[Query]) -> Snapshot:
-    resources, unread = list(found.release.resources), dict(found.unread)
-    with ThreadPoolExecutor(max_workers=4) as pool:
-        answers = {query: pool.submit(_fetch, found.connection, query) for query in queries}
-    for query, answer in answers.items():
-        try:
-            resources += map(LiveResource, answer.result())
-        except ApiError as error:
-            unread[query] = error
-    return found._replace(release=found.release.after(resources), unread=unread)
-
-
-def _fetch(connection: Connection, query: Query) -> list[Object]:
-    if query.name:
-        item = connection.get(*query)
-        return [item] if item else []
-    return list(filter(_matters, connection.each(query.collection, query.namespace)))
+def _with(found: Snapshot, queries: list[ObjectRef]) -> Snapshot:
+    resources, errors = reader.read_each(found.connection, queries, keeps=_matters)
+    release = found.release.after([*found.release.resources, *resources])
+    return found._replace(release=release, unread=found.unread | errors)
 
 
 def _with_histories(found: Snapshot) -> Snapshot:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from postrender.analysis.release import Release
 from postrender.cluster.connection import Connection, Object
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import LiveResource, live_view
 from postrender.deploy import waiting
 from postrender.deploy.plan import Plan
-from postrender.deploy.reading import live_view
 from postrender.deploy.writes import Adopt, ApiRequest, Delete, Restore, Write
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
@@ -67,7 +66,8 @@ class Applier(NamedTuple):
         try:
             self.apply(write)
         except ApiError as error:
-            advice = f" Run: {write.target.delete_command}" if isinstance(write, Delete) else ""
+            command = write.target.delete_command(self.like.host)
+            advice = f" Run: {command}" if isinstance(write, Delete) else ""
             self.announce(
                 f"warning: could not {write.verbs.present} {write.subject} ({error}).{advice}"
             )

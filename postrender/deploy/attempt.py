@@ -12,9 +12,9 @@ from postrender.analysis.live import ApplyMode, ChartFacts, ClusterState, Deploy
 from postrender.analysis.release import Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
 from postrender.cluster.kubectl import ApiError
+from postrender.cluster.reader import ObjectRef
 from postrender.deploy import crds_folder, evidence, issuers, plan, reading, summary, webhook_off
 from postrender.deploy.plan import Plan
-from postrender.deploy.reading import ObjectRef
 from postrender.deploy.session import Session
 from postrender.deploy.writes import Adopt
 from postrender.engine.rendering import Rendering, render_stream

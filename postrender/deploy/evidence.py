@@ -12,7 +12,7 @@ from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, probe
-from postrender.deploy.reading import ObjectRef
+from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef, Webhook
@@ -60,7 +60,7 @@ def warnings(release: Release, live: Live) -> list[str]:
     return [
         f"warning: the webhook {name} stays at failurePolicy: Ignore, because {reason}. The next "
         "deploy sets Fail if calls are seen to work by then. Check with: "
-        f"postrender doctor -n {live.deployed.release.namespace}"
+        + release.host.doctor_command(release.namespace)
         for (configuration, name), reason in live.cluster.unproven.items()
         if name and (configuration, name) in failure_policies.failing_open(release)
     ]

@@ -8,7 +8,7 @@ from postrender.analysis.live import Live
 from postrender.analysis.release import Release
 from postrender.cluster.connection import ApiResource, Connection
 from postrender.cluster.kubectl import ApiError
-from postrender.deploy.reading import ObjectRef
+from postrender.cluster.reader import ObjectRef
 from postrender.rules.cert_manager.declarations import ID, Options
 from postrender.schemas.declared import build
 

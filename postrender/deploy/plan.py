@@ -13,7 +13,8 @@ from postrender.analysis.certificates import (
 from postrender.analysis.live import Live
 from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
-from postrender.deploy.reading import ObjectRef, dropped_objects
+from postrender.cluster.reader import ObjectRef
+from postrender.deploy.reading import dropped_objects
 from postrender.deploy.writes import (
     Adopt,
     Delete,

@@ -1,10 +1,8 @@
 """Reads the live objects that bear on one render. What may not be read is left out, and named."""
 
-import shlex
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from postrender.analysis import ownership
 from postrender.analysis.certificates import ca_bundles, cert_sets, issuance, server_secrets
@@ -13,67 +11,22 @@ from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import ApiResource, Connection, Forbidden
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import CONFIGURATIONS, ObjectRef, live_view, read_each
 from postrender.deploy import surroundings
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import Labels
 
 T = TypeVar("T")
-_AT_ONCE = 4
-
-
-class ObjectRef(NamedTuple):
-    """One object, or without a name every object of the kind."""
-
-    collection: ApiResource
-    namespace: str = ""
-    name: str = ""
-
-    @classmethod
-    def of(cls, resource: Resource, namespace: str = "") -> "ObjectRef":
-        collection = builtin.collection(resource.api_version, resource.kind)
-        home = (resource.namespace or namespace) if collection.namespaced else ""
-        return cls(collection, home, resource.name)
-
-    @property
-    def title(self) -> str:
-        return f"{self.collection.kind}/{self.name}"
-
-    @property
-    def path(self) -> str:
-        return self.collection.path(self.namespace, self.name)
-
-    @property
-    def delete_command(self) -> str:
-        scope = [f"--namespace={self.namespace}"] if self.namespace else []
-        return shlex.join(["kubectl", *scope, "delete", self.collection.kind.lower(), self.name])
-
-    def among(self, objects: Release) -> list[Resource]:
-        """The object, if it is among those that have been read."""
-        return objects.find(self.collection.kind, self.name, self.namespace)
-
-    def fetch(self, connection: Connection) -> list[Resource]:
-        found = [connection.get(*self)] if self.name else connection.each(self.collection)
-        return [LiveResource(content) for content in found if content]
-
-
-CONFIGURATIONS = [ObjectRef(collection) for collection in builtin.CONFIGURATIONS]
-
-
-def live_view(resources: list[Resource], like: Release) -> Release:
-    return Release(resources, like.given_namespace, like.host, like.profiles)
-
-
-def objects(connection: Connection, targets: list[ObjectRef], like: Release) -> Release:
-    return live_view([found for each in targets for found in each.fetch(connection)], like)
 
 
 def with_objects(
     connection: Connection, live: Live, release: Release
 ) -> tuple[Live, dict[str, ApiError]]:
     """Also what could not be read, by its name for the user."""
-    unread: dict[str, ApiError] = {}
+    targets = _targets(release, live)
+    resources, errors = read_each(connection, targets)
+    unread = {target.collection.kind: error for target, error in errors.items()}
 
     def attempt(subject: str, read: Callable[[], T]) -> T | None:
         try:
@@ -82,10 +35,6 @@ def with_objects(
             unread[subject] = error
             return None
 
-    targets = _targets(release, live)
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        read = pool.map(lambda t: attempt(t.collection.kind, lambda: t.fetch(connection)), targets)
-        resources = [resource for found in read for resource in found or ()]
     profiles = [operator.container.profile for operator in release.operators]
     profiles += map(release.profile_of, release.configurations)
     populated = {}

@@ -56,8 +56,8 @@ def would_void_token(release: Release) -> bool:
     """Whether installing again would recreate the ServiceAccount of a server that now runs."""
     return any(
         hooks.is_hook(account)
-        for server, namespace in release.servers.items()
-        for account in release.find("ServiceAccount", server.service_account, namespace)
+        for server in release.servers
+        for account in release.service_accounts_of(server)
     )
 
 

@@ -4,9 +4,10 @@ import shlex
 from datetime import UTC, datetime
 
 from postrender.analysis import failure_policies
+from postrender.cluster import reader
 from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import ApiError
-from postrender.deploy import plan, reading, rollback_plan
+from postrender.deploy import plan, rollback_plan
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.session import Session
 from postrender.errors import HostError, RefusalError
@@ -32,7 +33,7 @@ def run(session: Session) -> int:
     writes = plan.Plan()
     try:
         wanted = rollback_plan.objects_to_read(current, target)
-        in_cluster = reading.objects(session.connection, wanted, target)
+        in_cluster = reader.objects(session.connection, wanted, target)
     except ApiError as error:
         if rollback_plan.may_clear_ca(current, target, replaces=replaces):
             raise RefusalError(
@@ -45,7 +46,7 @@ def run(session: Session) -> int:
         owner = call.release, call.namespace
         helm_adopts = bool(wanted) and call.helm.adopts_in_rollback()
         rollback = Rollback(current, target, in_cluster, owner, helm_adopts)
-        _require_a_way_back(call, rollback, history, number)
+        _require_a_way_back(session, rollback, history, number)
         asked = call.value("server-side", "auto")
         server_side = history.is_server_side(number) if asked == "auto" else asked != "false"
         now = datetime.now(UTC).isoformat(timespec="seconds")
@@ -93,9 +94,10 @@ def _run_with_writes(session: Session, call: Invocation, writes: plan.Plan) -> i
 
 
 def _require_a_way_back(
-    call: Invocation, rollback: Rollback, history: History, number: int
+    session: Session, rollback: Rollback, history: History, number: int
 ) -> None:
     """Stops a rollback that would leave the webhook broken, and gives the command that works."""
+    call = session.call
     needs = [each.title for each in rollback.missing_permissions()]
     needs += [f"its CA in {each.title}" for each in rollback.holders_of_lost_ca()]
     needs += [f"a new certificate in Secret/{n}" for n in rollback.secrets_for_another_service()]
@@ -107,7 +109,8 @@ def _require_a_way_back(
     if not call.has("force-conflicts") and (secrets := rollback.secrets_in_the_way()):
         raise RefusalError(
             f"the rollback would stop half way at {secrets[0].title}, which the running server has "
-            f"made. Nothing was changed. Roll back again after: {secrets[0].delete_command}"
+            "made. Nothing was changed. Roll back again after: "
+            + secrets[0].delete_command(session.settings.host)
         )
 
 

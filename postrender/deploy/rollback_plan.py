@@ -16,8 +16,9 @@ from postrender.analysis.live import ClusterState, Deployed, Live
 from postrender.analysis.ownership import KEEP
 from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
+from postrender.cluster.reader import CONFIGURATIONS, ObjectRef
 from postrender.deploy import plan
-from postrender.deploy.reading import CONFIGURATIONS, ObjectRef, dropped_objects
+from postrender.deploy.reading import dropped_objects
 from postrender.deploy.writes import (
     Delete,
     FieldAddress,
@@ -53,12 +54,12 @@ def objects_to_read(current: Release, target: Release) -> list[ObjectRef]:
 
 def _accounts_and_roles(revision: Release) -> list[Resource]:
     """The ServiceAccounts, roles and bindings of the revision's webhook servers."""
-    access, found = revision.analysis(Permissions), []
-    for server, namespace in revision.servers.items():
-        bindings = access.bindings_of(access.account_of(server))
-        found += [*revision.find("ServiceAccount", server.service_account, namespace), *bindings]
-        found += [role for binding in bindings for role in access.roles_of(binding)]
-    return found
+    permissions = revision.analysis(Permissions)
+    return [
+        each
+        for server in revision.servers
+        for each in (*revision.service_accounts_of(server), *permissions.rbac_objects_of(server))
+    ]
 
 
 def _serving_secrets(revision: Release) -> list[Resource]:

@@ -1,7 +1,6 @@
 """What every Helm command that meets a cluster shares: one connection, and telling the user."""
 
 import re
-import shlex
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,6 @@ from postrender.cluster.helm_history import History
 from postrender.deploy.applier import Applier
 from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
-from postrender.errors import RefusalError
 from postrender.hosts.helm import stored
 from postrender.hosts.helm.invocation import Invocation
 from postrender.results import Finding, grouped, printable
@@ -47,7 +45,7 @@ class Session(NamedTuple):
     def announce(self, line: str) -> None:
         """At once, so that no later failure hides a write."""
         self.said.append(line)
-        print(f"postrender: {printable(self.in_context(line))}", file=sys.stderr, flush=True)
+        print(f"postrender: {printable(line)}", file=sys.stderr, flush=True)
 
     def timeout(self, default: str = "5m") -> float:
         parts = re.findall(r"([\d.]+)(h|ms|m|s)", self.call.value("timeout", default))
@@ -56,20 +54,11 @@ class Session(NamedTuple):
     def findings(self, problems: Sequence[Problem]) -> list[Finding]:
         return grouped([f for each in problems for f in finding_for(each, "", self.settings)])
 
-    def in_context(self, text: str) -> str:
-        """A command in a remedy has to reach the same cluster."""
-        flags = self.connection.kubectl.flags
-        doctors = [flag for flag in flags if flag.startswith(("--context=", "--kubeconfig="))]
-        text = text.replace(": kubectl ", f": {shlex.join(['kubectl', *flags])} ")
-        return text.replace("postrender doctor", shlex.join(["postrender", "doctor", *doctors]))
-
 
 @contextmanager
 def opened(call: Invocation, settings: Settings) -> Iterator[Session]:
-    began = time.monotonic()
-    with connect_if_possible(stored.kubectl_for(call)) as connection:
-        own = Session(call, settings, connection, began, [])
-        try:
-            yield own
-        except RefusalError as error:
-            raise RefusalError(own.in_context(str(error))) from None
+    """Connects to the cluster that Helm's command means, for the length of the block."""
+    began, kubectl = time.monotonic(), stored.kubectl_for(call)
+    host = settings.host._replace(kubectl_flags=tuple(kubectl.flags))
+    with connect_if_possible(kubectl) as connection:
+        yield Session(call, settings._replace(host=host), connection, began, [])

@@ -8,7 +8,7 @@ from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import LiveResource
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import Labels

@@ -4,9 +4,10 @@ import time
 from contextlib import suppress
 
 from postrender.analysis import inventory
+from postrender.cluster import reader
 from postrender.cluster.kubectl import ApiError
-from postrender.deploy import plan, reading, waiting
-from postrender.deploy.reading import ObjectRef
+from postrender.cluster.reader import ObjectRef
+from postrender.deploy import plan, waiting
 from postrender.deploy.session import Session
 from postrender.deploy.writes import Delete
 from postrender.errors import HostError
@@ -24,7 +25,7 @@ def run(session: Session) -> int:
         session._replace(call=call._replace(release=name)) for name in positionals(call.arguments)
     ]
     try:
-        in_cluster = reading.objects(session.connection, reading.CONFIGURATIONS, session.empty)
+        in_cluster = reader.objects(session.connection, reader.CONFIGURATIONS, session.empty)
         histories = [each.history() for each in releases]
     except (ApiError, HostError) as error:
         if not (status := call.run()):
@@ -69,9 +70,10 @@ def _name_if_orphaned(session: Session, leftover: Delete) -> None:
     with suppress(ApiError):
         has_services = any(service.fetch(session.connection) for service in leftover.reads)
         if not has_services and leftover.target.fetch(session.connection):
+            command = leftover.target.delete_command(session.settings.host)
             session.announce(
                 f"warning: {leftover.target.title} stays, and calls a Service that is gone. If "
-                f"nothing else needs it, run: {leftover.target.delete_command}"
+                f"nothing else needs it, run: {command}"
             )
 
 

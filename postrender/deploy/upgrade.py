@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import LiveResource
 from postrender.deploy import plan, retry, summary, verify, waiting
 from postrender.deploy.attempt import Attempt, Prepared
 from postrender.deploy.session import Session
@@ -56,7 +56,7 @@ def _retry_if_own_webhook_failed(
     names = [ConfigurationName(each.resource.kind, each.resource.name) for each in unanswered]
     deadline = session.began + session.timeout()
     calls = verify.wait_for(session.connection, release, list(dict.fromkeys(names)), deadline)
-    if problems := list(verify.problems(calls, call.namespace)):
+    if problems := list(verify.problems(calls, release)):
         return outcome._replace(afterwards=session.findings(problems)), prepared
     history = session.history()
     if (history.revision, history.status) != (first.history.revision + 1, "failed"):
@@ -91,7 +91,7 @@ def _after_success(attempt: Attempt, prepared: Prepared, outcome: HelmResult) ->
     news = prepared.news
     if deadline and names:
         calls = verify.wait_for(session.connection, prepared.release, names, deadline)
-        problems += verify.problems(calls, call.namespace)
+        problems += verify.problems(calls, prepared.release)
         attempt.remarks.append(verify.summary_line(calls))
         if all(each.result.state == "passed" for each in calls):
             news = news._replace(progress="running")
@@ -100,14 +100,9 @@ def _after_success(attempt: Attempt, prepared: Prepared, outcome: HelmResult) ->
 
 def _with_summary(attempt: Attempt, outcome: HelmResult, news: summary.Summary) -> HelmResult:
     session = attempt.session
-    findings, afterwards = (
-        [each._replace(remedy=session.in_context(each.remedy)) for each in found]
-        for found in (outcome.findings, outcome.afterwards)
-    )
     room = summary.MOST_LINES - (0 if session.call.dry_run else len(session.said))
-    remarks = [session.in_context(each) for each in attempt.remarks]
-    lines = summary.lines(news, [*afterwards, *findings], remarks, room)
-    return outcome._replace(findings=findings, afterwards=afterwards, summary=lines)
+    findings = [*outcome.afterwards, *outcome.findings]
+    return outcome._replace(summary=summary.lines(news, findings, attempt.remarks, room))
 
 
 def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Iterator[Problem]:
@@ -144,5 +139,6 @@ def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Itera
     yield OLD_BLOCKS.at(
         LiveResource({"kind": kind, "metadata": {"name": name}}).root,
         f"The configuration under the old name was not removed ({cause}), and can block requests.",
-        "Once the new pods run, upgrade again, or run: kubectl delete --ignore-not-found",
+        "Once the new pods run, upgrade again, or run: "
+        + session.settings.host.kubectl_command("delete", "--ignore-not-found"),
     ).step(f"{kind.lower()}/{name}")

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
+from postrender.cluster import reader
 from postrender.cluster.connection import Connection
 from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, probe
-from postrender.cluster.snapshot import LiveResource
-from postrender.deploy import evidence, reading, waiting
+from postrender.cluster.reader import LiveResource
+from postrender.deploy import evidence, waiting
 from postrender.hazards.deploy import NOT_WORKING
 from postrender.kube.webhooks import ServiceRef, Webhook
 
@@ -63,7 +64,7 @@ def _probe_once(
     reads_counters: bool,
 ) -> list[Call]:
     try:
-        in_cluster = reading.objects(connection, reading.CONFIGURATIONS, release)
+        in_cluster = reader.objects(connection, reader.CONFIGURATIONS, release)
     except ApiError as error:
         return [Call(each, ProbeResult(each.name, "", "unchecked", str(error))) for each in wanted]
     webhooks = {
@@ -117,7 +118,7 @@ def _has_expired(connection: Connection, release: Release, service: ServiceRef) 
     return False
 
 
-def problems(calls: Sequence[Call], namespace: str) -> Iterator[Problem]:
+def problems(calls: Sequence[Call], release: Release) -> Iterator[Problem]:
     """A finding for each call that failed."""
     for call in calls:
         if call.has_failed:
@@ -125,7 +126,7 @@ def problems(calls: Sequence[Call], namespace: str) -> Iterator[Problem]:
             yield NOT_WORKING.at(
                 LiveResource({"kind": kind, "metadata": {"name": name}}).root,
                 f"The webhook {call.result.webhook or name} does not work: {call.result.detail}.",
-                f"Find the cause with: postrender doctor -n {namespace}",
+                f"Find the cause with: {release.host.doctor_command(release.namespace)}",
             )
 
 

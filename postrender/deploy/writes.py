@@ -16,7 +16,7 @@ from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
-from postrender.deploy.reading import ObjectRef
+from postrender.cluster.reader import ObjectRef
 from postrender.kube import argo, managers
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Field, Resource

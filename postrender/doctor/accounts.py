@@ -6,7 +6,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.analysis.rbac import Permissions, ServiceAccountRef
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.cluster.reader import LiveResource
+from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, remedies
 from postrender.hazards import doctor as hazards
 from postrender.kube import hooks, kinds

@@ -1,7 +1,5 @@
 """The steps of a remedy, with commands that can be pasted."""
 
-import shlex
-
 from postrender.cluster.snapshot import Snapshot
 
 DEPLOY = "deploy the release again through postrender"
@@ -9,8 +7,7 @@ DEPLOY = "deploy the release again through postrender"
 
 def kubectl(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
     """A kubectl command for the cluster that was examined, which need not be the current one."""
-    scope = ["-n", namespace] if namespace else []
-    return shlex.join(["kubectl", *snapshot.connection.kubectl.flags, *scope, *words])
+    return snapshot.release.host.kubectl_command(*words, namespace=namespace)
 
 
 def run(snapshot: Snapshot, *words: str, namespace: str = "") -> str:

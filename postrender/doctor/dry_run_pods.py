@@ -9,7 +9,8 @@ from postrender.analysis.installs import Install
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import applications, minimal
 from postrender.cluster.connection import Forbidden, Object, Response
-from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.cluster.reader import LiveResource
+from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import remedies
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds

@@ -12,7 +12,8 @@ from postrender.checks.servers import budgets
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.probe import ProbeResult
-from postrender.cluster.snapshot import LiveResource, Snapshot, take
+from postrender.cluster.reader import LiveResource
+from postrender.cluster.snapshot import Snapshot, take
 from postrender.doctor import (
     accounts,
     calls,

@@ -13,7 +13,8 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import applications, builtin
 from postrender.cluster.connection import Connection, Forbidden, Object
 from postrender.cluster.kubectl import ApiError
-from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.cluster.reader import LiveResource
+from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, dry_run_pods
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, selectors

@@ -1,4 +1,4 @@
-"""The certificates that an endpoint's servers show: through a port-forward, or from this machine."""
+"""The certificates that a webhook's servers show: through a port-forward, or from this machine."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from postrender.analysis.outcomes import Problem
 from postrender.cluster.helm_history import LABEL, History
-from postrender.cluster.snapshot import LiveResource, Snapshot
+from postrender.cluster.reader import LiveResource
+from postrender.cluster.snapshot import Snapshot
 from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource

@@ -19,6 +19,8 @@ class Host(NamedTuple):
     `option` spells one option as this host's user gives it, and `advice` is the sentence around.
     `api_versions`: what the cluster serves, as Helm's --api-versions spells it, if the host tells.
     `render_again` renders the same chart a second time, which shows the values that are random.
+    `cannot_carry` says whether the host has no way to deliver a rule's edits to an object.
+    `kubectl_flags` take a command in a remedy to the cluster that the host works on.
     """
 
     hooks: str = "helm"
@@ -29,6 +31,8 @@ class Host(NamedTuple):
     advice: str = "Run: ... | postrender {}"
     api_versions: tuple[str, ...] = ()
     render_again: Callable[[], list[Resource]] | None = None
+    cannot_carry: Callable[[Resource, str], bool] = lambda resource, rule: False
+    kubectl_flags: tuple[str, ...] = ()
 
     @property
     def shows_hooks(self) -> bool:
@@ -45,6 +49,16 @@ class Host(NamedTuple):
     def how_to_set(self, *assignments: str) -> str:
         """The end of a remedy that gives each RULE.OPTION=VALUE, as a command if there is one."""
         return self.advice.format(" ".join(self.option.format(shlex.quote(a)) for a in assignments))
+
+    def kubectl_command(self, *args: str, namespace: str = "") -> str:
+        """A kubectl command for a remedy, which the user can paste."""
+        scope = ["-n", namespace] if namespace else []
+        return shlex.join(["kubectl", *self.kubectl_flags, *scope, *args])
+
+    def doctor_command(self, namespace: str) -> str:
+        """The `postrender doctor` command for a remedy. It takes only two of kubectl's flags."""
+        flags = [f for f in self.kubectl_flags if f.startswith(("--context=", "--kubeconfig="))]
+        return shlex.join(["postrender", "doctor", *flags, "-n", namespace])
 
     def reruns(self, resource: Resource, events: list[str] | None = None) -> bool:
         """Whether each upgrade or sync makes the resource anew, given these events or its own."""

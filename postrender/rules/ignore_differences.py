@@ -50,7 +50,6 @@ from postrender.analysis.certificates.pem_fields import has_key, is_blank, is_re
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
-from postrender.kube.opt_out import skips
 from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource
 from postrender.kube.webhooks import Webhook
 from postrender.manifests.data import pointer
@@ -268,7 +267,7 @@ def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Ite
 def _render_time(
     release: Release, own: CertificateSet, blank: Fields, shared: Fields, is_wanted: bool
 ) -> Iterator[Outcome]:
-    if not own.secrets or any(skips(member, ID) for member in own.members):
+    if not own.secrets or any(release.skips(member, ID) for member in own.members):
         return
     if not any(map(has_key, own.secrets)):
         # A CA that comes without any key was made elsewhere, and is the same in each render.

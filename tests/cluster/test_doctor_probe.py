@@ -9,7 +9,7 @@ from postrender.cluster import builtin, counters, minimal
 from postrender.cluster.connection import Connection, connect
 from postrender.cluster.kubectl import Kubectl
 from postrender.cluster.probe import probe as probe_webhooks
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import LiveResource
 from postrender.kube.host import Host
 from postrender.profiles.matching import Profiles
 from tests.support import pki

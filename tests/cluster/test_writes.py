@@ -10,10 +10,9 @@ from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Response, connect
 from postrender.cluster.kubectl import ApiError, Kubectl
-from postrender.cluster.snapshot import LiveResource
+from postrender.cluster.reader import LiveResource, ObjectRef
 from postrender.deploy.applier import Applier
 from postrender.deploy.plan import Plan
-from postrender.deploy.reading import ObjectRef
 from postrender.deploy.writes import (
     Adopt,
     Delete,

@@ -1,12 +1,11 @@
 """Runs the rules without the fixes that patches cannot carry.
 
-Rules already keep their own fixes together when an object opts out. So a fix is left out by opting
-its object out of that rule and starting again, and later rules judge what is really there.
+When a fix turns out to be out of reach, the run starts again. This time the host says that it
+cannot carry that rule's edits to that object, so that later rules judge what is really there.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from postrender.analysis.outcomes import Fix, Outcome, Problem
@@ -20,7 +19,7 @@ from postrender.hosts.export.secrecy import Secrecy
 from postrender.hosts.export.users_patches import UsersEdits
 from postrender.kube import opt_out
 from postrender.kube.loading import resources_of
-from postrender.kube.resource import SKIP, Edit, Resource
+from postrender.kube.resource import Edit, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import grouped
@@ -48,16 +47,17 @@ class _OutOfReachError(Exception):
 
 
 def run_within(stream: Stream, settings: Settings, limits: Limits) -> Run:
-    excused: dict[str, list[Resource]] = defaultdict(list)
+    excused: dict[str, set[Resource]] = defaultdict(set)
     warnings = []
     while True:
         resources = resources_of(stream)
         original = dict(zip(resources, limits.originals, strict=True))
         sieve = _Sieve(limits, original, excused)
+        host = settings.host._replace(cannot_carry=sieve.cannot_carry)
         try:
-            done = run(resources, settings, screen=sieve.screen)
+            done = run(resources, settings._replace(host=host), screen=sieve.screen)
         except _OutOfReachError as stop:
-            excused[stop.author] += stop.left
+            excused[stop.author].update(stop.left)
             for problems in stop.left.values():
                 warnings += [f for each in problems for f in finding_for(each, stop.rule, settings)]
         else:
@@ -67,29 +67,31 @@ def run_within(stream: Stream, settings: Settings, limits: Limits) -> Run:
 class _Sieve(NamedTuple):
     limits: Limits
     original: dict[Resource, Resource]
-    excused: dict[str, list[Resource]]
+    excused: dict[str, set[Resource]]
+
+    def cannot_carry(self, resource: Resource, author: str) -> bool:
+        """Whether an earlier run has shown that patches cannot carry these edits to the object."""
+        return self.original.get(resource) in self.excused[author]
 
     def screen(self, outcomes: Iterable[Outcome], rule: str, author: str) -> list[Outcome]:
         if rule == unique_names.ID and self.limits.kept_names is not None:
             outcomes = names.only(self.limits.kept_names, outcomes)
-        originals = set(self.excused[author])
-        excused = {own for own, original in self.original.items() if original in originals}
-        with _opted_out(excused, rule):
-            # A fix that needs an excused object has had its warning.
-            planned = [
-                outcome
-                for outcome in outcomes
-                if isinstance(outcome, Problem) or excused.isdisjoint(_objects(outcome))
-            ]
-            fixes = [
-                fix
-                for fix in planned
-                if isinstance(fix, Fix) and fix.edits
-                if not any(opt_out.skips(resource, rule) for resource in _objects(fix))
-            ]
-            if left := self._left_out(fixes, rule):
-                raise _OutOfReachError(author, rule, left)
-            return [each for each in planned if each.field.resource not in excused]
+        # A fix that needs an excused object has had its warning.
+        planned = [
+            outcome
+            for outcome in outcomes
+            if isinstance(outcome, Problem)
+            or not any(self.cannot_carry(each, author) for each in _objects(outcome))
+        ]
+        fixes = [
+            fix
+            for fix in planned
+            if isinstance(fix, Fix) and fix.edits
+            if not any(opt_out.skips(resource, rule) for resource in _objects(fix))
+        ]
+        if left := self._left_out(fixes, rule):
+            raise _OutOfReachError(author, rule, left)
+        return [each for each in planned if not self.cannot_carry(each.field.resource, author)]
 
     def _left_out(self, fixes: list[Fix], rule: str) -> dict[Resource, list[Problem]]:
         """The objects to excuse, each with a finding for every fix that is lost with it."""
@@ -155,14 +157,3 @@ def _objects(fix: Fix) -> list[Resource]:
     """First the one that it is about. A new object counts as the one that it is put beside."""
     own = (fix.field.resource, *(edit.resource for edit in fix.edits))
     return [resource.anchor or resource for resource in own]
-
-
-@contextmanager
-def _opted_out(resources: set[Resource], rule: str) -> Iterator[None]:
-    earlier = {resource: resource.edited for resource in resources}
-    for resource in resources:
-        words = ",".join([*resource.annotation(SKIP).as_comma_list(), rule])
-        resource.edited = data.with_value(resource.data, resource.annotation(SKIP).path, words)
-    yield
-    for resource, content in earlier.items():
-        resource.edited = content

@@ -51,8 +51,8 @@ def plan(release: Release, *, may_freeze: bool) -> Iterator[Outcome]:
     """`may_freeze` allows an install-only ServiceAccount where the live release is not known."""
     if not release.host.runs_hooks:
         return
-    for server, namespace in release.servers.items():
-        for account in release.find("ServiceAccount", server.service_account, namespace):
+    for server in release.servers:
+        for account in release.service_accounts_of(server):
             if release.host.reruns(account) and not hooks.is_short_lived(account):
                 if release.live and (state := _change(release.live, account)):
                     reason = "the changed ServiceAccount is made anew, which voids the pods' token"
@@ -91,13 +91,11 @@ def _spared(live: Live, hook: Resource) -> list[Edit]:
 def _permission_hooks(release: Release) -> list[Resource]:
     if not any(map(hooks.is_hook, release.of_kind(*_PERMISSION_KINDS))):
         return []
-    access = release.analysis(Permissions)
-    bindings = [b for each in release.servers for b in access.bindings_of(access.account_of(each))]
-    roles = [role for binding in bindings for role in access.roles_of(binding)]
+    permissions = release.analysis(Permissions)
+    found = [each for server in release.servers for each in permissions.rbac_objects_of(server)]
+    roles_first = sorted(dict.fromkeys(found), key=lambda each: each.kind.endswith("Binding"))
     return [
-        each
-        for each in dict.fromkeys(roles + bindings)
-        if release.host.reruns(each) and not hooks.is_short_lived(each)
+        each for each in roles_first if release.host.reruns(each) and not hooks.is_short_lived(each)
     ]
 
 

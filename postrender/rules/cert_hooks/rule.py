@@ -43,7 +43,6 @@ from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
-from postrender.kube.opt_out import skips
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests import data
@@ -139,7 +138,7 @@ def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
             if (
                 job.role == "deletes"
                 and outcomes
-                and (not is_fixed or skips(job.workload.resource, ID))
+                and (not is_fixed or release.skips(job.workload.resource, ID))
             ):
                 still_deleted.update(job.secrets)
     for job in jobs:
@@ -251,10 +250,8 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
 
 def _outlives_hooks(release: Release, job: Workload) -> bool:
     """An ordinary Job starts after the hooks, when the short-lived ones are gone."""
-    namespace, access = release.namespace_of(job.resource), release.analysis(Permissions)
-    bindings = access.bindings_of(access.account_of(job))
-    needs = [*release.find("ServiceAccount", job.service_account, namespace), *bindings]
-    needs += [role for binding in bindings for role in access.roles_of(binding)]
+    namespace = release.namespace_of(job.resource)
+    needs = [*release.service_accounts_of(job), *release.analysis(Permissions).rbac_objects_of(job)]
     needs += [r for name in job.config_maps for r in release.find("ConfigMap", name, namespace)]
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
 

@@ -43,7 +43,7 @@ from postrender.analysis import fail_closed, lockout, routing
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
-from postrender.kube import kinds, opt_out, selectors
+from postrender.kube import kinds, selectors
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
 from postrender.rules.base import Rule, RuleSettings
@@ -121,7 +121,7 @@ def close(
             return
         yield outcome
         has_flag = has_flag or not (operator.admission_policy or admission_policy.is_in(outcome))
-    if not (operator.probe or opt_out.skips(operator.resource, FLAG_ID)):
+    if not (operator.probe or release.skips(operator.resource, FLAG_ID)):
         yield from deregistration.prevent(release, operator)
     yield from owning.own(release, operator, is_asked=options.own, blocks=has_flag)
 

@@ -66,7 +66,8 @@ def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -
         problem = UNOWNED.at(
             place,
             f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
-            "Deploy with `postrender helm`, or after uninstalling run: kubectl delete",
+            "Deploy with `postrender helm`, or after uninstalling run: "
+            + release.host.kubectl_command("delete"),
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
         yield problem if blocks else problem.as_advice()
 

@@ -27,8 +27,10 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                     used.server.resource.root,
                     f"The new server would use {found.title}, whose certificate is for the old "
                     "Service, and every call would fail. Nothing was changed.",
-                    f"Upgrade again after: kubectl --namespace={used.namespace} delete secret "
-                    + found.name,
+                    "Upgrade again after: "
+                    + release.host.kubectl_command(
+                        "delete", "secret", found.name, namespace=used.namespace
+                    ),
                 ).fatal_if(True)
 
 

@@ -113,19 +113,19 @@ def _any_fails_closed(webhooks: list[Webhook], finished: Release) -> bool:
 def _leftover(release: Release, name: Name) -> Problem:
     registered = not name.configurations and any(op.fails_closed for op in name.operators)
     hooked = [w for c in name.configurations if hooks.is_hook(c) for w in release.webhooks_of[c]]
+    delete = release.host.kubectl_command("delete", "--ignore-not-found")
     if registered or any(webhook.fails_closed for webhook in hooked):
         problem = OLD_BLOCKS.at(
             name.field,
             "If this release ran under the old name, that configuration stays behind and can "
             "block requests, because it fails closed and the release did not own it.",
-            "Once the new pods run: kubectl delete --ignore-not-found",
+            f"Once the new pods run: {delete}",
         )
     else:
         problem = OLD_NAME.at(
             name.field,
             "If this release ran under the old name, that configuration stays behind when it is "
             "applied without pruning, or when a self-registering operator did not exit cleanly.",
-            "Once the new one works, and unless another install uses the old: kubectl delete "
-            "--ignore-not-found",
+            f"Once the new one works, and unless another install uses the old: {delete}",
         )
     return problem.step(*ownership.kubectl_names(name.kinds, name.current))
