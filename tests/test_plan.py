@@ -9,6 +9,7 @@ from postrender.cluster.reader import ObjectRef
 from postrender.deploy import plan, retry, rollback_plan
 from postrender.deploy.rollback_plan import Rollback
 from postrender.deploy.writes import Delete, RemoveKeepPolicy, RemoveWebhooks, RestartPods
+from postrender.kube.managers import ReleaseRef
 from postrender.kube.webhooks import ServiceRef
 from postrender.profiles.matching import Profiles
 from tests.support import pki
@@ -29,7 +30,7 @@ from tests.support.manifests import (
     workload,
 )
 
-OWNER = "heron", "marsh"
+OWNER = ReleaseRef("heron", "marsh")
 OURS = {"meta.helm.sh/release-name": "heron", "meta.helm.sh/release-namespace": "marsh"}
 INJECT = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 ONE, TWO = (pki.encoded(pki.issue().pem) for _ in range(2))

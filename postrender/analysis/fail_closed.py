@@ -18,7 +18,7 @@ from postrender.analysis.rbac import Grant, Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import WRITES, Coverage, Webhook
+from postrender.kube.webhooks import WRITES, Coverage, Webhook, WebhookKey
 from postrender.kube.workloads import Workload
 
 _CHANGES = (*WRITES, "DELETE")
@@ -63,7 +63,7 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """What closing it would cost, short of a lock-out. A user may accept these."""
     coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
     yield from _failing_calls(release, webhook)
-    key = webhook.resource.original_name, webhook.name
+    key = WebhookKey(webhook.resource.original_name, webhook.name)
     if release.live and failure_policies.is_opened_by_the_chart(release.live, key):
         yield Objection("the chart's values had it closed, and now ask for Ignore", _ON_REQUEST)
     if not (is_vouched or _objects_opt_in(coverage)):
@@ -189,7 +189,9 @@ def _objects_opt_in(coverage: Coverage) -> bool:
 
 def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
     """Why a running webhook is not known to work. `configuration` is the chart's name for it."""
-    if release.live and (reason := release.live.cluster.unproven.get((configuration, webhook))):
+    if release.live and (
+        reason := release.live.cluster.unproven.get(WebhookKey(configuration, webhook))
+    ):
         return Objection(
             f"{reason}, so failurePolicy: Fail could reject every request",
             f"Find the cause with `{release.host.doctor_command(release.namespace)}`. Once calls "

@@ -9,9 +9,8 @@ from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import Coverage, Webhook
+from postrender.kube.webhooks import WebhookKey as WebhookKey
 
-# The chart's name for the configuration, and the webhook's, which is empty for an operator's own.
-WebhookKey = tuple[str, str]
 WebhookOrOperator = Webhook | Operator
 # On a live release: the webhooks that postrender has `closed`, with which `options`, and those
 # that the user has `opened` through the chart.
@@ -23,10 +22,10 @@ AS_RENDERED = "postrender/as-rendered"
 def webhooks_by_key(release: Release) -> dict[WebhookKey, WebhookOrOperator]:
     """An operator counts only if a flag can close it."""
     found: dict[WebhookKey, WebhookOrOperator] = {
-        (w.resource.original_name, w.name): w for w in release.webhooks
+        WebhookKey(w.resource.original_name, w.name): w for w in release.webhooks
     }
     closable = (operator for operator in release.operators if operator.fail_on_error_flag)
-    return found | {(operator.original_name, ""): operator for operator in closable}
+    return found | {WebhookKey(operator.original_name, ""): operator for operator in closable}
 
 
 def failing_open(release: Release) -> frozenset[WebhookKey]:
@@ -78,13 +77,13 @@ def was_closed_by_us(live: Live, key: WebhookKey) -> bool:
     """Where postrender made a revision and left no notes, it may have."""
     is_closed, notes = _deployed(live, key)
     return is_closed and (
-        live.deployed.made_by != "helm" if notes is None else key[1] in notes.get("closed", ())
+        live.deployed.made_by != "helm" if notes is None else key.webhook in notes.get("closed", ())
     )
 
 
 def is_opened_by_the_chart(live: Live, key: WebhookKey) -> bool:
     """The chart's values had it closed, and now ask for Ignore. That is not to be undone."""
     is_closed, notes = _deployed(live, key)
-    if notes is None or key not in live.chart.rendered_open or not key[1]:
+    if notes is None or key not in live.chart.rendered_open or not key.webhook:
         return False
-    return key[1] in notes.get("opened", ()) or (is_closed and not was_closed_by_us(live, key))
+    return key.webhook in notes.get("opened", ()) or (is_closed and not was_closed_by_us(live, key))

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 from postrender.analysis.installs import Surroundings
 from postrender.analysis.release import Release
 from postrender.kube import kinds
+from postrender.kube.managers import ReleaseRef
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import Labels
+from postrender.kube.webhooks import WebhookKey
 from postrender.profiles.facts import Profile
 
 # Who made a revision. Only with the rule live-release does postrender annotate what it set to Fail.
@@ -40,8 +42,8 @@ class ClusterState(NamedTuple):
     # None where the question could not be asked.
     has_cert_manager: bool | None = None
     version: tuple[int, int] | None = None
-    # Why a running webhook is not known to work after this deploy, by `WebhookKey`.
-    unproven: Mapping[tuple[str, str], str] = {}
+    # Why a running webhook is not known to work after this deploy.
+    unproven: Mapping[WebhookKey, str] = {}
 
 
 class ApplyMode(NamedTuple):
@@ -68,8 +70,8 @@ class ApplyMode(NamedTuple):
 class ChartFacts(NamedTuple):
     """What is known of the new chart, and does not show in the release that a later rule sees."""
 
-    # The webhooks that fail open as the chart renders them, by `WebhookKey`.
-    rendered_open: frozenset[tuple[str, str]] = frozenset()
+    # The webhooks that fail open as the chart renders them.
+    rendered_open: frozenset[WebhookKey] = frozenset()
     # The text of its templates, if it renders a certificate.
     templates: Sequence[str] = ()
     # The Secrets whose certificate an earlier render of this deploy has decided to replace.
@@ -79,7 +81,7 @@ class ChartFacts(NamedTuple):
 class Live(NamedTuple):
     """A live release. `owner` is its name and its namespace."""
 
-    owner: tuple[str, str]
+    owner: ReleaseRef
     deployed: Deployed
     cluster: ClusterState
     apply: ApplyMode = ApplyMode()

@@ -18,7 +18,7 @@ from postrender.cluster.kubectl import ApiError
 from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.host import Host
-from postrender.kube.managers import owner_of
+from postrender.kube.managers import ReleaseRef, owner_of
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
 from postrender.profiles.matching import Profiles
@@ -36,8 +36,8 @@ class Snapshot(NamedTuple):
     namespace: str
     release: Release
     unread: dict[ObjectRef, ApiError]
-    histories: dict[tuple[str, str], History]
-    unread_histories: dict[tuple[str, str], ApiError]
+    histories: dict[ReleaseRef, History]
+    unread_histories: dict[ReleaseRef, ApiError]
     holding: dict[str, set[str]]
     events: dict[str, list[Object]]
 

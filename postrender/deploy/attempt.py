@@ -24,6 +24,7 @@ from postrender.hosts.helm.chart_files import Files
 from postrender.hosts.helm.invocation import Invocation
 from postrender.hosts.helm.relay import Wiring
 from postrender.hosts.helm.result import HelmResult
+from postrender.kube.managers import ReleaseRef
 from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
 from postrender.rules.live_release.hazards import ID as LIVE_RELEASE
@@ -170,7 +171,9 @@ class Attempt:
         )
         templates = self._templates() if has_certificate else ()
         chart = ChartFacts(failure_policies.failing_open(release), templates)
-        return Live((call.release, call.namespace), deployed, ClusterState(empty), mode, chart)
+        return Live(
+            ReleaseRef(call.release, call.namespace), deployed, ClusterState(empty), mode, chart
+        )
 
     def _templates(self) -> list[str]:
         """The text of the chart's templates, which shows whether it uses `lookup`."""

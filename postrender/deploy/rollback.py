@@ -13,6 +13,7 @@ from postrender.deploy.session import Session
 from postrender.errors import HostError, RefusalError
 from postrender.hosts.helm.arguments import Argument, positionals
 from postrender.hosts.helm.invocation import Invocation
+from postrender.kube.managers import ReleaseRef
 from postrender.rules.live_release import opt_in_rules
 
 
@@ -43,7 +44,7 @@ def run(session: Session) -> int:
             ) from None
         session.announce(f"warning: could not check the rollback against the cluster ({error})")
     else:
-        owner = call.release, call.namespace
+        owner = ReleaseRef(call.release, call.namespace)
         helm_adopts = bool(wanted) and call.helm.adopts_in_rollback()
         rollback = Rollback(current, target, in_cluster, owner, helm_adopts)
         _require_a_way_back(session, rollback, history, number)

@@ -13,6 +13,7 @@ from postrender.deploy.writes import Delete
 from postrender.errors import HostError
 from postrender.hosts.helm.arguments import Argument, positionals
 from postrender.kube import hooks
+from postrender.kube.managers import ReleaseRef
 
 # The API server takes a moment to stop calling a deleted webhook.
 _SECONDS_TO_FORGET = 5
@@ -33,7 +34,7 @@ def run(session: Session) -> int:
         return status
     # Helm deletes what the last revision has, which need not be the deployed one.
     found = [
-        plan.for_uninstall(revision, in_cluster, (history.name, history.namespace))
+        plan.for_uninstall(revision, in_cluster, ReleaseRef(history.name, history.namespace))
         for history in histories
         for revision in (history.render, history.render_of(history.revision))
     ]

@@ -25,7 +25,7 @@ from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
 # A Helm release's name and namespace.
-Owner = tuple[str, str]
+Owner = managers.ReleaseRef
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
@@ -17,6 +18,13 @@ _TOOL_KEYS = (
     *("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kapp.k14s.io/"),
     *("kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "configmanagement.gke.io/"),
 )
+
+
+class ReleaseRef(NamedTuple):
+    """Identifies a Helm release."""
+
+    name: str
+    namespace: str
 
 
 def entries(resource: Resource) -> list[Field]:
@@ -72,7 +80,9 @@ def is_managed_by_another_tool(live_object: Resource) -> bool:
     )
 
 
-def owner_of(live_object: Resource) -> tuple[str, str]:
+def owner_of(live_object: Resource) -> ReleaseRef:
     """The Helm release and its namespace, both empty if none owns the object."""
     name, namespace = (f"meta.helm.sh/release-{key}" for key in ("name", "namespace"))
-    return live_object.annotation(name).as_str(), live_object.annotation(namespace).as_str()
+    return ReleaseRef(
+        live_object.annotation(name).as_str(), live_object.annotation(namespace).as_str()
+    )

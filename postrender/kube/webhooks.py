@@ -79,10 +79,22 @@ class Coverage:
         return {op for rule in self.rules for op in rule.operations} == {"DELETE"}
 
 
+class WebhookKey(NamedTuple):
+    """Identifies a webhook across revisions, even if postrender renames its configuration."""
+
+    configuration: str  # The name that the chart gives the webhook configuration.
+    webhook: str  # Empty for the webhooks that an operator registers itself.
+
+
 class ServiceRef(NamedTuple):
     namespace: str
     name: str
     port: int = 443
+
+    @property
+    def without_port(self) -> "ServiceRef":
+        """The same Service with the default port, for comparing Services whatever their ports."""
+        return ServiceRef(self.namespace, self.name)
 
     @property
     def host(self) -> str:

@@ -18,6 +18,7 @@ from postrender.engine.run import release_of
 from postrender.kube.host import HELM
 from postrender.kube.kinds import CONFIGURATIONS
 from postrender.kube.loading import resources_of
+from postrender.kube.managers import ReleaseRef
 from postrender.manifests.stream import Stream
 from tests.support import pki
 from tests.support.manifests import Rendered, dump, load
@@ -52,7 +53,7 @@ class Upgraded(Rendered):
             for part in (Deployed, ClusterState, ApplyMode, ChartFacts)
         ]
         assert not facts, f"Live has no such field: {facts}"
-        live = Live(("heron", settings.namespace), *parts)
+        live = Live(ReleaseRef("heron", settings.namespace), *parts)
 
         def read(release):
             return live._replace(

@@ -151,7 +151,7 @@ def _with_rollout_advice(
     release: Release, webhook: Webhook, outcome: Outcome | None
 ) -> Outcome | None:
     """A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail."""
-    key = webhook.resource.original_name, webhook.name
+    key = failure_policies.WebhookKey(webhook.resource.original_name, webhook.name)
     was_told = release.live is not None and failure_policies.was_closed_by_us(release.live, key)
     if not isinstance(outcome, Fix) or was_told:
         return outcome
