@@ -78,6 +78,7 @@ class Permissions:
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
         }
         self._rules_of = cache(_rules_of)
+        self._grants: dict[ServiceAccountRef, list[Grant]] = {}
         self._anyone = {grant for grants in self._writes.values() for grant in grants}
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
             self._anyone |= self._written_through(binding)
@@ -127,9 +128,11 @@ class Permissions:
             yield from self._rules_of(role)
 
     def grants_of(self, account: ServiceAccountRef) -> list[Grant]:
-        return list(
-            dict.fromkeys(g for b in self.bindings_of(account) for g in self._granted_by(b))
-        )
+        if account not in self._grants:
+            bindings = self.bindings_of(account)
+            grants = (grant for binding in bindings for grant in self._granted_by(binding))
+            self._grants[account] = list(dict.fromkeys(grants))
+        return list(self._grants[account])
 
     def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
         grants = self.grants_of(self.account_of(workload))

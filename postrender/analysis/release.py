@@ -40,6 +40,8 @@ class Release:
         self._analyses: dict[Any, Any] = {}
         self._by_name: dict[str, NameIndex] = {}
         self._profile: dict[Resource, Profile] = {}
+        self._selected: dict[Resource, list[Workload]] = {}
+        self._backends: dict[ServiceRef, list[Workload]] = {}
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
             # Other projects reuse names such as Job and Service for kinds of their own.
@@ -138,7 +140,12 @@ class Release:
         )
 
     def selected_by(self, service: Resource) -> list[Workload]:
-        """The long-running workloads among those whose labels fit."""
+        """The long-running workloads whose pods a Service's selector matches."""
+        if service not in self._selected:
+            self._selected[service] = self._select(service)
+        return list(self._selected[service])
+
+    def _select(self, service: Resource) -> list[Workload]:
         namespace = self.namespace_of(service)
         labels = (service / "spec" / "selector").as_str_map()
         selector = selectors.equal_to(labels)
@@ -148,8 +155,14 @@ class Release:
 
     def backends_of(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
-        found = self.find("Service", service.name, service.namespace) if service else []
-        return [workload for each in found for workload in self.selected_by(each)]
+        if service is None:
+            return []
+        if service not in self._backends:
+            rendered = self.find("Service", service.name, service.namespace)
+            # A render may hold one Service several times, and each copy selects the same pods.
+            selected = (workload for copy in rendered for workload in self.selected_by(copy))
+            self._backends[service] = list(dict.fromkeys(selected))
+        return list(self._backends[service])
 
     @cached_property
     def servers(self) -> dict[Workload, str]:

@@ -81,9 +81,21 @@ def problems(
             "provides it."
         )
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
-    for service in rendered:
-        yield from _service(release, service, ref.port, known, listens)
-    yield from at_the_kubelet(release, ref)
+    # Many webhooks share one Service, so each route is followed once.
+    by_route, route = release.analysis(_problems_by_route), (ref, tuple(known), listens)
+    if route not in by_route:
+        found: list[Problem] = []
+        for service in rendered:
+            found += _service(release, service, ref.port, known, listens)
+        by_route[route] = [*found, *at_the_kubelet(release, ref)]
+    yield from by_route[route]
+
+
+def _problems_by_route(
+    release: Release,
+) -> dict[tuple[ServiceRef, tuple[Workload, ...], str], list[Problem]]:
+    """What `problems` has found so far, by Service, known servers and their port."""
+    return {}
 
 
 def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:

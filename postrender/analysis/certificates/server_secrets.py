@@ -60,13 +60,21 @@ def serving_secrets(release: Release) -> list[WebhookSecret]:
 
 def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
     """A server's certificate Secrets: those that it mounts, is told of, or gets through the API."""
-    named = list(_named_in_pod(release, server, namespace))
+    index = release.analysis(_named_by_server)
+    if (server, namespace) not in index:
+        index[server, namespace] = list(_named_in_pod(release, server, namespace))
+    named = index[server, namespace]
     yield from named
     known = {secret.name for secret in named}
     for name in release.analysis(UnmountedSecrets).of(server, namespace, has_other=bool(named)):
         if name not in known:
             rendered = release.find("Secret", name, namespace)
             yield WebhookSecret(namespace, name, server, False, rendered)
+
+
+def _named_by_server(release: Release) -> dict[tuple[Workload, str], list[WebhookSecret]]:
+    """The results of `_named_in_pod` by server and namespace, which `secrets_of` fills in."""
+    return {}
 
 
 def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
