@@ -1,6 +1,7 @@
-"""Compares a pod with its application, by the profile's list of what the webhook adds.
+"""Compares a pod with its application (such as a SparkApplication) to see what the webhook added.
 
-The admission policy makes the same comparison in CEL. Results name things, and hold no value.
+The operator's profile lists the fields that its webhook copies from an application to a pod. The
+admission policy makes the same comparison in CEL. Results name fields, and hold no value.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,31 +17,31 @@ _EMPTY: tuple[object, ...] = ("", [], {})
 
 
 def missing(pods: Pods, pod: Object, application: Object) -> list[str]:
-    """What the pod lacks, as in `env LOG_LEVEL`."""
+    """What the application asks for and the pod lacks, each named as in `env LOG_LEVEL`."""
     return [
         title
-        for field, asked, got in _comparisons(pods, pod, application)
-        for title in _lacking(field, asked, got)
+        for field, requested, actual in _comparisons(pods, pod, application)
+        for title in _lacking(field, requested, actual)
     ]
 
 
 def repeated(pods: Pods, pod: Object, application: Object) -> list[str]:
     """The list items that the pod has more often than one call of the webhook adds them."""
     found = []
-    for field, asked, got in _comparisons(pods, pod, application):
+    for field, requested, actual in _comparisons(pods, pod, application):
         if field.compare == "items":
-            identities = [_identity(item, field.by) for item in asked]
-            had = [_identity(item, field.by.values()) for item in got or ()]
-            for item, identity in zip(asked, identities, strict=True):
-                if had.count(identity) > identities.count(identity):
+            identities = [_identity(item, field.by) for item in requested]
+            present = [_identity(item, field.by.values()) for item in actual or ()]
+            for item, identity in zip(requested, identities, strict=True):
+                if present.count(identity) > identities.count(identity):
                     found.append(_item_title(field, item))
-        elif field.compare == "item" and len(_fitting_items(field, got)) > 1:
+        elif field.compare == "item" and len(_matching_items(field, actual)) > 1:
             found.append(field.title)
     return list(dict.fromkeys(found))
 
 
 def bare_pod(pods: Pods, application: Object, role: str) -> dict[str, Any]:
-    """A pod of the application as it is before the webhook, with no more than a pod needs."""
+    """A minimal pod of the application, as it would be before the webhook mutates it."""
     labels = {
         **(application["metadata"].get("labels") or {}),
         **(_get(application, f"spec.{role}.labels") or {}),
@@ -59,12 +60,12 @@ def bare_pod(pods: Pods, application: Object, role: str) -> dict[str, Any]:
 
 def asked_for(pods: Pods, application: Object) -> list[str]:
     """What the application's spec asks for that only the webhook can give to its pods."""
-    wishes = tuple(field for field in pods.fields if field.source.startswith("spec."))
+    spec_fields = tuple(field for field in pods.fields if field.source.startswith("spec."))
     found = (
         title
         for role in pods.roles
         for title in missing(
-            pods._replace(fields=wishes), bare_pod(pods, application, role), application
+            pods._replace(fields=spec_fields), bare_pod(pods, application, role), application
         )
     )
     return list(dict.fromkeys(found))
@@ -73,68 +74,88 @@ def asked_for(pods: Pods, application: Object) -> list[str]:
 def _comparisons(
     pods: Pods, pod: Object, application: Object
 ) -> Iterator[tuple[AddedField, Any, Any]]:
-    """Each field that the webhook adds to this pod, with what is asked and what the pod has."""
+    """Each field that the webhook adds to this pod, with the requested and the actual value."""
     role = pod["metadata"].get("labels", {}).get(pods.role_label)
     if role not in pods.roles:
         return
-    main = next((c for c in pod["spec"]["containers"] if c["name"] in pods.roles[role]), None)
+    main_container = next(
+        (
+            container
+            for container in pod["spec"]["containers"]
+            if container["name"] in pods.roles[role]
+        ),
+        None,
+    )
 
     def in_application(path: str) -> Any:
         return _get(application, path.replace("{role}", role))
 
     for field in pods.added:
-        asked = in_application(field.source)
-        if asked is None or (field.roles and role not in field.roles):
+        requested = in_application(field.source)
+        if requested is None or (field.roles and role not in field.roles):
             continue
-        if field.target.startswith("container.") and main is None:
+        if field.target.startswith("container.") and main_container is None:
             continue
         if not all(_is_set(in_application(path)) for path in field.when):
             continue
         if field.unless and all(in_application(path) is not None for path in field.unless):
             continue
         if field.skip_prefix:
-            asked = [item for item in asked if not item["name"].startswith(field.skip_prefix)]
+            requested = [
+                item for item in requested if not item["name"].startswith(field.skip_prefix)
+            ]
         if field.declared_in:
             declared = {item["name"] for item in in_application(field.declared_in) or ()}
-            asked = [item for item in asked if item["name"] in declared]
-        yield field, asked, _get({**pod, "container": main}, field.target)
+            requested = [item for item in requested if item["name"] in declared]
+        yield field, requested, _get({**pod, "container": main_container}, field.target)
 
 
-def _lacking(field: AddedField, asked: Any, got: Any) -> list[str]:
+def _lacking(field: AddedField, requested: Any, actual: Any) -> list[str]:
+    """The names of the requested parts of one field that the pod's actual value lacks."""
     if field.compare == "items":
-        had = {_identity(item, field.by.values()) for item in got or ()}
-        return [_item_title(field, item) for item in asked if _identity(item, field.by) not in had]
+        present = {_identity(item, field.by.values()) for item in actual or ()}
+        return [
+            _item_title(field, item)
+            for item in requested
+            if _identity(item, field.by) not in present
+        ]
     if field.compare == "keys":
         if field.keys:
-            asked = [key for key in asked if key in field.keys and asked[key] not in _EMPTY]
-        return [f"{field.title} {key}" for key in asked if key not in (got or ())]
+            requested = [
+                key for key in requested if key in field.keys and requested[key] not in _EMPTY
+            ]
+        return [f"{field.title} {key}" for key in requested if key not in (actual or ())]
     if field.compare == "value":
         unset = ("", field.default)
-        lacks = _as_text(asked) not in unset and _as_text(got) in unset
+        lacks = _as_text(requested) not in unset and _as_text(actual) in unset
     elif field.compare == "item":
-        lacks = _is_set(asked) and not _fitting_items(field, got)
+        lacks = _is_set(requested) and not _matching_items(field, actual)
     elif field.compare == "key":
-        lacks = _is_set(asked) and asked not in (got or ())
+        lacks = _is_set(requested) and requested not in (actual or ())
     else:
-        lacks = _is_set(asked) and got is None
+        lacks = _is_set(requested) and actual is None
     return [field.title] if lacks else []
 
 
-def _fitting_items(field: AddedField, items: Any) -> list[Object]:
+def _matching_items(field: AddedField, items: Any) -> list[Object]:
+    """The list items that have all the keys and values of `field.item`."""
     wanted = tuple(field.item.values())
     return [item for item in items or () if _identity(item, field.item) == wanted]
 
 
 def _identity(item: Object, paths: Any) -> tuple[str, ...]:
+    """The values, at these dotted paths, that tell one list item from another."""
     return tuple(_as_text(_get(item, path)) for path in paths)
 
 
 def _item_title(field: AddedField, item: Object) -> str:
+    """What messages call a list item: the field's title and its first identifying value."""
     values = (_get(item, path) for path in field.by)
-    return f"{field.title} {_as_text(next((v for v in values if v is not None), None))}"
+    return f"{field.title} {_as_text(next((value for value in values if value is not None), None))}"
 
 
 def _is_set(value: Any) -> bool:
+    """Whether a value asks for something: a positive number, or anything else not empty."""
     return value > 0 if isinstance(value, int) else bool(value)
 
 
@@ -143,6 +164,7 @@ def _as_text(value: Any) -> str:
 
 
 def _get(content: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
     for key in path.split("."):
         content = content.get(key) if isinstance(content, Mapping) else None
     return content

@@ -13,30 +13,36 @@ Gates = dict[ServiceRef, list[Webhook]]
 
 
 class Cycle(NamedTuple):
-    """`blocked` are the other members whose pods one webhook intercepts."""
+    """Webhook servers that each need another of them to be up before their pods can start."""
 
     members: list[ServiceRef]
+    # The other members whose pods one particular webhook intercepts.
     blocked: list[ServiceRef]
 
 
 def server_of(webhook: Webhook) -> ServiceRef:
-    return ServiceRef(*webhook.service[:2]) if webhook.service else ServiceRef("", "")
+    """The webhook's Service without its port, or an empty reference if it is called by URL."""
+    return webhook.service.without_port if webhook.service else ServiceRef("", "")
 
 
-def gates(release: Release, closed: Iterable[Webhook]) -> Gates:
-    """CEL conditions cannot be judged from here, and are a common way to make exclusions."""
+def gates(release: Release, fail_closed: Iterable[Webhook]) -> Gates:
+    """For each server of these fail-closed webhooks, those of them that intercept its pods.
+
+    Webhooks with matchConditions are left out: CEL cannot be judged from here, and is a common way
+    to make exclusions.
+    """
     gating = [
         webhook
-        for webhook in closed
+        for webhook in fail_closed
         if webhook.service and lockout.gates_pods(webhook.coverage)
         if not (webhook.field / "matchConditions").items()
     ]
     pods = {server: release.backends_of(server) for server in map(server_of, gating)}
     index = LabelIndex(
-        (server, each)
-        for server, own in pods.items()
-        for labels in ({}, *(workload.labels for workload in own))
-        for each in inventory.placed(release, server.namespace, labels)
+        (server, joined_labels)
+        for server, workloads in pods.items()
+        for labels in ({}, *(workload.labels for workload in workloads))
+        for joined_labels in inventory.placed(release, server.namespace, labels)
     )
     found: Gates = {server: [] for server in pods}
     for webhook in gating:
@@ -47,26 +53,29 @@ def gates(release: Release, closed: Iterable[Webhook]) -> Gates:
 
 
 def awaited(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
-    """For each server, all that must be up before it can start, however long the chain."""
-    found = {server: set(map(server_of, own)) for server, own in gated.items()}
-    for middle, beyond in found.items():
-        for own in found.values():
-            if middle in own:
-                own |= beyond
+    """For each server, all the servers that must be up before it can start, even indirectly."""
+    found = {server: set(map(server_of, webhooks)) for server, webhooks in gated.items()}
+    # Warshall's transitive closure: whoever waits for `middle` also waits for what it waits for.
+    for middle, needed_by_middle in found.items():
+        for needed in found.values():
+            if middle in needed:
+                needed |= needed_by_middle
     return found
 
 
-def among(release: Release, closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
-    gated = gates(release, closed)
-    waits = awaited(gated)
+def among(release: Release, fail_closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
+    """The webhooks that would be part of a cycle if all of these failed closed."""
+    gated = gates(release, fail_closed)
+    waits_for = awaited(gated)
     found: dict[Webhook, Cycle] = {}
-    for server, own in gated.items():
-        members = sorted(other for other in waits[server] if server in waits[other])
-        for webhook in own:
-            if server != server_of(webhook) and server in waits[server_of(webhook)]:
+    for server, webhooks in gated.items():
+        members = sorted(other for other in waits_for[server] if server in waits_for[other])
+        for webhook in webhooks:
+            if server != server_of(webhook) and server in waits_for[server_of(webhook)]:
                 found.setdefault(webhook, Cycle(members, [])).blocked.append(server)
     return found
 
 
 def existing(release: Release) -> dict[Webhook, Cycle]:
+    """The cycles among the webhooks that already fail closed in the release."""
     return among(release, (webhook for webhook in release.webhooks if webhook.fails_closed))

@@ -11,7 +11,10 @@ from postrender.kube.webhooks import Webhook, service_of
 
 
 class WebhookEndpoint:
-    """`client` holds the address and the caBundle. Only an admission webhook has `webhook`."""
+    """One address that the API server calls, with the caBundle that it trusts there.
+
+    `client` is the clientConfig, or an APIService's spec. Only an admission webhook has `webhook`.
+    """
 
     def __init__(self, client: Field, webhook: Webhook | None = None) -> None:
         self.client = client
@@ -25,11 +28,12 @@ class WebhookEndpoint:
 
     @property
     def fails_closed(self) -> bool:
+        """Whether a failed call fails the request, as it always does outside admission."""
         return self.webhook is None or self.webhook.fails_closed
 
     @property
     def is_called(self) -> bool:
-        """With one version there is nothing to convert."""
+        """Whether it is ever called. A CRD with one version has nothing to convert."""
         versions = self.resource / "spec" / "versions"
         return self.resource.kind != kinds.CRD or len(versions.items()) > 1
 
@@ -47,7 +51,11 @@ class WebhookEndpoint:
 
 
 class EndpointHealth(NamedTuple):
-    """`expiries` is by the place of the certificate, and `probe` is empty where none was made."""
+    """What doctor measured for one endpoint.
+
+    `expiries` has each certificate's expiry, by where that is stored. `probe` is the result of a
+    test call, and is empty where none was made.
+    """
 
     endpoint: WebhookEndpoint
     expiries: dict[str, datetime]
@@ -55,14 +63,20 @@ class EndpointHealth(NamedTuple):
 
 
 def webhook_endpoints(release: Release) -> list[WebhookEndpoint]:
-    others = []
+    """The release's admission webhooks, then its conversion webhooks and APIServices."""
+    other_clients = []
     for definition in release.of_kind(kinds.CRD):
         # One search for both clientConfig and the older webhookClientConfig.
         if definition.may_contain(b"lientConfig"):
             conversion = definition / "spec" / "conversion"
-            others += [conversion / "webhook" / "clientConfig", conversion / "webhookClientConfig"]
-    others += [api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"]
-    admitting = [
+            other_clients += [
+                conversion / "webhook" / "clientConfig",
+                conversion / "webhookClientConfig",
+            ]
+    other_clients += [
+        api / "spec" for api in release.of_kind("APIService") if api / "spec" / "service"
+    ]
+    admission = [
         WebhookEndpoint(webhook.client, webhook) for webhook in release.webhooks if webhook.client
     ]
-    return admitting + [WebhookEndpoint(client) for client in others if client]
+    return admission + [WebhookEndpoint(client) for client in other_clients if client]

@@ -1,4 +1,4 @@
-"""Whether a webhook that fails open can be closed without leaving anyone worse off."""
+"""Whether a webhook can get `failurePolicy: Fail` without leaving anyone worse off."""
 
 import re
 from collections import defaultdict
@@ -22,8 +22,8 @@ from postrender.kube.webhooks import WRITES, Coverage, Webhook, WebhookKey
 from postrender.kube.workloads import Workload
 
 _CHANGES = (*WRITES, "DELETE")
-_ON_REQUEST = "If you accept that, name the webhook in failure-policy.webhooks."
-_RENDER_TIME = Objection(
+_OPT_IN_REMEDY = "If you accept that, name the webhook in failure-policy.webhooks."
+_RENDERED_CERTIFICATE = Objection(
     "its certificate comes with the render, and calls fail whenever the server and the caBundle "
     "are from different renders",
     "Set cert-manager.enabled=true, or name the webhook in failure-policy.webhooks.",
@@ -31,18 +31,20 @@ _RENDER_TIME = Objection(
 
 
 def objection(release: Release, webhook: Webhook) -> Objection | None:
-    """The first reason against closing it unasked."""
+    """The first reason not to set failurePolicy: Fail when the user has not asked for it."""
     if blocked := next(lockouts(release, webhook), None):
         return against_lockout(blocked)
     return next(risks(release, webhook), None)
 
 
 def lockouts(release: Release, webhook: Webhook) -> Iterator[lockout.Lockout]:
+    """What the webhook would lock out during an outage, if it failed closed."""
     servers = release.backends_of(webhook.service)
     return lockout.lockouts(release, webhook.coverage, webhook.service, servers)
 
 
 def against_lockout(blocked: lockout.Lockout) -> Objection:
+    """The objection, with its remedy, that a lock-out gives to failurePolicy: Fail."""
     if blocked.namespace:
         remedy = (
             "Set failure-policy.policy=Fail to exclude the namespaces at risk, or narrow the "
@@ -60,27 +62,34 @@ def against_lockout(blocked: lockout.Lockout) -> Objection:
 
 
 def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
-    """What closing it would cost, short of a lock-out. A user may accept these."""
-    coverage, is_vouched = webhook.coverage, release.profile_of(webhook.resource).safe_to_close
+    """What failurePolicy: Fail would cost, short of a lock-out. A user may accept these."""
+    coverage, profile_allows_fail = (
+        webhook.coverage,
+        release.profile_of(webhook.resource).safe_to_close,
+    )
     yield from _failing_calls(release, webhook)
     key = WebhookKey(webhook.resource.original_name, webhook.name)
     if release.live and failure_policies.is_opened_by_the_chart(release.live, key):
-        yield Objection("the chart's values had it closed, and now ask for Ignore", _ON_REQUEST)
-    if not (is_vouched or _objects_opt_in(coverage)):
+        yield Objection(
+            "the chart's values set Fail before, and now ask for Ignore", _OPT_IN_REMEDY
+        )
+    if not (profile_allows_fail or _objects_opt_in(coverage)):
         blocked = f"an outage would block {intercepted(coverage)}"
         if not coverage.is_custom_only:
-            yield Objection(f"{blocked}, though no label of theirs opts in", _ON_REQUEST)
+            yield Objection(f"{blocked}, though no label of theirs opts in", _OPT_IN_REMEDY)
         elif foreign := _foreign_groups(release, webhook):
-            yield Objection(f"{blocked}, and {min(foreign)} may be another product's", _ON_REQUEST)
-    if _rests_on_an_annotation(release, webhook):
+            yield Objection(
+                f"{blocked}, and {min(foreign)} may be another product's", _OPT_IN_REMEDY
+            )
+    if _has_unproven_ca_injection(release, webhook):
         reason = "only an annotation says that its CA will arrive, and without one all calls fail"
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
     if hooks.is_hook(webhook.resource):
         reason = "its configuration is a hook, so it would go on blocking after an uninstall"
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
     if _is_made_at_render_time(release, webhook):
-        yield _RENDER_TIME
-    yield from _writers(release, webhook, is_vouched)
+        yield _RENDERED_CERTIFICATE
+    yield from _blocked_writers(release, webhook, profile_allows_fail)
     yield from lacking_evidence(release, webhook)
 
 
@@ -92,24 +101,24 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
     bundle, service = webhook.client / "caBundle", webhook.service
     if not any(map(_has_replicas, routing.servers(release, service))):
         reason = "the render shows no server that runs, and without one Fail rejects every request"
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
     elif not origin.shows_ca_source(release, bundle):
         reason = "the render shows no source for its caBundle, and without one all calls fail"
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
     if webhook.resource in release.analysis(_filled_from_rendered_secrets):
-        yield _RENDER_TIME
+        yield _RENDERED_CERTIFICATE
     if sibling := _fail_closed_sibling(release, webhook):
         reason = (
             f"the chart sets Fail on {sibling.name} for the same resource, so Ignore is its "
             "choice for this one"
         )
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
     if any({"DELETE", "*"}.intersection(rule.operations) for rule in webhook.coverage.rules):
         reason = (
             f"an outage would block the deletion of {intercepted(webhook.coverage)}, and with it "
             "an uninstall"
         )
-        yield Objection(reason, _ON_REQUEST)
+        yield Objection(reason, _OPT_IN_REMEDY)
 
 
 def _has_replicas(server: Workload) -> bool:
@@ -117,13 +126,14 @@ def _has_replicas(server: Workload) -> bool:
 
 
 def _filled_from_rendered_secrets(release: Release) -> set[Resource]:
+    """The objects whose blank caBundle gets its CA from a rendered Secret at run time."""
     sets = release.analysis(cert_sets.certificate_sets)
-    return {field.resource for each in sets for field in each.filled}
+    return {field.resource for cert_set in sets for field in cert_set.filled}
 
 
 def _fail_closed_sibling(release: Release, webhook: Webhook) -> Webhook | None:
     """A webhook of the same Service that fails closed on a resource which this one intercepts."""
-    by_resource = release.analysis(_fail_closed_by_service).get(_service_name(webhook), {})
+    by_resource = release.analysis(_fail_closed_by_service).get(_service_host(webhook), {})
     for group, resource in _resources(webhook):
         for key in product((group, "*"), (resource, "*")):
             if key in by_resource:
@@ -132,24 +142,26 @@ def _fail_closed_sibling(release: Release, webhook: Webhook) -> Webhook | None:
 
 
 def _fail_closed_by_service(release: Release) -> dict[str, dict[tuple[str, str], Webhook]]:
+    """By Service host, then by API group and resource, the first fail-closed webhook."""
     found: dict[str, dict[tuple[str, str], Webhook]] = defaultdict(dict)
     for webhook in release.webhooks:
         for key in _resources(webhook) if webhook.fails_closed else ():
-            found[_service_name(webhook)].setdefault(key, webhook)
+            found[_service_host(webhook)].setdefault(key, webhook)
     return found
 
 
-def _service_name(webhook: Webhook) -> str:
+def _service_host(webhook: Webhook) -> str:
     return webhook.service.host if webhook.service else ""
 
 
 def _resources(webhook: Webhook) -> Iterator[tuple[str, str]]:
-    """Each API group and resource of its rules. `pods/*` takes in `pods`."""
+    """Each API group and resource in a webhook's rules. `pods/*` counts as `pods`."""
     for rule in webhook.coverage.rules:
         yield from product(rule.groups, (name.removesuffix("/*") for name in rule.resources))
 
 
 def intercepted(coverage: Coverage) -> str:
+    """The resources that a webhook intercepts, as a phrase for a message."""
     names = dict.fromkeys(name for rule in coverage.rules for name in rule.resources)
     return ", ".join("every resource" if name.startswith("*") else name for name in names)
 
@@ -157,51 +169,70 @@ def intercepted(coverage: Coverage) -> str:
 def rejected(coverage: Coverage) -> str:
     """What an outage rejects once the webhook fails closed, as the end of a sentence."""
     named = {operation for rule in coverage.rules for operation in rule.operations}
-    verbs = " or ".join(each.lower() for each in _CHANGES if named & {each, "*"}) or "use"
+    verbs = " or ".join(verb.lower() for verb in _CHANGES if named & {verb, "*"}) or "use"
     which = " that it selects" if coverage.namespaces or coverage.objects else ""
     return f"requests to {verbs} {intercepted(coverage)}{which}"
 
 
 def _foreign_groups(release: Release, webhook: Webhook) -> set[str]:
-    """A group is the release's own if the webhook's name is in it, or a CRD of the render."""
-    groups = {g for g in webhook.coverage.groups if not f".{webhook.name}".endswith(f".{g}")}
+    """The intercepted API groups that may belong to another product.
+
+    A group counts as the release's if the webhook's name ends with it, or a rendered CRD defines
+    it.
+    """
+    groups = {
+        group for group in webhook.coverage.groups if not f".{webhook.name}".endswith(f".{group}")
+    }
     return groups and groups - release.analysis(_defined_groups)
 
 
 def _defined_groups(release: Release) -> set[str]:
+    """The API groups of the release's CRDs."""
     return {definition.as_str("spec", "group") for definition in release.of_kind(kinds.CRD)}
 
 
-def _rests_on_an_annotation(release: Release, webhook: Webhook) -> bool:
-    holder = webhook.resource
+def _has_unproven_ca_injection(release: Release, webhook: Webhook) -> bool:
+    """Whether a blank caBundle depends on an injector that only an annotation shows."""
+    configuration = webhook.resource
     return (
-        not issuance.ANNOTATIONS.isdisjoint(holder.annotations)
+        not issuance.ANNOTATIONS.isdisjoint(configuration.annotations)
         and pem_fields.is_blank(webhook.client / "caBundle")
-        and not (issuance.shows_injector(release, holder) or origin.may_be_filled(release, holder))
+        and not (
+            issuance.shows_injector(release, configuration)
+            or origin.may_be_filled(release, configuration)
+        )
     )
 
 
 def _objects_opt_in(coverage: Coverage) -> bool:
-    """A namespace selector does not count: its label may be on every namespace."""
+    """Whether the objectSelector picks only objects that carry a special label.
+
+    A namespaceSelector does not count: its label may be on every namespace.
+    """
     wants_label = any(term.operator in ("In", "Exists") for term in coverage.objects)
     return wants_label and not lockout.reaches_system_objects(coverage)
 
 
 def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
-    """Why a running webhook is not known to work. `configuration` is the chart's name for it."""
-    if release.live and (
-        reason := release.live.cluster.unproven.get(WebhookKey(configuration, webhook))
-    ):
-        return Objection(
-            f"{reason}, so failurePolicy: Fail could reject every request",
-            f"Find the cause with `{release.host.doctor_command(release.namespace)}`. Once calls "
-            "are seen to work, the next deploy sets Fail. Until then, leave out any option that "
-            "asks for that, or set Fail by the chart's own value.",
-        )
-    return None
+    """The objection to Fail for a running webhook whose calls are not known to work, if any.
+
+    `configuration` is the chart's name for the webhook configuration.
+    """
+    if release.live is None:
+        return None
+    reason = release.live.cluster.unproven.get(WebhookKey(configuration, webhook))
+    if not reason:
+        return None
+    return Objection(
+        f"{reason}, so failurePolicy: Fail could reject every request",
+        f"Find the cause with `{release.host.doctor_command(release.namespace)}`. Once calls "
+        "are seen to work, the next deploy sets Fail. Until then, leave out any option that "
+        "asks for that, or set Fail by the chart's own value.",
+    )
 
 
 def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
+    """An objection for each reason why calls to the webhook fail, or would fail."""
     if failing := fails_today(release, webhook.resource.original_name, webhook.name):
         yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
@@ -218,6 +249,7 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
 
 
 def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
+    """Whether the webhook's certificate comes with the render, as from Helm's genCA."""
     bundle = webhook.client / "caBundle"
     if not pem_fields.is_real(bundle) or placeholders.is_placeholder(release, bundle):
         return False
@@ -226,12 +258,15 @@ def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
     return may_be_hidden or webhook.resource in release.analysis(cert_sets.rendered_with)
 
 
-def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[Objection]:
+def _blocked_writers(
+    release: Release, webhook: Webhook, profile_allows_fail: bool
+) -> Iterator[Objection]:
+    """An objection for each workload or hook of the release that an outage would block."""
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
-    for grant, holders in release.analysis(_holders).items():
-        for workload in holders if grant.meets(coverage, _CHANGES) else ():
+    for grant, workloads in release.analysis(_workloads_by_grant).items():
+        for workload in workloads if grant.meets(coverage, _CHANGES) else ():
             if workload is None:
-                if not is_vouched:
+                if not profile_allows_fail:
                     reason = (
                         "a hidden hook may write what it intercepts, and would fail in an outage"
                     )
@@ -241,42 +276,52 @@ def _writers(release: Release, webhook: Webhook, is_vouched: bool) -> Iterator[O
                     f"the hook {workload.resource.title} may write what it intercepts, so an "
                     "outage could block the upgrade that would repair it"
                 )
-                yield Objection(reason, _ON_REQUEST)
-            elif not is_vouched and workload not in servers and grant.meets(coverage, ("CREATE",)):
+                yield Objection(reason, _OPT_IN_REMEDY)
+            elif (
+                not profile_allows_fail
+                and workload not in servers
+                and grant.meets(coverage, ("CREATE",))
+            ):
                 reason = (
                     f"{workload.resource.title} may create what it intercepts, and would fail "
                     "while the server is down or not yet up"
                 )
-                yield Objection(reason, _ON_REQUEST)
+                yield Objection(reason, _OPT_IN_REMEDY)
 
 
-def _holders(release: Release) -> dict[Grant, list[Workload | None]]:
-    """Who holds each grant. None is an account that no workload uses, where hooks are hidden."""
-    access, found = release.analysis(Permissions), defaultdict[Grant, list[Workload | None]](list)
-    unused = dict.fromkeys([] if release.host.shows_hooks else access.bindings)
+def _workloads_by_grant(release: Release) -> dict[Grant, list[Workload | None]]:
+    """The workloads that have each RBAC grant.
+
+    Where the host hides hooks, None stands for a ServiceAccount that no visible workload uses.
+    """
+    permissions, found = (
+        release.analysis(Permissions),
+        defaultdict[Grant, list[Workload | None]](list),
+    )
+    unused = dict.fromkeys([] if release.host.shows_hooks else permissions.bindings)
     for resource, workload in release.workloads.items():
-        account = access.account_of(workload)
+        account = permissions.account_of(workload)
         unused.pop(account, None)
         if hooks.events(resource) != ["test"]:
-            for grant in access.grants_of(account):
+            for grant in permissions.grants_of(account):
                 found[grant].append(workload)
     for account in unused:
-        for grant in access.grants_of(account):
+        for grant in permissions.grants_of(account):
             found[grant].append(None)
     return found
 
 
 def closed_by_jobs(release: Release) -> set[str]:
-    """The names of the configurations that a Job sets to Fail after each apply."""
+    """The names of the webhook configurations that a Job sets to Fail after each apply."""
     found = set()
     for resource, workload in release.workloads.items():
         events = hooks.events(resource)
         if not workload.is_job or (events and {"post-install", "post-upgrade"}.isdisjoint(events)):
             continue
         for container in workload.containers:
-            profile, line = container.profile, " ".join(container.args)
+            profile, command = container.profile, " ".join(container.args)
             if container.flags.value(profile.failure_policy_flag) == "Fail":
                 found |= container.configured_names
-            elif "patch" in line and re.search(r"failurePolicy\W+(value\W+)?Fail\b", line):
-                found |= set(re.findall(r"[\w.-]+", line))
+            elif "patch" in command and re.search(r"failurePolicy\W+(value\W+)?Fail\b", command):
+                found |= set(re.findall(r"[\w.-]+", command))
     return found

@@ -13,7 +13,11 @@ POLICIES_SINCE = (1, 30)
 
 
 class Install(NamedTuple):
-    """A webhook that completes pods. `share` selects its part of a namespace's pods."""
+    """One install of an operator whose webhook mutates pods, such as Spark's.
+
+    `configuration` names its webhook configuration, and `namespaces` selects the namespaces that it
+    serves. `share` selects its pods where several installs serve one namespace.
+    """
 
     pods: Pods
     service: ServiceRef
@@ -22,22 +26,26 @@ class Install(NamedTuple):
     share: Selector
 
     def serves(self, namespace: str, labels: Labels) -> bool:
+        """Whether the install mutates pods in a namespace with this name and these labels."""
         return selectors.matches(self.namespaces, {**labels, kinds.NAME_LABEL: namespace})
 
 
 class Surroundings(NamedTuple):
     """What a deploy of an operator has read about the rest of the cluster."""
 
-    # None where that could not be asked.
+    # Whether the user may create ValidatingAdmissionPolicies. None if that could not be asked.
     may_create_policies: bool | None = None
-    # Those that the API server calls today, including this release's own.
+    # The installs that the API server calls today, including this release's own.
     installs: Sequence[Install] = ()
     # The labels of each namespace, where there is another install and they could be read.
     namespaces: Mapping[str, Labels] = {}
 
 
 def shared_namespaces(one: Install, other: Install, known: Mapping[str, Labels]) -> list[str]:
-    """The namespaces in which both would mutate the same pods."""
+    """The namespaces in which two installs would mutate the same pods.
+
+    `known` has the labels of the cluster's namespaces.
+    """
     if one.pods.kind != other.pods.kind:
         return []
     # Operators that share a namespace do so by selectors of which neither contains the other.

@@ -16,28 +16,41 @@ _HEAD_BYTES = 4096
 
 
 class Intercepted(NamedTuple):
-    """For the kind Pod, `resource` is the workload. A cluster-scoped object has no namespace."""
+    """An object of the release that a webhook intercepts.
+
+    For the kind Pod, `resource` is the workload. A cluster-scoped object has no namespace.
+    """
 
     kind: str
     resource: Resource
     namespace: str
 
 
-class _Naming(NamedTuple):
+class _ResourceNames(NamedTuple):
+    """The names that a webhook's rules may use for a kind, and the kind's scope."""
+
     plurals: tuple[str, ...]
     namespaced: bool
 
 
 def joint(coverage: Coverage) -> Selector:
-    """Both of its selectors as one, for labels that `placed` gives."""
-    outer = (term._replace(key=_NAMESPACE_PREFIX + term.key) for term in coverage.namespaces)
-    return (*coverage.objects, *outer)
+    """The objectSelector and namespaceSelector as one selector, for the labels from `placed`."""
+    namespace_terms = (
+        term._replace(key=_NAMESPACE_PREFIX + term.key) for term in coverage.namespaces
+    )
+    return (*coverage.objects, *namespace_terms)
 
 
 def placed(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]:
-    """An object's labels, with each set that its namespace may have."""
-    for outer in release.namespace_labels(namespace):
-        yield {**labels, **{_NAMESPACE_PREFIX + key: value for key, value in outer.items()}}
+    """An object's labels joined with its namespace's, once for each set that those may be.
+
+    The namespace's keys get a prefix that no real label has.
+    """
+    for namespace_labels in release.namespace_labels(namespace):
+        yield {
+            **labels,
+            **{_NAMESPACE_PREFIX + key: value for key, value in namespace_labels.items()},
+        }
 
 
 def blocking_webhooks(
@@ -51,68 +64,81 @@ def blocking_webhooks(
         if webhook.fails_closed
         # Helm writes a workload, and not its pods.
         if any(
-            held.kind == held.resource.kind for held in intercepted(webhook.coverage, operations)
+            match.kind == match.resource.kind for match in intercepted(webhook.coverage, operations)
         )
     ]
 
 
 class Inventory:
-    """Objects are parsed only for the kinds that a webhook intercepts."""
+    """Finds the release's objects that a webhook intercepts, parsing only those kinds."""
 
     def __init__(self, release: Release) -> None:
         self._release = release
         self._indexes: dict[tuple[str, str], LabelIndex[Intercepted]] = {}
-        self._namings: dict[tuple[str, str], _Naming] = {}
-        self._members: dict[tuple[str, str], list[Resource]] = defaultdict(list)
+        self._names_by_kind: dict[tuple[str, str], _ResourceNames] = {}
+        self._by_kind: dict[tuple[str, str], list[Resource]] = defaultdict(list)
         for resource in release.resources:
             if resource.group != kinds.ADMISSION_GROUP:
-                self._members[resource.group, resource.kind].append(resource)
-        self._members["", "Pod"] = list(release.workloads)
+                self._by_kind[resource.group, resource.kind].append(resource)
+        self._by_kind["", "Pod"] = list(release.workloads)
 
     def intercepted(
         self, coverage: Coverage, operations: Collection[str], *, custom_only: bool = False
     ) -> Iterator[Intercepted]:
-        for group, kind in self._members:
+        """The objects on which a webhook with this coverage intercepts any of the operations."""
+        for group, kind in self._by_kind:
             if not coverage.names_group(group) or (custom_only and group in kinds.BUILT_IN_GROUPS):
                 continue
-            plurals, namespaced = self._naming(group, kind)
+            plurals, namespaced = self._resource_names(group, kind)
             if any(
-                coverage.intercepts(group, r, operations, namespaced=namespaced) for r in plurals
+                coverage.intercepts(group, plural, operations, namespaced=namespaced)
+                for plural in plurals
             ):
-                is_placed = namespaced or kind == "Namespace"
+                has_namespace_labels = namespaced or kind == "Namespace"
                 yield from self._select(
-                    group, kind, joint(coverage) if is_placed else coverage.objects
+                    group, kind, joint(coverage) if has_namespace_labels else coverage.objects
                 )
 
-    def _naming(self, group: str, kind: str) -> _Naming:
-        if (group, kind) not in self._namings:
-            self._namings[group, kind] = self._defined(group, kind) or _Naming(
+    def _resource_names(self, group: str, kind: str) -> _ResourceNames:
+        """A kind's resource names: from its CRD if that is rendered, or else guessed."""
+        if (group, kind) not in self._names_by_kind:
+            self._names_by_kind[group, kind] = self._names_from_crd(group, kind) or _ResourceNames(
                 tuple(dict.fromkeys((kinds.plural(kind), kind.lower(), kind.lower() + "s"))),
                 not kinds.is_cluster_scoped(group, kind),
             )
-        return self._namings[group, kind]
+        return self._names_by_kind[group, kind]
 
-    def _defined(self, group: str, kind: str) -> _Naming | None:
+    def _names_from_crd(self, group: str, kind: str) -> _ResourceNames | None:
         if group in kinds.BUILT_IN_GROUPS:
             return None
         definitions = self._release.of_kind(kinds.CRD)
         # Schemas are long and speak of other kinds too, so the usual spelling is tried first.
         usual = f" kind: {kind}\n".encode()
         for definition in chain(
-            (each for each in definitions if usual in each.raw()[:_HEAD_BYTES]),
-            (each for each in definitions if each.may_contain(kind.encode())),
+            (crd for crd in definitions if usual in crd.raw()[:_HEAD_BYTES]),
+            (crd for crd in definitions if crd.may_contain(kind.encode())),
         ):
             spec = definition / "spec"
             if (spec.as_str("group"), spec.as_str("names", "kind")) == (group, kind):
-                return _Naming((spec.as_str("names", "plural"),), spec.as_str("scope") != "Cluster")
+                return _ResourceNames(
+                    (spec.as_str("names", "plural"),), spec.as_str("scope") != "Cluster"
+                )
         return None
 
     def _select(self, group: str, kind: str, selector: Selector) -> Iterator[Intercepted]:
-        """Most callers want one object. Only a selector that asks for a label has all parsed."""
-        applied = (each for each in self._members[group, kind] if hooks.events(each) != ["test"])
-        entries = (entry for each in applied for entry in self._entries(each, group, kind))
+        """The objects of one kind that a selector matches, without test hooks.
+
+        Most callers want only the first, so all are parsed only for a selector that requires a
+        label.
+        """
+        applied = (
+            resource
+            for resource in self._by_kind[group, kind]
+            if hooks.events(resource) != ["test"]
+        )
+        entries = (entry for resource in applied for entry in self._entries(resource, group, kind))
         if not any(term.operator in ("In", "Exists") for term in selector):
-            return (held for held, labels in entries if matches(selector, labels))
+            return (match for match, labels in entries if matches(selector, labels))
         if (group, kind) not in self._indexes:
             self._indexes[group, kind] = LabelIndex(entries)
         return self._indexes[group, kind].select(selector)
@@ -120,11 +146,12 @@ class Inventory:
     def _entries(
         self, resource: Resource, group: str, kind: str
     ) -> Iterator[tuple[Intercepted, Labels]]:
+        """An object with each set of labels that a `joint` selector may see on it."""
         release = self._release
         labels = release.workloads[resource].labels if kind == "Pod" else resource.labels
-        if kind != "Namespace" and not self._naming(group, kind).namespaced:
+        if kind != "Namespace" and not self._resource_names(group, kind).namespaced:
             yield Intercepted(kind, resource, ""), labels
             return
         namespace = resource.name if kind == "Namespace" else release.namespace_of(resource)
-        for each in placed(release, namespace, labels):
-            yield Intercepted(kind, resource, namespace), each
+        for joined_labels in placed(release, namespace, labels):
+            yield Intercepted(kind, resource, namespace), joined_labels

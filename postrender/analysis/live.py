@@ -12,7 +12,7 @@ from postrender.kube.selectors import Labels
 from postrender.kube.webhooks import WebhookKey
 from postrender.profiles.facts import Profile
 
-# Who made a revision. Only with the rule live-release does postrender annotate what it set to Fail.
+# Who made a revision. The notes, which the rule live-release writes, say what was set to Fail.
 Maker = Literal["helm", "postrender", "postrender-with-notes"]
 
 
@@ -34,12 +34,12 @@ class ClusterState(NamedTuple):
     objects: Release
     # An object's absence from `objects` proves something only for these kinds.
     kinds_read: frozenset[str] = frozenset()
-    # The kinds of webhook configuration that the user may not make the release's own.
+    # The kinds of webhook configuration that the user lacks the permissions to adopt.
     forbidden: frozenset[str] = frozenset()
     # For each custom resource of a profile, the namespaces that hold one, with their labels.
     populated: Mapping[str, Mapping[str, Labels]] = {}
     surroundings: Surroundings = Surroundings()
-    # None where the question could not be asked.
+    # Whether cert-manager runs, and Kubernetes' major and minor version. None if unknown.
     has_cert_manager: bool | None = None
     version: tuple[int, int] | None = None
     # Why a running webhook is not known to work after this deploy.
@@ -79,7 +79,7 @@ class ChartFacts(NamedTuple):
 
 
 class Live(NamedTuple):
-    """A live release. `owner` is its name and its namespace."""
+    """The running release that a render is about to replace, and how the host will do that."""
 
     owner: ReleaseRef
     deployed: Deployed
@@ -89,6 +89,7 @@ class Live(NamedTuple):
 
     @property
     def is_upgrade(self) -> bool:
+        """Whether a revision is already deployed."""
         return bool(self.deployed.release.resources)
 
     def in_deployed(self, resource: Resource) -> Resource | None:
@@ -96,7 +97,10 @@ class Live(NamedTuple):
         deployed = self.deployed.release
         found = deployed.analysis(_by_identity).get(_identity(resource), [])
         namespace = deployed.namespace_of(resource)
-        return next((each for each in found if deployed.namespace_of(each) == namespace), None)
+        return next(
+            (candidate for candidate in found if deployed.namespace_of(candidate) == namespace),
+            None,
+        )
 
     def in_cluster(self, resource: Resource) -> Resource | None:
         """A rendered object's form in the cluster, under the name that it was deployed with."""
@@ -111,8 +115,10 @@ class Live(NamedTuple):
 
     def namespaces_in_use(self, profile: Profile) -> dict[str, Labels]:
         """The namespaces that hold custom resources of an operator, with their labels."""
-        held = (self.cluster.populated.get(resource, {}) for resource in profile.custom_resources)
-        return dict(sorted(item for each in held for item in each.items()))
+        namespaces: dict[str, Labels] = {}
+        for resource in profile.custom_resources:
+            namespaces |= self.cluster.populated.get(resource, {})
+        return dict(sorted(namespaces.items()))
 
 
 def _identity(resource: Resource) -> tuple[str, str]:

@@ -32,7 +32,7 @@ CONTROL_PLANE = (
     ("scheduling.k8s.io", "priorityclasses"),
 )
 _NAMESPACED = [(group, kinds.plural(kind)) for group, kind in kinds.NAMESPACED]
-# Requests that carry the pod's labels, and requests that carry none.
+# What a new pod needs, as group, resource and operations. These requests carry the pod's labels.
 _POD_NEEDS = (
     ("", "pods", ("CREATE",)),
     ("", "pods/status", ("UPDATE",)),
@@ -40,8 +40,10 @@ _POD_NEEDS = (
     ("", "endpoints", WRITES),
     ("discovery.k8s.io", "endpointslices", WRITES),
 )
+_SCHEDULING = ("", "pods/binding", ("CREATE",))
+# What a pod needs to be scheduled and to run. These requests carry no labels.
 _PROCESS_NEEDS = (
-    ("", "pods/binding", ("CREATE",)),
+    _SCHEDULING,
     ("", "serviceaccounts/token", ("CREATE",)),
     ("coordination.k8s.io", "leases", WRITES),
     ("", "secrets", WRITES),
@@ -50,7 +52,11 @@ _PROCESS_NEEDS = (
 
 
 class Lockout(NamedTuple):
-    """`namespace` is the one to exclude, or empty when no exclusion can help."""
+    """Something vital that a fail-closed webhook would block during an outage.
+
+    `what` is a phrase for a message. `namespace` is the one to exclude, or is empty when no
+    exclusion can help.
+    """
 
     victim: Literal["system", "control-plane", "self", "release"]
     what: str
@@ -60,6 +66,7 @@ class Lockout(NamedTuple):
 def lockouts(
     release: Release, coverage: Coverage, service: ServiceRef | None, servers: list[Workload]
 ) -> Iterator[Lockout]:
+    """Every lock-out that a webhook with this coverage, Service and servers could cause."""
     yield from own_pods(release, coverage, service, servers)
     yield from system(release, coverage)
     yield from control_plane(coverage)
@@ -67,29 +74,34 @@ def lockouts(
 
 
 def reaches_system_objects(coverage: Coverage) -> bool:
+    """Whether the objectSelector matches unlabelled objects, or typical system pods."""
     objects = coverage.objects
     return not objects or any(matches(objects, labels) for labels in _SYSTEM_LABELS)
 
 
 def reaches(release: Release, coverage: Coverage, namespace: str) -> bool:
-    """Whether ordinary objects of that namespace pass both selectors."""
+    """Whether ordinary objects of a namespace match both of the webhook's selectors."""
     selected = release.may_select(coverage.namespaces, namespace)
     return selected and reaches_system_objects(coverage)
 
 
 def system(release: Release, coverage: Coverage) -> Iterator[Lockout]:
+    """The lock-outs of kube-system and the other system namespaces."""
     covered = [name for name in kinds.SYSTEM_NAMESPACES if reaches(release, coverage, name)]
     if not covered:
         return
-    hit = next((r for g, r in _NAMESPACED if coverage.touches(g, r)), "")
+    blocked_resource = next(
+        (resource for group, resource in _NAMESPACED if coverage.touches(group, resource)), ""
+    )
     for name in covered:
-        if hit:
-            yield Lockout("system", f"{hit} in {name}", name)
+        if blocked_resource:
+            yield Lockout("system", f"{blocked_resource} in {name}", name)
         elif coverage.intercepts("", "namespaces", namespaced=False):
             yield Lockout("system", f"the Namespace {name}", name)
 
 
 def control_plane(coverage: Coverage) -> Iterator[Lockout]:
+    """The lock-outs of cluster-scoped resources that the control plane writes, such as nodes."""
     if reaches_system_objects(coverage):
         for group, resource in CONTROL_PLANE:
             if coverage.names_group(group) and coverage.intercepts(
@@ -99,20 +111,24 @@ def control_plane(coverage: Coverage) -> Iterator[Lockout]:
 
 
 def gates_pods(coverage: Coverage) -> bool:
-    """Whether it intercepts a request that every new pod needs, in whichever namespace."""
-    return any(coverage.intercepts(*need) for need in (*_POD_NEEDS, _PROCESS_NEEDS[0]))
+    """Whether a webhook intercepts a request that every new pod needs, in any namespace."""
+    return any(coverage.intercepts(*need) for need in (*_POD_NEEDS, _SCHEDULING))
 
 
 def own_pods(
     release: Release, coverage: Coverage, service: ServiceRef | None, servers: list[Workload]
 ) -> Iterator[Lockout]:
+    """The lock-outs in which a webhook blocks the pods of its own server from starting."""
     namespaces = [server.namespace for server in servers if server.namespace]
     for namespace in dict.fromkeys(namespaces or ([service.namespace] if service else [])):
         if not release.may_select(coverage.namespaces, namespace):
             continue
-        pods = [{**server.labels, "pod-template-hash": ""} for server in servers]
-        for needs, labelled in ((_POD_NEEDS, pods or _SYSTEM_LABELS), (_PROCESS_NEEDS, [{}])):
-            if not any(matches(coverage.objects, labels) for labels in labelled):
+        pod_labels = [{**server.labels, "pod-template-hash": ""} for server in servers]
+        for needs, label_sets in (
+            (_POD_NEEDS, pod_labels or _SYSTEM_LABELS),
+            (_PROCESS_NEEDS, [{}]),
+        ):
+            if not any(matches(coverage.objects, labels) for labels in label_sets):
                 continue
             for group, resource, operations in needs:
                 if coverage.intercepts(group, resource, operations):
@@ -125,6 +141,7 @@ def own_pods(
 
 
 def _release_objects(release: Release, coverage: Coverage) -> Iterator[Lockout]:
+    """The lock-outs in which a webhook blocks the objects of its own release."""
     operations = ("DELETE",) if coverage.only_deletes else WRITES
-    for held in release.analysis(Inventory).intercepted(coverage, operations):
-        yield Lockout("release", f"this release's own {held.kind} objects", held.namespace)
+    for blocked in release.analysis(Inventory).intercepted(coverage, operations):
+        yield Lockout("release", f"this release's own {blocked.kind} objects", blocked.namespace)

@@ -7,7 +7,11 @@ from postrender.kube.workloads import Workload
 
 
 class Mesh(NamedTuple):
-    """`bypass` is the pod annotation that lists the ports which the proxy leaves alone."""
+    """A service mesh that adds a sidecar proxy to pods.
+
+    `proxy` is the sidecar's container name, and `opt_out` tells a user how to turn it off. `bypass`
+    is the pod annotation that lists the ports which the proxy leaves alone.
+    """
 
     proxy: str
     opt_out: str
@@ -27,15 +31,24 @@ _LINKERD = Mesh(
 
 
 def around(release: Release, workload: Workload) -> Mesh | None:
+    """The mesh whose proxy is in a workload's pods, or will be injected into them, if any."""
     names = {container.name for container in workload.containers}
     running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)
     if running or (workload.resource.kind == "Pod" and workload.pod / "nodeName"):
         return running
-    own = (workload.template / "metadata" / "annotations").as_str_map() | workload.labels
-    outer: dict[str, str] = {}
+    pod_metadata = (workload.template / "metadata" / "annotations").as_str_map() | workload.labels
+    namespace_metadata: dict[str, str] = {}
     for namespace in release.find("Namespace", release.namespace_of(workload.resource)):
-        outer |= (namespace / "metadata" / "annotations").as_str_map() | namespace.labels
-    by_istio = outer.get("istio-injection", "enabled" if "istio.io/rev" in outer else "")
-    if own.get("sidecar.istio.io/inject", by_istio) in ("true", "enabled"):
+        namespace_metadata |= (
+            namespace / "metadata" / "annotations"
+        ).as_str_map() | namespace.labels
+    istio_default = namespace_metadata.get(
+        "istio-injection", "enabled" if "istio.io/rev" in namespace_metadata else ""
+    )
+    if pod_metadata.get("sidecar.istio.io/inject", istio_default) in ("true", "enabled"):
         return _ISTIO
-    return _LINKERD if (outer | own).get("linkerd.io/inject") == "enabled" else None
+    return (
+        _LINKERD
+        if (namespace_metadata | pod_metadata).get("linkerd.io/inject") == "enabled"
+        else None
+    )

@@ -7,7 +7,7 @@ from postrender.kube.workloads import Workload
 
 
 def closing(release: Release, server: Workload, target: str) -> list[Resource]:
-    """The policies that isolate the server, if none opens the port.
+    """The NetworkPolicies that isolate a server, if none of them admits the `target` port.
 
     Sources are not judged: the API server may arrive from any address, or through a proxy pod.
     """
@@ -20,25 +20,27 @@ def closing(release: Release, server: Workload, target: str) -> list[Resource]:
         and "Ingress" in ((policy / "spec" / "policyTypes").as_str_list() or ["Ingress"])
         and selectors.matches(selectors.read(policy / "spec" / "podSelector"), server.labels)
     ]
-    spellings = {target}
+    port_aliases = {target}
     for port in server.ports:
-        own = {port.as_str("name"), port.as_str("containerPort")}
-        if target in own:
-            spellings |= own
+        name_and_number = {port.as_str("name"), port.as_str("containerPort")}
+        if target in name_and_number:
+            port_aliases |= name_and_number
     rules = [rule for policy in isolating for rule in (policy / "spec" / "ingress").items()]
-    return [] if any(_opens(rule, spellings) for rule in rules) else isolating
+    return [] if any(_admits_port(rule, port_aliases) for rule in rules) else isolating
 
 
-def _opens(rule: Field, spellings: set[str]) -> bool:
+def _admits_port(rule: Field, port_aliases: set[str]) -> bool:
+    """Whether an ingress rule admits TCP to the port, which is given by name and by number."""
     entries = (rule / "ports").items()
-    return not entries or any(_covers(entry, spellings) for entry in entries)
+    return not entries or any(_matches_port(entry, port_aliases) for entry in entries)
 
 
-def _covers(entry: Field, spellings: set[str]) -> bool:
+def _matches_port(entry: Field, port_aliases: set[str]) -> bool:
+    """Whether one entry of an ingress rule's `ports` includes the port."""
     if entry.as_str("protocol") not in ("", "TCP"):
         return False
     port = entry.as_str("port")
     if not port.isdecimal():
-        return not port or port in spellings
+        return not port or port in port_aliases
     last = (entry / "endPort").integer(int(port))
-    return any(own.isdecimal() and int(port) <= int(own) <= last for own in spellings)
+    return any(alias.isdecimal() and int(port) <= int(alias) <= last for alias in port_aliases)

@@ -16,7 +16,10 @@ _PROBE_NAME = "postrender-register"
 
 
 class OperatorFlag(NamedTuple):
-    """One of an operator's flags. It is false when the profile names none for the purpose."""
+    """One command-line flag of an operator, with the value that applies when it is absent.
+
+    It is false when the profile names no flag for the purpose.
+    """
 
     container: Container
     name: str
@@ -35,6 +38,7 @@ class OperatorFlag(NamedTuple):
 
     @property
     def is_passed(self) -> bool:
+        """Whether the flag is on the container's command line."""
         return self.container.flags.get(self.name) is not None
 
     @property
@@ -59,7 +63,10 @@ class RegistrationProbe(NamedTuple):
 
 
 class Operator:
-    """A container that registers its own webhook configuration, which is called `name`."""
+    """A container that registers its own webhook configuration at run time.
+
+    `name` is that configuration's name, and `facts` says which flag does what.
+    """
 
     def __init__(self, container: Container, facts: Registration) -> None:
         def flag(name: str) -> OperatorFlag:
@@ -83,14 +90,20 @@ class Operator:
         self.service_namespace_flag = flag(facts.service_namespace_flag)
         self.secret_namespace_flag = flag(facts.secret_namespace_flag)
         self._readiness = container.field / "readinessProbe"
-        words = (self._readiness / "exec").as_str_list("command")
-        is_ours = len(words) == 9 and (words[3], words[5]) == (_PROBE_NAME, self.name_flag.value)
-        self.probe = RegistrationProbe(*words[5:]) if is_ours else None
+        self.probe = self._registration_probe()
         self.name = self.probe.name if self.probe else self.name_flag.value
         namespace = self.service_namespace_flag.value
         if not namespace or "$(" in namespace:
             namespace = self.workload.namespace
         self.service = ServiceRef(namespace, self.service_flag.value)
+
+    def _registration_probe(self) -> RegistrationProbe | None:
+        """The arguments of the readiness probe, if postrender added that probe."""
+        match (self._readiness / "exec").as_str_list("command"):
+            case [_, _, _, probe_name, _, draft, name, namespaces, objects]:
+                if probe_name == _PROBE_NAME and draft == self.name_flag.value:
+                    return RegistrationProbe(draft, name, namespaces, objects)
+        return None
 
     @property
     def fails_closed(self) -> bool:
@@ -99,6 +112,7 @@ class Operator:
 
     @property
     def admission_policy(self) -> str:
+        """The name of the ValidatingAdmissionPolicy that guards its pods, or "" if it has none."""
         return self.resource.annotation(ADMISSION_POLICY).as_str()
 
     @property
@@ -119,13 +133,16 @@ class Operator:
 
     @property
     def kinds(self) -> tuple[str, ...]:
+        """The kinds of webhook configuration that the operator registers."""
         return kinds.CONFIGURATIONS if self.validating_flag.is_on else (kinds.MUTATING,)
 
     @property
     def original_name(self) -> str:
+        """The name of its webhook configuration before any rename by postrender."""
         return self.resource.annotation(ORIGINAL_NAME).as_str() or self.name
 
     def coverage(self, namespaces: Selector, objects: Selector) -> Coverage:
+        """The requests that its webhook would intercept with these selectors."""
         rule = RequestRule(("",), self.facts.resources, ("CREATE",))
         return Coverage((rule,), namespaces, objects)
 
@@ -143,13 +160,17 @@ class Operator:
         return self.coverage(namespaces, objects)
 
     def _selector(self, text: str) -> Selector:
+        """Reads a label selector from a JSON argument of the registration probe."""
         try:
             return selectors.read(Field(self.resource, self._readiness.path, json.loads(text)))
         except ValueError:
             raise self._readiness.error("must end with two selectors in JSON") from None
 
     def empty_configuration(self, kind: str, name: str) -> Edit:
-        """The operator fills in `webhooks`. The release owns it, so uninstall removes it."""
+        """Adds a webhook configuration with no `webhooks`, which the operator fills in.
+
+        The release then owns the object, so an uninstall removes it.
+        """
         return self.new_object(kind, name)
 
     def new_object(self, kind: str, name: str, **fields: object) -> Edit:

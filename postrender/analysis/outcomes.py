@@ -24,17 +24,21 @@ class Hazard(NamedTuple):
 
     @property
     def guidance(self) -> list[str]:
+        """The lines that `postrender rules ID` prints."""
         parts = {"Cause": self.cause, "Check": self.check, "Repair": self.repair}
         return [f"{title}: {text}" for title, text in parts.items() if text]
 
     def at(self, field: Field, message: str, remedy: str | None = None) -> "Problem":
+        """A problem of this kind at a field. The remedy defaults to `repair`."""
         return Problem(self, field, message, self.repair if remedy is None else remedy)
 
 
 class Problem(NamedTuple):
-    """Problems with equal words become one finding, and their operands end its remedy.
+    """One occurrence of a hazard, at one field.
 
-    One with `provided` is reported only if that is true of the release after the last rule.
+    Problems with the same message and remedy become one finding, and their `operands` are added to
+    the end of its remedy. A problem with `provided` is reported only if that function is true of
+    the release after the last rule.
     """
 
     hazard: Hazard
@@ -52,16 +56,19 @@ class Problem(NamedTuple):
         return self.own_severity or self.hazard.severity
 
     def warning_if(self, user_should_act: bool) -> "Problem":
+        """A copy that is a warning if the user should act, and else has the hazard's severity."""
         return self._replace(own_severity="warning" if user_should_act else None)
 
     def as_advice(self) -> "Problem":
+        """A copy with the severity `info`."""
         return self._replace(own_severity="info")
 
     def step(self, *operands: str) -> "Problem":
-        """Something that is left for the user to do."""
+        """A copy that is marked as a step left for the user to do."""
         return self._replace(is_step=True, operands=operands)
 
     def fatal_if(self, demanded: bool) -> "Problem":
+        """A copy that ends the run if the user explicitly demanded the refused edit."""
         return self._replace(is_fatal=demanded)
 
 
@@ -69,7 +76,7 @@ class Fix(NamedTuple):
     """Edits that are made together or not at all. `reason` says what would happen without them.
 
     `remedy` is what `check` advises where rendering through postrender is not the whole repair, and
-    `advice` follows either. `check` gives one that `is_minor` as advice, and not as a warning.
+    `advice` is added after that. If `is_minor`, `check` reports it as info, and not as a warning.
     """
 
     hazard: Hazard

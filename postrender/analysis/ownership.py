@@ -1,4 +1,4 @@
-"""Whose a cluster-wide object is, and whether a release can own what its operator registers."""
+"""Who owns a cluster-scoped object, and whether a release can adopt what its operator registers."""
 
 from collections.abc import Iterable
 
@@ -8,59 +8,72 @@ from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.kube import hooks
-from postrender.kube.managers import owner_of
+from postrender.kube.managers import ReleaseRef, owner_of
 from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import ServiceRef, service_of
 
+# The kinds that a webhook's server needs in order to use the API.
 SERVERS_NEEDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 KEEP = "helm.sh/resource-policy"
-# Helm then spares the live object in a rollback, and still deletes it on uninstall.
+# With these, Helm spares the live object in a rollback, and still deletes it on uninstall.
 KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 
 
 def goes_only_to(configuration: Resource, services: Iterable[ServiceRef]) -> bool:
-    """Whether each of its webhooks goes to one of these Services, on any port."""
-    own = {service[:2] for service in services}
-    called = (service_of(each / "clientConfig") for each in (configuration / "webhooks").items())
-    return all(service and service[:2] in own for service in called)
+    """Whether every webhook of a configuration calls one of these Services, on any port."""
+    allowed = {service.without_port for service in services}
+    called = (
+        service_of(webhook / "clientConfig") for webhook in (configuration / "webhooks").items()
+    )
+    return all(service and service.without_port in allowed for service in called)
 
 
-def is_foreign(found: Resource, owner: tuple[str, str]) -> bool:
-    """Whether Helm's marks give the live object to another release."""
-    return any(marked := owner_of(found)) and marked != owner
+def is_foreign(found: Resource, owner: ReleaseRef) -> bool:
+    """Whether Helm's ownership annotations give a live object to another release."""
+    return _has_helm_owner(found) and owner_of(found) != owner
+
+
+def _has_helm_owner(found: Resource) -> bool:
+    """Whether a live object has either of Helm's ownership annotations."""
+    owner = owner_of(found)
+    return bool(owner.name or owner.namespace)
 
 
 def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) -> str:
-    """Who else holds that name. `namespaces` are those that this release's object would point at.
+    """The other release or install that has an object of this name, as a phrase, or "".
 
-    Helm marks neither a hook nor an operator's registration, so only where they point tells.
+    `namespaces` are those that this release's object would point at. Helm annotates neither a hook
+    nor what an operator registers, so only the namespaces that those point at show their owner.
     """
     for found in live.cluster.objects.find(kind, name):
         if is_foreign(found, live.owner):
-            return "the release {} in {}".format(*owner_of(found))
+            owner = owner_of(found)
+            return f"the release {owner.name} in {owner.namespace}"
         # Helm would delete one that this release owns and gives up, unless it is marked to stay.
-        theirs = set() if any(owner_of(found)) and not found.annotation(KEEP) else pointed_at(found)
-        if theirs and theirs.isdisjoint([*namespaces, live.owner[1]]):
-            return f"an install in {min(theirs)}"
+        if _has_helm_owner(found) and not found.annotation(KEEP):
+            continue
+        targets = pointed_at(found)
+        if targets and targets.isdisjoint([*namespaces, live.owner.namespace]):
+            return f"an install in {min(targets)}"
     return ""
 
 
 def pointed_at(resource: Resource) -> set[str]:
     """The namespaces of a binding's subjects, or of a configuration's Services."""
-    clients = [each / "clientConfig" / "service" for each in (resource / "webhooks").items()]
-    return {each.as_str("namespace") for each in (*(resource / "subjects").items(), *clients)} - {
-        ""
-    }
+    webhooks = (resource / "webhooks").items()
+    services = [webhook / "clientConfig" / "service" for webhook in webhooks]
+    references = [*(resource / "subjects").items(), *services]
+    return {reference.as_str("namespace") for reference in references} - {""}
 
 
 def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
-    """Why the live release cannot come to own that configuration, as the end of a sentence."""
+    """Why the release cannot adopt an operator's webhook configuration, as a phrase, or ""."""
     if (live := release.live) is None or live.deployed.release.find(kind, name):
         return ""
     if kind in live.cluster.forbidden:
         return f"you may not read, create, patch and delete a {kind}"
     if kind not in live.cluster.kinds_read:
-        is_registered = any(each.name == name for each in live.deployed.release.operators)
+        is_registered = any(deployed.name == name for deployed in live.deployed.release.operators)
         return f"its {kind} could not be read" if is_registered else ""
     if holder := other_holder(live, kind, name, [operator.service.namespace]):
         return f"its {kind} belongs to {holder}"
@@ -72,35 +85,41 @@ def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
 
 
 def missing_configurations(release: Release, operator: Operator, name: str) -> list[Edit]:
-    """The empty ones that the operator fills, so that an uninstall removes them."""
+    """Adds the empty webhook configurations that an operator fills, so uninstall removes them."""
     live = release.live
     return [
         operator.empty_configuration(kind, name)
         for kind in operator.kinds
         if not release.find(kind, operator.name) and not obstacle(release, operator, kind, name)
-        # Helm refuses an object that exists and is not marked as the release's.
-        if not live or live.apply.may_write or not _is_unmarked(live, kind, name)
+        # Helm refuses an object that exists and lacks its ownership annotations.
+        if not live or live.apply.may_write or not _exists_without_owner(live, kind, name)
     ]
 
 
-def _is_unmarked(live: Live, kind: str, name: str) -> bool:
+def _exists_without_owner(live: Live, kind: str, name: str) -> bool:
+    """Whether the cluster has the object, outside the release and with no Helm owner."""
     found = [] if live.deployed.release.find(kind, name) else live.cluster.objects.find(kind, name)
-    return any(not any(owner_of(each)) for each in found)
+    return not all(map(_has_helm_owner, found))
 
 
 def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
     """Ordinary objects of the render that a hook or a certificate Job of `stored` has made."""
-    hooked = {(r.kind, r.name) for r in stored.of_kind(*SERVERS_NEEDS) if hooks.is_hook(r)}
+    hook_made = {
+        (resource.kind, resource.name)
+        for resource in stored.of_kind(*SERVERS_NEEDS)
+        if hooks.is_hook(resource)
+    }
     if any(job.role == "creates" for job in stored.analysis(cert_jobs)):
-        used = stored.analysis(server_secrets.serving_secrets)
-        hooked |= {("Secret", secret.name) for secret in used if not secret.rendered}
-    kinds = {kind for kind, _ in hooked}
+        secrets = stored.analysis(server_secrets.serving_secrets)
+        hook_made |= {("Secret", secret.name) for secret in secrets if not secret.rendered}
+    kinds = {kind for kind, _ in hook_made}
     return [
-        r
-        for r in release.of_kind(*sorted(kinds))
-        if (r.kind, r.name) in hooked and not hooks.is_hook(r)
+        resource
+        for resource in release.of_kind(*sorted(kinds))
+        if (resource.kind, resource.name) in hook_made and not hooks.is_hook(resource)
     ]
 
 
 def kubectl_names(kinds: tuple[str, ...], name: str) -> list[str]:
+    """A name as kubectl takes it for each of the kinds: `kind/name`."""
     return [f"{kind.lower()}/{name}" for kind in kinds]

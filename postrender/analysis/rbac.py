@@ -15,7 +15,7 @@ READS = ("get", "list", "watch")
 _VERBS = {"CREATE": ("create",), "UPDATE": ("update", "patch"), "DELETE": ("delete",)}
 _WRITING_VERBS = {"*", "create", "update", "patch", "delete", "deletecollection"}
 _READ_ONLY_ROLES = {"view", "system:auth-delegator", "system:discovery"}
-_HARMLESS_ROLES = {*_READ_ONLY_ROLES, "edit", "admin"}
+_ROLES_WITHOUT_WEBHOOK_ACCESS = {*_READ_ONLY_ROLES, "edit", "admin"}
 
 
 class ServiceAccountRef(NamedTuple):
@@ -24,15 +24,19 @@ class ServiceAccountRef(NamedTuple):
 
 
 class Grant(NamedTuple):
+    """One rule of a Role or a ClusterRole. `names` are its resourceNames."""
+
     groups: tuple[str, ...]
     resources: tuple[str, ...]
     verbs: tuple[str, ...]
     names: tuple[str, ...] = ()
 
     def has_verb(self, verbs: Iterable[str]) -> bool:
+        """Whether the rule allows any of the verbs."""
         return "*" in self.verbs or any(verb in self.verbs for verb in verbs)
 
     def allows(self, group: str, resource: str, verbs: Iterable[str], name: str = "") -> bool:
+        """Whether the rule allows any of the verbs on a resource, or on one named object."""
         return (
             ("*" in self.groups or group in self.groups)
             and ("*" in self.resources or resource in self.resources)
@@ -41,13 +45,13 @@ class Grant(NamedTuple):
         )
 
     def meets(self, coverage: Coverage, operations: Collection[str]) -> bool:
-        """Whether it allows a request that the webhook's rules intercept."""
+        """Whether the rule allows one of these operations on something a webhook intercepts."""
         return any(
             ("*" in (*rule.groups, *self.groups) or not set(rule.groups).isdisjoint(self.groups))
             and any(
-                own == "*" or names_resource(pattern, own)
+                resource == "*" or names_resource(pattern, resource)
                 for pattern in rule.resources
-                for own in self.resources
+                for resource in self.resources
             )
             and any(
                 self.has_verb(_VERBS[operation])
@@ -62,7 +66,7 @@ _EVERYTHING = Grant(("*",), ("*",), ("*",))
 
 
 def configuration_kinds(rule: Field) -> list[str]:
-    """The kinds of webhook configuration that an RBAC rule speaks of."""
+    """The kinds of webhook configuration that an RBAC rule covers."""
     if {"*", kinds.ADMISSION_GROUP}.isdisjoint(rule.as_str_list("apiGroups")):
         return []
     named = rule.as_str_list("resources")
@@ -70,43 +74,51 @@ def configuration_kinds(rule: Field) -> list[str]:
 
 
 class Permissions:
+    """The release's roles and bindings, indexed to answer what a ServiceAccount may do."""
+
     def __init__(self, release: Release) -> None:
         self._release = release
         self.bindings: dict[ServiceAccountRef, list[Resource]] = defaultdict(list)
-        self._by_title: dict[str, list[Resource]] = defaultdict(list)
-        self._writes = {
+        self._by_user_or_group: dict[str, list[Resource]] = defaultdict(list)
+        self._writable_by_role = {
             role: _configuration_writes(role) for role in release.of_kind("ClusterRole")
         }
         self._rules_of = cache(_rules_of)
         self._grants: dict[ServiceAccountRef, list[Grant]] = {}
-        self._anyone = {grant for grants in self._writes.values() for grant in grants}
+        self._writable_by_anyone = {
+            grant for grants in self._writable_by_role.values() for grant in grants
+        }
         for binding in release.of_kind("ClusterRoleBinding", "RoleBinding"):
-            self._anyone |= self._written_through(binding)
+            self._writable_by_anyone |= self._writable_through(binding)
             for subject in (binding / "subjects").items():
                 name = subject.as_str("name")
                 if name.startswith("system:"):
-                    self._by_title[name].append(binding)
+                    self._by_user_or_group[name].append(binding)
                 else:
                     namespace = subject.as_str("namespace") or release.namespace_of(binding)
                     self.bindings[ServiceAccountRef(namespace, name)].append(binding)
 
     def account_of(self, workload: Workload) -> ServiceAccountRef:
+        """The ServiceAccount that a workload's pods run as."""
         return ServiceAccountRef(
             self._release.namespace_of(workload.resource), workload.service_account
         )
 
     def bindings_of(self, account: ServiceAccountRef) -> list[Resource]:
-        """Those that name it as a ServiceAccount, as a user or by one of its groups."""
-        titles = (
+        """The bindings that name a ServiceAccount directly, as a user, or by one of its groups."""
+        subjects = (
             f"system:serviceaccount:{account.namespace}:{account.name}",
             f"system:serviceaccounts:{account.namespace}",
             "system:serviceaccounts",
             "system:authenticated",
         )
-        shared = [binding for title in titles for binding in self._by_title.get(title, ())]
+        shared = [
+            binding for subject in subjects for binding in self._by_user_or_group.get(subject, ())
+        ]
         return self.bindings.get(account, []) + shared
 
     def roles_of(self, binding: Resource) -> list[Resource]:
+        """The rendered roles that a binding's roleRef names."""
         kind, name = (binding.as_str("roleRef", key) for key in ("kind", "name"))
         return self._release.find(kind, name, self._release.namespace_of(binding))
 
@@ -116,6 +128,7 @@ class Permissions:
         return [*bindings, *(role for binding in bindings for role in self.roles_of(binding))]
 
     def _granted_by(self, binding: Resource) -> Iterator[Grant]:
+        """The rules that a binding gives its subjects."""
         roles, name = self.roles_of(binding), binding.as_str("roleRef", "name")
         # A role from outside the release may allow anything, unless it is one of Kubernetes' own.
         if (
@@ -128,6 +141,7 @@ class Permissions:
             yield from self._rules_of(role)
 
     def grants_of(self, account: ServiceAccountRef) -> list[Grant]:
+        """The distinct rules of all the roles that are bound to a ServiceAccount."""
         if account not in self._grants:
             bindings = self.bindings_of(account)
             grants = (grant for binding in bindings for grant in self._granted_by(binding))
@@ -135,10 +149,12 @@ class Permissions:
         return list(self._grants[account])
 
     def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
+        """Whether a workload may use any of the verbs on a resource."""
         grants = self.grants_of(self.account_of(workload))
         return any(grant.allows(group, resource, verbs) for grant in grants)
 
     def _cluster_wide_grants(self, workload: Workload) -> Iterator[Grant]:
+        """The rules that a workload has through ClusterRoleBindings."""
         for binding in self.bindings_of(self.account_of(workload)):
             is_unknown_role = not self.roles_of(binding) and not _is_harmless(binding)
             if binding.kind == "ClusterRoleBinding" and (self.roles_of(binding) or is_unknown_role):
@@ -159,38 +175,55 @@ class Permissions:
             for grant in self._cluster_wide_grants(workload)
         )
 
-    def _written_through(self, binding: Resource) -> set[tuple[str, str]]:
+    def _writable_through(self, binding: Resource) -> set[tuple[str, str]]:
+        """The kind and name of each webhook configuration that a binding lets its subjects write.
+
+        An empty name stands for any.
+        """
         if binding.kind != "ClusterRoleBinding":
             return set()
         if roles := self.roles_of(binding):
-            return {grant for role in roles for grant in self._writes.get(role, ())}
+            return {grant for role in roles for grant in self._writable_by_role.get(role, ())}
         return set() if _is_harmless(binding) else {(kind, "") for kind in kinds.CONFIGURATIONS}
 
     def anyone_may_write(self, kind: str, name: str) -> bool:
-        return (kind, "") in self._anyone or (kind, name) in self._anyone
+        """Whether any ClusterRole or binding of the release allows writing that configuration."""
+        return (kind, "") in self._writable_by_anyone or (kind, name) in self._writable_by_anyone
 
     def may_write(self, workload: Workload, name: str, *, as_itself: bool = False) -> bool:
-        """A configuration of this name. `as_itself` leaves out its groups and user name."""
+        """Whether a workload may write a webhook configuration of this name.
+
+        With `as_itself`, only bindings to the ServiceAccount count, and not those to its groups or
+        user name.
+        """
         account = self.account_of(workload)
         bindings = self.bindings.get(account, []) if as_itself else self.bindings_of(account)
-        return any(own in ("", name) for b in bindings for _, own in self._written_through(b))
+        return any(
+            writable in ("", name)
+            for binding in bindings
+            for _, writable in self._writable_through(binding)
+        )
 
 
 def _rules_of(role: Resource) -> list[Grant]:
+    """A role's rules. An aggregated role may come to allow anything."""
     keys = ("apiGroups", "resources", "verbs", "resourceNames")
-    own = [
+    grants = [
         Grant(*(tuple(rule.as_str_list(key)) for key in keys)) for rule in (role / "rules").items()
     ]
-    return [_EVERYTHING, *own] if role / "aggregationRule" else own
+    return [_EVERYTHING, *grants] if role / "aggregationRule" else grants
 
 
 def _is_harmless(binding: Resource) -> bool:
-    """Whether its role is one of Kubernetes' own that says nothing of webhook configurations."""
-    return binding.as_str("roleRef", "name") in _HARMLESS_ROLES
+    """Whether a binding's role is a built-in one with no access to webhook configurations."""
+    return binding.as_str("roleRef", "name") in _ROLES_WITHOUT_WEBHOOK_ACCESS
 
 
 def _configuration_writes(role: Resource) -> set[tuple[str, str]]:
-    """Pairs of kind and name, where the empty name stands for any."""
+    """The kind and name of each webhook configuration that a ClusterRole allows writing.
+
+    An empty name stands for any.
+    """
     if not role.may_contain(b"admissionregistration", b"*", b"aggregationRule"):
         return set()
     if role / "aggregationRule":

@@ -1,4 +1,7 @@
-"""Finds each mention of a configuration's name, and judges by the field whether it refers to it."""
+"""Finds where a release mentions a webhook configuration's name, so that a rename can follow.
+
+The same text may name a Secret or a Service, so each mention is judged by its field.
+"""
 
 import re
 from collections import defaultdict
@@ -28,9 +31,14 @@ _ALL_BUT_WORDS_TO_SPACES = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
 
 class Mention(NamedTuple):
-    """A setting hands the name to a program, a grant is RBAC on it, and a doubt may be either.
+    """One place where the name of a webhook configuration appears.
 
-    A hint is a doubt that rests only on what a ServiceAccount's group or user name is granted.
+    `meaning` is `setting` if the name is passed to a program, `grant` if it is in an RBAC rule, and
+    `doubt` if it may or may not refer to the configuration. A `hint` is a doubt that rests only on
+    what a ServiceAccount's group or user name is granted.
+
+    `span` is where the name is in the field's text. `vouched` means that a profile knows the flag
+    or the environment variable.
     """
 
     meaning: Literal["setting", "grant", "doubt", "hint"]
@@ -41,32 +49,38 @@ class Mention(NamedTuple):
 
 
 def rewritten(mention: Mention, new: str) -> list[Edit]:
+    """The edit that replaces the mentioned name with a new one."""
     return [Edit("substitute", mention.field.resource, mention.field.path, (*mention.span, new))]
 
 
 def mentions(release: Release, names: Collection[str]) -> dict[str, list[Mention]]:
-    may_mention = _sieve(names)
-    candidates = [r for r in release.resources if r.kind != kinds.CRD and may_mention(r)]
-    finder = _Finder(release, names, candidates)
+    """Every mention in the release of these webhook configurations, by name."""
+    may_mention = _text_filter(names)
+    candidates = [
+        resource
+        for resource in release.resources
+        if resource.kind != kinds.CRD and may_mention(resource)
+    ]
+    finder = _MentionFinder(release, names, candidates)
     for resource in candidates:
         finder.visit(resource)
     return finder.found
 
 
-def _sieve(names: Collection[str]) -> Callable[[Resource], bool]:
-    """Spares the parse of a resource whose text holds none of the names."""
+def _text_filter(names: Collection[str]) -> Callable[[Resource], bool]:
+    """A quick test of whether a resource may hold one of the names, which needs no parse."""
     if len(names) <= _FEW_NAMES:
         needles = [name.encode() for name in names]
         return lambda resource: resource.may_contain(*needles)
     # A name is looked for by its longest word, so that the time does not grow with their number.
-    telling = {max(_words(name.encode()), key=len, default=b"") for name in names}
+    longest_words = {max(_words(name.encode()), key=len, default=b"") for name in names}
     return lambda resource: (
         resource.is_parsed
         or not resource.is_searchable
-        or b"" in telling
+        or b"" in longest_words
         # An escape such as \n would run into the word that follows it.
         or b"\\" in resource.raw()
-        or not telling.isdisjoint(_words(resource.raw()))
+        or not longest_words.isdisjoint(_words(resource.raw()))
     )
 
 
@@ -75,22 +89,30 @@ def _words(raw: bytes) -> list[bytes]:
 
 
 def _key_meaning(key: str) -> Literal["configuration", "other", "unknown"]:
-    """The last telling word decides: webhook-config-secret names a Secret."""
+    """What the value of a flag or key names, judging by the key.
+
+    The last known word decides: webhook-config-secret names a Secret.
+    """
     key = re.sub(r"[_.]", "-", key).lower()
-    ends = [
+    configuration_end, other_end = (
         max((match.end() for match in re.finditer(pattern, key)), default=0)
         for pattern in (_MEANS_CONFIGURATION, _MEANS_OTHER)
-    ]
-    return "unknown" if not any(ends) else "configuration" if ends[0] > ends[1] else "other"
+    )
+    if not configuration_end and not other_end:
+        return "unknown"
+    return "configuration" if configuration_end > other_end else "other"
 
 
 def _kinds_for(key: str) -> tuple[str, ...]:
+    """The kinds of webhook configuration that a key suggests, or both if it suggests neither."""
     hints = {kinds.MUTATING: "mutat|mwc", kinds.VALIDATING: "validat|vwc"}
     named = tuple(kind for kind, hint in hints.items() if re.search(hint, key, re.IGNORECASE))
     return named or kinds.CONFIGURATIONS
 
 
-class _Finder:
+class _MentionFinder:
+    """Visits resources, and collects their mentions of the names in `found`."""
+
     def __init__(
         self, release: Release, names: Collection[str], candidates: list[Resource]
     ) -> None:
@@ -109,26 +131,26 @@ class _Finder:
         return found
 
     @property
-    def access(self) -> Permissions:
+    def permissions(self) -> Permissions:
         return self.release.analysis(Permissions)
 
     def visit(self, resource: Resource) -> None:
         if workload := self.release.workloads.get(resource):
-            self._workload(workload)
+            self._visit_workload(workload)
         elif resource.group == kinds.RBAC_GROUP:
-            self._grants(resource)
+            self._visit_role(resource)
         elif resource.kind in ("ConfigMap", "Secret"):
-            self._settings_file(resource)
+            self._visit_config_map_or_secret(resource)
         elif (resource.group, resource.kind) not in kinds.BUILT_IN:
-            self._custom(resource)
+            self._visit_custom_resource(resource)
 
     def _holds_name(self, field: Field) -> bool:
         return any(map(self.names.__contains__, _TOKEN.findall(field.as_str())))
 
-    def _tokens(self, field: Field) -> Iterator[re.Match[str]]:
+    def _name_matches(self, field: Field) -> Iterator[re.Match[str]]:
         return (token for token in _TOKEN.finditer(field.as_str()) if token[0] in self.names)
 
-    def _grants(self, role: Resource) -> None:
+    def _visit_role(self, role: Resource) -> None:
         if not role.may_contain(b"resourceNames"):
             return
         for rule in (role / "rules").items():
@@ -136,85 +158,105 @@ class _Finder:
                 if entry.as_str() in self.names and (covered := configuration_kinds(rule)):
                     self.found[entry.as_str()].append(Mention("grant", entry, tuple(covered)))
 
-    def _workload(self, workload: Workload) -> None:
+    def _visit_workload(self, workload: Workload) -> None:
+        """Records the mentions in each container's command, environment, probes and lifecycle."""
         for container in workload.containers:
             keys = {flag.args[-1].path: flag.name for flag in container.flags.all}
             keys |= {(entry / "value").path: name for name, entry in container.env.items()}
-            known = [*container.profile.name_keys]
+            profile_keys = [*container.profile.name_keys]
             if registers := container.profile.registers:
-                known.append(registers.name_flag)
+                profile_keys.append(registers.name_flag)
             for part in ("command", "args", "env", "lifecycle", "startupProbe", "readinessProbe"):
                 for field in (container.field / part).strings():
                     if self._holds_name(field) and "valueFrom" not in field.path:
-                        self._argument(workload, field, keys.get(field.path, ""), known)
+                        self._visit_argument(
+                            workload, field, keys.get(field.path, ""), profile_keys
+                        )
 
-    def _argument(self, workload: Workload, field: Field, key: str, known: list[str]) -> None:
+    def _visit_argument(
+        self, workload: Workload, field: Field, key: str, profile_keys: list[str]
+    ) -> None:
+        """Records the mentions in one string of a container.
+
+        `key` is the flag or environment variable that the string belongs to, if any. `profile_keys`
+        are those that a profile knows to carry a webhook configuration's name.
+        """
         text = field.as_str()
-        for token in self._tokens(field):
+        for token in self._name_matches(field):
             name = token[0]
-            whole = bool(key) and bool(
+            is_whole_value = bool(key) and bool(
                 re.fullmatch(r"(-[\w.-]+=)?([\w.-]+,)*", text[: token.start()])
                 and re.fullmatch(r"(,[\w.-]+)*", text[token.end() :])
             )
-            setting = Mention("setting", field, _kinds_for(key), token.span(), key in known)
-            meaning = "configuration" if key in known else _key_meaning(key)
+            setting = Mention("setting", field, _kinds_for(key), token.span(), key in profile_keys)
+            meaning = "configuration" if key in profile_keys else _key_meaning(key)
             if meaning == "other":
                 continue
-            if whole and (
-                key in known or (meaning == "configuration" and self._is_clear(key, name))
+            if is_whole_value and (
+                key in profile_keys
+                or (meaning == "configuration" and self._is_unambiguous(key, name))
             ):
                 self.found[name].append(setting)
                 continue
-            writes = self.access.may_write(workload, name, as_itself=True)
-            if whole and writes and not self.namesakes[name]:
+            may_write = self.permissions.may_write(workload, name, as_itself=True)
+            if is_whole_value and may_write and not self.namesakes[name]:
                 self.found[name].append(setting)
             elif (
-                writes
+                may_write
                 or not self.namesakes[name]
                 or meaning == "configuration"
                 or "ebhookconf" in text.lower()
             ):
                 self.found[name].append(Mention("doubt", field))
-            elif self.access.may_write(workload, name):
+            elif self.permissions.may_write(workload, name):
                 self.found[name].append(Mention("hint", field))
 
-    def _is_clear(self, key: str, name: str) -> bool:
-        """`--webhook-config=NAME` may as well mean the ConfigMap of that name."""
+    def _is_unambiguous(self, key: str, name: str) -> bool:
+        """Whether a key can only mean a webhook configuration.
+
+        `--webhook-config=NAME` may as well mean the ConfigMap of that name.
+        """
         explicit = re.search("mutat|validat|configuration|[mv]wc", key, re.IGNORECASE)
         return bool(explicit) or "ConfigMap" not in self.namesakes[name]
 
-    def _settings_file(self, resource: Resource) -> None:
+    def _visit_config_map_or_secret(self, resource: Resource) -> None:
         for field in (
             resource / ("data" if resource.kind == "ConfigMap" else "stringData")
         ).strings():
             text = field.as_str()
-            for token in self._tokens(field):
+            for token in self._name_matches(field):
                 name = token[0]
                 line = text[text.rfind("\n", 0, token.start()) + 1 : token.start()]
                 before = re.search(_KEY_BEFORE, line[-200:])
-                key = str(field.path[-1]) if text.strip() == name else before[1] if before else ""
+                key = before[1] if before else ""
+                if text.strip() == name:
+                    key = str(field.path[-1])
                 meaning = _key_meaning(key)
                 editable = resource.kind == "ConfigMap" and not (resource / "immutable").value
-                if meaning == "configuration" and editable and self._is_clear(key, name):
+                if meaning == "configuration" and editable and self._is_unambiguous(key, name):
                     self.found[name].append(
                         Mention("setting", field, _kinds_for(key), token.span())
                     )
                 elif meaning == "configuration" or (
-                    meaning == "unknown" and self._is_suspect(name)
+                    meaning == "unknown" and self._may_be_configuration(name)
                 ):
                     self.found[name].append(Mention("doubt", field))
 
-    def _is_suspect(self, name: str) -> bool:
-        writable = any(self.access.anyone_may_write(kind, name) for kind in kinds.CONFIGURATIONS)
+    def _may_be_configuration(self, name: str) -> bool:
+        """Whether the release may write a configuration of this name, or nothing else has it."""
+        writable = any(
+            self.permissions.anyone_may_write(kind, name) for kind in kinds.CONFIGURATIONS
+        )
         return writable or not self.namesakes[name]
 
-    def _custom(self, resource: Resource) -> None:
-        speaks_of_one = "webhookconfiguration" in str(resource.data).lower()
+    def _visit_custom_resource(self, resource: Resource) -> None:
+        """Records doubts only, since the meaning of a custom resource's fields is unknown."""
+        mentions_the_kind = "webhookconfiguration" in str(resource.data).lower()
         for field in resource.root.strings():
             if field.path[0] == "metadata" or not self._holds_name(field):
                 continue
             meaning = _key_meaning("-".join(str(step) for step in field.path[-3:]))
-            for token in self._tokens(field):
-                unexplained = speaks_of_one or not self.namesakes[token[0]]
+            for token in self._name_matches(field):
+                unexplained = mentions_the_kind or not self.namesakes[token[0]]
                 if meaning == "configuration" or (meaning == "unknown" and unexplained):
                     self.found[token[0]].append(Mention("doubt", field))

@@ -24,6 +24,12 @@ _NAMESPACE_KEY = " namespace"
 
 
 class Release:
+    """The objects of one release, with cached lookups. After edits, `after` makes a new view.
+
+    `given_namespace` is the namespace that the user or the host passed, and may be empty. `live` is
+    the running release, if the host has read it.
+    """
+
     def __init__(
         self,
         resources: list[Resource],
@@ -49,7 +55,7 @@ class Release:
                 self._by_kind[resource.kind].append(resource)
 
     def after(self, resources: list[Resource]) -> "Release":
-        """The view after a step."""
+        """A new view, with the same settings, of the resources as a rule has left them."""
         return Release(resources, self.given_namespace, self.host, self.profiles, self.live)
 
     def analysis(self, compute: Callable[["Release"], T]) -> T:
@@ -63,10 +69,14 @@ class Release:
         return opt_out.skips(resource, rule) or self.host.cannot_carry(resource, rule)
 
     def of_kind(self, *wanted: str) -> list[Resource]:
+        """The objects of these built-in kinds."""
         return [resource for kind in wanted for resource in self._by_kind.get(kind, ())]
 
     def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
-        """An object that names no namespace is taken to be in the one that is asked for."""
+        """The objects with this kind, name and namespace. A render may hold duplicates.
+
+        An object that names no namespace is taken to be in the one that is asked for.
+        """
         if kind not in self._by_kind:
             return []
         if kind not in self._by_name:
@@ -76,7 +86,10 @@ class Release:
 
     @cached_property
     def namespace(self) -> str:
-        """The one given, or the only one that the webhooks' Services are said to be in."""
+        """The release's namespace: the one passed in, or else the one of its webhooks' Services.
+
+        It is empty if the Services are in several.
+        """
         if self.given_namespace:
             return self.given_namespace
         named = {webhook.service.namespace for webhook in self.webhooks if webhook.service}
@@ -88,26 +101,42 @@ class Release:
         return resource.namespace or self.namespace
 
     def namespace_labels(self, name: str) -> list[dict[str, str]]:
-        """Each set that it may have: `helm --create-namespace` adds the label `name`."""
-        rendered = [item for each in self.find("Namespace", name) for item in each.labels.items()]
+        """Each set of labels that a namespace may have.
+
+        The release's namespace has two, since `helm --create-namespace` adds the label `name`.
+        """
+        rendered = [
+            item for namespace in self.find("Namespace", name) for item in namespace.labels.items()
+        ]
         labels = {**dict(rendered), kinds.NAME_LABEL: name}
-        by_helm = name == self.namespace and name not in (*kinds.SYSTEM_NAMESPACES, "default")
-        return [labels, {"name": name, **labels}] if by_helm else [labels]
+        helm_may_create = name == self.namespace and name not in (
+            *kinds.SYSTEM_NAMESPACES,
+            "default",
+        )
+        return [labels, {"name": name, **labels}] if helm_may_create else [labels]
 
     def may_select(self, selector: selectors.Selector, namespace: str) -> bool:
-        return any(selectors.matches(selector, each) for each in self.namespace_labels(namespace))
+        """Whether a namespaceSelector may match a namespace."""
+        return any(
+            selectors.matches(selector, labels) for labels in self.namespace_labels(namespace)
+        )
 
     @cached_property
     def configurations(self) -> list[Resource]:
+        """The Mutating- and ValidatingWebhookConfigurations."""
         return self.of_kind(*kinds.CONFIGURATIONS)
 
     @cached_property
     def webhooks_of(self) -> dict[Resource, list[Webhook]]:
-        return {c: list(map(Webhook, (c / "webhooks").items())) for c in self.configurations}
+        """The webhooks of each webhook configuration."""
+        return {
+            configuration: list(map(Webhook, (configuration / "webhooks").items()))
+            for configuration in self.configurations
+        }
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
-        return [webhook for own in self.webhooks_of.values() for webhook in own]
+        return [webhook for webhooks in self.webhooks_of.values() for webhook in webhooks]
 
     @cached_property
     def workloads(self) -> dict[Resource, Workload]:
@@ -118,6 +147,7 @@ class Release:
 
     @cached_property
     def operators(self) -> list[Operator]:
+        """The containers that register a webhook at run time, and have that turned on."""
         found = [
             Operator(container, container.profile.registers)
             for workload in self.workloads.values()
@@ -128,12 +158,13 @@ class Release:
 
     @property
     def called_services(self) -> list[ServiceRef]:
-        """Those of its webhooks, rendered or registered by an operator."""
+        """The Services of the release's webhooks, whether rendered or registered by an operator."""
         rendered = [webhook.service for webhook in self.webhooks if webhook.service]
         return rendered + [operator.service for operator in self.operators]
 
     @cached_property
     def _pods(self) -> LabelIndex[Workload]:
+        """The workloads, indexed by their pods' labels and namespace."""
         return LabelIndex(
             (workload, {**workload.labels, _NAMESPACE_KEY: workload.resource.namespace})
             for workload in self.workloads.values()
@@ -151,7 +182,11 @@ class Release:
         selector = selectors.equal_to(labels)
         if namespace:
             selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
-        return [each for each in self._pods.select(selector) if not each.is_job] if labels else []
+        return (
+            [workload for workload in self._pods.select(selector) if not workload.is_job]
+            if labels
+            else []
+        )
 
     def backends_of(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
@@ -168,7 +203,8 @@ class Release:
     def servers(self) -> dict[Workload, str]:
         """Each workload that serves a webhook, with its namespace."""
         found = {
-            op.workload: op.workload.namespace or op.service.namespace for op in self.operators
+            operator.workload: operator.workload.namespace or operator.service.namespace
+            for operator in self.operators
         }
         for service in dict.fromkeys(webhook.service for webhook in self.webhooks):
             if service:
@@ -181,26 +217,33 @@ class Release:
         return self.find("ServiceAccount", workload.service_account, namespace)
 
     def profile_of(self, configuration: Resource) -> Profile:
-        """What is known about its server, whoever is told its name, or its webhooks."""
+        """The merged profiles that apply to a webhook configuration."""
         if configuration not in self._profile:
             self._profile[configuration] = self.profiles.merged(self._profiles(configuration))
         return self._profile[configuration]
 
     @cached_property
     def containers_by_configured_name(self) -> dict[str, list[Container]]:
-        """By a configuration's name, the containers that get it by a key which a profile knows."""
+        """By a webhook configuration's name, the containers that are passed that name.
+
+        Only the flags and environment variables that a profile knows count.
+        """
         found = defaultdict(list)
-        for container in (c for each in self.workloads.values() for c in each.containers):
-            for name in container.configured_names:
-                found[name].append(container)
+        for workload in self.workloads.values():
+            for container in workload.containers:
+                for name in container.configured_names:
+                    found[name].append(container)
         return dict(found)
 
     def _profiles(self, configuration: Resource) -> Iterator[Profile]:
+        """The profiles of a configuration's controllers, of its servers and of its webhooks."""
         webhooks = self.webhooks_of[configuration]
-        told = self.containers_by_configured_name.get(configuration.name, ())
-        yield from (container.profile for container in told if not container.workload.is_job)
+        controllers = self.containers_by_configured_name.get(configuration.name, ())
+        yield from (container.profile for container in controllers if not container.workload.is_job)
         for service in dict.fromkeys(webhook.service for webhook in webhooks):
             yield from (
-                c.profile for workload in self.backends_of(service) for c in workload.containers
+                container.profile
+                for workload in self.backends_of(service)
+                for container in workload.containers
             )
         yield self.profiles.for_webhooks([webhook.name for webhook in webhooks])

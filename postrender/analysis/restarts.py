@@ -1,4 +1,4 @@
-"""Pod annotations whose change replaces the pods: our own, and a chart's checksums."""
+"""Pod annotations whose change restarts the pods: postrender's, and a chart's checksums."""
 
 import binascii
 import re
@@ -16,13 +16,17 @@ PREFIX = "postrender/restart-"
 
 
 def annotations(workload: Workload) -> Field:
+    """The annotations of a workload's pod template."""
     return workload.template / "metadata" / "annotations"
 
 
 def restart(
     workload: Workload, cause: Literal["certificate", "account", "registration"], state: object
 ) -> list[Edit]:
-    """Replaces the pods now, and again on a rollback to another state."""
+    """Annotates the pod template with a digest of `state`, which restarts the pods.
+
+    A rollback to another state restarts them again.
+    """
     return (annotations(workload) / f"{PREFIX}{cause}").update(naming.digest(state))
 
 
@@ -41,39 +45,55 @@ def readers(release: Release, secrets: Sequence[Resource]) -> list[Workload]:
 
 
 def checksums(workload: Workload) -> list[Field]:
+    """The pod template's annotations whose values look like a hash."""
     entries = annotations(workload).entries().values()
     return [field for field in entries if re.fullmatch("[0-9a-f]{16,128}", field.as_str())]
 
 
 def checksums_of(release: Release, workload: Workload, members: Sequence[Resource]) -> list[Field]:
-    """Those that are proved to hash nothing but a certificate, or the objects that hold it."""
+    """The checksum annotations that provably hash only a certificate, or its objects.
+
+    `members` are the Secrets and other objects that hold the certificate.
+    """
     if not (candidates := checksums(workload)):
         return []
     import hashlib
 
     digests = [
         hashlib.new(algorithm, text, usedforsecurity=False).hexdigest()
-        for text in _hashable(release, members)
+        for text in _checksum_inputs(release, members)
         for algorithm in ("sha256", "sha1", "sha512")
     ]
-    return [f for f in candidates if any(digest.startswith(f.as_str()) for digest in digests)]
+    return [
+        checksum
+        for checksum in candidates
+        if any(digest.startswith(checksum.as_str()) for digest in digests)
+    ]
 
 
-def _hashable(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:
+def _checksum_inputs(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:
+    """Each text that a chart may have hashed: a Secret's values, or its whole template."""
     for secret in (member for member in members if member.kind == "Secret"):
         for field in filter(pem_fields.is_real, pem_fields.certificate_values(secret)):
             yield field.text().encode()
             if field.path[0] == "data":
                 yield binascii.a2b_base64(field.text())
         source = secret.document.source
-        siblings = [r for r in release.resources if source and r.document.source == source]
-        if siblings and all(each in members for each in siblings):
+        siblings = [
+            resource
+            for resource in release.resources
+            if source and resource.document.source == source
+        ]
+        if siblings and all(sibling in members for sibling in siblings):
             yield from _template_outputs(siblings)
 
 
 def _template_outputs(resources: list[Resource]) -> Iterator[bytes]:
-    """Helm trims each document, so the white space around a template's output is guessed."""
+    """The texts that a Helm template may have produced for these resources.
+
+    Helm trims each document, so the white space around a template's output is guessed.
+    """
     texts = (resource.document.text().partition("# Source: ")[2] for resource in resources)
     body = "\n---\n".join(text.partition("\n")[2].strip() for text in texts)
-    for blank, marker, end in product(range(4), ("", "---\n"), range(3)):
-        yield ("\n" * blank + marker + body + "\n" * end).encode()
+    for leading_newlines, marker, trailing_newlines in product(range(4), ("", "---\n"), range(3)):
+        yield ("\n" * leading_newlines + marker + body + "\n" * trailing_newlines).encode()

@@ -43,7 +43,7 @@ def unprotected(release: Release, server: Workload) -> Iterator[Problem]:
 
 def serving_ports(release: Release) -> dict[Workload, int]:
     """Each server that is rolled out, with the port on which its pods take calls."""
-    called = [each.service for each in release.analysis(webhook_endpoints)]
+    called = [endpoint.service for endpoint in release.analysis(webhook_endpoints)]
     called += [operator.service for operator in release.operators]
     return {
         server: port
@@ -55,28 +55,38 @@ def serving_ports(release: Release) -> dict[Workload, int]:
 
 
 def against_overlap(release: Release, server: Workload) -> str:
-    """Why an old and a new pod must not run side by side, or nothing."""
+    """Why a server's old and new pod must not run side by side, or "" if they may."""
     if any(container.profile.single_replica for container in server.containers):
         return "each of its pods makes its own CA, so two must not overlap"
     if server.resource.as_str("spec", "strategy", "type") == "Recreate":
         return "its strategy is Recreate, so the old pod stops before the new one starts"
-    if (server.pod / "hostNetwork").value or any((p / "hostPort").value for p in server.ports):
+    if (server.pod / "hostNetwork").value or any(
+        (port / "hostPort").value for port in server.ports
+    ):
         return "it holds a port of its node, so a new pod cannot start beside the old one"
-    if any(op.workload is server and not op.fails_closed for op in release.operators):
+    if any(
+        operator.workload is server and not operator.fails_closed for operator in release.operators
+    ):
         return "an old pod removes the configuration that the new one has registered"
     return ""
 
 
 def serving_container(server: Workload, port: int) -> Container | None:
-    running = [each for each in server.containers if "containers" in each.field.path]
+    """The one container that declares the port, or else the pod's only container, or None."""
+    running = [container for container in server.containers if "containers" in container.field.path]
     declaring = [
         container
         for container in running
-        if any(p.as_str("containerPort") == str(port) for p in (container.field / "ports").items())
+        if any(
+            declared.as_str("containerPort") == str(port)
+            for declared in (container.field / "ports").items()
+        )
     ]
-    return found[0] if len(found := declaring or running) == 1 else None
+    candidates = declaring or running
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def elects_leader(container: Container) -> bool:
+    """Whether a container has a flag for leader election turned on."""
     flags = container.flags.all
     return any(re.search("leader.?elect(ion)?$", flag.name) and flag.is_on for flag in flags)

@@ -40,7 +40,7 @@ PORT = Hazard(
     "The webhook's port leads nowhere.",
     cause="The ports of the webhook, the Service and the container do not line up.",
     repair="Make the webhook's port the Service's port, and its targetPort the one that the server "
-    "listens on.",
+    "listen_port on.",
 )
 UNDECLARED = Hazard(
     "port-undeclared",
@@ -69,9 +69,13 @@ _KUBELET_PORT = 10250
 
 
 def problems(
-    release: Release, ref: ServiceRef, place: Field, known: list[Workload], listens: str
+    release: Release, ref: ServiceRef, place: Field, known_servers: list[Workload], listen_port: str
 ) -> Iterator[Problem]:
-    """`known` and `listens` are the servers and their port, where flags tell them."""
+    """What would keep calls to a Service from reaching the webhook's server.
+
+    A missing Service is reported at `place`. `known_servers` and `listen_port` are the servers and
+    their port where an operator's flags give them, and are otherwise empty.
+    """
     if ref.is_api_server:
         return
     rendered = release.find("Service", ref.name, ref.namespace)
@@ -82,11 +86,11 @@ def problems(
         )
         yield MISSING.at(place, message, "Check the Service's name and namespace.")
     # Many webhooks share one Service, so each route is followed once.
-    by_route, route = release.analysis(_problems_by_route), (ref, tuple(known), listens)
+    by_route, route = release.analysis(_problems_by_route), (ref, tuple(known_servers), listen_port)
     if route not in by_route:
         found: list[Problem] = []
         for service in rendered:
-            found += _service(release, service, ref.port, known, listens)
+            found += _service_problems(release, service, ref.port, known_servers, listen_port)
         by_route[route] = [*found, *at_the_kubelet(release, ref)]
     yield from by_route[route]
 
@@ -99,6 +103,7 @@ def _problems_by_route(
 
 
 def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:
+    """A problem for each server on the host's network that uses the kubelet's port."""
     for service in release.find("Service", ref.name, ref.namespace):
         for server in release.selected_by(service):
             on_host = server.pod / "hostNetwork"
@@ -111,49 +116,66 @@ def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:
 
 
 def pod_port(service: Resource, port: int, server: Workload) -> int | None:
-    """Where the Service's port leads on that server."""
+    """The number of the container port that a Service's port leads to on a server, or None."""
     if (entry := port_of(service, port)) is None:
         return None
     target = entry.as_str("targetPort") or str(port)
-    named = {each.as_str("name"): each.as_str("containerPort") for each in server.ports}
-    return int(number) if (number := named.get(target, target)).isdecimal() else None
+    numbers_by_name = {
+        declared.as_str("name"): declared.as_str("containerPort") for declared in server.ports
+    }
+    number = numbers_by_name.get(target, target)
+    return int(number) if number.isdecimal() else None
 
 
-def _service(
-    release: Release, service: Resource, number: int, known: list[Workload], listens: str
+def _service_problems(
+    release: Release,
+    service: Resource,
+    service_port: int,
+    known_servers: list[Workload],
+    listen_port: str,
 ) -> Iterator[Problem]:
+    """The problems of one Service: it lacks the port, or leads to the wrong pods."""
     spec = service / "spec"
     if (spec / "type").text() == "ExternalName":
         return
-    port = port_of(service, number)
+    port = port_of(service, service_port)
     if port is None:
-        message = f"The Service has no port {number}, so every call to the webhook fails."
+        message = f"The Service has no port {service_port}, so every call to the webhook fails."
         yield PORT.at(spec / "ports", message, "Make the Service's port and the webhook's agree.")
     elif (spec / "selector").mapping():
-        yield from _pods(release, service, port / "targetPort" or port / "port", known, listens)
+        yield from _pod_problems(
+            release, service, port / "targetPort" or port / "port", known_servers, listen_port
+        )
 
 
-def _pods(
-    release: Release, service: Resource, target: Field, known: list[Workload], listens: str
+def _pod_problems(
+    release: Release,
+    service: Resource,
+    target: Field,
+    known_servers: list[Workload],
+    listen_port: str,
 ) -> Iterator[Problem]:
+    """The problems between a Service's selector and targetPort and the pods that it selects."""
     selector = service / "spec" / "selector"
     selected = release.selected_by(service)
     if not selected and _self_labelling(release, service):
         return
-    if not selected or any(workload not in selected for workload in known):
+    if not selected or any(workload not in selected for workload in known_servers):
         message = "The Service selects no pod that serves the webhook, so every call fails."
         yield NO_PODS.at(selector, message)
         return
-    serving = [workload for workload in selected if _listens(workload, target.as_str())]
-    by_name = not target.as_str().isdigit()
-    if (by_name and not serving) or (
-        listens.isdigit() and not by_name and listens != target.as_str()
+    serving = [workload for workload in selected if _listens_on(workload, target.as_str())]
+    is_named_port = not target.as_str().isdigit()
+    if (is_named_port and not serving) or (
+        listen_port.isdigit() and not is_named_port and listen_port != target.as_str()
     ):
         message = (
-            f"No selected container listens on the targetPort {target.as_str()}, "
+            f"No selected container listen_port on the targetPort {target.as_str()}, "
             "so every call fails."
         )
-        yield PORT.at(target, message, "Make targetPort match the port that the server listens on.")
+        yield PORT.at(
+            target, message, "Make targetPort match the port that the server listen_port on."
+        )
         return
     for workload in serving or selected:
         for policy in network_policies.closing(release, workload, target.as_str()):
@@ -163,22 +185,26 @@ def _pods(
                 f"{workload.resource.title}, so calls cannot succeed where policies are enforced.",
             )
     # A port need not be declared, so its absence counts only beside a pod that declares it.
-    if not (known or serving) and all(_declared(workload) for workload in selected):
+    if not (known_servers or serving) and all(_declared_ports(workload) for workload in selected):
         message = (
             f"The selected containers declare ports, but none is the targetPort {target.as_str()}, "
             "so calls may fail."
         )
         yield UNDECLARED.at(
-            target, message, "Make targetPort match the port that the server listens on."
+            target, message, "Make targetPort match the port that the server listen_port on."
         )
     serving = (
-        known
+        known_servers
         or serving
-        or [w for w in selected if any(server_secrets.secrets_of(release, w, w.namespace))]
+        or [
+            workload
+            for workload in selected
+            if any(server_secrets.secrets_of(release, workload, workload.namespace))
+        ]
     )
     for workload in selected:
         # A named port that a pod lacks keeps that pod out of the endpoints.
-        if serving and workload not in serving and not by_name:
+        if serving and workload not in serving and not is_named_port:
             message = (
                 f"The Service also sends calls to {workload.resource.title}, which does not "
                 "serve the webhook, so some fail."
@@ -187,58 +213,72 @@ def _pods(
 
 
 def servers(release: Release, ref: ServiceRef | None) -> list[Workload]:
-    """Those that the Service selects, or will select once they have labelled themselves.
+    """The workloads that a Service selects, or will select once they label their own pods.
 
-    A Service without a selector shows no pods. Its server is then the controller that is told the
+    A Service without a selector shows no pods. Its server is then the controller that is passed the
     name of the webhook configuration.
     """
     if ref is None:
         return []
     found = release.find("Service", ref.name, ref.namespace)
-    if found and not any((each / "spec" / "selector").mapping() for each in found):
+    if found and not any((service / "spec" / "selector").mapping() for service in found):
         return release.analysis(_controllers).get(ref, [])
-    return release.backends_of(ref) or [w for each in found for w in _self_labelling(release, each)]
+    return release.backends_of(ref) or [
+        workload for service in found for workload in _self_labelling(release, service)
+    ]
 
 
 def _controllers(release: Release) -> dict[ServiceRef, list[Workload]]:
-    """By Service, the long-running workloads that are told of a configuration which calls it."""
+    """By Service, the long-running workloads that name a configuration which calls it."""
     found: dict[ServiceRef, list[Workload]] = {}
     for configuration, webhooks in release.webhooks_of.items():
-        told = [
+        controllers = [
             container.workload
             for container in release.containers_by_configured_name.get(configuration.name, ())
         ]
         for service in {webhook.service for webhook in webhooks if webhook.service}:
-            found.setdefault(service, []).extend(each for each in told if not each.is_job)
+            found.setdefault(service, []).extend(
+                workload for workload in controllers if not workload.is_job
+            )
     return found
 
 
 def _self_labelling(release: Release, service: Resource) -> list[Workload]:
-    """A leader may add the label that the Service still lacks to its own pod."""
+    """The workloads that have a part of a Service's labels, and may patch pods.
+
+    A leader may add the remaining label to its own pod.
+    """
     wanted, found = (service / "spec" / "selector").as_str_map(), []
     for workload in release.workloads.values():
         shared = wanted.keys() & workload.labels.keys()
-        fits = shared and all(wanted[key] == workload.labels[key] for key in shared)
-        if fits and release.analysis(Permissions).allows(workload, "", "pods", "patch", "update"):
+        labels_agree = shared and all(wanted[key] == workload.labels[key] for key in shared)
+        if labels_agree and release.analysis(Permissions).allows(
+            workload, "", "pods", "patch", "update"
+        ):
             found.append(workload)
     return found
 
 
-def _declared(workload: Workload) -> list[str]:
+def _declared_ports(workload: Workload) -> list[str]:
+    """The names and numbers of a workload's container ports."""
     return [port.as_str(key) for port in workload.ports for key in ("name", "containerPort")]
 
 
-def _listens(workload: Workload, port: str) -> bool:
-    if port in _declared(workload):
+def _listens_on(workload: Workload, port: str) -> bool:
+    """Whether a workload declares a port, or names it in an argument or environment variable."""
+    if port in _declared_ports(workload):
         return True
-    settings = [word for container in workload.containers for word in container.args]
-    settings += [value for c in workload.containers for value in c.env_values.values()]
+    settings = [arg for container in workload.containers for arg in container.args]
+    settings += [
+        value for container in workload.containers for value in container.env_values.values()
+    ]
     return port.isdigit() and any(
         text.replace("=", ":").rpartition(":")[2] == port for text in settings if port in text
     )
 
 
 def lacks_operators_service(release: Release, operator: Operator) -> bool:
+    """Whether the Service that an operator's flags name is missing from the render."""
     service = operator.service
     if not service.name or "$(" in service.name:
         return False
@@ -246,8 +286,10 @@ def lacks_operators_service(release: Release, operator: Operator) -> bool:
 
 
 def namespaces_of_operators_service(release: Release, operator: Operator) -> set[str]:
-    """The namespaces in which the render has a Service of that name."""
-    named = (each for each in release.of_kind("Service") if each.name == operator.service.name)
-    found = {release.namespace_of(each) or operator.service.namespace for each in named}
+    """The namespaces in which the render has a Service with the name in an operator's flags."""
+    named = (
+        service for service in release.of_kind("Service") if service.name == operator.service.name
+    )
+    found = {release.namespace_of(service) or operator.service.namespace for service in named}
     # Without a namespace in the flags or the render, any Service of that name may be the one.
     return found | {""} if found and not operator.service.namespace else found

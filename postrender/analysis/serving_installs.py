@@ -1,4 +1,4 @@
-"""Finds the installs of operators that complete pods, in a render or in a cluster."""
+"""Finds the installs of operators whose webhook mutates pods, in a render or in a cluster."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from postrender.kube.workloads import Container, Workload
 
 
 def rendered(release: Release) -> list[Install]:
-    """What the render would serve, by its operators' flags and its webhook configurations."""
+    """The installs in a render: from its webhook configurations and its operators' flags."""
     found = list(registered(release))
     for operator in release.operators:
         if is_running(operator.workload):
@@ -21,17 +21,22 @@ def rendered(release: Release) -> list[Install]:
 
 
 def registered(release: Release) -> Iterator[Install]:
-    """One for each mutating webhook for pods whose server is among the workloads."""
+    """An install for each mutating webhook for pods whose server is among the workloads."""
     for webhook in release.webhooks:
         service = webhook.service
         if not service or webhook.resource.kind != kinds.MUTATING:
             continue
         if webhook.coverage.intercepts("", "pods"):
-            named = [op.workload for op in release.operators if op.service[:2] == service[:2]]
-            servers = filter(is_running, release.backends_of(service) or named)
-            containers = [c for server in servers for c in server.containers if c.profile.pods]
-            for container in containers[:1]:
-                yield from _of(container, service, webhook.resource.name, webhook.coverage)
+            operators = [
+                operator.workload
+                for operator in release.operators
+                if operator.service.without_port == service.without_port
+            ]
+            servers = filter(is_running, release.backends_of(service) or operators)
+            containers = (container for server in servers for container in server.containers)
+            first = next((container for container in containers if container.profile.pods), None)
+            if first:
+                yield from _install_of(first, service, webhook.resource.name, webhook.coverage)
 
 
 def switched_off(release: Release) -> list[Operator]:
@@ -47,17 +52,25 @@ def switched_off(release: Release) -> list[Operator]:
 
 
 def of_operator(operator: Operator) -> list[Install]:
-    return list(_of(operator.container, operator.service, operator.name, operator.current_coverage))
+    """The install that an operator's flags describe, if its profile knows its pods."""
+    return list(
+        _install_of(operator.container, operator.service, operator.name, operator.current_coverage)
+    )
 
 
 def is_running(workload: Workload) -> bool:
+    """Whether a workload is not scaled to zero."""
     return (workload.resource / "spec" / "replicas").integer(1) > 0
 
 
-def _of(
+def _install_of(
     container: Container, service: ServiceRef, configuration: str, coverage: Coverage
 ) -> Iterator[Install]:
-    """The server ignores pods outside the namespaces and the label filter that its flags give."""
+    """The install that a container serves, if its profile knows its pods.
+
+    The webhook's selectors are narrowed by the container's flags, since the server ignores pods
+    outside its watched namespaces and its label filter.
+    """
     profile = container.profile
     if profile.pods is None:
         return
@@ -67,7 +80,9 @@ def _of(
         watched = [container.setting(profile.registers.watched_namespace_flag)]
         applications = selectors.parse(container.setting(profile.registers.filter_flag)) or ()
     elif profile.jobs:
-        watched = [n.strip('"') for n in container.setting(profile.jobs.namespaces_flag).split(",")]
+        watched = [
+            name.strip('"') for name in container.setting(profile.jobs.namespaces_flag).split(",")
+        ]
     namespaces = coverage.namespaces
     if watched and all(watched):
         namespaces += (Term(kinds.NAME_LABEL, "In", tuple(watched)),)

@@ -13,13 +13,18 @@ SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
 
 def wave(resource: Resource, *, by_weight: bool = True) -> int:
-    """Helm's hook weight stands in for a missing wave, also on a resource that is no hook."""
+    """A resource's sync wave.
+
+    With `by_weight`, Helm's hook weight stands in for a missing wave, also on a resource that is no
+    hook.
+    """
     keys = (SYNC_WAVE, "helm.sh/hook-weight") if by_weight else (SYNC_WAVE,)
-    words = (resource.annotation(key).as_str() for key in keys)
-    return next((int(word) for word in words if re.fullmatch("[-+]?[0-9]{1,18}", word)), 0)
+    values = (resource.annotation(key).as_str() for key in keys)
+    return next((int(value) for value in values if re.fullmatch("[-+]?[0-9]{1,18}", value)), 0)
 
 
 def _ignore_rules(resource: Resource) -> dict[str, Any]:
+    """The parsed ignore-differences annotation, always with a list of `jsonPointers`."""
     annotation = resource.annotation(IGNORE_DIFFERENCES)
     try:
         rules = text.load(annotation.text()) or {} if annotation.text() else {}
@@ -32,10 +37,12 @@ def _ignore_rules(resource: Resource) -> dict[str, Any]:
 
 
 def ignored_pointers(resource: Resource) -> list[str]:
+    """The JSON pointers in a resource's ignore-differences annotation."""
     return list(_ignore_rules(resource)["jsonPointers"])
 
 
 def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
+    """Adds JSON pointers to a resource's ignore-differences annotation."""
     rules = _ignore_rules(resource)
     if set(pointers).issubset(rules["jsonPointers"]):
         return []
@@ -44,7 +51,7 @@ def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
 
 
 def apply_server_side(resource: Resource) -> list[Edit]:
-    """A choice that the chart has made, either way, stands."""
+    """Adds the sync option ServerSideApply=true, unless the chart sets it either way."""
     annotation = resource.annotation(SYNC_OPTIONS)
     if any(option.startswith("ServerSideApply=") for option in annotation.as_comma_list()):
         return []

@@ -12,6 +12,12 @@ _WRAPPERS = ("tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner"
 
 
 class Flag(NamedTuple):
+    """One flag of a command line.
+
+    `args` are the one or two items of `command` or `args` that spell it. `run` counts the
+    positional arguments before it, so adjacent flags have the same number.
+    """
+
     dashes: str
     name: str
     value: str | None
@@ -20,25 +26,30 @@ class Flag(NamedTuple):
 
     @property
     def is_on(self) -> bool:
+        """Whether Go reads it as a true boolean."""
         return self.value is None or self.value in _TRUE
 
     def spelt(self, value: str | None) -> str:
-        """What the flag's last word must be to carry this value."""
+        """The text that the flag's last argument needs in order to carry this value."""
         if len(self.args) == 2 and value is not None:
             return value
         return self.dashes + self.name + ("" if value is None else f"={value}")
 
 
 class Flags:
-    """Go's rules: one dash or two, the value after `=` or in the next word, and the last wins."""
+    """The flags in a container's `command` and `args`.
+
+    They follow Go's rules: one dash or two, the value after `=` or in the next argument, and the
+    last one wins.
+    """
 
     def __init__(self, container: Field, booleans: Collection[str] = ()) -> None:
-        """A known boolean never takes the next word as its value."""
+        """`booleans` names the flags that never take the next argument as their value."""
         self._container = container
         self.args = (container / "command").items() + (container / "args").items()
         self.all: list[Flag] = []
-        self._is_narrowed = False
-        texts = [word.as_str() for word in self.args]
+        self._has_stopped = False
+        texts = [arg.as_str() for arg in self.args]
         index = run = 0
         while index < len(texts):
             match = _FLAG.fullmatch(texts[index])
@@ -53,17 +64,24 @@ class Flags:
                 and following != "--"
                 and not _FLAG.fullmatch(following)
             )
-            words = tuple(self.args[index : index + 1 + takes_next])
-            self.all.append(Flag(dashes, name, following if takes_next else value, words, run))
-            index += len(words)
+            if takes_next:
+                flag = Flag(dashes, name, following, (self.args[index], self.args[index + 1]), run)
+            else:
+                flag = Flag(dashes, name, value, (self.args[index],), run)
+            self.all.append(flag)
+            index += len(flag.args)
 
     def stop_after(self, name: str) -> None:
-        """Go's flag package stops at the first word that is no flag, so later flags do nothing."""
+        """Keeps only the flags that no positional argument separates from the named one.
+
+        Go's flag package stops at the first argument that is no flag, so later flags do nothing.
+        """
         run = next((flag.run for flag in self.all if flag.name == name), None)
         self.all = [flag for flag in self.all if run in (None, flag.run)]
-        self._is_narrowed = run is not None
+        self._has_stopped = run is not None
 
     def get(self, name: str) -> Flag | None:
+        """The last flag of this name, which is the one that counts."""
         return next((flag for flag in reversed(self.all) if flag.name == name), None)
 
     def value(self, name: str, default: str = "") -> str:
@@ -75,19 +93,21 @@ class Flags:
         return flag is not None and flag.is_on
 
     def field(self, name: str) -> Field:
+        """The argument that holds a flag's value, or the container's `args` if it is absent."""
         flag = self.get(name)
         return flag.args[-1] if flag else self._container / "args"
 
     def set(self, name: str, value: str | None, dashes: str = "") -> list[Edit]:
-        start, end = self._own_words()
-        if same := [flag for flag in self._between(0, end) if flag.name == name]:
-            flag = same[-1]
+        """The edits that give a flag a value, adding the flag if needed. None means no value."""
+        start, end = self._program_span()
+        if existing := [flag for flag in self._between(0, end) if flag.name == name]:
+            flag = existing[-1]
             if value is None and len(flag.args) == 2:
                 return flag.args[1].remove()
             return flag.args[-1].set(flag.spelt(value))
-        own = self._between(start, end)
-        text = Flag(dashes or _dashes_among(own, name), name, value, (), 0).spelt(value)
-        last = own[-1].args[-1] if own else None
+        program_flags = self._between(start, end)
+        text = Flag(dashes or _dashes_among(program_flags, name), name, value, (), 0).spelt(value)
+        last = program_flags[-1].args[-1] if program_flags else None
         # A flag in `command` may be a wrapper's, such as tini's, when other words follow it.
         if last is not None and (last.path[-2] == "args" or last is self.args[-1]):
             return self._insert(last, 1, text)
@@ -96,23 +116,27 @@ class Flags:
         return (self._container / "args").append(text)
 
     def remove(self, name: str) -> list[Edit]:
-        flags = self._between(0, self._own_words()[1])
-        words = [word for flag in flags if flag.name == name for word in flag.args]
-        return [edit for word in words for edit in word.remove()]
+        """The edits that remove every occurrence of a flag."""
+        _, end = self._program_span()
+        flags = self._between(0, end)
+        args = [arg for flag in flags if flag.name == name for arg in flag.args]
+        return [edit for arg in args for edit in arg.remove()]
 
     def _insert(self, beside: Field, offset: int, text: str) -> list[Edit]:
+        """Inserts an argument before (`offset` 0) or after (1) another, in the same list."""
         key, index = beside.path[-2:]
         return (self._container / str(key)).insert(int(index) + offset, text)
 
     def _between(self, start: int, end: int) -> list[Flag]:
-        words = set(self.args[start:end])
-        return [flag for flag in self.all if flag.args[0] in words]
+        """The flags that start within this range of `args`."""
+        args = set(self.args[start:end])
+        return [flag for flag in self.all if flag.args[0] in args]
 
-    def _own_words(self) -> tuple[int, int]:
-        """Where the program reads flags: after any wrapper's `--`, and before its own."""
+    def _program_span(self) -> tuple[int, int]:
+        """The range of `args` where the program reads flags: after a wrapper's `--`, before its."""
         start = 0
-        for index, word in enumerate(self.args):
-            if word.as_str() == "--":
+        for index, arg in enumerate(self.args):
+            if arg.as_str() == "--":
                 if not self._starts_a_program(start, index):
                     return start, index
                 start = index + 1
@@ -121,7 +145,7 @@ class Flags:
     def _starts_a_program(self, start: int, index: int) -> bool:
         """Whether the `--` at this index is a wrapper's, as in `tini -- operator`."""
         later = self._between(index, len(self.args))
-        if self._is_narrowed:
+        if self._has_stopped:
             return bool(later)
         if self.args[start].as_str().rpartition("/")[2] in _WRAPPERS:
             return True
@@ -136,7 +160,10 @@ class Flags:
 
 
 def _dashes_among(flags: list[Flag], name: str) -> str:
-    """pflag reads `-name` as a row of short flags, so `-v` says nothing about a long name."""
+    """The dashes for a new flag, following the style of the existing flags.
+
+    pflag reads `-name` as a row of short flags, so `-v` says nothing about a long name.
+    """
     if len(name) == 1 and flags:
         return flags[-1].dashes
     return "-" if {flag.dashes for flag in flags if len(flag.name) > 1} == {"-"} else "--"

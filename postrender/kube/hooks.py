@@ -1,4 +1,4 @@
-"""Hook annotations."""
+"""Reads and edits the annotations that make a resource a Helm or Argo CD hook."""
 
 from postrender.kube.kinds import CRD
 from postrender.kube.resource import HELM_FILENAME, Edit, Resource
@@ -14,26 +14,35 @@ DELETE = frozenset({"pre-delete", "post-delete"})
 
 
 def events(resource: Resource) -> list[str]:
+    """The events in a resource's helm.sh/hook annotation, such as `pre-install`."""
     return [event.lower() for event in resource.annotation(HOOK).as_comma_list()]
 
 
 def is_hook(resource: Resource) -> bool:
+    """Whether a resource is a Helm hook or an Argo CD hook."""
     if not (resource.is_parsed or resource.may_contain(b"/hook")):
         return False
-    own = resource.annotations
-    return own.get(HOOK) is not None or own.get(ARGO_HOOK) is not None
+    annotations = resource.annotations
+    return annotations.get(HOOK) is not None or annotations.get(ARGO_HOOK) is not None
 
 
 def is_short_lived(resource: Resource) -> bool:
-    """A hook that the host deletes as soon as the hooks have run."""
+    """Whether a resource is a hook that the host deletes as soon as the hooks have run."""
     policies = (
         resource.annotation(key).as_comma_list() for key in (DELETE_POLICY, ARGO_DELETE_POLICY)
     )
-    return is_hook(resource) and any({"hook-succeeded", "HookSucceeded"} & set(p) for p in policies)
+    return is_hook(resource) and any(
+        {"hook-succeeded", "HookSucceeded"} & set(policy) for policy in policies
+    )
 
 
 def detect(resources: list[Resource]) -> str:
-    """Helm 3 passes neither hooks nor its file names, so a stream with either has its hooks."""
+    """The value of --hooks that the input suggests: `helm` if it shows hooks, or `hidden`.
+
+    Helm 3 passes a post-renderer neither hooks nor file names, so a stream with either has its
+    hooks.
+    """
+    # CRDs are the slowest to search, so they come last.
     for resource in sorted(resources, key=lambda resource: resource.kind == CRD):
         if resource.may_contain(HOOK.encode(), HELM_FILENAME.encode()) and (
             resource.annotation(HOOK) or resource.annotation(HELM_FILENAME)
@@ -43,6 +52,7 @@ def detect(resources: list[Resource]) -> str:
 
 
 def set_events(resource: Resource, wanted: list[str]) -> list[Edit]:
+    """The edit that sets helm.sh/hook to these events, with the chart's own separator."""
     if wanted == events(resource):
         return []
     annotation = resource.annotation(HOOK)
@@ -50,7 +60,7 @@ def set_events(resource: Resource, wanted: list[str]) -> list[Edit]:
 
 
 def install_events(resource: Resource) -> list[str]:
-    """Its events without the upgrade ones, which become install events if no other is left."""
-    own = events(resource)
-    kept = [event for event in own if event not in UPGRADE]
-    return kept or [event.replace("upgrade", "install") for event in own]
+    """A hook's events without the upgrade ones. If none is left, those become install events."""
+    current = events(resource)
+    kept = [event for event in current if event not in UPGRADE]
+    return kept or [event.replace("upgrade", "install") for event in current]

@@ -11,12 +11,13 @@ _ARGO_SYNC = frozenset({"PreSync", "Sync", "PostSync"})
 
 
 class Host(NamedTuple):
-    """`hooks` is a word of --hooks, and is empty until the input has shown it.
+    """The program that applies the render, such as Helm, Argo CD or kubectl.
 
-    `takes_over`: it can make an object that already exists the release's own.
+    `hooks` is a value of --hooks, and is empty until it has been detected from the input.
+    `takes_over`: it can adopt an object that already exists into the release.
     `has_sync_waves`: it orders objects by Argo CD's waves, and waits until each wave is healthy.
     `replaces_at`: the time of a run in which it is known to replace each object whole.
-    `option` spells one option as this host's user gives it, and `advice` is the sentence around.
+    `option` spells one option as this host's user gives it, and `advice` is the whole sentence.
     `api_versions`: what the cluster serves, as Helm's --api-versions spells it, if the host tells.
     `render_again` renders the same chart a second time, which shows the values that are random.
     `cannot_carry` says whether the host has no way to deliver a rule's edits to an object.
@@ -36,19 +37,24 @@ class Host(NamedTuple):
 
     @property
     def shows_hooks(self) -> bool:
+        """Whether the chart's hooks are in the render. Helm 3 hides them from a post-renderer."""
         return self.hooks != "hidden"
 
     @property
     def runs_hooks(self) -> bool:
+        """Whether hook annotations have any effect. kubectl applies a hook like any object."""
         return self.hooks != "inert"
 
     @property
     def repeats_install_hooks(self) -> bool:
+        """Whether install hooks run on every sync, as under Argo CD."""
         return self.hooks == "argocd"
 
     def how_to_set(self, *assignments: str) -> str:
         """The end of a remedy that gives each RULE.OPTION=VALUE, as a command if there is one."""
-        return self.advice.format(" ".join(self.option.format(shlex.quote(a)) for a in assignments))
+        return self.advice.format(
+            " ".join(self.option.format(shlex.quote(assignment)) for assignment in assignments)
+        )
 
     def kubectl_command(self, *args: str, namespace: str = "") -> str:
         """A kubectl command for a remedy, which the user can paste."""
@@ -57,17 +63,19 @@ class Host(NamedTuple):
 
     def doctor_command(self, namespace: str) -> str:
         """The `postrender doctor` command for a remedy. It takes only two of kubectl's flags."""
-        flags = [f for f in self.kubectl_flags if f.startswith(("--context=", "--kubeconfig="))]
+        flags = [
+            flag for flag in self.kubectl_flags if flag.startswith(("--context=", "--kubeconfig="))
+        ]
         return shlex.join(["postrender", "doctor", *flags, "-n", namespace])
 
     def reruns(self, resource: Resource, events: list[str] | None = None) -> bool:
         """Whether each upgrade or sync makes the resource anew, given these events or its own."""
-        own = hooks.events(resource) if events is None else events
+        helm_events = hooks.events(resource) if events is None else events
         if not self.repeats_install_hooks:
-            return self.runs_hooks and not hooks.UPGRADE.isdisjoint(own)
-        if argo := resource.annotation(hooks.ARGO_HOOK).as_comma_list():
-            return not _ARGO_SYNC.isdisjoint(argo)
-        return not (hooks.INSTALL | hooks.UPGRADE).isdisjoint(own)
+            return self.runs_hooks and not hooks.UPGRADE.isdisjoint(helm_events)
+        if argo_phases := resource.annotation(hooks.ARGO_HOOK).as_comma_list():
+            return not _ARGO_SYNC.isdisjoint(argo_phases)
+        return not (hooks.INSTALL | hooks.UPGRADE).isdisjoint(helm_events)
 
     def keeps_as_installed(self, resource: Resource) -> bool:
         """Whether an edit of the resource would not reach an existing release."""

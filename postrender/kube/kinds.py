@@ -1,4 +1,4 @@
-"""Kubernetes' own kinds and resources."""
+"""Kubernetes' built-in kinds: their API groups, their scopes and their resource names."""
 
 import re
 
@@ -57,6 +57,7 @@ def is_namespace_name(text: str) -> bool:
 
 
 def plural(kind: str) -> str:
+    """A kind's resource name by the usual English rules, as in `networkpolicies`."""
     word = kind.lower()
     if word == "endpoints":
         return word
@@ -66,5 +67,5 @@ def plural(kind: str) -> str:
 
 
 def is_cluster_scoped(group: str, kind: str) -> bool:
-    """A custom kind is judged by its name, which by convention starts with Cluster."""
+    """Whether a kind is cluster-scoped. A custom one is if its name starts with Cluster."""
     return (group, kind) in CLUSTER_SCOPED or (kind.startswith("Cluster") and kind != "Cluster")

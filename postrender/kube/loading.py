@@ -10,12 +10,14 @@ from postrender.manifests.stream import Stream
 
 
 def resources_of(stream: Stream) -> list[Resource]:
+    """The Kubernetes objects of a stream, with each List replaced by its items."""
     found = []
     for document in stream.documents:
-        known = stream.types.get(document)
-        if known and not known[1].endswith("List"):
-            found.append(Resource(document, (), *known))
-            found[-1].is_searchable = True
+        object_type = stream.types.get(document)
+        if object_type and not object_type.is_list:
+            resource = Resource(document, (), object_type.api_version, object_type.kind)
+            resource.is_searchable = True
+            found.append(resource)
         else:
             found += _parsed(document, (), document.outline, {})
     return found
@@ -24,6 +26,7 @@ def resources_of(stream: Stream) -> list[Resource]:
 def _parsed(
     document: Document, path: KeyPath, content: Any, implied: dict[str, Any]
 ) -> Iterator[Resource]:
+    """The objects in parsed content. `implied` is the type that a typed List gives its items."""
     if content is None:
         return
     if isinstance(content, Part) and content.type:

@@ -1,4 +1,4 @@
-"""Who holds a live object and who wrote its fields, from Helm's marks and its managedFields."""
+"""Which release owns a live object, and which field managers own its fields."""
 
 import json
 from collections.abc import Iterator
@@ -28,39 +28,48 @@ class ReleaseRef(NamedTuple):
 
 
 def entries(resource: Resource) -> list[Field]:
+    """The entries of an object's `metadata.managedFields`."""
     return (resource / "metadata" / "managedFields").items()
 
 
 def name_of(entry: Field) -> str:
+    """The field manager's name in one entry of managedFields."""
     return entry.as_str("manager")
 
 
 def is_helms(entry: Field) -> bool:
+    """Whether an entry of managedFields is Helm's."""
     return name_of(entry).startswith(_HELM)
 
 
 def other_managers(field: Field) -> list[KeyPath]:
-    """Where `metadata.managedFields` says that someone other than Helm owns the field."""
-    return [claim for is_helm, claim in _claims(field) if not is_helm]
+    """The paths in managedFields at which a manager other than Helm owns the field."""
+    return [path for entry, path in _owners(field) if not is_helms(entry)]
 
 
 def helm_managers(field: Field) -> list[KeyPath]:
-    return [claim for is_helm, claim in _claims(field) if is_helm]
+    """The paths in managedFields at which Helm owns the field."""
+    return [path for entry, path in _owners(field) if is_helms(entry)]
 
 
 def writers_of(field: Field) -> list[str]:
-    return [name_of(field.resource.at(claim[:3])) for _, claim in _claims(field)]
+    """The names of the field managers that own the field."""
+    return [name_of(entry) for entry, _ in _owners(field)]
 
 
-def _claims(field: Field) -> Iterator[tuple[bool, KeyPath]]:
-    steps = ("fieldsV1", *_steps(field.resource, field.path))
+def _owners(field: Field) -> Iterator[tuple[Field, KeyPath]]:
+    """Each entry of managedFields that owns the field, with the path at which it says so."""
+    steps = ("fieldsV1", *_fields_v1_keys(field.resource, field.path))
     for entry in entries(field.resource):
         if data.get(entry.value, steps) is not None:
-            yield is_helms(entry), (*entry.path, *steps)
+            yield entry, (*entry.path, *steps)
 
 
-def _steps(resource: Resource, path: KeyPath) -> list[str]:
-    """The only lists on our paths are webhooks, whose items go by name."""
+def _fields_v1_keys(resource: Resource, path: KeyPath) -> list[str]:
+    """A field's path as managedFields spells it, such as `f:webhooks` and `k:{"name":"x"}`.
+
+    The only lists on these paths are `webhooks`, whose items are keyed by name.
+    """
     steps = []
     for depth, step in enumerate(path, 1):
         if isinstance(step, int):
@@ -81,7 +90,7 @@ def is_managed_by_another_tool(live_object: Resource) -> bool:
 
 
 def owner_of(live_object: Resource) -> ReleaseRef:
-    """The Helm release and its namespace, both empty if none owns the object."""
+    """The Helm release that owns an object. Its name and namespace are empty if none does."""
     name, namespace = (f"meta.helm.sh/release-{key}" for key in ("name", "namespace"))
     return ReleaseRef(
         live_object.annotation(name).as_str(), live_object.annotation(namespace).as_str()

@@ -19,15 +19,18 @@ KEEP_NAME = "postrender/keep-name"
 HELM_FILENAME = "postrenderer.helm.sh/postrender-filename"
 
 
+# A YAML escape that could hide a word from a plain search: a line break, or a character's code.
 _HIDING_ESCAPE = rb"\\(?:[\r\n]|(?:x|u00|U000000)(?:2[de]|3\d|[4-7]))"
-_UNTIL_EDITED = ("outline", "root", "name", "namespace", "annotations")
+_CACHED_UNTIL_EDITED = ("outline", "root", "name", "namespace", "annotations")
 _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
 
 
 class Edit(NamedTuple):
-    """`set` overrules the value that is there, and `update` builds on it.
+    """One change that a rule asks for. The engine applies it.
 
-    `substitute` replaces a part of a string: its value is the start, the end and the new text.
+    `set` overrules the value that is there, and `update` builds on it. `substitute` replaces a part
+    of a string: its value is the start, the end and the new text. `remove` and `insert` act on a
+    field or a list item, and `drop` and `add` on a whole resource.
     """
 
     action: Literal["set", "update", "substitute", "remove", "insert", "drop", "add"]
@@ -37,7 +40,7 @@ class Edit(NamedTuple):
 
 
 def data_after(resource: "Resource", edits: Iterable[Edit]) -> Any:
-    """A resource's data with those of the edits that set or remove a field of it."""
+    """A resource's data after those of the edits that set or remove one of its fields."""
     content = resource.data
     for edit in edits:
         if edit.resource is resource and edit.action in ("set", "update"):
@@ -48,9 +51,13 @@ def data_after(resource: "Resource", edits: Iterable[Edit]) -> Any:
 
 
 class Resource:
-    """Addressed by position, since two documents may share an identity.
+    """One Kubernetes object of the input, parsed only when it is read.
 
-    `part` is the text of an item of a List. `edited` is an outline; read `data` for plain data.
+    It is identified by its place in the input, since two documents may share a kind and a name.
+    `resource / "spec"` gives a `Field`.
+
+    `part` is the text of an item of a List. `anchor` is set on an added object, and is the resource
+    that it is written before.
     """
 
     def __init__(
@@ -75,12 +82,13 @@ class Resource:
 
     @property
     def edited(self) -> dict[str, Any] | None:
+        """The outline after edits, or None if there were none. `data` gives plain data."""
         return self._edited
 
     @edited.setter
     def edited(self, content: dict[str, Any] | None) -> None:
         self._edited = content
-        for name in _UNTIL_EDITED:
+        for name in _CACHED_UNTIL_EDITED:
             self.__dict__.pop(name, None)
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
@@ -91,6 +99,7 @@ class Resource:
 
     @cached_property
     def _original(self) -> Any:
+        """The outline as it was in the input."""
         return self.part.open() if self.part else data.get(self.document.outline, self.path)
 
     @cached_property
@@ -104,7 +113,7 @@ class Resource:
 
     @property
     def data(self) -> Any:
-        """All of it. A CRD's schemas are slow to parse, and `resource / key` spares them."""
+        """The whole object. A CRD's schemas are slow to parse, and `resource / key` skips them."""
         return self.root.value
 
     @cached_property
@@ -115,11 +124,12 @@ class Resource:
         return self.root / key
 
     def at(self, path: KeyPath) -> "Field":
+        """The field at a path."""
         return Field(self, path, outline.get(self.outline, path))
 
     @property
     def as_given(self) -> "Field":
-        """Before any edit. It is empty for an object that was added."""
+        """The root field before any edit. It is empty for an object that was added."""
         return Field(self, (), None if self.anchor else self._original)
 
     @cached_property
@@ -156,26 +166,31 @@ class Resource:
         return f"{self.kind}/{data.get(content, ('metadata', 'name')) or ''}"
 
     def may_contain(self, *needles: bytes) -> bool:
-        """False proves that none of the words is there, without a parse."""
+        """Whether the text may hold any of these words. False is certain, and needs no parse."""
         if self._edited is not None or not self.is_searchable:
             return True
         return any(map(self.raw().__contains__, needles)) or self._may_hide_words
 
     @cached_property
     def _may_hide_words(self) -> bool:
-        """A quoted string can break a word over lines, or spell its letters by their codes."""
+        """Whether a quoted string may break a word over lines, or spell its letters by code."""
         return self.kind != kinds.CRD and re.search(_HIDING_ESCAPE, self.raw()) is not None
 
     def raw(self) -> bytes:
-        """The lines that it came in. Unless it is searchable, they may hold other objects too."""
+        """The object's lines in the input. Unless `is_searchable`, they may hold others too."""
         return self.lines.raw()
 
     def line_of(self, path: KeyPath) -> int:
+        """The line of the input at which a path is written, or else its nearest ancestor."""
         return self.document.line_of(self.path if self.anchor else self.path + path)
 
 
 class Field(outline.Cursor):
-    """A place in a resource. Reading it as the wrong type is an error that names the line."""
+    """A place in a resource, which may be absent. `field / "key"` goes one level down.
+
+    Reading it as the wrong type is an error that names the line. It is false if absent or null.
+    `set`, `update`, `insert`, `append` and `remove` change nothing themselves: they return edits.
+    """
 
     def __init__(self, resource: Resource, path: KeyPath, value: Any) -> None:
         super().__init__(value, resource.lines.has_folds)
@@ -186,17 +201,22 @@ class Field(outline.Cursor):
         return Field(self.resource, (*self.path, key), self._surface_of(dict).get(key))
 
     def _surface_of(self, expected: type) -> Any:
-        if not isinstance(surface := self.surface if self else expected(), expected):
-            raise self._wrong(_TYPE_NAMES[expected])
+        """The mapping or list here, with its children unparsed. It is empty if absent."""
+        surface = self.surface if self else expected()
+        if not isinstance(surface, expected):
+            raise self._type_error(_TYPE_NAMES[expected])
         return surface
 
     def mapping(self) -> dict[str, Any]:
+        """The mapping here as plain data."""
         return self.value if self._surface_of(dict) else {}
 
     def entries(self) -> dict[str, "Field"]:
+        """The fields of the mapping here, by key."""
         return {key: self / key for key in self._surface_of(dict)}
 
     def items(self) -> list["Field"]:
+        """The fields of the list here."""
         listed = enumerate(self._surface_of(list))
         return [Field(self.resource, (*self.path, index), item) for index, item in listed]
 
@@ -209,18 +229,20 @@ class Field(outline.Cursor):
                 yield from child.strings()
 
     def text(self, default: str = "") -> str:
+        """The string here. Unlike `as_str`, it refuses a number or a boolean."""
         if self.value is not None and not isinstance(self.value, str):
-            raise self._wrong("a string")
+            raise self._type_error("a string")
         return default if self.value is None else self.value
 
     def below(self, *keys: str) -> "Field":
+        """The field that is reached by these keys in turn."""
         return reduce(truediv, keys, self)
 
     def as_str(self, *keys: str) -> str:
         """Any scalar as text, here or below the keys, since charts often forget the quotes."""
         field = self.below(*keys)
         if isinstance(field.value, dict | list):
-            raise field._wrong("a string")
+            raise field._type_error("a string")
         return "" if field.value is None else scalars.as_key(field.value)
 
     def as_str_list(self, key: str = "") -> list[str]:
@@ -237,31 +259,35 @@ class Field(outline.Cursor):
         if self.value is None:
             return default
         if type(self.value) not in (int, float) or self.value % 1:
-            raise self._wrong("a whole number")
+            raise self._type_error("a whole number")
         return int(self.value)
 
     def choice(self, *valid: str, default: str = "") -> str:
+        """The string here, which must be one of `valid`, or the default if it is empty."""
         if self.text() and self.value not in valid:
             raise self.error(f"must be one of {', '.join(valid)}")
         return self.text() or default
 
     def error(self, problem: str) -> InputError:
+        """An error that names the file, line, resource and field, followed by `problem`."""
         line = self.resource.line_of(self.path)
         where = f"{self.resource.title}: {data.dotted(self.path)}"
         return self.resource.document.error(f"{where} {problem}", line)
 
-    def _wrong(self, expected: str) -> InputError:
+    def _type_error(self, expected: str) -> InputError:
         return self.error(
             f"must be {expected}, not {_TYPE_NAMES.get(type(self.value), 'a number')}"
         )
 
     def set(self, value: Any) -> list[Edit]:
+        """The edit that overrules the value here, or no edit if it is already equal."""
         return (
             [] if data.same(self.value, value) else [Edit("set", self.resource, self.path, value)]
         )
 
     def update(self, value: Any) -> list[Edit]:
-        return [Edit("update", *edit[1:]) for edit in self.set(value)]
+        """Like `set`, for a value that builds on the current one."""
+        return [edit._replace(action="update") for edit in self.set(value)]
 
     def insert(self, index: int, value: Any) -> list[Edit]:
         return [Edit("insert", self.resource, (*self.path, index), value)]
@@ -271,7 +297,7 @@ class Field(outline.Cursor):
 
     @property
     def written(self) -> bool:
-        """True for an explicit null too."""
+        """Whether the field is in the resource, even as an explicit null."""
         parent = outline.get(self.resource.outline, self.path[:-1])
         return isinstance(parent, list) or self.path[-1] in (parent or ())
 

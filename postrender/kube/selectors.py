@@ -16,11 +16,14 @@ _TERM = r"(!?)\s*([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*)|\s(in|notin)\s*\(([^()]*)\
 
 
 class Term(NamedTuple):
+    """One requirement of a label selector, as in `matchExpressions`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
     def holds(self, labels: Labels) -> bool:
+        """Whether the labels meet the requirement."""
         if self.operator in ("Exists", "DoesNotExist"):
             return (self.key in labels) == (self.operator == "Exists")
         return (labels.get(self.key) in self.values) == (self.operator == "In")
@@ -34,10 +37,12 @@ def matches(selector: Selector, labels: Labels) -> bool:
 
 
 def equal_to(labels: Labels) -> Selector:
+    """The selector that requires exactly these values, like `matchLabels`."""
     return tuple(Term(key, "In", (value,)) for key, value in labels.items())
 
 
 def read(field: Field) -> Selector:
+    """The selector in a field with `matchLabels` and `matchExpressions`."""
     if field.value is None:
         return ()
     return equal_to((field / "matchLabels").as_str_map()) + tuple(
@@ -51,13 +56,13 @@ def read(field: Field) -> Selector:
 
 
 def parse_pairs(text: str) -> Selector | None:
-    """`key=value,key=value` and nothing else; None for any other text."""
+    """Reads `key=value,key=value`. It gives None for any other text."""
     pairs = [re.fullmatch(f"({_KEY})=({_VALUE})", part, re.ASCII) for part in text.split(",")]
     return equal_to({pair[1]: pair[2] for pair in pairs if pair}) if all(pairs) else None
 
 
 def parse(text: str) -> Selector | None:
-    """kubectl's selector syntax; None when it is malformed."""
+    """Reads kubectl's selector syntax. It gives None for malformed text."""
     if not text.strip():
         return ()
     terms = []
@@ -65,27 +70,32 @@ def parse(text: str) -> Selector | None:
         match = re.fullmatch(_TERM, part.strip())
         if match is None:
             return None
-        negated, key, sign, value, word, values = match.groups()
+        negated, key, sign, value, set_operator, values = match.groups()
         if sign:
             terms.append(Term(key, "NotIn" if sign == "!=" else "In", (value,)))
-        elif word:
+        elif set_operator:
             listed = tuple(item.strip() for item in values.split(","))
-            terms.append(Term(key, "In" if word == "in" else "NotIn", listed))
+            terms.append(Term(key, "In" if set_operator == "in" else "NotIn", listed))
         else:
             terms.append(Term(key, "DoesNotExist" if negated else "Exists"))
     return tuple(terms)
 
 
 class LabelIndex(Generic[T]):
+    """Items with labels, indexed so that a selector need not be tried on all of them."""
+
     def __init__(self, labelled: Iterable[tuple[T, Labels]]) -> None:
         self._all = list(labelled)
+        # By key and value. The value None stands for any.
         self._having: dict[tuple[str, str | None], list[tuple[T, Labels]]] = defaultdict(list)
         for entry in self._all:
-            for key, value in entry[1].items():
+            _, labels = entry
+            for key, value in labels.items():
                 self._having[key, value].append(entry)
                 self._having[key, None].append(entry)
 
     def select(self, selector: Selector) -> Iterator[T]:
+        """The items that a selector matches. Only those that meet its rarest term are tried."""
         shortest = [self._all]
         for term in selector:
             if term.operator in ("In", "Exists"):
@@ -96,9 +106,9 @@ class LabelIndex(Generic[T]):
         return (item for part in shortest for item, labels in part if matches(selector, labels))
 
 
-def fitting(selector: Selector, given: Labels) -> Labels:
-    """The labels, changed where that makes the selector match."""
-    labels = dict(given)
+def fitting(selector: Selector, original: Labels) -> Labels:
+    """A copy of the labels, changed where that makes the selector match."""
+    labels = dict(original)
     for key in dict.fromkeys(term.key for term in selector):
         terms = tuple(term for term in selector if term.key == key)
         if not matches(terms, labels):

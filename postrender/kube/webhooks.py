@@ -14,19 +14,25 @@ ANY_OPERATION = (*WRITES, "DELETE", "CONNECT")
 
 
 def names_resource(pattern: str, resource: str) -> bool:
-    """As the API server matches: `pods` is not `pods/exec`, and `pods/*` is both."""
+    """Whether a pattern in a webhook's `resources` matches a resource or a subresource.
+
+    As in the API server, `pods` does not match `pods/exec`, and `pods/*` matches both.
+    """
     wanted, _, wanted_part = pattern.partition("/")
     parent, _, part = resource.partition("/")
     return wanted in ("*", parent) and wanted_part in ("*", part)
 
 
 class RequestRule(NamedTuple):
+    """One entry of a webhook's `rules`."""
+
     groups: Collection[str]
     resources: Collection[str]
     operations: Collection[str]
     scope: str = "*"
 
     def reaches(self, group: str, operations: Collection[str], namespaced: bool) -> bool:
+        """Whether the rule matches this API group, scope and any of the operations."""
         return (
             ("*" in self.groups or group in self.groups)
             and ("*" in self.operations or any(map(self.operations.__contains__, operations)))
@@ -35,6 +41,8 @@ class RequestRule(NamedTuple):
 
 
 class Coverage:
+    """The requests that a webhook intercepts: its rules, namespaceSelector and objectSelector."""
+
     def __init__(
         self, rules: tuple[RequestRule, ...], namespaces: Selector, objects: Selector
     ) -> None:
@@ -44,6 +52,7 @@ class Coverage:
         self.groups = {group for rule in rules for group in rule.groups}
 
     def names_group(self, group: str) -> bool:
+        """Whether any rule matches this API group."""
         return group in self.groups or "*" in self.groups
 
     def intercepts(
@@ -72,10 +81,12 @@ class Coverage:
 
     @property
     def is_custom_only(self) -> bool:
+        """Whether the rules match only the API groups of custom resources."""
         return "*" not in self.groups and self.groups.isdisjoint(kinds.BUILT_IN_GROUPS)
 
     @property
     def only_deletes(self) -> bool:
+        """Whether DELETE is the only operation in the rules."""
         return {op for rule in self.rules for op in rule.operations} == {"DELETE"}
 
 
@@ -87,6 +98,8 @@ class WebhookKey(NamedTuple):
 
 
 class ServiceRef(NamedTuple):
+    """The Service and port that the API server calls."""
+
     namespace: str
     name: str
     port: int = 443
@@ -103,7 +116,7 @@ class ServiceRef(NamedTuple):
 
     @property
     def is_api_server(self) -> bool:
-        """It trusts itself, so such a webhook needs no caBundle."""
+        """Whether this is the API server's own Service, for which it needs no caBundle."""
         return (self.namespace, self.name) == ("default", "kubernetes")
 
 
@@ -117,12 +130,13 @@ def service_of(client: Field) -> ServiceRef | None:
 
 
 def port_of(service: Resource, number: int) -> Field | None:
+    """The entry of a Service's `ports` with this number."""
     ports = (service / "spec" / "ports").items()
     return next((port for port in ports if port.as_str("port") == str(number)), None)
 
 
 class Webhook:
-    """One entry of a rendered configuration."""
+    """One entry in the `webhooks` of a webhook configuration, with its API version's defaults."""
 
     def __init__(self, field: Field) -> None:
         self.field = field
@@ -161,16 +175,18 @@ class Webhook:
 
 
 def same_place(field: Field, other: Resource | None) -> Field | None:
-    """The field's place in another form of its resource. Webhooks are matched by name."""
+    """The same field in another version of its resource. Webhooks are matched by name."""
     if other is None:
         return None
     place, steps = other.root, field.path
     if steps[0] == "webhooks":
-        name = data.get(field.resource.data, (*steps[:2], "name"))
-        found = [each for each in (other / "webhooks").items() if (each / "name").value == name]
+        _, index, *inner_steps = steps
+        name = data.get(field.resource.data, ("webhooks", index, "name"))
+        webhooks = (other / "webhooks").items()
+        found = [webhook for webhook in webhooks if (webhook / "name").value == name]
         if not found:
             return None
-        place, steps = found[0], steps[2:]
+        place, steps = found[0], tuple(inner_steps)
     for step in steps:
         place /= str(step)
     return place

@@ -23,6 +23,7 @@ TEMPLATE_PATHS: dict[str, tuple[str, ...]] = {
 
 
 def template_of(resource: Resource) -> Field:
+    """A workload's pod template. For a Pod, that is the object itself."""
     template = resource.root
     for key in TEMPLATE_PATHS[resource.kind]:
         template /= key
@@ -30,6 +31,11 @@ def template_of(resource: Resource) -> Field:
 
 
 class Mount(NamedTuple):
+    """A Secret in one of a pod's volumes, with the paths where containers mount that volume.
+
+    `required_keys` are the Secret's keys that `items` or a `subPath` names.
+    """
+
     secret: str
     volume: str
     paths: list[str]
@@ -38,6 +44,8 @@ class Mount(NamedTuple):
 
 
 class Workload:
+    """An object that runs pods. `pod` is the pod spec, and `containers` has init containers too."""
+
     def __init__(self, resource: Resource, namespace: str, profiles: Profiles) -> None:
         self.resource = resource
         self.namespace = namespace
@@ -51,6 +59,7 @@ class Workload:
 
     @cached_property
     def labels(self) -> dict[str, str]:
+        """The pods' labels, and not the workload's."""
         return (self.template / "metadata" / "labels").as_str_map()
 
     @property
@@ -64,17 +73,24 @@ class Workload:
 
     @property
     def ports(self) -> list[Field]:
-        return [port for c in self.containers for port in (c.field / "ports").items()]
+        return [
+            port for container in self.containers for port in (container.field / "ports").items()
+        ]
 
     @cached_property
     def mounts(self) -> list[Mount]:
+        """The Secrets in the pod's volumes, including projected ones."""
         found = []
-        uses = [use for c in self.containers for use in (c.field / "volumeMounts").items()]
+        all_mounts = [
+            mount
+            for container in self.containers
+            for mount in (container.field / "volumeMounts").items()
+        ]
         for volume in (self.pod / "volumes").items():
             name = volume.as_str("name")
-            own = [use for use in uses if use.as_str("name") == name]
-            paths = [use.as_str("mountPath") for use in own]
-            sub_paths = [use.as_str("subPath") for use in own if use / "subPath"]
+            volume_mounts = [mount for mount in all_mounts if mount.as_str("name") == name]
+            paths = [mount.as_str("mountPath") for mount in volume_mounts]
+            sub_paths = [mount.as_str("subPath") for mount in volume_mounts if mount / "subPath"]
             for holder in (volume, *(volume / "projected" / "sources").items()):
                 source = holder / "secret"
                 if secret := source.as_str("secretName") or source.as_str("name"):
@@ -84,7 +100,7 @@ class Workload:
         return found
 
     def required_keys(self, secret: str) -> set[str]:
-        """The keys without which the pod does not start, or starts with a folder for a file."""
+        """A Secret's keys without which the pod does not start, or gets a folder for a file."""
         keys = {
             key for mount in self.mounts if mount.secret == secret for key in mount.required_keys
         }
@@ -97,24 +113,30 @@ class Workload:
 
     @cached_property
     def config_maps(self) -> set[str]:
+        """The names of the ConfigMaps that the pod uses in a volume or in its environment."""
         sources = []
         for volume in (self.pod / "volumes").items():
             sources += [
-                s / "configMap" for s in (volume, *(volume / "projected" / "sources").items())
+                source / "configMap"
+                for source in (volume, *(volume / "projected" / "sources").items())
             ]
         for container in self.containers:
-            sources += [s / "configMapRef" for s in (container.field / "envFrom").items()]
-            sources += [v / "valueFrom" / "configMapKeyRef" for v in container.env.values()]
+            sources += [source / "configMapRef" for source in (container.field / "envFrom").items()]
+            sources += [
+                variable / "valueFrom" / "configMapKeyRef" for variable in container.env.values()
+            ]
         return {source.as_str("name") for source in sources if source}
 
 
 class Container:
+    """One container of a workload, with its flags and the profile that recognises it."""
+
     def __init__(self, workload: Workload, field: Field, profiles: Profiles) -> None:
         self.workload = workload
         self.field = field
         self.name = field.as_str("name")
         self.flags = Flags(field)
-        self.args = [word.as_str() for word in self.flags.args]
+        self.args = [arg.as_str() for arg in self.flags.args]
         flag_names = {flag.name for flag in self.flags.all}
         self.profile: Profile = profiles.for_container(field.as_str("image"), flag_names, self.args)
         if registers := self.profile.registers:
@@ -123,16 +145,17 @@ class Container:
 
     @cached_property
     def env(self) -> dict[str, Field]:
+        """The entries of `env`, by name."""
         return {entry.as_str("name"): entry for entry in (self.field / "env").items()}
 
     @property
     def env_values(self) -> dict[str, str]:
-        """Each variable's value, which is empty where it comes from elsewhere."""
+        """Each environment variable's value, which is empty if it has `valueFrom`."""
         return {name: entry.as_str("value") for name, entry in self.env.items()}
 
     @property
     def configured_names(self) -> set[str]:
-        """The configurations that its flags and variables name, as far as its profile knows."""
+        """The webhook configurations named in the settings that its profile lists for that."""
         keys = self.profile.name_keys
         return {self.setting(key) or self.env_values.get(key, "") for key in keys} - {""}
 
@@ -142,6 +165,7 @@ class Container:
         return re.sub(r"\$\((\w+)\)", self._expand, value) if "$(" in value else value
 
     def _expand(self, reference: re.Match[str]) -> str:
+        """The value for one `$(NAME)`, or that text itself if the render does not show it."""
         if variable := self.env.get(reference[1]):
             if variable / "value":
                 return variable.as_str("value")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from postrender.manifests.peek import peek_item
+from postrender.manifests.peek import ObjectType, peek_item
 
 _FIRST_LINE = rb":[ \t]*\r?\n(?: *(?:#[^\n]*|\r)?\n)*+( *)(?:(-)|[A-Za-z][\w.-]*:)[ \r\n]"
 
@@ -21,7 +21,7 @@ class Block(NamedTuple):
     end: int
     column: int
     inner: "Finder | None" = None
-    type: tuple[str, str] | None = None
+    type: ObjectType | None = None
 
 
 Finder = Callable[[bytes], Iterator[Block]]
@@ -49,11 +49,11 @@ def _items(raw: bytes) -> Iterator[Block]:
     """An item that hides its type, or is itself a List, is left to the parser."""
     found = []
     for start, end, column in _item_spans(raw):
-        known = peek_item(raw[start:end])
-        if known and not known[1].endswith("List") and raw.endswith(b"\n", start, end):
-            found.append(Block("item", start, end, column, finder_for(known[1]), known))
-    if settings := _below(raw, rb"\nfunctionConfig"):
-        found.append(settings)
+        item_type = peek_item(raw[start:end])
+        if item_type and not item_type.is_list and raw.endswith(b"\n", start, end):
+            found.append(Block("item", start, end, column, finder_for(item_type.kind), item_type))
+    if function_config := _below(raw, rb"\nfunctionConfig"):
+        found.append(function_config)
     yield from sorted(found, key=lambda block: block.start)
 
 

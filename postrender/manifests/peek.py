@@ -3,26 +3,38 @@
 import re
 from collections.abc import Iterable
 from itertools import chain
+from typing import NamedTuple
 
-_HARMLESS = re.compile(rb"[A-Za-z][\w.-]*:(?:\s|$)|#|-(?:\s|$)|(?:---|\.\.\.)?\s*(?:#|$)")
+_ORDINARY_LINE = re.compile(rb"[A-Za-z][\w.-]*:(?:\s|$)|#|-(?:\s|$)|(?:---|\.\.\.)?\s*(?:#|$)")
 _TYPE = re.compile(rb"(kind|apiVersion):[ \t]+([\"']?)([A-Za-z][\w./-]*)\2(?:\s+#.*|\s*)")
-_FOLLOWING = re.compile(rb"\s*\n([ \t]+)[^\s#]")
+_NEXT_INDENT = re.compile(rb"\s*\n([ \t]+)[^\s#]")
 _TO_FIRST_KEY = re.compile(rb" *-(?:[ \r\n]++(?:#[^\n]*+)?)++(?=[A-Za-z])")
 _OTHER_BREAKS = ("\x85".encode(), "\u2028".encode(), "\u2029".encode())
 
 
-def peek(raw: bytes, unindented_lines: Iterable[int]) -> tuple[str, str] | None:
+class ObjectType(NamedTuple):
+    """The apiVersion and kind of a Kubernetes object."""
+
+    api_version: str
+    kind: str
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind.endswith("List")
+
+
+def peek(raw: bytes, unindented_lines: Iterable[int]) -> ObjectType | None:
     """The apiVersion and kind, when the text proves them."""
     if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
         return None
     # One-byte searches are far quicker than longer ones, and nearly always settle it.
     if not raw.isascii() and any(mark[-1:] in raw and mark in raw for mark in _OTHER_BREAKS):
         return None
-    return _type(raw, chain([0], unindented_lines), 0)
+    return _type_from_lines(raw, chain([0], unindented_lines), 0)
 
 
-def peek_item(raw: bytes) -> tuple[str, str] | None:
-    """The same for an item of a List that `peek` has passed."""
+def peek_item(raw: bytes) -> ObjectType | None:
+    """The apiVersion and kind of one item of a List that `peek` has accepted, or None."""
     first = _TO_FIRST_KEY.match(raw)
     if first is None:
         return None
@@ -33,10 +45,14 @@ def peek_item(raw: bytes) -> tuple[str, str] | None:
         if len(line[1]) != margin:
             return None
         starts.append(line.end(1))
-    return _type(raw, starts, margin)
+    return _type_from_lines(raw, starts, margin)
 
 
-def _type(raw: bytes, starts: Iterable[int], margin: int) -> tuple[str, str] | None:
+def _type_from_lines(raw: bytes, starts: Iterable[int], margin: int) -> ObjectType | None:
+    """Reads apiVersion and kind from the top-level lines that begin at `starts`.
+
+    It gives None if a line is unusual, a key is repeated, or a value goes on to the next line.
+    """
     found: dict[bytes, str] = {}
     for start in starts:
         end = raw.find(b"\n", start)
@@ -45,10 +61,10 @@ def _type(raw: bytes, starts: Iterable[int], margin: int) -> tuple[str, str] | N
             match = _TYPE.fullmatch(line)
             if match is None or match[1] in found:
                 return None
-            following = _FOLLOWING.match(raw, start + len(line))
+            following = _NEXT_INDENT.match(raw, start + len(line))
             if following and len(following[1]) > margin:
                 return None
             found[match[1]] = match[3].decode()
-        elif line.startswith(b" ") or not _HARMLESS.match(line):
+        elif line.startswith(b" ") or not _ORDINARY_LINE.match(line):
             return None
-    return (found[b"apiVersion"], found[b"kind"]) if len(found) == 2 else None
+    return ObjectType(found[b"apiVersion"], found[b"kind"]) if len(found) == 2 else None

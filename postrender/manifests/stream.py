@@ -9,7 +9,7 @@ from postrender.manifests.blocks import finder_for
 from postrender.manifests.document import Document
 from postrender.manifests.encoding import read_utf8
 from postrender.manifests.limits import MAX_DOCUMENT_BYTES
-from postrender.manifests.peek import peek
+from postrender.manifests.peek import ObjectType, peek
 from postrender.manifests.split import split
 from postrender.manifests.spool import Spool
 
@@ -21,7 +21,7 @@ class Stream:
         self._spool = Spool()
         self.file = file
         self.documents: list[Document] = []
-        self.types: dict[Document, tuple[str, str]] = {}
+        self.types: dict[Document, ObjectType] = {}
         self._has_separators = False
         try:
             self.encoding, chunks = read_utf8(source, file)
@@ -36,15 +36,15 @@ class Stream:
         line = 1
         for number, piece in enumerate(split(chunks), 1):
             raw = piece.raw
-            known = peek(raw, piece.unindented_lines()) if piece.is_whole else None
-            finder = finder_for(known[1]) if known else None
-            if len(raw) > MAX_DOCUMENT_BYTES and not (known and known[1].endswith("List")):
+            object_type = peek(raw, piece.unindented_lines()) if piece.is_whole else None
+            finder = finder_for(object_type.kind) if object_type else None
+            if len(raw) > MAX_DOCUMENT_BYTES and not (object_type and object_type.is_list):
                 raise Document(self._spool, raw[:4096], self.file, number, line).too_large()
             document = Document(self._spool, raw, self.file, number, line, finder)
             document.require_size()
             self.documents.append(document)
-            if known:
-                self.types[document] = known
+            if object_type:
+                self.types[document] = object_type
             self._has_separators |= raw.startswith(b"---")
             line += raw.count(b"\n")
 

@@ -9,11 +9,16 @@ from postrender.kube.webhooks import ServiceRef
 
 
 class CaBundle(NamedTuple):
+    """A caBundle field, and the Service whose certificate it has to verify."""
+
     field: Field
     service: ServiceRef | None
 
 
 def bundles(release: Release) -> list[CaBundle]:
+    """The caBundle of each endpoint that the API server verifies, even if the field is absent."""
     return [
-        CaBundle(c.bundle, c.service) for c in release.analysis(webhook_endpoints) if c.is_verified
+        CaBundle(endpoint.bundle, endpoint.service)
+        for endpoint in release.analysis(webhook_endpoints)
+        if endpoint.is_verified
     ]

@@ -17,27 +17,29 @@ _JOB_NAME_LIMIT = 63
 _JOB_LABEL = "postrender/job"
 _SAME_COMMAND = r"[^;&|\n]*"
 _WRITES = r"\b(create|apply|replace|patch)\b|(-X|--request)[ =]*(POST|PUT|PATCH)"
-_MINTS = r"\b(openssl\s+(req|genrsa|genpkey|ecparam)|cfssl|step\s+certificate)\b"
+_GENERATES_KEYS = r"\b(openssl\s+(req|genrsa|genpkey|ecparam)|cfssl|step\s+certificate)\b"
 _OVERWRITES = r"\b(apply|replace|patch)\b|(-X|--request)[ =]*(PUT|PATCH)"
 
 
 class CertJob(NamedTuple):
+    """A Job that handles a webhook's certificate, what it does, and the Secrets that it names."""
+
     workload: Workload
     role: Role
     secrets: list[str]
 
 
 def cert_jobs(release: Release) -> list[CertJob]:
+    """The release's Jobs that handle a certificate, judged by their profiles or their scripts."""
     jobs = [release.workloads[resource] for resource in release.of_kind("Job")]
-    known = {secret.name for secret in release.analysis(webhook_secrets)} if jobs else set()
+    secret_names = {secret.name for secret in release.analysis(webhook_secrets)} if jobs else set()
     found = []
     for job in jobs:
         scripts = {container: _script(release, container) for container in job.containers}
         words = dict.fromkeys(re.findall(r"[\w.-]+", " ".join(scripts.values())))
-        secrets = [word for word in words if word in known]
-        roles = {_role(container, script, secrets) for container, script in scripts.items()} - {
-            None
-        }
+        secrets = [word for word in words if word in secret_names]
+        roles = {_role(container, script, secrets) for container, script in scripts.items()}
+        roles.discard(None)
         if roles:
             role = roles.pop() if len(roles) == 1 else None
             found.append(CertJob(job, role or "unknown", secrets))
@@ -45,17 +47,18 @@ def cert_jobs(release: Release) -> list[CertJob]:
 
 
 def run_once_name(job: Resource, content: Any) -> list[Edit]:
-    """Names a Job after its pod template in `content`, which cannot be changed once it exists.
+    """Renames a Job after a digest of its pod template, as that is in `content`.
 
-    It gets its own selector too. A replace could not repeat one that the API server generates.
+    A Job's template is immutable, so a changed template needs a new name. The Job gets an explicit
+    selector too, since a replace could not repeat one that the API server generates.
     """
     original, spec = job.original_name, job / "spec"
     template, edits = data.get(content, ("spec", "template")), []
     if not (spec / "selector") or spec.as_str("selector", "matchLabels", _JOB_LABEL):
-        mark = naming.with_digest(original, data.get(template, ("spec",)), _JOB_NAME_LIMIT)
-        template = data.with_value(template, ("metadata", "labels", _JOB_LABEL), mark)
-        edits += spec.below("template", "metadata", "labels", _JOB_LABEL).update(mark)
-        edits += spec.below("selector", "matchLabels", _JOB_LABEL).update(mark)
+        label = naming.with_digest(original, data.get(template, ("spec",)), _JOB_NAME_LIMIT)
+        template = data.with_value(template, ("metadata", "labels", _JOB_LABEL), label)
+        edits += spec.below("template", "metadata", "labels", _JOB_LABEL).update(label)
+        edits += spec.below("selector", "matchLabels", _JOB_LABEL).update(label)
         edits += (spec / "manualSelector").update(True)
     edits += (job / "metadata" / "name").update(
         naming.with_digest(original, template, _JOB_NAME_LIMIT)
@@ -64,7 +67,7 @@ def run_once_name(job: Resource, content: Any) -> list[Edit]:
 
 
 def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
-    """Keeps such a name true to a pod template in which values are about to be set."""
+    """The edits that update a `run_once_name` for values about to be set in the template."""
     if job.kind != "Job" or not job.annotation(ORIGINAL_NAME):
         return []
     content = job.data
@@ -74,9 +77,9 @@ def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
 
 
 def _script(release: Release, container: Container) -> str:
-    """The command line and any script that it runs from a ConfigMap, with variables filled in."""
+    """A container's command line and any script from a ConfigMap, with variables filled in."""
     # A shell's script starts on a line of its own, where a comment or an assignment can begin.
-    text = "".join(w + ("\n" if re.fullmatch("-[a-z]*c", w) else " ") for w in container.args)
+    text = "".join(arg + ("\n" if re.fullmatch("-[a-z]*c", arg) else " ") for arg in container.args)
     workload = container.workload
     for name in sorted(workload.config_maps):
         for rendered in release.find("ConfigMap", name, release.namespace_of(workload.resource)):
@@ -90,8 +93,9 @@ def _script(release: Release, container: Container) -> str:
 
 
 def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
-    if known := container.profile.certificate_job:
-        return known
+    """What a container does to the webhook's Secrets, or None if it leaves them alone."""
+    if from_profile := container.profile.certificate_job:
+        return from_profile
     names = "|".join(re.escape(name) for name in secrets if name in script)
     if not names or not re.search("secret|cert", re.sub(names, "", script).lower()):
         return None
@@ -111,4 +115,4 @@ def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
     if re.search("caBundle|webhookconfiguration|rollout", script, re.IGNORECASE):
         return "unknown"
     replaces = deletes or re.search(_OVERWRITES, script)
-    return "rotates" if replaces and re.search(_MINTS, script) else "unknown"
+    return "rotates" if replaces and re.search(_GENERATES_KEYS, script) else "unknown"

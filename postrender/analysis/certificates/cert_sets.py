@@ -39,17 +39,22 @@ class CertificateSet(NamedTuple):
 
     @property
     def members(self) -> list[Resource]:
+        """The Secrets, and the objects that hold the caBundles."""
         return list(dict.fromkeys([*self.secrets, *(field.resource for field in self.bundles)]))
 
     def can_freeze(self, release: Release) -> bool:
-        """A hook is made anew on each upgrade, whatever an ignore rule says."""
+        """Whether ignoring differences can hold the set at its deployed values.
+
+        It cannot for a hook, which is made anew on each upgrade whatever an ignore rule says.
+        """
         recreated = release.host.runs_hooks and any(map(hooks.is_hook, self.members))
         return bool(self.secrets) and not recreated
 
 
 def certificate_sets(release: Release) -> list[CertificateSet]:
+    """Each group of Secrets and caBundles that share a rendered certificate."""
     with_bundles = _sets_with_bundles(release)
-    taken = {secret for each in with_bundles for secret in each.secrets}
+    taken = {secret for cert_set in with_bundles for secret in cert_set.secrets}
     return with_bundles + _sets_without_bundles(release, taken)
 
 
@@ -69,35 +74,40 @@ def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[Certif
 
 
 def _sets_with_bundles(release: Release) -> list[CertificateSet]:
-    real = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
-    if not real:
+    """The sets around rendered caBundles: linked by the same CA, or by the same server."""
+    filled_bundles = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
+    if not filled_bundles:
         return []
-    groups = _Groups()
-    for bundle in real:
+    groups = _DisjointSets()
+    for bundle in filled_bundles:
         groups.join(bundle.field.resource, content_of(bundle.field))
         for server in release.backends_of(bundle.service):
             groups.join(bundle.field.resource, server)
-    holders = {s: certificate_values(s) for s in release.of_kind("Secret")}
-    holders = {s: values for s, values in holders.items() if any(map(is_real, values))}
-    for secret, values in holders.items():
+    certificates = {secret: certificate_values(secret) for secret in release.of_kind("Secret")}
+    certificates = {
+        secret: values for secret, values in certificates.items() if any(map(is_real, values))
+    }
+    for secret, values in certificates.items():
         for value in filter(is_real, values):
             groups.join(secret, content_of(value))
-    trusted = {groups.root(bundle.field.resource) for bundle in real}
-    mounted = [s for used in release.analysis(serving_secrets) for s in used.rendered]
+    trusted = {groups.root(bundle.field.resource) for bundle in filled_bundles}
+    mounted = [
+        secret for serving in release.analysis(serving_secrets) for secret in serving.rendered
+    ]
     paired = {groups.root(secret) for secret in mounted if has_key(secret)} & trusted
     links = [
-        (secret, used.server or secret)
-        for used in release.analysis(serving_secrets)
-        for secret in used.rendered
+        (secret, serving.server or secret)
+        for serving in release.analysis(serving_secrets)
+        for secret in serving.rendered
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
-        if secret in holders and has_key(secret) and groups.root(used.server) not in paired
+        if secret in certificates and has_key(secret) and groups.root(serving.server) not in paired
     ]
     for secret, user in links:
         groups.join(secret, user)
     found: dict[Hashable, CertificateSet] = defaultdict(lambda: CertificateSet([], []))
-    for bundle in real:
+    for bundle in filled_bundles:
         found[groups.root(bundle.field.resource)].bundles.append(bundle.field)
-    for secret in holders:
+    for secret in certificates:
         if groups.root(secret) in found:
             found[groups.root(secret)].secrets.append(secret)
     return list(found.values())
@@ -106,23 +116,31 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
 def rendered_with(release: Release) -> dict[Resource, CertificateSet]:
     """For each member of a set whose serving certificate comes with the render, that set."""
     sets = release.analysis(certificate_sets)
-    return {member: each for each in sets if each.secrets for member in each.members}
+    return {
+        member: cert_set for cert_set in sets if cert_set.secrets for member in cert_set.members
+    }
 
 
-def dependants(release: Release, own: CertificateSet) -> list[Resource]:
+def dependants(release: Release, cert_set: CertificateSet) -> list[Resource]:
     """Other Secrets that the set's CA has signed, such as a client's certificate."""
     from postrender.analysis.certificates import x509
 
-    trusted = [each for field in own.authorities for each in x509.in_field(field)]
+    trusted = [
+        certificate for field in cert_set.authorities for certificate in x509.in_field(field)
+    ]
     return [
         secret
         for secret in release.of_kind("Secret")
-        if secret not in own.secrets
-        and any(x509.chains_to(x509.in_field(v), trusted) for v in certificate_values(secret))
+        if secret not in cert_set.secrets
+        and any(
+            x509.chains_to(x509.in_field(value), trusted) for value in certificate_values(secret)
+        )
     ]
 
 
-class _Groups:
+class _DisjointSets:
+    """Union-find: `join` merges the groups of two items, and `root` identifies an item's group."""
+
     def __init__(self) -> None:
         self._parent: dict[Hashable, Hashable] = {}
 

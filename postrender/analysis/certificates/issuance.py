@@ -1,4 +1,7 @@
-"""What a render shows about the certificate that a server will get from an issuer."""
+"""What a render shows about certificates that cert-manager or OpenShift issues and injects.
+
+A `holder` is an object with a caBundle: a webhook configuration, a CRD or an APIService.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -41,19 +44,22 @@ HAZARDS = (LACKS_NAME, WRONG_NAMESPACE, TWO_INJECTORS)
 
 
 def is_injected(holder: Resource) -> bool:
-    """It asks a controller for its CA, which finds it by that annotation and not by its name."""
+    """Whether an annotation asks cert-manager or OpenShift to fill the object's caBundle.
+
+    Such a controller finds the object by that annotation, and not by its name.
+    """
     return _asks_cert_manager(holder) or holder.annotation(_OPENSHIFT).as_str() == "true"
 
 
 def _asks_cert_manager(holder: Resource) -> bool:
-    """cainjector ignores a source that is not NAMESPACE/NAME."""
+    """Whether an annotation asks cainjector for a CA. It ignores a source not NAMESPACE/NAME."""
     sources = (holder.annotation(key).as_str() for key in (INJECT_FROM, INJECT_FROM_SECRET))
     is_switched_on = holder.annotation("cert-manager.io/inject-apiserver-ca").as_str() == "true"
     return is_switched_on or any(all(source.partition("/")) for source in sources)
 
 
 def shows_injector(release: Release, holder: Resource) -> bool:
-    """An annotation alone proves nothing: what it names must be issued in the render."""
+    """Whether the render also issues the certificate that an injection annotation names."""
     namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).as_str().partition("/")
     if injected_into(release, holder) or (secret and issuing(release, namespace, secret)):
         return True
@@ -62,10 +68,11 @@ def shows_injector(release: Release, holder: Resource) -> bool:
 
 
 def problems(release: Release, holder: Resource, service: ServiceRef | None) -> Iterator[Problem]:
-    """`holder` is the configuration, CRD or APIService that asks for the injection."""
-    if (both := holder.annotation(_OPENSHIFT)).as_str() == "true" and _asks_cert_manager(holder):
+    """The faults in an object's CA injection: two injectors, a wrong namespace or DNS name."""
+    openshift = holder.annotation(_OPENSHIFT)
+    if openshift.as_str() == "true" and _asks_cert_manager(holder):
         message = "On OpenShift, its CA and cert-manager's overwrite each other, so calls fail."
-        yield TWO_INJECTORS.at(both, message, TWO_INJECTORS.repair)
+        yield TWO_INJECTORS.at(openshift, message, TWO_INJECTORS.repair)
     annotation = holder.annotation(INJECT_FROM)
     namespace, _, name = annotation.as_str().partition("/")
     injected = injected_into(release, holder)
@@ -86,9 +93,15 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         for mount in server.mounts
         for certificate in issuing(release, service.namespace, mount.secret)
     ]
-    serving = [each for each in (injected, *mounted) if not (each / "spec" / "isCA").value]
+    serving = [
+        certificate
+        for certificate in (injected, *mounted)
+        if not (certificate / "spec" / "isCA").value
+    ]
     names = [
-        name for each in (injected, *mounted) for name in (each / "spec" / "dnsNames").as_str_list()
+        name
+        for certificate in (injected, *mounted)
+        for name in (certificate / "spec" / "dnsNames").as_str_list()
     ]
     if serving and not covers(names, service.host):
         yield LACKS_NAME.at(
@@ -114,16 +127,19 @@ def injected_into(release: Release, holder: Resource) -> Resource | None:
 def openshift_secrets(release: Release) -> set[tuple[str, str]]:
     """The namespace and name of each Secret that OpenShift's service CA is asked to issue."""
     key = "service.beta.openshift.io/serving-cert-secret-name"
-    asking = (each for each in release.of_kind("Service") if each.annotation(key))
-    return {(release.namespace_of(each), each.annotation(key).as_str()) for each in asking}
+    asking = (service for service in release.of_kind("Service") if service.annotation(key))
+    return {(release.namespace_of(service), service.annotation(key).as_str()) for service in asking}
 
 
 def issues_for(release: Release, server: Workload) -> bool:
+    """Whether a rendered Certificate is issued into a Secret that the server mounts."""
     namespace = release.namespace_of(server.resource)
     return any(issuing(release, namespace, mount.secret) for mount in server.mounts)
 
 
 class _Certificates:
+    """The release's cert-manager Certificates, by name and by the Secret that they fill."""
+
     def __init__(self, release: Release) -> None:
         self.by_name: dict[str, dict[str, Resource]] = defaultdict(dict)
         self.by_secret: dict[tuple[str, str], list[Resource]] = defaultdict(list)

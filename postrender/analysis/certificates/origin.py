@@ -1,4 +1,7 @@
-"""Who supplies a server's certificate and its CA, in a render or in a cluster."""
+"""Who makes a server's certificate and fills its caBundle, in a render or in a cluster.
+
+A `holder` is an object with a caBundle: a webhook configuration, a CRD or an APIService.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -33,16 +36,19 @@ HAZARDS = (NEVER_FILLED,)
 
 
 def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Iterator[Problem]:
-    """Only where the certificate's source is in sight, and is one that writes no caBundle."""
+    """A problem if a caBundle is blank, and the certificate's source writes no caBundle.
+
+    Nothing is reported where the render does not show that source.
+    """
     holder = bundle.resource
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
-    is_supplied = holder in release.analysis(cert_sets.rendered_with) or any(
-        _is_issued(release, used) or any(map(_holds_key, used.rendered))
+    has_certificate = holder in release.analysis(cert_sets.rendered_with) or any(
+        _is_issued(release, secret) or any(map(_holds_key, secret.rendered))
         for server in (release.backends_of(service) if release.host.shows_hooks else ())
-        for used in server_secrets.secrets_of(release, server, service.namespace)
+        for secret in server_secrets.secrets_of(release, server, service.namespace)
     )
-    if is_supplied and not may_be_filled(release, holder):
+    if has_certificate and not may_be_filled(release, holder):
         message = "The caBundle is blank and nothing will fill it, so calls cannot succeed."
         yield NEVER_FILLED.at(bundle, message, NEVER_FILLED.repair)
 
@@ -60,7 +66,7 @@ def shows_ca_source(release: Release, bundle: Field) -> bool:
 def without_any_source(
     release: Release, bundle: Field, service: ServiceRef | None
 ) -> Iterator[Problem]:
-    """A blank caBundle whose server has no certificate at all, nor the permissions to make one."""
+    """A problem if a caBundle is blank, and its server has no certificate and cannot make one."""
     holder, servers = bundle.resource, release.backends_of(service)
     if service is None or not servers or not release.host.shows_hooks:
         return
@@ -70,8 +76,8 @@ def without_any_source(
         return
     if (
         release.live
-        and (now := same_place(bundle, release.live.in_cluster(holder)))
-        and pem_fields.is_real(now)
+        and (live_bundle := same_place(bundle, release.live.in_cluster(holder)))
+        and pem_fields.is_real(live_bundle)
     ):
         return
     for server in servers:
@@ -89,27 +95,28 @@ def without_any_source(
 
 
 def _holds_key(secret: Resource) -> bool:
+    """Whether a Secret holds a private key, and not only an empty entry for one."""
     return any(
-        pem_fields.is_real(v) and pem_fields.is_private_key(v)
-        for v in pem_fields.certificate_values(secret)
+        pem_fields.is_real(value) and pem_fields.is_private_key(value)
+        for value in pem_fields.certificate_values(secret)
     )
 
 
 def may_be_filled(release: Release, holder: Resource) -> bool:
-    """By a program of the release, or by an injector other than those that we know."""
-    access = release.analysis(Permissions)
+    """Whether a program of the release, or an unknown injector, may write the caBundle."""
+    permissions = release.analysis(Permissions)
     if any("inject" in key for key in holder.annotations.keys() - issuance.ANNOTATIONS):
         return True
     if holder.kind in kinds.CONFIGURATIONS:
-        return holder.name in release.containers_by_configured_name or access.anyone_may_write(
+        return holder.name in release.containers_by_configured_name or permissions.anyone_may_write(
             holder.kind, holder.name
         )
-    writes = holder.group, kinds.plural(holder.kind), "update", "patch"
-    return any(access.allows(workload, *writes) for workload in release.workloads.values())
+    request = holder.group, kinds.plural(holder.kind), "update", "patch"
+    return any(permissions.allows(workload, *request) for workload in release.workloads.values())
 
 
 def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
-    """The hooks of each upgrade that may write the configuration."""
+    """The hooks that run on each upgrade and may write this webhook configuration."""
     return [
         resource
         for resource, job in release.workloads.items()
@@ -119,13 +126,13 @@ def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
 
 
 def is_explained(release: Release, secret: WebhookSecret) -> bool:
-    """Whether anything in the render may make a Secret that it does not hold."""
+    """Whether anything in the render may create a Secret that is not rendered itself."""
     workloads = release.workloads.values()
     return (
         _is_issued(release, secret)
         or any(secret.name in job.secrets for job in release.analysis(cert_jobs))
-        # A program that is told the Secret's name may be the one that makes it.
-        or any(f.value == secret.name for w in workloads for c in w.containers for f in c.flags.all)
+        # A program that is passed the Secret's name may be the one that makes it.
+        or any(_has_flag_value(workload, secret.name) for workload in workloads)
         or any(
             release.analysis(Permissions).allows(job, "", "secrets", "create")
             for job in workloads
@@ -134,61 +141,86 @@ def is_explained(release: Release, secret: WebhookSecret) -> bool:
     )
 
 
+def _has_flag_value(workload: Workload, value: str) -> bool:
+    containers = workload.containers
+    return any(flag.value == value for container in containers for flag in container.flags.all)
+
+
 def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None) -> Origin:
-    """In a cluster, where that decides whether the Secret is safe to delete."""
+    """Who made a certificate Secret in a cluster, which decides whether it is safe to delete."""
     if _is_issued(release, secret):
         return "issuer"
     if jobs_making(release, secret, service) or registers_mounted_ca(secret):
         return "job"
     if not secret.rendered:
         return "unknown"
-    profiles = [c.profile for c in secret.server.containers] if secret.server else []
+    profiles = (
+        [container.profile for container in secret.server.containers] if secret.server else []
+    )
     if any(profile.registers for profile in profiles) and not secret.mounted:
         return "placeholder"
     live = secret.rendered[0]
     if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
         return "job"
-    writers = [managers.name_of(e) for e in managers.entries(live) if e / "fieldsV1" / "f:data"]
-    is_rendered = bool(writers) and all(writer.startswith(_DEPLOYERS) for writer in writers)
+    data_managers = [
+        managers.name_of(entry) for entry in managers.entries(live) if entry / "fieldsV1" / "f:data"
+    ]
+    is_rendered = bool(data_managers) and all(
+        manager.startswith(_DEPLOYERS) for manager in data_managers
+    )
     if _is_deployed(live):
         is_filled = any(map(pem_fields.is_real, pem_fields.certificate_values(live)))
         return "render" if is_rendered and is_filled else "placeholder"
-    is_by_hand = is_rendered or any(writer.startswith("kubectl") for writer in writers)
-    # A server that is told the Secret's name may only read it, unless a profile knows the server.
+    is_by_hand = is_rendered or any(manager.startswith("kubectl") for manager in data_managers)
+    # A server that is passed the Secret's name may only read it, unless a profile knows the server.
     is_known = any(profile.stated for profile in profiles)
     return "server" if is_known and not secret.mounted and not is_by_hand else "unknown"
 
 
 def _is_issued(release: Release, secret: WebhookSecret) -> bool:
+    """Whether cert-manager or OpenShift issues the Secret."""
     place = secret.namespace, secret.name
     by_openshift = place in release.analysis(issuance.openshift_secrets)
     return by_openshift or bool(issuance.issuing(release, *place))
 
 
 def registers_mounted_ca(secret: WebhookSecret) -> bool:
-    """Such an operator's chart makes the Secret by a Job, which may have removed itself."""
-    profiles = [c.profile for c in secret.server.containers] if secret.server else []
+    """Whether the server is an operator that registers the CA from this mounted Secret.
+
+    Such an operator's chart makes the Secret by a Job, which may have removed itself.
+    """
+    profiles = (
+        [container.profile for container in secret.server.containers] if secret.server else []
+    )
     return secret.mounted and any(
-        each.registers and each.registers.ca_file_flag and each.harmful_hooks for each in profiles
+        profile.registers and profile.registers.ca_file_flag and profile.harmful_hooks
+        for profile in profiles
     )
 
 
 def jobs_making(
     release: Release, secret: WebhookSecret, service: ServiceRef | None
 ) -> list[Resource]:
-    def is_for_it(named: list[str], words: list[str]) -> bool:
-        # A Job that names no Secret uses its default, for the Service that it is told.
-        return secret.name in named if named else bool(service and service.name in words)
+    """The certificate Jobs that create or maintain a Secret."""
+
+    def makes_the_secret(secret_names: list[str], args: list[str]) -> bool:
+        # A Job that names no Secret uses its default, for the Service in its arguments.
+        return (
+            secret.name in secret_names if secret_names else bool(service and service.name in args)
+        )
 
     return [
         job.workload.resource
         for job in release.analysis(cert_jobs)
         if job.role in ("creates", "maintains") and job.workload.namespace == secret.namespace
-        if is_for_it(job.secrets, [w for c in job.workload.containers for w in c.args])
+        if makes_the_secret(
+            job.secrets, [arg for container in job.workload.containers for arg in container.args]
+        )
     ]
 
 
 def secret_made_by(container: Container) -> str:
+    """The name of the Secret that a certificate Job's container makes, or "" if unknown."""
     facts = container.profile.secret
     return container.setting(facts.name_flag, facts.default_name) if facts else ""
 
@@ -203,6 +235,8 @@ def made_by_jobs(release: Release) -> dict[str, list[Workload]]:
 
 
 def _is_deployed(secret: Resource) -> bool:
-    """Whether the next deploy makes it again. A hook may be for the first install only."""
-    is_applied = any(managers.name_of(e).startswith(_DEPLOYERS) for e in managers.entries(secret))
+    """Whether the next deploy applies the Secret again. A hook may run on install only."""
+    is_applied = any(
+        managers.name_of(entry).startswith(_DEPLOYERS) for entry in managers.entries(secret)
+    )
     return not hooks.is_hook(secret) and (all(managers.owner_of(secret)) or is_applied)

@@ -14,11 +14,12 @@ from postrender.analysis.certificates.server_secrets import secrets_of
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Field, Resource
+from postrender.kube.webhooks import ServiceRef
 from postrender.manifests.data import KeyPath
 
 
 def is_placeholder(release: Release, bundle: Field) -> bool:
-    """Blank, or a throwaway CA in a field that something else fills."""
+    """Whether a caBundle is blank, or holds a throwaway CA that is replaced at run time."""
     if is_blank(bundle):
         return True
     holder = bundle.resource
@@ -27,23 +28,32 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     if holder.kind in kinds.CONFIGURATIONS and holder.name in release.containers_by_configured_name:
         return True
     return issuance.shows_injector(release, holder) or bundle.path in (
-        release.analysis(_beside_blanks).get(holder, ())
+        release.analysis(_filled_by_their_server).get(holder, ())
     )
 
 
-def _beside_blanks(release: Release) -> dict[Resource, set[KeyPath]]:
-    """Those whose server fills another caBundle, and its empty Secret or a CRD that it is told."""
-    called = release.analysis(bundles)
-    filling, told = set(), set()
-    for service in filter(None, {each.service for each in called if is_blank(each.field)}):
+def _filled_by_their_server(release: Release) -> dict[Resource, set[KeyPath]]:
+    """By object, the paths of the caBundles that the webhook's server fills at run time.
+
+    The evidence is that the server has a blank caBundle, and also either has an empty certificate
+    Secret or has a flag that names the CRD which holds the field.
+    """
+    all_bundles = release.analysis(bundles)
+    with_empty_secret: set[ServiceRef] = set()
+    flag_values: dict[ServiceRef, set[str | None]] = defaultdict(set)
+    for service in {bundle.service for bundle in all_bundles if is_blank(bundle.field)}:
+        if service is None:
+            continue
         for server in release.backends_of(service):
-            used = (each.rendered for each in secrets_of(release, server, service.namespace))
-            if any(own and all(map(is_blank, certificate_values(own[0]))) for own in used):
-                filling.add(service)
-            told |= {(service[:2], f.value) for c in server.containers for f in c.flags.all}
+            for secret in secrets_of(release, server, service.namespace):
+                if secret.rendered and all(map(is_blank, certificate_values(secret.rendered[0]))):
+                    with_empty_secret.add(service)
+            for container in server.containers:
+                flag_values[service.without_port] |= {flag.value for flag in container.flags.all}
     found = defaultdict(set)
-    for field, to in called:
-        is_told = to is not None and (to[:2], field.resource.name) in told
-        if to in filling or (is_told and field.resource.kind == "CustomResourceDefinition"):
-            found[field.resource].add(field.path)
+    for field, service in all_bundles:
+        holder = field.resource
+        is_named = service is not None and holder.name in flag_values[service.without_port]
+        if service in with_empty_secret or (is_named and holder.kind == kinds.CRD):
+            found[holder].add(field.path)
     return found

@@ -19,7 +19,11 @@ TLS_TYPE = "kubernetes.io/tls"
 
 
 class WebhookSecret(NamedTuple):
-    """`rendered` is empty when a Job, a controller or the user makes the Secret."""
+    """A Secret that holds a webhook server's certificate.
+
+    `rendered` is empty when a Job, a controller or the user makes the Secret. `server` is None if
+    only an inject-ca-from-secret annotation names it.
+    """
 
     namespace: str
     name: str
@@ -29,6 +33,7 @@ class WebhookSecret(NamedTuple):
 
 
 def webhook_secrets(release: Release) -> list[WebhookSecret]:
+    """The certificate Secrets of the admission webhooks' servers, and those that inject a CA."""
     found = [
         secret
         for server, namespace in release.servers.items()
@@ -59,7 +64,7 @@ def serving_secrets(release: Release) -> list[WebhookSecret]:
 
 
 def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
-    """A server's certificate Secrets: those that it mounts, is told of, or gets through the API."""
+    """A server's certificate Secrets: mounted, named in a setting, or read through the API."""
     index = release.analysis(_named_by_server)
     if (server, namespace) not in index:
         index[server, namespace] = list(_named_in_pod(release, server, namespace))
@@ -78,7 +83,7 @@ def _named_by_server(release: Release) -> dict[tuple[Workload, str], list[Webhoo
 
 
 def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
-    """The Secrets that a volume, a flag or an environment variable names, if they look fitting."""
+    """The likely certificate Secrets that a volume, a flag or an environment variable names."""
     hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
     mounted = set(hints)
     for container in server.containers:
@@ -90,8 +95,8 @@ def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterato
     for name, hint in hints.items():
         rendered = release.find("Secret", name, namespace)
         if any(values_of(secret) for secret in rendered):
-            fits = any(certificate_values(secret) for secret in rendered)
+            is_for_certificate = any(certificate_values(secret) for secret in rendered)
         else:
-            fits = bool(re.search(CERTIFICATE_WORD, f"{name} {hint}".lower()))
-        if fits:
+            is_for_certificate = bool(re.search(CERTIFICATE_WORD, f"{name} {hint}".lower()))
+        if is_for_certificate:
             yield WebhookSecret(namespace, name, server, name in mounted, rendered)

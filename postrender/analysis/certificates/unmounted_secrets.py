@@ -21,12 +21,17 @@ _WRITES = ("update", "patch")
 
 
 class UnmountedSecrets:
+    """Looks up a server's unmounted Secrets: by their contents, by RBAC, or else by their name."""
+
     def __init__(self, release: Release) -> None:
         self._release = release
         self._found: dict[tuple[Workload, str, bool], list[str]] = {}
 
     def of(self, server: Workload, namespace: str, *, has_other: bool) -> list[str]:
-        """The names of a server's Secrets. A name alone counts only without `has_other`."""
+        """The names of a server's unmounted certificate Secrets.
+
+        With `has_other`, the server has a known Secret already, so a suggestive name is not enough.
+        """
         key = server, namespace, has_other
         if key not in self._found:
             names = self._by_contents(server) + self._by_rbac(server, namespace)
@@ -42,6 +47,7 @@ class UnmountedSecrets:
         return {secret for secret in found if secret.namespace in ("", service.namespace)}
 
     def _by_contents(self, server: Workload) -> list[str]:
+        """The Secrets whose certificate is for one of the server's Services."""
         services = self._services.get(server, ()) if self._key_pairs else ()
         return sorted(secret.name for service in services for secret in self.for_host(service))
 
@@ -50,11 +56,11 @@ class UnmountedSecrets:
         return [
             name
             for name in self._writable_by_name(server)
-            if any(map(_is_waiting_for_a_pair, self._release.find("Secret", name, namespace)))
+            if any(map(_is_empty_key_pair, self._release.find("Secret", name, namespace)))
         ]
 
     def _by_name(self, server: Workload, namespace: str) -> list[str]:
-        """Secrets that the server may write, and whose name speaks of a webhook's certificate."""
+        """Secrets that the server may write, and whose name suggests a webhook's certificate."""
         release = self._release
         names = [
             name
@@ -65,8 +71,8 @@ class UnmountedSecrets:
         empty = self._empty_webhook_secrets
         candidates = [*empty.get(namespace, ()), *empty.get("", ())]
         if candidates:
-            access = release.analysis(Permissions)
-            grants = access.grants_of(access.account_of(server))
+            permissions = release.analysis(Permissions)
+            grants = permissions.grants_of(permissions.account_of(server))
             names += [
                 name
                 for name in candidates
@@ -75,31 +81,35 @@ class UnmountedSecrets:
         return names
 
     def _writable_by_name(self, server: Workload) -> list[str]:
+        """The Secrets in the resourceNames of the rules that let the server write Secrets."""
         if not self._has_named_grants:
             return []
-        access = self._release.analysis(Permissions)
-        grants = access.grants_of(access.account_of(server))
+        permissions = self._release.analysis(Permissions)
+        grants = permissions.grants_of(permissions.account_of(server))
         return [
-            name for each in grants if each.allows("", "secrets", _WRITES) for name in each.names
+            name for grant in grants if grant.allows("", "secrets", _WRITES) for name in grant.names
         ]
 
     @cached_property
     def _has_named_grants(self) -> bool:
-        """Spares most releases the parsing of their roles."""
+        """Whether any role may list Secrets by name. This spares most releases parsing roles."""
         roles = self._release.of_kind("Role", "ClusterRole")
-        return any(r.may_contain(b"resourceNames") and r.may_contain(b"secrets") for r in roles)
+        return any(
+            role.may_contain(b"resourceNames") and role.may_contain(b"secrets") for role in roles
+        )
 
     @cached_property
     def _candidates(self) -> list[Resource]:
+        """The Secrets whose text mentions a certificate."""
         words = b"cert", b"tls", b".pem", b".crt"
         return [secret for secret in self._release.of_kind("Secret") if secret.may_contain(*words)]
 
     @cached_property
     def _empty_webhook_secrets(self) -> dict[str, list[str]]:
-        """Their names, by namespace."""
+        """By namespace, the names of the empty key-pair Secrets that are named for a webhook."""
         found = defaultdict(list)
         for secret in self._candidates:
-            if re.search(_WEBHOOK_WORD, secret.name) and _is_waiting_for_a_pair(secret):
+            if re.search(_WEBHOOK_WORD, secret.name) and _is_empty_key_pair(secret):
                 found[secret.namespace].append(secret.name)
         return found
 
@@ -113,7 +123,7 @@ class UnmountedSecrets:
                 for value in pem_fields.certificate_values(secret)
             )
             if pem_fields.has_key(secret) and any(
-                b"BEGIN CERTIFICATE" in each for each in contents
+                b"BEGIN CERTIFICATE" in content for content in contents
             ):
                 from postrender.analysis.certificates import x509
 
@@ -133,6 +143,7 @@ class UnmountedSecrets:
         return found
 
 
-def _is_waiting_for_a_pair(secret: Resource) -> bool:
+def _is_empty_key_pair(secret: Resource) -> bool:
+    """Whether a Secret has an entry for a private key, and all its PEM entries are blank."""
     values = pem_fields.certificate_values(secret)
     return pem_fields.has_key(secret) and all(map(pem_fields.is_blank, values))

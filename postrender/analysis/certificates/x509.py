@@ -1,4 +1,4 @@
-"""Reads and judges certificates, never keys. It is slow to import, so import it where needed."""
+"""Reads and compares X.509 certificates. It is slow to import, so import it where needed."""
 
 import ipaddress
 import re
@@ -25,6 +25,7 @@ _LONGEST_PATH = 6
 
 
 def parse(pem: bytes) -> list[Certificate]:
+    """The certificates in PEM text. Malformed blocks are skipped."""
     found = []
     for block in _PEM.findall(pem):
         with suppress(ValueError):
@@ -33,16 +34,19 @@ def parse(pem: bytes) -> list[Certificate]:
 
 
 def in_field(field: Field) -> list[Certificate]:
+    """The certificates in a caBundle or in a Secret's entry."""
     return parse(pem_fields.content_of(field) or b"")
 
 
 class StoredChain(NamedTuple):
+    """A certificate chain, leaf first, and the Secret's entry that holds it."""
+
     field: Field
     chain: list[Certificate]
 
 
 def serving_chains(secret: Resource) -> list[StoredChain]:
-    """The Secret's certificates that have a name to serve, which a CA has not."""
+    """The Secret's chains whose leaf has a subject alternative name, which a CA has not."""
     stored = [
         StoredChain(field, in_field(field)) for field in pem_fields.certificate_values(secret)
     ]
@@ -54,10 +58,12 @@ def has_expired(certificate: Certificate) -> bool:
 
 
 def last_day(certificate: Certificate) -> str:
+    """The date on which a certificate expires, as YYYY-MM-DD."""
     return f"{certificate.not_valid_after_utc:%Y-%m-%d}"
 
 
 def signed(certificate: Certificate, issuer: Certificate) -> bool:
+    """Whether `issuer` signed the certificate directly."""
     try:
         certificate.verify_directly_issued_by(issuer)
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
@@ -66,7 +72,7 @@ def signed(certificate: Certificate, issuer: Certificate) -> bool:
 
 
 def paths(chain: list[Certificate], trusted: list[Certificate]) -> Iterator[list[Certificate]]:
-    """Each way by signatures from the chain's leaf to a trusted certificate."""
+    """Each path of signatures from the chain's leaf to a trusted certificate."""
     issuers = dict.fromkeys([*trusted, *chain[1 : _LONGEST_PATH + 1]])
     waiting = [chain[:1]] if chain else []
     while waiting:
@@ -74,15 +80,20 @@ def paths(chain: list[Certificate], trusted: list[Certificate]) -> Iterator[list
         if path[-1] in trusted:
             yield path
         elif len(path) < _LONGEST_PATH:
-            waiting += [[*path, c] for c in issuers if c not in path and signed(path[-1], c)]
+            waiting += [
+                [*path, issuer]
+                for issuer in issuers
+                if issuer not in path and signed(path[-1], issuer)
+            ]
 
 
 def chains_to(chain: list[Certificate], trusted: list[Certificate]) -> bool:
+    """Whether a chain leads to one of the trusted certificates."""
     return any(paths(chain, trusted))
 
 
 def names(certificate: Certificate) -> list[str]:
-    """The API server ignores the common name."""
+    """The DNS and IP subject alternative names. The API server ignores the common name."""
     try:
         listed = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except (x509.ExtensionNotFound, ValueError):
@@ -94,8 +105,11 @@ def names(certificate: Certificate) -> list[str]:
 
 
 def difference(new: Certificate, old: Certificate) -> str:
-    """What a certificate was asked to have that another lacks, in a few words, if anything."""
-    new_life, old_life = (c.not_valid_after_utc - c.not_valid_before_utc for c in (new, old))
+    """How a new certificate's settings differ from an old one's, in a few words, or ""."""
+    new_life, old_life = (
+        certificate.not_valid_after_utc - certificate.not_valid_before_utc
+        for certificate in (new, old)
+    )
     # Helm reads the clock once for each end.
     if abs(new_life - old_life) > timedelta(minutes=1):
         return "another lifetime"
@@ -107,6 +121,7 @@ def difference(new: Certificate, old: Certificate) -> str:
 
 
 def _key_type(certificate: Certificate) -> tuple[object, int]:
+    """The algorithm and size of a certificate's public key."""
     return certificate.public_key_algorithm_oid, getattr(certificate.public_key(), "key_size", 0)
 
 
@@ -119,25 +134,31 @@ def telltale_lines(pem: bytes) -> list[bytes]:
 
 
 def is_for(certificate: Certificate, name: str) -> bool:
+    """Whether a certificate is valid for a DNS name or an IP address."""
     with suppress(ValueError):
         return str(ipaddress.ip_address(name)) in names(certificate)
     return pem_fields.covers(names(certificate), name)
 
 
 def is_helm_generated(certificate: x509.Certificate, started: int) -> bool:
-    """Dated from this run, and in the form that genCA and its kin give.
+    """Whether Helm's genCA, or a function like it, made the certificate since `started`.
 
     The date alone would not do: a script may make a certificate in the second in which Helm starts.
     """
-    uses = [e.value for e in certificate.extensions if isinstance(e.value, x509.ExtendedKeyUsage)]
+    uses = [
+        extension.value
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.ExtendedKeyUsage)
+    ]
     return (
         started <= certificate.not_valid_before_utc.timestamp() <= time.time()
         and certificate.serial_number.bit_length() <= _SERIAL_BITS
-        and [list(each) for each in uses] == [_BOTH_USES]
+        and [list(usage) for usage in uses] == [_BOTH_USES]
     )
 
 
 def is_key_of(pem: bytes, certificates: Iterable[x509.Certificate]) -> bool:
+    """Whether PEM text is the private key of one of the certificates."""
     try:
         key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     except (ValueError, TypeError, UnsupportedAlgorithm):
