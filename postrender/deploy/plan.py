@@ -96,7 +96,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
 
     With `only_rendered`, a caBundle that the release leaves out does not count.
     """
-    placeholders = [
+    placeholder_fields = [
         field
         for field, service in release.analysis(ca_bundles.bundles)
         if service and placeholders.is_placeholder(release, field)
@@ -106,7 +106,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
     for rendered, _, in_cluster in updates(release, live):
         own = [
             field
-            for field in placeholders
+            for field in placeholder_fields
             if field.resource is rendered
             if (ca := same_place(field, in_cluster)) and pem_fields.is_real(ca)
             if ca.value != field.value
