@@ -26,7 +26,10 @@ class HostError(PostrenderError):
 
 @contextmanager
 def explaining_system_faults() -> Iterator[None]:
-    """For the faults that can strike anywhere, and that no caller has put in better words."""
+    """Turns a lack of memory, a bad encoding or an OSError into a `PostrenderError`.
+
+    These can strike anywhere. A caller that knows more catches them first.
+    """
     try:
         yield
     except MemoryError:
@@ -39,7 +42,7 @@ def explaining_system_faults() -> Iterator[None]:
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
-    """The end of a sentence about a misspelt name."""
+    """The end of an error about a misspelt name: the nearest valid one, or else all of them."""
     from difflib import get_close_matches
 
     names = sorted(valid)

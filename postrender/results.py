@@ -14,14 +14,21 @@ _UNPRINTABLE = (
 
 
 def printable(text: str) -> str:
-    """The text as one line that cannot steer a terminal. A second pass changes nothing."""
+    """The text as one line with control characters escaped, so it is safe in a terminal.
+
+    A second pass changes nothing.
+    """
     if text.isprintable():
         return text
     return re.sub(_UNPRINTABLE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class Location(NamedTuple):
-    """`line` counts in the input, and is 0 for an object in a live cluster."""
+    """Where a finding applies.
+
+    `resource` is Kind/name, and `source` is the chart's template. `line` counts in the input, and
+    is 0 for an object in a live cluster.
+    """
 
     resource: str
     namespace: str = ""
@@ -32,6 +39,8 @@ class Location(NamedTuple):
 
 
 class Change(NamedTuple):
+    """One edit that a rule made to one field of a resource, and why."""
+
     rule: str
     action: str
     resource: str
@@ -45,7 +54,10 @@ class Change(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """`rule` is empty for a check. `step` marks something that is left for the user to do."""
+    """A problem that postrender reports, with its remedy and every place where it occurs.
+
+    `rule` is empty for a check. `step` marks something that is left for the user to do.
+    """
 
     id: str
     severity: Severity
@@ -57,40 +69,50 @@ class Finding(NamedTuple):
 
     @property
     def resource(self) -> str:
+        """The resource of the first location."""
         return self.locations[0].resource
 
     def reaches(self, severity: Severity) -> bool:
+        """Whether the finding is at least this severe."""
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
 
     def as_json(self) -> dict[str, Any]:
+        """The finding as JSON data, with the first location's fields also at the top level."""
         locations = [location._asdict() for location in self.locations]
         return {**self._asdict(), **locations[0], "locations": locations}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Finding":
-        own = {key: data[key] for key in cls._fields}
-        return cls(**{**own, "locations": tuple(Location(**each) for each in data["locations"])})
+        fields = {key: data[key] for key in cls._fields}
+        return cls(
+            **{**fields, "locations": tuple(Location(**location) for location in data["locations"])}
+        )
 
 
 class Result(NamedTuple):
+    """What a render gives: the edited manifests, the changes made, and the findings."""
+
     output: str
     changes: list[Change]
     findings: list[Finding]
 
 
 def grouped(findings: list[tuple[Finding, tuple[str, ...]]]) -> list[Finding]:
-    """One finding for each fault, the gravest first. Each comes with the operands of its remedy."""
+    """Merges findings that differ only in location, and sorts the most severe first.
+
+    Each finding comes with operands, such as object names, that are added to the end of its remedy.
+    """
     groups: dict[Finding, tuple[dict[Location, None], dict[str, None]]] = {}
     for finding, operands in findings:
-        places, words = groups.setdefault(finding._replace(locations=()), ({}, {}))
-        places.update(dict.fromkeys(finding.locations))
-        words.update(dict.fromkeys(operands))
+        locations, all_operands = groups.setdefault(finding._replace(locations=()), ({}, {}))
+        locations.update(dict.fromkeys(finding.locations))
+        all_operands.update(dict.fromkeys(operands))
     merged = [
         finding._replace(
-            locations=tuple(places),
+            locations=tuple(locations),
             message=printable(finding.message),
-            remedy=printable(" ".join([finding.remedy, *map(shlex.quote, words)])),
+            remedy=printable(" ".join([finding.remedy, *map(shlex.quote, all_operands)])),
         )
-        for finding, (places, words) in groups.items()
+        for finding, (locations, all_operands) in groups.items()
     ]
     return sorted(merged, key=lambda finding: -SEVERITIES.index(finding.severity))

@@ -14,6 +14,7 @@ _SYSTEM_TMPDIR = "/tmp"
 
 
 def _tmpdir() -> str:
+    """The folder for temporary files: $TMPDIR, or else /tmp."""
     # Left to itself, tempfile could end up in the working directory, with Secrets.
     return os.path.realpath(os.environ.get("TMPDIR") or _SYSTEM_TMPDIR)
 

@@ -11,34 +11,41 @@ def align(old: list[Any], new: list[Any]) -> dict[int, int]:
     """Maps the index of each surviving old item to its new index, in order."""
     before, after = list(map(repr, old)), list(map(repr, new))
     if len(old) <= len(new):
+        # The usual case needs no diff: items were changed in place, or added at the end.
         known = set(before)
-        if all(
-            a == b or b not in known for a, b in zip(before, after, strict=False)
-        ) and known.isdisjoint(after[len(old) :]):
+        none_moved = all(
+            old_text == new_text or new_text not in known
+            for old_text, new_text in zip(before, after, strict=False)
+        )
+        if none_moved and known.isdisjoint(after[len(old) :]):
             return {index: index for index in range(len(old))}
 
     from difflib import SequenceMatcher
 
     kept: dict[int, int] = {}
-    for _, i, i_end, j, j_end in SequenceMatcher(None, before, after, False).get_opcodes():
-        while i < i_end and j < j_end:
-            surplus = (j_end - j) - (i_end - i)
+    for _, old_at, old_end, new_at, new_end in SequenceMatcher(
+        None, before, after, False
+    ).get_opcodes():
+        while old_at < old_end and new_at < new_end:
+            surplus = (new_end - new_at) - (old_end - old_at)
             if surplus > 0:
-                j += _likest(old[i], new[j : j + surplus + 1])
+                new_at += _most_similar(old[old_at], new[new_at : new_at + surplus + 1])
             elif surplus < 0:
-                i += _likest(new[j], old[i : i - surplus + 1])
-            kept[i] = j
-            i, j = i + 1, j + 1
+                old_at += _most_similar(new[new_at], old[old_at : old_at - surplus + 1])
+            kept[old_at] = new_at
+            old_at, new_at = old_at + 1, new_at + 1
     return kept
 
 
-def _likest(value: Any, candidates: list[Any]) -> int:
-    return max(range(len(candidates)), key=lambda index: _likeness(value, candidates[index]))
+def _most_similar(value: Any, candidates: list[Any]) -> int:
+    """The index of the candidate that is most like the value."""
+    return max(range(len(candidates)), key=lambda index: _similarity(value, candidates[index]))
 
 
-def _likeness(left: Any, right: Any) -> int:
+def _similarity(left: Any, right: Any) -> int:
+    """The number of equal entries of two mappings, or the common prefix length of two strings."""
     if isinstance(left, dict) and isinstance(right, dict):
-        return sum(key in right and same(value, right[key]) for key, value in left.items())
+        return len([key for key in left if key in right and same(left[key], right[key])])
     if isinstance(left, str) and isinstance(right, str):
-        return sum(takewhile(bool, map(eq, left, right)))
+        return len(list(takewhile(bool, map(eq, left, right))))
     return 0

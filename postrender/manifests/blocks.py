@@ -1,6 +1,7 @@
 """Finds, by indentation alone, the large runs of lines that a rule seldom reads.
 
-These are guesses. `skeleton.py` proves them before anything relies on one.
+These blocks are a CRD's versions and schemas, and a List's items. They are guesses: `skeleton.py`
+proves them before anything relies on one.
 """
 
 import re
@@ -10,7 +11,11 @@ from typing import Literal, NamedTuple
 
 from postrender.manifests.peek import ObjectType, peek_item
 
-_FIRST_LINE = rb":[ \t]*\r?\n(?: *(?:#[^\n]*|\r)?\n)*+( *)(?:(-)|[A-Za-z][\w.-]*:)[ \r\n]"
+# From a key's colon to its value's first line.
+_FIRST_LINE = (
+    rb":[ \t]*\r?\n(?: *(?:#[^\n]*|\r)?\n)*+"
+    rb"(?P<indent> *)(?:(?P<dash>-)|[A-Za-z][\w.-]*:)[ \r\n]"
+)
 
 
 class Block(NamedTuple):
@@ -28,17 +33,20 @@ Finder = Callable[[bytes], Iterator[Block]]
 
 
 def finder_for(kind: str) -> Finder | None:
+    """The function that finds the blocks in an object of this kind, if it can have any."""
     if kind == "CustomResourceDefinition":
         return _versions
     return _items if kind.endswith("List") else None
 
 
 def _versions(raw: bytes) -> Iterator[Block]:
+    """The block of a CRD's `versions`."""
     if block := _below(raw, rb" versions"):
         yield block._replace(inner=_schemas)
 
 
 def _schemas(raw: bytes) -> Iterator[Block]:
+    """The block of each `schema` within a CRD's versions."""
     position = 0
     while block := _below(raw, rb" schema", position):
         yield block
@@ -46,7 +54,10 @@ def _schemas(raw: bytes) -> Iterator[Block]:
 
 
 def _items(raw: bytes) -> Iterator[Block]:
-    """An item that hides its type, or is itself a List, is left to the parser."""
+    """The blocks of a List: each item, and a ResourceList's functionConfig.
+
+    An item that hides its type, or is itself a List, is left to the parser.
+    """
     found = []
     for start, end, column in _item_spans(raw):
         item_type = peek_item(raw[start:end])
@@ -58,23 +69,26 @@ def _items(raw: bytes) -> Iterator[Block]:
 
 
 def _item_spans(raw: bytes) -> Iterator[tuple[int, int, int]]:
+    """The start, the end and the dash's column of each item of a List."""
     if first := _first_item(raw):
-        start, column = first.start(1), len(first[1])
-        while raw.startswith((first[1] + b"- ", first[1] + b"-\n", first[1] + b"-\r"), start):
+        indent = first["indent"]
+        start, column = first.start("indent"), len(indent)
+        while raw.startswith((indent + b"- ", indent + b"-\n", indent + b"-\r"), start):
             following = _next_outside(raw, start, column + 1, None)
             yield start, _before_comments(raw, following, column), column
             start = following
 
 
 def _first_item(raw: bytes | bytearray) -> re.Match[bytes] | None:
+    """The match of `_FIRST_LINE` below a top-level `items`, if that holds a block list."""
     first = re.search(rb"\nitems" + _FIRST_LINE, raw)
-    return first if first and first[2] else None
+    return first if first and first["dash"] else None
 
 
 def has_item_after(raw: bytes | bytearray, offset: int) -> bool:
     """Whether this looks like a List, one of whose items starts past the offset."""
     first = _first_item(raw)
-    return first is not None and raw.rfind(b"\n" + first[1] + b"- ", offset) >= 0
+    return first is not None and raw.rfind(b"\n" + first["indent"] + b"- ", offset) >= 0
 
 
 def _below(raw: bytes, key: bytes, position: int = 0) -> Block | None:
@@ -82,31 +96,35 @@ def _below(raw: bytes, key: bytes, position: int = 0) -> Block | None:
     first = re.compile(key + _FIRST_LINE).search(raw, position)
     if first is None:
         return None
-    start, column = first.start(1), len(first[1])
-    if first[2]:
+    start, column = first.start("indent"), len(first["indent"])
+    if first["dash"]:
         following = _next_outside(raw, start, column + 1, column)
     else:
         following = _next_outside(raw, start, column, None)
     end = _before_comments(raw, following, column)
     if not raw.endswith(b"\n", start, end):
         return None
-    return Block("list" if first[2] else "mapping", start, end, column)
+    return Block("list" if first["dash"] else "mapping", start, end, column)
 
 
 def _next_outside(raw: bytes, start: int, margin: int, dashes: int | None) -> int:
+    """The offset of the next line that `_outside` matches, or else the end of the text."""
     found = _outside(margin, dashes).search(raw, start)
     return found.start() + 1 if found else len(raw)
 
 
 @cache
 def _outside(margin: int, dashes: int | None) -> re.Pattern[bytes]:
-    """A line that has content within the margin, other than a dash in the column `dashes`."""
+    """Matches a line indented less than `margin`, unless it is a dash in column `dashes`."""
     item = b"" if dashes is None else rb"(?!%s-[ \r\n])" % (b" " * dashes)
     return re.compile(rb"\n(?!%s)%s *+[^ \r\n#]" % (b" " * margin, item))
 
 
 def _before_comments(raw: bytes, end: int, column: int) -> int:
-    """Last comments that are indented no deeper than the block speak of what follows it."""
+    """A block's end, moved back before the trailing comments that belong to what follows.
+
+    Those are the comments that are indented no deeper than the block.
+    """
     position = end
     while True:
         start = raw.rfind(b"\n", 0, position - 1) + 1

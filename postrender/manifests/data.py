@@ -1,4 +1,4 @@
-"""Edits on plain data. They copy what they change, so aliases and earlier views keep theirs."""
+"""Reads and edits plain data by path. An edit returns a copy, and never changes its input."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,20 +14,25 @@ def same(left: Any, right: Any) -> bool:
 
 
 def _booleans_agree(left: Any, right: Any) -> bool:
-    """For two values that Python finds equal."""
+    """Whether two values that Python finds equal have their booleans in the same places."""
     if isinstance(left, dict):
         pairs: Iterable[tuple[Any, Any]] = zip(left.values(), map(right.get, left), strict=True)
     elif isinstance(left, list):
         pairs = zip(left, right, strict=True)
     else:
         return isinstance(left, bool) == isinstance(right, bool)
-    for own, other in pairs:
-        if own is not other and type(own) is not str and not _booleans_agree(own, other):
+    for left_item, right_item in pairs:
+        if (
+            left_item is not right_item
+            and type(left_item) is not str
+            and not _booleans_agree(left_item, right_item)
+        ):
             return False
     return True
 
 
 def get(data: Any, path: KeyPath) -> Any:
+    """The value at a path, or None if there is none."""
     for step in path:
         if isinstance(data, dict):
             data = data.get(step)
@@ -39,7 +44,7 @@ def get(data: Any, path: KeyPath) -> Any:
 
 
 def with_value(data: Any, path: KeyPath, value: Any) -> Any:
-    """Missing and null parents become mappings."""
+    """A copy with the value set at the path. Missing and null parents become mappings."""
     if not path:
         return value
     step, rest = path[0], path[1:]
@@ -50,13 +55,14 @@ def with_value(data: Any, path: KeyPath, value: Any) -> Any:
 
 
 def with_item(data: Any, path: KeyPath, value: Any) -> Any:
-    """Inserts into a list, at the index that ends the path."""
+    """A copy with the value inserted into a list, at the index that ends the path."""
     items = list(get(data, path[:-1]) or ())
     items.insert(int(path[-1]), value)
     return with_value(data, path[:-1], items)
 
 
 def without(data: Any, path: KeyPath) -> Any:
+    """A copy without the key or list item at the path."""
     parent = get(data, path[:-1]).copy()
     del parent[path[-1]]
     return with_value(data, path[:-1], parent)

@@ -24,7 +24,10 @@ _SMALL_BYTES = 16 * 1024
 
 
 class Document:
-    """With a `finder`, the blocks that it finds are parsed apart, and only if they are read."""
+    """One YAML document of the input. `number` and `line` are its place in `file`.
+
+    With a `finder`, the large blocks that it finds are parsed apart, and only if they are read.
+    """
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class Document:
 
     @cached_property
     def _skeleton(self) -> Skeleton | None:
+        """The text without its blocks, or None if the document has to be parsed as a whole."""
         if self._finder is None:
             return None
         raw = self.raw()
@@ -82,10 +86,11 @@ class Document:
 
     @property
     def has_folds(self) -> bool:
+        """Whether the outline holds blocks that are parsed only on demand."""
         return self._skeleton is not None
 
     def require_size(self) -> None:
-        """The limit is for each item of a List that can be read item by item."""
+        """Raises an error if the document is too large. In a List the limit is for each item."""
         if self._size > MAX_DOCUMENT_BYTES and (
             self._skeleton is None or len(self._skeleton.text) > MAX_DOCUMENT_BYTES
         ):
@@ -111,6 +116,7 @@ class Document:
 
     @cached_property
     def root(self) -> Node:
+        """The parsed text, with the position of each value."""
         root = self._parse()
         assert root is not None
         return root
@@ -122,6 +128,7 @@ class Document:
             raise self.error(error.problem, self._line_at(error.offset)) from None
 
     def line_of(self, path: KeyPath) -> int:
+        """The line of the input at which a path is written, or else its nearest ancestor."""
         if self._skeleton is None:
             return self._line_at(self.root.offset_of(path))
         value = self.outline
@@ -142,10 +149,12 @@ class Document:
         return lines
 
     def _line_at(self, offset: int) -> int:
-        own = self.text()
-        return self.line + own.count("\n", 0, min(offset, len(own) - 1))
+        """The line of the input for a character offset in this document."""
+        content = self.text()
+        return self.line + content.count("\n", 0, min(offset, len(content) - 1))
 
     def error(self, problem: str, line: int) -> InputError:
+        """An error that names the file, the line, the document and its chart template."""
         source = f" (# Source: {self.source})" if self.source else ""
         return InputError(f"{self.file}:{line}: document {self.number}{source}: {problem}")
 
@@ -154,7 +163,7 @@ class Document:
 
     def rewritten(self, new: Any) -> bytes:
         """Verified text that means `new`, which is plain data or an edit of the outline."""
-        own = self.text()
+        original = self.text()
         if new is self.outline:
             return self.raw()
         if self._skeleton:
@@ -162,13 +171,16 @@ class Document:
                 return self._skeleton.rewritten(new, _text_of)
             new = unfolded(new)
         try:
-            return text.rewrite(own, self.root, new).encode()
+            return text.rewrite(original, self.root, new).encode()
         except YamlError as error:
             raise self.error(error.problem, self._line_at(error.offset)) from None
 
 
 class Part(Document, Fold):
-    """A block, as a document of its own. That of an item is a list with the one item."""
+    """One block of a document, which is parsed as a document of its own.
+
+    The text of a list item parses as a list of one, so `prefix` is the path to the value.
+    """
 
     def __init__(self, whole: Document, block: Block) -> None:
         self._spool = whole._spool
@@ -200,11 +212,12 @@ class Part(Document, Fold):
         """Whether the path leads into its lines, and does not stop at the key above them."""
         if self.prefix or not path:
             return bool(self.prefix)
-        own = self.outline
-        return path[0] in (own if isinstance(own, dict) else range(len(own)))
+        outline = self.outline
+        return path[0] in (outline if isinstance(outline, dict) else range(len(outline)))
 
 
 def _text_of(fold: Fold) -> bytes:
+    """The text of a fold: as it came in, or rewritten if it was changed."""
     part = fold.original if isinstance(fold, Changed) else fold
     assert isinstance(part, Part)
     if part is fold:

@@ -13,6 +13,11 @@ _ESCAPED = {
 
 
 class Style(NamedTuple):
+    """How a document is laid out, so that new text looks like the rest.
+
+    `list_indent` is how far a dash stands to the right of its key. `literals` allows `|` blocks.
+    """
+
     indent: int = 2
     list_indent: int = 0
     newline: str = "\n"
@@ -32,10 +37,12 @@ def scalar(value: Any, quote: str = "", *, flow: bool = False) -> str:
 
 
 def _is_plain(text: str) -> bool:
+    """Whether a string reads back as itself without quotes."""
     return bool(_PLAIN.fullmatch(text)) and isinstance(scalars.resolve(text), str)
 
 
 def flow(value: Any, style: Style, quote: str = "") -> str:
+    """A value on one line in flow style, as in `{a: [1, 2]}`."""
     if isinstance(value, dict):
         return "{" + ", ".join(flow_pair(key, item, style) for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -44,6 +51,7 @@ def flow(value: Any, style: Style, quote: str = "") -> str:
 
 
 def flow_pair(key: str, value: Any, style: Style) -> str:
+    """One `key: value` of a flow mapping."""
     return f"{flow(key, style)}: {flow(value, style)}"
 
 
@@ -60,6 +68,7 @@ def after_key(value: Any, column: int, style: Style, quote: str = "") -> tuple[s
 
 
 def _suits_literal(value: Any) -> bool:
+    """Whether a value is a string that a `|` block holds exactly."""
     return (
         isinstance(value, str)
         and value.endswith("\n")
@@ -69,7 +78,7 @@ def _suits_literal(value: Any) -> bool:
 
 
 def after_dash(value: Any, column: int, style: Style, quote: str = "") -> tuple[str, list[str]]:
-    """The same for a list item whose dash is in this column."""
+    """What follows a list item's dash in this column: the rest of its line, and lines below."""
     if value and isinstance(value, dict | list):
         first, *rest = block(value, column + 2, style)
         return first[column + 1 :], rest
@@ -79,6 +88,7 @@ def after_dash(value: Any, column: int, style: Style, quote: str = "") -> tuple[
 def block(
     value: dict[str, Any] | list[Any], column: int, style: Style, quote: str = ""
 ) -> list[str]:
+    """The lines of a mapping or a list in block style, indented to this column."""
     lines = []
     margin = " " * column
     if isinstance(value, dict):
@@ -93,6 +103,7 @@ def block(
 
 
 def document(value: Any, style: Style | None = None) -> str:
+    """The whole text of a new document, without a `---` line."""
     style = style or Style()
     if style.json:
         lines = json.dumps(value, indent=2, ensure_ascii=False).translate(_ESCAPED).split("\n")

@@ -12,14 +12,17 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 class Encoding(NamedTuple):
+    """A text encoding, and the byte-order mark that the input began with."""
+
     name: str = "utf-8"
     mark: bytes = b""
 
     def encode(self, utf8: bytes) -> bytes:
+        """Converts UTF-8 to this encoding."""
         return utf8 if self.name == "utf-8" else utf8.decode().encode(self.name)
 
 
-_MARKED = (
+_WITH_BYTE_ORDER_MARK = (
     Encoding("utf-8", codecs.BOM_UTF8),
     Encoding("utf-32-le", codecs.BOM_UTF32_LE),
     Encoding("utf-32-be", codecs.BOM_UTF32_BE),
@@ -29,8 +32,11 @@ _MARKED = (
 
 
 def read_utf8(source: IO[bytes], file: str) -> tuple[Encoding, Iterator[bytes]]:
+    """The input's encoding, by its byte-order mark, and its contents as chunks of UTF-8."""
     start = source.read(4)
-    encoding = next((known for known in _MARKED if start.startswith(known.mark)), Encoding())
+    encoding = next(
+        (known for known in _WITH_BYTE_ORDER_MARK if start.startswith(known.mark)), Encoding()
+    )
     if not encoding.mark and start[:2].count(0) == 1:
         raise InputError(
             f"{file}: the text starts with a zero byte, as UTF-16 without a byte-order mark does; "

@@ -33,11 +33,14 @@ _STYLE: Final = 3
 _VALUE: Final = 4
 _INNER: Final = 5
 _MAX_UNCHECKED_BRACKETS = 5000
+# A private-use character that stands in for a colon which the library would refuse.
 _COLON = "\U0010fffd"
 _INNER_COLON = r"""(?<![\s"',\[\]{}]):(?![ \t\r\n]|\Z)"""
 
 
 class YamlError(Exception):
+    """YAML that cannot be read or written, with the character offset of the problem."""
+
     def __init__(self, problem: str, offset: int) -> None:
         super().__init__(problem)
         self.problem = problem
@@ -79,19 +82,21 @@ class Node:
         ]
 
     def pairs(self) -> list[tuple["Node", "Node"]]:
+        """A mapping's key and value nodes."""
         children = starmap(Node, self._inner)
         return list(zip(children, children, strict=True))
 
     def offset_of(self, path: tuple[str | int, ...]) -> int:
-        """Where the path is written, or its nearest ancestor when it is not."""
+        """The offset at which a path is written, or else its nearest ancestor."""
         kind, inner, offset = self.kind, self._inner, self.start
         for step in path:
             if kind == SEQUENCE and isinstance(step, int) and step < len(inner):
                 place = value = inner[step]
-            elif kind == MAPPING and (
-                found := [i for i in range(0, len(inner), 2) if inner[i][_VALUE] == step]
-            ):
-                place, value = inner[found[-1]], inner[found[-1] + 1]
+            elif kind == MAPPING:
+                keys = [index for index in range(0, len(inner), 2) if inner[index][_VALUE] == step]
+                if not keys:
+                    break
+                place, value = inner[keys[-1]], inner[keys[-1] + 1]
             else:
                 break
             kind, inner, offset = value[_KIND], value[_INNER], place[_START]
@@ -99,7 +104,10 @@ class Node:
 
 
 def parse(text: str, *, with_places: bool = True) -> Node | None:
-    """The root of the only document, or None. Without places, it is good for its value alone."""
+    """The root node of the text's only document, or None if it is empty.
+
+    Without `with_places` the parse is quicker, and only the node's `value` may be used.
+    """
     # A count of the separators bounds the work before any is done.
     if text.count("\n") + text.count(",") > limits.MAX_LINES_AND_COMMAS:
         raise YamlError(f"more than {limits.MAX_LINES_AND_COMMAS:,} lines and commas", 0)
@@ -113,8 +121,8 @@ def parse(text: str, *, with_places: bool = True) -> Node | None:
 
 
 def is_well_formed(raw: bytes) -> bool:
-    """A check of the syntax alone, which builds nothing and is many times quicker than `parse`."""
-    # It has no limit on depth, and its time grows with the square of the depth of brackets.
+    """Whether the text is certainly valid syntax. This is many times quicker than `parse`."""
+    # The library's check has no limit on depth, and its time is quadratic in bracket depth.
     if raw.count(b"[") + raw.count(b"{") > _MAX_UNCHECKED_BRACKETS:
         return False
     parser = CParser(raw)
@@ -128,6 +136,7 @@ def is_well_formed(raw: bytes) -> bool:
 
 
 def _parse(text: str, colon: str, with_places: bool) -> Node | None:
+    """Parses text in which the character `colon`, if given, stands for a colon in a scalar."""
     parser = CParser(text)
     try:
         return _Composer(text, colon).compose(parser, with_places)
@@ -145,7 +154,7 @@ def _parse(text: str, colon: str, with_places: bool) -> Node | None:
 
 
 def _likely_cause(text: str, offset: int) -> str:
-    """What editors and chat windows put into YAML, and the parser's message does not name."""
+    """A hint for a syntax error that an editor or a chat window caused, or ""."""
     start = text.rfind("\n", 0, offset) + 1
     line = text[start:].partition("\n")[0]
     if line.startswith("```"):
@@ -158,7 +167,7 @@ def _likely_cause(text: str, offset: int) -> str:
 
 
 class _Composer:
-    """Works from events, because the library's composer overflows the C stack on deep input."""
+    """Builds nodes from parser events. The library's composer overflows on deep input."""
 
     def __init__(self, text: str, colon: str) -> None:
         self.text = text
@@ -168,7 +177,12 @@ class _Composer:
         self.alias_characters = 0
 
     def compose(self, parser: Any, with_places: bool) -> Node | None:
-        """This loop is the hottest code of a run, so the usual scalar costs no call."""
+        """Reads all the parser's events, and returns the root node.
+
+        This loop is the hottest code of a run, so the usual scalar costs no call. `values` and
+        `inner` collect the data and the nodes of the open collection, and `outer` is the stack of
+        the collections around it.
+        """
         has_extras = bool(self.colon) or "!" in self.text or "&" in self.text
         has_merges = has_extras or "<<" in self.text
         with_places = with_places or has_merges
@@ -215,6 +229,7 @@ class _Composer:
         return Node(*(inner or _placeless(values))[0]) if values else None
 
     def _scalar(self, event: Any) -> Any:
+        """The value of a scalar that may have a tag, an anchor or a stand-in for a colon."""
         value = event.value.replace(self.colon, ":") if self.colon else event.value
         if event.tag:
             try:
@@ -229,13 +244,14 @@ class _Composer:
         return value
 
     def _end_of_quoted(self, event: Any) -> int:
-        """A block scalar ends before its last line break."""
+        """The end offset of a quoted or block scalar. The latter ends before its last newline."""
         end: int = event.end_mark.index
         if event.style in "|>" and self.text[end - 1] == "\n":
             end -= 2 if self.text[end - 2] == "\r" else 1
         return end
 
     def _expand(self, anchor: str, offset: int, depth: int) -> Any:
+        """The value of an alias. It is an error if aliases expand past the limits."""
         if anchor not in self.anchors:
             # An unquoted password can look like an alias, so the name is not repeated.
             raise YamlError("an alias has no anchor before it in this document", offset)
@@ -262,11 +278,15 @@ def _too_deep(offset: int) -> YamlError:
 
 
 def _placeless(values: list[Any]) -> list[_Raw]:
+    """Nodes for values whose positions were not recorded."""
     return [(SCALAR, 0, 0, "", value, ()) for value in values]
 
 
 def _mapping(values: list[Any], children: list[_Raw], has_merges: bool) -> dict[str, Any]:
-    """The last of two equal keys wins, and a merge overrides the keys above it."""
+    """A dict from alternating keys and values, with `<<` merges applied.
+
+    The last of two equal keys wins, and a merge overrides the keys above it.
+    """
     try:
         alternating = iter(values)
         result = dict(zip(alternating, alternating))  # noqa: B905

@@ -9,7 +9,7 @@ from postrender.manifests.data import KeyPath
 
 
 class Fold:
-    """Stands for a value in an outline."""
+    """Stands in an outline for a value whose text has not been parsed yet."""
 
     def open(self) -> Any:
         """The outline of the value, which may hold further folds."""
@@ -39,6 +39,7 @@ class Cursor:
 
     @cached_property
     def value(self) -> Any:
+        """The value as plain data, with every fold in it parsed."""
         return unfolded(self.outline) if self._has_folds else self.outline
 
     def __bool__(self) -> bool:
@@ -46,22 +47,25 @@ class Cursor:
 
     @property
     def surface(self) -> Any:
-        """Of the value's own type, with the outlines of its children."""
+        """The value with only its top level parsed. Its children are still outlines."""
         return opened(self.outline)
 
 
 def opened(outline: Any) -> Any:
+    """The outline with a fold at its top level parsed. Deeper folds stay."""
     return outline.open() if isinstance(outline, Fold) else outline
 
 
 def unfolded(outline: Any) -> Any:
-    """The plain data. What holds no fold is returned as it is, not as a copy."""
+    """An outline as plain data. One without folds is returned as it is, and not copied."""
     if isinstance(outline, dict):
         whole = {key: unfolded(value) for key, value in outline.items()}
         return outline if all(whole[key] is value for key, value in outline.items()) else whole
     if isinstance(outline, list):
         items = [unfolded(item) for item in outline]
-        return outline if all(a is b for a, b in zip(items, outline, strict=True)) else items
+        return (
+            outline if all(new is old for new, old in zip(items, outline, strict=True)) else items
+        )
     return outline.unfold() if isinstance(outline, Fold) else outline
 
 
@@ -73,12 +77,15 @@ def get(outline: Any, path: KeyPath) -> Any:
 
 
 def editable(outline: Any, paths: Iterable[KeyPath]) -> Any:
-    """In a form in which `data` can edit those paths."""
+    """The outline, unfolded if a fold is in the way of an edit at any of the paths."""
     return unfolded(outline) if any(_meets_fold(outline, path) for path in paths) else outline
 
 
 def with_edited(outline: Any, path: KeyPath, edited: Any) -> Any:
-    """An edited item of a List goes back into the text that it came from."""
+    """The outline with an edited value at the path.
+
+    If that replaces a fold, such as a List's item, the fold is remembered so that its text is kept.
+    """
     original = data.get(outline, path)
     is_folded = isinstance(original, Fold)
     return data.with_value(outline, path, Changed(original, edited) if is_folded else edited)

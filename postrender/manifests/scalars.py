@@ -26,6 +26,7 @@ _NUMBER = re.compile(
 
 
 def resolve(text: str) -> Scalar:
+    """The value of an unquoted scalar: null, a boolean, a number, or else the text itself."""
     if text in WORDS:
         return WORDS[text]
     if text[0] not in NUMBER_START:
@@ -45,6 +46,7 @@ def resolve(text: str) -> Scalar:
 
 
 def resolve_tagged(tag: str, text: str) -> Scalar:
+    """The value of a scalar with a tag such as `!!int` or `!!binary`."""
     name = tag.removeprefix("tag:yaml.org,2002:")
     if name == "binary":
         from base64 import b64decode
@@ -54,7 +56,7 @@ def resolve_tagged(tag: str, text: str) -> Scalar:
 
 
 def as_key(value: Scalar) -> str:
-    """Keys reach the API server as JSON, where all are strings."""
+    """A scalar as the string that it becomes as a JSON key on its way to the API server."""
     if isinstance(value, str):
         return value
     if isinstance(value, float):

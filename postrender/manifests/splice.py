@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from postrender.manifests import emit
 from postrender.manifests.align import align
@@ -13,7 +13,23 @@ from postrender.manifests.emit import Style
 from postrender.manifests.nodes import FLOW, MAPPING, SCALAR, SEQUENCE, Node
 
 _TO_INDICATOR = re.compile(r"(?:\s|#[^\n]*|[&!]\S*)*")
+# `emit.after_key` or `emit.after_dash`.
 _Layout = Callable[[Any, int, Style, str], tuple[str, list[str]]]
+
+
+class _Cut(NamedTuple):
+    """A range of the original text, and what takes its place."""
+
+    start: int
+    end: int
+    replacement: str
+
+
+class _Span(NamedTuple):
+    """The range of text of one mapping entry or list item."""
+
+    start: int
+    end: int
 
 
 def splice(text: str, root: Node, new: Any, style: Style) -> str | None:
@@ -23,7 +39,7 @@ def splice(text: str, root: Node, new: Any, style: Style) -> str | None:
         return None
     pieces, position = [], 0
     # The sort is stable: at one offset, an inner collection's additions come before the outer's.
-    for start, end, replacement in sorted(splicer.cuts, key=lambda cut: cut[:2]):
+    for start, end, replacement in sorted(splicer.cuts, key=lambda cut: (cut.start, cut.end)):
         pieces += [splicer.text[position:start], replacement]
         position = max(position, end)
     result = "".join([*pieces, splicer.text[position:]])
@@ -48,23 +64,29 @@ def style_of(text: str, root: Node, *, is_json: bool) -> Style:
 
 
 def _column(text: str, offset: int) -> int:
+    """The column of an offset. A byte-order mark at the start of the line does not count."""
     start = text.rfind("\n", 0, offset) + 1
-    return offset - start - (start < offset and text[start] == "\ufeff")
+    if start < offset and text[start] == "\ufeff":
+        start += 1
+    return offset - start
 
 
 def _quote(node: Node) -> str:
+    """The quote character of a quoted scalar, or ""."""
     return node.style if node.style in ("'", '"') else ""
 
 
 class _Splicer:
+    """Compares parsed nodes with new data, and collects in `cuts` the text to replace."""
+
     def __init__(self, text: str, style: Style) -> None:
         self.text = text if text.endswith("\n") else text + style.newline
         self.style = style
         self._lacks_final_newline = not text.endswith("\n")
-        self.cuts: list[tuple[int, int, str]] = []
+        self.cuts: list[_Cut] = []
 
     def patch(self, node: Node, new: Any) -> bool:
-        """Edits inside the node. False means that the caller has to replace all of it."""
+        """Records the cuts inside a node. False means that the caller must replace all of it."""
         if same(node.value, new):
             return True
         if node.kind == MAPPING and isinstance(new, dict):
@@ -74,22 +96,23 @@ class _Splicer:
         return False
 
     def _mapping(self, node: Node, new: dict[str, Any]) -> bool:
+        """`patch` for a mapping: changes, adds and removes its entries."""
         old, names = node.value, node.names()
         merges = "<<" in names and "<<" not in old
         kept = [name in new or (merges and name == "<<") for name in names]
         if not any(kept) or (merges and old.keys() - new.keys()):
             return False
-        written = dict(zip(names, count(1, 2)))
+        value_index = dict(zip(names, count(1, 2)))
         added = {}
         for name, value in new.items():
             if name in old and (old[name] is value or same(old[name], value)):
                 continue
-            if name not in written:
+            if name not in value_index:
                 added[name] = value
                 continue
-            if self.patch(child := node.child(written[name]), value):
+            if self.patch(child := node.child(value_index[name]), value):
                 continue
-            key = node.child(written[name] - 1)
+            key = node.child(value_index[name] - 1)
             if not node.style:
                 column = _column(self.text, key.start)
                 self._replace(self._indicator(key.end), column, child, value, emit.after_key)
@@ -98,22 +121,22 @@ class _Splicer:
             else:
                 colon = self._indicator(key.end)
                 end = colon + 1 if self.text[colon] == ":" else key.end
-                self.cuts.append((key.end, end, ": " + emit.flow(value, self.style)))
+                self.cuts.append(_Cut(key.end, end, ": " + emit.flow(value, self.style)))
         if not added and all(kept):
             return True
-        spans = [(key.start, child.end) for key, child in node.pairs()]
+        spans = [_Span(key.start, child.end) for key, child in node.pairs()]
         if node.style == FLOW:
             texts = [emit.flow_pair(name, value, self.style) for name, value in added.items()]
             self._rearrange_flow(spans, kept, {len(spans): texts})
         else:
-            lines = emit.block(added, _column(self.text, spans[0][0]), self.style)
+            lines = emit.block(added, _column(self.text, spans[0].start), self.style)
             stays_last = kept[-1] and self._ends_in_open_block(node)
             place = len(spans) - 1 if stays_last else len(spans)
             self._rearrange_block(spans, kept, {place: lines})
         return True
 
     def _ends_in_open_block(self, node: Node) -> bool:
-        """Whether a block scalar ends the text, whose value a line after it would lengthen."""
+        """Whether the text ends in a block scalar, whose value a further line would change."""
         if not self._lacks_final_newline or self._next_line(node.end) < len(self.text):
             return False
         while children := node.children:
@@ -121,6 +144,7 @@ class _Splicer:
         return node.style in ("|", ">")
 
     def _sequence(self, node: Node, new: list[Any]) -> bool:
+        """`patch` for a list: changes, adds and removes its items."""
         survivors = align(node.value, new)
         if not survivors:
             return False
@@ -130,10 +154,10 @@ class _Splicer:
                     self._item(node, index, value)
             return True
         items = node.children
-        spans = [(item.start, item.end) for item in items]
+        spans = [_Span(item.start, item.end) for item in items]
         if not node.style:
-            spans = [(self._dash(node, index), item.end) for index, item in enumerate(items)]
-        column = _column(self.text, spans[0][0])
+            spans = [_Span(self._dash(node, index), item.end) for index, item in enumerate(items)]
+        column = _column(self.text, spans[0].start)
         additions, following = {}, 0
         for index, new_index in [*survivors.items(), (len(items), len(new))]:
             values, following = new[following:new_index], new_index + 1
@@ -147,10 +171,14 @@ class _Splicer:
             if index < len(items):
                 self._item(node, index, new[new_index])
         kept = [index in survivors for index in range(len(items))]
-        (self._rearrange_flow if node.style else self._rearrange_block)(spans, kept, additions)
+        if node.style:
+            self._rearrange_flow(spans, kept, additions)
+        else:
+            self._rearrange_block(spans, kept, additions)
         return True
 
     def _item(self, sequence: Node, index: int, new: Any) -> None:
+        """Gives one list item a new value, by cuts inside it or by replacing it."""
         if self.patch(item := sequence.child(index), new):
             return
         if sequence.style:
@@ -160,42 +188,45 @@ class _Splicer:
             self._replace(self._dash(sequence, index), column, item, new, emit.after_dash)
 
     def _dash(self, sequence: Node, index: int) -> int:
+        """The offset of the dash before a list item."""
         return self._indicator(sequence.child(index - 1).end if index else sequence.start)
 
     def _replace(self, indicator: int, column: int, old: Node, new: Any, layout: _Layout) -> None:
         """Replaces the value after a colon or a dash. A comment on its line stays there."""
         head, body = layout(new, column, self.style, _quote(old))
         if old.kind == SCALAR and old.start < old.end and not body:
-            self.cuts.append((old.start, old.end, head[1:]))
+            self.cuts.append(_Cut(old.start, old.end, head[1:]))
             return
-        self.cuts.append((indicator + 1, max(old.end, indicator + 1), head))
+        self.cuts.append(_Cut(indicator + 1, max(old.end, indicator + 1), head))
         self._add_lines(self._next_line(old.end), body)
 
     def _replace_in_flow(self, old: Node, new: Any) -> None:
-        self.cuts.append((old.start, old.end, emit.flow(new, self.style, _quote(old))))
+        self.cuts.append(_Cut(old.start, old.end, emit.flow(new, self.style, _quote(old))))
 
     def _rearrange_block(
-        self, spans: list[tuple[int, int]], kept: list[bool], additions: dict[int, list[str]]
+        self, spans: list[_Span], kept: list[bool], additions: dict[int, list[str]]
     ) -> None:
         """Removes entries, and adds lines before the entry that has their index."""
         first_kept = kept.index(True)
-        shares_line = not self._starts_line(spans[0][0])
+        shares_line = not self._starts_line(spans[0].start)
         if shares_line and first_kept:
-            self.cuts.append((spans[0][0], spans[first_kept][0], ""))
+            self.cuts.append(_Cut(spans[0].start, spans[first_kept].start, ""))
         for index, (start, end) in enumerate(spans):
             if not kept[index] and not (shares_line and index < first_kept):
-                self.cuts.append((start - _column(self.text, start), self._next_line(end), ""))
+                self.cuts.append(_Cut(start - _column(self.text, start), self._next_line(end), ""))
         for index, lines in additions.items():
             if index > first_kept:
-                self._add_lines(self._next_line(spans[index - 1][1]), lines)
+                self._add_lines(self._next_line(spans[index - 1].end), lines)
             elif lines:
-                start, margin = spans[index][0], " " * _column(self.text, spans[0][0])
+                start, margin = spans[index].start, " " * _column(self.text, spans[0].start)
                 if not (shares_line or first_kept):
                     start = self._comments_above(start, margin)
-                self.cuts.append((start, start, self.style.newline.join([*lines, margin]).lstrip()))
+                self.cuts.append(
+                    _Cut(start, start, self.style.newline.join([*lines, margin]).lstrip())
+                )
 
     def _comments_above(self, start: int, margin: str) -> int:
-        """Where those start that stand directly over a list's first item, and so belong to it."""
+        """Where the comments directly above a list's first item start. They belong to it."""
         while (end := start - len(margin)) > 0:
             above = self.text.rfind("\n", 0, end - 1) + 1
             if not self.text.startswith(margin + "#", above):
@@ -204,29 +235,37 @@ class _Splicer:
         return start
 
     def _rearrange_flow(
-        self, spans: list[tuple[int, int]], kept: list[bool], additions: dict[int, list[str]]
+        self, spans: list[_Span], kept: list[bool], additions: dict[int, list[str]]
     ) -> None:
+        """`_rearrange_block` for a collection in `{}` or `[]`, with the commas that it needs."""
         last_kept = max(index for index, keep in enumerate(kept) if keep)
         comma = ", "
-        if self._starts_line(start := spans[last_kept][0]):
+        if self._starts_line(start := spans[last_kept].start):
             comma = "," + self.style.newline + self.text[start - _column(self.text, start) : start]
         for index in range(last_kept):
             if not kept[index]:
-                self.cuts.append((spans[index][0], spans[index + 1][0], ""))
+                self.cuts.append(_Cut(spans[index].start, spans[index + 1].start, ""))
         for index, texts in additions.items():
             if index < len(spans):
                 self.cuts.append(
-                    (spans[index][0], spans[index][0], "".join(t + comma for t in texts))
+                    _Cut(
+                        spans[index].start,
+                        spans[index].start,
+                        "".join(item + comma for item in texts),
+                    )
                 )
             else:
                 self.cuts.append(
-                    (spans[last_kept][1], spans[-1][1], "".join(comma + t for t in texts))
+                    _Cut(
+                        spans[last_kept].end, spans[-1].end, "".join(comma + item for item in texts)
+                    )
                 )
 
     def _add_lines(self, offset: int, lines: list[str]) -> None:
-        self.cuts.append((offset, offset, "".join(line + self.style.newline for line in lines)))
+        self.cuts.append(_Cut(offset, offset, "".join(line + self.style.newline for line in lines)))
 
     def _indicator(self, offset: int) -> int:
+        """The offset of the next colon or dash, past white space, comments, anchors and tags."""
         gap = _TO_INDICATOR.match(self.text, offset)
         return min(gap.end() if gap else offset, len(self.text) - 1)
 
@@ -234,4 +273,5 @@ class _Splicer:
         return self.text.find("\n", offset) + 1 or len(self.text)
 
     def _starts_line(self, offset: int) -> bool:
+        """Whether only white space comes before the offset on its line."""
         return not self.text[offset - _column(self.text, offset) : offset].strip()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from postrender.manifests.blocks import has_item_after
 from postrender.manifests.limits import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
 
-_MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
+_MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(?P<document_end>\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
 _DIRECTIVES = rb"(?m)^%(?:YAML|TAG) [^\n]*\n(?:(?:[%#][^\n]*|\r?)\n)*\Z"
 _DIRECTIVE_REACH = 4096
 _UNINDENTED = re.compile(rb"\n[^ \n]")
@@ -17,21 +17,28 @@ _MAX_NOTED_LINES = 64
 
 
 class Piece(NamedTuple):
-    """`noted` holds what the search for markers saw, which saves a second pass over the text."""
+    """The bytes of one document. `is_whole` is false if it was cut short for its size.
+
+    `noted` has the offsets of unindented lines that the search for `---` saw, which saves a second
+    pass over the text.
+    """
 
     raw: bytes
     noted: list[int] | None = None
     is_whole: bool = True
 
     def unindented_lines(self) -> Iterable[int]:
-        """The offsets of those after the first line."""
+        """The offsets of the unindented lines, other than the first line."""
         if self.noted is not None and len(self.noted) < _MAX_NOTED_LINES:
             return self.noted
         return (found.start() + 1 for found in _UNINDENTED.finditer(self.raw))
 
 
 def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
-    """A piece over the size limit is cut short, to be refused early, unless it may be a List."""
+    """The documents of a stream. A `%YAML` directive stays with the document after it.
+
+    A document over the size limit is cut short, to be refused early, unless it may be a List.
+    """
     directives = b""
     for piece in _between_markers(chunks):
         if not piece.is_whole:
@@ -50,6 +57,7 @@ def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
 
 
 def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
+    """Cuts the stream before each `---` line and after each `...` line."""
     pending, scanned = bytearray(), 0
     noted: list[int] = []
     for chunk in chunks:
@@ -59,12 +67,15 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
         if pending.startswith(b"...") and (first := _MARKER.match(b"\n" + pending)):
             start = first.end()
             yield Piece(bytes(pending[:start]))
-        while found := (_UNINDENTED if len(noted) < _MAX_NOTED_LINES else _MARKER).search(
-            pending, scanned, whole_lines
-        ):
+        while True:
+            pattern = _UNINDENTED if len(noted) < _MAX_NOTED_LINES else _MARKER
+            found = pattern.search(pending, scanned, whole_lines)
+            if found is None:
+                break
             scanned = found.start() + 1
-            marker = _MARKER.match(pending, found.start(), whole_lines)
-            end = None if marker is None else marker.end() + 1 if marker[1] else scanned
+            end = None
+            if marker := _MARKER.match(pending, found.start(), whole_lines):
+                end = marker.end() + 1 if marker["document_end"] else scanned
             if scanned not in (start, end):
                 noted.append(scanned - start)
             if end is not None:
@@ -83,7 +94,7 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
 
 
 def _json_objects(piece: bytes) -> list[bytes]:
-    """JSON objects may follow each other with no separator."""
+    """Cuts JSON objects that follow each other with no separator. Other text stays whole."""
     if len(piece) > MAX_DOCUMENT_BYTES or not piece[:256].lstrip().startswith(b"{"):
         return [piece]
     if piece.count(b",") > MAX_LINES_AND_COMMAS:
@@ -105,6 +116,7 @@ def _json_objects(piece: bytes) -> list[bytes]:
 
 
 def _more_json(piece: bytes, objects: list[bytes]) -> bool:
+    """Whether another JSON object starts after those that were read."""
     return piece.startswith(b"{", sum(map(len, objects)))
 
 

@@ -11,6 +11,8 @@ _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
 
 class Spool:
+    """An append-only store of bytes, which moves to a temporary file once it is large."""
+
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
         # In memory the pieces stay apart, so that reading a whole one copies nothing.
@@ -19,6 +21,7 @@ class Spool:
         self._size = 0
 
     def append(self, raw: bytes) -> int:
+        """Stores a piece, and returns the offset at which to read it."""
         offset = self._size
         self._size += len(raw)
         self._pieces[offset] = raw
@@ -28,6 +31,7 @@ class Spool:
         return offset
 
     def _spill(self) -> None:
+        """Moves the pieces that are in memory to the end of the temporary file."""
         try:
             self._file = self._file or temporary.unnamed_file()
             self._file.seek(0, os.SEEK_END)
@@ -56,7 +60,7 @@ class Spool:
 
 
 def write_all(file: IO[bytes], raw: bytes) -> None:
-    """An unbuffered file may take only a part, and report the full disk on the next write."""
+    """Writes every byte. An unbuffered file may take a part, and fail only on the next write."""
     view = memoryview(raw)
     while view:
         view = view[file.write(view) :]

@@ -15,7 +15,10 @@ from postrender.manifests.spool import Spool
 
 
 class Stream:
-    """Close it when done: a large one holds a temporary file."""
+    """The documents of one input. Close it when done: a large one holds a temporary file.
+
+    `types` has the apiVersion and kind of each document that shows them without a parse.
+    """
 
     def __init__(self, source: IO[bytes], file: str) -> None:
         self._spool = Spool()
@@ -56,26 +59,30 @@ class Stream:
         return self.written(document, new, added).decode()
 
     def written(self, document: Document, new: Any, added: list[Any]) -> bytes:
-        """The same in UTF-8."""
-        own = text.end_marker(document.text()).encode() if new is None else document.rewritten(new)
+        """`replacement`, as UTF-8 bytes."""
+        content = (
+            text.end_marker(document.text()).encode() if new is None else document.rewritten(new)
+        )
         if not added:
-            return own
-        return self._after(added, document, own.decode()).encode()
+            return content
+        return self._with_added_before(added, document, content.decode()).encode()
 
-    def _after(self, added: list[Any], document: Document, own: str) -> str:
+    def _with_added_before(self, added: list[Any], document: Document, content: str) -> str:
+        """A document's text, preceded by new documents in its style and with its `# Source`."""
         style = document.style()
         if style.json and not self._has_separators:
-            return "".join(emit.document(data, style) for data in added) + own
+            return "".join(emit.document(data, style) for data in added) + content
         separator = "---" + style.newline
         head = separator
         if b"\n# Source: " in b"\n" + document.raw():
             head += f"# Source: {document.source}{style.newline}"
         before = "".join(head + emit.document(data, style) for data in added)
-        if own.startswith("%"):
-            return before + "..." + style.newline + own
-        return before + (own if own.startswith("---") else separator + own)
+        if content.startswith("%"):
+            return before + "..." + style.newline + content
+        return before + (content if content.startswith("---") else separator + content)
 
     def pieces(self, replacements: Mapping[Document, str | bytes]) -> Iterator[bytes]:
+        """The whole output in the input's encoding, with these documents replaced."""
         yield self.encoding.mark
         for document in self.documents:
             new = replacements.get(document)

@@ -19,6 +19,7 @@ _PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
 
 
 def parse(text: str, *, with_places: bool = True) -> Node | None:
+    """`nodes.parse`, also for text that Kubernetes accepts and the library does not."""
     if "..." in text and re.fullmatch(_ONLY_END, text):
         return None
     try:
@@ -31,6 +32,7 @@ def parse(text: str, *, with_places: bool = True) -> Node | None:
 
 
 def load(text: str) -> Any:
+    """The plain data of one document."""
     root = parse(text, with_places=False)
     return root.value if root else None
 
@@ -45,6 +47,7 @@ def _for_parser(text: str) -> str:
 
 
 def _join_surrogates(escape: re.Match[str]) -> str:
+    """Respells a JSON surrogate pair as a YAML escape of the same length."""
     if len(escape[0]) == 2:
         return escape[0]
     character = json.loads('"' + escape[0] + '"')
@@ -62,15 +65,16 @@ def is_json(text: str) -> bool:
 
 
 def style(text: str, root: Node) -> emit.Style:
+    """The indentation, line ends and format of a parsed document."""
     return style_of(text, root, is_json=bool(root.style) and is_json(text[root.start : root.end]))
 
 
 def edit_in_place(text: str, root: Node, new: Any) -> str | None:
     """Text that means `new` and differs only where it has to, or None if there is none."""
-    own = style(text, root)
+    layout = style(text, root)
     # Deeply indented blank lines or comments can run into a new block scalar; quotes are immune.
     for literals in (True, False):
-        spliced = splice(text, root, new, own if literals else own._replace(literals=False))
+        spliced = splice(text, root, new, layout if literals else layout._replace(literals=False))
         if spliced is not None and _means(spliced, new):
             return spliced
     return None
@@ -80,12 +84,12 @@ def rewrite(text: str, root: Node, new: Any) -> str:
     """Text that means `new`: spliced where that works, and otherwise written afresh."""
     if (spliced := edit_in_place(text, root, new)) is not None:
         return spliced
-    own = style(text, root)
+    layout = style(text, root)
     preamble = re.match(_PREAMBLE, text)
     head = preamble[0] if preamble else ""
     if text.startswith("---", len(head)):
-        head += "---" + own.newline
-    afresh = head + emit.document(new, own) + end_marker(text)
+        head += "---" + layout.newline
+    afresh = head + emit.document(new, layout) + end_marker(text)
     if not _means(afresh, new):
         raise YamlError("the edit cannot be written without changing other values", root.start)
     return afresh
@@ -98,6 +102,7 @@ def end_marker(text: str) -> str:
 
 
 def _means(text: str, expected: Any) -> bool:
+    """Whether the text parses to the expected data."""
     try:
         return same(load(text), expected)
     except YamlError:

@@ -16,6 +16,8 @@ JobRole = Literal["creates", "rotates", "deletes", "maintains"]
 
 
 class ContainerMatch(NamedTuple):
+    """Conditions that recognise an operator's container. All of them must hold."""
+
     flags: Annotated[Words, "Flags that are all present, without dashes."] = ()
     without_flags: Annotated[Words, "Flags that are all absent."] = ()
     image: Annotated[str, "A glob on the image."] = "*"
@@ -23,7 +25,9 @@ class ContainerMatch(NamedTuple):
 
 
 class Registration(NamedTuple):
-    name_flag: Annotated[str, "Names the configuration."]
+    """The flags of an operator that registers its webhook configuration at run time."""
+
+    name_flag: Annotated[str, "Names the webhook configuration."]
     webhooks: Annotated[Words, "The names of the webhooks that it registers."] = ()
     resources: Annotated[
         Words, "The core resources whose creation it intercepts. Default: pods."
@@ -39,9 +43,9 @@ class Registration(NamedTuple):
     watched_namespace_flag: Annotated[str, "Names the one namespace that the operator serves."] = ""
     object_selector_flag: Annotated[str, "Takes a label selector for objects."] = ""
     object_selector: Annotated[str, "The selector for the objects that the webhook is for."] = ""
-    filter_flag: Annotated[str, "Limits the operator to objects that fit a label selector."] = ""
+    filter_flag: Annotated[str, "Limits the operator to objects that match a label selector."] = ""
     validating_flag: Annotated[
-        str, "The boolean flag that adds a validating configuration of the same name."
+        str, "The boolean flag that adds a ValidatingWebhookConfiguration of the same name."
     ] = ""
     ca_file_flag: Annotated[str, "The path of the mounted CA certificate."] = ""
     defaults: Annotated[Mapping[str, str], "Each flag's value when it is absent."] = (
@@ -50,6 +54,8 @@ class Registration(NamedTuple):
 
 
 class MadeSecret(NamedTuple):
+    """The Secret that a certificate Job makes: its keys, and the flags that change them."""
+
     name_flag: Annotated[str, "Names the Secret."]
     certificate: Annotated[str, "The Secret's key for the serving certificate."]
     key: Annotated[str, "The Secret's key for its private key."]
@@ -63,6 +69,8 @@ class MadeSecret(NamedTuple):
 
 
 class Jobs(NamedTuple):
+    """Where a controller runs the jobs, such as Spark applications, that need its webhook."""
+
     word: Annotated[str, "The item of command or args that marks the controller's container."]
     namespaces_flag: Annotated[str, "Lists its namespaces, separated by commas. Empty means all."]
     selector_flag: Annotated[str, "Selects further namespaces by their labels."] = ""
@@ -107,6 +115,7 @@ class AddedField(NamedTuple):
 
     @property
     def title(self) -> str:
+        """What messages call the field."""
         return self.name or self.source.rpartition(".")[2]
 
 
@@ -124,11 +133,16 @@ class Pods(NamedTuple):
 
     @property
     def added(self) -> list[AddedField]:
+        """The fields that this version of the webhook adds."""
         return [field for field in self.fields if field.title not in self.without]
 
 
 class Profile(NamedTuple):
-    """`stated` holds what was written, so that a default never overrules a fact in a merge."""
+    """What is known about one operator and cannot be seen in a render.
+
+    `stated` is the profile as it was written, so that a default never overrules a written value
+    when profiles are merged.
+    """
 
     name: Annotated[str, "A profile with a built-in one's name replaces it."]
     containers: Annotated[
@@ -139,16 +153,18 @@ class Profile(NamedTuple):
             ],
             ...,
         ],
-        "The profile applies to a container that fits any of these.",
+        "The profile applies to a container that matches any of these.",
     ] = ()
     webhooks: Annotated[
         Words,
-        "The profile applies to a configuration with a webhook whose name fits one of these globs.",
+        "Globs on webhook names. The profile applies to a webhook configuration with a match.",
     ] = ()
     product: Annotated[str, "What its users call it, for messages."] = ""
-    name_keys: Annotated[Words, "Flags and variables that carry the configuration's name."] = ()
+    name_keys: Annotated[
+        Words, "Flags and environment variables that name the webhook configuration."
+    ] = ()
     fixed_names: Annotated[
-        bool, "The controller, or a tool of its vendor, has the configuration's name built in."
+        bool, "The controller or its vendor's tools hard-code the webhook configuration's name."
     ] = False
     fixed_secret_names: Annotated[
         bool, "The controller, or a tool of its vendor, reads the certificate's Secret by its name."
@@ -156,7 +172,7 @@ class Profile(NamedTuple):
     namespaced_names: Annotated[bool, "The chart already varies the name by namespace."] = False
     owns_failure_policy: Annotated[bool, "The controller writes failurePolicy itself."] = False
     safe_to_close: Annotated[
-        bool, "Its work must not be skipped, and whatever creates what it intercepts can wait."
+        bool, "Fail is safe: its work must not be skipped, and its callers can wait and retry."
     ] = False
     custom_resources: Annotated[
         Words, "The operator's own resources, as PLURAL.GROUP. Their namespaces need the webhook."

@@ -1,4 +1,4 @@
-"""What is known about an operator and cannot be seen in a render. `builtin.yaml` holds the data."""
+"""Finds the profiles that apply to a container or a webhook. `builtin.yaml` holds the data."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,36 +15,46 @@ _NO_FACTS = Profile("")
 
 @cache
 def builtin() -> list[dict[str, Any]]:
+    """The profiles that ship with postrender, as they are written."""
     with open(os.path.join(os.path.dirname(__file__), "builtin.yaml"), encoding="utf-8") as file:
         return list(text.load(file.read()))
 
 
 class Profiles:
-    """All profiles that match are merged. A user's comes last, and replaces its namesake."""
+    """The built-in profiles and the user's. A lookup merges all that match.
 
-    def __init__(self, own: Sequence[Mapping[str, Any]] = ()) -> None:
-        by_name = {stated["name"]: stated for stated in (*builtin(), *own)}
+    A user's profile comes last, and replaces a built-in one of the same name.
+    """
+
+    def __init__(self, user_profiles: Sequence[Mapping[str, Any]] = ()) -> None:
+        by_name = {stated["name"]: stated for stated in (*builtin(), *user_profiles)}
         self._all = [_typed(stated) for stated in by_name.values()]
         self._matches = [(match, profile) for profile in self._all for match in profile.containers]
         self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
 
     @property
     def pods(self) -> list[Pods]:
+        """What each operator's webhook adds to pods, for the profiles that say."""
         return [profile.pods for profile in self._all if profile.pods]
 
-    def for_container(self, image: str, flags: set[str], words: list[str]) -> Profile:
-        fitting = {
+    def for_container(self, image: str, flags: set[str], args: list[str]) -> Profile:
+        """The merged profile for a container with this image, these flag names and arguments."""
+        matching = {
             profile.name: profile
             for match, profile in self._matches
-            if flags.issuperset(match.flags) and _fits(match, image, flags, words)
+            if flags.issuperset(match.flags) and _matches_container(match, image, flags, args)
         }
-        return self.merged(fitting.values())
+        return self.merged(matching.values())
 
     def for_webhooks(self, names: list[str]) -> Profile:
-        fitting = {profile.name: profile for glob, profile in self._globs if _any_fits(names, glob)}
-        return self.merged(fitting.values())
+        """The merged profile for a webhook configuration whose webhooks have these names."""
+        matching = {
+            profile.name: profile for glob, profile in self._globs if _any_matches(names, glob)
+        }
+        return self.merged(matching.values())
 
     def merged(self, profiles: Iterable[Profile]) -> Profile:
+        """One profile from several. A later value wins, and mappings are merged key by key."""
         stated: dict[str, Any] = {}
         for name, value in (fact for profile in profiles for fact in profile.stated.items()):
             stated[name] = {**stated.get(name, {}), **value} if isinstance(value, dict) else value
@@ -52,16 +62,17 @@ class Profiles:
 
 
 def _typed(stated: Mapping[str, Any]) -> Profile:
+    """The `Profile` for a profile as it is written."""
     return build(Profile, stated)._replace(stated=stated)
 
 
-def _fits(match: ContainerMatch, image: str, flags: set[str], words: list[str]) -> bool:
+def _matches_container(match: ContainerMatch, image: str, flags: set[str], args: list[str]) -> bool:
     return (
         flags.isdisjoint(match.without_flags)
         and fnmatchcase(image, match.image)
-        and (match.word is None or _any_fits(words, match.word))
+        and (match.word is None or _any_matches(args, match.word))
     )
 
 
-def _any_fits(words: list[str], glob: str) -> bool:
-    return any(fnmatchcase(word, glob) for word in words)
+def _any_matches(texts: list[str], glob: str) -> bool:
+    return any(fnmatchcase(item, glob) for item in texts)

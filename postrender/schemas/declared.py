@@ -18,6 +18,8 @@ _JSON_TYPES = {bool: "boolean", int: "integer", str: "string"}
 
 
 class Declared(NamedTuple):
+    """One field of a declaration. Users write `key`, and code reads `attribute`."""
+
     key: str
     attribute: str
     type: Any
@@ -28,58 +30,64 @@ class Declared(NamedTuple):
 
     @property
     def choices(self) -> tuple[str, ...]:
+        """The allowed values, if the type is a Literal."""
         return get_args(self.type) if get_origin(self.type) is Literal else ()
 
     def problem(self, value: Any) -> str:
-        """What is wrong with a value of the right type, or nothing."""
+        """What is wrong with a value of the right type, or "" if nothing is."""
         return next(filter(None, (validate(value) for validate in self.validators)), "")
 
 
 @cache
 def fields(declaration: Any) -> dict[str, Declared]:
-    """By the key that users write, which is the attribute in camel case."""
+    """A declaration's fields, by the key that users write: the attribute in camel case."""
     found = {}
     for attribute, hint in type_hints(declaration, include_extras=True).items():
         if get_origin(hint) is not Annotated:
             continue
-        kind, help_text, *more = get_args(hint)
-        if get_origin(kind) in (Union, UnionType):
-            (kind,) = (each for each in get_args(kind) if each is not NoneType)
-        keywords = [each for each in more if isinstance(each, Mapping)]
+        field_type, help_text, *extras = get_args(hint)
+        if get_origin(field_type) in (Union, UnionType):
+            (field_type,) = (each for each in get_args(field_type) if each is not NoneType)
+        keywords = [each for each in extras if isinstance(each, Mapping)]
         key = re.sub("_(.)", lambda letter: letter[1].upper(), attribute)
         found[key] = Declared(
             key,
             attribute,
-            Annotated[kind, *keywords] if keywords else kind,
+            Annotated[field_type, *keywords] if keywords else field_type,
             declaration._field_defaults.get(attribute),
             attribute not in declaration._field_defaults,
             help_text,
-            tuple(filter(callable, more)),
+            tuple(filter(callable, extras)),
         )
     return found
 
 
-def build(declaration: type[T], given: Mapping[str, Any]) -> T:
-    """From a mapping that the schema has accepted."""
-    if not given:
+def build(declaration: type[T], settings: Mapping[str, Any]) -> T:
+    """An instance of a declaration, from a mapping that its schema has accepted."""
+    if not settings:
         return declaration()
-    known = fields(declaration)  # type: ignore[arg-type]
+    declared = fields(declaration)  # type: ignore[arg-type]
     return declaration(
-        **{known[key].attribute: _typed(known[key].type, value) for key, value in given.items()}
+        **{
+            declared[key].attribute: _typed(declared[key].type, value)
+            for key, value in settings.items()
+        }
     )
 
 
-def _typed(kind: Any, value: Any) -> Any:
-    if get_origin(kind) in (Annotated, tuple):
-        inner = get_args(kind)[0]
-        if get_origin(kind) is Annotated:
+def _typed(field_type: Any, value: Any) -> Any:
+    """Converts plain data to a declared type: lists to tuples, and mappings to NamedTuples."""
+    if get_origin(field_type) in (Annotated, tuple):
+        inner = get_args(field_type)[0]
+        if get_origin(field_type) is Annotated:
             return _typed(inner, value)
         return tuple(_typed(inner, item) for item in value)
-    return build(kind, value) if hasattr(kind, "_fields") else value
+    return build(field_type, value) if hasattr(field_type, "_fields") else value
 
 
-def schema(kind: Any) -> dict[str, Any]:
-    origin, arguments = get_origin(kind), get_args(kind)
+def schema(field_type: Any) -> dict[str, Any]:
+    """The JSON Schema of a declaration, or of the type of one field."""
+    origin, arguments = get_origin(field_type), get_args(field_type)
     if origin is Annotated:
         return {**schema(arguments[0]), **arguments[1]}
     if origin is Literal:
@@ -88,17 +96,21 @@ def schema(kind: Any) -> dict[str, Any]:
         return {"type": "array", "items": schema(arguments[0])}
     if origin is Mapping:
         return {"type": "object", "additionalProperties": schema(arguments[1])}
-    if kind in _JSON_TYPES:
-        return {"type": _JSON_TYPES[kind]}
-    own = fields(kind)
-    properties = {key: {"description": f.help, **schema(f.type)} for key, f in own.items()}
-    required = [key for key, field in own.items() if field.is_required]
+    if field_type in _JSON_TYPES:
+        return {"type": _JSON_TYPES[field_type]}
+    declared = fields(field_type)
+    properties = {
+        key: {"description": field.help, **schema(field.type)} for key, field in declared.items()
+    }
+    required = [key for key, field in declared.items() if field.is_required]
     return closed_object(properties) | ({"required": required} if required else {})
 
 
 def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of an object that allows only these properties."""
     return {"type": "object", "additionalProperties": False, "properties": properties}
 
 
 def needs_one_of(*keys: str, saying: str) -> dict[str, Any]:
+    """JSON Schema keywords that require at least one of the keys. `saying` is the error."""
     return {"anyOf": [{"required": [key]} for key in keys], "$comment": saying}

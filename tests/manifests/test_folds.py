@@ -55,6 +55,7 @@ def only_document(source):
 
 
 def paths(value, path=()):
+    """Every path in plain data, including the empty one."""
     yield path
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
@@ -81,6 +82,7 @@ def some_object(rng):
 
 
 def is_typed(content):
+    """Whether an object, and each of its items, has an apiVersion and a kind."""
     if not isinstance(content, dict) or not {"apiVersion", "kind"} <= content.keys():
         return False
     return all(map(is_typed, content.get("items") or ()))
@@ -95,11 +97,12 @@ def some_text(rng):
                 return source
 
 
-def whole(monkeypatch):
+def turn_folding_off(monkeypatch):
     monkeypatch.setattr(stream, "finder_for", lambda kind: None)
 
 
 def outcome(source, config):
+    """A render's data, changes and findings, or its error message."""
     try:
         result = postrender.render(source, config=config)
     except postrender.PostrenderError as error:
@@ -115,12 +118,12 @@ def test_the_generated_texts_take_both_paths():
 @given(seeds)
 def test_the_parts_hold_the_data_and_lines_of_the_whole(rng):
     source = some_text(rng)
-    own, root = only_document(source), text.parse(source)
-    assert data.same(own.data, root.value)
+    in_parts, root = only_document(source), text.parse(source)
+    assert data.same(in_parts.data, root.value)
     for path in rng.choices(list(paths(root.value)), k=20):
         for asked in (path, (*path, "absent")):
             offset = min(root.offset_of(asked), len(source) - 1)
-            assert own.line_of(asked) == 1 + source.count("\n", 0, offset)
+            assert in_parts.line_of(asked) == 1 + source.count("\n", 0, offset)
 
 
 @given(seeds)
@@ -138,15 +141,15 @@ def test_a_render_in_parts_is_the_render_of_the_whole(rng):
     config = rng.choice([None, {"patches": [rng.choice(patches)]}])
     in_parts = outcome(source, config)
     with pytest.MonkeyPatch.context() as monkeypatch:
-        whole(monkeypatch)
+        turn_folding_off(monkeypatch)
         assert in_parts == outcome(source, config)
 
 
 @given(seeds)
 def test_any_edit_of_an_outline_means_the_same_edit_of_the_data(rng):
     source = some_text(rng)
-    own = only_document(source)
-    outline, plain = own.outline, text.load(source)
+    in_parts = only_document(source)
+    outline, plain = in_parts.outline, text.load(source)
     for _ in range(rng.randint(1, 3)):
         path = rng.choice(list(paths(outline))[1:])
         value = rng.choice(["a\nb\n", '"', {"a": ["]"]}])
@@ -154,7 +157,7 @@ def test_any_edit_of_an_outline_means_the_same_edit_of_the_data(rng):
         if isinstance(path[-1], int) and rng.random() < 0.5:
             edit = data.with_item
         outline, plain = edit(outline, path, value), edit(plain, path, value)
-    assert data.same(text.load(own.rewritten(outline).decode()), plain)
+    assert data.same(text.load(in_parts.rewritten(outline).decode()), plain)
 
 
 @pytest.mark.parametrize(
@@ -177,23 +180,24 @@ def test_any_edit_of_an_outline_means_the_same_edit_of_the_data(rng):
     ids=range(13),
 )
 def test_indentation_that_misleads_is_not_trusted(source):
-    own = only_document(source)
-    assert (own.has_folds, own.data) == (False, text.load(source))
+    in_parts = only_document(source)
+    assert not in_parts.has_folds
+    assert in_parts.data == text.load(source)
 
 
 def test_a_blank_line_does_not_join_a_block_scalar_that_ends_a_fold():
     source = HEAD + VERSIONS + "        title: |+\n          a\n  scope: Cluster\n\n  last: b\n"
-    own = only_document(source)
-    result = own.rewritten(data.without(own.outline, ("spec", "scope")))
+    in_parts = only_document(source)
+    result = in_parts.rewritten(data.without(in_parts.outline, ("spec", "scope")))
     assert yaml.safe_load(result) == data.without(yaml.safe_load(source), ("spec", "scope"))
 
 
 def test_a_fold_that_the_edit_removes_or_that_could_swallow_it_is_not_copied():
-    own = only_document(HEAD + VERSIONS)
+    in_parts = only_document(HEAD + VERSIONS)
     for path in (("spec", "versions"), ("spec",)):
-        assert yaml.safe_load(own.rewritten(data.without(own.outline, path))) == data.without(
-            yaml.safe_load(HEAD + VERSIONS), path
-        )
+        assert yaml.safe_load(
+            in_parts.rewritten(data.without(in_parts.outline, path))
+        ) == data.without(yaml.safe_load(HEAD + VERSIONS), path)
     unclosed = only_document(HEAD + VERSIONS + '        title: "a\n')
     with pytest.raises(postrender.InputError):
         unclosed.rewritten(data.with_value(unclosed.outline, ("spec", "last"), 'b"'))
@@ -212,14 +216,17 @@ def test_an_item_that_is_written_afresh_keeps_its_place_in_the_list():
     source = "apiVersion: v1\nkind: List\nitems:\n" + item + "  - {apiVersion: v1, kind: Pod}\n"
     patch = {"target": {"kind": "ConfigMap"}, "setAnnotations": {"a": "b"}}
     edited, _ = load(postrender.render(source, config={"patches": [patch]}).output)
-    assert (edited["metadata"]["annotations"], edited["data"]) == ({"a": "b"}, {"name": "NAME"})
+    assert edited["metadata"]["annotations"] == {"a": "b"}
+    assert edited["data"] == {"name": "NAME"}
 
 
 @pytest.fixture
 def parsed(monkeypatch):
     """Each text that the parser is asked to turn into data."""
     texts, parse = [], nodes.parse
-    monkeypatch.setattr(nodes, "parse", lambda own, **how: texts.append(own) or parse(own, **how))
+    monkeypatch.setattr(
+        nodes, "parse", lambda source, **how: texts.append(source) or parse(source, **how)
+    )
     return texts
 
 
@@ -235,7 +242,8 @@ def test_a_schema_is_neither_parsed_nor_changed_to_edit_a_conversion(body, newli
 def test_fields_parse_a_schema_only_when_they_enter_it(parsed):
     [definition] = resources_of(Stream(io.BytesIO((HEAD + VERSIONS).encode()), "-"))
     [version] = (definition / "spec" / "versions").items()
-    assert (definition.name, (version / "name").text()) == ("egrets.example.com", "v1")
+    assert definition.name == "egrets.example.com"
+    assert (version / "name").text() == "v1"
     assert definition.at(("spec", "versions", 0, "name")).value == "v1"
     assert not [each for each in parsed if "openAPIV3Schema" in each]
     expected = yaml.safe_load(HEAD + VERSIONS)
@@ -247,11 +255,12 @@ def test_fields_parse_a_schema_only_when_they_enter_it(parsed):
         definition / "spec" / "versions" / "name"
 
 
-def test_words_below_a_key_are_read_beside_a_fold(parsed):
+def test_a_list_of_strings_is_read_without_parsing_the_schema(parsed):
     source = HEAD + "  names:\n    shortNames: [eg, 7]\n" + VERSIONS
     [definition] = resources_of(Stream(io.BytesIO(source.encode()), "-"))
     names = definition / "spec" / "names"
-    assert (names.words("shortNames"), names.words("categories")) == (["eg", "7"], [])
+    assert names.as_str_list("shortNames") == ["eg", "7"]
+    assert names.as_str_list("categories") == []
     assert not [each for each in parsed if "openAPIV3Schema" in each]
 
 
@@ -260,6 +269,7 @@ def as_list(items):
 
 
 def filler(size):
+    """An object of about this size that no rule needs to parse."""
     return {"apiVersion": "v1", "kind": "Filler", "metadata": {"name": "a"}, "bulk": "x" * size}
 
 
@@ -268,27 +278,29 @@ def test_a_list_is_edited_item_by_item_to_the_same_bytes(name, parsed, monkeypat
     source = as_list([filler(9), *load(sample(name))])
     in_parts = postrender.render(source)
     assert not [each for each in parsed if "Filler" in each]
-    whole(monkeypatch)
+    turn_folding_off(monkeypatch)
     assert in_parts == postrender.render(source)
 
 
 @pytest.mark.parametrize("name", ["cert-jobs", "empty-secret", "rendered-config"])
 def test_items_in_flow_style_beside_a_folded_one_give_the_same_result(name, monkeypatch):
-    source = as_list([filler(9)]) + "".join(f"- {json.dumps(own)}\n" for own in load(sample(name)))
+    source = as_list([filler(9)]) + "".join(
+        f"- {json.dumps(item)}\n" for item in load(sample(name))
+    )
     assert only_document(source).has_folds
     in_parts = postrender.render(source)
     assert in_parts.changes
-    whole(monkeypatch)
+    turn_folding_off(monkeypatch)
     assert in_parts == postrender.render(source)
 
 
 def test_a_function_parses_neither_its_other_items_nor_the_whole_list(parsed, monkeypatch):
     def output():
-        own = Stream(io.BytesIO(source.encode()), "-")
-        config = kustomize.function_config(kustomize.resource_list(own))
+        resource_list = Stream(io.BytesIO(source.encode()), "-")
+        config = kustomize.function_config(kustomize.resource_list(resource_list))
         assert config.data["namespace"] == "on"
         settings = merge(Overrides(), config)
-        return b"".join(kustomize.render_function(own, settings).pieces())
+        return b"".join(kustomize.render_function(resource_list, settings).pieces())
 
     source = as_list([filler(9), *load(sample("cert-jobs"))]).replace(
         "v1\nkind: List", "config.kubernetes.io/v1\nkind: ResourceList", 1
@@ -297,12 +309,13 @@ def test_a_function_parses_neither_its_other_items_nor_the_whole_list(parsed, mo
     in_parts = output()
     assert yaml.safe_load(in_parts)["results"]
     assert not [each for each in parsed if "Filler" in each]
-    whole(monkeypatch)
+    turn_folding_off(monkeypatch)
     assert in_parts == output()
 
 
 @pytest.fixture
 def small_limit(monkeypatch):
+    """Lowers the size limit of a document to 1 MiB."""
     for module in (document, split, stream):
         monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 2**20)
 

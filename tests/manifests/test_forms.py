@@ -17,11 +17,12 @@ HEAD = (
     "apiVersion: admissionregistration.k8s.io/v1\nkind: MutatingWebhookConfiguration\n"
     "metadata: {name: egret}\n"
 )
-OPEN = "webhooks:\n- name: w\n  failurePolicy: Ignore\n"
+FAIL_OPEN = "webhooks:\n- name: w\n  failurePolicy: Ignore\n"
 PATCH = {"patches": [{"target": {"name": "*"}, "setAnnotations": {"note": "on"}}]}
 
 
-def closed(source):
+def with_fail(source):
+    """The render with failurePolicy: Fail on every webhook, and no other change."""
     return api.render(
         source, only=["failure-policy"], options={"failure-policy.webhooks": "*"}
     ).output
@@ -45,8 +46,8 @@ def closed(source):
     ],
 )
 def test_only_the_edited_word_changes(extra):
-    for source in (HEAD + extra + OPEN, HEAD + OPEN + extra):
-        assert closed(source) == source.replace("Ignore", "Fail")
+    for source in (HEAD + extra + FAIL_OPEN, HEAD + FAIL_OPEN + extra):
+        assert with_fail(source) == source.replace("Ignore", "Fail")
         assert extra in api.render(source, namespace="a", config=PATCH).output
 
 
@@ -96,7 +97,7 @@ def test_the_last_duplicate_key_is_edited_and_removal_takes_both():
         + "webhooks:\n- failurePolicy: Fail\n  failurePolicy: Ignore\n"
         + "  clientConfig:\n    caBundle: x\n    url: u\n    caBundle: ''\n"
     )
-    assert closed(twice) == twice.replace("Ignore", "Fail")
+    assert with_fail(twice) == twice.replace("Ignore", "Fail")
     assert "caBundle:" not in api.render(twice).output
 
 
@@ -108,6 +109,7 @@ def test_empty_documents_pass_through(source):
 
 
 def as_json(indent=None):
+    """Each object of the sample as JSON text."""
     return [json.dumps(each, indent=indent) for each in load(TEXT)]
 
 
@@ -124,7 +126,7 @@ def as_json(indent=None):
         lambda t: "%YAML 1.2\n" + t,
     ],
 )
-def test_a_form_is_kept_and_changes_nothing_else(form):
+def test_line_ends_markers_and_preambles_are_kept(form):
     output = api.render(form(TEXT)).output
     assert output.replace("--- # next", "---").replace('"kind"', "kind") == form(FIXED).replace(
         "--- # next", "---"
@@ -147,7 +149,7 @@ def test_a_form_is_kept_and_changes_nothing_else(form):
     ],
     ids=range(6),
 )
-def test_the_result_means_the_same(source):
+def test_any_spelling_of_the_input_gives_the_same_objects(source):
     assert load(api.render(source).output) == load(FIXED)
 
 
@@ -159,13 +161,23 @@ def test_json_stays_json():
         found, output = [*found, content], output[end:]
     assert found == load(FIXED)
     one = json.dumps(configuration(annotations={"bird": "🪶"}))
-    assert closed(one) == one.replace("Ignore", "Fail")
+    assert with_fail(one) == one.replace("Ignore", "Fail")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_encodings_come_back_as_they_came_in_a_c_locale(encoding):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_byte_order_mark_is_refused(encoding):
+    done = postrender(stdin=TEXT.encode(encoding), status=2)
+    assert done.stdout == b""
+    assert b"without a byte-order mark" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
+def test_encodings_come_back_as_they_came_in_a_c_locale(encoding, mark):
     def saved(source):
-        return ("# 🪶\n" + source).replace("\n", "\r\n").encode(encoding)
+        return (mark + "# 🪶\n" + source).replace("\n", "\r\n").encode(encoding)
 
     plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert postrender(stdin=saved(TEXT), env=plain).stdout == saved(FIXED)
@@ -173,12 +185,12 @@ def test_encodings_come_back_as_they_came_in_a_c_locale(encoding):
 
 @pytest.mark.parametrize("start", ["---\n", "--- # next\r\n", "%YAML 1.1\n---\n", "# a\n---\n"])
 def test_a_byte_order_mark_between_joined_files_is_named_or_harmless(start):
-    source = HEAD + OPEN + "\ufeff" + start + HEAD + OPEN
+    source = HEAD + FAIL_OPEN + "\ufeff" + start + HEAD + FAIL_OPEN
     if start.startswith("#"):
-        assert closed(source) == source.replace("Ignore", "Fail")
+        assert with_fail(source) == source.replace("Ignore", "Fail")
     else:
         with pytest.raises(api.InputError, match=r":7: .*byte-order mark"):
-            closed(source)
+            with_fail(source)
 
 
 def test_null_args_can_be_patched():
@@ -199,7 +211,9 @@ def test_scalars_resolve_as_kubectl_resolves_them():
     assert text.load(source)["spec"] == json.loads(seen)["spec"]
 
 
-BOMB = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" for i in range(12))
+ALIAS_BOMB = "".join(
+    f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" for i in range(12)
+)
 
 
 @pytest.mark.parametrize(
@@ -207,20 +221,21 @@ BOMB = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" 
     [
         ("deep: " + "[" * 100_000, "nested deeper than 200"),
         ("deep:\n" + "- " * 100_000, "nested deeper than 200"),
-        (BOMB, "aliases expand past"),
+        (ALIAS_BOMB, "aliases expand past"),
         ("big: " + "x" * limits.MAX_DOCUMENT_BYTES, "larger than 32 MiB"),
         ("many: [" + "a," * 3_000_000 + "]", "more than 1,000,000 lines and commas"),
     ],
     ids=["flow", "block", "aliases", "size", "values"],
 )
 def test_limits_are_refused_clearly(extra, message):
-    done = postrender(stdin=HEAD + OPEN + extra, status=2)
-    assert (done.stdout, message in done.stderr) == ("", True)
+    done = postrender(stdin=HEAD + FAIL_OPEN + extra, status=2)
+    assert done.stdout == ""
+    assert message in done.stderr
 
 
 def test_nesting_up_to_the_limit_can_be_edited():
-    source = HEAD + OPEN + "deep: " + "[" * 198 + "]" * 198 + "\n"
-    assert closed(source) == source.replace("Ignore", "Fail")
+    source = HEAD + FAIL_OPEN + "deep: " + "[" * 198 + "]" * 198 + "\n"
+    assert with_fail(source) == source.replace("Ignore", "Fail")
     assert 'note: "on"' in api.render(dump(configuration()) + "---\n" + source, config=PATCH).output
 
 

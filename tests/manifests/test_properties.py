@@ -1,4 +1,4 @@
-"""HYPOTHESIS_PROFILE=long runs these a hundred times as long."""
+"""Properties of splitting, parsing and splicing. HYPOTHESIS_PROFILE=long runs 100 times more."""
 
 import io
 import random
@@ -89,6 +89,7 @@ noise = st.lists(st.sampled_from(FRAGMENTS), max_size=24).map("".join)
 
 
 def paths(value, path=()):
+    """Every path in plain data, including the empty one."""
     yield path
     for key in (
         value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
@@ -101,6 +102,7 @@ def chunks_of(raw, size):
 
 
 def edited(content, value, rng):
+    """The content after one random removal, insertion or change."""
     path = rng.choice(list(paths(content)))
     target, action = data.get(content, path), rng.randrange(3)
     if action == 0 and path:
@@ -128,7 +130,7 @@ def test_adding_a_key_keeps_every_other_character(content, value, rng):
 
 
 @given(st.sampled_from(range(3)), seeds)
-def test_any_style_gives_the_same_release_once(chart, rng):
+def test_any_style_gives_the_same_objects_and_a_second_run_changes_nothing(chart, rng):
     parts = [styled(each, rng) for each in CHARTS[chart]]
     result = postrender.render("".join(parts))
     assert load(result.output) == EXPECTED[chart]
@@ -152,7 +154,9 @@ def test_the_split_misses_no_unindented_line(before, lines, after, size):
     raw = (before + "\nkey:" * lines + after + "\n---\nlast:\n").encode()
     for piece in split(chunks_of(raw, size)):
         pairs = enumerate(pairwise(piece.raw), 1)
-        expected = [at for at, (last, own) in pairs if last == ord("\n") and own not in b" \n"]
+        expected = [
+            at for at, (previous, byte) in pairs if previous == ord("\n") and byte not in b" \n"
+        ]
         assert list(piece.unindented_lines()) == expected
 
 
@@ -163,7 +167,7 @@ def test_the_split_finds_each_document(contents, rng):
 
 
 @given(noise, noise, noise)
-def test_a_cheap_look_never_contradicts_a_parse(first, second, third):
+def test_a_peek_never_contradicts_a_parse(first, second, third):
     source = f"{first}\napiVersion: v1\n{second}\nkind: Secret\n{third}"
     for piece in split([source.encode()]):
         with suppress(text.YamlError):
@@ -172,7 +176,7 @@ def test_a_cheap_look_never_contradicts_a_parse(first, second, third):
                 and isinstance(content := text.load(piece.raw.decode()), dict)
                 and "kind" in content
             ):
-                assert seen[1] == content["kind"]
+                assert seen.kind == content["kind"]
 
 
 @given(st.sampled_from(["cert-jobs", "empty-secret", "rendered-config"]), noise, seeds)
