@@ -115,8 +115,8 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
         yield Objection(reason, _OPT_IN_REMEDY)
     if any({"DELETE", "*"}.intersection(rule.operations) for rule in webhook.coverage.rules):
         reason = (
-            f"an outage would block the deletion of {intercepted(webhook.coverage)}, and with it "
-            "an uninstall"
+            f"an outage would block the deletion of {intercepted(webhook.coverage)}, "
+            "and with it an uninstall"
         )
         yield Objection(reason, _OPT_IN_REMEDY)
 

@@ -34,7 +34,7 @@ class _ResourceNames(NamedTuple):
 
 
 def joint(coverage: Coverage) -> Selector:
-    """The objectSelector and namespaceSelector as one selector, for the labels from `placed`."""
+    """The objectSelector and namespaceSelector as one, for the labels from `placed`."""
     namespace_terms = (
         term._replace(key=_NAMESPACE_PREFIX + term.key) for term in coverage.namespaces
     )

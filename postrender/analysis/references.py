@@ -37,8 +37,8 @@ class Mention(NamedTuple):
     `doubt` if it may or may not refer to the configuration. A `hint` is a doubt that rests only on
     what a ServiceAccount's group or user name is granted.
 
-    `span` is where the name is in the field's text. `vouched` means that a profile knows the flag
-    or the environment variable.
+    `span` is where the name is in the field's text.
+    `vouched` means that a profile knows the flag or the environment variable.
     """
 
     meaning: Literal["setting", "grant", "doubt", "hint"]

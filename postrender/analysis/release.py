@@ -26,8 +26,8 @@ _NAMESPACE_KEY = " namespace"
 class Release:
     """The objects of one release, with cached lookups. After edits, `after` makes a new view.
 
-    `given_namespace` is the namespace that the user or the host passed, and may be empty. `live` is
-    the running release, if the host has read it.
+    `given_namespace` is the namespace that the user or the host passed, and may be empty.
+    `live` is the running release, if the host has read it.
     """
 
     def __init__(
