@@ -17,7 +17,7 @@ RULES = (
     fail_on_error.RULE,
     failure_policy.RULE,
     self_heal.RULE,
-    # After the rules that close webhooks or add probes of their own.
+    # After the rules that set failurePolicy: Fail or add probes.
     safe_rollout.RULE,
     ignore_differences.RULE,
     # Last, since only it writes values that are not the chart's.

@@ -1,4 +1,4 @@
-"""The shape of a rule."""
+"""What a rule consists of, and the settings that it runs with."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -24,12 +24,15 @@ class RuleSettings(NamedTuple):
 
 
 class NoOptions(NamedTuple):
+    """The options class of a rule that has no options."""
+
     pass
 
 
 class Rule(NamedTuple):
-    """`manual` is the module's docstring: a summary line, the text for users, and an example.
+    """A rule: its id, its manual, and the function that plans its fixes.
 
+    `manual` is the module's docstring: a summary line, the text for users, and an example.
     `hazards` are the kinds of finding that it reports, and `declaration` is its class of options.
     `has_auto` says that its option `enabled` also takes `auto`.
     """
@@ -60,9 +63,9 @@ def rule(
     *,
     on_by_default: bool = True,
 ) -> Rule:
-    """A rule that reads its own options and no other rule's."""
+    """Builds a Rule whose `plan` is passed only the rule's typed options, not all settings."""
 
-    def with_options(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
-        return plan(release, build(options, chosen.options.get(id, {})))
+    def with_options(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
+        return plan(release, build(options, settings.options.get(id, {})))
 
     return Rule(id, manual, with_options, hazards, options, on_by_default)

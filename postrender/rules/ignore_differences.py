@@ -1,19 +1,25 @@
 """Keeps each apply from wiping certificate fields that are filled at run time.
 
-- A caBundle that is absent or a placeholder, and a webhook's Secret without real data, are listed
-  in the annotation `argocd.argoproj.io/ignore-differences`. That covers conversion webhooks and
-  APIServices, and the `webhooks` of an empty configuration that an operator fills.
-- The annotation only hides a diff, so the placeholders are removed too: `""`, `Cg==`, or a
-  throwaway CA in a field that the render shows something else to fill. A Secret keeps `data: {}`
-  and gains Argo CD's `ServerSideApply=true`.
-- A certificate that comes with the render gets a warning, and is not ignored: that would leave the
-  Secret and the caBundles out of step.
-- A `failurePolicy: Ignore` is listed too where a profile says that the controller rewrites it, as
-  istiod does. With `aksSelectors`, so are the terms that AKS appends to a `namespaceSelector`.
-- Under Argo CD, an APIService loses `insecureSkipTLSVerify: false`, which the API server drops.
+Many charts render an empty `caBundle` or Secret, which a controller or a Job fills later. Argo CD
+then shows the filled value as drift, and each apply can write the empty value over it.
 
-No Secret is dropped, and no required key is removed. A hook that each upgrade makes anew cannot be
-repaired, and gets a warning.
+- The rule lists such fields in the annotation `argocd.argoproj.io/ignore-differences`: a `caBundle`
+  that is absent or a placeholder, and the data of a webhook's Secret that holds no real
+  certificate. That includes conversion webhooks and APIServices, and the `webhooks` of an empty
+  webhook configuration that an operator fills.
+- The annotation only hides the diff, so the rule also removes the placeholders: `""`, `Cg==`, or a
+  throwaway CA where the render shows that something else fills the field. A Secret keeps `data: {}`
+  and gains Argo CD's sync option `ServerSideApply=true`.
+- A certificate that comes with the render gets a warning. It is not ignored by default, because
+  that could leave the Secret and the caBundles out of step.
+- `failurePolicy: Ignore` is listed too where a profile says that the controller rewrites it, as
+  istiod does. With the option `aksSelectors`, so are the terms that AKS appends to a
+  `namespaceSelector`.
+- Under Argo CD, an APIService loses `insecureSkipTLSVerify: false`. The API server drops that
+  default, so it would always show as drift.
+
+The rule never drops a Secret, and never removes a key that the Secret's type or a pod requires. A
+Helm hook that each upgrade recreates cannot be repaired, and gets a warning.
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -70,8 +76,8 @@ DRIFT = Hazard(
     "info",
     "A field that is filled at run time can show as drift.",
     cause="Argo CD compares the live object with a render that lacks the value.",
-    repair="Render through postrender under Argo CD, with `postrender argocd bridge` before "
-    "version 3.6.",
+    repair="Render through postrender under Argo CD. Before Argo CD 3.6, also run `postrender "
+    "argocd bridge`.",
 )
 CLEARED = Hazard(
     "cleared-on-adoption",
@@ -85,9 +91,9 @@ MINTED = Hazard(
     "render-time-certificate",
     "warning",
     "Each render makes new certificates, which the running server does not load.",
-    cause="The chart calls genCA, or holds a certificate from its values.",
-    repair="Use the chart's switch for cert-manager, or set cert-manager.enabled=true. Silence it "
-    "for a certificate that you supply.",
+    cause="The chart calls genCA, or takes a certificate from its values.",
+    repair="Use the chart's switch for cert-manager, or pass --option cert-manager.enabled=true. "
+    "If you supply the certificate yourself, silence this finding.",
 )
 HAZARDS = (PLACEHOLDER, DRIFT, CLEARED, MINTED)
 
@@ -101,7 +107,7 @@ _UNDER_ARGO = (
     "This matters under Argo CD only. There, render through postrender, and run `postrender argocd "
     "bridge` before version 3.6."
 )
-_CURES = (
+_RENDER_TIME_REMEDY = (
     "On upgrade, `postrender helm` either keeps the live certificate or replaces the pods with it, "
     "and says which. If the chart keeps it or you supply it, annotate its Secret "
     "postrender/silence=render-time-certificate. Or let cert-manager issue it, by the chart's own "
@@ -123,43 +129,77 @@ class Options(NamedTuple):
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
+    """Annotates each field that is filled at run time, and removes its placeholder."""
+    blank = _placeholder_ca_bundles(release)
+    # An object has one annotation, so whichever fix writes it takes these fields along.
+    shared = {
+        configuration: fields
+        for configuration in release.configurations
+        if (fields := _shared_fields(release, configuration, options))
+    }
+    for certificates in release.analysis(cert_sets.certificate_sets):
+        yield from _render_time_certificate(
+            release, certificates, blank, shared, options.render_time
+        )
+    yield from _ignore_empty_configurations(release)
+    yield from _remove_api_service_defaults(release)
+    yield from _ignore_fields(release, blank, shared)
+    yield from _ignore_empty_secrets(release)
+
+
+def _placeholder_ca_bundles(release: Release) -> Fields:
+    """The caBundles that are absent or a placeholder, and that something may fill at run time."""
     blank: Fields = defaultdict(list)
     for field, service in release.analysis(ca_bundles.bundles):
         if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled(release, field, service)):
             blank[field.resource].append(field)
-    # An object has one annotation, so whichever fix writes it takes these along.
-    shared = {
-        configuration: fields
-        for configuration in release.configurations
-        if (fields := _shared_fields(release, configuration, options))
-    }
-    for each in release.analysis(cert_sets.certificate_sets):
-        yield from _render_time(release, each, blank, shared, options.render_time)
-    for empty in (each for each, own in release.webhooks_of.items() if not own):
+    return blank
+
+
+def _ignore_empty_configurations(release: Release) -> Iterator[Fix]:
+    """Ignores `webhooks` in each empty webhook configuration that an operator may fill."""
+    for empty in (each for each, webhooks in release.webhooks_of.items() if not webhooks):
         is_named = any(operator.name == empty.name for operator in release.operators)
         if is_named or (not hooks.is_hook(empty) and origin.may_be_filled(release, empty)):
             edits = argo.ignore(empty, ["/webhooks"])
             yield Fix(DRIFT, empty / "webhooks", _DRIFTS, edits, remedy=_UNDER_ARGO)
-    for api in release.of_kind("APIService") if release.host.has_sync_waves else ():
-        if (default := api / "spec" / "insecureSkipTLSVerify").value is False:
+
+
+def _remove_api_service_defaults(release: Release) -> Iterator[Fix]:
+    """Under Argo CD, removes `insecureSkipTLSVerify: false` from each APIService."""
+    if not release.host.has_sync_waves:
+        return
+    for api_service in release.of_kind("APIService"):
+        default = api_service / "spec" / "insecureSkipTLSVerify"
+        if default.value is False:
             reason = "the API server drops this default, which would show as drift for ever"
             yield Fix(DRIFT, default, reason, default.remove())
+
+
+def _ignore_fields(release: Release, blank: Fields, shared: Fields) -> Iterator[Outcome]:
+    """Ignores the `blank` caBundles and the `shared` fields, and removes the placeholders."""
     for resource, fields in blank.items():
         removals = _removals(fields)
         if release.host.reruns(resource):
             removals = []
-            yield from _made_anew([] if origin.hooks_filling(release, resource) else fields)
+            yield from _warn_of_recreated_hook(
+                [] if origin.hooks_filling(release, resource) else fields
+            )
         ignored = [*fields, *shared.pop(resource, ())]
         edits = argo.ignore(resource, [pointer(field.path) for field in ignored]) + removals
         if removals:
-            yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared(release, fields[0]))
+            yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared_once_note(release, fields[0]))
         else:
             yield Fix(DRIFT, fields[0], _DRIFTS, edits, remedy=_UNDER_ARGO)
     for resource, fields in shared.items():
         edits = argo.ignore(resource, [pointer(field.path) for field in fields])
         yield Fix(DRIFT, fields[0], _REWRITTEN, edits, remedy=_UNDER_ARGO)
+
+
+def _ignore_empty_secrets(release: Release) -> Iterator[Outcome]:
+    """Ignores the data of each webhook Secret that is rendered without a certificate."""
     required: dict[Resource, set[str]] = {}
     for used in release.analysis(server_secrets.serving_secrets):
         for secret in used.rendered:
@@ -169,42 +209,50 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         can_be_filled = not (secret / "immutable").value
         if can_be_filled and all(map(is_blank, pem_fields.certificate_values(secret))):
             if release.host.reruns(secret):
-                yield from _made_anew(pem_fields.certificate_values(secret))
+                yield from _warn_of_recreated_hook(pem_fields.certificate_values(secret))
             else:
-                yield from _empty_secret(release, secret, keys)
+                yield from _ignore_empty_secret(release, secret, keys)
 
 
 def _shared_fields(release: Release, configuration: Resource, options: Options) -> list[Field]:
-    """The fields of its webhooks that a controller or the platform writes too."""
+    """The webhook fields that a controller or the platform also writes."""
     webhooks, fields = release.webhooks_of[configuration], []
     if release.profile_of(configuration).owns_failure_policy:
-        fields += [each.field / "failurePolicy" for each in webhooks if not each.fails_closed]
+        fields += [
+            webhook.field / "failurePolicy" for webhook in webhooks if not webhook.fails_closed
+        ]
     if options.aks_selectors and configuration.annotation(_AKS_OPT_OUT).as_str() != "true":
-        fields += [field for each in webhooks for field in _aks_terms(each)]
+        fields += [field for webhook in webhooks for field in _aks_terms(webhook)]
     return fields
 
 
 def _aks_terms(webhook: Webhook) -> list[Field]:
-    """The places after the chart's own terms, so that a change to those still shows."""
+    """The positions in `matchExpressions` where AKS appends its terms.
+
+    The chart's terms are left out, so that a change to those still shows as a diff.
+    """
     selector = webhook.field / "namespaceSelector"
     terms = selector / "matchExpressions"
     if not selector:
         # Argo CD does not compare a field that the render leaves out.
         return []
-    if not (own := terms.items()):
+    rendered = terms.items()
+    if not rendered:
         return [terms]
-    appended = len(_AKS_KEYS - {term.as_str("key") for term in own})
+    appended = len(_AKS_KEYS - {term.as_str("key") for term in rendered})
     # The last first, since removing an item moves those after it.
-    indexes = reversed(range(len(own), len(own) + appended))
+    indexes = reversed(range(len(rendered), len(rendered) + appended))
     return [Field(webhook.resource, (*terms.path, index), None) for index in indexes]
 
 
-def _made_anew(placeholders: list[Field]) -> Iterator[Problem]:
-    """No edit helps in a hook: it is deleted, and comes back without the live value."""
+def _warn_of_recreated_hook(placeholders: list[Field]) -> Iterator[Problem]:
+    """Warns of each placeholder in a hook. No edit helps there, since the hook is deleted and comes
+    back without the live value.
+    """
     for field in (each for each in placeholders if each.written):
         yield PLACEHOLDER.at(
             field,
-            "The object is a hook, so each upgrade makes it anew without the live certificate. "
+            "The object is a hook, so each upgrade recreates it without the live certificate. "
             "postrender cannot prevent that.",
             "Make it an ordinary resource in the chart. Until then, restart the server after each "
             "upgrade.",
@@ -215,7 +263,7 @@ def _removals(fields: list[Field]) -> list[Edit]:
     return [edit for field in fields for edit in field.remove()]
 
 
-def _is_guarded(release: Release, resource: Resource) -> bool:
+def _is_live_value_safe(release: Release, resource: Resource) -> bool:
     """Whether there is no live value to lose, or the live one has been read and will be kept."""
     if (live := release.live) is None:
         return False
@@ -224,8 +272,11 @@ def _is_guarded(release: Release, resource: Resource) -> bool:
     )
 
 
-def _cleared(release: Release, field: Field) -> list[Problem]:
-    if _is_guarded(release, field.resource) or (release.live and release.live.apply.server_side):
+def _cleared_once_note(release: Release, field: Field) -> list[Problem]:
+    """A note that the first upgrade without the placeholder clears the live value, if it can."""
+    if _is_live_value_safe(release, field.resource) or (
+        release.live and release.live.apply.server_side
+    ):
         return []
     note = CLEARED.at(
         field,
@@ -236,7 +287,10 @@ def _cleared(release: Release, field: Field) -> list[Problem]:
     return [note.step()]
 
 
-def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Iterator[Outcome]:
+def _ignore_empty_secret(
+    release: Release, secret: Resource, required: set[str]
+) -> Iterator[Outcome]:
+    """Ignores an empty Secret's data, and removes the placeholders that are not `required`."""
     values, placeholders = pem_fields.values_of(secret), pem_fields.certificate_values(secret)
     if (secret / "type").text() == server_secrets.TLS_TYPE:
         required = required | {"tls.crt", "tls.key"}
@@ -247,7 +301,7 @@ def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Ite
         edits = argo.ignore(secret, ["/data"])
     else:
         edits = argo.ignore(secret, [pointer(("data", field.path[-1])) for field in placeholders])
-    if kept and not _is_guarded(release, secret):
+    if kept and not _is_live_value_safe(release, secret):
         yield PLACEHOLDER.at(
             kept[0],
             "Each apply writes empty values over the live certificate, and they were kept because "
@@ -259,70 +313,92 @@ def _empty_secret(release: Release, secret: Resource, required: set[str]) -> Ite
     emptied = data.update({}) if not data and (removed or data.written) else []
     if removed or emptied:
         edits += _removals(removed) + emptied + argo.apply_server_side(secret)
-        yield Fix(PLACEHOLDER, data, _WIPES, edits, _cleared(release, data))
+        yield Fix(PLACEHOLDER, data, _WIPES, edits, _cleared_once_note(release, data))
     else:
         yield Fix(DRIFT, data, _DRIFTS, edits, remedy=_UNDER_ARGO)
 
 
-def _render_time(
-    release: Release, own: CertificateSet, blank: Fields, shared: Fields, is_wanted: bool
+def _render_time_certificate(
+    release: Release,
+    certificates: CertificateSet,
+    blank: Fields,
+    shared: Fields,
+    should_ignore: bool,
 ) -> Iterator[Outcome]:
-    if not own.secrets or any(release.skips(member, ID) for member in own.members):
+    """Warns of a certificate that comes with the render or, with `should_ignore`, ignores it."""
+    if not certificates.secrets or any(
+        release.skips(member, ID) for member in certificates.members
+    ):
         return
-    if not any(map(has_key, own.secrets)):
+    if not any(map(has_key, certificates.secrets)):
         # A CA that comes without any key was made elsewhere, and is the same in each render.
         return
-    place = own.secrets[0] / "data"
-    if is_wanted and own.can_freeze(release):
-        yield from _freeze(own, blank, shared)
+    place = certificates.secrets[0] / "data"
+    if should_ignore and certificates.can_freeze(release):
+        yield from _ignore_certificate_set(certificates, blank, shared)
         return
     message = (
         "The certificate comes with the render. If each render makes a new one, it shows as drift "
         "for ever, and each apply replaces it under the running server."
     )
-    if is_wanted:
-        hook = next(filter(hooks.is_hook, own.members))
-        message += f" It cannot be ignored, because the hook {hook.title} is made anew."
+    if should_ignore:
+        hook = next(filter(hooks.is_hook, certificates.members))
+        message += f" It cannot be ignored, because the hook {hook.title} is recreated."
     problem = MINTED.at(
-        place, message, f"{_CURES} {release.host.how_to_set('cert-manager.enabled=true')}"
+        place,
+        message,
+        f"{_RENDER_TIME_REMEDY} {release.host.how_to_set('cert-manager.enabled=true')}",
     )
-    yield problem._replace(own_severity="info") if _is_kept(release, own) else problem
+    yield problem.as_advice() if _survives_upgrades(release, certificates) else problem
 
 
-def _is_kept(release: Release, own: CertificateSet) -> bool:
-    """By postrender, by a host that makes it only once, or by the chart's own `lookup`."""
-    live, secret = release.live, own.secrets[0]
-    if (live and live.apply.keeps_values) or all(map(release.host.keeps_as_installed, own.members)):
+def _survives_upgrades(release: Release, certificates: CertificateSet) -> bool:
+    """Whether upgrades keep the live certificate.
+
+    postrender may keep it, or a host that creates it only once, or the chart's `lookup`.
+    """
+    live, secret = release.live, certificates.secrets[0]
+    if (live and live.apply.keeps_values) or all(
+        map(release.host.keeps_as_installed, certificates.members)
+    ):
         return True
-    if live and (before := live.in_deployed(secret)):
-        return bool(secret / "data") and (before / "data").value == (secret / "data").value
+    if live and (deployed := live.in_deployed(secret)):
+        return bool(secret / "data") and (deployed / "data").value == (secret / "data").value
     # Helm 4 marks what it has rendered just now, so an older certificate was not made for that.
     if not secret.annotation(HELM_FILENAME):
         return False
     from postrender.analysis.certificates import x509
 
-    starts = [held.chain[0].not_valid_before_utc for held in x509.serving_chains(secret)]
+    starts = [stored.chain[0].not_valid_before_utc for stored in x509.serving_chains(secret)]
     return any(time.time() - start.timestamp() > _RENDER_SECONDS for start in starts)
 
 
-def _freeze(frozen: CertificateSet, blank: Fields, shared: Fields) -> Iterator[Outcome]:
+def _ignore_certificate_set(
+    certificates: CertificateSet, blank: Fields, shared: Fields
+) -> Iterator[Outcome]:
+    """Ignores a render-time certificate's Secrets and caBundles in one fix, and warns of the cost.
+
+    It takes those objects' entries out of `blank` and `shared`, since it writes their annotation.
+    """
     from postrender.analysis.certificates import x509
 
     pointers: dict[Resource, list[str]] = defaultdict(list)
-    for secret in frozen.secrets:
+    for secret in certificates.secrets:
         values = pem_fields.values_of(secret)
-        own = [field for field in pem_fields.certificate_values(secret) if is_real(field)]
-        whole = len(own) == len(values) or any(field.path[0] == "stringData" for field in own)
-        pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in own]
-    fillers = [field for member in frozen.members for field in blank.pop(member, ())]
-    rewritten = [field for member in frozen.members for field in shared.pop(member, ())]
-    for field in (*frozen.bundles, *fillers, *rewritten):
+        real = [field for field in pem_fields.certificate_values(secret) if is_real(field)]
+        whole = len(real) == len(values) or any(field.path[0] == "stringData" for field in real)
+        pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in real]
+    blank_bundles = [field for member in certificates.members for field in blank.pop(member, ())]
+    rewritten = [field for member in certificates.members for field in shared.pop(member, ())]
+    for field in (*certificates.bundles, *blank_bundles, *rewritten):
         pointers[field.resource].append(pointer(field.path))
-    edits = [edit for resource, own in pointers.items() for edit in argo.ignore(resource, own)]
-    place = frozen.secrets[0] / "data"
+    edits = [edit for resource, paths in pointers.items() for edit in argo.ignore(resource, paths)]
+    place = certificates.secrets[0] / "data"
     reason = "each render makes new certificates, which would show as drift"
-    yield Fix(DRIFT, place, reason, edits + _removals(fillers), remedy=_UNDER_ARGO)
-    chains = [held.chain for secret in frozen.secrets for held in x509.serving_chains(secret)]
+    yield Fix(DRIFT, place, reason, edits + _removals(blank_bundles), remedy=_UNDER_ARGO)
+    chains = [
+        stored.chain for secret in certificates.secrets for stored in x509.serving_chains(secret)
+    ]
     days = [x509.last_day(chain[0]) for chain in chains]
     when = f"; this render's expires on {min(days)}" if days else " before it expires"
     yield MINTED.at(

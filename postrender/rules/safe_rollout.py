@@ -1,21 +1,25 @@
 """Keeps a rollout of a webhook's server from dropping calls.
 
-Routing lags behind a pod: calls arrive before a new one listens, and after an old one has stopped.
-The rule adds what is missing, and leaves what the chart has set:
+A Service's routing lags behind its pods: calls reach a new pod before it listens, and an old pod
+after it has stopped. The rule adds the following where they are missing, and never changes what the
+chart has set:
 
-- A readiness probe on the serving port. The server may log each one as a failed handshake.
-- A `preStop` sleep that needs no shell, and a grace period that is longer by as much. Where the
-  chart sets the grace period, the sleep takes at most half of it. This needs Kubernetes 1.30.
-  `postrender helm` asks the cluster; on other hosts, give an older one as `kubeVersion`.
-- `maxUnavailable: 0`, where the default would take pods away before new ones are ready. A pod that
-  needs a node or a volume to itself keeps the default.
+- A TCP readiness probe on the serving port. The server may log each probe as a failed TLS
+  handshake.
+- A `preStop` sleep that needs no shell, and a termination grace period that is longer by the same
+  time. Where the chart sets the grace period, the sleep takes at most half of it. The sleep needs
+  Kubernetes 1.30. `postrender helm` asks the cluster for its version. Anywhere else, set the option
+  `kubeVersion` if the cluster is older.
+- `maxUnavailable: 0`, where the default would take pods away before new ones are ready. A
+  Deployment with required pod anti-affinity or a PersistentVolumeClaim keeps the default.
 
 With `maxUnavailable: 0`, a new pod has to start before an old one stops. If a ResourceQuota leaves
 no room for that extra pod, the rollout stalls with `exceeded quota` while the old pods go on
 serving. Raise the quota by one pod, or set `maxUnavailable` in the chart.
 
-It refuses where two pods must not overlap: with `Recreate`, a host port, or an operator whose pods
-each make their own CA or remove its configuration as they stop.
+The rule refuses where an old and a new pod must not run at the same time: with the strategy
+`Recreate`, with a host port, or for an operator whose pods each generate a CA or delete the webhook
+configuration as they stop.
 
 ```diff
  apiVersion: apps/v1
@@ -74,13 +78,14 @@ REFUSED = Hazard(
     "safe-rollout-refused",
     "warning",
     "A rollout can still drop calls.",
-    cause="Two pods must not overlap, or a part of the cure cannot be added. The finding says why.",
-    repair="Remove the obstacle in the chart's values, or turn the rule off for this release.",
+    cause="An old and a new pod must not run together, or the probe or the delay cannot be added. "
+    "The finding says why.",
+    repair="Change that setting in the chart's values, or turn the rule off for this release.",
 )
 HAZARDS = (DROPS, REFUSED)
 
-_SLEEPS_FROM = (1, 30)
-_DEFAULT_GRACE = 30
+_SLEEP_ACTION_SINCE = (1, 30)
+_DEFAULT_GRACE_SECONDS = 30
 _VERSION = r"v?(\d{1,3})\.(\d{1,3})(\D.*)?"
 
 
@@ -92,32 +97,37 @@ class Options(NamedTuple):
     ] = 5
     kube_version: Annotated[
         str,
-        "The cluster's version, where the host cannot ask. Empty means 1.30 or later.",
+        "The cluster's version, where postrender cannot ask the cluster. Empty means 1.30 or "
+        "later.",
         lambda text: "" if not text or re.fullmatch(_VERSION, text) else "must be like 1.29",
     ] = ""
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
+    """Adds the probe, the delay and `maxUnavailable: 0` to each webhook server that lacks them."""
     version = release.live and release.live.cluster.version
-    if not version and (given := re.fullmatch(_VERSION, options.kube_version)):
-        version = int(given[1]), int(given[2])
+    if not version and (match := re.fullmatch(_VERSION, options.kube_version)):
+        version = int(match[1]), int(match[2])
     for server, port in release.analysis(rollouts.serving_ports).items():
-        if obstacle := rollouts.against_overlap(release, server):
-            yield _refused(server.resource.root, obstacle)
+        if reason := rollouts.against_overlap(release, server):
+            yield _refused(server.resource.root, reason)
         elif (container := rollouts.serving_container(server, port)) is None:
             yield _refused(server.pod / "containers", f"no one container declares the port {port}")
         else:
-            yield from _readiness(container, port)
-            yield from _delay(container, options.delay, version or _SLEEPS_FROM)
+            yield from _add_readiness_probe(container, port)
+            yield from _add_pre_stop_sleep(container, options.delay, version or _SLEEP_ACTION_SINCE)
             reason = "pods would be taken away before new ones are ready"
-            yield Fix(DROPS, server.resource / "spec" / "strategy", reason, _surge(server))
+            yield Fix(
+                DROPS, server.resource / "spec" / "strategy", reason, _set_max_unavailable(server)
+            )
 
 
 def _refused(place: Field, reason: str) -> Problem:
     return REFUSED.at(place, f"A rollout can still drop calls: {reason}.")
 
 
-def _readiness(container: Container, port: int) -> Iterator[Outcome]:
+def _add_readiness_probe(container: Container, port: int) -> Iterator[Outcome]:
+    """Adds a TCP readiness probe on the serving port, unless the container has one of any kind."""
     if (probe := container.field / "readinessProbe").value:
         return
     if rollouts.elects_leader(container):
@@ -128,32 +138,43 @@ def _readiness(container: Container, port: int) -> Iterator[Outcome]:
         yield Fix(DROPS, probe, "a new pod would get calls before it listens", edits)
 
 
-def _delay(container: Container, seconds: int, version: tuple[int, int]) -> Iterator[Outcome]:
-    stop = container.field / "lifecycle" / "preStop"
+def _add_pre_stop_sleep(
+    container: Container, seconds: int, version: tuple[int, int]
+) -> Iterator[Outcome]:
+    """Adds a `preStop` sleep and the grace period for it, unless the container has a `preStop`."""
+    pre_stop = container.field / "lifecycle" / "preStop"
     grace = container.workload.pod / "terminationGracePeriodSeconds"
-    if stop.value:
+    if pre_stop.value:
         return
-    if version < _SLEEPS_FROM:
-        yield _refused(stop, "a sleep that needs no shell takes Kubernetes 1.30")
-    elif not (seconds := min(seconds, grace.integer(2 * seconds) // 2)) > 0:
+    if grace:
+        seconds = min(seconds, grace.integer(2 * seconds) // 2)
+    if version < _SLEEP_ACTION_SINCE:
+        yield _refused(pre_stop, "a sleep that needs no shell takes Kubernetes 1.30")
+    elif seconds <= 0:
         yield _refused(grace, "its grace period leaves no time for a delay")
     else:
-        edits = stop.set({"sleep": {"seconds": seconds}})
-        edits += [] if grace else grace.set(_DEFAULT_GRACE + seconds)
-        yield Fix(DROPS, stop, "an old pod would stop while calls are still routed to it", edits)
+        edits = pre_stop.set({"sleep": {"seconds": seconds}})
+        if not grace:
+            edits += grace.set(_DEFAULT_GRACE_SECONDS + seconds)
+        yield Fix(
+            DROPS, pre_stop, "an old pod would stop while calls are still routed to it", edits
+        )
 
 
-def _surge(server: Workload) -> list[Edit]:
-    """The default of a quarter is rounded down, so it already is none below four replicas."""
+def _set_max_unavailable(server: Workload) -> list[Edit]:
+    """Sets `maxUnavailable: 0` on a Deployment that needs it and has room for an extra pod.
+
+    The default of 25% is rounded down, so it is already 0 below four replicas.
+    """
     spec = server.resource / "spec"
     rolling = spec / "strategy" / "rollingUpdate"
-    apart = server.pod / "affinity" / "podAntiAffinity"
-    needs_room = (apart / "requiredDuringSchedulingIgnoredDuringExecution").value or any(
+    anti_affinity = server.pod / "affinity" / "podAntiAffinity"
+    needs_room = (anti_affinity / "requiredDuringSchedulingIgnoredDuringExecution").value or any(
         volume / "persistentVolumeClaim" for volume in (server.pod / "volumes").items()
     )
-    is_chosen = rolling / "maxUnavailable" or rolling.as_str("maxSurge") in ("0", "0%")
-    is_few = (spec / "replicas").integer(4) < 4
-    if server.resource.kind != "Deployment" or needs_room or is_chosen or is_few:
+    is_set_by_chart = rolling / "maxUnavailable" or rolling.as_str("maxSurge") in ("0", "0%")
+    has_few_replicas = (spec / "replicas").integer(4) < 4
+    if server.resource.kind != "Deployment" or needs_room or is_set_by_chart or has_few_replicas:
         return []
     return (rolling / "maxUnavailable").set(0)
 

@@ -1,9 +1,13 @@
 """Adds a liveness probe that restarts an operator whose registered CA is stale or gone.
 
-It is for an operator that reloads its certificate from a mounted Secret but registers its CA only
-at start, such as Spark's up to v1beta2-1.5. The probe compares the mounted CA with the registered
-one. It passes while the webhook's port is still closed, and whenever the API server gives no
-clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe is never replaced.
+Some operators reload their certificate from a mounted Secret, but write the CA into their webhook
+configuration only at start. Spark's operator does so up to v1beta2-1.5. Once the Secret is
+replaced, every call to such a webhook fails until the pod restarts.
+
+The probe compares the mounted CA with the registered one, and fails if they differ or the webhook
+configuration is missing. It passes while the webhook's port is not yet listening, and whenever the
+API server gives no clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing
+liveness probe is never replaced.
 
 ```diff
  apiVersion: apps/v1
@@ -26,7 +30,7 @@ clear answer. The image needs `sh`, `curl`, `base64` and `tr`. An existing probe
 from collections.abc import Iterator
 
 from postrender.analysis.operators import Operator
-from postrender.analysis.outcomes import Fix, Hazard, Outcome
+from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.workloads import Container
@@ -43,13 +47,14 @@ REFUSED = Hazard(
     "self-heal-refused",
     "warning",
     "The probe that self-heal adds cannot be used here.",
-    cause="The container has a probe already, or does not read its CA from a mounted Secret.",
+    cause="The container already has a liveness probe, or does not read its CA from a mounted "
+    "Secret.",
     repair="Remove that probe in the chart, or turn self-heal off.",
 )
 HAZARDS = (STALE, REFUSED)
 
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-_NAME = "postrender-self-heal"
+_SCRIPT_NAME = "postrender-self-heal"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
 _SCRIPT = """\
 ca=$1 port=$2 account=$3 object=$4
@@ -72,15 +77,11 @@ esac
 
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
+    """Adds the probe to each operator that registers its webhook itself, or says why not."""
     for operator in release.operators:
         field = operator.container.field / "livenessProbe"
         if objection := _objection(operator):
-            yield REFUSED.at(
-                field, f"No probe was added: {objection}.", "Turn self-heal off for this release."
-            )
-        elif field.mapping() and not has_probe(operator.container):
-            message = "No probe was added: the container has a liveness probe of its own."
-            yield REFUSED.at(field, message)
+            yield REFUSED.at(field, f"No probe was added: {objection.reason}.", objection.remedy)
         else:
             reason = (
                 "a replaced certificate or a lost registration would go unnoticed until a restart"
@@ -90,26 +91,31 @@ def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
 
 def has_probe(container: Container) -> bool:
     """Whether the container's liveness probe is the one that this rule adds."""
-    return _NAME in str((container.field / "livenessProbe").value)
+    return _SCRIPT_NAME in str((container.field / "livenessProbe").value)
 
 
-def _objection(operator: Operator) -> str:
+def _objection(operator: Operator) -> Objection | None:
+    """Why the probe cannot be added to this operator, or None if it can."""
+    turn_off = "Turn self-heal off for this release."
     ca_file = operator.ca_file_flag.value
     folders = [path for mount in operator.workload.mounts for path in mount.paths]
     if not any(ca_file.startswith(folder.rstrip("/") + "/") for folder in folders):
-        return "the operator does not read its CA from a mounted Secret"
+        return Objection("the operator does not read its CA from a mounted Secret", turn_off)
     if not operator.port_flag.value.isdigit() or "$(" in operator.name:
-        return "the render does not show the webhook's port and name"
+        return Objection("the render does not show the webhook's port and name", turn_off)
     if (operator.workload.pod / "automountServiceAccountToken").value is False:
-        return "the pod has no token for the API server"
-    return ""
+        return Objection("the pod has no token for the API server", turn_off)
+    if (operator.container.field / "livenessProbe").mapping() and not has_probe(operator.container):
+        return Objection("the container has a liveness probe of its own", REFUSED.repair)
+    return None
 
 
 def _probe(operator: Operator) -> dict[str, object]:
-    target = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
-    arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, target]
+    """The `livenessProbe` that runs the script with this operator's CA file, port and name."""
+    api_path = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
+    arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, api_path]
     return {
-        "exec": {"command": ["sh", "-c", _SCRIPT, _NAME, *arguments]},
+        "exec": {"command": ["sh", "-c", _SCRIPT, _SCRIPT_NAME, *arguments]},
         "initialDelaySeconds": 60,
         "periodSeconds": 30,
         "timeoutSeconds": 15,

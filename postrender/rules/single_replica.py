@@ -1,7 +1,8 @@
-"""Runs one replica of an operator whose replicas each make their own CA.
+"""Runs one replica of an operator whose replicas each generate a separate CA.
 
 The API server trusts only the CA that was registered last, so calls to every other replica fail.
-A profile's `singleReplica` marks such an operator. Spark's chart 1.4 is one.
+The rule sets `replicas: 1` where a profile marks the operator with `singleReplica`. The built-in
+profile for Spark's chart 1.4 does.
 
 ```diff
  apiVersion: apps/v1
@@ -30,8 +31,8 @@ from postrender.rules.base import NoOptions, rule
 SPLIT = Hazard(
     "replicas-split-ca",
     "warning",
-    "Each replica makes its own CA, and only one is trusted.",
-    cause="Each process makes a CA in memory, and registers it over the last one.",
+    "Each replica generates a separate CA, and the API server trusts only one.",
+    cause="Each process generates a CA in memory, and registers it in place of the previous one.",
     repair="Render through postrender, or run one replica.",
 )
 NO_HA = Hazard(
@@ -45,8 +46,11 @@ HAZARDS = (SPLIT, NO_HA)
 
 
 def plan(release: Release, options: NoOptions) -> Iterator[Outcome]:
+    """Sets `replicas: 1` on each webhook server whose profile has `singleReplica`."""
     for server in release.servers:
-        advice = next(filter(None, (c.profile.single_replica for c in server.containers)), "")
+        advice = next(
+            filter(None, (container.profile.single_replica for container in server.containers)), ""
+        )
         replicas = server.resource / "spec" / "replicas"
         if advice and replicas.integer(1) > 1:
             note = NO_HA.at(

@@ -28,6 +28,7 @@ MINT = (
 
 
 def run(*given, hooks="helm", **options):
+    """Renders the objects with only cert-hooks, and these options of it."""
     return Rendered(
         *given,
         hooks=hooks,
@@ -37,13 +38,15 @@ def run(*given, hooks="helm", **options):
 
 
 def hooks_of(result, kind="Job"):
+    """The `helm.sh/hook` annotation of each object of this kind."""
     return [annotations(each).get(HOOK) for each in result.all(kind)]
 
 
 def with_jobs(*scripts, hook="pre-install,pre-upgrade", **options):
+    """Renders a webhook and its server, with one hook Job for each shell script."""
     jobs = [
-        workload("sh", "-c", s, kind="Job", name=f"job{i}", annotations={HOOK: hook})
-        for i, s in enumerate(scripts)
+        workload("sh", "-c", script, kind="Job", name=f"job{i}", annotations={HOOK: hook})
+        for i, script in enumerate(scripts)
     ]
     return run(configuration(), service(), workload(secret="heron-certs"), *jobs, **options)
 
@@ -62,8 +65,8 @@ def test_the_service_account_keeps_its_hook_unless_it_is_known_to_exist():
     assert unknown.warnings == {"service-account-recreated"}
     assert hooks_of(asked, "ServiceAccount") == ["pre-install"]
     assert "service-account-frozen" in asked.ids
-    assert hooks_of(upgraded(CHART, CHART), "ServiceAccount") == ["pre-install"]
-    switched_on = upgraded(CHART, dump(thing("v1", "ConfigMap", "parent")))
+    assert hooks_of(upgrade_over(CHART, CHART), "ServiceAccount") == ["pre-install"]
+    switched_on = upgrade_over(CHART, dump(thing("v1", "ConfigMap", "parent")))
     assert hooks_of(switched_on, "ServiceAccount") == ["pre-install, pre-upgrade"]
 
 
@@ -103,7 +106,7 @@ def test_hidden_hooks_are_not_claimed_as_fixed():
 @pytest.mark.parametrize(
     ("generator", "hook"), [("pre-install", "pre-install"), ("keep", "pre-install, pre-upgrade")]
 )
-def test_generator_alternatives(generator, hook):
+def test_the_generator_option_decides_what_becomes_of_the_job(generator, hook):
     assert hooks_of(run(CHART, generator=generator)) == ["pre-delete", hook]
 
 
@@ -174,7 +177,8 @@ def test_the_ordinary_job_syncs_no_later_than_the_server():
 
 def test_kubectl_keeps_an_install_hook_that_may_also_make_the_certificate():
     result = with_jobs("kubectl delete secret heron-certs; ./mint", hooks="inert")
-    assert (len(result.all("Job")), result.warnings) == (1, {"cert-rotation-hook"})
+    assert len(result.all("Job")) == 1
+    assert result.warnings == {"cert-rotation-hook"}
 
 
 def test_a_job_that_argo_cd_skips_stays_skipped():
@@ -186,7 +190,7 @@ def test_a_job_that_argo_cd_skips_stays_skipped():
         assert [annotations(job)["argocd.argoproj.io/hook"] for job in jobs] == ["Skip"] * 2
 
 
-def test_only_a_plain_certgen_job_that_lingers_is_named_after_its_template():
+def test_only_a_plain_certgen_job_without_a_zero_ttl_is_named_after_its_template():
     def name(image="certgen:1", marks=None, **spec):
         words = ("create", "--host=h", "--secret-name=s")
         job = workload(*words, kind="Job", image=image, annotations=marks)
@@ -223,7 +227,7 @@ def test_a_selector_of_the_charts_own_stays():
     assert run(job).one("Job")["spec"] == job["spec"]
 
 
-def upgraded(new, deployed, *live):
+def upgrade_over(new, deployed, *live):
     objects = [*load(deployed), *live]
     rules = ["cert-hooks", "live-release"]
     return Upgraded(new, deployed, objects, namespace="spark-operator", only=rules)
@@ -231,18 +235,16 @@ def upgraded(new, deployed, *live):
 
 def test_the_job_runs_again_and_the_server_restarts_once_when_the_secret_is_gone():
     made, first = secret("spark-webhook-certs"), run(CHART)
-    assert upgraded(CHART, first.text, made).names("Job") == first.names("Job")
-    again = upgraded(CHART, first.text)
+    assert upgrade_over(CHART, first.text, made).names("Job") == first.names("Job")
+    again = upgrade_over(CHART, first.text)
     assert again.names("Job") != first.names("Job")
     assert again.one("Deployment") != first.one("Deployment")
-    after = upgraded(CHART, again.text, made)
-    assert (after.all("Job"), after.one("Deployment")) == (
-        again.all("Job"),
-        again.one("Deployment"),
-    )
+    after = upgrade_over(CHART, again.text, made)
+    assert after.all("Job") == again.all("Job")
+    assert after.one("Deployment") == again.one("Deployment")
 
 
-def test_permissions_are_made_anew_only_where_they_would_change():
+def test_permissions_are_recreated_only_where_they_would_change():
     def hooks_after(new, live):
         rules = ["cert-hooks", "unique-names", "live-release"]
         result = Upgraded(new, CHART, load(live), namespace="spark-operator", only=rules)
@@ -275,7 +277,7 @@ def test_permissions_that_become_hooks_are_not_deleted_as_dropped():
 
 def test_cleanup_runs_once_more_when_the_certificate_is_for_another_service():
     def jobs_after(deployed):
-        return hooks_of(upgraded(CHART, deployed))
+        return hooks_of(upgrade_over(CHART, deployed))
 
     assert jobs_after(CHART) == ["pre-delete", None]
     other = CHART.replace("svc-name=spark-webhook", "svc-name=other")

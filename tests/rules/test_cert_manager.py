@@ -35,31 +35,35 @@ PAIR = {"server.crt": pki.encoded(LEAF.pem), "server.key": pki.encoded(LEAF.key_
 
 
 def convert(*given, hooks="helm", **options):
+    """Renders the objects with cert-manager turned on, and these options of it."""
     options = ON | {f"cert-manager.{key}": value for key, value in options.items()}
     return Rendered(*given, hooks=hooks, options=options)
 
 
-def minted(*others, data=PAIR, server=None, **options):
+def convert_rendered_pair(*others, data=PAIR, server=None, **options):
+    """Converts a webhook whose Secret and caBundle come with the render, beside `others`."""
     release = [configuration(webhook(bundle=BUNDLE)), service(), secret(data=data)]
     return convert(*release, server or workload(secret="heron-certs"), *others, **options)
 
 
-def source(result):
+def secret_volume(result):
+    """The `secret` of the server's first volume."""
     return result.one("Deployment")["spec"]["template"]["spec"]["volumes"][0]["secret"]
 
 
 def files(result):
-    return {item["path"]: item["key"] for item in source(result)["items"]}
+    """By file name in the server's volume, the Secret's key that it holds."""
+    return {item["path"]: item["key"] for item in secret_volume(result)["items"]}
 
 
 def render(chart):
     return run(helm(4), "template", "heron", ROOT / "tests/charts" / chart, "-n", "marsh").stdout
 
 
-def test_a_rendered_secret_gives_way_under_names_that_stay():
+def test_a_rendered_secret_is_replaced_by_objects_with_fixed_names():
     client = webhook(bundle=BUNDLE)["clientConfig"]
     conversion = {"conversion": {"webhook": {"clientConfig": client}}}
-    result = minted(
+    result = convert_rendered_pair(
         thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=conversion),
         thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
     )
@@ -68,17 +72,21 @@ def test_a_rendered_secret_gives_way_under_names_that_stay():
     assert result.all("Certificate")[1]["spec"]["dnsNames"] == [HOST, "old.example"]
     assert files(result) == {"server.crt": "tls.crt", "server.key": "tls.key"}
     assert (
-        source(result)["secretName"] == SECRET == result.all("Certificate")[1]["spec"]["secretName"]
+        secret_volume(result)["secretName"]
+        == SECRET
+        == result.all("Certificate")[1]["spec"]["secretName"]
     )
     for kind in ("Configuration", "Definition", "APIService"):
         assert annotations(result.one(kind))[SOURCE] == "marsh/heron-certs-issued"
-    assert (result.all("Secret"), BUNDLE in result.text) == ([], False)
-    assert (result.names("Configuration"), result.policies) == (["hooks"], ["Fail"])
+    assert result.all("Secret") == []
+    assert BUNDLE not in result.text
+    assert result.names("Configuration") == ["hooks"]
+    assert result.policies == ["Fail"]
 
 
 @pytest.mark.parametrize("key", ["rootCA.pem", "ca.pem", "root-cert.pem", "webhook-ca.crt"])
 def test_the_cas_key_is_told_from_the_servers(key):
-    assert files(minted(data={**PAIR, key: BUNDLE}))[key] == "ca.crt"
+    assert files(convert_rendered_pair(data={**PAIR, key: BUNDLE}))[key] == "ca.crt"
 
 
 def test_two_renders_give_the_same_bytes():
@@ -112,22 +120,27 @@ def test_certgens_jobs_go_with_the_rbac_that_only_they_use():
 
 
 def certgen(*patch_flags):
-    marks = {HOOK: "post-install,post-upgrade"}
+    """A webhook and its server, with kube-webhook-certgen's two hook Jobs."""
+    hook_annotations = {HOOK: "post-install,post-upgrade"}
     create = ("create", "--host=heron,127.0.0.1", "--secret-name=heron-certs", "--key-name=k")
     patch = ("patch", "--webhook-name=hooks", "--secret-name=heron-certs", *patch_flags)
-    jobs = [workload(*w, kind="Job", name=w[0], annotations=marks) for w in (create, patch)]
+    jobs = [
+        workload(*w, kind="Job", name=w[0], annotations=hook_annotations) for w in (create, patch)
+    ]
     return [configuration(), service(), workload(secret="heron-certs"), *jobs, *permission()]
 
 
 def test_what_certgens_flags_say_is_carried_over():
     result = Rendered(*certgen("--patch-failure-policy=Fail"), only=["cert-manager"])
     spec = result.all("Certificate")[1]["spec"]
-    assert (spec["dnsNames"], spec["ipAddresses"]) == ([HOST, "heron"], ["127.0.0.1"])
-    assert (files(result)["k"], result.policies) == ("tls.key", ["Fail"])
+    assert spec["dnsNames"] == [HOST, "heron"]
+    assert spec["ipAddresses"] == ["127.0.0.1"]
+    assert files(result)["k"] == "tls.key"
+    assert result.policies == ["Fail"]
     assert result.names("ClusterRole") == ["heron"]
 
 
-def test_spark_with_self_heal():
+def test_sparks_job_is_converted_together_with_self_heal():
     result = Rendered(sample("cert-jobs"), options=ON | {"self-heal.enabled": True})
     assert result.all("Job") == []
     assert files(result) == {
@@ -141,22 +154,20 @@ def test_spark_with_self_heal():
     assert "cert-manager.enabled=true and self-heal" in advice["cert-rotation-hook"]
 
 
-def test_an_existing_issuer_and_a_duration():
-    result = minted(issuer="corporate", issuerKind="ClusterIssuer", duration="2160h")
+def test_the_issuer_and_duration_options_reach_the_certificate():
+    result = convert_rendered_pair(issuer="corporate", issuerKind="ClusterIssuer", duration="2160h")
     spec = result.one("Certificate")["spec"]
-    assert (spec["issuerRef"], spec["duration"]) == (
-        {"kind": "ClusterIssuer", "name": "corporate"},
-        "2160h",
-    )
+    assert spec["issuerRef"] == {"kind": "ClusterIssuer", "name": "corporate"}
+    assert spec["duration"] == "2160h"
     assert result.all("Issuer") == []
     with pytest.raises(postrender.ConfigError, match="number of hours"):
-        minted(duration="90d")
+        convert_rendered_pair(duration="90d")
 
 
 @pytest.mark.parametrize("issuer", ["corporate.", "corporate-", "a..b", "a.-b", "Corporate"])
 def test_an_issuer_that_no_object_could_be_named_is_refused(issuer):
     with pytest.raises(postrender.ConfigError, match="must be an object's name"):
-        minted(issuer=issuer)
+        convert_rendered_pair(issuer=issuer)
 
 
 def test_listed_keys_and_variables_are_followed():
@@ -166,7 +177,7 @@ def test_listed_keys_and_variables_are_followed():
         volumes=[{"name": "v", "secret": listed}],
         env=[{"name": "C", "valueFrom": {"secretKeyRef": reference}}],
     )
-    result = minted(
+    result = convert_rendered_pair(
         server=server, data=PAIR | {"ca.key": pki.encoded(CA.key_pem), "ca.pem": BUNDLE}
     )
     assert files(result) == {"k": "tls.key"}
@@ -174,26 +185,29 @@ def test_listed_keys_and_variables_are_followed():
     assert followed == {"name": SECRET, "key": "ca.crt"}
 
 
-def reading(**fields):
+def server_with_volume(**fields):
+    """A server with the Secret as a volume. `fields` say how its container uses that."""
     return workload(volumes=[{"name": "v", "secret": {"secretName": "heron-certs"}}], **fields)
 
 
-def copying():
-    server, copier = reading(), container(workload(secret="heron-certs"))
+def server_that_copies_at_start():
+    """A server that mounts the Secret only in an init container."""
+    server, copier = server_with_volume(), container(workload(secret="heron-certs"))
     server["spec"]["template"]["spec"]["initContainers"] = [copier]
     return server
 
 
 def reader_role(annotations=None):
+    """A Role that may read the Secret by its name."""
     rules = [{"resources": ["secrets"], "resourceNames": ["heron-certs"], "verbs": ["get"]}]
     return thing("rbac.authorization.k8s.io/v1", "Role", "reader", annotations, rules=rules)
 
 
 def test_a_role_for_helm_test_is_no_reason_to_refuse():
-    assert minted(reader_role({HOOK: "test"})).all("Certificate")
+    assert convert_rendered_pair(reader_role({HOOK: "test"})).all("Certificate")
 
 
-def test_a_secret_that_the_vendors_tool_reads_by_name():
+def test_a_secret_that_the_vendors_tool_reads_by_name_is_refused():
     own = configuration(webhook("linkerd-proxy-injector.linkerd.io", bundle=BUNDLE))
     result = convert(own, service(), secret(data=PAIR), workload(secret="heron-certs"))
     assert "by its name" in result.message("cert-manager-refused")
@@ -245,11 +259,15 @@ SERVER_KEY = {"secretKeyRef": {"name": "heron-certs", "key": "server.key"}}
         ("cannot be followed", {}, [reader_role()]),
         (
             "through a subPath",
-            {"server": reading(volumeMounts=[{"name": "v", "subPath": "server.crt"}])},
+            {"server": server_with_volume(volumeMounts=[{"name": "v", "subPath": "server.crt"}])},
             [],
         ),
-        ("into a variable", {"server": reading(env=[{"name": "K", "valueFrom": SERVER_KEY}])}, []),
-        ("only in an init container", {"server": copying()}, []),
+        (
+            "into an environment variable",
+            {"server": server_with_volume(env=[{"name": "K", "valueFrom": SERVER_KEY}])},
+            [],
+        ),
+        ("only in an init container", {"server": server_that_copies_at_start()}, []),
         ("already has an object", {}, [secret("heron-certs-issued")]),
         ("already has an object", {}, [secret(SECRET)]),
         (
@@ -264,8 +282,8 @@ SERVER_KEY = {"secretKeyRef": {"name": "heron-certs", "key": "server.key"}}
         ("does not mount the Secret", {"server": workload("--tls-secret=heron-certs")}, []),
     ],
 )
-def test_refusals(reason, given, others):
-    result = minted(*others, **given)
+def test_an_unsafe_conversion_is_refused_with_its_reason(reason, given, others):
+    result = convert_rendered_pair(*others, **given)
     assert reason in result.message("cert-manager-refused")
     assert "cert-manager" not in {change.rule for change in result.changes}
 
@@ -320,21 +338,22 @@ def test_real_charts_are_converted(name):
     )
 
 
-def lasting(days, host=HOST, **fields):
+def release_with_lifetime(days, host=HOST, **fields):
+    """A release whose rendered certificate is valid for this many days."""
     leaf = pki.issue(host, CA, (0, days))
     pair = {"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}
-    own = configuration(webhook(bundle=BUNDLE, **fields))
-    return [own, service(), secret(data=pair), workload(secret="heron-certs")]
+    webhooks = configuration(webhook(bundle=BUNDLE, **fields))
+    return [webhooks, service(), secret(data=pair), workload(secret="heron-certs")]
 
 
 @pytest.mark.parametrize(
     ("release", "options", "durations"),
     [
-        (lasting(30), {}, ["87600h", "8760h"]),
-        (lasting(3650), {}, ["175200h", "87600h"]),
-        (lasting(3650 + 1 / 86400), {}, ["175200h", "87600h"]),
-        (lasting(3650), {"duration": "2160h"}, ["87600h", "2160h"]),
-        (lasting(3650), {"issuer": "corporate"}, ["87600h"]),
+        (release_with_lifetime(30), {}, ["87600h", "8760h"]),
+        (release_with_lifetime(3650), {}, ["175200h", "87600h"]),
+        (release_with_lifetime(3650 + 1 / 86400), {}, ["175200h", "87600h"]),
+        (release_with_lifetime(3650), {"duration": "2160h"}, ["87600h", "2160h"]),
+        (release_with_lifetime(3650), {"issuer": "corporate"}, ["87600h"]),
         (certgen(), {}, ["1752000h", "876000h"]),
         (certgen(), {"issuer": "corporate"}, ["8760h"]),
     ],
@@ -346,23 +365,24 @@ def test_the_certificate_lasts_as_long_as_the_chart_asked(release, options, dura
 
 def test_other_names_or_another_issuer_replace_the_pods():
     results = [
-        convert(*lasting(365)),
-        convert(*lasting(365, "admission.marsh.svc")),
-        convert(*lasting(365), issuer="corporate"),
+        convert(*release_with_lifetime(365)),
+        convert(*release_with_lifetime(365, "admission.marsh.svc")),
+        convert(*release_with_lifetime(365), issuer="corporate"),
     ]
-    assert len({source(each)["secretName"] for each in results}) == 3
-    assert convert(*lasting(900)).one("Deployment") == results[0].one("Deployment")
+    assert len({secret_volume(each)["secretName"] for each in results}) == 3
+    assert convert(*release_with_lifetime(900)).one("Deployment") == results[0].one("Deployment")
 
 
 def test_a_webhook_that_would_block_its_own_certificate_is_refused():
     on_secrets = {"apiGroups": [""], "resources": ["secrets"], "operations": ["CREATE"]}
-    blocking = convert(*lasting(365, rule=on_secrets, failurePolicy="Fail"))
+    blocking = convert(*release_with_lifetime(365, rule=on_secrets, failurePolicy="Fail"))
     assert "fails closed on secrets in marsh" in blocking.message("cert-manager-refused")
-    assert convert(*lasting(365, rule=on_secrets)).all("Certificate")
+    assert convert(*release_with_lifetime(365, rule=on_secrets)).all("Certificate")
 
 
 def test_a_pair_whose_ca_the_server_copies_is_converted():
-    release = [configuration(), *lasting(365)[1:], *permission()]
+    release = [configuration(), *release_with_lifetime(365)[1:], *permission()]
     result = convert(*release)
-    assert (result.all("Secret"), result.warnings) == ([], set())
+    assert result.all("Secret") == []
+    assert result.warnings == set()
     assert annotations(result.one("Configuration"))[SOURCE] == "marsh/heron-certs-issued"

@@ -23,6 +23,7 @@ LABELS = [
 
 
 def terms(selector):
+    """A label selector's expressions, each as one line of text."""
     listed = selector.get("matchExpressions", [])
     return [" ".join([t["key"], t["operator"], *t.get("values", [])]) for t in listed]
 
@@ -36,13 +37,14 @@ def selected(result):
 
 
 def with_args(*args):
+    """Renders Spark's sample with these arguments for the operator."""
     objects = load(JOBS)
     container(next(each for each in objects if each["kind"] == "Deployment"))["args"] = list(args)
     next(each for each in objects if each["kind"] == "Service")["metadata"] = {"name": "s"}
     return Rendered(*objects, namespace="ns", only=["fail-on-error"])
 
 
-def test_the_flag_comes_with_a_selector_and_an_owned_configuration():
+def test_the_flag_comes_with_a_selector_and_an_empty_webhook_configuration():
     result = Rendered(JOBS)
     assert {FLAG, DERIVED} <= set(result.args)
     assert result.names("WebhookConfiguration") == ["spark-webhook-config-spark-operator"]
@@ -107,7 +109,7 @@ def test_without_a_rename_nothing_is_added_unless_forced():
     assert forced.names("WebhookConfiguration") == ["spark-webhook-config"]
 
 
-def test_go_flag_rules():
+def test_flags_are_read_as_gos_flag_package_reads_them():
     base = [
         "--enable-webhook",
         "--webhook-svc-name",
@@ -200,7 +202,7 @@ def test_only_the_generation_with_a_ca_per_replica_is_reduced():
     ],
     ids=range(5),
 )
-def test_a_refusal_names_select_pods_which_then_closes_it(chart, namespaces, applications):
+def test_a_refusal_names_select_pods_which_then_protects_the_pods(chart, namespaces, applications):
     refused = Rendered(chart)
     assert FLAG not in refused.args
     assert "--option fail-on-error.select=pods" in refused.message("fail-on-error-refused")

@@ -32,6 +32,7 @@ NEST = thing("birds.example/v1", "Nest", "n")
 
 
 def run(*given, hooks="helm", server=None, writes_ca=True, **options):
+    """Renders the objects beside a Service and a server, with only failure-policy."""
     options = {f"failure-policy.{key}": value for key, value in options.items()}
     return Rendered(
         *given,
@@ -45,6 +46,7 @@ def run(*given, hooks="helm", server=None, writes_ca=True, **options):
 
 
 def excluding(*values, key=NAME):
+    """A label selector that leaves out these values of `key`."""
     return {"matchExpressions": [{"key": key, "operator": "NotIn", "values": list(values)}]}
 
 
@@ -56,7 +58,7 @@ def excluding(*values, key=NAME):
         webhook("w.sparkoperator.k8s.io", PODS, namespaceSelector=LABELLED),
     ],
 )
-def test_auto_closes_what_is_safe(safe):
+def test_auto_sets_fail_where_that_is_safe(safe):
     assert run(configuration(safe)).policies == ["Fail"]
 
 
@@ -90,7 +92,7 @@ def test_auto_refuses_what_would_lock_up(release, victim):
     assert victim in result.message("fail-closed-refused")
 
 
-def test_delete_only_and_already_closed_webhooks_are_left():
+def test_delete_only_and_fail_closed_webhooks_are_left():
     closed = {
         key: value for key, value in webhook("closed", PODS).items() if key != "failurePolicy"
     }
@@ -148,7 +150,8 @@ def test_certgens_flag_keeps_in_step(before, options, flag):
     assert container(result.one("Job"))["args"][-1] == f"--patch-failure-policy={flag}"
 
 
-def may(verb, subject=None, account="other"):
+def role_that_may(verb, subject=None, account="other"):
+    """A ClusterRole with this verb on the intercepted resource, and its binding."""
     rules = [{**BIRDS, "verbs": [verb]}]
     reference = {"kind": "ClusterRole", "name": "birds"}
     subjects = [subject or {"kind": "ServiceAccount", "name": account, "namespace": "marsh"}]
@@ -159,7 +162,8 @@ def may(verb, subject=None, account="other"):
     )
 
 
-def other(kind="Deployment", hook=None):
+def other_workload(kind="Deployment", hook=None):
+    """A workload that is not the webhook's server, and runs as the ServiceAccount `other`."""
     made = workload(kind=kind, name="other", annotations=hook and {HOOK: hook})
     made["spec"]["template"]["spec"]["serviceAccountName"] = "other"
     made["spec"]["template"]["metadata"]["labels"] = {"app": "other"}
@@ -177,11 +181,19 @@ RISKY = {
     "is a hook": [configuration(annotations={HOOK: "post-install,post-upgrade"})],
     "the hook Job/other may write": [
         configuration(webhook(rule=UPDATES)),
-        other("Job", "pre-upgrade"),
-        *may("patch"),
+        other_workload("Job", "pre-upgrade"),
+        *role_that_may("patch"),
     ],
-    "hook Job/other": [configuration(), other("Job", "pre-delete"), *may("create", GROUP)],
-    "Deployment/other may create": [configuration(), other(), *may("create", USER)],
+    "hook Job/other": [
+        configuration(),
+        other_workload("Job", "pre-delete"),
+        *role_that_may("create", GROUP),
+    ],
+    "Deployment/other may create": [
+        configuration(),
+        other_workload(),
+        *role_that_may("create", USER),
+    ],
     "comes with the render": [configuration(webhook(bundle=CA)), secret(data={"ca.crt": CA})],
     "cannot succeed": [
         configuration(),
@@ -191,7 +203,7 @@ RISKY = {
 
 
 @pytest.mark.parametrize("reason", RISKY)
-def test_a_risk_keeps_it_open_until_the_user_asks(reason):
+def test_a_risk_keeps_ignore_until_the_user_asks_for_fail(reason):
     left = run(*RISKY[reason])
     assert left.unchanged
     assert reason in left.message("fail-closed-refused")
@@ -205,10 +217,10 @@ def test_a_risk_keeps_it_open_until_the_user_asks(reason):
 @pytest.mark.parametrize(
     "harmless",
     [
-        [other(), *may("patch")],
-        [other("Job", "pre-upgrade"), *may("get")],
-        [other("Job", "test"), *may("create")],
-        may("create", account="heron"),
+        [other_workload(), *role_that_may("patch")],
+        [other_workload("Job", "pre-upgrade"), *role_that_may("get")],
+        [other_workload("Job", "test"), *role_that_may("create")],
+        role_that_may("create", account="heron"),
     ],
 )
 def test_readers_tests_and_the_server_itself_are_no_risk(harmless):
@@ -216,11 +228,11 @@ def test_readers_tests_and_the_server_itself_are_no_risk(harmless):
 
 
 def test_an_account_that_no_visible_workload_uses_may_be_a_hidden_hooks():
-    assert run(configuration(), *may("create")).policies == ["Fail"]
-    assert run(configuration(), *may("create"), hooks="hidden").unchanged
+    assert run(configuration(), *role_that_may("create")).policies == ["Fail"]
+    assert run(configuration(), *role_that_may("create"), hooks="hidden").unchanged
 
 
-def test_a_profiled_operator_that_stays_open_is_a_warning():
+def test_a_profiled_operator_that_still_fails_open_is_a_warning():
     unscoped = configuration(webhook("w.sparkoperator.k8s.io", PODS))
     assert run(unscoped).warnings == {"fail-closed-refused"}
 
@@ -232,15 +244,17 @@ def test_a_profiled_operator_that_stays_open_is_a_warning():
         ["patch", "mutatingwebhookconfiguration", "hooks", "-p", '{"failurePolicy": "Fail"}'],
     ],
 )
-def test_nothing_is_said_where_a_job_closes_it(words):
+def test_nothing_is_reported_where_a_job_sets_fail(words):
     job = workload(*words, kind="Job", annotations={HOOK: "post-install,post-upgrade"})
     result = run(configuration(), NEST, job)
-    assert (result.unchanged, result.findings) == (True, [])
+    assert result.unchanged
+    assert result.findings == []
 
 
 def test_a_webhook_without_rules_is_left_in_silence():
     result = run(configuration(webhook(rules=[])))
-    assert (result.unchanged, result.findings) == (True, [])
+    assert result.unchanged
+    assert result.findings == []
 
 
 def test_plural_and_scope_come_from_the_definition():
@@ -271,7 +285,7 @@ def test_a_profile_vouches_for_the_configuration_that_its_controller_names():
     assert Rendered(outside).policies == ["Fail", "Fail"]
 
 
-def test_auto_closes_over_the_releases_own_kinds_only():
+def test_auto_sets_fail_for_the_releases_own_kinds_only():
     routes = configuration(webhook(rule={**BIRDS, "apiGroups": ["gateway.networking.k8s.io"]}))
     assert "another product's" in run(routes).message("fail-closed-refused")
     assert run(routes, webhooks="hooks").policies == ["Fail"]
@@ -294,24 +308,25 @@ OPENSHIFT = {"service.beta.openshift.io/inject-cabundle": "true"}
         (None, [certificate("heron.marsh.svc")], "ca-never-filled"),
     ],
 )
-def test_auto_closes_only_where_a_ca_will_arrive(marks, others, obstacle):
+def test_auto_sets_fail_only_where_a_ca_will_arrive(marks, others, obstacle):
     server = workload(secret="heron-certs")
     result = run(configuration(annotations=marks), *others, server=server, writes_ca=False)
     assert result.policies == ["Ignore" if obstacle else "Fail"]
     assert obstacle in result.message("fail-closed-refused")
 
 
-def test_closing_says_what_an_outage_will_reject():
+def test_setting_fail_says_what_an_outage_will_reject():
     both = webhook(rule={**BIRDS, "operations": ["CREATE", "UPDATE"]})
     (change,) = run(configuration(both)).changes
     assert "rejects requests to create or update nests while its server is down" in change.reason
 
 
-def test_fail_makes_no_ring():
+def test_fail_does_not_make_webhooks_block_each_other():
     options = {"only": ["failure-policy"], "options": {"failure-policy.policy": "Fail"}}
     jay, kite = (injector(name, policy="Ignore") for name in ("jay", "kite"))
     together = Rendered(*jay, *kite, hooks="helm", **options)
-    assert (together.policies, together.warnings) == (["Fail", "Fail"], set())
+    assert together.policies == ["Fail", "Fail"]
+    assert together.warnings == set()
     beside = Upgraded(jay, jay, [*jay, injector("kite")[0]], namespace="jay", **options)
     assert beside.webhooks[0]["namespaceSelector"]["matchExpressions"][-1]["values"] == ["kite"]
     spared = Upgraded(jay, jay, [*jay, injector("kite", "jay")[0]], namespace="jay", **options)
@@ -321,7 +336,7 @@ def test_fail_makes_no_ring():
 
 
 @pytest.mark.parametrize("option", [{"policy": "Fail"}, {"webhooks": "*"}])
-def test_a_demand_does_not_close_a_webhook_whose_calls_fail(option):
+def test_fail_is_refused_even_on_request_where_calls_fail(option):
     chart = [configuration(webhook(failurePolicy="Ignore"))]
     key = chart[0]["metadata"]["name"], chart[0]["webhooks"][0]["name"]
     options = {f"failure-policy.{name}": value for name, value in option.items()}
@@ -355,7 +370,8 @@ UNJUSTIFIED = [
 @pytest.mark.parametrize(("reason", "release"), UNJUSTIFIED)
 def test_auto_leaves_ignore_without_evidence(reason, release):
     result = Rendered(*release, only=["failure-policy"], hooks="helm")
-    assert (result.unchanged, result.warnings) == (True, set())
+    assert result.unchanged
+    assert result.warnings == set()
     assert reason in result.message("fail-closed-refused")
 
 
@@ -368,7 +384,8 @@ def test_a_deploy_returns_to_ignore_where_an_earlier_auto_had_set_fail(reason, r
     by_auto = deepcopy(on_request)
     annotations(by_auto[0])["postrender/policies"] = '{"closed":["w.birds.example"],"options":[]}'
     result = Upgraded(release, by_auto, made_by="postrender-with-notes")
-    assert (result.policies[0], result.warnings) == ("Ignore", set())
+    assert result.policies[0] == "Ignore"
+    assert result.warnings == set()
     assert reason in result.message("fails-open-again")
     assert (
         "fails-open-again"

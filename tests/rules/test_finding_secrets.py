@@ -21,11 +21,12 @@ EMPTY = {"server-key.pem": "", "server-cert.pem": ""}
 
 
 def release(stored, server=None, bundle=None, **rule):
+    """A release with the Secret `stored`. `rule` is what the server's role may do with Secrets."""
     rules = [{**CONFIGURATIONS, "verbs": ["update"]}]
     rules += [{"apiGroups": [""], "resources": ["secrets"], **rule}] if rule else []
     role = thing("rbac.authorization.k8s.io/v1", "ClusterRole", "heron", rules=rules)
-    own = configuration(webhook(bundle=bundle))
-    return [own, service(), server or workload(), role, binding(), stored]
+    webhooks = configuration(webhook(bundle=bundle))
+    return [webhooks, service(), server or workload(), role, binding(), stored]
 
 
 @pytest.mark.parametrize(
@@ -38,12 +39,13 @@ def release(stored, server=None, bundle=None, **rule):
         ("heron-webhook", {"verbs": ["get"], "resourceNames": ["heron-webhook"]}, False),
     ],
 )
-def test_an_empty_secret_that_the_server_may_fill(name, rule, is_found):
+def test_an_empty_secret_is_the_webhooks_only_if_the_server_may_fill_it(name, rule, is_found):
     stored = Rendered(*release(secret(name, data=EMPTY), **rule), hooks="helm").one("Secret")
     assert (stored["data"], pointers(stored)) == (({}, ["/data"]) if is_found else (EMPTY, []))
 
 
 def pair(host="heron.marsh.svc"):
+    """A Secret with a CA, a certificate for `host` and its key, as Helm generates them."""
     ca = minted()
     leaf = minted(host, ca)
     files = {"ca.crt": ca.pem, "tls.crt": leaf.pem, "tls.key": leaf.key_pem}
@@ -51,14 +53,16 @@ def pair(host="heron.marsh.svc"):
 
 
 @pytest.mark.parametrize("server", [workload(), workload(secret="heron-certs")])
-def test_a_rendered_pair_whose_ca_the_server_copies(server):
+def test_a_rendered_pair_is_found_where_the_server_copies_its_ca(server):
     result = Rendered(*release(pair(), server), hooks="argocd")
-    assert (result.warnings, result.policies) == ({"render-time-certificate"}, ["Ignore"])
+    assert result.warnings == {"render-time-certificate"}
+    assert result.policies == ["Ignore"]
 
 
 def test_a_pair_for_another_host_is_not_the_webhooks():
     result = Rendered(*release(pair("shop.example"), workload(secret="heron-certs")), hooks="helm")
-    assert (result.warnings, result.policies) == (set(), ["Fail"])
+    assert result.warnings == set()
+    assert result.policies == ["Fail"]
 
 
 def test_a_deploy_keeps_a_pair_that_no_rendered_cabundle_trusts():

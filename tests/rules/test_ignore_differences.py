@@ -27,10 +27,12 @@ KEY = pki.encoded(b"a private key")
 
 
 def run(*given, options=None):
+    """Renders the objects with only ignore-differences."""
     return Rendered(*given, only=["ignore-differences"], options=options)
 
 
-def mounting(mounted, bundle=None, *others, options=None):
+def run_with_secret(mounted, bundle=None, *others, options=None):
+    """Renders a webhook with this caBundle, whose server mounts the Secret `mounted`."""
     return run(
         configuration(webhook(bundle=bundle)),
         service(),
@@ -64,38 +66,37 @@ def test_an_existing_annotation_is_merged_and_a_broken_one_is_an_error():
         run(configuration(annotations={IGNORE: "- /a"}))
 
 
-def test_sparks_empty_secret():
+def test_sparks_empty_secret_is_ignored_and_loses_its_placeholders():
     kept = run(sample("empty-secret")).one("Secret")
-    assert (kept["data"], pointers(kept), annotations(kept)[SYNC]) == (
-        {},
-        ["/data"],
-        "ServerSideApply=true",
-    )
+    assert kept["data"] == {}
+    assert pointers(kept) == ["/data"]
+    assert annotations(kept)[SYNC] == "ServerSideApply=true"
 
 
 @pytest.mark.parametrize(
     "fields", [{"data": None}, {"stringData": {"tls.crt": ""}}, {"data": {"ca.crt": "Cg=="}}]
 )
-def test_every_spelling_of_an_empty_secret(fields):
-    kept = mounting(secret(annotations={SYNC: "Prune=false"}, **fields)).one("Secret")
-    assert (kept["data"], kept.get("stringData") or {}) == ({}, {})
+def test_every_spelling_of_an_empty_secret_becomes_empty_data(fields):
+    kept = run_with_secret(secret(annotations={SYNC: "Prune=false"}, **fields)).one("Secret")
+    assert kept["data"] == {}
+    assert (kept.get("stringData") or {}) == {}
     assert annotations(kept)[SYNC] == "Prune=false,ServerSideApply=true"
 
 
 def test_a_secret_without_data_is_only_annotated():
-    kept = mounting(secret()).one("Secret")
-    assert ("data" in kept, list(annotations(kept))) == (False, [IGNORE])
+    kept = run_with_secret(secret()).one("Secret")
+    assert "data" not in kept
+    assert list(annotations(kept)) == [IGNORE]
 
 
 def test_required_keys_and_real_values_stay():
     empty = {"tls.crt": "", "tls.key": ""}
-    result = mounting(secret(type="kubernetes.io/tls", data={**empty, "ca.crt": ""}))
-    assert (result.one("Secret")["data"], result.warnings) == (
-        empty,
-        {"placeholder-wipes-certificate"},
-    )
-    mixed = mounting(secret(data={"token": KEY, "ca.crt": ""})).one("Secret")
-    assert (mixed["data"], pointers(mixed)) == ({"token": KEY}, ["/data/ca.crt"])
+    result = run_with_secret(secret(type="kubernetes.io/tls", data={**empty, "ca.crt": ""}))
+    assert result.one("Secret")["data"] == empty
+    assert result.warnings == {"placeholder-wipes-certificate"}
+    mixed = run_with_secret(secret(data={"token": KEY, "ca.crt": ""})).one("Secret")
+    assert mixed["data"] == {"token": KEY}
+    assert pointers(mixed) == ["/data/ca.crt"]
     listed = workload(
         volumes=[
             {"name": "v", "secret": {"secretName": "heron-certs", "items": [{"key": "tls.crt"}]}}
@@ -111,7 +112,7 @@ def test_unrelated_secrets_are_left():
         secret("login", data={"password": ""}),
         secret("web-tls", data={"tls.crt": ""}),
     )
-    assert mounting(password, None, unmounted).all("Secret") == [password, unmounted]
+    assert run_with_secret(password, None, unmounted).all("Secret") == [password, unmounted]
 
 
 def test_render_time_certificates_are_ignored_on_request_together_or_not_at_all():
@@ -126,11 +127,12 @@ def test_render_time_certificates_are_ignored_on_request_together_or_not_at_all(
         thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
     )
     data = {"tls.crt": KEY, "tls.key": KEY}
-    default = mounting(secret(data=data), CA, *others)
-    assert (default.unchanged, default.warnings) == (True, {"render-time-certificate"})
+    default = run_with_secret(secret(data=data), CA, *others)
+    assert default.unchanged
+    assert default.warnings == {"render-time-certificate"}
     assert "cert-manager.enabled=true" in default.message("render-time-certificate")
     options = {"ignore-differences.renderTime": True}
-    result = mounting(secret(data=data), CA, *others, options=options)
+    result = run_with_secret(secret(data=data), CA, *others, options=options)
     assert "partial sync" in result.message("render-time-certificate")
     expected = [
         [BUNDLE],
@@ -139,11 +141,12 @@ def test_render_time_certificates_are_ignored_on_request_together_or_not_at_all(
         ["/spec/caBundle"],
     ]
     assert [pointers(each) for each in result.objects if pointers(each)] == expected
-    hook = mounting(
+    hook = run_with_secret(
         secret(data=data, annotations={HOOK: "pre-upgrade"}), CA, *others, options=options
     )
-    assert (hook.unchanged, hook.warnings) == (True, {"render-time-certificate"})
-    assert mounting(
+    assert hook.unchanged
+    assert hook.warnings == {"render-time-certificate"}
+    assert run_with_secret(
         secret(data=data, annotations={"postrender/skip": "ignore-differences"}),
         CA,
         *others,
@@ -180,7 +183,7 @@ def test_an_annotation_alone_is_no_proof_of_injection(source, others):
 def test_a_ca_beside_an_empty_secret_and_a_blank_bundle(sibling, is_throwaway):
     conversion = {"conversion": {"webhook": {"clientConfig": webhook(bundle=CA)["clientConfig"]}}}
     definition = thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=conversion)
-    result = mounting(secret(), sibling, definition)
+    result = run_with_secret(secret(), sibling, definition)
     client = result.one("Definition")["spec"]["conversion"]["webhook"]["clientConfig"]
     assert ("caBundle" not in client) == is_throwaway
 
@@ -204,7 +207,7 @@ def test_an_empty_configuration_is_ignored_where_the_release_may_fill_it():
     ("hooks", "value", "stays"),
     [("argocd", False, False), ("argocd", True, True), ("helm", False, True)],
 )
-def test_a_default_that_the_api_server_drops(hooks, value, stays):
+def test_a_default_that_the_api_server_drops_is_removed_under_argocd(hooks, value, stays):
     spec = {**webhook()["clientConfig"], "insecureSkipTLSVerify": value}
     result = Rendered(thing("apiregistration.k8s.io/v1", "APIService", "a", spec=spec), hooks=hooks)
     assert ("insecureSkipTLSVerify" in result.one("APIService")["spec"]) == stays
@@ -225,7 +228,7 @@ def test_a_certificate_that_stays_the_same_is_no_warning(has_key, age, is_render
     pair = {"tls.crt": leaf.pem, "tls.key": leaf.key_pem} if has_key else {}
     data = {key: pki.encoded(value) for key, value in {"ca.crt": ca.pem, **pair}.items()}
     marks = {"postrenderer.helm.sh/postrender-filename": "t.yaml"} if is_rendered_now else None
-    result = mounting(secret(data=data, annotations=marks), data["ca.crt"])
+    result = run_with_secret(secret(data=data, annotations=marks), data["ca.crt"])
     assert result.warnings == ({"render-time-certificate"} if warns else set())
 
 
@@ -258,14 +261,17 @@ def test_the_api_servers_own_service_needs_no_ca():
 )
 def test_a_renamed_registration_is_owned_and_its_webhooks_are_ignored(given):
     owned = Rendered(sample("cert-jobs"), **given).one("WebhookConfiguration")
-    assert (pointers(owned), "webhooks" in owned) == (["/webhooks"], False)
+    assert pointers(owned) == ["/webhooks"]
+    assert "webhooks" not in owned
 
 
 def test_the_expiry_date_is_named_when_a_certificate_is_ignored():
     ca = pki.issue()
     leaf = pki.issue("heron.marsh.svc", ca)
     options = {"ignore-differences.renderTime": True}
-    result = mounting(secret(data=pki.secret_data(ca, leaf)), pki.encoded(ca.pem), options=options)
+    result = run_with_secret(
+        secret(data=pki.secret_data(ca, leaf)), pki.encoded(ca.pem), options=options
+    )
     day = f"{leaf.certificate.not_valid_after_utc:%Y-%m-%d}"
     assert day in result.message("render-time-certificate")
 
@@ -282,15 +288,16 @@ def test_a_policy_that_the_controller_sets_is_ignored(bundle):
     assert result.policies == ["Fail", "Ignore"]
 
 
-def terms(*keys):
+def selector_without(*keys):
+    """A label selector that requires each of these labels to be absent."""
     return {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in keys]}
 
 
 @pytest.mark.parametrize(
     ("fields", "ends"),
     [
-        ({"namespaceSelector": terms("skip")}, ["/2", "/1"]),
-        ({"namespaceSelector": terms("skip", "control-plane")}, ["/2"]),
+        ({"namespaceSelector": selector_without("skip")}, ["/2", "/1"]),
+        ({"namespaceSelector": selector_without("skip", "control-plane")}, ["/2"]),
         ({"namespaceSelector": {"matchLabels": {"a": "b"}}}, [""]),
         ({"namespaceSelector": {}}, [""]),
         ({}, []),

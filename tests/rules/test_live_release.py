@@ -30,12 +30,13 @@ RESTART = "postrender/restart-certificate"
 
 
 def chart(days=NOW, *names, host=HOST, ca=None, checksum=False, issue=minted):
+    """One render of a chart that generates a CA and two certificates, valid over `days`."""
     ca = ca or issue(days=days)
     leaf, client = issue(host, ca, days), issue("client", ca, days)
     server = workload(secret="heron-certs")
     if checksum:
-        marks = {"checksum/tls": sha256(leaf.pem).hexdigest()}
-        server["spec"]["template"]["metadata"]["annotations"] = marks
+        checksums = {"checksum/tls": sha256(leaf.pem).hexdigest()}
+        server["spec"]["template"]["metadata"]["annotations"] = checksums
     return [
         configuration(*(webhook(name, bundle=pki.encoded(ca.pem)) for name in names or ["one"])),
         secret(data={"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}),
@@ -46,12 +47,12 @@ def chart(days=NOW, *names, host=HOST, ca=None, checksum=False, issue=minted):
     ]
 
 
-def pod_marks(result):
+def pod_annotations(result):
     return annotations(result.one("Deployment")["spec"]["template"])
 
 
 @pytest.mark.parametrize("checksum", [True, False])
-def test_a_minted_certificate_is_kept_whole(checksum):
+def test_a_helm_generated_certificate_is_kept_whole(checksum):
     old = chart(OLD, checksum=checksum)
     templates = ['{{ lookup "v1" "Namespace" "" "" }}', '{{ genCA "ca" 1 }}']
     result = Upgraded(chart(NOW, "one", "two", checksum=checksum), old, templates=templates)
@@ -101,12 +102,12 @@ LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
         ),
     ],
 )
-def test_the_new_one_goes_through_and_the_pods_with_it(new, old, facts, reason):
+def test_a_certificate_that_has_to_be_replaced_replaces_the_pods_too(new, old, facts, reason):
     new = chart(**new)
     result = Upgraded(new, old, **facts)
     assert result.objects[:-1] == new[:-1]
     assert f" because {reason}. " in result.message("certificate-replaced")
-    assert list(pod_marks(result)) == [RESTART]
+    assert list(pod_annotations(result)) == [RESTART]
 
 
 def _ca_of(objects):
@@ -147,10 +148,11 @@ def test_a_certificate_that_cannot_be_kept_everywhere_is_not_kept(holder):
     result = Upgraded(new, old)
     assert result.objects[:-1] == new[:-1]
     assert "/other, where postrender cannot" in result.message("certificate-replaced")
-    assert list(pod_marks(result)) == [RESTART]
+    assert list(pod_annotations(result)) == [RESTART]
 
 
 def with_checksum(days, key, value, **config):
+    """A chart whose pod has the checksum annotation `key`. `config` adds a ConfigMap."""
     objects = chart(days)
     objects[-1]["spec"]["template"]["metadata"]["annotations"] = {key: value * 64}
     return [*([thing("v1", "ConfigMap", "settings", data=config)] if config else []), *objects]
@@ -173,7 +175,7 @@ def test_a_checksum_is_put_back_only_if_nothing_else_has_changed(key, old, new, 
     deployed, rendered = with_checksum(OLD, key, "a", **old), with_checksum(NOW, key, "b", **new)
     result = Upgraded(rendered, deployed, **facts)
     assert result.objects[-5] == deployed[-5]
-    assert pod_marks(result) == {key: expected * 64}
+    assert pod_annotations(result) == {key: expected * 64}
 
 
 def test_a_checksum_that_is_proved_to_hash_the_certificate_is_put_back():
@@ -188,7 +190,7 @@ def test_pods_are_replaced_when_a_failed_deploy_has_left_another_certificate():
     left = chart(OLD)
     result = Upgraded(chart(NOW), chart(OLD), left)
     assert result.objects[:-1] == left[:-1]
-    assert list(pod_marks(result)) == [RESTART]
+    assert list(pod_annotations(result)) == [RESTART]
 
 
 @pytest.mark.parametrize(
@@ -245,9 +247,10 @@ def test_a_certificate_that_never_changed_replaces_no_pod_and_cannot_be_rotated(
 
 def test_pods_are_replaced_once_after_an_upgrade_that_bypassed_postrender():
     first = Upgraded(chart(NOW), chart(OLD), pods_are_current=False)
-    assert list(pod_marks(first)) == [RESTART]
+    assert list(pod_annotations(first)) == [RESTART]
     second = Upgraded(chart(NOW), first.objects)
-    assert (second.objects, second.news.gains) == (first.objects, [])
+    assert second.objects == first.objects
+    assert second.news.gains == []
 
 
 def test_a_deployed_name_stays_and_moves_only_on_request_with_its_ca():
@@ -272,10 +275,8 @@ def test_a_name_that_lenient_gave_stays():
     )
     stored = Rendered(configuration(), job, options={"unique-names.evidence": "lenient"})
     result = Upgraded([configuration(), job], stored.objects, only=["unique-names"])
-    assert (result.names("Configuration"), result.objects[1]) == (
-        ["hooks-marsh"],
-        stored.objects[1],
-    )
+    assert result.names("Configuration") == ["hooks-marsh"]
+    assert result.objects[1] == stored.objects[1]
 
 
 def test_a_deployed_name_stays_when_an_upgrade_adds_a_doubtful_mention():
@@ -283,7 +284,8 @@ def test_a_deployed_name_stays_when_an_upgrade_adds_a_doubtful_mention():
     doubt = thing("v1", "ConfigMap", "dashboard", data={"webhookConfigurationNames": "a\nhooks\n"})
     assert Rendered(plain, doubt).names("Configuration") == ["hooks"]
     result = Upgraded([plain, doubt], Rendered(plain).objects)
-    assert (result.names("Configuration"), result.objects[1]) == (["hooks-marsh"], doubt)
+    assert result.names("Configuration") == ["hooks-marsh"]
+    assert result.objects[1] == doubt
 
 
 @pytest.mark.parametrize(("writer", "expected"), [("helm", None), ("injector", CA)])
@@ -324,12 +326,13 @@ def test_a_controllers_policy_stays_until_the_render_asks_for_another():
     assert upgrade("Ignore", closed.objects[0]).policies == ["Ignore"]
 
 
-def test_a_webhook_that_someone_opened_is_a_warning():
+def test_a_webhook_that_someone_set_to_ignore_is_a_warning():
     closed = configuration(webhook(failurePolicy="Fail"))
     result = Upgraded(
         [closed], [closed], [written_by("kubectl-edit", closed, "failurePolicy", "Ignore")]
     )
-    assert (result.policies, result.warnings) == (["Ignore"], {"opened-by-another-writer"})
+    assert result.policies == ["Ignore"]
+    assert result.warnings == {"opened-by-another-writer"}
 
 
 def test_a_platforms_terms_stay_beside_the_charts_as_those_change():
@@ -403,6 +406,7 @@ APPLICATIONS = "sparkapplications.sparkoperator.k8s.io"
 
 
 def spark(new=SPARK, stored=SPARK, **given):
+    """Upgrades Spark's operator, in a cluster that has its certificate's Secret."""
     made = secret("spark-webhook-certs", data={"server-cert.pem": CA})
     objects = [*(load(stored) if isinstance(stored, str) else stored), made]
     return Upgraded(new, stored, objects, namespace="spark-operator", **given)
@@ -421,17 +425,17 @@ def spark(new=SPARK, stored=SPARK, **given):
         ),
     ],
 )
-def test_a_changed_account_runs_its_hook_once_more(old, new, is_made_anew):
+def test_a_changed_service_account_runs_its_hook_once_more(old, new, is_made_anew):
     changed = SPARK.replace(old, new).replace(
         "Name: spark-operator\n",
         "Name: renamed\n" if "renamed" in new else "Name: spark-operator\n",
     )
     result = spark(changed, Rendered(SPARK).text)
     assert ("pre-upgrade" in annotations(result.one("ServiceAccount"))[HOOK]) == is_made_anew
-    assert ("postrender/restart-account" in pod_marks(result)) == is_made_anew
+    assert ("postrender/restart-account" in pod_annotations(result)) == is_made_anew
     again = spark(changed, result.text)
     assert "pre-upgrade" not in annotations(again.one("ServiceAccount"))[HOOK]
-    assert pod_marks(again) == pod_marks(result)
+    assert pod_annotations(again) == pod_annotations(result)
 
 
 def test_a_selector_may_not_leave_out_a_namespace_in_use():
@@ -469,4 +473,4 @@ def test_without_kubectl_a_registered_name_is_not_claimed():
     assert spark(stored=unowned, readable=False).all("Configuration") == []
     claimed = spark(stored=unowned)
     assert claimed.one("Configuration")
-    assert list(pod_marks(claimed)) == ["postrender/restart-registration"]
+    assert list(pod_annotations(claimed)) == ["postrender/restart-registration"]

@@ -31,6 +31,7 @@ BOTH = MUTATING, VALIDATING = ["mutatingwebhookconfigurations", "validatingwebho
 
 
 def deployed(chart, stored="", objects=None, **facts):
+    """Deploys the chart over the `stored` revision, in the namespace spark-operator."""
     return Upgraded(chart, stored, objects, namespace="spark-operator", **facts)
 
 
@@ -39,14 +40,16 @@ def of_kind(objects, kind):
 
 
 def registration(bundle=None, name=NAME, namespace="spark-operator"):
-    own = webhook("webhook.sparkoperator.k8s.io", bundle=bundle)
-    own["clientConfig"]["service"] = {"name": "spark-webhook", "namespace": namespace}
-    return configuration(own, name=name)
+    """The webhook configuration that the running operator has registered."""
+    registered = webhook("webhook.sparkoperator.k8s.io", bundle=bundle)
+    registered["clientConfig"]["service"] = {"name": "spark-webhook", "namespace": namespace}
+    return configuration(registered, name=name)
 
 
 def protection(result):
-    policies = result.all("ValidatingAdmissionPolicy")
-    return ["flag"] * (FLAG in result.args) + ["policy"] * len(policies)
+    """What protects the pods in the output: "flag", "policy", both or neither."""
+    flag = ["flag"] if FLAG in result.args else []
+    return flag + ["policy" for _ in result.all("ValidatingAdmissionPolicy")]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +89,7 @@ def test_a_flag_that_would_keep_the_operator_from_starting_is_turned_off():
 
 
 def rule(resources, verbs, names=None):
+    """An RBAC rule on the admission API group."""
     named = {"resourceNames": names} if names else {}
     return {"apiGroups": GROUP, "resources": resources, "verbs": verbs, **named}
 
@@ -118,9 +122,12 @@ def test_the_operator_loses_only_the_right_to_delete_its_configuration(given, ex
 
 
 def deletable_names(result):
+    """The mutating webhook configurations that the ClusterRole may delete. "*" is any."""
     rules = result.one("ClusterRole")["rules"]
-    own = [each for each in rules if MUTATING in each["resources"] and "delete" in each["verbs"]]
-    return [name for each in own for name in each.get("resourceNames", ["*"])]
+    deleting = [
+        each for each in rules if MUTATING in each["resources"] and "delete" in each["verbs"]
+    ]
+    return [name for each in deleting for name in each.get("resourceNames", ["*"])]
 
 
 def test_an_old_pod_may_delete_the_old_name_unless_another_install_holds_it():
@@ -164,7 +171,8 @@ def test_adoption_replaces_a_pod_whose_secret_is_newer_than_its_registration():
         template = result.one("Deployment")["spec"]["template"]
         return template != of_kind(load(chart), "Deployment")["spec"]["template"]
 
-    assert (is_restarted(old), is_restarted(new)) == (False, True)
+    assert is_restarted(old) is False
+    assert is_restarted(new) is True
 
 
 def test_adoption_replaces_the_replica_that_stays():
@@ -187,8 +195,9 @@ def test_an_operator_that_was_moved_stays_open_and_each_stale_flag_is_named():
 
 
 def install(namespaces="", share=""):
-    chosen = map(selectors.parse, (namespaces, share))
-    return Install(Profiles().pods[0], ServiceRef("other", "webhook"), "theirs", *chosen)
+    """Another install of the operator, with these namespace and application selectors."""
+    parsed = map(selectors.parse, (namespaces, share))
+    return Install(Profiles().pods[0], ServiceRef("other", "webhook"), "theirs", *parsed)
 
 
 @pytest.mark.parametrize(

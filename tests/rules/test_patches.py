@@ -22,6 +22,7 @@ FLAGS = {**DEPLOYMENT, "container": "main"}
 
 
 def run(content, *patches):
+    """Renders `content` with these patches in the configuration."""
     return Rendered(content, config={"patches": list(patches)})
 
 
@@ -39,7 +40,7 @@ def run(content, *patches):
         (["serve"], {"setFlags": {"a": 1}}, ["serve", "--a=1"]),
     ],
 )
-def test_flags(before, patch, after):
+def test_flags_are_set_and_removed(before, patch, after):
     result = run(workload(*before), FLAGS | patch)
     assert result.args == after
     assert {change.rule for change in result.changes} == {"patches"}
@@ -89,7 +90,7 @@ def test_a_users_text_stays_a_string(text):
     assert annotations(result.one("Deployment")) == {text or "k": text}
 
 
-def test_targets_by_name_and_labels():
+def test_a_target_is_matched_by_name_and_labels():
     labelled = workload(name="egret")
     labelled["metadata"]["labels"] = {"tier": "a"}
     for target in ({"name": "eg*"}, {"labels": {"tier": "a"}}):
@@ -128,7 +129,7 @@ def test_json_patch_keeps_the_text_around_it():
         (DEPLOYMENT, "needs setFlags"),
     ],
 )
-def test_mistakes(patch, message):
+def test_a_mistake_in_a_patch_is_named(patch, message):
     with pytest.raises(postrender.ConfigError, match=message):
         run(workload(), patch)
 

@@ -10,6 +10,7 @@ GRACE = "terminationGracePeriodSeconds"
 
 
 def release(*args, spec=None, pod=None, **fields):
+    """A webhook with a server of two replicas. `spec`, `pod` and `fields` change the server."""
     server = workload(*args, **{"ports": [{"name": "https", "containerPort": 8443}], **fields})
     server["spec"] |= {"replicas": 2, **(spec or {})}
     server["spec"]["template"]["spec"] |= pod or {}
@@ -21,7 +22,7 @@ def run(objects, **options):
     return Rendered(*objects, only=ONLY, options=options)
 
 
-def delay(result):
+def pre_stop(result):
     return container(result.one("Deployment")).get("lifecycle", {}).get("preStop")
 
 
@@ -41,10 +42,8 @@ def test_it_is_off_by_default():
 def test_the_grace_period_covers_the_delay(pod, options, seconds, grace):
     result = run(release(pod=pod), **options)
     server = result.one("Deployment")
-    assert (container(server)["readinessProbe"], delay(result)) == (
-        PROBE,
-        {"sleep": {"seconds": seconds}},
-    )
+    assert container(server)["readinessProbe"] == PROBE
+    assert pre_stop(result) == {"sleep": {"seconds": seconds}}
     assert server["spec"]["template"]["spec"][GRACE] == grace
 
 
@@ -54,7 +53,8 @@ def test_what_the_chart_has_set_stays():
         readinessProbe={"httpGet": {"port": 8081}},
         lifecycle={"preStop": {"exec": {"command": ["drain"]}}},
     )
-    assert (run(own).unchanged, run(own).warnings) == (True, set())
+    assert run(own).unchanged
+    assert run(own).warnings == set()
 
 
 APART = {
@@ -72,7 +72,7 @@ APART = {
         ({"replicas": 4, "strategy": {"rollingUpdate": {"maxSurge": 0}}}, {}, False),
     ],
 )
-def test_a_surge_only_where_it_pays_and_has_room(spec, pod, surges):
+def test_max_unavailable_is_set_only_where_it_helps_and_an_extra_pod_fits(spec, pod, surges):
     strategy = run(release(spec=spec, pod=pod)).one("Deployment")["spec"].get("strategy")
     assert (strategy == {"rollingUpdate": {"maxUnavailable": 0}}) == surges
 
@@ -91,13 +91,14 @@ def test_a_surge_only_where_it_pays_and_has_room(spec, pod, surges):
 )
 def test_it_refuses_where_pods_must_not_overlap(given, reason):
     result = run(given)
-    assert (result.unchanged, reason in result.message("safe-rollout-refused")) == (True, True)
+    assert result.unchanged
+    assert reason in result.message("safe-rollout-refused")
 
 
 def test_a_server_that_may_listen_only_as_the_leader_gets_no_probe():
     result = run(release("--leader-elect"))
     assert "readinessProbe" not in container(result.one("Deployment"))
-    assert delay(result)
+    assert pre_stop(result)
 
 
 def test_an_older_cluster_gets_no_sleep():
@@ -105,8 +106,9 @@ def test_an_older_cluster_gets_no_sleep():
         run(release(), kubeVersion="v1.29.4"),
         Upgraded(release(), release(), only=ONLY, version=(1, 29)),
     ):
-        assert (delay(old), container(old.one("Deployment"))["readinessProbe"]) == (None, PROBE)
+        assert pre_stop(old) is None
+        assert container(old.one("Deployment"))["readinessProbe"] == PROBE
         assert "1.30" in old.message("safe-rollout-refused")
-    assert delay(Upgraded(release(), release(), only=ONLY, version=(1, 30)))
+    assert pre_stop(Upgraded(release(), release(), only=ONLY, version=(1, 30)))
     with pytest.raises(postrender.ConfigError, match="kubeVersion"):
         run(release(), kubeVersion="new")

@@ -8,6 +8,10 @@ WAVE = "argocd.argoproj.io/sync-wave"
 
 
 def run(own=None, server=None, hooks="argocd", policy="Fail", **options):
+    """Renders a webhook, its server and an object that it intercepts.
+
+    `own` are that object's annotations, and `server` are the server's.
+    """
     release = [
         configuration(webhook(failurePolicy=policy)),
         service(),

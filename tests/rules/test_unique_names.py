@@ -25,6 +25,7 @@ NEW = "hooks-marsh"
 
 
 def run(*given, hooks="helm", namespace=None, **options):
+    """Renders the objects with only unique-names, and these options of it."""
     options = {f"unique-names.{key}": value for key, value in options.items()}
     return Rendered(
         *given, hooks=hooks, namespace=namespace, only=["unique-names"], options=options
@@ -115,7 +116,7 @@ def test_a_configuration_key_is_followed_and_its_reader_restarted():
         ],
     ],
 )
-def test_renamed_without_a_reference(release):
+def test_a_name_that_nothing_looks_for_is_renamed_without_a_reference(release):
     result = run(*release)
     assert result.names("WebhookConfiguration") == [NEW]
     assert {change.resource for change in result.changes} == {"MutatingWebhookConfiguration/hooks"}
@@ -171,7 +172,7 @@ def test_renamed_without_a_reference(release):
         ),
     ],
 )
-def test_refusals(release, reason):
+def test_an_unsafe_rename_is_refused_with_its_reason(release, reason):
     result = run(*release)
     assert result.unchanged
     assert reason in result.message("rename-refused")
@@ -181,7 +182,7 @@ def test_hidden_hooks_may_hold_a_reference():
     assert "postrender helm" in run(configuration(), hooks="hidden").message("rename-refused")
 
 
-def test_a_frozen_unit_is_renamed_only_by_force():
+def test_a_configuration_with_a_rendered_certificate_is_renamed_only_by_force():
     release = [
         configuration(webhook(bundle=CA)),
         service(),
@@ -207,7 +208,7 @@ def test_a_url_webhook_needs_a_namespace():
     assert run(remote, namespace="no").names("WebhookConfiguration") == ["hooks-no"]
 
 
-def test_patterns_and_long_names():
+def test_the_pattern_gives_the_name_and_a_long_one_is_shortened():
     assert run(configuration(annotations=INJECT), pattern="{namespace}.{name}").names(
         "Configuration"
     ) == ["marsh.hooks"]
@@ -251,12 +252,14 @@ def test_an_uninstall_job_follows_a_rename_and_is_no_evidence_for_one():
 
 def test_cluster_scope_leaves_a_role_that_a_program_knows_by_name():
     result = run(configuration(), workload("--cluster-role=heron"), *permission(), scope="cluster")
-    assert (result.unchanged, "role-rename-refused" in result.warnings) == (True, True)
+    assert result.unchanged
+    assert "role-rename-refused" in result.warnings
 
 
 def granted_to(subject, **rule):
-    role, own = permission(**rule)
-    return role, own | {"subjects": [subject]}
+    """A ClusterRole on webhook configurations, bound to this subject."""
+    role, role_binding = permission(**rule)
+    return role, role_binding | {"subjects": [subject]}
 
 
 PATCH = ("patch", "--webhook-name=hooks", "--secret-name=s")
@@ -359,13 +362,15 @@ def test_no_name_is_built_from_an_invalid_namespace(namespace):
     client = {"service": {"name": "heron", "namespace": namespace}}
     release = [configuration(webhook(clientConfig=client), annotations=INJECT), *permission()]
     result = run(*release, scope="cluster")
-    assert (result.unchanged, result.warnings) == (True, {"rename-refused"})
+    assert result.unchanged
+    assert result.warnings == {"rename-refused"}
 
 
 def injected(name="hooks", **fields):
-    own = configuration(webhook(**fields), annotations=INJECT)
-    own["metadata"]["name"] = name
-    return own
+    """A webhook configuration whose CA cert-manager injects."""
+    annotated = configuration(webhook(**fields), annotations=INJECT)
+    annotated["metadata"]["name"] = name
+    return annotated
 
 
 PODS = [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]
@@ -376,15 +381,16 @@ WITH_ITS_CA = [configuration(webhook(bundle=CA)), service(), workload(secret="he
 @pytest.mark.parametrize(
     ("release", "hooks", "reason"),
     [
-        ([*WITH_ITS_CA, IN_A_HOOK], "helm", "made anew in a hook"),
-        (WITH_ITS_CA, "hidden", "made anew in a hook"),
+        ([*WITH_ITS_CA, IN_A_HOOK], "helm", "generated again in a hook"),
+        (WITH_ITS_CA, "hidden", "generated again in a hook"),
         ([injected(rules=PODS, failurePolicy="Fail")], "helm", "an injector that is down"),
         ([injected("in"), injected("in-all")], "helm", "in-all would then be called before in"),
     ],
 )
 def test_a_harmful_rename_takes_lenient_evidence(release, hooks, reason):
     kept = run(*release, hooks=hooks)
-    assert (kept.unchanged, reason in kept.message("rename-refused")) == (True, True)
+    assert kept.unchanged
+    assert reason in kept.message("rename-refused")
     names = run(*release, hooks=hooks, evidence="lenient").names("Configuration")
     assert all(name.endswith("-marsh") for name in names)
 

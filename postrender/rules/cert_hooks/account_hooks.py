@@ -1,4 +1,8 @@
-"""The part of cert-hooks that keeps a server's ServiceAccount, token and permissions."""
+"""The part of cert-hooks that keeps upgrades from recreating a server's ServiceAccount and RBAC.
+
+A Helm hook is deleted and created again each time it runs. For a ServiceAccount that invalidates
+the token of the running pods, and for a role it takes their permissions away for a moment.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +21,8 @@ ACCOUNT = Hazard(
     "service-account-recreated",
     "warning",
     "An upgrade recreates the server's ServiceAccount.",
-    cause="The ServiceAccount is an upgrade hook, and a new one voids the running pod's token.",
+    cause="The ServiceAccount is an upgrade hook, and recreating it invalidates the running pod's "
+    "token.",
     repair="Deploy with `postrender helm`, and restart the server if it already logs Unauthorized.",
 )
 FROZEN = Hazard(
@@ -31,7 +36,8 @@ PERMISSIONS = Hazard(
     "permissions-recreated",
     "info",
     "An upgrade deletes the running server's permissions for a moment.",
-    cause="Its roles or their bindings are upgrade hooks, which are deleted and made anew.",
+    cause="The server's roles or their bindings are upgrade hooks, which are deleted and "
+    "recreated.",
     repair="Deploy with `postrender helm`, or under Argo CD through postrender.",
 )
 HAZARDS = (ACCOUNT, FROZEN, PERMISSIONS)
@@ -39,28 +45,31 @@ _PERMISSION_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 _NO_PERMISSIONS = "each upgrade would delete the running server's permissions for a moment"
 _HOOK_STAYS = (
     "Each upgrade recreates this ServiceAccount, which voids the running server's token. The hook "
-    "stays, since without it an upgrade that switches the server on would not create the account."
+    "stays, since without it an upgrade that switches the server on would not create it."
 )
 _HOOK_STAYS_REMEDY = (
-    "Deploy with `postrender helm`, or restart the server after each upgrade. If the account "
-    "exists already and will not change, set cert-hooks.strip=all."
+    "Deploy with `postrender helm`, or restart the server after each upgrade. If the "
+    "ServiceAccount exists already and will not change, set cert-hooks.strip=all."
 )
 
 
-def plan(release: Release, *, may_freeze: bool) -> Iterator[Outcome]:
-    """`may_freeze` allows an install-only ServiceAccount where the live release is not known."""
+def plan(release: Release, *, may_make_install_only: bool) -> Iterator[Outcome]:
+    """Keeps each server's ServiceAccount hook from running again, or restarts the pods if it must.
+
+    `may_make_install_only` allows an install-only hook where the live release is not known.
+    """
     if not release.host.runs_hooks:
         return
     for server in release.servers:
         for account in release.service_accounts_of(server):
             if release.host.reruns(account) and not hooks.is_short_lived(account):
-                if release.live and (state := _change(release.live, account)):
-                    reason = "the changed ServiceAccount is made anew, which voids the pods' token"
+                if release.live and (state := _pending_state(release.live, account)):
+                    reason = "the changed ServiceAccount is recreated, which voids the pods' token"
                     edits = restarts.restart(server, "account", state)
-                    edits += _spared(release.live, account)
+                    edits += _keep_from_deletion(release.live, account)
                     yield Fix(ACCOUNT, account.annotation(HOOK), reason, edits)
-                elif release.live or release.host.repeats_install_hooks or may_freeze:
-                    yield from _keep_account(release, account)
+                elif release.live or release.host.repeats_install_hooks or may_make_install_only:
+                    yield from _stop_recreating(release, account)
                 else:
                     yield ACCOUNT.at(account.annotation(HOOK), _HOOK_STAYS, _HOOK_STAYS_REMEDY)
     if release.host.repeats_install_hooks:
@@ -69,26 +78,33 @@ def plan(release: Release, *, may_freeze: bool) -> Iterator[Outcome]:
 
 
 def keep_permissions(release: Release, live: Live) -> Iterator[Outcome]:
-    """Helm can only make a hook anew, so one is left out while it would change nothing.
+    """Makes each role or binding hook install-only for an upgrade in which it would change nothing.
 
-    That takes the live object, under the name that it has after any rename.
+    Helm cannot update a hook, only recreate it. The comparison needs the live object, under the
+    name that it has after any rename.
     """
     for hook in _permission_hooks(release):
-        edits = _spared(live, hook)
-        if live.in_cluster(hook) and not _change(live, hook):
+        edits = _keep_from_deletion(live, hook)
+        if live.in_cluster(hook) and not _pending_state(live, hook):
             edits = hooks.set_events(hook, hooks.install_events(hook))
         yield Fix(PERMISSIONS, hook.annotation(HOOK), _NO_PERMISSIONS, edits)
 
 
-def _spared(live: Live, hook: Resource) -> list[Edit]:
-    """Helm would run the hook, and then delete it as an ordinary object that the chart dropped."""
-    before = live.in_deployed(hook)
-    if before is None or hooks.is_hook(before) or hook.annotation(KEEP):
+def _keep_from_deletion(live: Live, hook: Resource) -> list[Edit]:
+    """Adds Helm's keep policy to a hook that was an ordinary object in the deployed revision.
+
+    Helm would otherwise run the hook, and then delete it as an object that the chart has dropped.
+    """
+    deployed = live.in_deployed(hook)
+    if deployed is None or hooks.is_hook(deployed) or hook.annotation(KEEP):
         return []
-    return [e for key, value in KEPT_FOR_ROLLBACK.items() for e in hook.annotation(key).set(value)]
+    return [
+        edit for key, value in KEPT_FOR_ROLLBACK.items() for edit in hook.annotation(key).set(value)
+    ]
 
 
 def _permission_hooks(release: Release) -> list[Resource]:
+    """The servers' roles and bindings that are hooks, and that each upgrade recreates."""
     if not any(map(hooks.is_hook, release.of_kind(*_PERMISSION_KINDS))):
         return []
     permissions = release.analysis(Permissions)
@@ -99,66 +115,84 @@ def _permission_hooks(release: Release) -> list[Resource]:
     ]
 
 
-def _change(live: Live, account: Resource) -> dict[str, Any] | None:
-    """Its new state, where only running its hook once more can bring that about."""
+def _pending_state(live: Live, hook: Resource) -> dict[str, Any] | None:
+    """The hook's new state if it has to run again to bring that about, or None if it need not."""
     if not live.is_upgrade:
         return None
-    wanted, before, now = _state(account), live.in_deployed(account), live.in_cluster(account)
-    is_stale = now is not None and not wanted.items() <= _state(now).items()
-    is_new = before is None or not hooks.is_hook(before) or live.is_gone(account)
-    if is_new or is_stale or (before and _state(before) != wanted):
-        # With the time, so that the pods go even if this state was asked for once before.
+    wanted, deployed, in_cluster = (
+        _effective_state(hook),
+        live.in_deployed(hook),
+        live.in_cluster(hook),
+    )
+    is_stale = in_cluster is not None and not wanted.items() <= _effective_state(in_cluster).items()
+    is_new = deployed is None or not hooks.is_hook(deployed) or live.is_gone(hook)
+    if is_new or is_stale or (deployed and _effective_state(deployed) != wanted):
+        # With the time, so that the pods are replaced even if this state was asked for once before.
         return {**wanted, "made": live.apply.started}
     return None
 
 
-def _state(account: Resource) -> dict[str, Any]:
-    """What matters to a pod. The labels that change with each version of a chart do not."""
-    marks = {
+def _effective_state(resource: Resource) -> dict[str, Any]:
+    """The fields of a ServiceAccount, role or binding that matter to a pod.
+
+    The labels that change with each version of a chart are left out.
+    """
+    metadata = {
         f"{part} {key}": value
         for part in ("annotations", "labels")
-        for key, value in (account / "metadata" / part).as_str_map().items()
+        for key, value in (resource / "metadata" / part).as_str_map().items()
         if "helm.sh/" not in key and not key.startswith(("app.kubernetes.io/", "postrender/"))
     }
-    pulls = {
-        f"pull {(each / 'name').as_str()}": "" for each in (account / "imagePullSecrets").items()
+    pull_secrets = {
+        f"pull {(each / 'name').as_str()}": "" for each in (resource / "imagePullSecrets").items()
     }
-    grants = {key: _grants(account / key) for key in ("rules", "subjects") if account / key}
-    role = {"role": account.as_str("roleRef", "name")} if account / "roleRef" else {}
-    automount = (account / "automountServiceAccountToken").value
-    return {**marks, **pulls, **grants, **role, "automount": automount}
+    grants = {
+        key: _normalised_entries(resource / key) for key in ("rules", "subjects") if resource / key
+    }
+    role = {"role": resource.as_str("roleRef", "name")} if resource / "roleRef" else {}
+    automount = (resource / "automountServiceAccountToken").value
+    return {**metadata, **pull_secrets, **grants, **role, "automount": automount}
 
 
-def _grants(listed: Field) -> list[dict[str, Any]]:
-    """Without what the API server adds or drops: a subject's group, and empty values."""
+def _normalised_entries(listed: Field) -> list[dict[str, Any]]:
+    """The RBAC `rules` or `subjects`, without what the API server adds or drops.
+
+    That is a subject's `apiGroup`, and empty values.
+    """
     return [
         {key: value for key, value in each.mapping().items() if value and key != "apiGroup"}
         for each in listed.items()
     ]
 
 
-def _without(policy: Field, removed: str, kept: str) -> list[Edit]:
+def _remove_delete_policy(policy: Field, removed: str, fallback: str) -> list[Edit]:
+    """Removes one policy from a hook's delete-policy annotation, leaving `fallback` if no other."""
     # With no policy at all, Argo CD's default is to recreate.
     return policy.update(
-        ", ".join([word for word in policy.as_comma_list() if word != removed] or [kept])
+        ", ".join([word for word in policy.as_comma_list() if word != removed] or [fallback])
     )
 
 
 def _apply_in_place(hook: Resource) -> list[Edit]:
-    """Argo CD applies a hook that exists like any other object, so changes still arrive."""
+    """Removes the delete policy that has Argo CD recreate the hook on each sync.
+
+    Argo CD applies a hook that exists like any other object, so changes still arrive.
+    """
     helm, argo = hook.annotation(DELETE_POLICY), hook.annotation(ARGO_DELETE_POLICY)
     edits = []
     if "BeforeHookCreation" in argo.as_comma_list():
-        edits += _without(argo, "BeforeHookCreation", "HookFailed")
+        edits += _remove_delete_policy(argo, "BeforeHookCreation", "HookFailed")
     if "before-hook-creation" in helm.as_comma_list() or not (
         helm.as_comma_list() or argo.as_comma_list()
     ):
-        edits += _without(helm, "before-hook-creation", "hook-failed")
+        edits += _remove_delete_policy(helm, "before-hook-creation", "hook-failed")
     return edits
 
 
-def _keep_account(release: Release, account: Resource) -> Iterator[Outcome]:
-    if in_place := release.host.repeats_install_hooks:
+def _stop_recreating(release: Release, account: Resource) -> Iterator[Outcome]:
+    """Has Argo CD update the ServiceAccount in place, or makes it an install-only hook for Helm."""
+    in_place = release.host.repeats_install_hooks
+    if in_place:
         edits = _apply_in_place(account)
     else:
         edits = hooks.set_events(account, hooks.install_events(account))

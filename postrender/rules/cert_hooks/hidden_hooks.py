@@ -1,4 +1,4 @@
-"""The part of cert-hooks that warns where the host hides hooks that may do harm."""
+"""The part of cert-hooks that warns where Helm 3 hides hooks that may replace a certificate."""
 
 from collections.abc import Iterator
 
@@ -10,39 +10,46 @@ from postrender.analysis.release import Release
 HIDDEN = Hazard(
     "hooks-hidden",
     "warning",
-    "The host hides hooks, so certificate Jobs cannot be fixed.",
-    cause="Helm 3 keeps hooks from a post-renderer.",
+    "Hooks are hidden from postrender, so certificate Jobs cannot be fixed.",
+    cause="Helm 3 does not pass hooks to a post-renderer.",
     repair="Deploy with `postrender helm`. If the chart has no hooks, pass --hooks helm.",
 )
 HAZARDS = (HIDDEN,)
 
 
-def lasting_cure(release: Release) -> str:
-    """For an operator that reads what such hooks make, and registers its CA only at start."""
+def renewal_advice(release: Release) -> str:
+    """How to get the certificate renewed, for an operator that reads one from a hook Job.
+
+    Such an operator registers its CA only at start. For any other release the advice is empty.
+    """
     if any(operator.container.profile.harmful_hooks for operator in release.operators):
         return "To have it renewed too, set cert-manager.enabled=true and self-heal.enabled=true."
     return ""
 
 
 def plan(release: Release) -> Iterator[Outcome]:
+    """Warns where a profile knows of harmful hooks, or a server mounts a Secret that nothing
+    creates.
+    """
     places = [
         server.resource.root
         for server in release.servers
         if any(container.profile.harmful_hooks for container in server.containers)
     ]
-    places += [
-        configuration.root
-        for configuration in release.configurations
-        if not places and release.profile_of(configuration).harmful_hooks
-    ][:1]
+    for configuration in release.configurations:
+        if not places and release.profile_of(configuration).harmful_hooks:
+            places.append(configuration.root)
     # No hook can replace a certificate whose CA the chart gives.
-    given = {pem_fields.is_real(webhook.client / "caBundle") for webhook in release.webhooks}
+    chart_gives_every_ca = bool(release.webhooks) and all(
+        pem_fields.is_real(webhook.client / "caBundle") for webhook in release.webhooks
+    )
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)
         if secret.server and secret.mounted and not secret.rendered
         if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
-        if not origin.is_explained(release, secret) and (release.operators or given != {True})
+        if not origin.is_explained(release, secret)
+        and (release.operators or not chart_gives_every_ca)
     ]
     for place in places:
         yield HIDDEN.at(
@@ -51,5 +58,5 @@ def plan(release: Release) -> Iterator[Outcome]:
             "webhook's certificate on upgrade was not fixed.",
             "Run `postrender helm upgrade ...` in place of `helm upgrade ... --post-renderer "
             "postrender`. If the chart has no hooks, pass --hooks helm. "
-            f"{lasting_cure(release)}".strip(),
+            f"{renewal_advice(release)}".strip(),
         ).step()

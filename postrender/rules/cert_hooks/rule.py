@@ -1,20 +1,27 @@
 """Stops upgrade hooks from replacing a certificate under a running server.
 
-- A Job that deletes or rotates a webhook's Secret loses `pre-upgrade` and `post-upgrade`. Left
-  with no hook, it is removed. `postrender helm` lets it run when the webhook's Service gets a new
-  name, which the live certificate lacks.
-- A Job that only creates a missing Secret becomes an ordinary Job, named with a hash of its pod
-  template. It runs once, and again when that template changes or `postrender helm` finds the Secret
-  gone. Its selector is spelt out, so that `--force` can replace it. Under Argo CD it stays a hook.
-- Jobs that keep a certificate in step, such as kube-webhook-certgen's, keep their hooks. Where
-  they are plain Jobs they get such a name too, since a Job's pod template cannot be changed.
-- Under Argo CD, a sync no longer recreates the server's ServiceAccount, which would void its token,
-  nor its roles and their bindings. Under `postrender helm` they are recreated only when they
-  change, and survive an upgrade that turns them from ordinary objects into hooks. Other hosts keep
-  the ServiceAccount's hook, with a warning: an upgrade that switches the server on needs it.
-- Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`, for which a sync can wait for ever.
+Some charts create the webhook's certificate in a Helm hook Job that runs on every upgrade. The
+running server keeps the old certificate or CA, and calls to it then fail.
 
-Helm 3 hides hooks from post-renderers. No Job changes then: use `postrender helm`.
+- A Job that deletes or rotates a webhook's Secret loses the hook events `pre-upgrade` and
+  `post-upgrade`. If no event is left, the Job is removed. `postrender helm` still lets it run when
+  the webhook's Service gets a new name, because the live certificate lacks that name.
+- A Job that only creates a missing Secret becomes an ordinary Job, whose name ends in a hash of its
+  pod template. It runs once, and again when that template changes or `postrender helm` finds the
+  Secret gone. Its selector is written out, so that `--force` can replace it. Under Argo CD it stays
+  a hook.
+- Jobs that keep the Secret and the caBundle in step, such as kube-webhook-certgen's, keep their
+  hooks. If they are ordinary Jobs, they get a hashed name too, because a Job's pod template cannot
+  be changed.
+- Recreating the server's ServiceAccount invalidates its token. So under Argo CD, a sync no longer
+  recreates the ServiceAccount, its roles or their bindings. Under `postrender helm` they are
+  recreated only when they change, and they survive an upgrade that turns them from ordinary objects
+  into hooks. Anywhere else the ServiceAccount keeps its hook and gets a warning, because an upgrade
+  that switches the server on needs that hook.
+- Under Argo CD, a hook Job loses `ttlSecondsAfterFinished: 0`. With it, the Job can be gone before
+  Argo CD sees it finish, and the sync waits for ever.
+
+Helm 3 hides hooks from post-renderers, so no Job can be changed there. Use `postrender helm`.
 
 ```diff
  apiVersion: batch/v1
@@ -44,6 +51,7 @@ from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
 from postrender.kube.hooks import ARGO_DELETE_POLICY, ARGO_HOOK, DELETE_POLICY, HOOK
 from postrender.kube.resource import Edit, Resource
+from postrender.kube.webhooks import ServiceRef
 from postrender.kube.workloads import Workload
 from postrender.manifests import data
 from postrender.rules.base import rule
@@ -64,7 +72,7 @@ RERUN = Hazard(
     "info",
     "A certificate Job runs on every upgrade, or cannot be updated.",
     cause="The Job is an upgrade hook, or a plain Job whose pod template cannot be changed.",
-    repair="Deploy through postrender with cert-hooks.generator=job.",
+    repair="Deploy through postrender with --option cert-hooks.generator=job.",
 )
 VANISHES = Hazard(
     "hook-vanishes",
@@ -75,9 +83,9 @@ VANISHES = Hazard(
 )
 HAZARDS = (ROTATION, RERUN, VANISHES)
 
-_RUN = "postrender/run"
+_RUN_ANNOTATION = "postrender/run"
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
-_ONLY_FOR_HOOKS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_DELETE_POLICY)
+_HOOK_ANNOTATIONS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_DELETE_POLICY)
 
 
 class Options(NamedTuple):
@@ -94,44 +102,51 @@ class Options(NamedTuple):
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
+    """Fixes the certificate Jobs, then the ServiceAccount and RBAC hooks, then other Jobs' TTLs."""
     if not release.host.shows_hooks:
         yield from hidden_hooks.plan(release)
         return
-    outcomes = list(_certificate_jobs(release, options))
+    outcomes = list(_fix_certificate_jobs(release, options))
     yield from outcomes
-    yield from account_hooks.plan(release, may_freeze=options.strip == "all")
+    yield from account_hooks.plan(release, may_make_install_only=options.strip == "all")
     if release.host.repeats_install_hooks and (release.webhooks or release.operators):
         edited = {
             edit.resource for each in outcomes if isinstance(each, Fix) for edit in each.edits
         }
-        yield from (
-            o for job in release.of_kind("Job") if job not in edited for o in _linger(release, job)
-        )
+        for job in release.of_kind("Job"):
+            if job not in edited:
+                yield from _drop_zero_ttl(release, job)
 
 
-def _linger(release: Release, job: Resource) -> Iterator[Outcome]:
-    lifetime = job / "spec" / "ttlSecondsAfterFinished"
+def _drop_zero_ttl(release: Release, job: Resource) -> Iterator[Outcome]:
+    """Removes `ttlSecondsAfterFinished: 0` from a hook Job, so that Argo CD sees it finish."""
+    ttl = job / "spec" / "ttlSecondsAfterFinished"
     # Where no policy deletes the Job, only its TTL lets the next sync run it again.
     policies = (
         job.annotation(DELETE_POLICY).as_comma_list()
         + job.annotation(ARGO_DELETE_POLICY).as_comma_list()
     )
     is_deleted = not policies or not {"hook-failed", "HookFailed"}.issuperset(policies)
-    if lifetime.value == 0 and release.host.reruns(job) and is_deleted:
+    if ttl.value == 0 and release.host.reruns(job) and is_deleted:
         reason = "the Job would be gone before the sync saw it finish"
-        yield Fix(VANISHES, lifetime, reason, lifetime.remove())
+        yield Fix(VANISHES, ttl, reason, ttl.remove())
 
 
-def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
-    everything = options.strip == "all"
+def _fix_certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
+    """Fixes the Jobs that delete or rotate a certificate, and then the Jobs that create one."""
+    strips_all = options.strip == "all"
     jobs = release.analysis(cert_jobs)
-    unexplained = {name for job in jobs if job.role == "unknown" for name in job.secrets}
+    written_by_unknown_jobs = {
+        name for job in jobs if job.role == "unknown" for name in job.secrets
+    }
     still_deleted: set[str] = set()
     for job in jobs:
-        if job.role in ("deletes", "rotates") and not _has_new_address(release):
-            is_needed = job.role == "deletes" and unexplained.intersection(job.secrets)
+        if job.role in ("deletes", "rotates") and not _calls_other_services(release):
+            is_needed = job.role == "deletes" and written_by_unknown_jobs.intersection(job.secrets)
             outcomes = list(
-                _keep(release, job) if is_needed and not everything else _disarm(release, job)
+                _warn_of_kept_hook(release, job)
+                if is_needed and not strips_all
+                else _strip_upgrade_hooks(release, job)
             )
             yield from outcomes
             is_fixed = all(isinstance(outcome, Fix) for outcome in outcomes)
@@ -143,22 +158,29 @@ def _certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
                 still_deleted.update(job.secrets)
     for job in jobs:
         # While a hook still deletes the Secret, whatever makes it has to keep running too.
-        is_tied = still_deleted.intersection(job.secrets) if job.secrets else still_deleted
-        if job.role not in ("deletes", "rotates") and not is_tied:
-            yield from _calm(release, job, options.generator, everything)
+        must_keep_running = (
+            still_deleted.intersection(job.secrets) if job.secrets else still_deleted
+        )
+        if job.role not in ("deletes", "rotates") and not must_keep_running:
+            yield from _make_run_once(release, job, options.generator, strips_all)
 
 
-def _has_new_address(release: Release) -> bool:
-    """The live certificate is then for another name, so this once the hooks have to replace it."""
-    before = release.live.deployed.release.analysis(_addresses) if release.live else set()
-    return bool(before) and before.isdisjoint(release.analysis(_addresses))
+def _calls_other_services(release: Release) -> bool:
+    """Whether the webhooks call none of the Services that they call in the deployed revision.
+
+    The live certificate is then for another name, so this once the hooks have to replace it.
+    """
+    deployed = release.live.deployed.release.analysis(_called_services) if release.live else set()
+    return bool(deployed) and deployed.isdisjoint(release.analysis(_called_services))
 
 
-def _addresses(release: Release) -> set[tuple[str, str]]:
-    return {service[:2] for service in release.called_services}
+def _called_services(release: Release) -> set[ServiceRef]:
+    """The Services that the webhooks call, without their ports."""
+    return {service.without_port for service in release.called_services}
 
 
-def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
+def _warn_of_kept_hook(release: Release, job: CertJob) -> Iterator[Outcome]:
+    """Warns of a hook that deletes the Secret, and stays because another Job may depend on that."""
     resource = job.workload.resource
     if release.host.reruns(resource) or (hooks.is_hook(resource) and not release.host.runs_hooks):
         yield ROTATION.at(
@@ -169,15 +191,23 @@ def _keep(release: Release, job: CertJob) -> Iterator[Outcome]:
         )
 
 
-def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> Iterator[Outcome]:
+def _make_run_once(
+    release: Release, job: CertJob, generator: str, strips_all: bool
+) -> Iterator[Outcome]:
+    """Keeps a Job that creates or maintains a certificate from running on every upgrade.
+
+    `generator` is the option of that name, which says how.
+    """
     resource, creates = job.workload.resource, job.role == "creates"
     if generator == "auto":
         # No render for such a host can see that the Secret is gone, and the hook brings it back.
-        is_left = release.host.repeats_install_hooks and hooks.is_hook(resource) and not everything
-        generator = "keep" if is_left else "job"
-    if creates and generator == "job" and _outlives_hooks(release, job.workload):
-        yield from _run_once(release, resource, job.secrets)
-    elif generator == "job" and _is_plain_maintainer(job):
+        stays_a_hook = (
+            release.host.repeats_install_hooks and hooks.is_hook(resource) and not strips_all
+        )
+        generator = "keep" if stays_a_hook else "job"
+    if creates and generator == "job" and _can_be_ordinary_job(release, job.workload):
+        yield from _convert_to_ordinary_job(release, resource, job.secrets)
+    elif generator == "job" and _is_lasting_plain_maintainer(job):
         yield Fix(RERUN, resource.root, _IMMUTABLE, run_once_name(resource, resource.data))
     elif creates and not hooks.is_hook(resource):
         yield RERUN.at(
@@ -185,28 +215,34 @@ def _calm(release: Release, job: CertJob, generator: str, everything: bool) -> I
             "This is a plain Job, so an upgrade that changes its pod template fails.",
             "Delete the Job before such an upgrade, or set cert-hooks.generator=job.",
         )
-    elif everything or (creates and generator == "pre-install"):
-        yield from _install_only(release, resource)
+    elif strips_all or (creates and generator == "pre-install"):
+        yield from _make_install_only(release, resource)
 
 
-def _is_plain_maintainer(job: CertJob) -> bool:
-    """One that deletes itself at once is not there to be in the way of the next apply."""
+def _is_lasting_plain_maintainer(job: CertJob) -> bool:
+    """Whether this is an ordinary Job like kube-webhook-certgen's that stays after it has run.
+
+    A Job that deletes itself at once cannot be in the way of the next apply.
+    """
     resource = job.workload.resource
-    is_known = any(c.profile.certificate_job == "maintains" for c in job.workload.containers)
-    lingers = (resource / "spec" / "ttlSecondsAfterFinished").value != 0
-    return is_known and lingers and bool(resource.name) and not hooks.is_hook(resource)
+    is_known = any(
+        container.profile.certificate_job == "maintains" for container in job.workload.containers
+    )
+    outlasts_its_run = (resource / "spec" / "ttlSecondsAfterFinished").value != 0
+    return is_known and outlasts_its_run and bool(resource.name) and not hooks.is_hook(resource)
 
 
-def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
+def _strip_upgrade_hooks(release: Release, job: CertJob) -> Iterator[Outcome]:
+    """Takes the upgrade events from a Job that deletes or rotates a certificate, or warns."""
     resource, host = job.workload.resource, release.host
     place = resource.annotation(HOOK)
     if not hooks.is_hook(resource):
         return
-    kept = [event for event in hooks.events(resource) if event not in hooks.UPGRADE]
+    kept_events = [event for event in hooks.events(resource) if event not in hooks.UPGRADE]
     reason = (
         f"each upgrade would {job.role.removesuffix('s')} the certificate under the running server"
     )
-    if not host.runs_hooks and hooks.DELETE.issuperset(kept):
+    if not host.runs_hooks and hooks.DELETE.issuperset(kept_events):
         reason = (
             "kubectl ignores hook annotations, so it would run this Job and lose the certificate"
         )
@@ -218,24 +254,25 @@ def _disarm(release: Release, job: CertJob) -> Iterator[Outcome]:
             "certificate that is in use. It was kept because the install may need it.",
             "Remove the Job if the install works without it.",
         )
-    elif host.reruns(resource, kept):
+    elif host.reruns(resource, kept_events):
         yield ROTATION.at(
             place,
             f"Argo CD runs install hooks on every sync, so this Job still {job.role} the "
             "certificate under the running server.",
             "Let cert-manager issue the certificate, or restart the server after each sync.",
         )
-    elif place and kept != hooks.events(resource):
+    elif place and kept_events != hooks.events(resource):
         yield Fix(
             ROTATION,
             place,
             reason,
-            hooks.set_events(resource, kept) if kept else [Edit("drop", resource)],
-            advice=hidden_hooks.lasting_cure(release),
+            hooks.set_events(resource, kept_events) if kept_events else [Edit("drop", resource)],
+            advice=hidden_hooks.renewal_advice(release),
         )
 
 
-def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
+def _make_install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
+    """Leaves a certificate Job only its install events, or warns that Argo CD still runs it."""
     place, events = resource.annotation(HOOK), hooks.install_events(resource)
     if release.host.repeats_install_hooks and release.host.reruns(resource, events):
         yield RERUN.at(
@@ -248,24 +285,34 @@ def _install_only(release: Release, resource: Resource) -> Iterator[Outcome]:
         yield Fix(RERUN, place, "the certificate Job would run on every upgrade", edits)
 
 
-def _outlives_hooks(release: Release, job: Workload) -> bool:
-    """An ordinary Job starts after the hooks, when the short-lived ones are gone."""
+def _can_be_ordinary_job(release: Release, job: Workload) -> bool:
+    """Whether the Job's ServiceAccount, RBAC and ConfigMaps still exist after the hooks have run.
+
+    An ordinary Job starts after the hooks, when the short-lived ones are gone.
+    """
     namespace = release.namespace_of(job.resource)
     needs = [*release.service_accounts_of(job), *release.analysis(Permissions).rbac_objects_of(job)]
-    needs += [r for name in job.config_maps for r in release.find("ConfigMap", name, namespace)]
+    needs += [
+        found for name in job.config_maps for found in release.find("ConfigMap", name, namespace)
+    ]
     return not release.host.runs_hooks or not any(map(hooks.is_short_lived, needs))
 
 
-def _run_once(release: Release, job: Resource, secrets: list[str]) -> Iterator[Outcome]:
+def _convert_to_ordinary_job(
+    release: Release, job: Resource, secrets: list[str]
+) -> Iterator[Outcome]:
+    """Turns a Job that creates `secrets` into an ordinary Job, named after its pod template."""
     if job.name == "" or (
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
         return
-    edits = _name_and_restarts(release, job, secrets)
+    edits = _rename_and_rerun_if_needed(release, job, secrets)
     # Skip makes no hook: it keeps Argo CD from applying the Job at all.
     kept = [ARGO_HOOK] if job.annotation(ARGO_HOOK).as_comma_list() == ["Skip"] else []
-    edits += [e for key in _ONLY_FOR_HOOKS if key not in kept for e in job.annotation(key).remove()]
-    edits += _no_later_than_servers(release, job)
+    for key in _HOOK_ANNOTATIONS:
+        if key not in kept:
+            edits += job.annotation(key).remove()
+    edits += _sync_no_later_than_servers(release, job)
     # A Job that deletes itself would be created again by the next upgrade or sync.
     edits += (job / "spec" / "ttlSecondsAfterFinished").remove()
     if hooks.is_hook(job):
@@ -275,35 +322,50 @@ def _run_once(release: Release, job: Resource, secrets: list[str]) -> Iterator[O
     yield Fix(RERUN, job.root, reason, edits)
 
 
-def _name_and_restarts(release: Release, job: Resource, secrets: list[str]) -> list[Edit]:
-    """Where its Secret is gone, a mark in the pod template has it run again. The mark stays."""
+def _rename_and_rerun_if_needed(release: Release, job: Resource, secrets: list[str]) -> list[Edit]:
+    """Gives the Job its hashed name, and has it run again if its Secret is gone from the cluster.
+
+    A new annotation on the pod template changes the hash, and the server is restarted too. Later
+    upgrades keep that annotation, so that the name stays.
+    """
     if (live := release.live) is None:
         return run_once_name(job, job.data)
     edits: list[Edit] = []
-    field = restarts.annotations(release.workloads[job]) / _RUN
-    earlier = [
-        w
-        for r, w in live.deployed.release.workloads.items()
-        if r.original_name == job.original_name
+    field = restarts.annotations(release.workloads[job]) / _RUN_ANNOTATION
+    deployed_jobs = [
+        workload
+        for resource, workload in live.deployed.release.workloads.items()
+        if resource.original_name == job.original_name
     ]
-    mark = next((restarts.annotations(each).as_str(_RUN) for each in earlier if each.is_job), "")
+    run_id = next(
+        (
+            restarts.annotations(each).as_str(_RUN_ANNOTATION)
+            for each in deployed_jobs
+            if each.is_job
+        ),
+        "",
+    )
     for used in release.analysis(webhook_secrets):
-        is_read = earlier and used.name in secrets and "Secret" in live.cluster.kinds_read
+        is_read = deployed_jobs and used.name in secrets and "Secret" in live.cluster.kinds_read
         if is_read and not live.cluster.objects.find(
             "Secret", used.name, release.namespace_of(job)
         ):
-            mark = str(live.apply.started)
-            edits += restarts.restart(used.server, "certificate", mark) if used.server else []
-    content = data.with_value(job.data, field.path, mark) if mark else job.data
-    return edits + (field.update(mark) if mark else []) + run_once_name(job, content)
+            run_id = str(live.apply.started)
+            edits += restarts.restart(used.server, "certificate", run_id) if used.server else []
+    content = data.with_value(job.data, field.path, run_id) if run_id else job.data
+    return edits + (field.update(run_id) if run_id else []) + run_once_name(job, content)
 
 
 def _first_wave(release: Release) -> int:
+    """The earliest sync wave of any webhook server."""
     return min((argo.wave(server.resource) for server in release.servers), default=0)
 
 
-def _no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
-    """Argo CD would wait for the server, which waits for this Job's Secret."""
+def _sync_no_later_than_servers(release: Release, job: Resource) -> list[Edit]:
+    """Moves the Job to the servers' first sync wave, if it is in a later one.
+
+    Argo CD would otherwise wait for the server, which waits for this Job's Secret.
+    """
     first = release.analysis(_first_wave)
     # Its hook weight goes with its other hook annotations.
     is_late = argo.wave(job, by_weight=False) > first

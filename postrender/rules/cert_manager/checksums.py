@@ -1,4 +1,4 @@
-"""Pod annotations that hash the chart's certificate, and so would differ in each render."""
+"""Handles pod annotations that hash the chart's certificate, and so would differ in each render."""
 
 import json
 
@@ -12,43 +12,54 @@ from postrender.rules.cert_manager.declarations import CHECKSUM
 from postrender.rules.cert_manager.sources import CertificateSource
 
 
-def settled(release: Release, supply: CertificateSource) -> tuple[list[Edit], list[Problem]]:
-    """The edits that make such checksums the same in each render, and notes on the doubtful."""
+def make_stable(release: Release, source: CertificateSource) -> tuple[list[Edit], list[Problem]]:
+    """The edits that make certificate checksums the same in each render, and notes on unclear ones.
+
+    A checksum that is proved to hash only the certificate is removed. One that differs in a second
+    render becomes a hash of the pod's other configuration.
+    """
     edits: list[Edit] = []
     notes = []
-    for workload in restarts.readers(release, supply.secrets):
-        proved = restarts.checksums_of(release, workload, [*supply.secrets, *supply.holders])
+    for workload in restarts.readers(release, source.secrets):
+        proved = restarts.checksums_of(
+            release, workload, [*source.secrets, *source.trusting_objects]
+        )
         edits += [edit for field in proved for edit in field.remove()]
         paths = [field.path for field in proved]
         for field in restarts.checksums(workload):
             if field.path in paths:
                 continue
             # `include` runs genCA again, so the chart has hashed a certificate that no one sees.
-            second = release.analysis(_second_render)
-            if second and not _differs(release, second, field):
+            second_render = release.analysis(_render_again)
+            if second_render and not _differs(release, second_render, field):
                 continue
-            if second and _has_stable_inputs(release, second, workload, supply):
-                edits += field.update(_digest(release, workload, supply))
+            if second_render and _has_stable_configuration(
+                release, second_render, workload, source
+            ):
+                edits += field.update(_configuration_checksum(release, workload, source))
             else:
                 notes.append(_may_drift(field))
     return edits, notes
 
 
-def _second_render(release: Release) -> Release | None:
+def _render_again(release: Release) -> Release | None:
+    """The release as a second render gives it, or None if the host cannot render again."""
     render_again = release.host.render_again
     return release.after(render_again()) if render_again else None
 
 
 def _differs(release: Release, second: Release, field: Field) -> bool:
-    """Whether the two renders, before any edit, have different values there."""
+    """Whether the two renders, before any edit, have different values in this field."""
     resource = field.resource
-    twins = second.find(resource.kind, resource.name, release.namespace_of(resource))
+    counterparts = second.find(resource.kind, resource.name, release.namespace_of(resource))
     first = data.get(resource.as_given.value, field.path)
-    return any(not data.same(first, twin.at(field.path).value) for twin in twins)
+    return any(not data.same(first, twin.at(field.path).value) for twin in counterparts)
 
 
-def _inputs(release: Release, workload: Workload, supply: CertificateSource) -> list[Resource]:
-    """The rendered ConfigMaps and other Secrets that the pod names: what a checksum is for."""
+def _pod_configuration(
+    release: Release, workload: Workload, source: CertificateSource
+) -> list[Resource]:
+    """The rendered ConfigMaps and Secrets that the pod names, apart from the certificate's."""
     namespace = release.namespace_of(workload.resource)
     names = sorted({field.as_str() for field in workload.pod.strings()})
     return [
@@ -56,28 +67,37 @@ def _inputs(release: Release, workload: Workload, supply: CertificateSource) -> 
         for kind in ("ConfigMap", "Secret")
         for name in names
         for resource in release.find(kind, name, namespace)
-        if resource not in supply.secrets
+        if resource not in source.secrets
     ]
 
 
-def _contents(resource: Resource) -> list[Field]:
+def _data_fields(resource: Resource) -> list[Field]:
     return [resource / key for key in ("data", "stringData", "binaryData")]
 
 
-def _has_stable_inputs(
-    release: Release, second: Release, workload: Workload, supply: CertificateSource
+def _has_stable_configuration(
+    release: Release, second: Release, workload: Workload, source: CertificateSource
 ) -> bool:
-    """A pod whose password is also random needs its restart on each sync."""
-    fields = (field for each in _inputs(release, workload, supply) for field in _contents(each))
+    """Whether the pod's other ConfigMaps and Secrets are the same in both renders.
+
+    A pod whose password is also random needs its restart on each sync.
+    """
+    fields = (
+        field
+        for each in _pod_configuration(release, workload, source)
+        for field in _data_fields(each)
+    )
     return not any(_differs(release, second, field) for field in fields)
 
 
-def _digest(release: Release, workload: Workload, supply: CertificateSource) -> str:
-    """Changes with the pod's configuration, so that a new value still replaces the pods."""
+def _configuration_checksum(release: Release, workload: Workload, source: CertificateSource) -> str:
+    """A hash of the pod's other ConfigMaps and Secrets, so that a new value still replaces the
+    pods.
+    """
     import hashlib
 
-    inputs = _inputs(release, workload, supply)
-    contents = [[field.value for field in _contents(each)] for each in inputs]
+    inputs = _pod_configuration(release, workload, source)
+    contents = [[field.value for field in _data_fields(each)] for each in inputs]
     # A Secret's values go into it, so a short checksum would not do.
     return "inputs-" + hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
 

@@ -1,9 +1,9 @@
-"""The rule's options and findings."""
+"""The options and findings of the rule cert-manager, and the exception with which it refuses."""
 
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis.outcomes import Hazard
+from postrender.analysis.outcomes import Hazard, Objection
 from postrender.kube import naming
 
 ID = "cert-manager"
@@ -11,15 +11,15 @@ UNMANAGED = Hazard(
     "certificate-not-managed",
     "info",
     "Nothing renews the certificate, and cert-manager could.",
-    cause="The chart makes it once, in a Job, or anew on each render.",
-    repair="Set cert-manager.enabled=true.",
+    cause="The chart generates the certificate once in a Job, or again on each render.",
+    repair="Pass --option cert-manager.enabled=true.",
 )
 REFUSED = Hazard(
     "cert-manager-refused",
     "warning",
     "The certificate was not handed to cert-manager, since that is not safe.",
-    cause="A controller manages it, or something depends on the old CA or Secret. The finding "
-    "says what.",
+    cause="A controller manages the certificate, or something depends on the old CA or Secret. The "
+    "finding says what.",
     repair="Use the chart's own switch for cert-manager, or turn the rule off for this release.",
 )
 CHECKSUM = Hazard(
@@ -37,6 +37,17 @@ YEAR_HOURS = 365 * 24
 MOST_HOURS = 100 * YEAR_HOURS
 
 
+USE_CHARTS_SWITCH = "Use the chart's own switch for cert-manager, or turn this rule off."
+
+
+class CannotConvert(Exception):
+    """Ends the conversion of one certificate. `objection` says why, and what the user can do."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.objection = Objection(reason, USE_CHARTS_SWITCH)
+
+
 def _duration_problem(text: str) -> str:
     if not text or (re.fullmatch("[1-9][0-9]{0,5}h", text) and int(text[:-1]) <= MOST_HOURS):
         return ""
@@ -50,10 +61,11 @@ def _name_problem(text: str) -> str:
 class Options(NamedTuple):
     issuer: Annotated[
         str,
-        "An existing issuer, in place of a CA of the release's own. It has to fill `ca.crt`.",
+        "The name of an existing issuer to use, in place of a new CA for this release. It has to "
+        "fill `ca.crt`.",
         _name_problem,
     ] = ""
-    issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "That issuer's kind."] = "Issuer"
+    issuer_kind: Annotated[Literal["Issuer", "ClusterIssuer"], "The kind of `issuer`."] = "Issuer"
     duration: Annotated[
         str,
         "The serving certificate's lifetime, such as `2160h`. Empty means as long as the chart's "

@@ -1,4 +1,4 @@
-"""Whatever reads the old Secret or trusts the old CA: followed to the new one, or refused."""
+"""Points whatever reads the old Secret to the new one, and refuses where that is not possible."""
 
 import re
 from collections.abc import Iterator
@@ -11,133 +11,184 @@ from postrender.kube import hooks, kinds
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
 from postrender.manifests.data import dotted
-from postrender.rules.cert_manager.sources import CA, CertificateSource, Refusal, Serving, new_key
+from postrender.rules.cert_manager.declarations import CannotConvert
+from postrender.rules.cert_manager.sources import CA, CertificateSource, ServingSecret, new_key
 
-_NAMES_NO_SECRET = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
+# Fields under these keys never refer to a Secret, whatever name they hold.
+_KEYS_WITHOUT_SECRETS = {"labels", "matchLabels", "selector", "volumeMounts", "subjects", "roleRef"}
 
 
 def _references(workload: Workload, secret: str) -> Iterator[Field]:
-    """The fields that name the Secret, in a volume or for one variable."""
+    """The fields of a pod that name the Secret, in a volume or an environment variable."""
     names = []
     for volume in (workload.pod / "volumes").items():
         names.append(volume / "secret" / "secretName")
         names += [each / "secret" / "name" for each in (volume / "projected" / "sources").items()]
     for container in workload.containers:
-        names += [v / "valueFrom" / "secretKeyRef" / "name" for v in container.env.values()]
+        names += [
+            variable / "valueFrom" / "secretKeyRef" / "name" for variable in container.env.values()
+        ]
     return (name for name in names if name.as_str() == secret)
 
 
-def _followed(release: Release, own: Serving, gone: list[Resource]) -> Iterator[Field]:
+def _all_references(
+    release: Release, secret: ServingSecret, dropped: list[Resource]
+) -> Iterator[Field]:
+    """The fields that name the Secret, in every workload of its namespace that is not dropped."""
     for resource, workload in release.workloads.items():
-        if resource not in gone and release.namespace_of(resource) in (own.namespace, ""):
-            yield from _references(workload, own.name)
+        if resource not in dropped and release.namespace_of(resource) in (secret.namespace, ""):
+            yield from _references(workload, secret.name)
 
 
-def repointed(release: Release, own: Serving, new_name: str, gone: list[Resource]) -> list[Edit]:
-    """Points each volume and environment variable that names the old Secret to the new one."""
+def point_to_new_secret(
+    release: Release, secret: ServingSecret, new_name: str, dropped: list[Resource]
+) -> list[Edit]:
+    """Points each volume and environment variable that names the old Secret to the new one.
+
+    Volumes map cert-manager's keys to the file names that the server already reads.
+    """
     edits = []
-    for name in _followed(release, own, gone):
+    for name in _all_references(release, secret, dropped):
         resource = name.resource
         if resource.kind in ("Job", "Pod") and not hooks.is_hook(resource):
-            raise Refusal(f"{resource.title} reads the Secret, and cannot be changed")
-        if release.host.runs_hooks and _runs_first(resource):
-            raise Refusal(f"the hook {resource.title} needs the Secret before it would be issued")
-        source = resource.at(name.path[:-1])
-        if way := _read_once(release.workloads[resource], own, source):
-            raise Refusal(f"{resource.title} reads it {way}, where a renewal never arrives")
+            raise CannotConvert(f"{resource.title} reads the Secret, and cannot be changed")
+        if release.host.runs_hooks and _is_early_hook(resource):
+            raise CannotConvert(
+                f"the hook {resource.title} needs the Secret before it would be issued"
+            )
+        reference = resource.at(name.path[:-1])
+        if how := _how_read_only_once(release.workloads[resource], secret, reference):
+            raise CannotConvert(f"{resource.title} reads it {how}, where a renewal never arrives")
         edits += name.update(new_name)
-        keyed = [source] if "secretKeyRef" in source.path else (source / "items").items()
-        for key in (each / "key" for each in keyed):
-            edits += key.update(new_key(own, key.as_str()))
-        if not keyed:
-            files = [{"key": new_key(own, key), "path": key} for key in own.keys]
+        key_selectors = (
+            [reference] if "secretKeyRef" in reference.path else (reference / "items").items()
+        )
+        for key in (each / "key" for each in key_selectors):
+            edits += key.update(new_key(secret, key.as_str()))
+        if not key_selectors:
+            files = [{"key": new_key(secret, key), "path": key} for key in secret.keys]
             if any(file["key"] != file["path"] for file in files):
-                edits += (source / "items").update(files)
+                edits += (reference / "items").update(files)
     return edits
 
 
-def _runs_first(resource: Resource) -> bool:
+def _is_early_hook(resource: Resource) -> bool:
+    """Whether this is a hook that runs before the release's ordinary objects are applied."""
     is_presync = "PreSync" in resource.annotation(hooks.ARGO_HOOK).as_comma_list()
     return is_presync or not {"pre-install", "pre-upgrade"}.isdisjoint(hooks.events(resource))
 
 
-def _read_once(reader: Workload, own: Serving, source: Field) -> str:
+def _how_read_only_once(reader: Workload, secret: ServingSecret, reference: Field) -> str:
+    """How a long-running pod reads the Secret so that no renewal reaches it, or "" if one does."""
     if reader.is_job or hooks.is_hook(reader.resource):
         return ""
-    if "secretKeyRef" in source.path:
-        return "" if own.keys.get(source.as_str("key")) == CA else "into a variable"
-    volumes = {mount.volume for mount in reader.mounts if mount.secret == own.name}
-    uses = [
-        (container.field, use)
+    if "secretKeyRef" in reference.path:
+        return (
+            "" if secret.keys.get(reference.as_str("key")) == CA else "into an environment variable"
+        )
+    volumes = {mount.volume for mount in reader.mounts if mount.secret == secret.name}
+    mounts = [
+        (container.field, mount)
         for container in reader.containers
-        for use in (container.field / "volumeMounts").items()
-        if use.as_str("name") in volumes
+        for mount in (container.field / "volumeMounts").items()
+        if mount.as_str("name") in volumes
     ]
-    if any(use.as_str("subPath") or use.as_str("subPathExpr") for _, use in uses):
+    if any(mount.as_str("subPath") or mount.as_str("subPathExpr") for _, mount in mounts):
         return "through a subPath"
-    ends = ["initContainers" in c.path and c.as_str("restartPolicy") != "Always" for c, _ in uses]
-    return "only in an init container" if ends and all(ends) else ""
+    if mounts and all(_exits_before_start(container) for container, _ in mounts):
+        return "only in an init container"
+    return ""
 
 
-def require_no_others(
-    release: Release, supply: CertificateSource, serving: list[Serving], gone: list[Resource]
+def _exits_before_start(container: Field) -> bool:
+    """Whether this is an init container, and not a native sidecar."""
+    return "initContainers" in container.path and container.as_str("restartPolicy") != "Always"
+
+
+def require_no_other_readers(
+    release: Release,
+    source: CertificateSource,
+    serving: list[ServingSecret],
+    dropped: list[Resource],
 ) -> None:
-    configurations = (each for each in supply.holders if each.kind in kinds.CONFIGURATIONS)
+    """Raises if anything that the conversion does not edit relies on the old Secret or CA."""
+    configurations = (each for each in source.trusting_objects if each.kind in kinds.CONFIGURATIONS)
     if any(release.profile_of(each).fixed_secret_names for each in configurations):
-        raise Refusal("the server, or a tool of its vendor, reads the Secret by its name")
-    if supply.secrets:
-        own = CertificateSet(supply.secrets, [bundle.field for bundle in supply.bundles])
-        for secret in cert_sets.dependants(release, own):
-            raise Refusal(f"the old CA has also signed {secret.title}")
-    known = {(f.resource, f.path) for each in serving for f in _followed(release, each, gone)}
-    known |= {(bundle.field.resource, bundle.field.path) for bundle in supply.bundles}
-    authorities = _spellings(supply)
-    needles = [text.encode() for text in (*supply.names, *authorities)]
-    others = [r for r in release.resources if r not in gone and r.kind != kinds.CRD]
+        raise CannotConvert("the server, or a tool of its vendor, reads the Secret by its name")
+    if source.secrets:
+        certificates = CertificateSet(source.secrets, [bundle.field for bundle in source.bundles])
+        for secret in cert_sets.dependants(release, certificates):
+            raise CannotConvert(f"the old CA has also signed {secret.title}")
+    handled = {
+        (field.resource, field.path)
+        for each in serving
+        for field in _all_references(release, each, dropped)
+    }
+    handled |= {(bundle.field.resource, bundle.field.path) for bundle in source.bundles}
+    ca_texts = _ca_search_texts(source)
+    needles = [text.encode() for text in (*source.secret_names, *ca_texts)]
+    others = [
+        resource
+        for resource in release.resources
+        if resource not in dropped and resource.kind != kinds.CRD
+    ]
     others = [resource for resource in others if resource.may_contain(*needles)]
-    others = [r for r in others if r.group != kinds.RBAC_GROUP or not _is_for_tests(r)]
-    shared = {r.name for r in (*others, *gone) if r.kind != "Secret"}
+    others = [
+        resource
+        for resource in others
+        if resource.group != kinds.RBAC_GROUP or not _is_test_hook(resource)
+    ]
+    other_names = {resource.name for resource in (*others, *dropped) if resource.kind != "Secret"}
     for field in (field for resource in others for field in resource.root.strings()):
-        if (field.resource, field.path) in known:
+        if (field.resource, field.path) in handled:
             continue
         where = f"{field.resource.title} at {dotted(field.path)}"
-        if any(text in field.as_str() for text in authorities):
-            raise Refusal(f"the old CA is also trusted by {where}")
-        if any(_reads(field, name, name in shared) for name in supply.names):
-            raise Refusal(f"the Secret is also read by {where}, in a way that cannot be followed")
+        if any(text in field.as_str() for text in ca_texts):
+            raise CannotConvert(f"the old CA is also trusted by {where}")
+        if any(_refers_to_secret(field, name, name in other_names) for name in source.secret_names):
+            raise CannotConvert(
+                f"the Secret is also read by {where}, in a way that cannot be followed"
+            )
 
 
-def _is_for_tests(resource: Resource) -> bool:
+def _is_test_hook(resource: Resource) -> bool:
     events = hooks.events(resource)
     return bool(events) and all(event.startswith("test") for event in events)
 
 
-def _spellings(supply: CertificateSource) -> set[str]:
-    """The old CA as base64, and a line from the middle of it as it stands in PEM text."""
+def _ca_search_texts(source: CertificateSource) -> set[str]:
+    """Texts that reveal a copy of the old CA: its base64 form, and one line of its PEM form."""
     found = set()
-    for field, _ in supply.bundles:
+    for field, _ in source.bundles:
         lines = (content_of(field) or b"").decode(errors="replace").splitlines()
         if len(lines) > 2:
             found |= {field.text(), lines[len(lines) * 2 // 3]}
     return {text for text in found if len(text) > 32}
 
 
-def _reads(field: Field, secret: str, has_namesakes: bool) -> bool:
-    """Where other objects have the Secret's name too, only the words around it can tell."""
+def _refers_to_secret(field: Field, secret: str, name_is_shared: bool) -> bool:
+    """Whether a string field refers to the Secret of this name.
+
+    If other objects have that name too, it counts only where "secret" appears in its context.
+    """
     text, path = field.as_str(), field.path
     found = re.search(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", text)
-    if not found or not _NAMES_NO_SECRET.isdisjoint(map(str, path)):
+    if not found or not _KEYS_WITHOUT_SECRETS.isdisjoint(map(str, path)):
         return False
     if path == ("metadata", "name") or path[-3:-2] == ("volumes",):
         return False
-    if not has_namesakes:
+    if not name_is_shared:
         return True
     resource = field.resource
-    around = [*map(str, path[-3:]), text[: found.start()].rpartition("\n")[2]]
+    # The context is the last keys of the path, and what precedes the name on its line.
+    context = [*map(str, path[-3:]), text[: found.start()].rpartition("\n")[2]]
     if path[-1] == "value":
-        around.append(resource.at((*path[:-1], "name")).as_str())
+        # An environment variable: add its name.
+        context.append(resource.at((*path[:-1], "name")).as_str())
     elif "resourceNames" in path:
-        around += resource.at((*path[:-2], "resources")).as_str_list()
-    elif isinstance(path[-1], int) and path[-1]:
-        around.append(str(resource.at((*path[:-1], path[-1] - 1)).value).partition("=")[0])
-    return "secret" in " ".join(around).lower().replace(secret, "")
+        # An RBAC rule: add its resources.
+        context += resource.at((*path[:-2], "resources")).as_str_list()
+    elif isinstance(path[-1], int) and path[-1] > 0:
+        # An item of a list such as `args`: add the flag before it.
+        context.append(str(resource.at((*path[:-1], path[-1] - 1)).value).partition("=")[0])
+    return "secret" in " ".join(context).lower().replace(secret, "")

@@ -1,7 +1,8 @@
-"""The ValidatingAdmissionPolicy that rejects a pod which lacks what its application asks for.
+"""Builds the ValidatingAdmissionPolicy that rejects a pod which the webhook did not mutate.
 
-The API server evaluates it after all mutating webhooks, with the pod's application as its
-parameter. So it also catches a webhook configuration that is gone, which no failurePolicy can.
+The API server evaluates it after all mutating webhooks. Its parameter is the pod's application: the
+custom resource, such as a SparkApplication, that says what the pod should have. So it also catches
+a webhook configuration that is gone, which no failurePolicy can.
 """
 
 from typing import Any
@@ -22,19 +23,20 @@ KINDS = (KIND, BINDING)
 
 
 def edits(release: Release, operator: Operator, namespace_selector: str) -> list[Edit] | Objection:
-    """Adds the policy and its binding, for the pods and applications that the operator serves."""
+    """Adds the policy and its binding for the operator's pods, or says why that is not possible."""
     pods = operator.container.profile.pods
     if pods is None:
         return Objection("its profile has no `pods`, which says what its webhook adds", "")
-    if release.live and (version := release.live.cluster.version) and version < POLICIES_SINCE:
+    version = release.live.cluster.version if release.live else None
+    if version and version < POLICIES_SINCE:
         found = ".".join(map(str, version))
         return Objection(f"an admission policy needs Kubernetes 1.30, and this is {found}", "")
-    home = operator.workload.namespace or operator.service.namespace
-    if not kinds.is_namespace_name(home):
+    operator_namespace = operator.workload.namespace or operator.service.namespace
+    if not kinds.is_namespace_name(operator_namespace):
         reason = "the input does not tell its namespace, which the policy is named after"
         return Objection(reason, "Pass --namespace.")
     if not naming.is_object_name(operator.original_name):
-        return Objection("the render does not show its configuration's name", "")
+        return Objection("the render does not show its webhook configuration's name", "")
     namespaces = selectors.parse_pairs(namespace_selector) if namespace_selector else ()
     objects = selectors.parse(operator.object_selector_flag.value)
     applications = selectors.parse(operator.filter_flag.value)
@@ -44,10 +46,10 @@ def edits(release: Release, operator: Operator, namespace_selector: str) -> list
         reason = "its job namespace or its label selectors cannot be read"
         return Objection(reason, "Give them as plain text.")
 
-    name = naming.from_pattern("{name}-{namespace}", operator.original_name, home)
+    name = naming.from_pattern("{name}-{namespace}", operator.original_name, operator_namespace)
     specs = {
-        KIND: _policy(operator, pods, namespaces + operator.watched_namespaces, objects),
-        BINDING: _binding(name, applications),
+        KIND: _policy_spec(operator, pods, namespaces + operator.watched_namespaces, objects),
+        BINDING: _binding_spec(name, applications),
     }
     added = [
         operator.new_object(kind, name, spec=spec)
@@ -57,14 +59,16 @@ def edits(release: Release, operator: Operator, namespace_selector: str) -> list
     return added + operator.resource.annotation(ADMISSION_POLICY).update(name)
 
 
-def is_in(fix: Fix) -> bool:
+def is_added_by(fix: Fix) -> bool:
+    """Whether the fix adds the admission policy, as opposed to setting the operator's flag."""
     return any(ADMISSION_POLICY in edit.path for edit in fix.edits)
 
 
-def _policy(
+def _policy_spec(
     operator: Operator, pods: Pods, namespaces: Selector, objects: Selector
 ) -> dict[str, Any]:
-    own_pods = (*selectors.equal_to(pods.labels), Term(pods.role_label, "In", tuple(pods.roles)))
+    """The policy's `spec`, for the operator's kind of pod within these two selectors."""
+    job_pods = (*selectors.equal_to(pods.labels), Term(pods.role_label, "In", tuple(pods.roles)))
     creation = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
     return {
         # A missing CRD or an error in an expression admits the pod. A false validation denies it.
@@ -74,15 +78,18 @@ def _policy(
         "matchConstraints": {
             "matchPolicy": "Equivalent",
             "namespaceSelector": _label_selector(namespaces),
-            "objectSelector": _label_selector(own_pods + objects),
+            "objectSelector": _label_selector(job_pods + objects),
             "resourceRules": [{**creation, "resources": ["pods"], "scope": "Namespaced"}],
         },
         **policy_expressions.for_pods(pods, operator.container.profile.product),
     }
 
 
-def _binding(name: str, applications: Selector) -> dict[str, Any]:
-    """With no namespace in `paramRef`, the API server looks in the pod's own."""
+def _binding_spec(name: str, applications: Selector) -> dict[str, Any]:
+    """The binding's `spec`, which passes each matching application to the policy.
+
+    With no namespace in `paramRef`, the API server looks in the pod's own.
+    """
     return {
         "policyName": name,
         "validationActions": ["Deny"],
@@ -91,6 +98,7 @@ def _binding(name: str, applications: Selector) -> dict[str, Any]:
 
 
 def _label_selector(selector: Selector) -> dict[str, Any]:
+    """A selector in the form of a Kubernetes LabelSelector."""
     terms = []
     for term in dict.fromkeys(selector):
         values = {"values": list(term.values)} if term.values else {}

@@ -1,4 +1,4 @@
-"""The options of both ids, and which webhooks they speak of."""
+"""The options of fail-on-error and failure-policy, and which webhooks they apply to."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple
@@ -23,6 +23,8 @@ def _selector_problem(selector: str) -> str:
 
 
 class FlagOptions(NamedTuple):
+    """The options of fail-on-error."""
+
     select: Annotated[
         Literal["auto", "namespaces", "pods"],
         "`namespaces` sets the operator's flag. `pods` adds an admission policy that rejects "
@@ -34,39 +36,58 @@ class FlagOptions(NamedTuple):
     ] = ""
     own: Annotated[
         bool,
-        "Add the empty configuration without a rename. A plain post-renderer then needs "
+        "Add an empty webhook configuration to the release, so that uninstall removes it, even "
+        "where its name does not change. A plain post-renderer then needs "
         "Helm's `--take-ownership` once.",
     ] = False
 
 
 class PolicyOptions(NamedTuple):
-    policy: Annotated[Policy, "The policy to set."] = "auto"
+    """The options of failure-policy."""
+
+    policy: Annotated[
+        Policy, "The failurePolicy to set. `auto` sets `Fail` only where that is safe."
+    ] = "auto"
     webhooks: Annotated[
-        tuple[str, ...], "Globs on the names of webhooks or their configurations. Empty means all."
+        tuple[str, ...],
+        "Globs on the names of webhooks or of webhook configurations. Empty means all.",
     ] = ()
 
 
 class Choice:
-    def __init__(self, chosen: RuleSettings) -> None:
-        self.flag = build(FlagOptions, chosen.options.get(FLAG_ID, {}))
-        self.sets_flag = FLAG_ID in chosen.enabled
-        given = chosen.options.get(POLICY_ID, {}) if POLICY_ID in chosen.enabled else {}
-        self.policy, self.globs = build(PolicyOptions, given)
+    """What the user has asked of both rules.
+
+    `flag` holds fail-on-error's options, and `sets_flag` says that this rule is on. `policy` and
+    `globs` are failure-policy's options. `is_demanded` says that the user asked for Fail
+    explicitly, so that a refusal is an error.
+    """
+
+    def __init__(self, settings: RuleSettings) -> None:
+        self.flag = build(FlagOptions, settings.options.get(FLAG_ID, {}))
+        self.sets_flag = FLAG_ID in settings.enabled
+        values = settings.options.get(POLICY_ID, {}) if POLICY_ID in settings.enabled else {}
+        policy_options = build(PolicyOptions, values)
+        self.policy = policy_options.policy
+        self.globs = policy_options.webhooks
         self.is_demanded = self.policy == "Fail" or bool(self.globs)
 
     def covers(self, target: Webhook | Operator) -> bool:
+        """Whether `failure-policy.webhooks` is empty, or matches one of the target's names."""
         return not self.globs or any(
             fnmatchcase(name, glob) for glob in self.globs for name in _names(target)
         )
 
     def policy_for(self, operator: Operator) -> Policy:
-        """To name a webhook under auto is to ask for Fail."""
+        """The policy that the user asks for on an operator. To name it is to ask for Fail."""
         if not self.covers(operator):
             return "auto"
         return "Fail" if self.policy == "auto" and self.globs else self.policy
 
     def require_matches(self, release: Release) -> None:
-        """A misspelt name would otherwise leave the webhook as it is, without a word."""
+        """Raises ConfigError if a glob of `failure-policy.webhooks` matches nothing.
+
+        A misspelt name would otherwise leave the webhook as it is, without a word.
+        """
         targets: list[Webhook | Operator] = [*release.webhooks, *release.operators]
         if not targets or not self.globs:
             return
@@ -79,6 +100,7 @@ class Choice:
 
 
 def _names(target: Webhook | Operator) -> list[str]:
+    """Every name by which a glob can match: the webhook's, and its configuration's old and new."""
     if isinstance(target, Operator):
         return [*target.facts.webhooks, target.name, target.original_name]
     return [target.name, target.resource.name, target.resource.original_name]

@@ -1,17 +1,20 @@
-"""Makes an operator that registers its own webhook fail closed, through its flag.
+"""Makes an operator that registers its webhook at run time fail closed, through its flag.
 
-The flag always comes with a namespace selector, since Spark's operator does not start without
-one: the option's, else the chart's, else one derived from the job namespace. An empty object
-selector is narrowed to the operator's own kind of pod, unless quota enforcement shares it.
+Such an operator has no `failurePolicy` in the render, so the rule sets the flag that makes it
+register `Fail`. Spark's operator does not start with that flag unless it also has a namespace
+selector. The rule takes the selector from the option `namespaceSelector`, else from the chart, else
+it derives one from the job namespace. An empty object selector is narrowed to the pods that the
+operator runs, unless its quota enforcement shares that selector.
 
-The flag is not safe where no selector exists, or where an outage would block the operator's own
-pod, a system namespace or another operator's pods. For those, `select=pods` leaves the webhook at
-`Ignore` and adds a ValidatingAdmissionPolicy, which rejects a pod that lacks what its application
-asks for. That needs Kubernetes 1.30. `postrender helm` does it unasked, where you may create one.
+The flag is not safe where no namespace selector can be found, or where an outage would block the
+operator's own pod, a system namespace or another operator's pods. For those cases, `select=pods`
+leaves the webhook at `Ignore` and adds a ValidatingAdmissionPolicy. That policy rejects a pod which
+lacks what its application, such as a SparkApplication, asks for. It needs Kubernetes 1.30.
+`postrender helm` adds it by default, if you may create one.
 
-Either way the operator loses the right to delete its webhook configuration, so that it cannot
-deregister on exit. The release gains an empty configuration for uninstall to remove. An operator
-whose flags name a Service that the render lacks is left alone.
+Either way the operator loses the right to delete its webhook configuration, which it would
+otherwise do on exit. The release gains an empty webhook configuration, so that uninstall removes
+it. An operator whose flags name a Service that the render lacks is left alone.
 
 ```diff
  apiVersion: v1
@@ -46,6 +49,7 @@ from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
+from postrender.rules import deployed
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import admission_policy, deregistration, owning, stale_pods
 from postrender.rules.fail_closed.choice import FLAG_ID, Choice, FlagOptions
@@ -64,8 +68,8 @@ REFUSED = Hazard(
     "The operator still fails open, since failing closed is not safe.",
     cause="No namespace selector follows from the flags, or it would cover the operator's own pod, "
     "a system namespace or another operator's pods.",
-    repair="Set fail-on-error.select=pods. Or run the jobs in namespaces of their own, label "
-    "those, and set fail-on-error.namespaceSelector=KEY=VALUE.",
+    repair="Pass --option fail-on-error.select=pods. Or run the jobs in separate namespaces, label "
+    "those, and pass --option fail-on-error.namespaceSelector=KEY=VALUE.",
 )
 DERIVED = Hazard(
     "selector-derived",
@@ -79,15 +83,17 @@ BROAD = Hazard(
     "info",
     "An outage blocks every pod in the selected namespaces.",
     cause="This version of the operator cannot select pods by label.",
-    repair="Keep other workloads out of the job namespaces, or set fail-on-error.select=pods.",
+    repair="Keep other workloads out of the job namespaces, or pass --option "
+    "fail-on-error.select=pods.",
 )
 HAZARDS = (OPEN, REFUSED, DERIVED, BROAD)
 _REASON = "an outage or a wrong certificate would admit pods unchanged"
 GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelector=KEY=VALUE."
 
 
-def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
-    choice = Choice(chosen)
+def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
+    """Makes each self-registering operator fail closed, and restarts pods with a stale CA."""
+    choice = Choice(settings)
     for operator in release.operators:
         if not operator.fail_on_error_flag:
             continue
@@ -95,58 +101,71 @@ def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
         if policy != "Ignore":
             yield from close(release, operator, choice, demanded=policy == "Fail")
         yield from stale_pods.replace(release, operator)
-    yield from _unreadable(release)
+    yield from _flags_in_shell_commands(release)
 
 
 def close(
     release: Release, operator: Operator, choice: Choice, *, demanded: bool
 ) -> Iterator[Outcome]:
-    """Protects the operator's pods, by its flag or by an admission policy, or says why not."""
+    """Makes one operator fail closed, by its flag or by an admission policy, or says why not.
+
+    With `demanded`, a refusal stops the run. An operator that fails closed also loses the right to
+    delete its webhook configuration, which becomes part of the release.
+    """
     options = choice.flag
     is_asked = options.select == "pods" or bool(options.namespace_selector)
     has_flag = operator.fail_on_error_flag.is_on and bool(operator.namespace_selector_flag.value)
-    is_closed = has_flag or bool(operator.admission_policy)
-    if not is_closed or (is_asked and not operator.probe):
-        outcome = _protection(release, operator, options)
+    is_protected = has_flag or bool(operator.admission_policy)
+    if not is_protected or (is_asked and not operator.probe):
+        outcome = _flag_or_policy(release, operator, options)
         if isinstance(outcome, Objection):
-            state = "still fails open"
-            if operator.fails_closed:
-                state = "keeps its selector" if is_closed else "cannot start"
+            if not operator.fails_closed:
+                state = "still fails open"
+            elif is_protected:
+                state = "keeps its selector"
+            else:
+                state = "cannot start"
             remedy = outcome.remedy
             if options.select != "pods":
-                remedy = _cure(release, operator, options.namespace_selector) or remedy
+                remedy = _policy_advice(release, operator, options.namespace_selector) or remedy
             message = f"The operator {state}: {outcome.reason}."
             refusal = REFUSED.at(operator.fail_on_error_flag.field, message, remedy)
             yield refusal.fatal_if(demanded or is_asked)
             return
         yield outcome
-        has_flag = has_flag or not (operator.admission_policy or admission_policy.is_in(outcome))
+        has_flag = has_flag or not (
+            operator.admission_policy or admission_policy.is_added_by(outcome)
+        )
     if not (operator.probe or release.skips(operator.resource, FLAG_ID)):
         yield from deregistration.prevent(release, operator)
-    yield from owning.own(release, operator, is_asked=options.own, blocks=has_flag)
+    yield from owning.add_to_release(
+        release, operator, is_asked=options.own, has_fail_policy=has_flag
+    )
 
 
-def _protection(release: Release, operator: Operator, options: FlagOptions) -> Fix | Objection:
-    chosen = options.namespace_selector
+def _flag_or_policy(release: Release, operator: Operator, options: FlagOptions) -> Fix | Objection:
+    """The fix that the option `select` asks for. `auto` tries the flag, and then the policy."""
+    requested_selector = options.namespace_selector
     if options.select == "pods":
-        return _by_policy(release, operator, chosen)
-    by_flag = _by_namespaces(release, operator, chosen)
-    may_choose = options.select == "auto" and not chosen
+        return _add_admission_policy(release, operator, requested_selector)
+    by_flag = _set_flag(release, operator, requested_selector)
+    may_choose = options.select == "auto" and not requested_selector
     if isinstance(by_flag, Objection) and may_choose and _can_create_policy(release, operator):
-        return _by_policy(release, operator, chosen)
+        return _add_admission_policy(release, operator, requested_selector)
     return by_flag
 
 
 def _can_create_policy(release: Release, operator: Operator) -> bool:
+    """Whether the live cluster is known to accept an admission policy for this operator."""
     if (live := release.live) is None or not operator.container.profile.pods:
         return False
-    is_deployed = any(each.admission_policy for each in live.deployed.release.operators)
+    is_deployed = deployed.has_admission_policy(release)
     return is_deployed or live.cluster.surroundings.may_create_policies is True
 
 
-def _cure(release: Release, operator: Operator, chosen: str) -> str:
-    """The advice to use an admission policy, where one would work."""
-    if isinstance(_by_policy(release, operator, chosen), Objection):
+def _policy_advice(release: Release, operator: Operator, requested_selector: str) -> str:
+    """The advice to use an admission policy, or "" where one would not work."""
+    if isinstance(_add_admission_policy(release, operator, requested_selector), Objection):
         return ""
     advice = "Have an admission policy reject its incomplete pods, and no others"
     command = release.host.how_to_set(f"{FLAG_ID}.select=pods")
@@ -155,19 +174,28 @@ def _cure(release: Release, operator: Operator, chosen: str) -> str:
     return f"{advice}. That needs Kubernetes 1.30. {command}"
 
 
-def _by_policy(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
-    given, flag = operator.namespace_selector_flag, operator.fail_on_error_flag
+def _add_admission_policy(
+    release: Release, operator: Operator, requested_selector: str
+) -> Fix | Objection:
+    """The fix that adds an admission policy, or why it cannot be added.
+
+    `requested_selector` is the option `namespaceSelector`, and may be empty.
+    """
+    selector_flag = operator.namespace_selector_flag
+    flag = operator.fail_on_error_flag
     if objection := _missing_service(release, operator):
         return objection
-    policy = admission_policy.edits(release, operator, chosen or given.value)
+    policy = admission_policy.edits(release, operator, requested_selector or selector_flag.value)
     if isinstance(policy, Objection):
         return policy._replace(remedy=policy.remedy or GIVE_SELECTOR)
     edits = list(policy)
-    if chosen and chosen != given.value:
-        if objection := _leaves_out(release, operator, selectors.parse_pairs(chosen) or ()):
+    if requested_selector and requested_selector != selector_flag.value:
+        if objection := _drops_used_namespaces(
+            release, operator, selectors.parse_pairs(requested_selector) or ()
+        ):
             return objection
-        edits += given.set(chosen)
-    if flag.is_on and (chosen or not given.value):
+        edits += selector_flag.set(requested_selector)
+    if flag.is_on and (requested_selector or not selector_flag.value):
         # The flag needs a selector, and is safe only with one that the chart has chosen.
         edits += [edit._replace(action="update") for edit in flag.set("false")]
     if objection := fail_closed.fails_today(release, operator.original_name):
@@ -176,6 +204,7 @@ def _by_policy(release: Release, operator: Operator, chosen: str) -> Fix | Objec
 
 
 def _missing_service(release: Release, operator: Operator) -> Objection | None:
+    """Objects if the operator's flags name a Service that the render does not have."""
     if not routing.lacks_operators_service(release, operator):
         return None
     service = operator.service
@@ -186,34 +215,43 @@ def _missing_service(release: Release, operator: Operator) -> Objection | None:
     )
 
 
-def _by_namespaces(release: Release, operator: Operator, chosen: str) -> Fix | Objection:
-    given, place = operator.namespace_selector_flag, operator.fail_on_error_flag.field
+def _set_flag(release: Release, operator: Operator, requested_selector: str) -> Fix | Objection:
+    """The fix that turns on the fail-on-error flag with its selectors, or why that is not safe.
+
+    `requested_selector` is the option `namespaceSelector`, and may be empty.
+    """
+    selector_flag = operator.namespace_selector_flag
+    place = operator.fail_on_error_flag.field
     if objection := _missing_service(release, operator):
         return objection
-    selector = chosen or given.value or _derived_selector(operator)
+    selector = requested_selector or selector_flag.value or _derived_selector(operator)
     if not selector:
         reason = "failing closed needs a namespace selector, and none follows from its flags"
         return Objection(reason, GIVE_SELECTOR)
-    objects = _object_selector(operator)
-    coverage = _safe_coverage(release, operator, selector, objects, chosen)
+    object_selector = _object_selector(operator)
+    coverage = _safe_coverage(release, operator, selector, object_selector, requested_selector)
     if isinstance(coverage, Objection):
         return coverage
-    edits, notes = given.set(selector) if selector != given.value else [], []
-    if edits and not chosen:
+    edits = selector_flag.set(selector) if selector != selector_flag.value else []
+    notes = []
+    if edits and not requested_selector:
         message = (
             f"The webhook now selects namespaces by {selector}, a label that Kubernetes sets "
             "from 1.21."
         )
         remedy = "On an older cluster, add that label to the namespace yourself."
         notes.append(DERIVED.at(place, message, remedy))
-    if objects != operator.object_selector_flag.value:
-        edits += operator.object_selector_flag.set(objects)
-    if not objects:
+    if object_selector != operator.object_selector_flag.value:
+        edits += operator.object_selector_flag.set(object_selector)
+    if not object_selector:
         message = (
             "While the operator is down, no pod of any kind can be created in the selected "
             "namespaces."
         )
-        remedy = _cure(release, operator, chosen) or "Keep other workloads out of them."
+        remedy = (
+            _policy_advice(release, operator, requested_selector)
+            or "Keep other workloads out of them."
+        )
         notes.append(BROAD.at(place, message, remedy))
     if not operator.fail_on_error_flag.is_on:
         edits = operator.fail_on_error_flag.set("true") + edits
@@ -225,32 +263,45 @@ def _joined(*texts: str) -> str:
 
 
 def _derived_selector(operator: Operator) -> str:
+    """A namespace selector for the operator's one job namespace, or "" if it has none."""
     watched = operator.watched_namespace_flag.value
     selector = f"{kinds.NAME_LABEL}={watched}"
     return selector if watched and selectors.parse_pairs(selector) else ""
 
 
 def _object_selector(operator: Operator) -> str:
-    """Only a flag that the chart passes is known to exist. The quota webhook would share it."""
+    """The object selector to set: the chart's or else the profile's, and the operator's filter.
+
+    The selector stays as it is unless the chart passes that flag, since only then is the flag known
+    to exist. It also stays where the quota webhook is on, which would share it.
+    """
     current = operator.object_selector_flag.value
     if not operator.object_selector_flag.is_passed or operator.validating_flag.is_on:
         return current
     wanted = current or operator.facts.object_selector
-    if _keeps_to_filter(operator, selectors.parse(wanted) or ()):
+    if _includes_filter(operator, selectors.parse(wanted) or ()):
         return wanted
     # The filter takes `!=`, and this flag does not.
     return _joined(wanted, re.sub(r"!=\s*([\w.-]*)", r" notin (\1)", operator.filter_flag.value))
 
 
-def _keeps_to_filter(operator: Operator, objects: Selector) -> bool:
-    """The server answers with an error for a pod whose application its filter hides."""
-    own = selectors.parse(operator.filter_flag.value)
-    return own is not None and set(own) <= set(objects)
+def _includes_filter(operator: Operator, objects: Selector) -> bool:
+    """Whether an object selector has every term of the operator's filter on applications.
+
+    The server answers with an error for a pod whose application its filter hides.
+    """
+    application_filter = selectors.parse(operator.filter_flag.value)
+    return application_filter is not None and set(application_filter) <= set(objects)
 
 
 def _safe_coverage(
-    release: Release, operator: Operator, selector: str, objects: str, chosen: str
+    release: Release,
+    operator: Operator,
+    selector: str,
+    object_selector: str,
+    requested_selector: str,
 ) -> Coverage | Objection:
+    """What the webhook would intercept with these selectors, or why failing closed is not safe."""
     namespaces = selectors.parse_pairs(selector) if selector else ()
     if namespaces is None:
         return Objection("its namespace selector is not of the form KEY=VALUE", GIVE_SELECTOR)
@@ -259,18 +310,18 @@ def _safe_coverage(
             "the input does not tell its namespace, so it might block its own pod",
             "Pass --namespace.",
         )
-    coverage = operator.coverage(namespaces, selectors.parse(objects) or ())
-    if not _keeps_to_filter(operator, coverage.objects):
+    coverage = operator.coverage(namespaces, selectors.parse(object_selector) or ())
+    if not _includes_filter(operator, coverage.objects):
         return Objection(
             f"it would reject the pods that -{operator.filter_flag.name} leaves to other operators",
             "Give each operator job namespaces of its own, in place of that filter.",
         )
-    given = operator.namespace_selector_flag.value
-    is_the_charts = given and chosen in ("", given)
-    if not is_the_charts and (objection := _leaves_out(release, operator, namespaces)):
+    charts_selector = operator.namespace_selector_flag.value
+    is_the_charts = charts_selector and requested_selector in ("", charts_selector)
+    if not is_the_charts and (objection := _drops_used_namespaces(release, operator, namespaces)):
         return objection
-    own = lockout.own_pods(release, coverage, operator.service, [operator.workload])
-    for blocked in chain(own, lockout.system(release, coverage)):
+    blocked_own_pods = lockout.own_pods(release, coverage, operator.service, [operator.workload])
+    for blocked in chain(blocked_own_pods, lockout.system(release, coverage)):
         return Objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
@@ -279,21 +330,21 @@ def _safe_coverage(
     return failing or owning.objection(release, operator) or coverage
 
 
-def _leaves_out(release: Release, operator: Operator, wanted: Selector) -> Objection | None:
-    """Objects if pods that are mutated today, in a namespace in use, would no longer be."""
+def _drops_used_namespaces(
+    release: Release, operator: Operator, selector: Selector
+) -> Objection | None:
+    """Objects if the selector leaves out a namespace in use whose pods are mutated today."""
     if (live := release.live) is None:
         return None
-    before = live.in_deployed(operator.resource)
-    deployed = next(
-        (each for each in live.deployed.release.operators if each.resource is before), operator
-    )
-    watched, today = operator.watched_namespace_flag.value, deployed.current_coverage.namespaces
+    running = deployed.same_operator(release, operator) or operator
+    selected_today = running.current_coverage.namespaces
+    watched = operator.watched_namespace_flag.value
     left_out = [
         name
         for name, labels in live.namespaces_in_use(operator.container.profile).items()
         if watched in ("", name)
-        and selectors.matches(today, labels)
-        and not selectors.matches(wanted, labels)
+        and selectors.matches(selected_today, labels)
+        and not selectors.matches(selector, labels)
     ]
     if not left_out:
         return None
@@ -303,7 +354,8 @@ def _leaves_out(release: Release, operator: Operator, wanted: Selector) -> Objec
     )
 
 
-def _unreadable(release: Release) -> Iterator[Problem]:
+def _flags_in_shell_commands(release: Release) -> Iterator[Problem]:
+    """Reports each operator whose flags are inside a shell command, where they cannot be edited."""
     for workload in release.workloads.values():
         for container in workload.containers:
             script = " ".join(word for word in container.args if " -" in word)

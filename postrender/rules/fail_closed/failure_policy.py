@@ -1,30 +1,34 @@
 """Sets `failurePolicy: Fail` where an outage would then block only what needs the webhook.
 
-`auto` sets `Fail` on a webhook only when all of this holds:
+With `Ignore`, the API server admits an object unchanged when the webhook cannot be called, and
+nobody is told. With `Fail` it rejects the request. The default, `policy=auto`, sets `Fail` on a
+webhook only when all of this holds:
 
 - The render shows its Service, a server with at least one replica, and a source for its CA: a
   `caBundle`, a cert-manager Certificate, or a program that may write the webhook configuration.
 - The chart has not set `Fail` on another webhook of that Service for the same resource. Where it
-  has, `Ignore` on this one is a choice.
-- It intercepts only the release's own custom resources, or objects whose own labels opt in. A
-  group is the release's own if a CRD of the render has it, or the webhook's name ends in it. A
-  namespace selector is no opt-in. A profile can vouch for a webhook with `safeToClose`.
-- It would not block a system namespace, the control plane, the release's objects, its own pods, or
-  those of a webhook that blocks its own.
-- No hook Job of the release may write what it intercepts, no other workload may create that, and
-  its configuration is no hook.
-- Its certificate does not come with the render, its CA rests on more than an annotation, and
-  nothing shows that calls fail.
+  has, `Ignore` on this one is deliberate.
+- It intercepts only the release's custom resources, or objects that opt in by their labels. An API
+  group counts as the release's if a CRD in the render has it, or the webhook's name ends in it. A
+  namespace selector does not count as opting in. A profile can declare a webhook safe with
+  `safeToClose`.
+- An outage would not block a system namespace, the control plane, the release's objects or the
+  webhook's own pods. Nor would two webhooks block each other's pods.
+- No hook Job of the release may write what it intercepts, no other workload may create such
+  objects, and its webhook configuration is not a hook.
+- Its certificate does not come with the render, more than an annotation shows where its CA comes
+  from, and nothing shows that calls to it fail.
 - It does not intercept `DELETE`, which an uninstall needs when the server is already gone.
 
-If a rollout of the server would then reject requests, a note names the rule `safe-rollout`.
+If a rollout of the server would then reject requests, a note suggests the rule `safe-rollout`.
 
-`Fail`, and naming a webhook in `webhooks`, close the others too, and say what an outage would then
-block. `Fail` also excludes the namespaces that would lock up. Where that cannot help, both exit 2.
-`Ignore` opens every webhook, and turns fail-on-error off.
+To set `Fail` on other webhooks too, name them in the option `webhooks`, or give `policy=Fail`. A
+note then says what an outage would block. `policy=Fail` also excludes the namespaces in which an
+outage would cause a deadlock. Where a deadlock remains, postrender exits with status 2.
+`policy=Ignore` sets `Ignore` on every webhook, and turns fail-on-error off.
 
-A webhook that already fails closed keeps its selectors. On an operator that registers its own
-webhook, the policy is carried out through its flag.
+A webhook that already fails closed keeps its selectors. For an operator that registers its webhook
+at run time, the policy is set through the operator's flag.
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -84,22 +88,22 @@ REFUSED = Hazard(
     "info",
     "A webhook still fails open, since failing closed is not safe.",
     cause="An outage would block more than what needs the webhook. The finding says what.",
-    repair="Leave it, or accept the risk with failure-policy.webhooks or "
+    repair="Leave it, or accept the risk with --option failure-policy.webhooks=NAME or --option "
     "failure-policy.policy=Fail.",
 )
 ON_REQUEST = Hazard(
     "closed-on-request",
     "info",
-    "A webhook was closed on request, and an outage blocks more.",
-    cause="failure-policy.policy=Fail or failure-policy.webhooks asked for a webhook that auto "
-    "leaves open.",
+    "A webhook fails closed on request, so an outage blocks more.",
+    cause="failure-policy.policy=Fail or failure-policy.webhooks set Fail on a webhook that auto "
+    "would leave at Ignore.",
     repair="Keep its server available, with two replicas or more.",
 )
 EXCLUDED = Hazard(
     "namespaces-excluded",
     "info",
     "Namespaces were excluded from a webhook to make Fail safe.",
-    cause="A fail-closed webhook must not cover the system's namespaces or its own.",
+    cause="A fail-closed webhook must not cover the system namespaces or its server's namespace.",
     repair="Keep the objects that need the webhook in other namespaces.",
 )
 OVERRULED = Hazard(
@@ -119,48 +123,64 @@ CONTROLLED = Hazard(
 HAZARDS = (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED)
 
 
-def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
-    choice = Choice(chosen)
+def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
+    """Sets the requested policy on each rendered webhook, and on each operator through its flag."""
+    choice = Choice(settings)
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
-    in_rings = _rings(release, choice)
+    cycle_of = _cycles_if_all_set_to_fail(release, choice)
     for configuration, webhooks in release.webhooks_of.items():
-        is_closed_later = configuration.name in release.analysis(fail_closed.closed_by_jobs)
-        if is_closed_later and policy == "auto" and not demanded:
+        is_set_by_job = configuration.name in release.analysis(fail_closed.closed_by_jobs)
+        if is_set_by_job and policy == "auto" and not demanded:
             continue
         covered = filter(choice.covers, webhooks)
-        differing = [webhook for webhook in covered if webhook.fails_closed == (policy == "Ignore")]
-        if differing and release.profile_of(configuration).owns_failure_policy:
-            yield from (_controlled(webhook).fatal_if(demanded) for webhook in differing)
+        should_fail_closed = policy != "Ignore"
+        to_change = [webhook for webhook in covered if webhook.fails_closed != should_fail_closed]
+        if to_change and release.profile_of(configuration).owns_failure_policy:
+            yield from (_set_by_controller(webhook).fatal_if(demanded) for webhook in to_change)
             continue
-        outcomes = [_decide(release, w, choice, in_rings.get(w)) for w in differing]
-        refused = [w for w, o in zip(differing, outcomes, strict=True) if isinstance(o, Problem)]
+        outcomes = [_plan_webhook(release, each, choice, cycle_of.get(each)) for each in to_change]
+        refused = [
+            webhook
+            for webhook, outcome in zip(to_change, outcomes, strict=True)
+            if isinstance(outcome, Problem)
+        ]
         if not demanded and (early := _needed_before_its_ca(release, refused)):
-            outcomes = [_held(o, early) if isinstance(o, Fix) else o for o in outcomes]
-        if policy != "Ignore" and "safe-rollout" not in chosen.enabled:
+            outcomes = [
+                _refuse_until_ca_arrives(each, early) if isinstance(each, Fix) else each
+                for each in outcomes
+            ]
+        if policy != "Ignore" and "safe-rollout" not in settings.enabled:
             outcomes = [
                 _with_rollout_advice(release, webhook, outcome)
-                for webhook, outcome in zip(differing, outcomes, strict=True)
+                for webhook, outcome in zip(to_change, outcomes, strict=True)
             ]
-        yield from _in_step_with_jobs(release, configuration, [o for o in outcomes if o], policy)
+        yield from _with_job_flag_edits(
+            release, configuration, [each for each in outcomes if each], policy
+        )
     for operator in release.operators:
-        yield from _through_flag(release, operator, choice)
+        yield from _plan_operator(release, operator, choice)
 
 
 def _with_rollout_advice(
     release: Release, webhook: Webhook, outcome: Outcome | None
 ) -> Outcome | None:
-    """A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail."""
+    """Adds a note to a fix if a rollout of the webhook's server would drop calls.
+
+    A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail.
+    """
     key = failure_policies.WebhookKey(webhook.resource.original_name, webhook.name)
-    was_told = release.live is not None and failure_policies.was_closed_by_us(release.live, key)
-    if not isinstance(outcome, Fix) or was_told:
+    was_advised_before = release.live is not None and failure_policies.was_closed_by_us(
+        release.live, key
+    )
+    if not isinstance(outcome, Fix) or was_advised_before:
         return outcome
     servers = release.backends_of(webhook.service)
     advice = [problem for server in servers for problem in rollouts.unprotected(release, server)]
     return outcome._replace(notes=[*outcome.notes, *advice])
 
 
-def _controlled(webhook: Webhook) -> Problem:
+def _set_by_controller(webhook: Webhook) -> Problem:
     return CONTROLLED.at(
         webhook.field / "failurePolicy",
         "Left as it is: the controller sets failurePolicy itself, so a rendered value is "
@@ -168,26 +188,38 @@ def _controlled(webhook: Webhook) -> Problem:
     )
 
 
-def _rings(release: Release, choice: Choice) -> dict[Webhook, cycles.Cycle]:
-    """Those that would be there if all that was chosen were closed, beside other releases'."""
-    own = set(map(cycles.server_of, release.webhooks))
+def _cycles_if_all_set_to_fail(release: Release, choice: Choice) -> dict[Webhook, cycles.Cycle]:
+    """The cycles of webhooks that would block each other's pods, if every selected one had Fail.
+
+    The fail-closed webhooks of other releases in the live cluster count too.
+    """
+    release_servers = set(map(cycles.server_of, release.webhooks))
     others = release.live.cluster.objects.webhooks if release.live else []
-    closed = [w for w in others if w.fails_closed and cycles.server_of(w) not in own]
-    closed += [w for w in release.webhooks if w.fails_closed or choice.covers(w)]
-    return cycles.among(release, closed)
+    failing_closed = [
+        webhook
+        for webhook in others
+        if webhook.fails_closed and cycles.server_of(webhook) not in release_servers
+    ]
+    failing_closed += [
+        webhook for webhook in release.webhooks if webhook.fails_closed or choice.covers(webhook)
+    ]
+    return cycles.among(release, failing_closed)
 
 
-def _decide(
-    release: Release, webhook: Webhook, choice: Choice, ring: cycles.Cycle | None
+def _plan_webhook(
+    release: Release, webhook: Webhook, choice: Choice, cycle: cycles.Cycle | None
 ) -> Outcome | None:
+    """The fix or the refusal for one webhook, or None if it intercepts nothing worth protecting."""
     field, policy = webhook.field / "failurePolicy", choice.policy
     reason = (
         "an outage or a wrong certificate would admit objects unchanged; failing closed rejects "
         f"{fail_closed.rejected(webhook.coverage)} while its server is down or gone"
     )
-    mutual = [
-        lockout.Lockout("self", f"the pods behind {s.host}, which its own wait for,", s.namespace)
-        for s in (ring.blocked if ring else ())
+    mutual_lockouts = [
+        lockout.Lockout(
+            "self", f"the pods behind {service.host}, which its own wait for,", service.namespace
+        )
+        for service in (cycle.blocked if cycle else ())
     ]
     if policy == "Ignore":
         return Fix(OVERRULED, field, "failure-policy.policy is Ignore", field.set("Ignore"))
@@ -195,18 +227,36 @@ def _decide(
         if webhook.coverage.only_deletes or not webhook.coverage.rules:
             return None
         objection = fail_closed.objection(release, webhook)
-        if objection := objection or next(map(fail_closed.against_lockout, mutual), None):
-            is_unprotected = release.profile_of(webhook.resource).safe_to_close
-            return _refused(field, objection).warning_if(is_unprotected)
+        if not objection and mutual_lockouts:
+            objection = fail_closed.against_lockout(mutual_lockouts[0])
+        if objection:
+            is_expected_to_fail_closed = release.profile_of(webhook.resource).safe_to_close
+            return _refused(field, objection).warning_if(is_expected_to_fail_closed)
         return Fix(OPEN, field, reason, field.set("Fail"))
+    return _fail_on_request(release, webhook, policy, mutual_lockouts, reason)
+
+
+def _fail_on_request(
+    release: Release,
+    webhook: Webhook,
+    policy: str,
+    mutual_lockouts: list[lockout.Lockout],
+    reason: str,
+) -> Outcome:
+    """Sets the Fail that the user asked for, or stops the run where that would cause a deadlock.
+
+    With `policy=Fail` it excludes the namespaces that would deadlock. `mutual_lockouts` are the
+    deadlocks with other webhooks.
+    """
+    field = webhook.field / "failurePolicy"
     if failing := fail_closed.fails_today(release, webhook.resource.original_name, webhook.name):
         return _refused(field, failing).fatal_if(True)
     excluded: set[str] = set()
-    for blocked in (*fail_closed.lockouts(release, webhook), *mutual):
+    for blocked in (*fail_closed.lockouts(release, webhook), *mutual_lockouts):
         if policy != "Fail" or not blocked.namespace:
             return _refused(field, fail_closed.against_lockout(blocked)).fatal_if(True)
         excluded.add(blocked.namespace)
-    if in_use := _in_use(release, webhook, excluded):
+    if in_use := _namespaces_in_use(release, webhook, excluded):
         objection = Objection(
             f"to make Fail safe it would no longer be called for {', '.join(in_use)}, where its "
             "operator has custom resources",
@@ -223,19 +273,20 @@ def _decide(
         notes.append(EXCLUDED.at(field, message))
     if risk := next(fail_closed.risks(release, webhook), None):
         message = (
-            f"Closed on request: while its server is down, "
-            f"{fail_closed.rejected(webhook.coverage)} are rejected. It would not have been closed "
-            f"unasked: {risk.reason}."
+            "Set to Fail on request: while its server is down, "
+            f"{fail_closed.rejected(webhook.coverage)} are rejected. By default it would stay at "
+            f"Ignore: {risk.reason}."
         )
         notes.append(ON_REQUEST.at(field, message))
     return Fix(OPEN, field, reason, edits, notes)
 
 
-def _in_use(release: Release, webhook: Webhook, namespaces: set[str]) -> list[str]:
+def _namespaces_in_use(release: Release, webhook: Webhook, namespaces: set[str]) -> list[str]:
+    """Those of the namespaces that hold custom resources of the webhook's operator."""
     if release.live is None:
         return []
-    held = release.live.namespaces_in_use(release.profile_of(webhook.resource))
-    return sorted(namespaces.intersection(held))
+    in_use = release.live.namespaces_in_use(release.profile_of(webhook.resource))
+    return sorted(namespaces.intersection(in_use))
 
 
 def _refused(field: Field, objection: Objection) -> Problem:
@@ -243,7 +294,10 @@ def _refused(field: Field, objection: Objection) -> Problem:
 
 
 def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.Lockout | None:
-    """A chart that installs objects ahead of its caBundle has chosen Ignore for the whole set."""
+    """An object of the release that a refused webhook intercepts before its caBundle is filled.
+
+    A chart that installs such an object has chosen Ignore for the whole webhook configuration.
+    """
     for webhook in refused:
         if placeholders.is_placeholder(release, webhook.client / "caBundle"):
             first = next(fail_closed.lockouts(release, webhook), None)
@@ -252,37 +306,49 @@ def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.L
     return None
 
 
-def _held(fix: Fix, early: lockout.Lockout) -> Problem:
+def _refuse_until_ca_arrives(fix: Fix, early: lockout.Lockout) -> Problem:
+    """The refusal that replaces a fix, because of the `early` object."""
     return REFUSED.at(
         fix.field,
-        f"Still fails open: its configuration intercepts {early.what} before its CA arrives.",
+        f"Still fails open: its webhook configuration intercepts {early.what} before its CA "
+        "arrives.",
         "If the release holds nothing that this webhook intercepts, name it in "
         "failure-policy.webhooks.",
     )
 
 
-def _in_step_with_jobs(
+def _with_job_flag_edits(
     release: Release, configuration: Resource, outcomes: list[Outcome], policy: str
 ) -> Iterator[Outcome]:
-    """A Job such as certgen's writes one policy over every webhook, after each apply."""
+    """The outcomes, with each fix also editing the policy flag of a Job that would undo it.
+
+    A Job such as kube-webhook-certgen's writes one policy over every webhook, after each apply.
+    """
     fixes = [outcome for outcome in outcomes if isinstance(outcome, Fix)]
     yield from (outcome for outcome in outcomes if not isinstance(outcome, Fix))
     if not fixes:
         return
     wanted = "Ignore" if policy == "Ignore" else "Fail"
-    peers = [c for kind in kinds.CONFIGURATIONS for c in release.find(kind, configuration.name)]
+    peers = [
+        each for kind in kinds.CONFIGURATIONS for each in release.find(kind, configuration.name)
+    ]
+    webhooks = [webhook for peer in peers for webhook in release.webhooks_of[peer]]
+    staying_at_ignore = len([webhook for webhook in webhooks if not webhook.fails_closed]) - len(
+        fixes
+    )
     edits: list[Edit] = []
     for container in release.containers_by_configured_name.get(configuration.name, ()):
         flag = container.profile.failure_policy_flag
-        # Fail would also hit the webhooks that were refused or not chosen; empty leaves them be.
-        others = sum(not w.fails_closed for c in peers for w in release.webhooks_of[c]) - len(fixes)
+        # Fail would also reach the webhooks that stay at Ignore. An empty flag changes none.
         if container.flags.value(flag) not in ("", wanted):
-            own = container.flags.set(flag, "" if wanted == "Fail" and others else wanted)
-            edits += own + cert_jobs.renamed_after(container.workload.resource, own)
+            value = "" if wanted == "Fail" and staying_at_ignore else wanted
+            flag_edits = container.flags.set(flag, value)
+            edits += flag_edits + cert_jobs.renamed_after(container.workload.resource, flag_edits)
     yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
 
 
-def _through_flag(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
+def _plan_operator(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
+    """Applies an explicit Ignore or Fail to a self-registering operator, through its flag."""
     policy = choice.policy_for(operator)
     if policy == "Ignore" and operator.fails_closed:
         place, edits = operator.fail_on_error_flag.field, operator.fail_on_error_flag.set("false")

@@ -1,4 +1,7 @@
-"""Has the release own the configuration of an operator that fails closed."""
+"""Makes a fail-closed operator's webhook configuration part of the release.
+
+Such an operator never deletes what it has registered, so only the release's uninstall can.
+"""
 
 from collections.abc import Iterator
 
@@ -7,37 +10,39 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Edit
+from postrender.rules import deployed
 
 UNOWNED = Hazard(
     "survives-uninstall",
     "warning",
     "Uninstalling leaves a fail-closed webhook behind.",
-    cause="The operator made the configuration, so the release does not own it.",
-    repair="Deploy with `postrender helm`, or delete the configuration after each uninstall.",
+    cause="The operator created the webhook configuration, so it is not part of the release.",
+    repair="Deploy with `postrender helm`, or delete the webhook configuration after each "
+    "uninstall.",
 )
 
 OWNED = Hazard(
     "configuration-owned",
     "info",
-    "The release now owns a self-registered configuration.",
-    cause="postrender added an empty configuration, which the operator fills.",
+    "The release now includes a self-registered webhook configuration.",
+    cause="postrender added an empty webhook configuration, which the operator fills.",
     repair="If the operator has already registered that name, deploy with `postrender helm`, or "
     "pass --take-ownership to Helm once.",
 )
 HAZARDS = (UNOWNED, OWNED)
 
 
-def note(operator: Operator) -> Problem:
+def ownership_note(operator: Operator) -> Problem:
+    """The note that the release now includes the operator's webhook configuration."""
     return OWNED.at(
         operator.name_flag.field,
-        "The release now owns the operator's configuration, so that uninstall removes it.",
+        "The release now owns the operator's webhook configuration, so that uninstall removes it.",
     )
 
 
 def objection(release: Release, operator: Operator) -> Objection | None:
-    """Why the configuration cannot be owned, so that an operator which is open has to stay so."""
-    deployed = release.live.deployed.release.operators if release.live else []
-    if any(each.name == operator.name and each.fails_closed for each in deployed):
+    """Why the release cannot own the webhook configuration, so the operator has to fail open."""
+    if deployed.fails_closed(release, operator):
         return None
     for kind in operator.kinds:
         if reason := ownership.obstacle(release, operator, kind, operator.name):
@@ -48,37 +53,49 @@ def objection(release: Release, operator: Operator) -> Objection | None:
     return None
 
 
-def own(release: Release, operator: Operator, *, is_asked: bool, blocks: bool) -> Iterator[Outcome]:
-    """Adds the empty configurations. `blocks` says that the webhook has `failurePolicy: Fail`."""
+def add_to_release(
+    release: Release, operator: Operator, *, is_asked: bool, has_fail_policy: bool
+) -> Iterator[Outcome]:
+    """Adds an empty webhook configuration for the operator to fill, or warns that it is missing.
+
+    It is added only where applying it cannot fail on one that exists, or if `is_asked`.
+    `has_fail_policy` is False where an admission policy protects the pods in place of Fail.
+    """
     missing = ownership.missing_configurations(release, operator, operator.name)
     place = operator.name_flag.field
     if not missing:
         return
     if release.host.takes_over or is_asked or operator.name != operator.original_name:
-        harm = "blocking pods" if blocks else "behind"
+        harm = "blocking pods" if has_fail_policy else "behind"
         reason = (
             f"a fail-closed operator never deregisters, so uninstall would leave its webhook {harm}"
         )
-        notes = [] if release.host.takes_over else [note(operator)]
-        yield Fix(UNOWNED, place, reason, missing + _restart(release, operator, blocks), notes)
+        notes = [] if release.host.takes_over else [ownership_note(operator)]
+        yield Fix(
+            UNOWNED,
+            place,
+            reason,
+            missing + _restart_on_removal(release, operator, has_fail_policy),
+            notes,
+        )
     else:
-        harm = "blocks pods" if blocks else "stays, and each call to it fails"
+        harm = "blocks pods" if has_fail_policy else "stays, and each call to it fails"
         problem = UNOWNED.at(
             place,
             f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
             "Deploy with `postrender helm`, or after uninstalling run: "
             + release.host.kubectl_command("delete"),
         ).step(*ownership.kubectl_names(operator.kinds, operator.name))
-        yield problem if blocks else problem.as_advice()
+        yield problem if has_fail_policy else problem.as_advice()
 
 
-def _restart(release: Release, operator: Operator, blocks: bool) -> list[Edit]:
-    """Marks the pod, so that it is replaced when the host removes the configuration again.
+def _restart_on_removal(release: Release, operator: Operator, has_fail_policy: bool) -> list[Edit]:
+    """Annotates the pod, so that it is replaced when the host removes the webhook configuration.
 
-    Only a new pod would register it. A changed flag has the same effect, and a configuration that
-    `postrender helm` adopts is marked to stay.
+    Only a new pod would register the webhook again. A changed flag replaces the pod anyway, and a
+    webhook configuration that `postrender helm` adopts is marked to stay.
     """
-    has_new_flags = blocks or operator.name != operator.original_name
+    has_new_flags = has_fail_policy or operator.name != operator.original_name
     if has_new_flags or (release.live and release.live.is_upgrade):
         return []
     return restarts.restart(operator.workload, "registration", operator.name)

@@ -13,6 +13,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
+from postrender.rules import deployed
 
 STALE = Hazard(
     "operator-restarted",
@@ -26,43 +27,41 @@ HAZARDS = (STALE,)
 
 
 def replace(release: Release, operator: Operator) -> Iterator[Outcome]:
+    """Restarts the operator if what its running pod has registered is missing or out of date."""
     live = release.live
     if live is None or kinds.MUTATING not in live.cluster.kinds_read:
         return
-    before = live.in_deployed(operator.resource)
-    deployed = next(
-        (each for each in live.deployed.release.operators if each.resource is before), None
-    )
-    if deployed and (reason := staleness(live, deployed, operator)):
+    running = deployed.same_operator(release, operator)
+    if running and (reason := staleness(live, running, operator)):
         edits = restarts.restart(operator.workload, "registration", live.apply.started)
         yield Fix(STALE, operator.resource.root, reason, edits)
 
 
-def staleness(live: Live, deployed: Operator, operator: Operator) -> str:
-    """Why only a new pod can put the registration right, or nothing."""
-    if not (_replicas(deployed) and _replicas(operator)):
+def staleness(live: Live, running: Operator, operator: Operator) -> str:
+    """Why the `running` operator's registration needs a new pod, or "" if it does not."""
+    if not (_replicas(running) and _replicas(operator)):
         return ""
-    found = live.cluster.objects.find(kinds.MUTATING, deployed.name)
-    if not all(ownership.goes_only_to(each, [deployed.service]) for each in found):
+    found = live.cluster.objects.find(kinds.MUTATING, running.name)
+    if not all(ownership.goes_only_to(each, [running.service]) for each in found):
         return ""
     webhooks = [webhook for each in found for webhook in live.cluster.objects.webhooks_of[each]]
     if not webhooks:
         # Where the release owns the configuration, the rule live-release sees to this.
-        is_owned = bool(live.deployed.release.find(kinds.MUTATING, deployed.name))
+        is_owned = bool(live.deployed.release.find(kinds.MUTATING, running.name))
         return "" if is_owned else "the running pod's webhook was not registered"
-    if operator.container.profile.single_replica and _replicas(operator) < _replicas(deployed):
+    if operator.container.profile.single_replica and _replicas(operator) < _replicas(running):
         return "the replica that stays may not be the one whose CA is registered"
     # Slow to import, and needed only here.
     from postrender.analysis.certificates import x509
 
-    used = server_secrets.secrets_of(
-        live.deployed.release, deployed.workload, deployed.service.namespace
+    secrets = server_secrets.secrets_of(
+        live.deployed.release, running.workload, running.service.namespace
     )
     chains = [
-        held.chain
-        for each in used
+        serving.chain
+        for each in secrets
         for secret in live.cluster.objects.find("Secret", each.name, each.namespace)
-        for held in x509.serving_chains(secret)
+        for serving in x509.serving_chains(secret)
     ]
     trusted = x509.in_field(webhooks[0].client / "caBundle")
     if chains and not any(x509.chains_to(chain, trusted) for chain in chains):

@@ -1,4 +1,4 @@
-"""A chart's checksums of its certificate, which replace the pods whenever it makes a new one."""
+"""Handles a chart's checksums of its certificate, which replace the pods on each render."""
 
 import re
 from collections.abc import Sequence
@@ -40,15 +40,16 @@ def as_deployed(
     edits = [
         edit
         for checksum in checksums
-        if (earlier := same_place(checksum, live.in_deployed(checksum.resource)))
+        if (deployed := same_place(checksum, live.in_deployed(checksum.resource)))
         # One that stood in the user's values is no hash of the chart's.
-        if earlier.as_str() not in live.deployed.values
-        for edit in checksum.update(earlier.value)
+        if deployed.as_str() not in live.deployed.values
+        for edit in checksum.update(deployed.value)
     ]
-    return edits if edits and _is_deployed(release, live, [*planned, *edits]) else []
+    return edits if edits and _equals_deployed(release, live, [*planned, *edits]) else []
 
 
-def _is_deployed(release: Release, live: Live, edits: Sequence[Edit]) -> bool:
+def _equals_deployed(release: Release, live: Live, edits: Sequence[Edit]) -> bool:
+    """Whether the render, after these edits, is the same as the deployed revision."""
     rendered = list(filter(_may_be_hashed, release.resources))
     if len(rendered) != len(list(filter(_may_be_hashed, live.deployed.release.resources))):
         return False
@@ -60,7 +61,10 @@ def _is_deployed(release: Release, live: Live, edits: Sequence[Edit]) -> bool:
 
 
 def _may_be_hashed(resource: Resource) -> bool:
-    """Other hooks are left out, since they often have random names."""
+    """Whether a checksum may cover this object: a Secret, a ConfigMap, or anything but a hook.
+
+    Other hooks are left out, since they often have random names.
+    """
     return resource.kind in ("Secret", "ConfigMap") or not hooks.is_hook(resource)
 
 

@@ -19,6 +19,7 @@ _REQUIRED_FIELDS = ("name", "admissionReviewVersions", "sideEffects", "clientCon
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    """Under server-side apply, appends a stub for each dropped webhook that has another manager."""
     if not live.apply.server_side:
         return
     for configuration in release.configurations:
@@ -47,6 +48,7 @@ def find(rendered: Resource, in_cluster: Resource) -> list[Field]:
 
 
 def _stub(entry: Field) -> dict[str, Any]:
+    """A webhook with only the required fields of a live one, and no rules."""
     stub = {key: (entry / key).value for key in _REQUIRED_FIELDS}
     policy = entry / "failurePolicy"
     # Another value than that of its field manager would be a conflict.
@@ -58,8 +60,10 @@ def stubs(release: Release) -> dict[Resource, list[str]]:
     """The names of the stubs that `plan` has added, by their webhook configuration."""
     found: dict[Resource, list[str]] = {}
     for configuration, webhooks in release.webhooks_of.items():
-        given = {each.as_str("name") for each in (configuration.as_given / "webhooks").items()}
+        rendered_names = {
+            each.as_str("name") for each in (configuration.as_given / "webhooks").items()
+        }
         for webhook in webhooks:
-            if webhook.name not in given and not webhook.coverage.rules:
+            if webhook.name not in rendered_names and not webhook.coverage.rules:
                 found.setdefault(configuration, []).append(webhook.name)
     return found

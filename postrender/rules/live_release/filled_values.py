@@ -1,4 +1,4 @@
-"""Values that are filled at run time, where Helm would clear them or conflict with them."""
+"""Keeps values that were filled at run time, where Helm would clear them or conflict with them."""
 
 from collections.abc import Iterator
 
@@ -17,21 +17,30 @@ _REASON = "the upgrade would clear the value that was filled in at run time"
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    """Keeps the live caBundles and Secret keys, and restarts an operator that lost its webhook."""
     for field, service in release.analysis(ca_bundles.bundles):
         if placeholders.is_placeholder(release, field) and not hooks.is_hook(field.resource):
-            yield from _bundle(live, field, has_url=service is None)
+            yield from _keep_ca_bundle(live, field, has_url=service is None)
     for secret in _empty_secrets(release):
-        edits = [e for value in _at_risk(live, secret) for e in _spared(live, secret, value)]
+        edits = [
+            edit
+            for value in _values_at_risk(live, secret)
+            for edit in _keep_secret_value(live, secret, value)
+        ]
         yield Fix(REPLACED, secret / "data", _REASON, edits)
     yield from _lost_registrations(release, live)
 
 
 def emptied_secrets(release: Release, live: Live) -> list[Resource]:
-    """Those of the final render whose live keys Helm clears, since the render may not hold them."""
-    return [secret for secret in _empty_secrets(release) if any(_at_risk(live, secret))]
+    """The Secrets of the final render whose live keys Helm will still clear.
+
+    `plan` leaves a key out where the render would expose it, or under `--force`.
+    """
+    return [secret for secret in _empty_secrets(release) if any(_values_at_risk(live, secret))]
 
 
 def _empty_secrets(release: Release) -> list[Resource]:
+    """The servers' Secrets that are rendered without a certificate, and are not hooks."""
     used = release.analysis(server_secrets.serving_secrets)
     return [
         secret
@@ -41,59 +50,76 @@ def _empty_secrets(release: Release) -> list[Resource]:
     ]
 
 
-def _is_cleared(live: Live, earlier: Field | None) -> bool:
-    """Client-side, Helm removes what its last revision listed.
+def _is_cleared_by_helm(live: Live, deployed: Field | None) -> bool:
+    """Whether Helm removes the field because the deployed revision lists it, and this one does not.
 
-    Server-side, it removes only what no one else claims, and the host sees to that. A value in the
-    stored revision would make a later rollback conflict with its writer.
+    That happens with client-side apply. Server-side apply removes only what no other field manager
+    owns, and the deploy sees to that. There, a value in the stored revision would make a later
+    rollback conflict with its field manager.
     """
-    return earlier is not None and earlier.written and not live.apply.server_side
+    return deployed is not None and deployed.written and not live.apply.server_side
 
 
-def _bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
-    before, now = (
-        live.in_deployed(field.resource),
-        same_place(field, live.in_cluster(field.resource)),
-    )
-    if before is None or now is None or not is_real(now):
+def _keep_ca_bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
+    """Copies the live caBundle into a placeholder field, if the upgrade would otherwise lose it."""
+    deployed = live.in_deployed(field.resource)
+    in_cluster = same_place(field, live.in_cluster(field.resource))
+    if deployed is None or in_cluster is None or not is_real(in_cluster):
         return
     # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
-    if has_url and not managers.other_managers(now):
+    if has_url and not managers.other_managers(in_cluster):
         return
-    is_new = before.name != field.resource.name or (live.apply.replaces and has_url)
-    if is_new or field.written or _is_cleared(live, same_place(field, before)):
-        yield Fix(REPLACED, field, _REASON, field.update(now.value))
+    is_new = deployed.name != field.resource.name or (live.apply.replaces and has_url)
+    if is_new or field.written or _is_cleared_by_helm(live, same_place(field, deployed)):
+        yield Fix(REPLACED, field, _REASON, field.update(in_cluster.value))
 
 
-def _at_risk(live: Live, secret: Resource) -> Iterator[Field]:
-    before, now = live.in_deployed(secret), live.in_cluster(secret)
-    if before is None or now is None:
+def _values_at_risk(live: Live, secret: Resource) -> Iterator[Field]:
+    """The live Secret's certificate values that applying the rendered Secret would clear."""
+    deployed, in_cluster = live.in_deployed(secret), live.in_cluster(secret)
+    if deployed is None or in_cluster is None:
         return
-    for value in filter(is_real, pem_fields.certificate_values(now)):
-        field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
-        is_hit = field.written or as_text.written or _is_cleared(live, before.at(value.path))
-        if (is_hit or live.apply.replaces) and is_blank(field) and is_blank(as_text):
+    for value in filter(is_real, pem_fields.certificate_values(in_cluster)):
+        field, in_string_data = (
+            secret / part / str(value.path[-1]) for part in ("data", "stringData")
+        )
+        is_overwritten = (
+            field.written
+            or in_string_data.written
+            or _is_cleared_by_helm(live, deployed.at(value.path))
+        )
+        if (is_overwritten or live.apply.replaces) and is_blank(field) and is_blank(in_string_data):
             yield value
 
 
-def _spared(live: Live, secret: Resource, value: Field) -> list[Edit]:
-    """A key goes into the render only where nothing else saves it, and if that stays secret."""
-    field, as_text = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
+def _keep_secret_value(live: Live, secret: Resource, value: Field) -> list[Edit]:
+    """The edits that keep the upgrade from clearing one live value of a Secret.
+
+    The value goes into the render only where no other field manager keeps it, and only if the
+    render stays secret.
+    """
+    field, in_string_data = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
     if live.apply.server_side and managers.other_managers(value):
-        return field.remove() + as_text.remove()
+        return field.remove() + in_string_data.remove()
     if live.apply.is_exposed or live.apply.replaces:
         return []
-    return field.update(value.value) + as_text.remove()
+    return field.update(value.value) + in_string_data.remove()
 
 
 def replaced_registrations(release: Release) -> Iterator[Outcome]:
-    """A plain post-renderer cannot put back what Helm's --force empties, but a new pod does."""
-    for operator in release.operators if release.host.replaces_at else ():
+    """Restarts each operator whose webhook configuration Helm's `--force` is about to empty.
+
+    A plain post-renderer cannot put the webhooks back, but a new pod registers them again.
+    """
+    if not release.host.replaces_at:
+        return
+    for operator in release.operators:
         if release.find(operator.kinds[0], operator.name):
             edits = restarts.restart(operator.workload, "registration", release.host.replaces_at)
             note = UNREGISTERED.at(
                 operator.resource.root,
-                "Helm's --force empties the operator's configuration, so its pod is replaced.",
+                "Helm's --force empties the operator's webhook configuration, so its pod is "
+                "replaced.",
                 "Use `postrender helm`, which keeps the pod, or leave --force out.",
             )
             reason = "only a new pod registers the webhook again"
@@ -101,19 +127,22 @@ def replaced_registrations(release: Release) -> Iterator[Outcome]:
 
 
 def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
-    """An operator registers only when it starts."""
+    """Restarts each operator whose live webhook configuration is empty or gone.
+
+    An operator registers only when it starts.
+    """
     for operator in release.operators:
         kind = operator.kinds[0]
-        if kind not in live.cluster.kinds_read or not live.deployed.release.find(
-            kind, operator.name
-        ):
+        is_in_release = bool(live.deployed.release.find(kind, operator.name))
+        if kind not in live.cluster.kinds_read or not is_in_release:
             continue
         found = live.cluster.objects.find(kind, operator.name)
-        # One that has never changed is still waiting for its first pod.
-        state = [(each / "metadata" / "generation").integer(1) for each in found] or [
-            live.apply.started
-        ]
-        if state != [1] and not any(live.cluster.objects.webhooks_of[each] for each in found):
-            edits = restarts.restart(operator.workload, "registration", state)
+        generations = [(each / "metadata" / "generation").integer(1) for each in found]
+        # A webhook configuration that has never changed is still waiting for its first pod.
+        is_untouched = generations == [1]
+        if not is_untouched and not any(live.cluster.objects.webhooks_of[each] for each in found):
+            edits = restarts.restart(
+                operator.workload, "registration", generations or [live.apply.started]
+            )
             reason = "the operator's registration is gone, and only a new pod makes it again"
             yield Fix(UNREGISTERED, operator.resource.root, reason, edits)

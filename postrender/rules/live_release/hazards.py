@@ -1,9 +1,9 @@
-"""The findings of a deploy that knows the live release."""
+"""The kinds of finding of the rule live-release."""
 
 from postrender.analysis.outcomes import Hazard
 
 ID = "live-release"
-_REHEARSE = "Run the upgrade through `postrender helm` with --dry-run=server."
+_DRY_RUN = "Run the upgrade through `postrender helm` with --dry-run=server."
 
 REPLACED = Hazard(
     "live-value-replaced",
@@ -12,16 +12,16 @@ REPLACED = Hazard(
     cause="The chart makes a new value on each render, or holds none for a field that is filled "
     "at run time.",
     repair="Upgrade with `postrender helm`.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 RENEWED = Hazard(
     "certificate-replaced",
     "info",
     "The rendered certificate replaces the live one, and the pods with it.",
-    cause="The live one is near its end, the chart asks for another, you supplied another, or "
+    cause="The live certificate expires soon, the chart asks for another, you supplied another, or "
     "it cannot be kept everywhere. The message says which.",
     repair="Nothing. Calls can fail until the new pods are up.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 OPENED = Hazard(
     "opened-by-another-writer",
@@ -29,23 +29,24 @@ OPENED = Hazard(
     "Someone else has set a webhook to Ignore, and the upgrade leaves it so.",
     cause="A person or a controller changed failurePolicy in the cluster.",
     repair="Set it back to Fail with kubectl, once the reason for the change is gone.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 TAKEN = Hazard(
     "held-by-another-install",
     "warning",
-    "A cluster-wide object of the render belongs to another install.",
+    "A cluster-scoped object of the render belongs to another install.",
     cause="Both installs give the object one name, and it cannot safely get another.",
     repair="Use another release name. To share the object, pass Helm's --take-ownership.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 KEPT = Hazard(
     "certificate-kept",
     "info",
     "The live certificate stays, in place of the one that the chart has made.",
     cause="The chart makes a new key pair on each render, which the running server would not load.",
-    repair="Nothing. To replace it, upgrade once with live-release.rotate=true.",
-    check=_REHEARSE,
+    repair="Nothing. To replace the certificate, upgrade once with --option "
+    "live-release.rotate=true.",
+    check=_DRY_RUN,
 )
 NOT_ROTATED = Hazard(
     "nothing-to-rotate",
@@ -53,15 +54,17 @@ NOT_ROTATED = Hazard(
     "live-release.rotate is set, but the render holds no new certificate.",
     cause="The chart keeps its certificate itself, or something makes it at run time.",
     repair="Delete the certificate's Secret, have it made again, and restart the server.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 REOPENS = Hazard(
     "would-reopen",
     "error",
-    "The upgrade would open a webhook that postrender has closed, so it stops.",
-    cause="An option is missing, or a changed value makes failing closed unsafe.",
-    repair="Give the option that keeps it closed, or upgrade once with live-release.reopen=true.",
-    check=_REHEARSE,
+    "The upgrade would undo a failurePolicy: Fail that postrender has set, so it stops.",
+    cause="An option of the last deploy is missing, or a changed value makes failing closed "
+    "unsafe.",
+    repair="Give the option that keeps Fail, or upgrade once with --option "
+    "live-release.reopen=true.",
+    check=_DRY_RUN,
 )
 BACK_TO_IGNORE = Hazard(
     "fails-open-again",
@@ -70,24 +73,26 @@ BACK_TO_IGNORE = Hazard(
     cause="The render shows no running server or no CA source, the chart chose Ignore on purpose, "
     "or Fail would block deletions.",
     repair="To keep Fail, name the webhook in failure-policy.webhooks.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 UNREGISTERED = Hazard(
     "registration-lost",
     "info",
-    "An operator's configuration is emptied or deleted, and only a new pod makes it again.",
+    "An operator's webhook configuration is empty or gone, and only a new pod registers it again.",
     cause="Something replaced or deleted it, and the operator registers only when it starts.",
     repair="Restart the operator if the message says so. Run `helm upgrade --force` and "
     "`helm rollback --force` through postrender.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 RULE_FORGOTTEN = Hazard(
     "opt-in-rule-forgotten",
     "error",
     "The deployed revision uses an opt-in rule that this upgrade lacks, so it stops.",
-    cause="The option was left out. Leaving a rule replaces the pods, and can reject requests.",
-    repair="Give RULE.enabled=true again. To leave the rule, give RULE.enabled=false once.",
-    check=_REHEARSE,
+    cause="The option was left out. Turning a rule off replaces the pods, and requests can be "
+    "rejected meanwhile.",
+    repair="Give --option RULE.enabled=true again. To turn the rule off, give --option "
+    "RULE.enabled=false once.",
+    check=_DRY_RUN,
 )
 INHERITED = Hazard(
     "certificate-for-old-service",
@@ -95,7 +100,7 @@ INHERITED = Hazard(
     "The upgrade would leave the server with a certificate for another Service, so it stops.",
     cause="A Job of the old chart made the Secret, and the new chart's server reuses it.",
     repair="Delete that Secret, which does not disturb the running pod, and upgrade again.",
-    check=_REHEARSE,
+    check=_DRY_RUN,
 )
 HAZARDS = (
     REPLACED,

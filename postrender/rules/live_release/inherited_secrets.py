@@ -1,4 +1,4 @@
-"""Stops an upgrade whose server would take on a certificate that was made for another name."""
+"""Stops an upgrade whose server would reuse a certificate that was made for another Service."""
 
 from collections.abc import Iterator
 
@@ -11,17 +11,22 @@ from postrender.rules.live_release.hazards import INHERITED
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    is_by_job = any(job.role == "creates" for job in live.deployed.release.analysis(cert_jobs))
+    """Stops the upgrade if the Service is new, and nothing replaces the Secret that a Job made."""
+    was_made_by_job = any(
+        job.role == "creates" for job in live.deployed.release.analysis(cert_jobs)
+    )
     if (
-        not is_by_job
+        not was_made_by_job
         or release.analysis(cert_jobs)
         or hosts(release) <= hosts(live.deployed.release)
     ):
         return
-    earlier = {used.name for used in live.deployed.release.analysis(server_secrets.serving_secrets)}
+    deployed_secrets = {
+        used.name for used in live.deployed.release.analysis(server_secrets.serving_secrets)
+    }
     for used in release.analysis(server_secrets.serving_secrets):
-        is_remade = used.rendered or not used.server or issuance.issues_for(release, used.server)
-        if used.server and used.name in earlier and not is_remade:
+        is_replaced = used.rendered or not used.server or issuance.issues_for(release, used.server)
+        if used.server and used.name in deployed_secrets and not is_replaced:
             for found in live.cluster.objects.find("Secret", used.name, used.namespace):
                 yield INHERITED.at(
                     used.server.resource.root,
@@ -35,4 +40,5 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 
 
 def hosts(release: Release) -> set[str]:
+    """The DNS names of the Services that the release's webhooks call."""
     return {service.host for service in release.called_services}

@@ -1,4 +1,4 @@
-"""Keeps the live key pair of a chart that makes a new one on each render."""
+"""Keeps the live key pair of a chart that generates a new one on each render."""
 
 import binascii
 import json
@@ -24,26 +24,33 @@ if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
 _RENEW_WITH_SHARE_LEFT = 1 / 3
-# Valid as text and as base64.
-_HIDDEN = "TheLiveKeyIsKept"
-_MINTS = r"\bgen(CA|SelfSignedCert|SignedCert)"
+# What a dry run prints in place of a live private key. It is valid as text and as base64.
+_KEY_PLACEHOLDER = "TheLiveKeyIsKept"
+# Helm's template functions that generate a certificate.
+_GENERATES_CERTIFICATE = r"\bgen(CA|SelfSignedCert|SignedCert)"
 
 
 def find(release: Release, live: Live) -> list["Rotation"]:
     """Each set of certificates that the render would put in place of a different, live one."""
-    found = (
-        Rotation(release, live, own, {n: _old_value(live, n) for n in _parts(release, live, own)})
-        for own in release.analysis(cert_sets.certificate_sets)
+    rotations = []
+    for rendered in release.analysis(cert_sets.certificate_sets):
         # A deploy that failed may have made the Secret, and started the pods.
-        if any(live.in_deployed(secret) or live.in_cluster(secret) for secret in own.secrets)
-    )
-    return [each for each in found if each.is_changing]
+        if any(live.in_deployed(secret) or live.in_cluster(secret) for secret in rendered.secrets):
+            live_values = {
+                new: _live_value(live, new) for new in _values_of_set(release, live, rendered)
+            }
+            rotations.append(Rotation(release, live, rendered, live_values))
+    return [rotation for rotation in rotations if rotation.is_changing]
 
 
 def plan(release: Release, rotations: list["Rotation"], *, rotate: bool) -> Iterator[Outcome]:
-    for each in rotations:
-        reason = "you asked for that" if rotate else each.reason_to_replace()
-        yield from each.replace(reason) if reason else each.keep()
+    """Keeps each live certificate, or lets the new one replace it. `rotate` replaces them all."""
+    for rotation in rotations:
+        reason = "you asked for that" if rotate else rotation.reason_to_replace()
+        if reason:
+            yield from rotation.replace(reason)
+        else:
+            yield from rotation.keep()
     if rotate and not rotations and release.servers:
         place = next(iter(release.servers)).resource.root
         yield NOT_ROTATED.at(
@@ -51,47 +58,60 @@ def plan(release: Release, rotations: list["Rotation"], *, rotate: bool) -> Iter
         )
 
 
-def _parts(release: Release, live: Live, own: CertificateSet) -> list[Field]:
-    """The values that are the set's CA, a certificate that it has signed, or the key of either."""
+def _values_of_set(release: Release, live: Live, rendered: CertificateSet) -> list[Field]:
+    """The Secret values that hold the set's CA, a certificate that it signed, or either's key."""
     from postrender.analysis.certificates import x509
 
-    trusted = [each for field in own.authorities for each in _parsed(field)]
-    secrets = [*own.secrets, *cert_sets.dependants(release, own)]
+    trusted = [each for field in rendered.authorities for each in _certificates(field)]
+    secrets = [*rendered.secrets, *cert_sets.dependants(release, rendered)]
     values = [value for secret in secrets for value in pem_fields.values_of(secret)]
-    signed = [value for value in values if x509.chains_to(_parsed(value), trusted)]
+    signed = [value for value in values if x509.chains_to(_certificates(value), trusted)]
     # Helm 3 shows hooks from an earlier render, which another CA has signed.
-    in_hooks = (value for value in values if hooks.is_hook(value.resource) and _parsed(value))
+    in_hooks = (value for value in values if hooks.is_hook(value.resource) and _certificates(value))
     signed += [
-        value for value in in_hooks if x509.is_helm_generated(_parsed(value)[0], live.apply.started)
+        value
+        for value in in_hooks
+        if x509.is_helm_generated(_certificates(value)[0], live.apply.started)
     ]
-    family = [*trusted, *(_parsed(value)[0] for value in signed)]
-    return [v for v in values if v in signed or x509.is_key_of(content_of(v) or b"", family)]
+    certificates = [*trusted, *(_certificates(value)[0] for value in signed)]
+    return [
+        value
+        for value in values
+        if value in signed or x509.is_key_of(content_of(value) or b"", certificates)
+    ]
 
 
-def _old_value(live: Live, new: Field) -> Field | None:
-    """From the cluster or, where that cannot be read, from the deployed revision."""
+def _live_value(live: Live, new: Field) -> Field | None:
+    """The live counterpart of a rendered Secret value, or None if there is none.
+
+    It comes from the cluster or, where that cannot be read, from the deployed revision.
+    """
     secret, key = new.resource, str(new.path[-1])
-    holder = (
+    live_secret = (
         live.in_cluster(secret)
         if secret.kind in live.cluster.kinds_read
         else live.in_deployed(secret)
     )
-    places = (holder / part / key for part in ("data", "stringData")) if holder else ()
+    places = (live_secret / part / key for part in ("data", "stringData")) if live_secret else ()
     return next(filter(is_real, places), None)
 
 
-def _parsed(field: Field | None) -> list["Certificate"]:
+def _certificates(field: Field | None) -> list["Certificate"]:
+    """The X.509 certificates in a field. There are none in a private key or a missing field."""
     from postrender.analysis.certificates import x509
 
     return x509.in_field(field) if field else []
 
 
-def _newest(bundle: Field | None) -> "Certificate":
-    return max(_parsed(bundle), key=lambda each: each.not_valid_after_utc)
+def _last_to_expire(bundle: Field | None) -> "Certificate":
+    return max(_certificates(bundle), key=lambda each: each.not_valid_after_utc)
 
 
 def _encodings(text: bytes, depth: int = 2) -> list[bytes]:
-    """What shows of a text inside a longer one: as it is, or encoded in base64 once or twice."""
+    """The byte strings to search for, to find `text` inside a longer value.
+
+    They are the text itself and its base64 forms, encoded up to `depth` times.
+    """
     forms = [text]
     for start in range(3) if depth else ():
         # Base64 takes three bytes at a time, and the text may begin at any of them.
@@ -100,7 +120,8 @@ def _encodings(text: bytes, depth: int = 2) -> list[bytes]:
     return forms
 
 
-def _is_near_its_end(certificate: "Certificate") -> bool:
+def _is_due_for_renewal(certificate: "Certificate") -> bool:
+    """Whether less than a third of the certificate's lifetime is left."""
     start = certificate.not_valid_before_utc.timestamp()
     end = certificate.not_valid_after_utc.timestamp()
     return end - time.time() < (end - start) * _RENEW_WITH_SHARE_LEFT
@@ -109,26 +130,29 @@ def _is_near_its_end(certificate: "Certificate") -> bool:
 class Rotation(NamedTuple):
     """A rendered set of certificates and keys, and the live set that it would replace.
 
-    `old` has each rendered value with its live counterpart.
+    `live_values` maps each rendered Secret value to its live counterpart, if it has one.
     """
 
     release: Release
     live: Live
-    own: CertificateSet
-    old: dict[Field, Field | None]
+    rendered: CertificateSet
+    live_values: dict[Field, Field | None]
 
     @property
     def is_changing(self) -> bool:
-        return not all(old and content_of(old) == content_of(new) for new, old in self.old.items())
+        """Whether any rendered value differs from the live one."""
+        return not all(
+            old and content_of(old) == content_of(new) for new, old in self.live_values.items()
+        )
 
     @property
     def secrets(self) -> list[Resource]:
-        return list(dict.fromkeys(field.resource for field in self.old))
+        return list(dict.fromkeys(field.resource for field in self.live_values))
 
     @property
     def checksums(self) -> list[Field]:
         """The chart's checksums of this certificate, on the pods that mount it."""
-        members = [*self.own.members, *self.secrets]
+        members = [*self.rendered.members, *self.secrets]
         return [
             field
             for reader in restarts.readers(self.release, self.secrets)
@@ -136,7 +160,7 @@ class Rotation(NamedTuple):
         ]
 
     def reason_to_replace(self) -> str:
-        """Why the live set cannot stay, as a clause. It is empty if the set can."""
+        """Why the live certificate cannot be kept, as a clause after "because", or "" if it can."""
         from postrender.analysis.certificates import x509
 
         live = self.live
@@ -144,9 +168,14 @@ class Rotation(NamedTuple):
             return "it cannot be kept everywhere"
         if "Secret" not in live.cluster.kinds_read:
             return "the live one could not be read"
-        if not all(self.old.values()):
+        if not all(self.live_values.values()):
             return "the live Secrets lack a part of it"
-        pairs = [(_parsed(new), _parsed(old)) for new, old in self.old.items() if _parsed(new)]
+        # Each rendered chain of certificates, with the live chain in the same place.
+        pairs = [
+            (_certificates(new), _certificates(old))
+            for new, old in self.live_values.items()
+            if _certificates(new)
+        ]
         if not pairs or not all(old for _, old in pairs):
             return "one of the two cannot be read"
         if any(
@@ -155,45 +184,51 @@ class Rotation(NamedTuple):
         ):
             return "you supplied another"
         if any(
-            _is_in(live.deployed.values, old)
-            for new, old in self.old.items()
-            if old and _differ(new, old)
+            _is_in_helm_values(live.deployed.values, old)
+            for new, old in self.live_values.items()
+            if old and _contents_differ(new, old)
         ):
             return "the live one came from your values"
-        if any(re.search(_MINTS, each) and "lookup" in each for each in live.chart.templates):
+        if any(
+            re.search(_GENERATES_CERTIFICATE, each) and "lookup" in each
+            for each in live.chart.templates
+        ):
             return "the chart uses `lookup` to decide that itself, and has made a new one"
-        authorities = [self._old_authority(bundle) for bundle in self.own.bundles]
-        if not all(authorities):
+        live_cas = [self._live_ca(bundle) for bundle in self.rendered.bundles]
+        if not all(live_cas):
             return "no CA of the live release has signed the live one"
-        for bundle, authority in zip(self.own.bundles, authorities, strict=True):
-            new = (each for each in _parsed(bundle) if each not in _parsed(authority))
+        for bundle, live_ca in zip(self.rendered.bundles, live_cas, strict=True):
+            new = (each for each in _certificates(bundle) if each not in _certificates(live_ca))
             if not all(x509.is_helm_generated(each, live.apply.started) for each in new):
                 return "you supplied its CA"
+        # Each new certificate or CA, with the live one that it would replace.
         successions = [(new[0], old[0]) for new, old in pairs]
         successions += [
-            (_newest(bundle), _newest(authority))
-            for bundle, authority in zip(self.own.bundles, authorities, strict=True)
-            if _parsed(bundle)
+            (_last_to_expire(bundle), _last_to_expire(live_ca))
+            for bundle, live_ca in zip(self.rendered.bundles, live_cas, strict=True)
+            if _certificates(bundle)
         ]
-        if any(_is_near_its_end(old) for _, old in successions):
+        if any(_is_due_for_renewal(old) for _, old in successions):
             return "the live one is near its end"
-        for new_one, old_one in successions:
-            if difference := x509.difference(new_one, old_one):
+        for new_certificate, live_certificate in successions:
+            if difference := x509.difference(new_certificate, live_certificate):
                 return f"the chart now asks for {difference}"
-        if holder := self._other_holder():
+        if holder := self._object_with_other_copy():
             return f"the new one also stands in {holder.title}, where postrender cannot replace it"
         return ""
 
-    def _other_holder(self) -> Resource | None:
-        """A resource that would still hold a part of the new set, after the live one is put in."""
+    def _object_with_other_copy(self) -> Resource | None:
+        """An object that would still hold a part of the new set after the live one is put in."""
         from postrender.analysis.certificates import x509
 
-        rendered = (content_of(field) or b"" for field in (*self.old, *self.own.bundles))
-        live_text = b"".join(content_of(old) or b"" for old in self.old.values() if old)
+        rendered = (
+            content_of(field) or b"" for field in (*self.live_values, *self.rendered.bundles)
+        )
+        live_text = b"".join(content_of(old) or b"" for old in self.live_values.values() if old)
         live_text += b"".join(
-            content_of(authority) or b""
-            for bundle in self.own.bundles
-            if (authority := self._old_authority(bundle))
+            content_of(live_ca) or b""
+            for bundle in self.rendered.bundles
+            if (live_ca := self._live_ca(bundle))
         )
         lines = {line for text in rendered for line in x509.telltale_lines(text)}
         traces = [form for line in lines if line not in live_text for form in _encodings(line)]
@@ -206,8 +241,8 @@ class Rotation(NamedTuple):
         return None
 
     def replace(self, reason: str) -> Iterator[Outcome]:
-        """Lets the new set through, and has the pods replaced."""
-        place, fields = self.secrets[0] / "data", [*self.old, *self.own.bundles]
+        """Lets the new certificate through, and has the pods replaced."""
+        place, fields = self.secrets[0] / "data", [*self.live_values, *self.rendered.bundles]
         # Helm 3 shows hooks from an earlier render, so they count only where nothing else does.
         ordinary = [field for field in fields if not hooks.is_hook(field.resource)]
         changing = [
@@ -216,7 +251,9 @@ class Rotation(NamedTuple):
             if not (deployed := same_place(field, self.live.in_deployed(field.resource)))
             or deployed.value != field.value
         ]
-        edits = self._restart([f.text() for f in ordinary or fields if _parsed(f)], changing)
+        edits = self._restart(
+            [field.text() for field in ordinary or fields if _certificates(field)], changing
+        )
         yield Fix(RENEWED, place, "the running pods would keep the old certificate", edits)
         yield RENEWED.at(
             place,
@@ -225,7 +262,7 @@ class Rotation(NamedTuple):
         )
 
     def keep(self) -> Iterator[Outcome]:
-        """Puts the live set in place of the new one."""
+        """Puts the live certificate in place of the new one, and restarts pods that may lack it."""
         place = self.secrets[0] / "data"
         note = KEPT.at(
             place,
@@ -235,7 +272,7 @@ class Rotation(NamedTuple):
         reason = "the upgrade would replace the certificate under the running server"
         yield Fix(REPLACED, place, reason, self._edits_to_keep(), [note])
         if not (self.live.deployed.pods_are_current and self._is_as_deployed()):
-            state = [old.text() for old in self.old.values() if old and _parsed(old)]
+            state = [old.text() for old in self.live_values.values() if old and _certificates(old)]
             reason = "an earlier upgrade has replaced the certificate under the pods"
             yield Fix(RENEWED, place, reason, self._restart(state, self.checksums))
 
@@ -243,21 +280,24 @@ class Rotation(NamedTuple):
         """Whether the live set is the deployed revision's, and not a failed deploy's."""
         return all(
             content_of(deployed) == content_of(old)
-            for new, old in self.old.items()
+            for new, old in self.live_values.items()
             if old and not hooks.is_hook(new.resource)
             if (deployed := same_place(new, self.live.in_deployed(new.resource)))
         )
 
     def _edits_to_keep(self) -> list[Edit]:
+        """The edits that put the live values into the Secrets, caBundles and ConfigMaps."""
         edits = []
-        for new, old in self.old.items():
+        for new, old in self.live_values.items():
             assert old is not None
             # Plain Helm would print a throwaway key here.
             is_hidden = self.live.apply.is_dry_run and pem_fields.is_private_key(old)
-            edits += new.update(_HIDDEN if is_hidden else _spelt(old, new))
-        for bundle in self.own.bundles:
-            if authority := self._old_authority(bundle):
-                edits += bundle.update(authority.value) + self._in_config_maps(bundle, authority)
+            edits += new.update(_KEY_PLACEHOLDER if is_hidden else _encoded_for(old, new))
+        for bundle in self.rendered.bundles:
+            if live_ca := self._live_ca(bundle):
+                edits += bundle.update(live_ca.value) + self._replace_in_config_maps(
+                    bundle, live_ca
+                )
         return edits
 
     def _restart(self, state: list[str], changing_checksums: list[Field]) -> list[Edit]:
@@ -270,8 +310,11 @@ class Rotation(NamedTuple):
             for edit in restarts.restart(reader, "certificate", state)
         ]
 
-    def _old_authority(self, bundle: Field) -> Field | None:
-        """The caBundle that the live certificate needs. A new webhook takes a neighbour's."""
+    def _live_ca(self, bundle: Field) -> Field | None:
+        """The live or deployed caBundle that verifies the live certificate, to use for `bundle`.
+
+        A new webhook has none in the same place, so it takes another webhook's.
+        """
         from postrender.analysis.certificates import x509
 
         service = next(
@@ -279,49 +322,52 @@ class Rotation(NamedTuple):
             for each in self.release.analysis(ca_bundles.bundles)
             if (each.field.resource, each.field.path) == (bundle.resource, bundle.path)
         )
-        chains = [chain for old in self.old.values() if (chain := _parsed(old))]
+        chains = [chain for old in self.live_values.values() if (chain := _certificates(old))]
         serving = [chain for chain in chains if x509.names(chain[0])]
         called = [chain for chain in serving if service and x509.is_for(chain[0], service.host)]
         candidates = [
-            same_place(each, find(each.resource))
-            for each in (bundle, *self.own.bundles)
-            for find in (self.live.in_cluster, self.live.in_deployed)
+            same_place(each, look_up(each.resource))
+            for each in (bundle, *self.rendered.bundles)
+            for look_up in (self.live.in_cluster, self.live.in_deployed)
         ]
-        earlier = self.live.deployed.release.analysis(ca_bundles.bundles)
-        for candidate in (*candidates, *(each.field for each in earlier)):
-            if any(x509.chains_to(chain, _parsed(candidate)) for chain in called or serving):
+        deployed_bundles = self.live.deployed.release.analysis(ca_bundles.bundles)
+        for candidate in (*candidates, *(each.field for each in deployed_bundles)):
+            if any(x509.chains_to(chain, _certificates(candidate)) for chain in called or serving):
                 return candidate
         return None
 
-    def _in_config_maps(self, bundle: Field, authority: Field) -> list[Edit]:
-        """Clients often get the CA from a ConfigMap."""
+    def _replace_in_config_maps(self, bundle: Field, live_ca: Field) -> list[Edit]:
+        """Replaces the new CA with the live one in ConfigMaps, where clients often read it."""
         new, old = (
-            (content_of(each) or b"").decode("ascii", "replace") for each in (bundle, authority)
+            (content_of(each) or b"").decode("ascii", "replace") for each in (bundle, live_ca)
         )
         return [
             edit
-            for holder in self.release.of_kind("ConfigMap")
-            if holder.may_contain(b"BEGIN CERTIFICATE", bundle.text().encode())
-            for field in (holder / "data").entries().values()
+            for config_map in self.release.of_kind("ConfigMap")
+            if config_map.may_contain(b"BEGIN CERTIFICATE", bundle.text().encode())
+            for field in (config_map / "data").entries().values()
             for edit in field.update(
-                field.as_str().replace(new, old).replace(bundle.text(), authority.text())
+                field.as_str().replace(new, old).replace(bundle.text(), live_ca.text())
             )
             if isinstance(field.value, str)
         ]
 
 
-def _differ(new: Field, old: Field) -> bool:
+def _contents_differ(new: Field, old: Field) -> bool:
     return content_of(new) != content_of(old)
 
 
-def _is_in(values: str, old: Field) -> bool:
-    """As text or as base64. A line from the middle of a PEM block is enough to tell."""
+def _is_in_helm_values(values: str, old: Field) -> bool:
+    """Whether the release's Helm values hold this certificate or key, as text or as base64.
+
+    A line from the middle of a PEM block is enough to tell.
+    """
     lines = (content_of(old) or b"").decode("ascii", "replace").splitlines()
     return lines[(len(lines) - 1) // 2] in values or old.text()[:-4] in values
 
 
-def _spelt(old: Field, new: Field) -> str:
-    """The old value as the new one's place holds it: as text, or as base64."""
+def _encoded_for(old: Field, new: Field) -> str:
+    """The `old` value, encoded for the place of `new`: text in `stringData`, base64 in `data`."""
     if old.path[0] == new.path[0]:
         return old.text()
     if new.path[0] == "stringData":

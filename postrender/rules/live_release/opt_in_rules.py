@@ -1,4 +1,4 @@
-"""Stops an upgrade that would leave an opt-in rule, only because its option was forgotten."""
+"""Stops an upgrade that would turn off an opt-in rule, only because its option was forgotten."""
 
 from collections.abc import Iterator
 
@@ -13,18 +13,20 @@ from postrender.rules.cert_manager import declarations as cert_manager
 from postrender.rules.live_release.hazards import RULE_FORGOTTEN
 
 
-def plan(release: Release, live: Live, chosen: RuleSettings) -> Iterator[Problem]:
+def plan(release: Release, live: Live, settings: RuleSettings) -> Iterator[Problem]:
+    """Stops the upgrade if a deployed opt-in rule is now neither turned on nor off."""
     if live.deployed.made_by == "helm" or not release.servers:
         return
     forgotten = [
         rule
         for rule in used_by(live.deployed.release)
-        if rule not in chosen.enabled | chosen.turned_off
+        if rule not in settings.enabled | settings.turned_off
         # A chart that has the same fields of its own has not used the rule.
         if rule not in used_by(release)
     ]
     if forgotten:
-        on, off = ([f"{rule}.enabled={value}" for rule in forgotten] for value in ("true", "false"))
+        on = [f"{rule}.enabled=true" for rule in forgotten]
+        off = [f"{rule}.enabled=false" for rule in forgotten]
         yield RULE_FORGOTTEN.at(
             next(iter(release.servers)).resource.root,
             f"The deployed revision uses the rule {' and '.join(forgotten)}, and this command "
@@ -45,6 +47,7 @@ def used_by(revision: Release) -> list[str]:
 
 
 def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
+    """Whether the server mounts the Secret of a Certificate that the rule cert-manager added."""
     namespace = revision.servers[server]
     return any(
         certificate.name.endswith("-issued")
@@ -54,7 +57,7 @@ def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
 
 
 def _has_safe_rollout(container: Container) -> bool:
-    """Whether it has the readiness probe or the preStop delay in the very form of the rule."""
+    """Whether the container has a readiness probe or preStop sleep as safe-rollout writes them."""
     probe = container.field / "readinessProbe"
     is_our_probe = probe.mapping().keys() == {"tcpSocket", "periodSeconds"}
     return is_our_probe or bool(container.field / "lifecycle" / "preStop" / "sleep")

@@ -1,4 +1,7 @@
-"""Fields of a webhook that a controller or the platform writes too."""
+"""Keeps what another field manager has written into a webhook's selectors or failurePolicy.
+
+A controller such as istiod sets the policy, and a platform such as AKS adds selector terms.
+"""
 
 import json
 from collections.abc import Iterator
@@ -20,25 +23,34 @@ SHARED_FIELDS = (*_SELECTORS, _POLICY)
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    """Merges live selectors and policies into the render, and records the chart's values.
+
+    The record lets the next upgrade tell whether the chart has changed a field since.
+    """
     if live.apply.replaces or live.apply.forces_conflicts:
         return
     for configuration, webhooks in release.webhooks_of.items():
-        before, now = live.in_deployed(configuration), live.in_cluster(configuration)
-        if before is None or now is None or hooks.is_hook(configuration):
+        deployed, in_cluster = live.in_deployed(configuration), live.in_cluster(configuration)
+        if deployed is None or in_cluster is None or hooks.is_hook(configuration):
             continue
-        keys = _SELECTORS if _is_opened_by_a_hook(release, configuration) else SHARED_FIELDS
+        keys = _SELECTORS if _has_hook_that_sets_policy(release, configuration) else SHARED_FIELDS
         edits: list[Edit] = []
-        rendered: dict[str, dict[str, Any]] = {}
+        chart_values: dict[str, dict[str, Any]] = {}
         for webhook in webhooks:
             for key in keys:
                 field = webhook.field / key
-                stored, current = same_place(field, before), same_place(field, now)
-                if stored is None or not current or not (field or stored):
+                deployed_field, live_field = (
+                    same_place(field, deployed),
+                    same_place(field, in_cluster),
+                )
+                if deployed_field is None or not live_field or not (field or deployed_field):
                     continue
-                earlier = as_rendered(stored)
-                if earlier is stored.value and not managers.other_managers(current):
+                last_rendered = as_rendered(deployed_field)
+                # Where the last deploy kept a live value, this is what the chart had instead.
+                was_kept = last_rendered is not deployed_field.value
+                if not was_kept and not managers.other_managers(live_field):
                     continue
-                value = merged(field, earlier, current)
+                value = merged(field, last_rendered, live_field)
                 if key == _POLICY and value == "Ignore" and webhook.fails_closed:
                     yield OPENED.at(
                         field,
@@ -48,16 +60,19 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                     )
                 if not data.same(value, field.value):
                     edits += field.update(value)
-                    rendered.setdefault(webhook.name, {})[key] = field.value
+                    chart_values.setdefault(webhook.name, {})[key] = field.value
         if edits:
-            note = json.dumps(rendered, sort_keys=True, separators=(",", ":"))
+            note = json.dumps(chart_values, sort_keys=True, separators=(",", ":"))
             edits += configuration.annotation(AS_RENDERED).update(note)
-            reason = "the upgrade would undo, or conflict with, what another writer has set"
+            reason = "the upgrade would undo, or conflict with, what another field manager has set"
             yield Fix(REPLACED, configuration / "webhooks", reason, edits)
 
 
-def _is_opened_by_a_hook(release: Release, configuration: Resource) -> bool:
-    """Such a hook changes the live policy after it was read, and before Helm applies."""
+def _has_hook_that_sets_policy(release: Release, configuration: Resource) -> bool:
+    """Whether a pre-upgrade hook patches the webhook configuration's failurePolicy.
+
+    Such a hook changes the live policy after it was read, and before Helm applies.
+    """
     return any(
         configuration.name in container.args and _POLICY in " ".join(container.args)
         for resource, workload in release.workloads.items()
@@ -66,19 +81,26 @@ def _is_opened_by_a_hook(release: Release, configuration: Resource) -> bool:
     )
 
 
-def merged(field: Field, earlier: Any, current: Field) -> Any:
-    is_unchanged = data.same(field.value, earlier)
+def merged(field: Field, last_rendered: Any, live_field: Field) -> Any:
+    """The value to apply for a failurePolicy or selector: a three-way merge.
+
+    `field` is the new render's, and `last_rendered` is the chart's value at the last deploy. A live
+    policy stays unless the chart has changed it. A selector keeps the terms that others have added.
+    """
+    is_unchanged = data.same(field.value, last_rendered)
     if field.path[-1] == _POLICY:
-        return current.value if is_unchanged else field.value
-    known = [*(data.get(earlier, ("matchExpressions",)) or ())]
-    terms = [term.value for term in (current / "matchExpressions").items()]
-    has_labels = (current / "matchLabels").mapping() == (data.get(earlier, ("matchLabels",)) or {})
+        return live_field.value if is_unchanged else field.value
+    last_terms = [*(data.get(last_rendered, ("matchExpressions",)) or ())]
+    live_terms = [term.value for term in (live_field / "matchExpressions").items()]
+    has_same_labels = (live_field / "matchLabels").mapping() == (
+        data.get(last_rendered, ("matchLabels",)) or {}
+    )
     # A selector that was replaced, or edited by a person, is for Helm to put right.
-    is_by_hand = any(name.startswith("kubectl") for name in managers.writers_of(current))
-    if is_by_hand or not has_labels or any(term not in terms for term in known):
+    is_by_hand = any(name.startswith("kubectl") for name in managers.writers_of(live_field))
+    if is_by_hand or not has_same_labels or any(term not in live_terms for term in last_terms):
         return field.value
     if is_unchanged:
-        return current.value
-    own = [term.value for term in (field / "matchExpressions").items()]
-    added = [term for term in terms if term not in known + own]
-    return {**field.mapping(), "matchExpressions": own + added} if added else field.value
+        return live_field.value
+    rendered_terms = [term.value for term in (field / "matchExpressions").items()]
+    added = [term for term in live_terms if term not in last_terms + rendered_terms]
+    return {**field.mapping(), "matchExpressions": rendered_terms + added} if added else field.value

@@ -1,4 +1,4 @@
-"""Cluster-wide objects of the render that another install holds, and that got no other name."""
+"""Reports cluster-scoped objects that belong to another install, and that were not renamed."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
+    """Reports each such object. That stops a first install, or an upgrade that takes a binding."""
     wanted = {
         (each.kind, each.name): (each.root, ownership.pointed_at(each))
         for each in release.of_kind("ClusterRole", "ClusterRoleBinding", *kinds.CONFIGURATIONS)
@@ -21,33 +22,39 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
         place = operator.name_flag.field, {operator.service.namespace}
         wanted |= {(kind, operator.name): place for kind in operator.kinds}
     for (kind, name), (field, namespaces) in wanted.items():
-        holder = ownership.other_holder(live, kind, name, namespaces)
-        if holder and not live.apply.takes_ownership:
+        other_install = ownership.other_holder(live, kind, name, namespaces)
+        if other_install and not live.apply.takes_ownership:
             # Where the release already shares it, an upgrade does no new harm. But to apply a
             # binding would take the other install's permissions away.
             takes_binding = kind == "ClusterRoleBinding" and _is_applied(release, field.resource)
             yield TAKEN.at(
                 field,
-                f"The {kind} {name} belongs to {holder}, and was not given another name.",
+                f"The {kind} {name} belongs to {other_install}, and was not given another name.",
                 "Use another release name. To take it all the same, pass Helm's --take-ownership.",
             ).fatal_if(takes_binding or not live.is_upgrade)
-    yield from _shared_until_now(release, live)
+    yield from _old_pod_deletes_shared_name(release, live)
 
 
 def _is_applied(release: Release, resource: Resource) -> bool:
+    """Whether an upgrade applies the object, as it does all but install-only hooks."""
     return not hooks.is_hook(resource) or release.host.reruns(resource)
 
 
-def _shared_until_now(release: Release, live: Live) -> Iterator[Outcome]:
-    """An operator that fails open deletes its name's configuration on exit, whoever holds it."""
-    renamed = {op.original_name: op for op in release.operators}
+def _old_pod_deletes_shared_name(release: Release, live: Live) -> Iterator[Outcome]:
+    """Warns where a renamed operator's old pod will delete another install's webhook configuration.
+
+    An operator that fails open deletes the one with its name on exit, whoever it belongs to.
+    """
+    renamed = {operator.original_name: operator for operator in release.operators}
     for old in live.deployed.release.operators:
         new = renamed.get(old.original_name)
-        holder = ownership.other_holder(live, old.kinds[0], old.name, {old.service.namespace})
-        is_at_risk = holder and not old.fails_closed and new and new.name != old.name
+        other_install = ownership.other_holder(
+            live, old.kinds[0], old.name, {old.service.namespace}
+        )
+        is_at_risk = other_install and not old.fails_closed and new and new.name != old.name
         if new and is_at_risk and deregistration.may_deregister(release, new, old.name):
             yield UNREGISTERED.at(
                 new.resource.root,
-                f"As it ends, the old pod deletes {old.name}, which belongs to {holder}.",
+                f"As it ends, the old pod deletes {old.name}, which belongs to {other_install}.",
                 "Restart that operator once this one's new pod runs.",
             ).warning_if(True)

@@ -1,4 +1,4 @@
-"""Notes which webhooks postrender has closed, and stops an upgrade that would open one unasked."""
+"""Records where postrender has set Fail, and stops an upgrade that would undo that by accident."""
 
 import json
 from collections import defaultdict
@@ -6,100 +6,126 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.analysis import fail_closed, failure_policies
-from postrender.analysis.failure_policies import NOTES, WebhookKey, WebhookOrOperator
+from postrender.analysis.failure_policies import NOTES, WebhookOrOperator
 from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Resource
+from postrender.kube.webhooks import WebhookKey
+from postrender.rules import deployed
 from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, Choice
 from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
 
 
 def plan(
-    release: Release, live: Live, chosen: RuleSettings, *, is_allowed: bool
+    release: Release, live: Live, settings: RuleSettings, *, is_allowed: bool
 ) -> Iterator[Outcome]:
+    """Annotates the webhooks that postrender or the chart has changed, and guards each Fail.
+
+    A webhook on which postrender had set Fail may return to Ignore only if `is_allowed`, if the
+    user asked for that, or if the render no longer justifies Fail.
+    """
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-    for key, subject in failure_policies.webhooks_by_key(release).items():
-        if subject.fails_closed and key in live.chart.rendered_open:
-            notes[subject.resource]["closed"].append(key[1])
-            notes[subject.resource]["options"] = _closing_options(chosen)
-        elif subject.fails_closed:
+    for key, webhook in failure_policies.webhooks_by_key(release).items():
+        if webhook.fails_closed and key in live.chart.rendered_open:
+            notes[webhook.resource]["closed"].append(key.webhook)
+            notes[webhook.resource]["options"] = _options_that_set_fail(settings)
+        elif webhook.fails_closed:
             continue
         elif failure_policies.is_opened_by_the_chart(live, key):
-            notes[subject.resource]["opened"].append(key[1])
+            notes[webhook.resource]["opened"].append(key.webhook)
         elif failure_policies.was_closed_by_us(live, key) and not (
-            is_allowed or _is_asked(subject, chosen)
+            is_allowed or _user_asks_for_ignore(webhook, settings)
         ):
-            yield _return_to_ignore(release, live, key, subject, chosen) or _stop(
-                release, live, key, subject, chosen
-            )
+            back_to_ignore = _return_to_ignore(release, live, key, webhook, settings)
+            yield back_to_ignore or _stop_upgrade(release, live, key, webhook, settings)
     for resource, note in notes.items():
         text = json.dumps(note, sort_keys=True, separators=(",", ":"))
-        reason = "a later upgrade could open the webhook unnoticed"
+        reason = "a later upgrade could let the webhook fail open unnoticed"
         yield Fix(REPLACED, resource.root, reason, resource.annotation(NOTES).update(text))
 
 
-def _is_asked(subject: WebhookOrOperator, chosen: RuleSettings) -> bool:
-    rule, choice = FLAG_ID if isinstance(subject, Operator) else POLICY_ID, Choice(chosen)
-    is_skipped = rule not in chosen.enabled or opt_out.skips(subject.resource, rule)
-    return is_skipped or (choice.policy == "Ignore" and choice.covers(subject))
+def _user_asks_for_ignore(webhook: WebhookOrOperator, settings: RuleSettings) -> bool:
+    """Whether the user has skipped the rule that set Fail here, or has given `policy=Ignore`."""
+    rule = FLAG_ID if isinstance(webhook, Operator) else POLICY_ID
+    choice = Choice(settings)
+    is_skipped = rule not in settings.enabled or opt_out.skips(webhook.resource, rule)
+    return is_skipped or (choice.policy == "Ignore" and choice.covers(webhook))
 
 
-def _closing_options(chosen: RuleSettings) -> list[str]:
-    given = [
-        f"{rule}.{key}={','.join(value) if isinstance(value, list) else _spelt(value)}"
+def _options_that_set_fail(settings: RuleSettings) -> list[str]:
+    """This run's options that can lead to Fail, each as `RULE.OPTION=VALUE`."""
+    options = [
+        f"{rule}.{key}={_as_option_text(value)}"
         for rule in (FLAG_ID, POLICY_ID)
-        for key, value in sorted(chosen.options.get(rule, {}).items())
+        for key, value in sorted(settings.options.get(rule, {}).items())
     ]
-    if "cert-manager" in chosen.enabled:
-        value = "auto" if "cert-manager" in chosen.automatic else "true"
-        given.append(f"cert-manager.enabled={value}")
-    return given
+    if "cert-manager" in settings.enabled:
+        value = "auto" if "cert-manager" in settings.automatic else "true"
+        options.append(f"cert-manager.enabled={value}")
+    return options
 
 
-def _spelt(value: object) -> str:
+def _as_option_text(value: object) -> str:
+    """A value as it is written after `--option RULE.OPTION=`."""
+    if isinstance(value, list):
+        return ",".join(value)
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _forgotten_options(live: Live, key: WebhookKey, chosen: RuleSettings) -> list[str]:
-    earlier = failure_policies.notes_on(
-        failure_policies.webhooks_by_key(live.deployed.release)[key].resource
-    ).get("options", [])
-    return [option for option in earlier if option not in _closing_options(chosen)]
+def _forgotten_options(live: Live, key: WebhookKey, settings: RuleSettings) -> list[str]:
+    """The options with which the last deploy set Fail, and that this run lacks."""
+    deployed_options = deployed.options_that_set_fail(live, key)
+    return [option for option in deployed_options if option not in _options_that_set_fail(settings)]
 
 
 def _return_to_ignore(
-    release: Release, live: Live, key: WebhookKey, subject: WebhookOrOperator, chosen: RuleSettings
+    release: Release,
+    live: Live,
+    key: WebhookKey,
+    webhook: WebhookOrOperator,
+    settings: RuleSettings,
 ) -> Problem | None:
     """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
-    if isinstance(subject, Operator) or _forgotten_options(live, key, chosen):
+    if isinstance(webhook, Operator) or _forgotten_options(live, key, settings):
         return None
-    if (objection := next(fail_closed.lacking_evidence(release, subject), None)) is None:
+    objection = next(fail_closed.lacking_evidence(release, webhook), None)
+    if objection is None:
         return None
     return BACK_TO_IGNORE.at(
-        subject.field / "failurePolicy",
-        f"The webhook {key[1]} returns to the chart's failurePolicy: Ignore, since "
+        webhook.field / "failurePolicy",
+        f"The webhook {key.webhook} returns to the chart's failurePolicy: Ignore, since "
         f"{objection.reason}.",
-        f"To keep Fail, add {release.host.option.format(f'{POLICY_ID}.webhooks={key[1]}')}.",
+        f"To keep Fail, add {release.host.option.format(f'{POLICY_ID}.webhooks={key.webhook}')}.",
     )
 
 
-def _stop(
-    release: Release, live: Live, key: WebhookKey, subject: WebhookOrOperator, chosen: RuleSettings
+def _stop_upgrade(
+    release: Release,
+    live: Live,
+    key: WebhookKey,
+    webhook: WebhookOrOperator,
+    settings: RuleSettings,
 ) -> Problem:
-    forgotten = _forgotten_options(live, key, chosen)
-    is_operator = isinstance(subject, Operator)
-    keeping = f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key[1]}"
+    """The fatal problem for a webhook that would fail open again, with both ways to go on."""
+    forgotten = _forgotten_options(live, key, settings)
+    is_operator = isinstance(webhook, Operator)
+    option_to_keep_fail = (
+        f"{FLAG_ID}.select=pods" if is_operator else f"{POLICY_ID}.webhooks={key.webhook}"
+    )
     cause = (
-        "an option of the last deploy is missing" if forgotten else "it is no longer closed unasked"
+        "an option of the last deploy is missing"
+        if forgotten
+        else "postrender no longer sets Fail on it by default"
     )
     return REOPENS.at(
-        subject.resource.root,
-        f"This upgrade would let the webhook {key[1] or key[0]} fail open again, because {cause}. "
+        webhook.resource.root,
+        f"This upgrade would let the webhook {key.webhook or key.configuration} fail open again, "
+        f"because {cause}. "
         "Nothing was changed.",
-        f"To open it, add {release.host.option.format(f'{ID}.reopen=true')}. Or keep it closed. "
-        + release.host.how_to_set(*forgotten or [keeping]),
+        f"To let it fail open, add {release.host.option.format(f'{ID}.reopen=true')}. Or keep "
+        f"Fail. " + release.host.how_to_set(*forgotten or [option_to_keep_fail]),
     ).fatal_if(True)

@@ -1,23 +1,26 @@
 """Keeps what an upgrade would otherwise replace or clear in the running release.
 
-It acts under `postrender helm`, which reads the release from the cluster.
+The rule acts under `postrender helm`, which reads the release from the cluster.
 
-- A key pair that the chart makes at render time stays the live one, with its CA. No other value of
-  a Secret is kept. A checksum of it keeps its deployed value if nothing else in the render changes.
-- The chart's new pair goes through, and the pods are replaced, when a third of the live one's
-  lifetime is left, when you supply another or set `rotate`, and when the chart asks for other
-  names, another lifetime or another key type. It also goes through when the chart uses `lookup` for
-  its certificate, and when the new CA or key stands somewhere else too, such as in a kubeconfig.
-- A caBundle or a Secret's key that is filled at run time keeps its value, where the upgrade would
+- Some charts generate a new key pair on each render. The rule puts the live pair and its CA back in
+  its place. No other value of a Secret is kept. A pod's checksum of the certificate keeps its
+  deployed value if nothing else in the render changes.
+- The chart's new pair goes through, and the pods are replaced, when less than a third of the live
+  certificate's lifetime is left, when you supply another or set `rotate`, and when the chart asks
+  for other DNS names, another lifetime or another key type. It also goes through when the chart
+  uses `lookup` for its certificate, and when the render has a copy of the new CA or key that cannot
+  be replaced, such as in a kubeconfig.
+- A caBundle or a Secret's key that was filled at run time keeps its value, where the upgrade would
   clear it or conflict with it.
-- A `failurePolicy` that another writer has set stays, until the render asks for another. Terms that
-  a controller has added to a selector stay beside the chart's. `--force` and `--force-conflicts`
-  give the chart's values.
-- An upgrade stops if it would open a webhook that postrender has closed, unless you asked for that.
-- An upgrade stops if the deployed revision uses an opt-in rule, and the command neither turns that
-  rule on nor off.
+- A `failurePolicy` that another field manager has set stays, until the chart's value changes. Terms
+  that a controller has added to a selector stay beside the chart's. With `--force` or
+  `--force-conflicts`, the chart's values win.
+- An upgrade stops if it would undo a `failurePolicy: Fail` that postrender has set, unless you
+  asked for that.
+- An upgrade stops if the deployed revision uses an opt-in rule, and the command turns that rule
+  neither on nor off.
 
-With `failurePolicy: Fail` written by a controller in the live object:
+In this example, a controller has set `failurePolicy: Fail` on the live object:
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -64,20 +67,21 @@ class Options(NamedTuple):
         bool, "Let the certificate that the chart makes replace the live one. Give it once."
     ] = False
     reopen: Annotated[
-        bool, "Let this upgrade open a webhook that postrender has closed. Give it once."
+        bool, "Let this upgrade undo a `failurePolicy: Fail` that postrender has set. Give it once."
     ] = False
 
 
-def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
+def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
+    """Compares the render with the live release, and keeps or guards what is running."""
     if (live := release.live) is None:
         yield from filled_values.replaced_registrations(release)
         return
-    options = build(Options, chosen.options.get(ID, {}))
+    options = build(Options, settings.options.get(ID, {}))
     outcomes: list[Outcome] = [
         *overlap.plan(release, live),
         *owners.plan(release, live),
-        *opt_in_rules.plan(release, live, chosen),
-        *reopening.plan(release, live, chosen, is_allowed=options.reopen),
+        *opt_in_rules.plan(release, live, settings),
+        *reopening.plan(release, live, settings, is_allowed=options.reopen),
     ]
     if not live.is_upgrade:
         yield from outcomes
@@ -88,9 +92,9 @@ def plan(release: Release, chosen: RuleSettings) -> Iterator[Outcome]:
     outcomes += filled_values.plan(release, live)
     outcomes += other_writers.plan(release, live)
     outcomes += dropped_webhooks.plan(release, live)
-    if "cert-hooks" in chosen.enabled:
+    if "cert-hooks" in settings.enabled:
         outcomes += account_hooks.keep_permissions(release, live)
-    outcomes += _same_pods(release, live, _edits(outcomes))
+    outcomes += _keep_restart_annotations(release, live, _edits(outcomes))
     yield from outcomes
     # Last, since it has to see everything else that changes.
     of_certificates = [field for each in rotations for field in each.checksums]
@@ -103,19 +107,26 @@ def _edits(outcomes: list[Outcome]) -> list[Edit]:
     return [edit for each in outcomes if isinstance(each, Fix) for edit in each.edits]
 
 
-def _same_pods(release: Release, live: Live, planned: list[Edit]) -> Iterator[Outcome]:
-    """An annotation that once replaced the pods would do so again if it were dropped."""
-    taken = {(edit.resource, edit.path) for edit in planned}
+def _keep_restart_annotations(
+    release: Release, live: Live, planned: list[Edit]
+) -> Iterator[Outcome]:
+    """Keeps the pod annotations with which an earlier deploy restarted a workload.
+
+    Dropping one would change the pod template, and replace the pods again.
+    """
+    already_edited = {(edit.resource, edit.path) for edit in planned}
     for resource, workload in release.workloads.items():
-        if workload.is_job or (before := live.in_deployed(resource)) is None:
+        if workload.is_job or (deployed := live.in_deployed(resource)) is None:
             continue
-        earlier = restarts.annotations(live.deployed.release.workloads[before]).as_str_map()
-        for key, value in earlier.items():
+        deployed_annotations = restarts.annotations(
+            live.deployed.release.workloads[deployed]
+        ).as_str_map()
+        for key, value in deployed_annotations.items():
             field = restarts.annotations(workload) / key
             if (
                 key.startswith(restarts.PREFIX)
                 and not field
-                and (resource, field.path) not in taken
+                and (resource, field.path) not in already_edited
             ):
                 yield Fix(
                     REPLACED, field, "the pods would be replaced for nothing", field.set(value)

@@ -17,38 +17,50 @@ OVERLAP = Hazard(
     cause="Each webhook adds the same volumes and containers, so the API server rejects the pod. "
     "An operator that is given no job namespace, or several, serves all.",
     check="Compare the job namespaces in each release's values.",
-    repair="Give each install a job namespace of its own, or a namespace selector.",
+    repair="Give each install a separate job namespace, or a namespace selector.",
 )
 HAZARDS = (OVERLAP,)
-_SHOWN = 3
+_NAMESPACES_SHOWN = 3
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    known = live.cluster.surroundings.namespaces
-    own_services = {
-        s[:2] for s in (*release.called_services, *live.deployed.release.called_services)
-    }
+    """Reports namespaces that another install serves. Only a new overlap stops the deploy."""
+    namespaces = live.cluster.surroundings.namespaces
+    services = (*release.called_services, *live.deployed.release.called_services)
+    release_services = {service.without_port for service in services}
     others = [
-        each for each in live.cluster.surroundings.installs if each.service[:2] not in own_services
+        install
+        for install in live.cluster.surroundings.installs
+        if install.service.without_port not in release_services
     ]
     if not others:
         return
     called_today = [
-        e for e in serving_installs.rendered(live.deployed.release) if _is_called(live, e)
+        install
+        for install in serving_installs.rendered(live.deployed.release)
+        if _is_called(live, install)
     ]
-    for own in serving_installs.rendered(release):
+    for rendered in serving_installs.rendered(release):
         for other in others:
-            if not (shared := shared_namespaces(own, other, known)):
+            shared = shared_namespaces(rendered, other, namespaces)
+            if not shared:
                 continue
-            already = {n for each in called_today for n in shared_namespaces(each, other, known)}
-            is_new = not already.issuperset(shared)
-            more = f" and {len(shared) - _SHOWN} more" if len(shared) > _SHOWN else ""
+            shared_today = {
+                name for each in called_today for name in shared_namespaces(each, other, namespaces)
+            }
+            is_new = not shared_today.issuperset(shared)
+            more = (
+                f" and {len(shared) - _NAMESPACES_SHOWN} more"
+                if len(shared) > _NAMESPACES_SHOWN
+                else ""
+            )
             server = next(iter(release.servers)).resource
             yield (
                 OVERLAP.at(
                     server.root,
                     f"The install in {other.service.namespace} already serves the namespaces "
-                    f"{', '.join(shared[:_SHOWN])}{more}. With this one, pods there are mutated "
+                    f"{', '.join(shared[:_NAMESPACES_SHOWN])}{more}. With this one, pods there are "
+                    f"mutated "
                     "twice, and rejected if they have a volume or a sidecar.",
                 )
                 .warning_if(True)
@@ -57,5 +69,6 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 
 
 def _is_called(live: Live, install: Install) -> bool:
+    """Whether the cluster has this install's webhook configuration, calling only its Service."""
     found = live.cluster.objects.find(kinds.MUTATING, install.configuration)
     return any(goes_only_to(each, [install.service]) for each in found)

@@ -1,4 +1,4 @@
-"""The part of unique-names that decides whether a controller would follow a rename."""
+"""Decides whether a webhook configuration can be renamed: whether its controller would follow."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -27,11 +27,14 @@ _LENIENT = (
     f"{_ONE_INSTALL} If this release already runs under the longer name, set "
     "unique-names.evidence=lenient to keep that."
 )
-_INJECTORS_HOMES = ("cert-manager", "openshift-service-ca")
+_INJECTOR_NAMESPACES = ("cert-manager", "openshift-service-ca")
 
 
-class Name(NamedTuple):
-    """Everything that goes by one name. One flag often serves both kinds, so they move together."""
+class NameGroup(NamedTuple):
+    """The webhook configurations, rendered or registered by `operators`, that share one name.
+
+    One flag often names both the mutating and the validating one, so they are renamed together.
+    """
 
     current: str
     configurations: list[Resource]
@@ -39,47 +42,58 @@ class Name(NamedTuple):
 
     @property
     def field(self) -> Field:
+        """Where the name is written: the operator's flag, or else `metadata.name`."""
         if self.operators:
             return self.operators[0].name_flag.field
         return self.configurations[0] / "metadata" / "name"
 
     @property
     def original(self) -> str:
+        """The chart's name, before any rename by postrender."""
         return self.field.resource.annotation(ORIGINAL_NAME).as_str() or self.current
 
     @property
     def rendered(self) -> list[Resource]:
-        """The configurations that the chart defines, and no operator fills."""
+        """The webhook configurations that the chart defines, and that no operator fills."""
         filled = {kind for operator in self.operators for kind in operator.kinds}
         return [each for each in self.configurations if each.kind not in filled]
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        own = [c.kind for c in self.configurations] + [k for op in self.operators for k in op.kinds]
-        return tuple(dict.fromkeys(own))
+        rendered = [configuration.kind for configuration in self.configurations]
+        registered = [kind for operator in self.operators for kind in operator.kinds]
+        return tuple(dict.fromkeys(rendered + registered))
 
 
-def _frozen(release: Release) -> set[Resource]:
+def _with_rendered_certificate(release: Release) -> set[Resource]:
+    """The objects that share a render-time certificate, where none of them is a recreated hook."""
     sets = release.analysis(cert_sets.rendered_with)
-    return {member for member, own in sets.items() if own.can_freeze(release)}
+    return {member for member, certificates in sets.items() if certificates.can_freeze(release)}
 
 
 def objection(
-    release: Release, name: Name, mentions: list[Mention], *, force: bool
+    release: Release, group: NameGroup, mentions: list[Mention], *, force: bool
 ) -> Objection | None:
-    """Why the renamed release would not work."""
-    if "$(" in name.current or not name.current:
+    """Why the release would not work under the new name, or None if it would.
+
+    `mentions` are the places in the render that hold the name. `force` accepts a certificate that
+    comes with the render.
+    """
+    if "$(" in group.current or not group.current:
         return Objection(
-            "its name comes from a variable that the render does not show", _ONE_INSTALL
+            "its name comes from an environment variable that the render does not show",
+            _ONE_INSTALL,
         )
-    if len({op.service for op in name.operators}) > 1:
+    if len({operator.service for operator in group.operators}) > 1:
         return Objection("operators behind different Services register this one name", _ONE_INSTALL)
-    if any(release.profile_of(c).fixed_names for c in name.configurations):
+    if any(release.profile_of(each).fixed_names for each in group.configurations):
         return Objection(
             "its controller or its tools have the name built in",
             "Install the chart once per cluster.",
         )
-    if not force and not release.analysis(_frozen).isdisjoint(name.configurations):
+    if not force and not release.analysis(_with_rendered_certificate).isdisjoint(
+        group.configurations
+    ):
         return Objection(
             "its certificate comes with the render, so a new configuration would get a fresh CA "
             "while the running server kept the old one",
@@ -87,45 +101,53 @@ def objection(
         )
     for mention in mentions:
         if mention.meaning == "doubt":
-            return _doubted(mention)
+            return _unclear_mention(mention)
     for resource in (
-        *name.configurations,
-        *(m.field.resource for m in mentions if m.meaning != "hint"),
+        *group.configurations,
+        *(mention.field.resource for mention in mentions if mention.meaning != "hint"),
     ):
         if release.host.keeps_as_installed(resource):
             return Objection(
                 f"{resource.title} carries the name and does not run again on upgrade",
                 _ONE_INSTALL,
             )
-    told = _told(release, mentions)
-    for configuration in name.rendered:
-        own = [mention for mention in told if configuration.kind in mention.kinds]
-        granted = any(m.meaning == "grant" and configuration.kind in m.kinds for m in mentions)
-        if lacking := _lacks_evidence(release, configuration, own, granted):
+    settings = _controller_settings(release, mentions)
+    for configuration in group.rendered:
+        its_settings = [mention for mention in settings if configuration.kind in mention.kinds]
+        granted = any(
+            mention.meaning == "grant" and configuration.kind in mention.kinds
+            for mention in mentions
+        )
+        if lacking := _lacks_evidence(release, configuration, its_settings, granted):
             return lacking
     return None
 
 
 def transition_objection(
-    release: Release, name: Name, mentions: list[Mention], *, force: bool
+    release: Release, group: NameGroup, mentions: list[Mention], *, force: bool
 ) -> Objection | None:
-    """Why a rename that works once it is in place could do harm as it arrives or leaves."""
+    """Why a rename that works once in place could harm an upgrade, rollback or uninstall."""
     for mention in mentions:
         if mention.meaning == "hint":
-            return _doubted(mention)
-    told = _told(release, mentions)
-    for configuration in name.rendered:
+            return _unclear_mention(mention)
+    settings = _controller_settings(release, mentions)
+    for configuration in group.rendered:
         if not force and _has_certificate_in_hook(release, configuration):
-            reason = "its certificate may be made anew in a hook, and the old name keep a stale CA"
-            return Objection(reason, _LENIENT)
-        own = [mention for mention in told if configuration.kind in mention.kinds]
-        if reason := _transition_risk(release, configuration, own):
-            return Objection(reason, _LENIENT)
+            reason = (
+                "its certificate may be generated again in a hook, and the old name keep a stale CA"
+            )
+            return _needs_lenient(reason)
+        its_settings = [mention for mention in settings if configuration.kind in mention.kinds]
+        if risk := _transition_risk(release, configuration, its_settings):
+            return risk
     return None
 
 
 def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
-    """Where hooks are hidden, a Secret that the server mounts and the render lacks may be one."""
+    """Whether the webhook's certificate may come from a hook that the chart renders.
+
+    Where hooks are hidden, a Secret that the server mounts and the render lacks may be one.
+    """
     if release.host.shows_hooks:
         return configuration in release.analysis(cert_sets.rendered_with)
     return any(
@@ -138,65 +160,100 @@ def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
     )
 
 
-def _transition_risk(release: Release, configuration: Resource, told: list[Mention]) -> str:
+def _transition_risk(
+    release: Release, configuration: Resource, settings: list[Mention]
+) -> Objection | None:
+    """Why an upgrade to the new name, a rollback or an uninstall could break this webhook.
+
+    `settings` are the mentions that pass the webhook configuration's name to a program.
+    """
     webhooks = release.webhooks_of[configuration]
     if hooks.is_hook(configuration):
-        return "it is a hook, so the one under the old name would outlive an uninstall"
+        return _needs_lenient(
+            "it is a hook, so the one under the old name would outlive an uninstall"
+        )
     if not any(webhook.coverage.rules for webhook in webhooks):
-        return "it has no rules, so something else fills it in and may know only the old name"
+        return _needs_lenient(
+            "it has no rules, so something else fills it in and may know only the old name"
+        )
     if issuance.is_injected(configuration) and any(
         webhook.fails_closed
         and webhook.coverage.intercepts("", "pods", ("CREATE",))
-        and any(lockout.reaches(release, webhook.coverage, home) for home in _INJECTORS_HOMES)
+        and any(lockout.reaches(release, webhook.coverage, each) for each in _INJECTOR_NAMESPACES)
         for webhook in webhooks
     ):
-        return "it rejects pods until it has its CA, so an injector that is down could not return"
-    has_own_ca = issuance.is_injected(configuration) or all(
+        return _needs_lenient(
+            "it rejects pods until it has its CA, so an injector that is down could not return"
+        )
+    gets_ca_anyway = issuance.is_injected(configuration) or all(
         pem_fields.is_real(webhook.client / "caBundle") for webhook in webhooks
     )
-    by_jobs = [m for m in told if m.field.resource.kind in ("Job", "CronJob", "Pod")]
-    if any(m.vouched for m in by_jobs) or (by_jobs and by_jobs == told and not has_own_ca):
-        return (
+    in_jobs = [each for each in settings if each.field.resource.kind in ("Job", "CronJob", "Pod")]
+    is_only_in_jobs = bool(in_jobs) and in_jobs == settings
+    if any(each.vouched for each in in_jobs) or (is_only_in_jobs and not gets_ca_anyway):
+        return _needs_lenient(
             "a hook supplies its CA, and neither a rollback nor Argo CD's self-heal runs that hook"
         )
-    by_files = [mention for mention in told if mention.field.resource.kind == "ConfigMap"]
-    if by_files and by_files == told and not release.host.shows_hooks and not has_own_ca:
-        return "only a ConfigMap tells its name, and a hidden hook may look for the old one"
+    is_only_in_config_maps = {each.field.resource.kind for each in settings} == {"ConfigMap"}
+    if is_only_in_config_maps and not release.host.shows_hooks and not gets_ca_anyway:
+        return _needs_lenient(
+            "only a ConfigMap tells its name, and a hidden hook may look for the old one"
+        )
     servers = {server for webhook in webhooks for server in release.backends_of(webhook.service)}
-    if not told and any(release.analysis(Permissions).may_read(s, configuration) for s in servers):
-        return "its server may read it, and nothing tells the server the name"
-    return ""
+    if not settings and any(
+        release.analysis(Permissions).may_read(server, configuration) for server in servers
+    ):
+        return _needs_lenient("its server may read it, and nothing tells the server the name")
+    return None
 
 
-def reordered(release: Release, renames: dict[str, str], fixed: set[str]) -> dict[str, Objection]:
-    """The renames to leave out, since mutating configurations are called in the order of names."""
-    touched: dict[str, set[str]] = {
-        each.name: {
-            r for w in release.webhooks_of[each] for o in w.coverage.rules for r in o.resources
-        }
-        for each in release.of_kind(kinds.MUTATING)
-    }
-    for pair in combinations(sorted(touched), 2):
-        first, second = (touched[name] for name in pair)
-        meet = first & second or any(r.startswith("*") for r in first | second)
-        moved = (renames.keys() & pair) - fixed
-        if moved and meet and renames.get(pair[0], pair[0]) > renames.get(pair[1], pair[1]):
-            objection = Objection(f"{pair[1]} would then be called before {pair[0]}", _LENIENT)
-            left = {current: new for current, new in renames.items() if current not in moved}
-            return dict.fromkeys(moved, objection) | reordered(release, left, fixed)
+def _needs_lenient(reason: str) -> Objection:
+    """An objection that the option `evidence=lenient` overrules."""
+    return Objection(reason, _LENIENT)
+
+
+def order_objections(
+    release: Release, renames: dict[str, str], already_deployed: set[str]
+) -> dict[str, Objection]:
+    """Objects to each rename that would change the order in which mutating webhooks are called.
+
+    The API server calls mutating webhook configurations in the order of their names. `renames` maps
+    current names to new ones, and those in `already_deployed` are never objected to.
+    """
+    intercepted: dict[str, set[str]] = {}
+    for configuration in release.of_kind(kinds.MUTATING):
+        webhooks = release.webhooks_of[configuration]
+        rules = [rule for webhook in webhooks for rule in webhook.coverage.rules]
+        intercepted[configuration.name] = {name for rule in rules for name in rule.resources}
+    for first, second in combinations(sorted(intercepted), 2):
+        has_wildcard = any(
+            each.startswith("*") for each in intercepted[first] | intercepted[second]
+        )
+        overlap = has_wildcard or bool(intercepted[first] & intercepted[second])
+        moved = (renames.keys() & {first, second}) - already_deployed
+        if moved and overlap and renames.get(first, first) > renames.get(second, second):
+            objection = _needs_lenient(f"{second} would then be called before {first}")
+            remaining = {current: new for current, new in renames.items() if current not in moved}
+            return dict.fromkeys(moved, objection) | order_objections(
+                release, remaining, already_deployed
+            )
     return {}
 
 
-def _doubted(mention: Mention) -> Objection:
+def _unclear_mention(mention: Mention) -> Objection:
+    """The objection to a field that holds the name, and may or may not be a reference."""
     return Objection(
         f"{mention.field.resource.title} has the name at {dotted(mention.field.path)}, which might "
         "be a reference",
-        "If a flag or variable there is one, list it under nameKeys in a profile.",
+        "If a flag or environment variable there is one, list it under nameKeys in a profile.",
     )
 
 
-def _told(release: Release, mentions: list[Mention]) -> list[Mention]:
-    """A Job that runs only on uninstall, or as a test, says nothing about the controller."""
+def _controller_settings(release: Release, mentions: list[Mention]) -> list[Mention]:
+    """The mentions that pass the name to a controller, or to a Job that runs on each upgrade.
+
+    A Job that runs only on uninstall, or as a test, says nothing about the controller.
+    """
     return [
         mention
         for mention in mentions
@@ -209,26 +266,30 @@ def _told(release: Release, mentions: list[Mention]) -> list[Mention]:
 
 
 def _lacks_evidence(
-    release: Release, configuration: Resource, told: list[Mention], granted: bool
+    release: Release, configuration: Resource, settings: list[Mention], granted: bool
 ) -> Objection | None:
-    if granted and not told:
+    """Objects unless the render shows that the renamed webhook configuration will get its CA.
+
+    `settings` pass its name to a program. `granted` says that an RBAC rule names it.
+    """
+    if granted and not settings:
         return Objection(
             "RBAC names it but no flag does, so its controller may have the name built in",
             _ONE_INSTALL,
         )
-    if issuance.is_injected(configuration) or any(mention.vouched for mention in told):
+    if issuance.is_injected(configuration) or any(mention.vouched for mention in settings):
         return None
     writable = release.analysis(Permissions).anyone_may_write(
         configuration.kind, configuration.name
     )
-    if told and (writable or release.host.shows_hooks):
+    if settings and (writable or release.host.shows_hooks):
         return None
     if writable:
         return Objection(
             "a controller may write it, and nothing tells that controller the name", _ONE_INSTALL
         )
     webhooks = release.webhooks_of[configuration]
-    if webhooks and all(pem_fields.is_real(w.client / "caBundle") for w in webhooks):
+    if webhooks and all(pem_fields.is_real(webhook.client / "caBundle") for webhook in webhooks):
         return None
     if not release.host.shows_hooks:
         return Objection(

@@ -1,4 +1,4 @@
-"""The edits of one rename: the configurations, and everything that refers to them."""
+"""The edits of one rename: the webhook configurations, and everything that refers to them."""
 
 from collections import defaultdict
 
@@ -7,47 +7,54 @@ from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.rules.unique_names.rename_evidence import Name
+from postrender.rules.unique_names.rename_evidence import NameGroup
 
-_RESTART = "postrender/renamed"
+_RESTART_ANNOTATION = "postrender/renamed"
 
 
-def edits_for(release: Release, name: Name, new: str, mentions: list[Mention]) -> list[Edit]:
+def edits_for(
+    release: Release, group: NameGroup, new_name: str, mentions: list[Mention]
+) -> list[Edit]:
+    """Renames the group's webhook configurations, its operators' flags and other references."""
     edits = []
-    for configuration in name.configurations:
-        edits += (configuration / "metadata" / "name").update(new)
-        edits += configuration.annotation(ORIGINAL_NAME).update(name.original)
-    for operator in name.operators:
+    for configuration in group.configurations:
+        edits += (configuration / "metadata" / "name").update(new_name)
+        edits += configuration.annotation(ORIGINAL_NAME).update(group.original)
+    for operator in group.operators:
         edits += [
             edit._replace(action="update") if edit.action == "set" else edit
-            for edit in operator.name_flag.set(new)
+            for edit in operator.name_flag.set(new_name)
         ]
-        edits += operator.resource.annotation(ORIGINAL_NAME).update(name.original)
-        edits += ownership.missing_configurations(release, operator, new)
-    flags = {(op.resource, op.name_flag.field.path) for op in name.operators}
+        edits += operator.resource.annotation(ORIGINAL_NAME).update(group.original)
+        edits += ownership.missing_configurations(release, operator, new_name)
+    name_flags = {
+        (operator.resource, operator.name_flag.field.path) for operator in group.operators
+    }
     for mention in mentions:
         field = mention.field
         if mention.meaning == "grant":
-            edits += _regrant(field, new)
-        elif mention.meaning == "setting" and (field.resource, field.path) not in flags:
-            edits += references.rewritten(mention, new)
-            edits += _restart_readers(release, field.resource, new)
+            edits += _grant_new_name(field, new_name)
+        elif mention.meaning == "setting" and (field.resource, field.path) not in name_flags:
+            edits += references.rewritten(mention, new_name)
+            edits += _restart_readers(release, field.resource, new_name)
     return edits
 
 
-def _regrant(entry: Field, new: str) -> list[Edit]:
-    grant = (entry.resource / "rules").items()[int(entry.path[1])]
-    if {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}.issuperset(
-        grant.as_str_list("resources")
-    ):
-        return entry.update(new)
+def _grant_new_name(entry: Field, new_name: str) -> list[Edit]:
+    """Makes an RBAC rule cover the new name. `entry` is the old name in its `resourceNames`."""
+    _, rule_index, *_ = entry.path
+    rule = (entry.resource / "rules").items()[int(rule_index)]
+    configurations = {kinds.plural(kind) for kind in kinds.CONFIGURATIONS}
+    if configurations.issuperset(rule.as_str_list("resources")):
+        return entry.update(new_name)
     # The rule also covers other objects, which keep the old name.
-    return (
-        [] if new in grant.as_str_list("resourceNames") else (grant / "resourceNames").append(new)
-    )
+    if new_name in rule.as_str_list("resourceNames"):
+        return []
+    return (rule / "resourceNames").append(new_name)
 
 
-def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
+def _pod_templates_by_config_map(release: Release) -> dict[tuple[str, str], list[Field]]:
+    """By a ConfigMap's namespace and name, the long-running pod templates that read it."""
     templates = defaultdict(list)
     for resource, workload in release.workloads.items():
         if resource.kind in ("Job", "Pod"):
@@ -57,12 +64,19 @@ def _readers(release: Release) -> dict[tuple[str, str], list[Field]]:
     return templates
 
 
-def _restart_readers(release: Release, resource: Resource, new: str) -> list[Edit]:
-    """A running pod does not notice a changed ConfigMap, and would keep to the old name."""
+def _restart_readers(release: Release, resource: Resource, new_name: str) -> list[Edit]:
+    """If the edited object is a ConfigMap, annotates the pods that read it so that they restart.
+
+    A running pod does not notice a changed ConfigMap, and would keep to the old name.
+    """
     if resource.kind != "ConfigMap":
         return []
-    key = f"{_RESTART}-{naming.digest(new)}"
-    templates = release.analysis(_readers).get((release.namespace_of(resource), resource.name), [])
+    key = f"{_RESTART_ANNOTATION}-{naming.digest(new_name)}"
+    templates = release.analysis(_pod_templates_by_config_map).get(
+        (release.namespace_of(resource), resource.name), []
+    )
     return [
-        edit for pod in templates for edit in (pod / "metadata" / "annotations" / key).update(new)
+        edit
+        for pod in templates
+        for edit in (pod / "metadata" / "annotations" / key).update(new_name)
     ]

@@ -1,25 +1,31 @@
-"""Gives each webhook configuration a name of its own namespace, so that installs cannot collide.
+"""Adds the namespace to each webhook configuration's name, so that installs cannot collide.
 
-A configuration is renamed only when the render shows that its controller will follow:
+Webhook configurations are cluster-scoped. If two installs of a chart use one name, the second takes
+over the first one's webhook. The rule renames a webhook configuration only when the render shows
+that it will still get its CA under the new name. One of these has to hold:
 
-- the name reaches the controller by a flag, a variable or a ConfigMap key;
-- or cert-manager finds the object by annotation;
-- or the CA is in the render, and nothing in the release may write the object.
+- The name reaches the controller through a flag, an environment variable or a ConfigMap key.
+- cert-manager finds the object by its annotation.
+- The CA is in the render, and nothing in the release may write the object.
 
-It keeps its name where the change could do harm on the way in or out: when a hook supplies its CA,
-or holds a certificate that is made at render time; when it is a hook itself or has no rules; when
-its server may read it and is not told the name; when hooks are hidden and only a ConfigMap tells
-the name; when it fails closed on the CA injector's own pods; and when mutations would run in
-another order.
+The name stays where a rename could do harm during an upgrade, a rollback or an uninstall:
 
-References are followed by the meaning of their field, RBAC `resourceNames` included. Objects that
-merely share the name keep it. `postrender/original-name` records the old name, and the new one is
-always derived from that. Where an operator registers the configuration itself, the release gains an
-empty one under the new name, so that uninstall removes it.
+- A hook supplies the CA, or holds a certificate that is generated at render time.
+- The webhook configuration is itself a hook, or has no rules.
+- Its server may read it, and nothing passes the name to that server.
+- Hooks are hidden, and only a ConfigMap has the name.
+- It fails closed on the CA injector's pods.
+- Mutating webhooks would be called in another order.
 
-Under `postrender helm`, a release that is already deployed keeps the names that it has. Whatever
-another install holds gets a name of its own, ClusterRoles and their bindings too. Elsewhere a
-release that already runs under the chart's names should skip this rule.
+References to the name are updated too, including RBAC `resourceNames`. Other objects that merely
+have the same name keep it. The annotation `postrender/original-name` records the chart's name, and
+the new name is always derived from that. Where an operator registers the webhook configuration
+itself, the release gains an empty one under the new name, so that uninstall removes it.
+
+Under `postrender helm`, a release that is already deployed keeps the names that it has. An object
+whose name another install already uses is renamed, and that includes ClusterRoles and their
+bindings. Anywhere else postrender cannot see the cluster, so a release that already runs under the
+chart's names should skip this rule.
 
 ```diff
  apiVersion: admissionregistration.k8s.io/v1
@@ -46,6 +52,7 @@ from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import KEEP_NAME, Resource
+from postrender.rules import deployed
 from postrender.rules.base import rule
 from postrender.rules.unique_names import (
     cluster_names,
@@ -54,21 +61,21 @@ from postrender.rules.unique_names import (
     renaming,
     transition,
 )
-from postrender.rules.unique_names.rename_evidence import Name
+from postrender.rules.unique_names.rename_evidence import NameGroup
 
 ID = "unique-names"
 SHARED = Hazard(
     "shared-name",
     "warning",
     "A second install would take over this webhook configuration.",
-    cause="Webhook configurations are cluster-wide, and this name does not depend on the "
+    cause="Webhook configurations are cluster-scoped, and this name does not depend on the "
     "namespace.",
     repair="Render through postrender, or give each install its own name in the chart's values.",
 )
 REFUSED = Hazard(
     "rename-refused",
     "info",
-    "A configuration keeps its shared name, since a rename is not safe.",
+    "A webhook configuration keeps its shared name, since a rename is not safe.",
     cause="Something may look for the old name, or the new object could be left without its CA.",
     repair="Install the chart once per cluster, or give each install its own name in the chart's "
     "values.",
@@ -79,7 +86,7 @@ HAZARDS = (SHARED, REFUSED)
 class Options(NamedTuple):
     pattern: Annotated[
         str,
-        "The new name. One over 253 characters is shortened with a hash.",
+        "The pattern of the new name. A name over 253 characters is shortened with a hash.",
         naming.pattern_problem,
     ] = "{name}-{namespace}"
     scope: Annotated[
@@ -87,143 +94,184 @@ class Options(NamedTuple):
         "With `cluster`, ClusterRoles and their bindings are renamed too. Bindings outside "
         "the release are not followed.",
     ] = "webhooks"
-    force: Annotated[bool, "Rename a configuration whose certificate comes with the render."] = (
-        False
-    )
+    force: Annotated[
+        bool, "Rename even a webhook configuration whose certificate comes with the render."
+    ] = False
     evidence: Annotated[
         Literal["strict", "lenient"],
         "With `lenient`, rename also where a rollback or a partial sync could then do harm.",
     ] = "strict"
     rename_existing: Annotated[
         bool,
-        "Under `postrender helm`, rename the configurations of a release that is already deployed. "
+        "Under `postrender helm`, rename the webhook configurations of a release that is already "
+        "deployed. "
         "They take their live CA with them.",
     ] = False
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
-    names = _names(release)
+    """Renames each webhook configuration where that is safe, then other cluster-scoped objects."""
+    groups = _name_groups(release)
     wanted: dict[str, str] = {}
-    for name in names.values():
-        new = _new_name(release, name, options)
-        if isinstance(new, Problem):
-            yield new
-        elif new != name.current:
-            wanted[name.current] = new
-    found = references.mentions(release, wanted) if wanted else {}
+    for group in groups.values():
+        new_name = _new_name(release, group, options)
+        if isinstance(new_name, Problem):
+            yield new_name
+        elif new_name != group.current:
+            wanted[group.current] = new_name
+    mentions = references.mentions(release, wanted) if wanted else {}
     objections = {
         current: objection
-        for current, new in wanted.items()
-        if (objection := _objection(release, names[current], new, found.get(current, []), options))
+        for current, new_name in wanted.items()
+        if (
+            objection := _objection(
+                release, groups[current], new_name, mentions.get(current, []), options
+            )
+        )
     }
     if options.evidence == "strict":
-        renames = {current: new for current, new in wanted.items() if current not in objections}
-        deployed = {c for c in renames if transition.deployed_name(release, names[c]) == renames[c]}
-        objections |= rename_evidence.reordered(release, renames, deployed)
-    for current, new in wanted.items():
-        name = names[current]
-        if new in names:
-            reason = "another configuration already has the new name"
-            yield _refused(name, Objection(reason, "Set unique-names.pattern.")).warning_if(True)
+        renames = {
+            current: new_name for current, new_name in wanted.items() if current not in objections
+        }
+        already_deployed = {
+            current
+            for current, new_name in renames.items()
+            if deployed.configuration_name(release, groups[current].original) == new_name
+        }
+        objections |= rename_evidence.order_objections(release, renames, already_deployed)
+    for current, new_name in wanted.items():
+        group = groups[current]
+        if new_name in groups:
+            reason = "another webhook configuration already has the new name"
+            yield _refused(group, Objection(reason, "Set unique-names.pattern.")).warning_if(True)
         elif current not in objections:
             reason = "another install would take over the webhook configuration's name"
-            edits = renaming.edits_for(release, name, new, found.get(current, []))
-            notes = list(transition.notes(release, name))
-            is_minor = not _rename_pays(release, name)
-            yield Fix(SHARED, name.field, reason, edits, notes, is_minor=is_minor)
-        elif not current.endswith(f".{_namespace(release, name)}"):
-            is_expected = _is_expected(release, name, options)
-            yield _refused(name, objections[current]).warning_if(is_expected)
+            edits = renaming.edits_for(release, group, new_name, mentions.get(current, []))
+            notes = list(transition.notes(release, group))
+            is_minor = not _rename_helps(release, group)
+            yield Fix(SHARED, group.field, reason, edits, notes, is_minor=is_minor)
+        elif not current.endswith(f".{_namespace(release, group)}"):
+            is_expected = _is_rename_expected(release, group, options)
+            yield _refused(group, objections[current]).warning_if(is_expected)
     # An operator needs its permissions also while its webhook is off.
-    if names or (release.live and serving_installs.switched_off(release)):
+    if groups or (release.live and serving_installs.switched_off(release)):
         yield from cluster_names.plan(release, options.scope, options.pattern)
 
 
-def _new_name(release: Release, name: Name, options: Options) -> str | Problem:
-    live, deployed = release.live, transition.deployed_name(release, name)
+def _new_name(release: Release, group: NameGroup, options: Options) -> str | Problem:
+    """The name that the group should have, which may be its current one, or why none follows."""
+    live = release.live
+    deployed_name = deployed.configuration_name(release, group.original)
     keeps_names = live and live.is_upgrade and not options.rename_existing
-    if keeps_names and not transition.is_held(release, name, deployed or name.current):
-        return deployed or name.current
+    if keeps_names and not transition.is_used_by_other_install(
+        release, group, deployed_name or group.current
+    ):
+        return deployed_name or group.current
     if any(
         release.profile_of(each).namespaced_names or each.annotation(KEEP_NAME)
-        for each in name.configurations
+        for each in group.configurations
     ):
-        return name.current
-    namespace = _namespace(release, name)
+        return group.current
+    namespace = _namespace(release, group)
     if not kinds.is_namespace_name(namespace):
         problem = "names no valid namespace" if namespace else "does not tell its namespace"
         message = f"Not renamed: the input {problem}."
-        return REFUSED.at(name.field, message, "Pass --namespace.").warning_if(True)
-    is_taken = transition.is_held(release, name, name.original)
-    return naming.from_pattern(options.pattern, name.original, namespace, is_taken=is_taken)
+        return REFUSED.at(group.field, message, "Pass --namespace.").warning_if(True)
+    is_taken = transition.is_used_by_other_install(release, group, group.original)
+    return naming.from_pattern(options.pattern, group.original, namespace, is_taken=is_taken)
 
 
 def _objection(
-    release: Release, name: Name, new: str, mentions: list[Mention], options: Options
+    release: Release, group: NameGroup, new_name: str, mentions: list[Mention], options: Options
 ) -> Objection | None:
-    deployed = transition.deployed_name(release, name)
-    if deployed == new:
+    """Why the group must not get this name under the options' level of evidence, or None."""
+    deployed_name = deployed.configuration_name(release, group.original)
+    if deployed_name == new_name:
         return None
-    # Such a release never ran under the old name, so no way back leads there.
-    is_second = not deployed and transition.is_held(release, name, name.current)
+    # A second install never ran under the old name, so no rollback returns to that name.
+    is_second_install = not deployed_name and transition.is_used_by_other_install(
+        release, group, group.current
+    )
     # With the live certificate kept, a new name gets no other CA than the old one had.
-    force = options.force or bool(deployed) or is_second
-    objection = rename_evidence.objection(release, name, mentions, force=force)
-    if objection or options.evidence == "lenient" or is_second:
+    force = options.force or bool(deployed_name) or is_second_install
+    objection = rename_evidence.objection(release, group, mentions, force=force)
+    if objection or options.evidence == "lenient" or is_second_install:
         return objection
-    return rename_evidence.transition_objection(release, name, mentions, force=force)
+    return rename_evidence.transition_objection(release, group, mentions, force=force)
 
 
-def _rename_pays(release: Release, name: Name) -> bool:
-    """Where nothing would stop the takeover, or where a second install would then work."""
-    host, namespace = release.host, _namespace(release, name)
-    if name.operators or any(map(hooks.is_hook, name.configurations)):
+def _rename_helps(release: Release, group: NameGroup) -> bool:
+    """Whether the rename gains enough for `check` to warn of the shared name.
+
+    It does where nothing else would stop a takeover, or where a second install would then work.
+    """
+    host, namespace = release.host, _namespace(release, group)
+    if group.operators or any(map(hooks.is_hook, group.configurations)):
         return True
-    if f"-{namespace}-" in name.current:
+    if f"-{namespace}-" in group.current:
         return False
-    others = [each for each in release.analysis(cluster_names.others) if not hooks.is_hook(each)]
+    others = [
+        each
+        for each in release.analysis(cluster_names.other_cluster_objects)
+        if not hooks.is_hook(each)
+    ]
     shared = [each for each in others if f"-{namespace}" not in each.name]
-    is_applied_blindly = not host.runs_hooks or host.repeats_install_hooks
-    if not (shared and is_applied_blindly):
+    has_no_ownership_check = not host.runs_hooks or host.repeats_install_hooks
+    if not (shared and has_no_ownership_check):
         return not shared
     # A chart whose other cluster-wide names are fixed too can be installed only once.
-    is_vouched = any(release.profile_of(each).safe_to_close for each in name.configurations)
+    is_vouched = any(release.profile_of(each).safe_to_close for each in group.configurations)
     return is_vouched or all(map(_is_named_after_its_release, shared))
 
 
 def _is_named_after_its_release(resource: Resource) -> bool:
-    """By Helm's convention, as RELEASE-CHART. A release that is named like its chart hides it."""
+    """Whether the name holds the release's name, as in Helm's convention RELEASE-CHART.
+
+    That cannot be seen for a release that has the same name as its chart.
+    """
     instance = resource.labels.get("app.kubernetes.io/instance", "")
     chart = resource.labels.get("app.kubernetes.io/name", "")
     return bool(instance) and instance != chart and instance in resource.name
 
 
-def _refused(name: Name, objection: Objection) -> Problem:
+def _refused(group: NameGroup, objection: Objection) -> Problem:
     message = f"Not renamed, so a second install would take it over: {objection.reason}."
-    return REFUSED.at(name.field, message, objection.remedy)
+    return REFUSED.at(group.field, message, objection.remedy)
 
 
-def _is_expected(release: Release, name: Name, options: Options) -> bool:
+def _is_rename_expected(release: Release, group: NameGroup, options: Options) -> bool:
     """Whether the user asked for the rename, or a profile says that the operator needs it."""
     is_asked = options._replace(evidence="strict") != Options()
-    vouched = any(release.profile_of(each).safe_to_close for each in name.configurations)
-    return is_asked or vouched or bool(name.operators)
+    vouched = any(release.profile_of(each).safe_to_close for each in group.configurations)
+    return is_asked or vouched or bool(group.operators)
 
 
-def _names(release: Release) -> dict[str, Name]:
-    names: dict[str, Name] = {}
+def _name_groups(release: Release) -> dict[str, NameGroup]:
+    """The release's rendered and self-registered webhook configurations, grouped by name."""
+    groups: dict[str, NameGroup] = {}
     for configuration in release.configurations:
         if name := configuration.name:
-            names.setdefault(name, Name(name, [], [])).configurations.append(configuration)
+            groups.setdefault(name, NameGroup(name, [], [])).configurations.append(configuration)
     for operator in release.operators:
-        names.setdefault(operator.name, Name(operator.name, [], [])).operators.append(operator)
-    return names
+        groups.setdefault(operator.name, NameGroup(operator.name, [], [])).operators.append(
+            operator
+        )
+    return groups
 
 
-def _namespace(release: Release, name: Name) -> str:
-    services = [w.service for c in name.configurations for w in release.webhooks_of[c] if w.service]
-    named = {service.namespace for service in (*services, *(op.service for op in name.operators))}
-    return release.namespace or (named.pop() if len(named) == 1 else "")
+def _namespace(release: Release, group: NameGroup) -> str:
+    """The release's namespace or, if that is unknown, the one namespace of the group's Services."""
+    services = [
+        webhook.service
+        for each in group.configurations
+        for webhook in release.webhooks_of[each]
+        if webhook.service
+    ]
+    namespaces = {
+        service.namespace
+        for service in (*services, *(operator.service for operator in group.operators))
+    }
+    return release.namespace or (namespaces.pop() if len(namespaces) == 1 else "")
 
 
 RULE = rule(
