@@ -1,4 +1,4 @@
-"""Cluster-scoped names that more than one install, or more than one document, lays claim to."""
+"""Finds cluster-scoped names that more than one install, or more than one document, uses."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.resource import Field
+from postrender.kube.resource import Field, Resource
 
 COLLISION = Hazard(
     "name-collision",
     "error",
-    "Two renders, or two documents, claim one cluster-scoped name.",
+    "Two renders, or two documents, use one cluster-scoped name.",
     cause="The name depends on neither the release nor the namespace, or both are equal.",
-    repair="Give each install its own names. unique-names does that for what it can follow.",
+    repair="Give each install different names. The rule unique-names does that where it is safe.",
 )
 SHARED_CRD = Hazard(
     "shared-definition",
@@ -24,49 +24,64 @@ SHARED_CRD = Hazard(
 )
 HAZARDS = (COLLISION, SHARED_CRD)
 
-Claims = dict[tuple[str, str], Field]
+# By kind and name, the field that gives a cluster-scoped object its name.
+ClusterNames = dict[tuple[str, str], Field]
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports each webhook configuration that one render defines twice."""
     for configuration in release.configurations:
-        twins = [
-            c for c in release.find(configuration.kind, configuration.name) if not hooks.is_hook(c)
+        definitions = [
+            each
+            for each in release.find(configuration.kind, configuration.name)
+            if not hooks.is_hook(each)
         ]
-        if len(twins) > 1:
-            message = "Two documents define this configuration, so the webhooks of one are lost."
+        if len(definitions) > 1:
+            message = (
+                "Two documents define this webhook configuration, so the webhooks of one are lost."
+            )
             yield COLLISION.at(
                 configuration / "metadata" / "name", message, "Give each its own name."
             )
 
 
-def claims(release: Release) -> Claims:
-    found = {(kind, op.name): op.name_flag.field for op in release.operators for kind in op.kinds}
+def cluster_names(release: Release) -> ClusterNames:
+    """The cluster-scoped names that a release uses, including those that its operators register."""
+    found = {
+        (kind, operator.name): operator.name_flag.field
+        for operator in release.operators
+        for kind in operator.kinds
+    }
     for resource in release.resources:
-        if kinds.is_cluster_scoped(resource.group, resource.kind) and not resource.annotation(
-            hooks.HOOK
-        ).as_str().startswith("test"):
+        if kinds.is_cluster_scoped(resource.group, resource.kind) and not _is_test_hook(resource):
             found.setdefault((resource.kind, resource.name), resource / "metadata" / "name")
     return found
 
 
-def across(renders: Sequence[Claims]) -> Iterator[Problem]:
-    claimants = defaultdict(list)
-    for own in renders:
-        for identity, field in own.items():
-            claimants[identity].append(field)
-    for (kind, name), fields in claimants.items():
+def _is_test_hook(resource: Resource) -> bool:
+    return resource.annotation(hooks.HOOK).as_str().startswith("test")
+
+
+def across(renders: Sequence[ClusterNames]) -> Iterator[Problem]:
+    """Reports each cluster-scoped name that several renders use."""
+    users = defaultdict(list)
+    for names in renders:
+        for identity, field in names.items():
+            users[identity].append(field)
+    for (kind, name), fields in users.items():
         if len(fields) < 2:
             continue
         if kind in (kinds.CRD, "Namespace"):
-            hazard, remedy = SHARED_CRD, "Let one release own them, or install them separately."
+            hazard = SHARED_CRD
+            remedy = "Let one release own them, or install them separately."
             message = (
                 f"More than one render holds these {kind} objects, and the last one applied wins."
             )
         else:
-            hazard, remedy = (
-                COLLISION,
+            hazard = COLLISION
+            remedy = (
                 "Give each install its own release name. Or render each with `--option "
-                "unique-names.scope=cluster`, which renames webhooks, ClusterRoles and bindings.",
+                "unique-names.scope=cluster`, which renames webhooks, ClusterRoles and bindings."
             )
             message = (
                 f"More than one render claims {kind}/{name}, so the last install takes it from "

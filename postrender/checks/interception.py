@@ -1,4 +1,4 @@
-"""Webhooks that stand in the way of the cluster, or of their own recovery."""
+"""Finds webhooks whose outage would block the cluster, their own recovery or the first install."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from postrender.kube.webhooks import Coverage, ServiceRef, Webhook
 from postrender.kube.workloads import Workload
 from postrender.results import Severity
 
-_CLUSTER_SCOPED = "The rules take in cluster-scoped objects, which no namespaceSelector leaves out."
+_CLUSTER_SCOPED = "The rules include cluster-scoped objects, which no namespaceSelector leaves out."
 _NARROW = (
     "Take these resources out of the webhook's rules, or require a label with an objectSelector."
 )
@@ -21,7 +21,7 @@ SELF = Hazard(
     "blocks-own-pods",
     "error",
     "A fail-closed webhook intercepts what its own pods need to start.",
-    cause="The webhook's selectors take in its server's namespace and labels.",
+    cause="The webhook's selectors match its server's namespace and labels.",
     repair="Exclude the server's namespace. In a deadlock, doctor prints the command that "
     "breaks it.",
 )
@@ -29,7 +29,7 @@ RING = Hazard(
     "webhooks-block-each-other",
     "error",
     "Fail-closed webhooks intercept each other's pods.",
-    cause="Each leaves out its own namespace, but not the others'.",
+    cause="Each webhook excludes its server's namespace, but not those of the other servers.",
     repair="Have one of them exclude the others' namespaces. In a deadlock, doctor prints the "
     "command that breaks it.",
 )
@@ -37,7 +37,7 @@ SCHEDULING = Hazard(
     "blocks-scheduling",
     "warning",
     "A fail-closed webhook intercepts the scheduling of every pod.",
-    cause="The rules take in pods/binding, and no namespace has to opt in.",
+    cause="The rules include pods/binding, and no namespace has to opt in.",
     repair="Require a label with the namespaceSelector, or let the webhook fail open.",
 )
 SYSTEM = Hazard(
@@ -51,7 +51,7 @@ LEASES = Hazard(
     "blocks-leases",
     "warning",
     "A fail-closed webhook intercepts node or leader Leases.",
-    cause="The rules take in Leases of kube-node-lease or kube-system.",
+    cause="The rules include Leases in kube-node-lease or kube-system.",
     repair="Exclude both namespaces by the label kubernetes.io/metadata.name.",
 )
 NODES = Hazard(
@@ -149,7 +149,7 @@ _CONTROL_PLANE = {
     "clusterroles": (RBAC, "a restarting API server cannot reconcile its roles"),
     "clusterrolebindings": (RBAC, "a restarting API server cannot reconcile its roles"),
 }
-_ESSENTIAL = (
+_ESSENTIAL_RESOURCES = (
     *(
         ("", name)
         for name in ("pods", "secrets", "configmaps", "serviceaccounts", "services", "endpoints")
@@ -166,8 +166,9 @@ _EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
 
 
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    """Reports what an outage of one webhook would block in the cluster."""
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
-    blocks = list(_blocks(release, coverage, webhook.field))
+    blocks = list(_outage_effects(release, coverage, webhook.field))
     blocks += _deadlock(release, coverage, webhook.field, webhook.service, servers)
     # CEL conditions cannot be judged from here, and are a common way to make these exclusions.
     if webhook.fails_closed and not (webhook.field / "matchConditions").items() and blocks:
@@ -177,8 +178,8 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
         yield TOUCHES.at(
             webhook.field, message, _EXCLUDE.format("kube-system and its own namespace")
         )
-    if ring := release.analysis(cycles.existing).get(webhook):
-        names = ", ".join(f"{each.namespace}/{each.name}" for each in ring.members)
+    if cycle := release.analysis(cycles.existing).get(webhook):
+        names = ", ".join(f"{each.namespace}/{each.name}" for each in cycle.members)
         yield RING.at(
             webhook.field,
             f"The webhooks behind {names} block each other's pods. Once all are down, none starts.",
@@ -188,18 +189,19 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports what each rendered or self-registered webhook would block."""
     for webhook in release.webhooks:
         yield from of_webhook(release, webhook)
-        yield from _first_install(release, webhook)
+        yield from _blocked_on_first_install(release, webhook)
     for operator in release.operators:
         if operator.fails_closed and operator.namespace_selector_flag.value:
             place, coverage = operator.namespace_selector_flag.field, operator.current_coverage
-            yield from _blocks(release, coverage, place)
+            yield from _outage_effects(release, coverage, place)
             yield from _deadlock(release, coverage, place, operator.service, [operator.workload])
 
 
-def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    """Objects of the release that are applied after the webhook, but before its server is up."""
+def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    """Reports the release's objects that are applied after the webhook, before its server is up."""
     configuration = webhook.resource
     is_early = "pre-install" in hooks.events(configuration)
     if not webhook.fails_closed or (webhook.field / "matchConditions").items():
@@ -208,30 +210,36 @@ def _first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
         return
 
     def intercepted(*, custom_only: bool) -> Iterator[Resource]:
+        """The release's objects whose creation the webhook intercepts."""
         inventory = release.analysis(Inventory)
         found = inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=custom_only)
         # A workload's pods are left out, since its controller tries again.
-        return (held.resource for held in found if held.kind == held.resource.kind)
+        return (entry.resource for entry in found if entry.kind == entry.resource.kind)
 
     # Helm 4 applies webhook configurations after the built-in kinds, and before custom ones.
     ordinary = (each for each in intercepted(custom_only=not is_early) if not hooks.is_hook(each))
     if release.host.has_sync_waves:
-        yield from _same_wave(release, webhook, ordinary)
+        yield from _synced_too_early(release, webhook, ordinary)
         return
+    # `postrender helm` finishes such an install itself, so there it is only advice.
     severity: Severity | None = "info" if release.live else None
-    if held := next(ordinary, None):
+    if blocked_object := next(ordinary, None):
         yield FIRST_INSTALL.at(
             webhook.field,
-            f"The release holds {held.title}, which its own fail-closed webhook intercepts. A "
+            f"The release holds {blocked_object.title}, which its own fail-closed webhook "
+            f"intercepts. A "
             "first install fails if that is applied before the server is up, as it is on Helm 4.",
         )._replace(own_severity=severity)
     elif release.host.runs_hooks and release.analysis(_has_post_install_hooks):
-        late = (r for r in intercepted(custom_only=False) if "post-install" in hooks.events(r))
-        if held := next(late, None):
+        late = (
+            each for each in intercepted(custom_only=False) if "post-install" in hooks.events(each)
+        )
+        if blocked_object := next(late, None):
             yield FIRST_INSTALL.at(
                 webhook.field,
                 f"The release's own fail-closed webhook intercepts the post-install hook "
-                f"{held.title}. Without --wait, Helm creates it before the server is up, and the "
+                f"{blocked_object.title}. Without --wait, Helm creates it before the server is up, "
+                f"and the "
                 "install fails.",
                 "Install with --wait.",
             )._replace(own_severity=severity)
@@ -242,15 +250,18 @@ def _has_post_install_hooks(release: Release) -> bool:
     return any(hooks.is_hook(each) and "post-install" in hooks.events(each) for each in candidates)
 
 
-def _same_wave(
+def _synced_too_early(
     release: Release, webhook: Webhook, intercepted: Iterator[Resource]
 ) -> Iterator[Problem]:
-    """Argo CD waits for a healthy server only between waves."""
-    registered = argo.wave(webhook.resource)
-    servers = (argo.wave(server.resource) for server in release.backends_of(webhook.service))
-    serving = max(registered, *servers)
+    """Reports intercepted objects that Argo CD syncs before the webhook's server is healthy.
+
+    Argo CD waits for a healthy server only between waves.
+    """
+    webhook_wave = argo.wave(webhook.resource)
+    server_waves = (argo.wave(server.resource) for server in release.backends_of(webhook.service))
+    ready_wave = max(webhook_wave, *server_waves)
     for resource in intercepted:
-        if registered <= argo.wave(resource) <= serving:
+        if webhook_wave <= argo.wave(resource) <= ready_wave:
             yield SAME_WAVE.at(
                 resource.annotation(argo.SYNC_WAVE),
                 "The app's own fail-closed webhook intercepts this object, and Argo CD does not "
@@ -265,28 +276,35 @@ def _deadlock(
     service: ServiceRef | None,
     servers: list[Workload],
 ) -> Iterator[Problem]:
-    if own := next(lockout.own_pods(release, coverage, service, servers), None):
-        message = f"Once its server is down, the webhook blocks {own.what}, so it cannot come back."
+    """Reports a webhook that intercepts what its server needs in order to start."""
+    if blocked := next(lockout.own_pods(release, coverage, service, servers), None):
+        message = (
+            f"Once its server is down, the webhook blocks {blocked.what}, so it cannot come back."
+        )
         yield SELF.at(field, message, _EXCLUDE.format("the server's namespace"))
 
 
-def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Problem]:
+def _outage_effects(release: Release, coverage: Coverage, field: Field) -> Iterator[Problem]:
+    """Reports each part of the cluster that would stop while a fail-closed webhook is down."""
+
     def outage(hazard: Hazard, consequence: str, remedy: str) -> Problem:
         return hazard.at(field, f"While the webhook is down, {consequence}.", remedy)
 
     in_system = lockout.reaches(release, coverage, "kube-system")
-    if in_system and any(coverage.intercepts(*resource) for resource in _ESSENTIAL):
+    if in_system and any(coverage.intercepts(*resource) for resource in _ESSENTIAL_RESOURCES):
         yield outage(
             SYSTEM,
             "workloads in kube-system cannot be created or repaired",
             _EXCLUDE.format("kube-system"),
         )
-    if (in_system or lockout.reaches(release, coverage, "kube-node-lease")) and _on_leases(
+    if (in_system or lockout.reaches(release, coverage, "kube-node-lease")) and _intercepts_leases(
         coverage
     ):
         remedy = _EXCLUDE.format("kube-node-lease and kube-system")
         yield outage(LEASES, "nodes turn NotReady and controllers lose their leadership", remedy)
-    opts_in = any(t.operator in ("In", "Exists") for t in coverage.namespaces + coverage.objects)
+    opts_in = any(
+        term.operator in ("In", "Exists") for term in coverage.namespaces + coverage.objects
+    )
     if not (in_system or opts_in) and coverage.intercepts("", "pods/binding", ("CREATE",)):
         consequence = "no pod is scheduled, the network's and the storage's included"
         yield outage(SCHEDULING, consequence, SCHEDULING.repair)
@@ -301,7 +319,7 @@ def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Prob
             BOOTSTRAP, "the kube-system Namespace cannot be updated", _EXCLUDE.format("kube-system")
         )
     if lockout.reaches(release, coverage, "default") and any(
-        coverage.intercepts("", r) for r in ("services", "endpoints")
+        coverage.intercepts("", resource) for resource in ("services", "endpoints")
     ):
         yield outage(
             DEFAULT,
@@ -310,15 +328,16 @@ def _blocks(release: Release, coverage: Coverage, field: Field) -> Iterator[Prob
         )
 
 
-def _on_leases(coverage: Coverage) -> bool:
+def _intercepts_leases(coverage: Coverage) -> bool:
     return coverage.intercepts("coordination.k8s.io", "leases")
 
 
 def _slow_leases(release: Release, webhook: Webhook) -> Iterator[Problem]:
+    """Reports a timeout that is long enough to make kube-system's controllers lose their Leases."""
     timeout = webhook.field / "timeoutSeconds"
     if (
         webhook.timeout > 3
-        and _on_leases(webhook.coverage)
+        and _intercepts_leases(webhook.coverage)
         and lockout.reaches(release, webhook.coverage, "kube-system")
     ):
         yield SLOW_LEASES.at(

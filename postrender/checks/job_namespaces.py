@@ -1,4 +1,4 @@
-"""Controllers that run jobs in namespaces for which their webhook is not called."""
+"""Finds controllers that run jobs in namespaces for which their webhook is not called."""
 
 from collections.abc import Iterator
 
@@ -23,38 +23,52 @@ HAZARDS = (MISSED,)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Installs that share a namespace cannot be told apart, so what any of them covers counts."""
+    """Reports each controller whose job namespaces are not all covered by its webhook.
+
+    Installs that share a namespace cannot be told apart, so what any of them covers counts.
+    """
     covered: dict[tuple[Container, Jobs], list[set[str] | None]] = {}
     for webhook in release.webhooks:
         jobs = release.profile_of(webhook.resource).jobs
         if jobs and webhook.coverage.intercepts("", "pods"):
             for controller in _controllers(release, webhook, jobs):
-                covered.setdefault((controller, jobs), []).append(_served(release, webhook, jobs))
+                covered.setdefault((controller, jobs), []).append(
+                    _served_namespaces(release, webhook, jobs)
+                )
     for (controller, jobs), served in covered.items():
         if None in served:
             continue
-        listed, flag = _listed(controller, jobs), jobs.namespaces_flag
+        all_served: set[str] = set().union(*filter(None, served))
+        listed, flag = _listed_namespaces(controller, jobs), jobs.namespaces_flag
         if selector := controller.setting(jobs.selector_flag):
             where, flag = f"the namespaces that match {selector}", jobs.selector_flag
         elif listed is None:
             where = "every namespace"
-        elif not (where := ", ".join(sorted(listed.difference(*filter(None, served))))):
+        elif listed <= all_served:
             continue
+        else:
+            where = ", ".join(sorted(listed - all_served))
         message = (
             f"The controller runs jobs in {where}, but the webhook covers only "
-            f"{', '.join(sorted(set[str]().union(*filter(None, served))))}. Elsewhere their pods "
+            f"{', '.join(sorted(all_served))}. Elsewhere their pods "
             "start unchanged."
         )
         yield MISSED.at(controller.flags.field(flag), message, jobs.advice or MISSED.repair)
 
 
 def may_run_in(release: Release, webhook: Webhook, name: str, labels: Labels) -> bool:
-    """False where the flags of the webhook's controller leave the namespace out."""
+    """Whether the webhook's controller may run jobs in the namespace of this name and labels.
+
+    It is False only where the controller's flags leave the namespace out.
+    """
     jobs = release.profile_of(webhook.resource).jobs
     if not jobs or not (controllers := _controllers(release, webhook, jobs)):
         return True
     for controller in controllers:
-        listed, selector = _listed(controller, jobs), controller.setting(jobs.selector_flag)
+        listed, selector = (
+            _listed_namespaces(controller, jobs),
+            controller.setting(jobs.selector_flag),
+        )
         if selector and selectors.matches(selectors.parse(selector) or (), labels):
             return True
         if name in (listed or ()) or (listed is None and not selector):
@@ -63,6 +77,7 @@ def may_run_in(release: Release, webhook: Webhook, name: str, labels: Labels) ->
 
 
 def _controllers(release: Release, webhook: Webhook, jobs: Jobs) -> list[Container]:
+    """The containers in the webhook's namespace whose flags say where they run jobs."""
     return [
         container
         for resource, workload in release.workloads.items()
@@ -73,15 +88,27 @@ def _controllers(release: Release, webhook: Webhook, jobs: Jobs) -> list[Contain
     ]
 
 
-def _listed(container: Container, jobs: Jobs) -> set[str] | None:
-    """None stands for every namespace. Go reads the list as CSV, so `""` is an empty name."""
+def _listed_namespaces(container: Container, jobs: Jobs) -> set[str] | None:
+    """The job namespaces in the container's flag, or None for every namespace.
+
+    Go reads the list as CSV, so a pair of quotes is an empty name.
+    """
     names = {name.strip('"') for name in container.setting(jobs.namespaces_flag).split(",")}
     return None if "" in names else names
 
 
-def _served(release: Release, webhook: Webhook, jobs: Jobs) -> set[str] | None:
-    """Both the selector and the server's own list have to let a namespace through."""
-    terms = [t for t in webhook.coverage.namespaces if t[:2] == (kinds.NAME_LABEL, "In")]
-    told = [_listed(c, jobs) for w in release.backends_of(webhook.service) for c in w.containers]
-    limits = [*(set(term.values) for term in terms), *filter(None, told)]
+def _served_namespaces(release: Release, webhook: Webhook, jobs: Jobs) -> set[str] | None:
+    """The namespaces that the webhook serves, or None if nothing limits them by name.
+
+    Both the selector and the server's own list have to let a namespace through.
+    """
+    limits = [
+        set(term.values)
+        for term in webhook.coverage.namespaces
+        if term.key == kinds.NAME_LABEL and term.operator == "In"
+    ]
+    for server in release.backends_of(webhook.service):
+        limits += filter(
+            None, (_listed_namespaces(container, jobs) for container in server.containers)
+        )
     return set.intersection(*limits) if limits else None

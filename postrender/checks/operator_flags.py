@@ -1,4 +1,4 @@
-"""Flags of an operator or its certificate Job that still name a namespace it has moved from."""
+"""Finds flags of an operator or its certificate Job that name a namespace it has moved from."""
 
 from collections.abc import Iterator
 
@@ -19,23 +19,36 @@ HAZARDS = (STALE_NAMESPACE,)
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports each flag that looks for a Service or a Secret in another namespace than the
+    render's.
+    """
     for operator in release.operators:
-        home, container = operator.workload.namespace, operator.container
+        container = operator.container
         if routing.lacks_operators_service(release, operator):
             for found in sorted(routing.namespaces_of_operators_service(release, operator)):
-                yield from _stale(container, operator.service_namespace_flag.name, "Service", found)
+                yield from _stale_flag(
+                    container, operator.service_namespace_flag.name, "Service", found
+                )
         named = operator.secret_namespace_flag.value
         if not any(release.namespace_of(each) == named for each in release.of_kind("Secret")):
-            yield from _stale(container, operator.secret_namespace_flag.name, "operator", home)
-    homes = {operator.workload.namespace for operator in release.operators}
+            yield from _stale_flag(
+                container,
+                operator.secret_namespace_flag.name,
+                "operator",
+                operator.workload.namespace,
+            )
+    operator_namespaces = {operator.workload.namespace for operator in release.operators}
     for job in release.workloads.values():
-        for container in job.containers if job.is_job and job.namespace in homes else ():
+        if not job.is_job or job.namespace not in operator_namespaces:
+            continue
+        for container in job.containers:
             secret = container.profile.secret
-            if secret and container.setting(secret.namespace_flag) not in homes:
-                yield from _stale(container, secret.namespace_flag, "operator", job.namespace)
+            if secret and container.setting(secret.namespace_flag) not in operator_namespaces:
+                yield from _stale_flag(container, secret.namespace_flag, "operator", job.namespace)
 
 
-def _stale(container: Container, flag: str, subject: str, actual: str) -> Iterator[Problem]:
+def _stale_flag(container: Container, flag: str, subject: str, actual: str) -> Iterator[Problem]:
+    """Reports the flag if it names another namespace than `actual`, where the `subject` is."""
     named = container.setting(flag)
     if actual and named != actual and kinds.is_namespace_name(named):
         yield STALE_NAMESPACE.at(

@@ -1,4 +1,4 @@
-"""The servers of webhooks and APIServices: whether calls reach them, and how many there are."""
+"""Checks the servers of webhooks and APIServices: whether calls reach them, and their replicas."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -29,21 +29,22 @@ ONE_DOMAIN = Hazard(
 NO_EVICTION = Hazard(
     "budget-blocks-drain",
     "warning",
-    "A disruption budget allows no eviction of the webhook's server.",
-    cause="The budget asks for as many pods as there are.",
-    repair="Run one more replica, or let the budget allow one pod to be unavailable.",
+    "A PodDisruptionBudget allows no eviction of the webhook's server.",
+    cause="The PodDisruptionBudget asks for as many pods as there are.",
+    repair="Run one more replica, or let the PodDisruptionBudget allow one pod to be unavailable.",
 )
 UNSEEN = Hazard(
     "self-registered",
     "info",
     "The operator registers its webhook at run time, so it cannot be inspected here.",
-    cause="The configuration is made by the running operator.",
+    cause="The running operator creates the webhook configuration, so the render does not have it.",
     repair="Run `postrender doctor` on the cluster.",
 )
 HAZARDS = (ONE_REPLICA, ONE_DOMAIN, NO_EVICTION, UNSEEN)
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports broken routes to each server, and whatever makes an outage of it likely."""
     for endpoint in release.analysis(webhook_endpoints):
         if endpoint.service:
             yield from routing.problems(release, endpoint.service, endpoint.address, [], "")
@@ -59,11 +60,20 @@ def find(release: Release) -> Iterator[Problem]:
     for server in dict.fromkeys(critical):
         yield from rollouts.unprotected(release, server)
     yield from budgets(release, release.servers)
+    yield from _self_registered(release)
+
+
+def _self_registered(release: Release) -> Iterator[Problem]:
+    """Notes each workload that can register webhooks at run time, which no render shows."""
     unseen = [operator.name_flag.field for operator in release.operators]
     containers = (each for workload in release.workloads.values() for each in workload.containers)
     unseen += [each.field for each in containers if each.profile.registers_unseen]
     known = {field.resource for field in unseen}
-    unseen += [w.resource.root for w in _creators(release) if w.resource not in known]
+    unseen += [
+        workload.resource.root
+        for workload in _may_create_configurations(release)
+        if workload.resource not in known
+    ]
     for field in unseen:
         message = (
             "It can register webhooks at run time, whose rules and certificate cannot be checked "
@@ -72,8 +82,11 @@ def find(release: Release) -> Iterator[Problem]:
         yield UNSEEN.at(field, message)
 
 
-def _creators(release: Release) -> list[Workload]:
-    """Those that may create configurations. A role for everything says nothing about that."""
+def _may_create_configurations(release: Release) -> list[Workload]:
+    """The workloads whose ClusterRole lets them create webhook configurations.
+
+    A role for every API group does not count, since it says nothing about webhooks.
+    """
     roles = {
         role
         for role in release.of_kind("ClusterRole")
@@ -84,50 +97,64 @@ def _creators(release: Release) -> list[Workload]:
     }
     if not roles:
         return []
-    access = release.analysis(Permissions)
+    permissions = release.analysis(Permissions)
     return [
         workload
         for workload in release.workloads.values()
         if not (workload.is_job or hooks.is_hook(workload.resource))
-        for binding in access.bindings_of(access.account_of(workload))
-        if binding.kind == "ClusterRoleBinding" and not roles.isdisjoint(access.roles_of(binding))
+        for binding in permissions.bindings_of(permissions.account_of(workload))
+        if binding.kind == "ClusterRoleBinding"
+        and not roles.isdisjoint(permissions.roles_of(binding))
     ]
 
 
 def budgets(release: Release, servers: Collection[Workload]) -> Iterator[Problem]:
+    """Reports each PodDisruptionBudget that allows no eviction of one of the servers."""
+    if not servers:
+        return
     scaled = [release.workloads[each] for each in release.of_kind("Deployment", "StatefulSet")]
-    for budget in release.of_kind("PodDisruptionBudget") if servers else ():
-        spec, home = budget / "spec", release.namespace_of(budget)
+    for budget in release.of_kind("PodDisruptionBudget"):
+        spec, namespace = budget / "spec", release.namespace_of(budget)
         selector = selectors.read(spec / "selector")
-        covered = [w for w in scaled if spec / "selector" and selectors.matches(selector, w.labels)]
-        covered = [each for each in covered if release.namespace_of(each.resource) == home]
+        covered = [
+            workload
+            for workload in scaled
+            if spec / "selector" and selectors.matches(selector, workload.labels)
+        ]
+        covered = [each for each in covered if release.namespace_of(each.resource) == namespace]
         pods = sum(_fewest_replicas(release, each.resource) for each in covered)
-        spare = _share(spec / "maxUnavailable", pods, pods - _share(spec / "minAvailable", pods, 0))
-        if pods and spare <= 0 and any(each in servers for each in covered):
-            message = "The budget allows no eviction of the server, so its nodes cannot be drained."
+        min_available = _pod_count(spec / "minAvailable", pods, default=0)
+        evictable = _pod_count(spec / "maxUnavailable", pods, default=pods - min_available)
+        if pods and evictable <= 0 and any(each in servers for each in covered):
+            message = "The PodDisruptionBudget allows no eviction, so the server blocks a drain."
             yield NO_EVICTION.at(spec, message)
 
 
 def _fewest_replicas(release: Release, workload: Resource) -> int:
-    """A chart leaves the number out where an autoscaler sets it."""
-    floors = [
+    """The fewest replicas that a workload runs: its `replicas`, or its autoscaler's minimum.
+
+    A chart leaves the number out where an autoscaler sets it.
+    """
+    minimums = [
         (scaler / "spec" / "minReplicas").integer(1)
         for scaler in release.of_kind("HorizontalPodAutoscaler")
         if scaler.as_str("spec", "scaleTargetRef", "name") == workload.name
     ]
-    return max([*floors, (workload / "spec" / "replicas").integer(1)])
+    return max([*minimums, (workload / "spec" / "replicas").integer(1)])
 
 
-def _share(field: Field, pods: int, default: int) -> int:
-    """A number, or a percentage, which Kubernetes rounds up."""
-    if not (number := field.as_str().removesuffix("%")).isdecimal():
+def _pod_count(field: Field, pods: int, default: int) -> int:
+    """The number of pods that a count or a percentage stands for. Kubernetes rounds up."""
+    number = field.as_str().removesuffix("%")
+    if not number.isdecimal():
         return default
     return math.ceil(pods * int(number) / 100) if "%" in field.as_str() else int(number)
 
 
 def _availability(server: Workload) -> Iterator[Problem]:
+    """Notes a server with one replica, or with replicas that may all land on one node."""
     if server.resource.kind == "DaemonSet" or any(
-        c.profile.single_replica is not None for c in server.containers
+        container.profile.single_replica is not None for container in server.containers
     ):
         return
     replicas = server.resource / "spec" / "replicas"

@@ -1,4 +1,4 @@
-"""Whether the API server will trust the certificate that the render provides."""
+"""Checks whether the API server will trust the certificate that the render provides."""
 
 from collections.abc import Iterator
 
@@ -49,13 +49,14 @@ HAZARDS = (MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports caBundles that stay empty or do not match, and certificates that nothing renews."""
     for bundle in release.analysis(ca_bundles.bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled(release, *bundle)
         yield from origin.without_any_source(release, *bundle)
         is_pem = b"-----BEGIN" in (pem_fields.content_of(bundle.field) or b"")
         if is_pem and not placeholders.is_placeholder(release, bundle.field):
-            yield from _rendered(release, bundle)
+            yield from _check_rendered_ca(release, bundle)
     for job in release.analysis(cert_jobs):
         yield from _sidecar(release, job.workload)
     for operator in release.operators:
@@ -65,7 +66,8 @@ def find(release: Release) -> Iterator[Problem]:
             yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary)
 
 
-def _rendered(release: Release, bundle: ca_bundles.CaBundle) -> Iterator[Problem]:
+def _check_rendered_ca(release: Release, bundle: ca_bundles.CaBundle) -> Iterator[Problem]:
+    """Reports a rendered caBundle that has expired, or does not verify the rendered certificate."""
     from postrender.analysis.certificates import x509
 
     trusted = x509.in_field(bundle.field)
@@ -73,25 +75,29 @@ def _rendered(release: Release, bundle: ca_bundles.CaBundle) -> Iterator[Problem
         return
     if all(map(x509.has_expired, trusted)):
         yield _expired(bundle.field, "CA", max(map(x509.last_day, trusted)))
-    own = release.analysis(cert_sets.rendered_with).get(bundle.field.resource)
-    if own is None or bundle.service is None:
+    certificates = release.analysis(cert_sets.rendered_with).get(bundle.field.resource)
+    if certificates is None or bundle.service is None:
         return
-    stored = [held for secret in own.secrets for held in x509.serving_chains(secret)]
-    fitting = [held for held in stored if x509.is_for(held.chain[0], bundle.service.host)]
-    signed = [held for held in fitting or stored if x509.chains_to(held.chain, trusted)]
+    stored = [serving for secret in certificates.secrets for serving in x509.serving_chains(secret)]
+    for_service = [
+        serving for serving in stored if x509.is_for(serving.chain[0], bundle.service.host)
+    ]
+    signed = [
+        serving for serving in for_service or stored if x509.chains_to(serving.chain, trusted)
+    ]
     if stored and not signed:
         yield MISMATCH.at(
             bundle.field,
             "The caBundle did not sign the certificate in the rendered Secret, so calls cannot "
             "succeed.",
         )
-    elif signed and not fitting:
+    elif signed and not for_service:
         yield issuance.LACKS_NAME.at(
             signed[0].field,
             f"The rendered certificate is not for {bundle.service.host}, so calls cannot succeed.",
             "Issue it for that name, or render the chart for the namespace that it goes into.",
         )
-    elif signed and all(x509.has_expired(held.chain[0]) for held in signed):
+    elif signed and all(x509.has_expired(serving.chain[0]) for serving in signed):
         yield _expired(signed[0].field, "certificate", x509.last_day(signed[0].chain[0]))
 
 
@@ -100,10 +106,11 @@ def _expired(field: Field, what: str, day: str) -> Problem:
 
 
 def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
-    if found := mesh.around(release, job):
+    """Reports a certificate Job into which a service mesh would inject a sidecar."""
+    if service_mesh := mesh.around(release, job):
         yield SIDECAR.at(
             job.template / "metadata",
             "The mesh adds a sidecar to this certificate Job. Unless that is a native sidecar, it "
             "keeps the Job from finishing, and the install or sync waits for ever.",
-            f"Give the Job's pod template {found.opt_out}.",
+            f"Give the Job's pod template {service_mesh.opt_out}.",
         )

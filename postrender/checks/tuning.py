@@ -1,4 +1,4 @@
-"""Settings of a webhook that cost time or miss requests."""
+"""Finds settings of a webhook that cost time or miss requests."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ SIDE_EFFECTS = Hazard(
 ORDER = Hazard(
     "no-reinvocation",
     "info",
-    "A pod mutation is not repeated after later webhooks.",
+    "A mutating webhook on pods is not called again after later webhooks.",
     cause="reinvocationPolicy is Never by default.",
     repair="Set reinvocationPolicy to IfNeeded, if the mutation is idempotent.",
 )
@@ -80,7 +80,7 @@ WRITE_ACCESS = Hazard(
     "info",
     "A role may rewrite every webhook configuration.",
     cause="The rule has no resourceNames.",
-    repair="Limit the rule to the release's own configurations, with resourceNames.",
+    repair="Limit the rule to the release's webhook configurations, with resourceNames.",
 )
 HAZARDS = (
     INVALID_TIMEOUT,
@@ -98,39 +98,56 @@ _REQUEST_SECONDS = 34
 
 
 def find(release: Release) -> Iterator[Problem]:
+    """Reports each webhook's costly settings, and roles that may rewrite any webhook."""
     for webhook in release.webhooks:
-        yield from _settings(webhook)
-        yield from _reach(webhook)
+        yield from _check_settings(webhook)
+        yield from _check_scope_and_order(webhook)
     yield from timeouts(release)
     if release.webhooks or release.operators:
-        yield from _write_access(release)
+        yield from _broad_write_access(release)
 
 
 def timeouts(release: Release) -> Iterator[Problem]:
-    """One that fails closed would reject the request anyway, so only the others count."""
+    """Reports mutating webhooks whose timeouts on one request add up to more than the request has.
+
+    A webhook that fails closed would reject the request anyway, so only the others count.
+    """
     by_group = defaultdict(list)
     for webhook in release.webhooks:
         is_mutating = webhook.resource.kind == kinds.MUTATING
         if is_mutating and not (webhook.fails_closed or (webhook.field / "matchConditions").value):
             for group in webhook.coverage.groups:
                 by_group[group].append(webhook)
-    for group, own in sorted(by_group.items()):
-        near = dict.fromkeys([*own, *by_group.get("*", ())])
-        named = {name for w in own for rule in w.coverage.rules for name in rule.resources}
+    for group, webhooks in sorted(by_group.items()):
+        candidates = dict.fromkeys([*webhooks, *by_group.get("*", ())])
+        named = {
+            name for each in webhooks for rule in each.coverage.rules for name in rule.resources
+        }
         for resource, operation in product(sorted(named), WRITES):
-            called = [w for w in near if w.coverage.intercepts(group, resource, (operation,))]
-            for webhook in (slow := _outlasting(called)):
+            called = [
+                each
+                for each in candidates
+                if each.coverage.intercepts(group, resource, (operation,))
+            ]
+            slow = _exceeding_request_timeout(called)
+            for webhook in slow:
                 message = (
-                    f"On one request these webhooks wait {sum(w.timeout for w in slow)} s in all. "
+                    f"On one request these webhooks wait {sum(each.timeout for each in slow)} s in "
+                    f"all. "
                     f"If they hang, it fails after {_REQUEST_SECONDS} s, though they fail open."
                 )
                 yield ADD_UP.at(webhook.field / "timeoutSeconds", message)
 
 
-def _outlasting(called: list[Webhook]) -> list[Webhook]:
-    """Tries, for each webhook, the object with no more labels than that one asks for."""
-    for around, own in dict.fromkeys((w.coverage.namespaces, w.coverage.objects) for w in called):
-        namespace, labels = fitting(around, {}), fitting(own, {})
+def _exceeding_request_timeout(called: list[Webhook]) -> list[Webhook]:
+    """Webhooks that one object would all match, and whose timeouts together outlast the request.
+
+    For each webhook, it tries an object with only the labels that this webhook asks for.
+    """
+    for namespace_selector, object_selector in dict.fromkeys(
+        (each.coverage.namespaces, each.coverage.objects) for each in called
+    ):
+        namespace, labels = fitting(namespace_selector, {}), fitting(object_selector, {})
         together = [
             webhook
             for webhook in called
@@ -142,7 +159,8 @@ def _outlasting(called: list[Webhook]) -> list[Webhook]:
     return []
 
 
-def _write_access(release: Release) -> Iterator[Problem]:
+def _broad_write_access(release: Release) -> Iterator[Problem]:
+    """Reports ClusterRole rules that may change webhook configurations of any name."""
     for role in release.of_kind("ClusterRole"):
         if not role.may_contain(b"admissionregistration", b"*"):
             continue
@@ -155,7 +173,8 @@ def _write_access(release: Release) -> Iterator[Problem]:
                 yield WRITE_ACCESS.at(rule, message)
 
 
-def _settings(webhook: Webhook) -> Iterator[Problem]:
+def _check_settings(webhook: Webhook) -> Iterator[Problem]:
+    """Reports a webhook's `timeoutSeconds`, `matchPolicy` and `sideEffects` where they do harm."""
     timeout = webhook.field / "timeoutSeconds"
     if not 1 <= webhook.timeout <= 30:
         yield INVALID_TIMEOUT.at(timeout, "The API server rejects this timeout.")
@@ -165,7 +184,8 @@ def _settings(webhook: Webhook) -> Iterator[Problem]:
     if webhook.match_policy == "Exact":
         message = "A request in another API version of the same resource passes unseen."
         yield EXACT.at(webhook.field / "matchPolicy", message)
-    if (effects := webhook.field / "sideEffects").text() not in ("None", "NoneOnDryRun"):
+    effects = webhook.field / "sideEffects"
+    if effects.text() not in ("None", "NoneOnDryRun"):
         message = (
             "The v1 API rejects this webhook, and older ones reject every dry run that it "
             "intercepts."
@@ -173,7 +193,8 @@ def _settings(webhook: Webhook) -> Iterator[Problem]:
         yield SIDE_EFFECTS.at(effects, message)
 
 
-def _reach(webhook: Webhook) -> Iterator[Problem]:
+def _check_scope_and_order(webhook: Webhook) -> Iterator[Problem]:
+    """Notes a webhook that matches more requests than it may need, or is called too early."""
     coverage, field = webhook.coverage, webhook.field
     for rule in (field / "rules").items():
         wildcard = any(name.startswith("*") for name in rule.as_str_list("resources"))
@@ -186,14 +207,14 @@ def _reach(webhook: Webhook) -> Iterator[Problem]:
     if not (coverage.namespaces or coverage.objects or (field / "matchConditions").value):
         message = "Every matching request in the cluster waits for this webhook."
         yield UNSCOPED.at(field, message)
-    again = field / "reinvocationPolicy"
+    reinvocation = field / "reinvocationPolicy"
     if (
         webhook.resource.kind == kinds.MUTATING
         and coverage.intercepts("", "pods")
-        and again.text() != "IfNeeded"
+        and reinvocation.text() != "IfNeeded"
     ):
         message = "Containers that a later webhook adds to the pod miss this mutation."
-        yield ORDER.at(again, message)
+        yield ORDER.at(reinvocation, message)
     if webhook.fails_closed and "pre-install" in hooks.events(webhook.resource):
         message = "On install, matching requests fail until the server is up."
         yield EARLY.at(field, message)

@@ -1,1 +1,1 @@
-"""The configuration file, and how it merges with flags and variables into Settings."""
+"""The configuration file, and its merge with flags and environment variables into Settings."""

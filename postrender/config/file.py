@@ -20,6 +20,8 @@ _TYPE_NAMES = {
 
 
 class Config:
+    """A validated configuration. `place` gives the file and line of a key, for errors."""
+
     def __init__(self, data: Any, place: Callable[[KeyPath], str]) -> None:
         self.data: dict[str, Any] = {} if data is None else data
         self._place = place
@@ -27,9 +29,11 @@ class Config:
             self._validate()
 
     def error(self, path: KeyPath, problem: str) -> ConfigError:
+        """A ConfigError about the key at `path`, which names its file and line."""
         return ConfigError(f"{self._place(path)}: {dotted(path) or 'the configuration'}: {problem}")
 
     def _validate(self) -> None:
+        """Raises ConfigError for the first violation of the JSON Schema."""
         # Imported here: it costs more than a whole run without a configuration.
         from jsonschema import Draft202012Validator
 
@@ -39,10 +43,11 @@ class Config:
         if errors:
             # An unknown key explains the errors that follow from it, such as a missing one.
             first = min(errors, key=lambda error: error.validator != "additionalProperties")
-            raise self.error(*_explained(first))
+            raise self.error(*_explain(first))
 
 
-def _explained(error: Any) -> tuple[KeyPath, str]:
+def _explain(error: Any) -> tuple[KeyPath, str]:
+    """The key that a jsonschema error is about, and the mistake in plain words."""
     path, expected = tuple(error.absolute_path), error.validator_value
     if error.validator == "additionalProperties":
         valid = error.schema["properties"]
@@ -64,6 +69,7 @@ def _explained(error: Any) -> tuple[KeyPath, str]:
 
 
 def from_mapping(data: Mapping[str, Any], name: str = "configuration") -> Config:
+    """A configuration from Python data. Errors call it `name`."""
     return Config(json.loads(json.dumps(data)), lambda path: name)
 
 
@@ -76,8 +82,11 @@ def from_path(path: str | os.PathLike[str]) -> Config:
 
 
 def from_source(source: IO[bytes], name: str) -> Config:
+    """A configuration from an open YAML file of at most one document."""
     try:
-        documents = [d for d in Stream(source, name).documents if d.data is not None]
+        documents = [
+            document for document in Stream(source, name).documents if document.data is not None
+        ]
     except InputError as error:
         raise ConfigError(str(error)) from None
     if len(documents) > 1:
@@ -88,15 +97,16 @@ def from_source(source: IO[bytes], name: str) -> Config:
 
 
 def from_document(document: Document, at: KeyPath) -> Config:
+    """The configuration that stands at the key path `at` in a YAML document."""
     node = document.root
     for step in at:
         node = next(child for key, child in reversed(node.pairs()) if key.value == step)
-    data = _as_meant(node, (), document.text())
+    data = _node_value(node, (), document.text())
     return Config(data, lambda path: f"{document.file}:{document.line_of(at + path)}")
 
 
-def _is_text(path: KeyPath) -> bool:
-    """Where only text makes sense, `on`, `no` and `123` mean what they say."""
+def _expects_text(path: KeyPath) -> bool:
+    """Whether the key takes only text, so that `on`, `no` and `123` are strings there."""
     path = path[2:] if path[:1] == ("releases",) else path
     if path[:1] == ("patches",):
         return len(path) > 2 and path[2] not in ("jsonPatch", "optional", "delete")
@@ -105,20 +115,21 @@ def _is_text(path: KeyPath) -> bool:
     return path == ("namespace",)
 
 
-def _as_meant(node: nodes.Node, path: KeyPath, text: str) -> Any:
+def _node_value(node: nodes.Node, path: KeyPath, text: str) -> Any:
+    """A YAML node's value, keeping the written text of keys and values that can only be strings."""
     if node.kind == nodes.SEQUENCE:
-        return [_as_meant(child, (*path, i), text) for i, child in enumerate(node.children)]
+        return [_node_value(child, (*path, i), text) for i, child in enumerate(node.children)]
     if node.kind == nodes.MAPPING:
         written = {key.value: (key, child) for key, child in node.pairs()}
         result = {}
         for name, value in node.value.items():
             if name in written and written[name][1].value is value:
                 key, child = written[name]
-                spelt = text[key.start : key.end]
-                name = spelt if name in ("true", "false") and not key.style else name
-                value = _as_meant(child, (*path, name), text)
+                as_written = text[key.start : key.end]
+                name = as_written if name in ("true", "false") and not key.style else name
+                value = _node_value(child, (*path, name), text)
             result[name] = value
         return result
-    if node.kind == nodes.SCALAR and isinstance(node.value, int | float) and _is_text(path):
+    if node.kind == nodes.SCALAR and isinstance(node.value, int | float) and _expects_text(path):
         return text[node.start : node.end].split()[-1]
     return node.value

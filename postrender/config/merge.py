@@ -1,4 +1,4 @@
-"""Merges the layers of options: the defaults, then the file, then variables and flags."""
+"""Merges the layers of options: defaults, then the file, then environment variables and flags."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -15,7 +15,7 @@ from postrender.manifests.data import KeyPath
 from postrender.rules import BY_ID, RETIRED, RULES
 from postrender.schemas.declared import Declared
 
-# By rule, the value of its option `enabled`. None is an opt-in rule that nobody has spoken of.
+# By rule, the value of its option `enabled`. None is an opt-in rule that no setting mentions.
 Switches = dict[str, bool | Literal["auto"] | None]
 
 _ENABLED = Declared("enabled", "enabled", bool, True, False, "", ())
@@ -32,9 +32,10 @@ _BOOLEANS = {
 
 
 class Overrides(NamedTuple):
-    """What flags, variables or a caller say. `assignments` pairs RULE.OPTION with a value.
+    """The options from flags, environment variables or an API caller.
 
-    An empty `release` is one that the host learns later, or that does not matter.
+    `assignments` pairs RULE.OPTION with a value. `release` is empty if the host learns the name
+    later or the name does not matter, and None if the host cannot tell it.
     """
 
     namespace: str | None = None
@@ -50,7 +51,10 @@ class Overrides(NamedTuple):
 def merge(
     overrides: Overrides, config: Config | None, host: Host = FILTER, namespace: str = ""
 ) -> Settings:
-    """The user's own words overrule the host's way with hooks, and the namespace that it tells."""
+    """The Settings for a run, from the overrides, the configuration file and the defaults.
+
+    `host` and `namespace` are what the host reports. The user's `hooks` and `namespace` win.
+    """
     config = config or from_mapping({})
     releases = config.data.get("releases") or {}
     if releases and overrides.release is None:
@@ -58,47 +62,48 @@ def merge(
             ("releases",),
             "this host does not tell the release's name; use `postrender helm`, or pass --release",
         )
-    own = {
-        key: _merged(overrides, config, [("releases", key)], host, namespace) for key in releases
+    by_release = {
+        key: _merge_sections(overrides, config, [("releases", key)], host, namespace)
+        for key in releases
     }
-    common = _merged(overrides, config, [], host, namespace)._replace(by_release=own)
+    common = _merge_sections(overrides, config, [], host, namespace)._replace(by_release=by_release)
     return common.for_release(overrides.release, common.namespace) if overrides.release else common
 
 
-def _merged(
+def _merge_sections(
     overrides: Overrides, config: Config, sections: list[KeyPath], host: Host, namespace: str
 ) -> Settings:
-    """Each of the file's `sections` is laid over its top level."""
-    stored = dict(config.data)
-    if stored.get("namespace") and (problem := _namespace_problem(stored["namespace"])):
+    """The Settings from the file's top level, then its `sections`, then the overrides."""
+    from_file = dict(config.data)
+    if from_file.get("namespace") and (problem := _namespace_problem(from_file["namespace"])):
         raise config.error(("namespace",), problem)
     options: dict[str, dict[str, Any]] = {rule.id: {} for rule in RULES}
     switches: Switches = {
         name: None if name in BY_ID and not BY_ID[name].on_by_default else True
         for name in SKIPPABLE
     }
-    _take_section(config, (), options, switches)
+    _apply_section(config, (), options, switches)
     for path in sections:
-        section = _take_section(config, path, options, switches)
-        stored["strict"] = section.get("strict", stored.get("strict"))
+        section = _apply_section(config, path, options, switches)
+        from_file["strict"] = section.get("strict", from_file.get("strict"))
         for key in ("silence", "patches"):
-            stored[key] = [*(stored.get(key) or ()), *(section.get(key) or ())]
+            from_file[key] = [*(from_file.get(key) or ()), *(section.get(key) or ())]
     for key, value in overrides.assignments:
-        rule, name, value = _assignment(key, value)
+        rule, name, value = _parse_assignment(key, value)
         if name == _ENABLED.key:
             switches[rule] = value
         else:
             options[rule][name] = value
-    _switch(
+    _apply_only_and_skip(
         switches,
-        _known("--only", overrides.only, SKIPPABLE),
-        _known("--skip", overrides.skip, SKIPPABLE),
+        _require_known("--only", overrides.only, SKIPPABLE),
+        _require_known("--skip", overrides.skip, SKIPPABLE),
     )
-    namespace = overrides.namespace or stored.get("namespace") or namespace
+    namespace = overrides.namespace or from_file.get("namespace") or namespace
     if namespace and (problem := _namespace_problem(namespace)):
         raise ConfigError(problem)
-    if hooks := overrides.hooks or stored.get("hooks"):
-        _known("--hooks", [hooks], BY_HOOKS)
+    if hooks := overrides.hooks or from_file.get("hooks"):
+        _require_known("--hooks", [hooks], BY_HOOKS)
         if hooks != host.hooks:
             host = BY_HOOKS[hooks]._replace(
                 option=host.option,
@@ -109,41 +114,46 @@ def _merged(
     return Settings(
         namespace=namespace,
         host=host,
-        strict=bool(stored.get("strict")) if overrides.strict is None else overrides.strict,
-        enabled=frozenset(name for name, on in switches.items() if on),
-        automatic=frozenset(name for name, on in switches.items() if on == "auto"),
-        turned_off=frozenset(name for name, on in switches.items() if on is False),
+        strict=bool(from_file.get("strict")) if overrides.strict is None else overrides.strict,
+        enabled=frozenset(name for name, switch in switches.items() if switch),
+        automatic=frozenset(name for name, switch in switches.items() if switch == "auto"),
+        turned_off=frozenset(name for name, switch in switches.items() if switch is False),
         silenced=frozenset(
-            [*(stored.get("silence") or ()), *_known("--silence", overrides.silence, SILENCEABLE)]
+            [
+                *(from_file.get("silence") or ()),
+                *_require_known("--silence", overrides.silence, SILENCEABLE),
+            ]
         ),
-        profiles=stored.get("profiles") or (),
-        patches=stored.get("patches") or (),
+        profiles=from_file.get("profiles") or (),
+        patches=from_file.get("patches") or (),
         options=options,
     )
 
 
-def _take_section(
+def _apply_section(
     config: Config, at: KeyPath, options: dict[str, dict[str, Any]], switches: Switches
 ) -> dict[str, Any]:
-    stored: dict[str, Any] = data.get(config.data, at) or {}
-    for rule, given in (stored.get("rules") or {}).items():
-        for name, value in ({"enabled": given} if isinstance(given, bool) else given or {}).items():
-            if problem := _options(rule)[name].problem(value):
+    """Writes one section of the file into `options` and `switches`, and returns that section."""
+    section: dict[str, Any] = data.get(config.data, at) or {}
+    for rule, entry in (section.get("rules") or {}).items():
+        for name, value in ({"enabled": entry} if isinstance(entry, bool) else entry or {}).items():
+            if problem := _declared_options(rule)[name].problem(value):
                 raise config.error((*at, "rules", rule, name), problem)
             if name == _ENABLED.key:
                 switches[rule] = value
             else:
                 options[rule][name] = value
-    _switch(switches, stored.get("only") or (), stored.get("skip") or ())
-    for index, name in enumerate(stored.get("silence") or ()):
+    _apply_only_and_skip(switches, section.get("only") or (), section.get("skip") or ())
+    for index, name in enumerate(section.get("silence") or ()):
         if name not in SILENCEABLE:
             raise config.error(
                 (*at, "silence", index), f"unknown id '{name}'; {suggestion(name, SILENCEABLE)}"
             )
-    return stored
+    return section
 
 
-def _switch(switches: Switches, only: Sequence[str], skip: Sequence[str]) -> None:
+def _apply_only_and_skip(switches: Switches, only: Sequence[str], skip: Sequence[str]) -> None:
+    """Turns rules off and on in `switches`, as the lists `only` and `skip` say."""
     for name in switches:
         if name in skip or (only and name not in only):
             switches[name] = False
@@ -151,40 +161,44 @@ def _switch(switches: Switches, only: Sequence[str], skip: Sequence[str]) -> Non
             switches[name] = True
 
 
-def _known(flag: str, names: Sequence[str], valid: Collection[str]) -> Sequence[str]:
+def _require_known(flag: str, names: Sequence[str], valid: Collection[str]) -> Sequence[str]:
+    """Returns `names`, or raises a ConfigError about `flag` if one of them is not valid."""
     for name in names:
         if name not in valid:
             raise ConfigError(f"{flag}: unknown name '{name}'; {suggestion(name, valid)}")
     return names
 
 
-def _options(rule: str) -> dict[str, Declared]:
-    own = {} if rule in RETIRED else BY_ID[rule].options
-    return {**own, _ENABLED.key: _ENABLED}
+def _declared_options(rule: str) -> dict[str, Declared]:
+    """A rule's options by key, including `enabled`."""
+    declared = {} if rule in RETIRED else BY_ID[rule].options
+    return {**declared, _ENABLED.key: _ENABLED}
 
 
-def _assignment(key: str, value: Any) -> tuple[str, str, Any]:
+def _parse_assignment(key: str, value: Any) -> tuple[str, str, Any]:
+    """Validates one `--option RULE.OPTION=VALUE`, and returns the rule, option and typed value."""
     rule, _, name = key.partition(".")
-    _known(f"--set {key}", [rule], RETIRED if rule in RETIRED else BY_ID)
-    _known(f"--set {key}", [name], _options(rule))
-    option = _options(rule)[name]
+    _require_known(f"--option {key}", [rule], RETIRED if rule in RETIRED else BY_ID)
+    _require_known(f"--option {key}", [name], _declared_options(rule))
+    option = _declared_options(rule)[name]
     if option is _ENABLED and rule in BY_ID and BY_ID[rule].has_auto:
         if str(value).lower() == "auto":
             return rule, name, "auto"
         if str(value).lower() not in _BOOLEANS:
-            raise ConfigError(f"--set {key}: must be true, false or auto")
+            raise ConfigError(f"--option {key}: must be true, false or auto")
     try:
         value = _as_type_of(option.default, value)
     except ValueError as error:
-        raise ConfigError(f"--set {key}: {error}") from None
+        raise ConfigError(f"--option {key}: {error}") from None
     if option.choices:
-        _known(f"--set {key}", [value], option.choices)
+        _require_known(f"--option {key}", [value], option.choices)
     if problem := option.problem(value):
-        raise ConfigError(f"--set {key}: {problem}")
+        raise ConfigError(f"--option {key}: {problem}")
     return rule, name, value
 
 
 def _as_type_of(default: Any, value: Any) -> Any:
+    """Converts a value to the type of the option's default, or raises ValueError."""
     if isinstance(default, bool):
         if str(value).lower() not in _BOOLEANS:
             raise ValueError("must be true or false")
@@ -204,6 +218,7 @@ def _as_type_of(default: Any, value: Any) -> Any:
 
 
 def _namespace_problem(namespace: str) -> str:
+    """What is wrong with a namespace's name, or "" if it is valid."""
     if kinds.is_namespace_name(namespace):
         return ""
     return (

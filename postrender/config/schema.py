@@ -34,10 +34,12 @@ _POINTER = {
 
 
 def published() -> str:
+    """The text of `schemas/config.json`."""
     return json.dumps(configuration(), indent=2) + "\n"
 
 
 def configuration() -> Schema:
+    """The schema of the whole file. A `$comment` is the error message for its subschema."""
     rule_ids = _optional_list({"enum": list(SKIPPABLE)})
     rules = {rule.id: _rule(rule) for rule in RULES} | dict.fromkeys(RETIRED, _retired_rule())
     keys = {
@@ -85,22 +87,27 @@ def _optional_list(items: Schema) -> Schema:
 
 
 def _rule(rule: Rule) -> Schema:
+    """The schema of one rule's entry under `rules`: a boolean, or its options."""
     values: Schema = {"type": "boolean"}
     if rule.has_auto:
         values = {"enum": [True, False, "auto"]}
     options = {"enabled": {**values, "default": rule.on_by_default}}
     for key, option in rule.options.items():
         options[key] = _described(option.help, **schema(option.type), default=option.default)
-    own = closed_object(options) | {"type": ["object", "boolean", "null"]}
-    return _described(rule.summary, **own)
+    section = closed_object(options) | {"type": ["object", "boolean", "null"]}
+    return _described(rule.summary, **section)
 
 
 def _retired_rule() -> Schema:
-    own = closed_object({"enabled": {"type": "boolean"}}) | {"type": ["object", "boolean", "null"]}
-    return _described("This rule no longer exists, and its settings have no effect.", **own)
+    """The schema of the entry for a rule that no longer exists."""
+    section = closed_object({"enabled": {"type": "boolean"}}) | {
+        "type": ["object", "boolean", "null"]
+    }
+    return _described("This rule no longer exists, and its settings have no effect.", **section)
 
 
 def _patch() -> Schema:
+    """The schema of one item of `patches`."""
     scalars = {"type": "object", "additionalProperties": {"type": _SCALAR}}
     target = closed_object(
         {
@@ -133,20 +140,21 @@ def _patch() -> Schema:
         "delete": _described("Leave the object out of the output.", const=True),
     }
     edits = ("setFlags", "removeFlags", "setAnnotations", "setLabels", "jsonPatch")
-    alone = {
+    without_edits = {
         "not": {"anyOf": [{"required": [key]} for key in edits]},
         "$comment": "cannot both delete an object and edit it",
     }
     return {
         **closed_object(keys),
         "required": ["target"],
-        "dependentSchemas": {"delete": alone},
+        "dependentSchemas": {"delete": without_edits},
         "dependentRequired": {"setFlags": ["container"], "removeFlags": ["container"]},
         **needs_one_of(*edits, "delete", saying=f"needs {', '.join(edits)} or delete"),
     }
 
 
 def _operation() -> Schema:
+    """The schema of one JSON Patch operation."""
     verbs = {"enum": ["add", "remove", "replace", "move", "copy", "test"]}
     needs = {"value": ["add", "replace", "test"], "from": ["move", "copy"]}
     return {

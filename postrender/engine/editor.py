@@ -10,6 +10,8 @@ from postrender.manifests.data import KeyPath
 
 
 class Editor:
+    """The release's objects as edited so far, with a record of who wrote which field."""
+
     def __init__(self, resources: list[Resource]) -> None:
         self.resources = resources
         self.added: list[Resource] = []
@@ -17,16 +19,19 @@ class Editor:
         self._writes: dict[Resource, list[tuple[Edit, str]]] = defaultdict(list)
 
     def apply(self, edits: list[Edit], author: str) -> None:
-        """All the edits were planned on the same view, so their paths refer to that."""
+        """Applies the edits of one rule or patch, named `author`, skipping duplicates.
+
+        All the edits were planned on the same view, so their paths refer to that.
+        """
         by_resource: dict[Resource, list[Edit]] = defaultdict(list)
         for edit in edits:
             if not any(data.same(list(edit), list(other)) for other in by_resource[edit.resource]):
                 by_resource[edit.resource].append(edit)
         dropped = {edit.resource for edit in edits if edit.action == "drop"}
         added = [edit.resource for edit in edits if edit.action == "add"]
-        for resource, own in by_resource.items():
+        for resource, its_edits in by_resource.items():
             self._edit(
-                resource, [edit for edit in own if edit.action not in ("add", "drop")], author
+                resource, [edit for edit in its_edits if edit.action not in ("add", "drop")], author
             )
         self.added += added
         self.dropped += [resource for resource in by_resource if resource in dropped]
@@ -35,11 +40,14 @@ class Editor:
         ]
 
     def _edit(self, resource: Resource, edits: list[Edit], author: str) -> None:
+        """Applies edits to one object's content: first values, then substrings, then list items."""
         if not edits:
             return
         content = outline.editable(resource.outline, (edit.path for edit in edits))
-        shifting = [
-            e for e in edits if e.action in ("insert", "remove") and isinstance(e.path[-1], int)
+        list_edits = [
+            edit
+            for edit in edits
+            if edit.action in ("insert", "remove") and isinstance(edit.path[-1], int)
         ]
         substitutions = [edit for edit in edits if edit.action == "substitute"]
         for edit in edits:
@@ -47,13 +55,14 @@ class Editor:
                 self._require_agreement(edit, data.get(content, edit.path), author)
                 content = data.with_value(content, edit.path, edit.value)
                 self._writes[resource].append((edit, author))
-            elif edit.action == "remove" and edit not in shifting:
+            elif edit.action == "remove" and edit not in list_edits:
                 content = data.without(content, edit.path)
         # From the end backwards, so that no edit moves the place of one that is still to come.
         for edit in sorted(substitutions, key=lambda edit: edit.value, reverse=True):
-            (start, end, new), text = edit.value, data.get(content, edit.path)
+            start, end, new = edit.value
+            text = data.get(content, edit.path)
             content = data.with_value(content, edit.path, text[:start] + new + text[end:])
-        for edit in reversed(sorted(shifting, key=_position)):  # noqa: C413
+        for edit in reversed(sorted(list_edits, key=_position)):  # noqa: C413
             if edit.action == "insert":
                 content = data.with_item(content, edit.path, edit.value)
                 self._writes[resource].append((edit, author))
@@ -62,22 +71,32 @@ class Editor:
         resource.edited = content
 
     def _require_agreement(self, edit: Edit, current: Any, author: str) -> None:
-        for earlier, other in self._writes[edit.resource]:
+        """Raises ConfigError if the edit contradicts a value that an earlier edit wrote there.
+
+        An `update` may replace another author's value. A `set` may not, and no author may
+        contradict itself.
+        """
+        for earlier, earlier_author in self._writes[edit.resource]:
             written = _written_at(earlier, edit.path)
             if written is None or not data.same(written, current):
                 continue
-            if (edit.action == "set" or other == author) and not data.same(current, edit.value):
+            if (edit.action == "set" or earlier_author == author) and not data.same(
+                current, edit.value
+            ):
                 raise ConfigError(
-                    f"{other} and {author} write different values to {edit.resource.title} at "
+                    f"{earlier_author} and {author} write different values to "
+                    f"{edit.resource.title} at "
                     f"{data.dotted(edit.path)}; change one of them, or skip the rule"
                 )
 
 
 def _position(edit: Edit) -> tuple[list[tuple[bool, Any]], bool]:
+    """A sort key that orders list edits by path, and an insertion before a removal there."""
     return [(isinstance(step, int), step) for step in edit.path], edit.action == "remove"
 
 
 def _written_at(earlier: Edit, path: KeyPath) -> Any:
+    """The value that an earlier edit wrote at `path`, or None if it wrote none there."""
     if earlier.action == "insert" and earlier.path[:-1] == path[:-1]:
         return earlier.value
     # A list that was replaced whole also holds items that nobody wrote.

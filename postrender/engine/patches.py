@@ -1,4 +1,4 @@
-"""The user's own patches. Each is a step of its own, and runs before the rules."""
+"""Applies the configuration file's `patches`. Each is a separate step, before the rules."""
 
 import os
 from collections.abc import Iterator
@@ -29,6 +29,10 @@ _SHELLS = ("sh", "bash", "ash", "dash")
 
 
 def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
+    """One fix for each object that the patch targets. `label` names the patch in messages.
+
+    Raises ConfigError if the patch matches nothing and is not optional.
+    """
     matched = False
     for resource in release.resources:
         if not is_target(resource, patch["target"]):
@@ -55,6 +59,7 @@ def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
 
 
 def is_target(resource: Resource, target: dict[str, Any]) -> bool:
+    """Whether the object has the target's kind, labels and name, before or after a rename."""
     if target.get("kind", resource.kind) != resource.kind:
         return False
     names = (resource.name, resource.original_name)
@@ -64,10 +69,14 @@ def is_target(resource: Resource, target: dict[str, Any]) -> bool:
 
 
 def _hint(release: Release, patch: Patch) -> str:
+    """The likely misspelling in a patch that matches nothing, to append to the error."""
     target = patch["target"]
-    if "kind" in target and target["kind"] not in (known := {r.kind for r in release.resources}):
-        return f": there is no {target['kind']} ({suggestion(target['kind'], known)})"
-    found = [w for resource, w in release.workloads.items() if is_target(resource, target)]
+    kinds = {resource.kind for resource in release.resources}
+    if "kind" in target and target["kind"] not in kinds:
+        return f": there is no {target['kind']} ({suggestion(target['kind'], kinds)})"
+    found = [
+        workload for resource, workload in release.workloads.items() if is_target(resource, target)
+    ]
     if names := {container.name for workload in found for container in workload.containers}:
         return f": no such container ({suggestion(patch['container'], names)})"
     return ""
@@ -78,34 +87,41 @@ def _edits_flags(patch: Patch) -> bool:
 
 
 def _containers(release: Release, resource: Resource, patch: Patch) -> list[Container]:
+    """The object's containers whose flags the patch edits."""
     if not _edits_flags(patch) or resource not in release.workloads:
         return []
     return [
-        c for c in release.workloads[resource].containers if fnmatchcase(c.name, patch["container"])
+        container
+        for container in release.workloads[resource].containers
+        if fnmatchcase(container.name, patch["container"])
     ]
 
 
 def _flag_edits(container: Container, patch: Patch, label: str) -> list[Edit]:
-    words = container.args
-    if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and fnmatchcase(words[1], "-*c"):
+    """The edits for a patch's `removeFlags` and `setFlags` in one container."""
+    args = container.args
+    if len(args) > 2 and os.path.basename(args[0]) in _SHELLS and fnmatchcase(args[1], "-*c"):
         raise ConfigError(
             f"{label}: container {container.name} runs a shell command, whose flags cannot be "
             "edited; use jsonPatch"
         )
     edits = [
-        e for name in patch.get("removeFlags", ()) for e in container.flags.remove(name.lstrip("-"))
+        edit
+        for name in patch.get("removeFlags", ())
+        for edit in container.flags.remove(name.lstrip("-"))
     ]
     removed = {name.lstrip("-") for name in patch.get("removeFlags", ())}
-    for spelt, value in patch.get("setFlags", {}).items():
-        name = spelt.lstrip("-")
+    for as_written, value in patch.get("setFlags", {}).items():
+        name = as_written.lstrip("-")
         if name in removed:
             raise ConfigError(f"{label} both sets and removes the flag {name}")
         text = None if value is None else scalars.as_key(value)
-        edits += container.flags.set(name, text, dashes=spelt.removesuffix(name))
+        edits += container.flags.set(name, text, dashes=as_written.removesuffix(name))
     return edits
 
 
 def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str) -> list[Edit]:
+    """The edits that have the same effect as a JSON Patch on the object."""
     import json
 
     import jsonpatch
@@ -140,6 +156,7 @@ def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str
 
 
 def _differences(resource: Resource, path: KeyPath, old: Any, new: Any) -> Iterator[Edit]:
+    """The edits that turn `old` into `new`, each as deep in the object as possible."""
     if isinstance(old, dict) and isinstance(new, dict):
         yield from (Edit("remove", resource, (*path, key)) for key in old if key not in new)
         for key, value in new.items():

@@ -1,4 +1,4 @@
-"""One stream through the engine: everything is judged and verified before a byte is written."""
+"""Runs one stream through the engine. Every edit is verified before a byte is written."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,7 +17,10 @@ Contents = dict[Document, tuple[Any, list[Any]]]
 
 
 class Rendering(NamedTuple):
-    """`replacements` are UTF-8, since one curly quote doubles the size of a string."""
+    """The result of rendering a stream: the run, and the new text of each changed document.
+
+    `replacements` are UTF-8, since one curly quote doubles the size of a string.
+    """
 
     stream: Stream
     run: Run
@@ -26,30 +29,35 @@ class Rendering(NamedTuple):
     replacements: dict[Document, bytes]
 
     def pieces(self) -> Iterator[bytes]:
+        """The whole output in order, with unchanged documents copied from the input."""
         return self.stream.pieces(self.replacements)
 
 
 def render_stream(stream: Stream, settings: Settings) -> Rendering:
+    """Runs the patches, the rules and the checks over a stream, and prepares its output."""
     return written(stream, run(resources_of(stream), settings))
 
 
 def written(
-    stream: Stream, done: Run, amended: Callable[[Contents], Contents] = lambda same: same
+    stream: Stream, finished: Run, amended: Callable[[Contents], Contents] = lambda same: same
 ) -> Rendering:
-    """The text of what the run has edited. A host may add to the contents first."""
+    """The Rendering of a finished run. `amended` lets a host change the contents first."""
     touched: dict[Document, list[Resource]] = defaultdict(list)
-    dropped = set(done.dropped)
-    for resource in (*done.resources, *done.added):
+    dropped = set(finished.dropped)
+    for resource in (*finished.resources, *finished.added):
         if resource.edited is not None or resource in dropped:
             touched[resource.document].append(resource)
-    contents = amended({each: _content(each, own, dropped) for each, own in touched.items()})
+    contents = amended(
+        {each: _new_content(each, resources, dropped) for each, resources in touched.items()}
+    )
     texts = {each: stream.written(each, *content) for each, content in contents.items()}
-    return Rendering(stream, done, touched, contents, texts)
+    return Rendering(stream, finished, touched, contents, texts)
 
 
-def _content(
+def _new_content(
     document: Document, touched: list[Resource], dropped: set[Resource]
 ) -> tuple[Any, list[Any]]:
+    """A document's content after the edits, or None if it is dropped, and new objects before it."""
     content = document.outline
     before: list[Any] = []
     for resource in touched:

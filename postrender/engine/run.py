@@ -21,7 +21,7 @@ from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES
 from postrender.rules.base import RuleSettings
 
-_ACTIONS = {
+_PUBLIC_ACTIONS = {
     "update": "set",
     "substitute": "set",
     "insert": "add",
@@ -30,12 +30,17 @@ _ACTIONS = {
 }
 
 
-# Sees each step's outcomes as they are planned, with its rule and author, and gives those to keep.
+# A host's filter. Given one step's outcomes, its rule and its author, it returns those to keep.
 Screen = Callable[[Iterable[Outcome], str, str], Iterable[Outcome]]
 
 
 class Run(NamedTuple):
-    """`resources` are those that came in, and `release` is what the last rule left."""
+    """Everything that one run produced.
+
+    `resources` are the input's objects, and `release` is what the last rule left. `problems` pairs
+    each single finding with the operands of its remedy, and `findings` are the same, grouped.
+    `fixes` and `reported` are the outcomes behind `changes` and `findings`.
+    """
 
     resources: list[Resource]
     release: Release
@@ -49,20 +54,24 @@ class Run(NamedTuple):
 
 
 def release_of(resources: list[Resource], settings: Settings) -> Release:
+    """A Release of these objects. If the settings name no hook mode, it is detected from them."""
     host = settings.host._replace(hooks=settings.host.hooks or hooks.detect(resources))
     return Release(resources, settings.namespace, host, Profiles(settings.profiles))
 
 
 def run(
-    given: list[Resource],
+    resources: list[Resource],
     settings: Settings,
     *,
     auditing: bool = False,
     screen: Screen = lambda outcomes, rule, author: outcomes,
 ) -> Run:
-    """With `auditing`, each fix is also a finding, and advice is included."""
-    preview = builds.preview_of(given)
-    editor = Editor(preview.resources if preview else given)
+    """Applies the patches and the enabled rules to the objects, and then runs the checks.
+
+    With `auditing`, each fix is also a finding, and advice is included.
+    """
+    preview = builds.preview_of(resources)
+    editor = Editor(preview.resources if preview else resources)
     release = release_of(editor.resources, settings)
     _require_known_ids(editor.resources)
     changes: list[Change] = []
@@ -70,13 +79,16 @@ def run(
     reported: list[tuple[Problem, str]] = []
 
     def step(planned: Iterable[Outcome], rule: str, author: str) -> Release:
+        """Applies one patch's or rule's fixes, records its problems, and returns the release."""
         edits: list[Edit] = []
-        for outcome in _allowed(screen(planned, rule, author), rule):
+        for outcome in _without_opt_outs(screen(planned, rule, author), rule):
             if isinstance(outcome, Fix):
                 edits += outcome.edits
                 fixes.append(outcome)
                 changes.extend(_change(edit, outcome, rule) for edit in outcome.edits)
-            reported.extend((each, rule) for each in _told(outcome, rule, release, auditing))
+            reported.extend(
+                (each, rule) for each in _problems_to_report(outcome, rule, release, auditing)
+            )
         if not edits:
             return release
         editor.apply(edits, author)
@@ -92,39 +104,59 @@ def run(
             )
     if settings.read_live:
         release.live = settings.read_live(release)
-    chosen = RuleSettings(
+    rule_settings = RuleSettings(
         settings.enabled, settings.options, settings.automatic, settings.turned_off
     )
     for rule in RULES:
         if rule.id in settings.enabled:
-            release = step(rule.plan(release, chosen), rule.id, rule.id)
+            release = step(rule.plan(release, rule_settings), rule.id, rule.id)
     checked = (problem for check in CHECKS for problem in check(release))
     reported += [(problem, "") for problem in checked if auditing or problem.severity != "info"]
-    reported = [(p, rule) for p, rule in reported if p.provided is None or p.provided(release)]
-    problems = [each for pair in reported for each in finding_for(*pair, settings)]
+    reported = [
+        (problem, rule)
+        for problem, rule in reported
+        if problem.provided is None or problem.provided(release)
+    ]
+    problems = [each for problem, rule in reported for each in finding_for(problem, rule, settings)]
     if preview:
         preview.undo(editor.dropped)
-    found = problems, grouped(problems), fixes, [problem for problem, _ in reported]
-    return Run(given, release, editor.added, editor.dropped, changes, *found)
+    return Run(
+        resources=resources,
+        release=release,
+        added=editor.added,
+        dropped=editor.dropped,
+        changes=changes,
+        problems=problems,
+        findings=grouped(problems),
+        fixes=fixes,
+        reported=[problem for problem, _ in reported],
+    )
 
 
 def _require_known_ids(resources: list[Resource]) -> None:
+    """Raises if a skip or silence annotation names an unknown rule or finding."""
     for resource in resources:
         if resource.kind != kinds.CRD and resource.may_contain(b"postrender/s"):
             opt_out.require_known(resource, SKIP, SKIPPABLE)
             opt_out.require_known(resource, SILENCE, SILENCEABLE)
 
 
-def _allowed(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcome]:
-    """Without what is about an object that opts out. A fix that needs one becomes a finding."""
+def _without_opt_outs(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcome]:
+    """The outcomes, without those about an object that opts out of the rule.
+
+    A fix that would also have to edit such an object becomes a finding.
+    """
     for outcome in outcomes:
         if opt_out.skips(outcome.field.resource, rule):
             continue
         if isinstance(outcome, Problem):
             yield outcome
-        elif out := [e.resource for e in outcome.edits if opt_out.skips(e.resource, rule)]:
+        elif opted_out := [
+            edit.resource for edit in outcome.edits if opt_out.skips(edit.resource, rule)
+        ]:
             message = (
-                f"{rule} changed nothing here, since it would also have to edit {out[0].title}, "
+                f"{rule} changed nothing here, since it would also have to edit "
+                f"{opted_out[0].title}, "
                 "which opts out."
             )
             yield OPTED_OUT.at(outcome.field, message, f"Remove {SKIP} there to get the fix.")
@@ -133,12 +165,19 @@ def _allowed(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcome]:
 
 
 def _change(edit: Edit, fix: Fix, rule: str) -> Change:
-    resource, action = edit.resource, _ACTIONS.get(edit.action, edit.action)
+    """The public record of one edit."""
+    resource, action = edit.resource, _PUBLIC_ACTIONS.get(edit.action, edit.action)
     where = resource.title, resource.namespace, dotted(edit.path), resource.document.source
     return Change(rule, action, *where, fix.reason)
 
 
-def _told(outcome: Outcome, rule: str, release: Release, auditing: bool) -> Sequence[Problem]:
+def _problems_to_report(
+    outcome: Outcome, rule: str, release: Release, auditing: bool
+) -> Sequence[Problem]:
+    """The problems that an outcome gives: itself, a fix's notes or, when auditing, the fix.
+
+    Raises RefusalError for a fatal problem.
+    """
     if isinstance(outcome, Problem):
         if outcome.is_fatal:
             place = locate(outcome.field)
@@ -149,12 +188,15 @@ def _told(outcome: Outcome, rule: str, release: Release, auditing: bool) -> Sequ
     if not auditing:
         return outcome.notes
     message = outcome.reason[0].upper() + outcome.reason[1:] + "."
-    remedy = f"{outcome.remedy or _repair(outcome, rule, release.host)} {outcome.advice}".strip()
+    remedy = (
+        f"{outcome.remedy or _default_remedy(outcome, rule, release.host)} {outcome.advice}".strip()
+    )
     problem = outcome.hazard.at(outcome.field, message, remedy)
     return [] if rule == patches.ID else [problem.as_advice() if outcome.is_minor else problem]
 
 
-def _repair(fix: Fix, rule: str, host: Host) -> str:
+def _default_remedy(fix: Fix, rule: str, host: Host) -> str:
+    """What `check` advises for a fix: the way to run postrender that would apply it."""
     helm_runs_hooks = host.runs_hooks and not host.repeats_install_hooks
     if helm_runs_hooks and any(hooks.events(edit.resource) for edit in fix.edits):
         return (
@@ -167,7 +209,7 @@ def _repair(fix: Fix, rule: str, host: Host) -> str:
 def finding_for(
     problem: Problem, rule: str, settings: Settings
 ) -> list[tuple[Finding, tuple[str, ...]]]:
-    """Nothing when the user has silenced it."""
+    """The problem as a public finding with its remedy's operands, or nothing if it is silenced."""
     hazard = problem.hazard
     if hazard.id in settings.silenced or opt_out.names(problem.field.resource, SILENCE, hazard.id):
         return []
@@ -179,6 +221,7 @@ def finding_for(
 
 
 def locate(field: Field) -> Location:
+    """The object, file and line of a field."""
     resource, document = field.resource, field.resource.document
     line = resource.line_of(field.path)
     return Location(

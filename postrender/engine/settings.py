@@ -1,4 +1,4 @@
-"""The options of a run, after flags, variables and the configuration file have been merged."""
+"""The options of a run, merged from flags, environment variables and the configuration file."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,8 @@ from postrender.results import Finding
 
 
 class Settings(NamedTuple):
+    """Everything that decides what a run does, apart from the manifests."""
+
     namespace: str = ""
     host: Host = FILTER
     strict: bool = False
@@ -28,8 +30,10 @@ class Settings(NamedTuple):
     by_release: dict[str, "Settings"] = {}  # noqa: RUF012
 
     def for_release(self, name: str, namespace: str) -> "Settings":
-        own = self.by_release.get(f"{namespace}/{name}") or self.by_release.get(name, self)
-        return own._replace(namespace=namespace)
+        """The settings for one release, with its section under `releases` if it has one."""
+        settings = self.by_release.get(f"{namespace}/{name}") or self.by_release.get(name, self)
+        return settings._replace(namespace=namespace)
 
     def stops_on(self, findings: Sequence[Finding]) -> bool:
+        """Whether these findings end the run, as a warning or an error does with `--strict`."""
         return self.strict and any(finding.reaches("warning") for finding in findings)
