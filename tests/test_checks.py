@@ -21,11 +21,13 @@ from tests.support.programs import SAMPLES, postrender
 RENDER = SAMPLES / "renders/empty-secret.yaml"
 
 
-def found(*objects):
+def finding_ids(*objects):
+    """The ids of what `check` finds in these objects."""
     return {finding.id for finding in api.check(dump(*objects))}
 
 
-def on(group, resource, policy="Fail", **fields):
+def intercepting(group, resource, policy="Fail", **fields):
+    """A webhook configuration whose one webhook intercepts this resource."""
     return configuration(
         webhook(
             rule={**PODS, "apiGroups": [group], "resources": [resource]},
@@ -36,6 +38,7 @@ def on(group, resource, policy="Fail", **fields):
 
 
 def tuned(**fields):
+    """A webhook configuration with sound settings, apart from `fields`."""
     good = {
         "timeoutSeconds": 5,
         "objectSelector": {"matchLabels": {"a": "b"}},
@@ -44,30 +47,32 @@ def tuned(**fields):
     return configuration(webhook(**good | fields))
 
 
-def spread(server):
+def with_two_replicas(server):
     server["spec"]["replicas"] = 2
     return server
 
 
 SERVER = workload(ports=[{"name": "https", "containerPort": 8443}])
 HAZARDS = {
-    "blocks-own-pods": [on("", "pods")],
-    "blocks-kube-system": [on("", "secrets")],
-    "blocks-leases": [on("coordination.k8s.io", "leases")],
-    "slow-on-leases": [on("coordination.k8s.io", "leases", "Ignore")],
-    "blocks-nodes": [on("", "nodes")],
-    "blocks-auth-reviews": [on("authentication.k8s.io", "tokenreviews")],
-    "blocks-cluster-rbac": [on("rbac.authorization.k8s.io", "clusterroles")],
-    "blocks-cluster-objects": [on("apiextensions.k8s.io", "customresourcedefinitions")],
-    "blocks-default-services": [on("", "endpoints")],
-    "intercepts-system": [on("", "pods", matchConditions=[{"name": "n", "expression": "true"}])],
+    "blocks-own-pods": [intercepting("", "pods")],
+    "blocks-kube-system": [intercepting("", "secrets")],
+    "blocks-leases": [intercepting("coordination.k8s.io", "leases")],
+    "slow-on-leases": [intercepting("coordination.k8s.io", "leases", "Ignore")],
+    "blocks-nodes": [intercepting("", "nodes")],
+    "blocks-auth-reviews": [intercepting("authentication.k8s.io", "tokenreviews")],
+    "blocks-cluster-rbac": [intercepting("rbac.authorization.k8s.io", "clusterroles")],
+    "blocks-cluster-objects": [intercepting("apiextensions.k8s.io", "customresourcedefinitions")],
+    "blocks-default-services": [intercepting("", "endpoints")],
+    "intercepts-system": [
+        intercepting("", "pods", matchConditions=[{"name": "n", "expression": "true"}])
+    ],
     "service-not-rendered": [tuned()],
     "service-selects-nothing": [tuned(), service(app="other"), SERVER],
     "service-selects-other-pods": [tuned(), service(), SERVER, workload(name="metrics")],
     "port-mismatch": [tuned(), service(target="web"), SERVER],
     "port-undeclared": [tuned(), service(target=9), SERVER],
     "one-replica": [tuned(), service(), SERVER],
-    "one-failure-domain": [tuned(), service(), spread(workload())],
+    "one-failure-domain": [tuned(), service(), with_two_replicas(workload())],
     "timeout-invalid": [tuned(timeoutSeconds=31)],
     "timeout-long": [tuned(timeoutSeconds=20)],
     "scope-wildcard": [tuned(rules=[{**BIRDS, "scope": "*"}])],
@@ -87,14 +92,14 @@ HAZARDS = {
 
 @pytest.mark.parametrize("hazard", HAZARDS)
 def test_each_hazard_is_found_where_it_is_and_not_in_a_sound_release(hazard):
-    assert hazard in found(*HAZARDS[hazard])
-    assert hazard not in found(
+    assert hazard in finding_ids(*HAZARDS[hazard])
+    assert hazard not in finding_ids(
         tuned(), service(), workload(kind="DaemonSet", ports=[{"containerPort": 8443}])
     )
 
 
-def test_a_service_without_the_port():
-    assert "port-mismatch" in found(tuned(), service(port=80), SERVER)
+def test_a_service_without_the_called_port_is_found():
+    assert "port-mismatch" in finding_ids(tuned(), service(port=80), SERVER)
 
 
 def test_what_the_rules_would_repair_is_reported_and_then_gone():
@@ -113,7 +118,7 @@ def test_what_the_rules_would_repair_is_reported_and_then_gone():
 
 
 def test_no_webhooks_no_findings():
-    assert found(service(app="nothing"), workload(), *permission()) == set()
+    assert finding_ids(service(app="nothing"), workload(), *permission()) == set()
 
 
 def test_forty_webhooks_give_one_finding():
@@ -123,9 +128,9 @@ def test_forty_webhooks_give_one_finding():
     ] == [40]
 
 
-def test_silencing():
+def test_a_silenced_finding_is_not_reported():
     quiet = configuration(annotations={"postrender/silence": "fails-open, no-selector"})
-    assert {"fails-open", "no-selector"}.isdisjoint(found(quiet))
+    assert {"fails-open", "no-selector"}.isdisjoint(finding_ids(quiet))
     assert "fails-open" not in {
         f.id for f in api.check(dump(configuration()), config={"silence": ["fails-open"]})
     }
@@ -149,15 +154,13 @@ def test_several_renders_are_checked_for_collisions(tmp_path):
 def test_json_gives_the_place_of_each_finding():
     findings = json.loads(postrender("check", "--format=json", RENDER, status=1).stdout)["findings"]
     wipe = next(each for each in findings if each["id"] == "placeholder-wipes-certificate")
-    assert (wipe["resource"], wipe["source"]) == (
-        "Secret/spark-webhook-certs",
-        "empty-secret/templates/secret.yaml",
-    )
+    assert wipe["resource"] == "Secret/spark-webhook-certs"
+    assert wipe["source"] == "empty-secret/templates/secret.yaml"
     assert RENDER.read_text().splitlines()[wipe["line"] - 1] == "data:"
     assert {each["severity"] for each in findings} == {"warning"}
 
 
-def test_sarif():
+def test_findings_can_be_written_as_sarif():
     log = json.loads(postrender("check", "--format=sarif", "--info", RENDER, status=1).stdout)
     (only,) = log["runs"]
     assert log["version"] == "2.1.0"

@@ -52,13 +52,14 @@ CHARTS = {
 
 @cache
 def rendered(name, hooks=True):
+    """Renders one file of the corpus, with or without its hooks."""
     text = (CORPUS / f"{name}.yaml").read_text()
     return Rendered(text if hooks else without_hooks(text))
 
 
 @both
 @pytest.mark.parametrize(("name", "selector"), SPARK_1.items())
-def test_spark_1(name, selector, hooks):
+def test_spark_1_charts_get_the_expected_fixes(name, selector, hooks):
     result = rendered(f"spark/{name}", hooks)
     flags = dict(word.lstrip("-").partition("=")[::2] for word in result.args)
     assert flags["webhook-config-name"].endswith("-webhook-config-spark-operator")
@@ -69,14 +70,13 @@ def test_spark_1(name, selector, hooks):
     assert ("fail-on-error-refused" in result.warnings) == (not selector)
     assert result.one("Deployment")["spec"]["replicas"] == (3 if "ha-selector" in name else 1)
     if name.startswith("1.4"):
-        assert (result.one("Secret")["data"], pointers(result.one("Secret"))) == ({}, ["/data"])
+        assert result.one("Secret")["data"] == {}
+        assert pointers(result.one("Secret")) == ["/data"]
         assert flags["webhook-object-selector"].endswith("launched-by-spark-operator=true")
     elif hooks and name != "1.0.6":
         jobs = {annotations(job).get(HOOK): job["metadata"]["name"] for job in result.all("Job")}
-        assert (set(jobs), jobs[None][:-9]) == (
-            {"pre-delete", None},
-            "spark-spark-operator-webhook-init",
-        )
+        assert set(jobs) == {"pre-delete", None}
+        assert jobs[None][:-9] == "spark-spark-operator-webhook-init"
         is_hook = any(HOOK in annotations(each) for each in result.all("ServiceAccount"))
         assert ("service-account-recreated" in result.warnings) == is_hook
     else:
@@ -86,7 +86,7 @@ def test_spark_1(name, selector, hooks):
 
 @both
 @pytest.mark.parametrize("name", ["2.0.2-ignore", "2.5.2-ignore"])
-def test_spark_2(name, hooks):
+def test_spark_2_charts_get_the_expected_fixes(name, hooks):
     result = rendered(f"spark/{name}", hooks)
     assert set(result.policies) == {"Fail"}
     assert result.text.count("spark-spark-operator-webhook-spark-operator") == 5
@@ -99,7 +99,7 @@ def test_spark_2(name, hooks):
 
 @both
 @pytest.mark.parametrize("name", CHARTS)
-def test_charts(name, hooks):
+def test_other_charts_get_the_expected_names_and_policies(name, hooks):
     renamed, references, closed, secrets = CHARTS[name]
     result = rendered(f"charts/{name}", hooks)
     configurations = result.all("WebhookConfiguration")
@@ -137,7 +137,8 @@ def test_charts(name, hooks):
 @pytest.mark.parametrize("name", ["kyverno", "argo-cd", "grafana"])
 def test_charts_without_a_configuration_pass_through(name, hooks):
     result = rendered(f"charts/{name}", hooks)
-    assert (result.unchanged, result.findings) == (True, [])
+    assert result.unchanged
+    assert result.findings == []
 
 
 def test_volcanos_rotating_job():

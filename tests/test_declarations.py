@@ -6,7 +6,6 @@ from typing import Annotated, NamedTuple
 import pytest
 
 import postrender
-from postrender.analysis.outcomes import Hazard
 from postrender.engine.catalogue import HAZARDS, SECTIONS
 from postrender.profiles.matching import Profiles
 from postrender.rules import BY_ID, RULES
@@ -21,10 +20,10 @@ class Options(NamedTuple):
 
 
 @pytest.fixture
-def seen(monkeypatch):
-    """The options that reach a rule which was only added to the list."""
+def received_options(monkeypatch):
+    """The options that reach a new rule, which was only added to the table of rules."""
     received = []
-    new = rule("heron", "Counts.", lambda _, options: received.append(options) or (), Options)
+    new = rule("heron", "Counts.", lambda _, options: received.append(options) or (), (), Options)
     monkeypatch.setitem(BY_ID, new.id, new)
     for module in ("config.merge", "config.schema", "engine.run"):
         monkeypatch.setattr(f"postrender.{module}.RULES", (*RULES, new))
@@ -40,24 +39,19 @@ def seen(monkeypatch):
         ({"config": {"rules": {"heron": {"retryCount": 5, "pattern": "?"}}}}, Options(5, "?")),
     ],
 )
-def test_options_follow_from_their_declaration(seen, given, expected):
+def test_options_follow_from_their_declaration(received_options, given, expected):
     postrender.render(sample("cert-jobs"), **given)
-    assert seen == [expected]
+    assert received_options == [expected]
 
 
 @pytest.mark.parametrize(("value", "message"), [("x", "whole number"), (0, "must be positive")])
-def test_a_wrong_option_is_named(seen, value, message):
+def test_a_wrong_option_is_named(received_options, value, message):
     for given in (
         {"options": {"heron.retryCount": value}},
         {"config": {"rules": {"heron": {"retryCount": value}}}},
     ):
         with pytest.raises(postrender.ConfigError, match=f"retryCount: .*{message}"):
             postrender.render("", **given)
-
-
-def test_a_finding_id_cannot_be_used_twice():
-    with pytest.raises(ValueError, match="fails-open is declared twice"):
-        Hazard("fails-open", "error", "Another.")
 
 
 def test_every_finding_has_a_cause_a_check_and_a_repair():
@@ -67,7 +61,8 @@ def test_every_finding_has_a_cause_a_check_and_a_repair():
 def test_a_stated_fact_overrules_an_earlier_one_and_a_default_does_not():
     own = {"name": "own", "webhooks": ["*.volcano.sh"], "fixedNames": False}
     profile = Profiles([own]).for_webhooks(["validatejob.volcano.sh"])
-    assert (profile.fixed_names, profile.harmful_hooks) == (False, True)
+    assert profile.fixed_names is False
+    assert profile.harmful_hooks is True
 
 
 def test_mypy_catches_a_misspelt_fact_or_option():

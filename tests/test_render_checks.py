@@ -25,34 +25,35 @@ SERVER = workload(secret="heron-certs", ports=[{"name": "https", "containerPort"
 HOST = "heron.marsh.svc"
 
 
-def found(*objects, **options):
+def findings_by_id(*objects, **options):
     return {f.id: f for f in postrender.check(dump(*objects), hooks="helm", **options)}
 
 
-def policy(**spec):
+def network_policy(**spec):
     return thing("networking.k8s.io/v1", "NetworkPolicy", "p", spec={"podSelector": {}, **spec})
 
 
-def ports(**entry):
-    return policy(ingress=[{"ports": [entry]}])
+def allowing_port(**entry):
+    """A NetworkPolicy that admits traffic only to this port."""
+    return network_policy(ingress=[{"ports": [entry]}])
 
 
 @pytest.mark.parametrize(
     ("policies", "is_closed"),
     [
-        ([policy()], True),
-        ([ports(port=443)], True),
-        ([ports(port=8443, protocol="UDP")], True),
-        ([ports(port=8443)], False),
-        ([ports(port="https")], False),
-        ([ports(port=8000, endPort=9000)], False),
-        ([policy(), policy(ingress=[{}])], False),
-        ([policy(policyTypes=["Egress"])], False),
-        ([policy(podSelector={"matchLabels": {"app": "other"}})], False),
+        ([network_policy()], True),
+        ([allowing_port(port=443)], True),
+        ([allowing_port(port=8443, protocol="UDP")], True),
+        ([allowing_port(port=8443)], False),
+        ([allowing_port(port="https")], False),
+        ([allowing_port(port=8000, endPort=9000)], False),
+        ([network_policy(), network_policy(ingress=[{}])], False),
+        ([network_policy(policyTypes=["Egress"])], False),
+        ([network_policy(podSelector={"matchLabels": {"app": "other"}})], False),
     ],
 )
-def test_a_network_policy_that_closes_the_port(policies, is_closed):
-    ids = found(configuration(), service(), SERVER, *policies)
+def test_a_network_policy_that_blocks_the_port_is_found(policies, is_closed):
+    ids = findings_by_id(configuration(), service(), SERVER, *policies)
     assert ("network-policy-closes-port" in ids) == is_closed
 
 
@@ -67,8 +68,8 @@ def test_a_network_policy_that_closes_the_port(policies, is_closed):
         ([certificate(HOST, namespace="upstream")], {"inject-ca-wrong-namespace"}),
     ],
 )
-def test_what_cert_manager_would_issue(issued, expected):
-    ids = found(configuration(annotations=INJECT), service(), SERVER, *issued)
+def test_a_certificate_of_cert_manager_is_checked_against_the_webhook(issued, expected):
+    ids = findings_by_id(configuration(annotations=INJECT), service(), SERVER, *issued)
     assert {name for name, each in ids.items() if each.severity == "error"} == expected
     assert ("fails-open" in ids) == (bool(issued) and not expected)
 
@@ -83,11 +84,13 @@ def test_what_cert_manager_would_issue(issued, expected):
         ((-9, 9), (-9, 9), "heron.other.svc", True, {"certificate-lacks-name"}),
     ],
 )
-def test_a_rendered_certificate(ca_days, days, name, is_signed, expected):
+def test_a_rendered_certificate_is_checked_against_the_ca_bundle(
+    ca_days, days, name, is_signed, expected
+):
     ca = pki.issue(days=ca_days)
     leaf = pki.issue(name, ca if is_signed else pki.issue(), days)
     data = {"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}
-    ids = found(
+    ids = findings_by_id(
         configuration(webhook(bundle=pki.encoded(ca.pem))), service(), SERVER, secret(data=data)
     )
     assert {name for name, each in ids.items() if each.severity == "error"} == expected
@@ -102,12 +105,12 @@ def test_the_clock_never_changes_the_output():
     assert output((-9, -1)) == output((-9, 9))
 
 
-def test_an_object_that_the_releases_own_webhook_intercepts():
+def test_an_object_that_the_releases_own_webhook_intercepts_is_found():
     closed = (configuration(webhook(failurePolicy="Fail")), service(), SERVER)
     nest = thing("birds.example/v1", "Nest", "first")
-    assert "Nest/first" in found(*closed, nest)["first-install-blocked"].message
+    assert "Nest/first" in findings_by_id(*closed, nest)["first-install-blocked"].message
     later = thing("birds.example/v1", "Nest", "first", {HOOK: "post-upgrade"})
-    assert "first-install-blocked" not in found(*closed, later)
+    assert "first-install-blocked" not in findings_by_id(*closed, later)
 
 
 @pytest.mark.parametrize(
@@ -121,12 +124,12 @@ def test_an_object_that_the_releases_own_webhook_intercepts():
         ({}, {}, False),
     ],
 )
-def test_a_mesh_sidecar_in_a_certificate_job(namespace, pod, expected):
+def test_a_mesh_sidecar_in_a_certificate_job_is_found(namespace, pod, expected):
     job = workload("create", "--host=h", "--secret-name=heron-certs", kind="Job")
     job["spec"]["template"]["metadata"]["annotations"] = pod
     home = thing("v1", "Namespace", "marsh")
     home["metadata"] |= namespace
-    assert ("sidecar-in-cert-job" in found(configuration(), home, job)) == expected
+    assert ("sidecar-in-cert-job" in findings_by_id(configuration(), home, job)) == expected
 
 
 def test_conversions_and_apiservices_get_the_service_checks():
@@ -136,8 +139,8 @@ def test_conversions_and_apiservices_get_the_service_checks():
         thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c", spec=conversion),
         thing("apiregistration.k8s.io/v1", "APIService", "a", spec=client),
     ):
-        assert "service-not-rendered" in found(holder)
-        assert "port-mismatch" in found(holder, service(port=80), SERVER)
+        assert "service-not-rendered" in findings_by_id(holder)
+        assert "port-mismatch" in findings_by_id(holder, service(port=80), SERVER)
 
 
 @pytest.mark.parametrize(
@@ -152,12 +155,12 @@ def test_conversions_and_apiservices_get_the_service_checks():
 )
 def test_a_subresource_is_not_its_parent(resource, blocks):
     closed = webhook(rule={**PODS, "resources": [resource]}, failurePolicy="Fail")
-    assert ("blocks-own-pods" in found(configuration(closed))) == blocks
+    assert ("blocks-own-pods" in findings_by_id(configuration(closed))) == blocks
 
 
 def test_v1beta1_has_its_own_defaults():
     beta = configuration() | {"apiVersion": "admissionregistration.k8s.io/v1beta1"}
-    ids = found(beta)
+    ids = findings_by_id(beta)
     assert "30 s" in ids["timeout-long"].message
     assert "match-policy-exact" in ids
 
@@ -166,8 +169,10 @@ def test_a_server_may_add_the_label_that_its_service_wants():
     leader = service()
     leader["spec"]["selector"]["role"] = "leader"
     labels_pods = permission(apiGroups=[""], resources=["pods"], verbs=["patch"])
-    assert "service-selects-nothing" in found(configuration(), leader, SERVER)
-    assert "service-selects-nothing" not in found(configuration(), leader, SERVER, *labels_pods)
+    assert "service-selects-nothing" in findings_by_id(configuration(), leader, SERVER)
+    assert "service-selects-nothing" not in findings_by_id(
+        configuration(), leader, SERVER, *labels_pods
+    )
 
 
 def test_check_promises_only_the_repair_that_the_host_allows():
@@ -192,16 +197,18 @@ def test_check_promises_only_the_repair_that_the_host_allows():
         ([injector("a"), injector("b", policy="Ignore")], None),
     ],
 )
-def test_rings_of_any_length(release, members):
-    ring = found(*(each for part in release for each in part)).get("webhooks-block-each-other")
+def test_cycles_of_webhooks_of_any_length_are_found(release, members):
+    ring = findings_by_id(*(each for part in release for each in part)).get(
+        "webhooks-block-each-other"
+    )
     assert members in ring.message if members else ring is None
 
 
-def test_a_webhook_on_every_binding():
+def test_a_webhook_on_every_pod_binding_is_found():
     release = injector("a", resource="pods/binding")
-    assert "blocks-scheduling" in found(*release)
+    assert "blocks-scheduling" in findings_by_id(*release)
     release[0]["webhooks"][0]["namespaceSelector"] = {"matchLabels": {"opts": "in"}}
-    assert "blocks-scheduling" not in found(*release)
+    assert "blocks-scheduling" not in findings_by_id(*release)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +226,7 @@ def test_a_webhook_on_every_binding():
 def test_timeouts_add_up_on_one_request_only(last, kind, adds_up):
     team = {"namespaceSelector": {"matchLabels": {"team": "a"}}}
     webhooks = [*(webhook(name, PODS, **team) for name in "abc"), webhook("d", PODS, **team | last)]
-    assert ("timeouts-add-up" in found(configuration(*webhooks, kind=kind))) == adds_up
+    assert ("timeouts-add-up" in findings_by_id(configuration(*webhooks, kind=kind))) == adds_up
 
 
 @pytest.mark.parametrize(
@@ -234,7 +241,7 @@ def test_timeouts_add_up_on_one_request_only(last, kind, adds_up):
         (1, 0, {"minAvailable": 1, "selector": {"matchLabels": {"app": "other"}}}, False),
     ],
 )
-def test_a_budget_that_allows_no_eviction(replicas, floor, budget, blocks):
+def test_a_pod_disruption_budget_that_allows_no_eviction_is_found(replicas, floor, budget, blocks):
     server = workload()
     server["spec"]["replicas"] = replicas
     spec = {"selector": {"matchLabels": {"app": "heron"}}, **budget}
@@ -243,24 +250,28 @@ def test_a_budget_that_allows_no_eviction(replicas, floor, budget, blocks):
         thing("policy/v1", "PodDisruptionBudget", "b", spec=spec),
         thing("autoscaling/v2", "HorizontalPodAutoscaler", "h", spec=scaling),
     )
-    assert ("budget-blocks-drain" in found(configuration(), service(), server, *others)) == blocks
+    assert (
+        "budget-blocks-drain" in findings_by_id(configuration(), service(), server, *others)
+    ) == blocks
 
 
 @pytest.mark.parametrize(("on_host", "port"), [(True, 10250), (False, 10250), (True, 10260)])
-def test_the_kubelets_port(on_host, port):
+def test_a_server_on_the_kubelets_port_is_found(on_host, port):
     server = workload(ports=[{"name": "https", "containerPort": port}])
     server["spec"]["template"]["spec"]["hostNetwork"] = on_host
-    ids = found(configuration(), service("https"), server, *permission())
+    ids = findings_by_id(configuration(), service("https"), server, *permission())
     is_taken = on_host and port == 10250
-    assert ("kubelet-port" in ids, "fails-open" in ids) == (is_taken, not is_taken)
+    assert ("kubelet-port" in ids) == is_taken
+    assert ("fails-open" in ids) == (not is_taken)
 
 
 @pytest.mark.parametrize("writers", [(), permission()])
-def test_a_ca_that_one_webhook_was_not_given(writers):
+def test_a_webhook_whose_ca_is_never_filled_is_found(writers):
     pair = secret(data={"tls.crt": "Y2E=", "tls.key": "aw=="})
     two = configuration(webhook("a", bundle="Y2E="), webhook("b"))
-    ids = found(two, service(), SERVER, pair, *writers)
-    assert ("ca-never-filled" in ids, "runtime-field-drift" in ids) == (not writers, bool(writers))
+    ids = findings_by_id(two, service(), SERVER, pair, *writers)
+    assert ("ca-never-filled" in ids) == (not writers)
+    assert ("runtime-field-drift" in ids) == bool(writers)
 
 
 @pytest.mark.parametrize(
@@ -272,8 +283,8 @@ def test_a_ca_that_one_webhook_was_not_given(writers):
         ("Job", {"verbs": ["create"]}, False),
     ],
 )
-def test_an_operator_that_may_create_configurations(kind, rule, expected):
-    ids = found(workload(kind=kind), *permission(**rule), namespace="marsh")
+def test_an_operator_that_may_create_webhook_configurations_is_noted(kind, rule, expected):
+    ids = findings_by_id(workload(kind=kind), *permission(**rule), namespace="marsh")
     assert ("self-registered" in ids) == expected
 
 
@@ -288,14 +299,12 @@ def test_an_operator_that_may_create_configurations(kind, rule, expected):
         (["--namespace-selector=team=data"], '""', [], None),
     ],
 )
-def test_a_controller_that_runs_jobs_where_the_webhook_does_not_look(
-    controller, server, selected, missed
-):
+def test_a_job_namespace_that_the_webhook_misses_is_found(controller, server, selected, missed):
     term = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": selected}
     selector = {"matchExpressions": [term] if selected else []}
     runner = workload("controller", "start", *controller, name="controller")
     runner["spec"]["template"]["metadata"]["labels"] = {"app": "controller"}
     own = configuration(webhook("pods.sparkoperator.k8s.io", PODS, namespaceSelector=selector))
-    ids = found(own, service(), workload("webhook", f"--namespaces={server}"), runner)
+    ids = findings_by_id(own, service(), workload("webhook", f"--namespaces={server}"), runner)
     finding = ids.get("job-namespace-missed")
     assert missed in finding.message if missed else finding is None

@@ -29,11 +29,16 @@ def _stream(given):
 
 
 def release(text):
+    """The Release that a text or a list of objects gives, in the namespace spark-operator."""
     return release_of(resources_of(_stream(text)), merge(Overrides("spark-operator", "helm"), None))
 
 
 class Upgraded(Rendered):
-    """`objects` default to the stored ones. `readable=False` is a machine without kubectl."""
+    """The result of rendering `new` as an upgrade of the `stored` revision.
+
+    `objects` are those in the cluster, and default to the stored ones. `readable=False` is a
+    machine without kubectl. `facts` set fields of the parts of `Live`.
+    """
 
     def __init__(self, new, stored, objects=None, *, readable=True, only=(), options=None, **facts):
         assignments = list((options or {}).items())
@@ -73,7 +78,7 @@ class Upgraded(Rendered):
 
 
 def written_by(manager, configuration, key, value):
-    """The configuration after that manager has set a field of its first webhook."""
+    """The webhook configuration after that field manager has set a field of its first webhook."""
     first = configuration["webhooks"][0]
     fields = {"f:webhooks": {f'k:{{"name":"{first["name"]}"}}': {f"f:{key}": {}}}}
     metadata = {
@@ -84,7 +89,7 @@ def written_by(manager, configuration, key, value):
 
 
 def minted(name=None, ca=None, days=(0, 365), key=None):
-    """In the form that Helm's genCA and genSignedCert give."""
+    """A certificate and its key, in the form that Helm's genCA and genSignedCert give."""
     like = pki.issue(name, ca, days)
     made = like.certificate
     uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])

@@ -31,6 +31,7 @@ _Loader.add_constructor("tag:yaml.org,2002:value", lambda loader, node: node.val
 
 
 def load(text):
+    """The objects of a YAML stream, with each List replaced by its items."""
     found = [each for each in yaml.load_all(text, _Loader) if each]
     return [
         item for each in found for item in (each["items"] if each.get("kind") == "List" else [each])
@@ -42,10 +43,12 @@ def dump(*objects):
 
 
 def sample(name):
+    """The text of one of the sample renders."""
     return (SAMPLES / "renders" / f"{name}.yaml").read_text()
 
 
 def corpus_files():
+    """The corpus's renders. Without a corpus, one path, so that the test shows as skipped."""
     return sorted(CORPUS.glob("*/*.yaml")) or [CORPUS]
 
 
@@ -65,10 +68,12 @@ def annotations(content):
 
 
 def pointers(content):
+    """The JSON pointers in an object's ignore-differences annotation."""
     return yaml.safe_load(annotations(content).get(IGNORE, "jsonPointers: []"))["jsonPointers"]
 
 
 def container(workload):
+    """A workload's first container."""
     return workload["spec"]["template"]["spec"]["containers"][0]
 
 
@@ -86,9 +91,11 @@ class Rendered:
         self.unchanged = self.text == self.input
 
     def all(self, kind):
+        """The output's objects whose kind ends in `kind`."""
         return [each for each in self.objects if each["kind"].endswith(kind)]
 
     def one(self, kind):
+        """The output's only object whose kind ends in `kind`."""
         (found,) = self.all(kind)
         return found
 
@@ -97,6 +104,7 @@ class Rendered:
 
     @property
     def args(self):
+        """The arguments of the first Deployment's first container."""
         return container(self.all("Deployment")[0]).get("args")
 
     @property
@@ -105,18 +113,22 @@ class Rendered:
 
     @property
     def policies(self):
+        """Each webhook's failurePolicy."""
         return [webhook.get("failurePolicy") for webhook in self.webhooks]
 
     def message(self, finding_id):
+        """The messages and remedies of the findings with this id, as one text."""
         return " ".join(f"{f.message} {f.remedy}" for f in self.findings if f.id == finding_id)
 
 
 def thing(api_version, kind, name, annotations=None, **fields):
+    """An object of any kind."""
     metadata = {"name": name} | ({"annotations": annotations} if annotations else {})
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 def webhook(name="w.birds.example", rule=BIRDS, bundle=None, **fields):
+    """A fail-open webhook that calls the Service heron in the namespace marsh."""
     client = {"service": {"name": "heron", "namespace": "marsh"}}
     client |= {} if bundle is None else {"caBundle": bundle}
     defaults = {"failurePolicy": "Ignore", "sideEffects": "None", "rules": [rule]}
@@ -124,17 +136,19 @@ def webhook(name="w.birds.example", rule=BIRDS, bundle=None, **fields):
 
 
 def configuration(*webhooks, name="hooks", kind="Mutating", annotations=None):
-    own = list(webhooks or [webhook()])
+    """A webhook configuration. Without `webhooks` it has the default one."""
+    listed = list(webhooks or [webhook()])
     return thing(
         "admissionregistration.k8s.io/v1",
         f"{kind}WebhookConfiguration",
         name,
         annotations,
-        webhooks=own,
+        webhooks=listed,
     )
 
 
 def service(target=8443, port=443, app="heron"):
+    """The Service heron, which the default webhook calls."""
     return thing(
         "v1",
         "Service",
@@ -146,10 +160,11 @@ def service(target=8443, port=443, app="heron"):
 def workload(
     *args, kind="Deployment", name="heron", secret=None, annotations=None, volumes=(), **fields
 ):
-    own = {"name": "main", "image": "heron:1", "args": list(args), **fields}
-    pod = {"serviceAccountName": "heron", "containers": [own]}
+    """A workload with one container, which gets `args` and `fields`, and mounts `secret`."""
+    main = {"name": "main", "image": "heron:1", "args": list(args), **fields}
+    pod = {"serviceAccountName": "heron", "containers": [main]}
     if secret:
-        own["volumeMounts"] = [{"name": "v", "mountPath": "/certs"}]
+        main["volumeMounts"] = [{"name": "v", "mountPath": "/certs"}]
         volumes = [{"name": "v", "secret": {"secretName": secret}}]
     pod |= {"volumes": list(volumes)} if volumes else {}
     template = {"metadata": {"labels": {"app": "job" if kind == "Job" else "heron"}}, "spec": pod}
@@ -167,6 +182,7 @@ def secret(name="heron-certs", annotations=None, **fields):
 
 
 def certificate(*names, namespace="marsh", **spec):
+    """A cert-manager Certificate for these DNS names."""
     spec = {"secretName": "heron-certs", "dnsNames": list(names), **spec}
     made = thing("cert-manager.io/v1", "Certificate", "heron", spec=spec)
     made["metadata"]["namespace"] = namespace
@@ -174,24 +190,25 @@ def certificate(*names, namespace="marsh", **spec):
 
 
 def injector(name, *spared, resource="pods", policy="Fail"):
-    """A server in the namespace of its name, whose webhook leaves out only itself and `spared`."""
+    """A server in the namespace `name`, whose webhook leaves out only its own and `spared`."""
     values = ["kube-system", "kube-public", "kube-node-lease", name, *spared]
     term = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values}
-    own = webhook(
+    pod_webhook = webhook(
         f"pods.{name}.example",
         {**PODS, "resources": [resource], "apiVersions": ["v1"]},
         failurePolicy=policy,
         namespaceSelector={"matchExpressions": [term]},
         admissionReviewVersions=["v1"],
     )
-    own["clientConfig"]["service"]["namespace"] = name
+    pod_webhook["clientConfig"]["service"]["namespace"] = name
     placed = [service(), workload()]
     for each in placed:
         each["metadata"]["namespace"] = name
-    return [configuration(own, name=name), *placed]
+    return [configuration(pod_webhook, name=name), *placed]
 
 
 def binding(role="heron"):
+    """A ClusterRoleBinding that gives the ServiceAccount heron this role."""
     reference, subject = (
         {"kind": "ClusterRole", "name": role},
         {"kind": "ServiceAccount", "name": "heron", "namespace": "marsh"},
@@ -206,6 +223,7 @@ def binding(role="heron"):
 
 
 def permission(**rule):
+    """A ClusterRole that may update mutating webhook configurations, and its binding."""
     rules = [{**CONFIGURATIONS, "verbs": ["update"], **rule}]
     return thing("rbac.authorization.k8s.io/v1", "ClusterRole", "heron", rules=rules), binding()
 
