@@ -14,7 +14,7 @@ from tests.support.live import Upgraded, written_by
 from tests.support.manifests import load, sample
 from tests.support.programs import ROOT, postrender, run, with_helm
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -30,7 +30,8 @@ def test_the_reference_is_not_stale():
 
 @pytest.mark.parametrize(
     ("page", "major"),
-    [(page, 4) for page in PAGES if blocks(page, "sh")] + [(ROOT / "docs/helm.md", 3)],
+    [(page, 4) for page in PAGES if any(not note for note, _ in blocks(page, "sh"))]
+    + [(ROOT / "docs/helm.md", 3)],
     ids=lambda value: getattr(value, "stem", value),
 )
 def test_the_commands_of_a_page(page, major, api, tmp_path):
@@ -87,7 +88,21 @@ def test_the_sample_renders_are_current(name):
     assert run(*command, env=with_helm(3)).stdout == sample(name)
 
 
-def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def test_the_readmes_diff_is_a_part_of_the_real_one():
+    ((_, excerpt),) = blocks(ROOT / "README.md", "diff")
+    printed = postrender("diff", ROOT / "samples/renders/empty-secret.yaml").stdout
+    assert [part for part in excerpt.split(" ...\n") if part not in printed] == []
+
+
+def anchors(page):
+    """The fragment that GitHub gives each heading."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, fragment in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not fragment or fragment in anchors(target), f"{path}#{fragment}"
