@@ -58,7 +58,7 @@ def bare_pod(pods: Pods, application: Object, role: str) -> dict[str, Any]:
     }
 
 
-def asked_for(pods: Pods, application: Object) -> list[str]:
+def requested_fields(pods: Pods, application: Object) -> list[str]:
     """What the application's spec asks for that only the webhook can give to its pods."""
     spec_fields = tuple(field for field in pods.fields if field.source.startswith("spec."))
     found = (

@@ -25,7 +25,7 @@ def server_of(webhook: Webhook) -> ServiceRef:
     return webhook.service.without_port if webhook.service else ServiceRef("", "")
 
 
-def gates(release: Release, fail_closed: Iterable[Webhook]) -> Gates:
+def gating_webhooks(release: Release, fail_closed: Iterable[Webhook]) -> Gates:
     """For each server of these fail-closed webhooks, those of them that intercept its pods.
 
     Webhooks with matchConditions are left out: CEL cannot be judged from here, and is a common way
@@ -42,17 +42,17 @@ def gates(release: Release, fail_closed: Iterable[Webhook]) -> Gates:
         (server, joined_labels)
         for server, workloads in pods.items()
         for labels in ({}, *(workload.labels for workload in workloads))
-        for joined_labels in inventory.placed(release, server.namespace, labels)
+        for joined_labels in inventory.joint_labels(release, server.namespace, labels)
     )
     found: Gates = {server: [] for server in pods}
     for webhook in gating:
-        for server in dict.fromkeys(index.select(inventory.joint(webhook.coverage))):
-            if any(lockout.own_pods(release, webhook.coverage, server, pods[server])):
+        for server in dict.fromkeys(index.select(inventory.joint_selector(webhook.coverage))):
+            if any(lockout.server_pod_lockouts(release, webhook.coverage, server, pods[server])):
                 found[server].append(webhook)
     return found
 
 
-def awaited(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
+def startup_dependencies(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
     """For each server, all the servers that must be up before it can start, even indirectly."""
     found = {server: set(map(server_of, webhooks)) for server, webhooks in gated.items()}
     # Warshall's transitive closure: whoever waits for `middle` also waits for what it waits for.
@@ -65,8 +65,8 @@ def awaited(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
 
 def among(release: Release, fail_closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
     """The webhooks that would be part of a cycle if all of these failed closed."""
-    gated = gates(release, fail_closed)
-    waits_for = awaited(gated)
+    gated = gating_webhooks(release, fail_closed)
+    waits_for = startup_dependencies(gated)
     found: dict[Webhook, Cycle] = {}
     for server, webhooks in gated.items():
         members = sorted(other for other in waits_for[server] if server in waits_for[other])

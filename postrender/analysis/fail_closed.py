@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from postrender.analysis import failure_policies, lockout, routing
-from postrender.analysis.certificates import (
-    cert_sets,
-    issuance,
-    origin,
-    pem_fields,
-    placeholders,
-)
+from postrender.analysis.certificates import cert_sets, issuance, origin, pem_fields, placeholders
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Grant, Permissions
 from postrender.analysis.release import Release
@@ -33,7 +27,7 @@ _RENDERED_CERTIFICATE = Objection(
 def objection(release: Release, webhook: Webhook) -> Objection | None:
     """The first reason not to set failurePolicy: Fail when the user has not asked for it."""
     if blocked := next(lockouts(release, webhook), None):
-        return against_lockout(blocked)
+        return lockout_objection(blocked)
     return next(risks(release, webhook), None)
 
 
@@ -43,7 +37,7 @@ def lockouts(release: Release, webhook: Webhook) -> Iterator[lockout.Lockout]:
     return lockout.lockouts(release, webhook.coverage, webhook.service, servers)
 
 
-def against_lockout(blocked: lockout.Lockout) -> Objection:
+def lockout_objection(blocked: lockout.Lockout) -> Objection:
     """The objection, with its remedy, that a lock-out gives to failurePolicy: Fail."""
     if blocked.namespace:
         remedy = (
@@ -69,12 +63,12 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     )
     yield from _failing_calls(release, webhook)
     key = WebhookKey(webhook.resource.original_name, webhook.name)
-    if release.live and failure_policies.is_opened_by_the_chart(release.live, key):
+    if release.live and failure_policies.is_set_to_ignore_by_the_chart(release.live, key):
         yield Objection(
             "the chart's values set Fail before, and now ask for Ignore", _OPT_IN_REMEDY
         )
     if not (profile_allows_fail or _objects_opt_in(coverage)):
-        blocked = f"an outage would block {intercepted(coverage)}"
+        blocked = f"an outage would block {describe_intercepted(coverage)}"
         if not coverage.is_custom_only:
             yield Objection(f"{blocked}, though no label of theirs opts in", _OPT_IN_REMEDY)
         elif foreign := _foreign_groups(release, webhook):
@@ -115,7 +109,7 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
         yield Objection(reason, _OPT_IN_REMEDY)
     if any({"DELETE", "*"}.intersection(rule.operations) for rule in webhook.coverage.rules):
         reason = (
-            f"an outage would block the deletion of {intercepted(webhook.coverage)}, "
+            f"an outage would block the deletion of {describe_intercepted(webhook.coverage)}, "
             "and with it an uninstall"
         )
         yield Objection(reason, _OPT_IN_REMEDY)
@@ -160,18 +154,18 @@ def _resources(webhook: Webhook) -> Iterator[tuple[str, str]]:
         yield from product(rule.groups, (name.removesuffix("/*") for name in rule.resources))
 
 
-def intercepted(coverage: Coverage) -> str:
+def describe_intercepted(coverage: Coverage) -> str:
     """The resources that a webhook intercepts, as a phrase for a message."""
     names = dict.fromkeys(name for rule in coverage.rules for name in rule.resources)
     return ", ".join("every resource" if name.startswith("*") else name for name in names)
 
 
-def rejected(coverage: Coverage) -> str:
+def describe_rejected(coverage: Coverage) -> str:
     """What an outage rejects once the webhook fails closed, as the end of a sentence."""
     named = {operation for rule in coverage.rules for operation in rule.operations}
     verbs = " or ".join(verb.lower() for verb in _CHANGES if named & {verb, "*"}) or "use"
     which = " that it selects" if coverage.namespaces or coverage.objects else ""
-    return f"requests to {verbs} {intercepted(coverage)}{which}"
+    return f"requests to {verbs} {describe_intercepted(coverage)}{which}"
 
 
 def _foreign_groups(release: Release, webhook: Webhook) -> set[str]:
@@ -236,8 +230,12 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
     if failing := fails_today(release, webhook.resource.original_name, webhook.name):
         yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
-    problems += origin.unfilled(release, webhook.client / "caBundle", webhook.service)
-    problems += origin.without_any_source(release, webhook.client / "caBundle", webhook.service)
+    problems += origin.unfilled_bundle_problems(
+        release, webhook.client / "caBundle", webhook.service
+    )
+    problems += origin.missing_certificate_problems(
+        release, webhook.client / "caBundle", webhook.service
+    )
     if webhook.service:
         found = routing.problems(release, webhook.service, webhook.client / "service", [], "")
         problems += [problem for problem in found if problem.hazard in routing.FATAL_TO_CALLS]
@@ -251,11 +249,11 @@ def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
 def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
     """Whether the webhook's certificate comes with the render, as from Helm's genCA."""
     bundle = webhook.client / "caBundle"
-    if not pem_fields.is_real(bundle) or placeholders.is_placeholder(release, bundle):
+    if not pem_fields.has_content(bundle) or placeholders.is_placeholder(release, bundle):
         return False
     # Where hooks are hidden, the Secret may be one.
     may_be_hidden = not release.host.shows_hooks and bool(release.backends_of(webhook.service))
-    return may_be_hidden or webhook.resource in release.analysis(cert_sets.rendered_with)
+    return may_be_hidden or webhook.resource in release.analysis(cert_sets.sets_by_member)
 
 
 def _blocked_writers(
@@ -311,7 +309,7 @@ def _workloads_by_grant(release: Release) -> dict[Grant, list[Workload | None]]:
     return found
 
 
-def closed_by_jobs(release: Release) -> set[str]:
+def set_to_fail_by_jobs(release: Release) -> set[str]:
     """The names of the webhook configurations that a Job sets to Fail after each apply."""
     found = set()
     for resource, workload in release.workloads.items():

@@ -11,8 +11,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import Coverage, Webhook
-from postrender.kube.webhooks import WebhookKey as WebhookKey
+from postrender.kube.webhooks import Coverage, Webhook, WebhookKey
 
 WebhookOrOperator = Webhook | Operator
 # An annotation with JSON: the webhooks that postrender set to Fail (`closed`), the `options` that
@@ -47,7 +46,7 @@ def newly_fail_closed(release: Release) -> dict[WebhookKey, WebhookOrOperator]:
     return {
         key: webhook
         for key, webhook in webhooks_by_key(release).items()
-        if webhook.fails_closed and key in live.chart.rendered_open
+        if webhook.fails_closed and key in live.chart.rendered_fail_open
         if key not in deployed or not deployed[key].fails_closed
     }
 
@@ -87,7 +86,7 @@ def _deployed_policy(live: Live, key: WebhookKey) -> tuple[bool, dict[str, list[
     ) if has_notes else None
 
 
-def was_closed_by_us(live: Live, key: WebhookKey) -> bool:
+def was_set_to_fail_by_postrender(live: Live, key: WebhookKey) -> bool:
     """Whether postrender set the webhook to Fail in the deployed revision.
 
     If postrender made that revision and left no notes, it is assumed to have done so.
@@ -98,14 +97,14 @@ def was_closed_by_us(live: Live, key: WebhookKey) -> bool:
     )
 
 
-def is_opened_by_the_chart(live: Live, key: WebhookKey) -> bool:
+def is_set_to_ignore_by_the_chart(live: Live, key: WebhookKey) -> bool:
     """Whether the chart's values changed the webhook from Fail to Ignore.
 
     That is the user's choice, which postrender must not undo.
     """
     fails_closed, notes = _deployed_policy(live, key)
-    if notes is None or key not in live.chart.rendered_open or not key.webhook:
+    if notes is None or key not in live.chart.rendered_fail_open or not key.webhook:
         return False
     return key.webhook in notes.get("opened", ()) or (
-        fails_closed and not was_closed_by_us(live, key)
+        fails_closed and not was_set_to_fail_by_postrender(live, key)
     )

@@ -33,15 +33,15 @@ class _ResourceNames(NamedTuple):
     namespaced: bool
 
 
-def joint(coverage: Coverage) -> Selector:
-    """The objectSelector and namespaceSelector as one, for the labels from `placed`."""
+def joint_selector(coverage: Coverage) -> Selector:
+    """The objectSelector and namespaceSelector as one, for the labels from `joint_labels`."""
     namespace_terms = (
         term._replace(key=_NAMESPACE_PREFIX + term.key) for term in coverage.namespaces
     )
     return (*coverage.objects, *namespace_terms)
 
 
-def placed(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]:
+def joint_labels(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]:
     """An object's labels joined with its namespace's, once for each set that those may be.
 
     The namespace's keys get a prefix that no real label has.
@@ -96,7 +96,9 @@ class Inventory:
             ):
                 has_namespace_labels = namespaced or kind == "Namespace"
                 yield from self._select(
-                    group, kind, joint(coverage) if has_namespace_labels else coverage.objects
+                    group,
+                    kind,
+                    joint_selector(coverage) if has_namespace_labels else coverage.objects,
                 )
 
     def _resource_names(self, group: str, kind: str) -> _ResourceNames:
@@ -146,12 +148,12 @@ class Inventory:
     def _entries(
         self, resource: Resource, group: str, kind: str
     ) -> Iterator[tuple[Intercepted, Labels]]:
-        """An object with each set of labels that a `joint` selector may see on it."""
+        """An object with each set of labels that a `joint_selector` selector may see on it."""
         release = self._release
         labels = release.workloads[resource].labels if kind == "Pod" else resource.labels
         if kind != "Namespace" and not self._resource_names(group, kind).namespaced:
             yield Intercepted(kind, resource, ""), labels
             return
         namespace = resource.name if kind == "Namespace" else release.namespace_of(resource)
-        for joined_labels in placed(release, namespace, labels):
+        for joined_labels in joint_labels(release, namespace, labels):
             yield Intercepted(kind, resource, namespace), joined_labels

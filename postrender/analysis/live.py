@@ -71,7 +71,7 @@ class ChartFacts(NamedTuple):
     """What is known of the new chart, and does not show in the release that a later rule sees."""
 
     # The webhooks that fail open as the chart renders them.
-    rendered_open: frozenset[WebhookKey] = frozenset()
+    rendered_fail_open: frozenset[WebhookKey] = frozenset()
     # The text of its templates, if it renders a certificate.
     templates: Sequence[str] = ()
     # The Secrets whose certificate an earlier render of this deploy has decided to replace.

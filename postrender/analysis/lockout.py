@@ -67,9 +67,9 @@ def lockouts(
     release: Release, coverage: Coverage, service: ServiceRef | None, servers: list[Workload]
 ) -> Iterator[Lockout]:
     """Every lock-out that a webhook with this coverage, Service and servers could cause."""
-    yield from own_pods(release, coverage, service, servers)
-    yield from system(release, coverage)
-    yield from control_plane(coverage)
+    yield from server_pod_lockouts(release, coverage, service, servers)
+    yield from system_lockouts(release, coverage)
+    yield from control_plane_lockouts(coverage)
     yield from _release_objects(release, coverage)
 
 
@@ -85,7 +85,7 @@ def reaches(release: Release, coverage: Coverage, namespace: str) -> bool:
     return selected and reaches_system_objects(coverage)
 
 
-def system(release: Release, coverage: Coverage) -> Iterator[Lockout]:
+def system_lockouts(release: Release, coverage: Coverage) -> Iterator[Lockout]:
     """The lock-outs of kube-system and the other system namespaces."""
     covered = [name for name in kinds.SYSTEM_NAMESPACES if reaches(release, coverage, name)]
     if not covered:
@@ -100,7 +100,7 @@ def system(release: Release, coverage: Coverage) -> Iterator[Lockout]:
             yield Lockout("system", f"the Namespace {name}", name)
 
 
-def control_plane(coverage: Coverage) -> Iterator[Lockout]:
+def control_plane_lockouts(coverage: Coverage) -> Iterator[Lockout]:
     """The lock-outs of cluster-scoped resources that the control plane writes, such as nodes."""
     if reaches_system_objects(coverage):
         for group, resource in CONTROL_PLANE:
@@ -115,7 +115,7 @@ def gates_pods(coverage: Coverage) -> bool:
     return any(coverage.intercepts(*need) for need in (*_POD_NEEDS, _SCHEDULING))
 
 
-def own_pods(
+def server_pod_lockouts(
     release: Release, coverage: Coverage, service: ServiceRef | None, servers: list[Workload]
 ) -> Iterator[Lockout]:
     """The lock-outs in which a webhook blocks the pods of its own server from starting."""

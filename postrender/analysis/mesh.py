@@ -30,7 +30,7 @@ _LINKERD = Mesh(
 )
 
 
-def around(release: Release, workload: Workload) -> Mesh | None:
+def mesh_of(release: Release, workload: Workload) -> Mesh | None:
     """The mesh whose proxy is in a workload's pods, or will be injected into them, if any."""
     names = {container.name for container in workload.containers}
     running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)

@@ -6,7 +6,7 @@ from postrender.kube.resource import Field, Resource
 from postrender.kube.workloads import Workload
 
 
-def closing(release: Release, server: Workload, target: str) -> list[Resource]:
+def blocking_policies(release: Release, server: Workload, target: str) -> list[Resource]:
     """The NetworkPolicies that isolate a server, if none of them admits the `target` port.
 
     Sources are not judged: the API server may arrive from any address, or through a proxy pod.

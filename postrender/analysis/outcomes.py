@@ -48,20 +48,20 @@ class Problem(NamedTuple):
     operands: tuple[str, ...] = ()
     is_step: bool = False
     is_fatal: bool = False
-    own_severity: Severity | None = None
+    severity_override: Severity | None = None
     provided: Callable[[Release], bool] | None = None
 
     @property
     def severity(self) -> Severity:
-        return self.own_severity or self.hazard.severity
+        return self.severity_override or self.hazard.severity
 
     def warning_if(self, user_should_act: bool) -> "Problem":
         """A copy that is a warning if the user should act, and else has the hazard's severity."""
-        return self._replace(own_severity="warning" if user_should_act else None)
+        return self._replace(severity_override="warning" if user_should_act else None)
 
     def as_advice(self) -> "Problem":
         """A copy with the severity `info`."""
-        return self._replace(own_severity="info")
+        return self._replace(severity_override="info")
 
     def step(self, *operands: str) -> "Problem":
         """A copy that is marked as a step left for the user to do."""

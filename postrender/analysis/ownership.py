@@ -13,13 +13,13 @@ from postrender.kube.resource import Edit, Resource
 from postrender.kube.webhooks import ServiceRef, service_of
 
 # The kinds that a webhook's server needs in order to use the API.
-SERVERS_NEEDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+RBAC_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 KEEP = "helm.sh/resource-policy"
 # With these, Helm spares the live object in a rollback, and still deletes it on uninstall.
 KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 
 
-def goes_only_to(configuration: Resource, services: Iterable[ServiceRef]) -> bool:
+def calls_only(configuration: Resource, services: Iterable[ServiceRef]) -> bool:
     """Whether every webhook of a configuration calls one of these Services, on any port."""
     allowed = {service.without_port for service in services}
     called = (
@@ -39,7 +39,7 @@ def _has_helm_owner(found: Resource) -> bool:
     return bool(owner.name or owner.namespace)
 
 
-def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) -> str:
+def other_owner(live: Live, kind: str, name: str, namespaces: Iterable[str]) -> str:
     """The other release or install that has an object of this name, as a phrase, or "".
 
     `namespaces` are those that this release's object would point at. Helm annotates neither a hook
@@ -52,13 +52,13 @@ def other_holder(live: Live, kind: str, name: str, namespaces: Iterable[str]) ->
         # Helm would delete one that this release owns and gives up, unless it is marked to stay.
         if _has_helm_owner(found) and not found.annotation(KEEP):
             continue
-        targets = pointed_at(found)
+        targets = referenced_namespaces(found)
         if targets and targets.isdisjoint([*namespaces, live.owner.namespace]):
             return f"an install in {min(targets)}"
     return ""
 
 
-def pointed_at(resource: Resource) -> set[str]:
+def referenced_namespaces(resource: Resource) -> set[str]:
     """The namespaces of a binding's subjects, or of a configuration's Services."""
     webhooks = (resource / "webhooks").items()
     services = [webhook / "clientConfig" / "service" for webhook in webhooks]
@@ -66,7 +66,7 @@ def pointed_at(resource: Resource) -> set[str]:
     return {reference.as_str("namespace") for reference in references} - {""}
 
 
-def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
+def adoption_obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
     """Why the release cannot adopt an operator's webhook configuration, as a phrase, or ""."""
     if (live := release.live) is None or live.deployed.release.find(kind, name):
         return ""
@@ -75,10 +75,10 @@ def obstacle(release: Release, operator: Operator, kind: str, name: str) -> str:
     if kind not in live.cluster.kinds_read:
         is_registered = any(deployed.name == name for deployed in live.deployed.release.operators)
         return f"its {kind} could not be read" if is_registered else ""
-    if holder := other_holder(live, kind, name, [operator.service.namespace]):
+    if holder := other_owner(live, kind, name, [operator.service.namespace]):
         return f"its {kind} belongs to {holder}"
     if not all(
-        goes_only_to(found, [operator.service]) for found in live.cluster.objects.find(kind, name)
+        calls_only(found, [operator.service]) for found in live.cluster.objects.find(kind, name)
     ):
         return f"its {kind} calls another Service"
     return ""
@@ -90,7 +90,8 @@ def missing_configurations(release: Release, operator: Operator, name: str) -> l
     return [
         operator.empty_configuration(kind, name)
         for kind in operator.kinds
-        if not release.find(kind, operator.name) and not obstacle(release, operator, kind, name)
+        if not release.find(kind, operator.name)
+        and not adoption_obstacle(release, operator, kind, name)
         # Helm refuses an object that exists and lacks its ownership annotations.
         if not live or live.apply.may_write or not _exists_without_owner(live, kind, name)
     ]
@@ -106,7 +107,7 @@ def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
     """Ordinary objects of the render that a hook or a certificate Job of `stored` has made."""
     hook_made = {
         (resource.kind, resource.name)
-        for resource in stored.of_kind(*SERVERS_NEEDS)
+        for resource in stored.of_kind(*RBAC_KINDS)
         if hooks.is_hook(resource)
     }
     if any(job.role == "creates" for job in stored.analysis(cert_jobs)):

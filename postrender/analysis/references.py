@@ -38,14 +38,14 @@ class Mention(NamedTuple):
     what a ServiceAccount's group or user name is granted.
 
     `span` is where the name is in the field's text.
-    `vouched` means that a profile knows the flag or the environment variable.
+    `known_to_profile` means that a profile knows the flag or the environment variable.
     """
 
     meaning: Literal["setting", "grant", "doubt", "hint"]
     field: Field
     kinds: tuple[str, ...] = kinds.CONFIGURATIONS
     span: tuple[int, int] = (0, 0)
-    vouched: bool = False
+    known_to_profile: bool = False
 
 
 def rewritten(mention: Mention, new: str) -> list[Edit]:

@@ -26,7 +26,7 @@ _NAMESPACE_KEY = " namespace"
 class Release:
     """The objects of one release, with cached lookups. After edits, `after` makes a new view.
 
-    `given_namespace` is the namespace that the user or the host passed, and may be empty.
+    `explicit_namespace` is the namespace that the user or the host passed, and may be empty.
     `live` is the running release, if the host has read it.
     """
 
@@ -40,7 +40,7 @@ class Release:
     ) -> None:
         self.live = live
         self.resources = resources
-        self.given_namespace = namespace
+        self.explicit_namespace = namespace
         self.host = host
         self.profiles = profiles
         self._analyses: dict[Any, Any] = {}
@@ -56,7 +56,7 @@ class Release:
 
     def after(self, resources: list[Resource]) -> "Release":
         """A new view, with the same settings, of the resources as a rule has left them."""
-        return Release(resources, self.given_namespace, self.host, self.profiles, self.live)
+        return Release(resources, self.explicit_namespace, self.host, self.profiles, self.live)
 
     def analysis(self, compute: Callable[["Release"], T]) -> T:
         """Runs a whole-release analysis once, however many rules ask for it."""
@@ -90,8 +90,8 @@ class Release:
 
         It is empty if the Services are in several.
         """
-        if self.given_namespace:
-            return self.given_namespace
+        if self.explicit_namespace:
+            return self.explicit_namespace
         named = {webhook.service.namespace for webhook in self.webhooks if webhook.service}
         named |= {operator.service.namespace for operator in self.operators}
         named.discard("")
@@ -141,7 +141,9 @@ class Release:
     @cached_property
     def workloads(self) -> dict[Resource, Workload]:
         return {
-            resource: Workload(resource, resource.namespace or self.given_namespace, self.profiles)
+            resource: Workload(
+                resource, resource.namespace or self.explicit_namespace, self.profiles
+            )
             for resource in self.of_kind(*TEMPLATE_PATHS)
         }
 

@@ -30,7 +30,7 @@ def restart(
     return (annotations(workload) / f"{PREFIX}{cause}").update(naming.digest(state))
 
 
-def readers(release: Release, secrets: Sequence[Resource]) -> list[Workload]:
+def workloads_mounting(release: Release, secrets: Sequence[Resource]) -> list[Workload]:
     """The long-running workloads that mount any of the Secrets."""
     return [
         workload
@@ -74,7 +74,7 @@ def checksums_of(release: Release, workload: Workload, members: Sequence[Resourc
 def _checksum_inputs(release: Release, members: Sequence[Resource]) -> Iterator[bytes]:
     """Each text that a chart may have hashed: a Secret's values, or its whole template."""
     for secret in (member for member in members if member.kind == "Secret"):
-        for field in filter(pem_fields.is_real, pem_fields.certificate_values(secret)):
+        for field in filter(pem_fields.has_content, pem_fields.certificate_values(secret)):
             yield field.text().encode()
             if field.path[0] == "data":
                 yield binascii.a2b_base64(field.text())

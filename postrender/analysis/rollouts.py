@@ -24,7 +24,7 @@ def unprotected(release: Release, server: Workload) -> Iterator[Problem]:
     """Advice for a server whose rollouts drop calls, if the rule safe-rollout would help."""
     port = release.analysis(serving_ports).get(server)
     container = serving_container(server, port) if port else None
-    if container is None or against_overlap(release, server):
+    if container is None or why_pods_cannot_overlap(release, server):
         return
     missing = []
     if not (container.field / "readinessProbe").value and not elects_leader(container):
@@ -54,7 +54,7 @@ def serving_ports(release: Release) -> dict[Workload, int]:
     }
 
 
-def against_overlap(release: Release, server: Workload) -> str:
+def why_pods_cannot_overlap(release: Release, server: Workload) -> str:
     """Why a server's old and new pod must not run side by side, or "" if they may."""
     if any(container.profile.single_replica for container in server.containers):
         return "each of its pods makes its own CA, so two must not overlap"

@@ -91,7 +91,7 @@ def problems(
         found: list[Problem] = []
         for service in rendered:
             found += _service_problems(release, service, ref.port, known_servers, listen_port)
-        by_route[route] = [*found, *at_the_kubelet(release, ref)]
+        by_route[route] = [*found, *kubelet_port_problems(release, ref)]
     yield from by_route[route]
 
 
@@ -102,7 +102,7 @@ def _problems_by_route(
     return {}
 
 
-def at_the_kubelet(release: Release, ref: ServiceRef) -> Iterator[Problem]:
+def kubelet_port_problems(release: Release, ref: ServiceRef) -> Iterator[Problem]:
     """A problem for each server on the host's network that uses the kubelet's port."""
     for service in release.find("Service", ref.name, ref.namespace):
         for server in release.selected_by(service):
@@ -178,7 +178,7 @@ def _pod_problems(
         )
         return
     for workload in serving or selected:
-        for policy in network_policies.closing(release, workload, target.as_str()):
+        for policy in network_policies.blocking_policies(release, workload, target.as_str()):
             yield CLOSED.at(
                 policy / "spec" / "ingress",
                 f"No NetworkPolicy of the release admits traffic to the port {target.as_str()} of "

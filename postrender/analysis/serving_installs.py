@@ -39,7 +39,7 @@ def registered(release: Release) -> Iterator[Install]:
                 yield from _install_of(first, service, webhook.resource.name, webhook.coverage)
 
 
-def switched_off(release: Release) -> list[Operator]:
+def operators_with_webhook_off(release: Release) -> list[Operator]:
     """The operators that run with their webhook off."""
     found = [
         Operator(container, container.profile.registers)

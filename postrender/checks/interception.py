@@ -25,7 +25,7 @@ SELF = Hazard(
     repair="Exclude the server's namespace. In a deadlock, doctor prints the command that "
     "breaks it.",
 )
-RING = Hazard(
+CYCLE = Hazard(
     "webhooks-block-each-other",
     "error",
     "Fail-closed webhooks intercept each other's pods.",
@@ -125,7 +125,7 @@ SAME_WAVE = Hazard(
 )
 HAZARDS = (
     SELF,
-    RING,
+    CYCLE,
     SCHEDULING,
     SYSTEM,
     LEASES,
@@ -173,14 +173,14 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
     # CEL conditions cannot be judged from here, and are a common way to make these exclusions.
     if webhook.fails_closed and not (webhook.field / "matchConditions").items() and blocks:
         yield from blocks
-    elif blocks or any(lockout.system(release, coverage)):
+    elif blocks or any(lockout.system_lockouts(release, coverage)):
         message = "Requests for system objects, or for its own pods, wait for this webhook."
         yield TOUCHES.at(
             webhook.field, message, _EXCLUDE.format("kube-system and its own namespace")
         )
     if cycle := release.analysis(cycles.existing).get(webhook):
         names = ", ".join(f"{each.namespace}/{each.name}" for each in cycle.members)
-        yield RING.at(
+        yield CYCLE.at(
             webhook.field,
             f"The webhooks behind {names} block each other's pods. Once all are down, none starts.",
             _EXCLUDE.format("the other servers' namespaces, in one of them,"),
@@ -229,7 +229,7 @@ def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Pr
             f"The release holds {blocked_object.title}, which its own fail-closed webhook "
             f"intercepts. A "
             "first install fails if that is applied before the server is up, as it is on Helm 4.",
-        )._replace(own_severity=severity)
+        )._replace(severity_override=severity)
     elif release.host.runs_hooks and release.analysis(_has_post_install_hooks):
         late = (
             each for each in intercepted(custom_only=False) if "post-install" in hooks.events(each)
@@ -242,7 +242,7 @@ def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Pr
                 f"and the "
                 "install fails.",
                 "Install with --wait.",
-            )._replace(own_severity=severity)
+            )._replace(severity_override=severity)
 
 
 def _has_post_install_hooks(release: Release) -> bool:
@@ -277,7 +277,7 @@ def _deadlock(
     servers: list[Workload],
 ) -> Iterator[Problem]:
     """Reports a webhook that intercepts what its server needs in order to start."""
-    if blocked := next(lockout.own_pods(release, coverage, service, servers), None):
+    if blocked := next(lockout.server_pod_lockouts(release, coverage, service, servers), None):
         message = (
             f"Once its server is down, the webhook blocks {blocked.what}, so it cannot come back."
         )
@@ -308,7 +308,7 @@ def _outage_effects(release: Release, coverage: Coverage, field: Field) -> Itera
     if not (in_system or opts_in) and coverage.intercepts("", "pods/binding", ("CREATE",)):
         consequence = "no pod is scheduled, the network's and the storage's included"
         yield outage(SCHEDULING, consequence, SCHEDULING.repair)
-    for blocked in lockout.control_plane(coverage):
+    for blocked in lockout.control_plane_lockouts(coverage):
         default = (
             BOOTSTRAP,
             "the control plane cannot update the cluster-wide objects it relies on",

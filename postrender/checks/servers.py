@@ -59,7 +59,7 @@ def find(release: Release) -> Iterator[Problem]:
     critical += [operator.workload for operator in release.operators if operator.fails_closed]
     for server in dict.fromkeys(critical):
         yield from rollouts.unprotected(release, server)
-    yield from budgets(release, release.servers)
+    yield from blocking_disruption_budgets(release, release.servers)
     yield from _self_registered(release)
 
 
@@ -108,7 +108,9 @@ def _may_create_configurations(release: Release) -> list[Workload]:
     ]
 
 
-def budgets(release: Release, servers: Collection[Workload]) -> Iterator[Problem]:
+def blocking_disruption_budgets(
+    release: Release, servers: Collection[Workload]
+) -> Iterator[Problem]:
     """Reports each PodDisruptionBudget that allows no eviction of one of the servers."""
     if not servers:
         return

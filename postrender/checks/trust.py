@@ -52,8 +52,8 @@ def find(release: Release) -> Iterator[Problem]:
     """Reports caBundles that stay empty or do not match, and certificates that nothing renews."""
     for bundle in release.analysis(ca_bundles.bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
-        yield from origin.unfilled(release, *bundle)
-        yield from origin.without_any_source(release, *bundle)
+        yield from origin.unfilled_bundle_problems(release, *bundle)
+        yield from origin.missing_certificate_problems(release, *bundle)
         is_pem = b"-----BEGIN" in (pem_fields.content_of(bundle.field) or b"")
         if is_pem and not placeholders.is_placeholder(release, bundle.field):
             yield from _check_rendered_ca(release, bundle)
@@ -75,7 +75,7 @@ def _check_rendered_ca(release: Release, bundle: ca_bundles.CaBundle) -> Iterato
         return
     if all(map(x509.has_expired, trusted)):
         yield _expired(bundle.field, "CA", max(map(x509.last_day, trusted)))
-    certificates = release.analysis(cert_sets.rendered_with).get(bundle.field.resource)
+    certificates = release.analysis(cert_sets.sets_by_member).get(bundle.field.resource)
     if certificates is None or bundle.service is None:
         return
     stored = [serving for secret in certificates.secrets for serving in x509.serving_chains(secret)]
@@ -107,7 +107,7 @@ def _expired(field: Field, what: str, day: str) -> Problem:
 
 def _sidecar(release: Release, job: Workload) -> Iterator[Problem]:
     """Reports a certificate Job into which a service mesh would inject a sidecar."""
-    if service_mesh := mesh.around(release, job):
+    if service_mesh := mesh.mesh_of(release, job):
         yield SIDECAR.at(
             job.template / "metadata",
             "The mesh adds a sidecar to this certificate Job. Unless that is a native sidecar, it "

@@ -8,7 +8,7 @@ from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import configuration_kinds
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.selectors import fitting, matches
+from postrender.kube.selectors import labels_matching, matches
 from postrender.kube.webhooks import WRITES, Webhook
 
 INVALID_TIMEOUT = Hazard(
@@ -147,7 +147,10 @@ def _exceeding_request_timeout(called: list[Webhook]) -> list[Webhook]:
     for namespace_selector, object_selector in dict.fromkeys(
         (each.coverage.namespaces, each.coverage.objects) for each in called
     ):
-        namespace, labels = fitting(namespace_selector, {}), fitting(object_selector, {})
+        namespace, labels = (
+            labels_matching(namespace_selector, {}),
+            labels_matching(object_selector, {}),
+        )
         together = [
             webhook
             for webhook in called

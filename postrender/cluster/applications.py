@@ -33,14 +33,14 @@ def needing_the_webhook(operator: Operator, pods: Pods, applications: list[Objec
         application
         for application in applications
         if selectors.matches(own, application["metadata"].get("labels", {}))
-        if added_fields.asked_for(pods, application)
+        if added_fields.requested_fields(pods, application)
     ]
 
 
 def describe_need(pods: Pods, needing: list[Object]) -> str:
     """Says that these applications need a webhook which is off."""
     first = needing[0]
-    asked = dict.fromkeys(title.split()[0] for title in added_fields.asked_for(pods, first))
+    asked = dict.fromkeys(title.split()[0] for title in added_fields.requested_fields(pods, first))
     others = f" {len(needing) - 1} more need it too." if len(needing) > 1 else ""
     return (
         f"The operator's webhook is off, so the pods of {pods.kind} {title(first)} start without "

@@ -78,7 +78,7 @@ CONFIGURATIONS = [ObjectRef(collection) for collection in builtin.CONFIGURATIONS
 
 
 def live_view(resources: list[Resource], like: Release) -> Release:
-    return Release(resources, like.given_namespace, like.host, like.profiles)
+    return Release(resources, like.explicit_namespace, like.host, like.profiles)
 
 
 def objects(connection: Connection, targets: list[ObjectRef], like: Release) -> Release:

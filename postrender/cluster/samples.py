@@ -12,7 +12,7 @@ from postrender.cluster import builtin, minimal
 from postrender.cluster.connection import ApiResource, Connection, Object
 from postrender.cluster.kubectl import ApiError
 from postrender.kube import kinds
-from postrender.kube.selectors import Labels, fitting, matches
+from postrender.kube.selectors import Labels, labels_matching, matches
 from postrender.kube.webhooks import Webhook
 
 _NAMESPACES_TRIED = 2
@@ -160,7 +160,7 @@ def _creation(
     if collection == builtin.NAMESPACES:
         selector += webhook.coverage.namespaces
         labels = {kinds.NAME_LABEL: name}
-    labels = fitting(selector, labels)
+    labels = labels_matching(selector, labels)
     if collection == builtin.NAMESPACES:
         name = labels.get(kinds.NAME_LABEL, name)
     header = {"apiVersion": collection.api_version, "kind": collection.kind}

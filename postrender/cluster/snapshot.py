@@ -142,9 +142,11 @@ class Snapshot(NamedTuple):
     def issued(self, endpoint: WebhookEndpoint) -> list[Resource]:
         """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
         found = [
-            c for used in self.secrets(endpoint) for c in issuance.issuing(self.release, *used[:2])
+            c
+            for used in self.secrets(endpoint)
+            for c in issuance.certificates_for_secret(self.release, *used[:2])
         ]
-        injected = issuance.injected_into(self.release, endpoint.resource)
+        injected = issuance.injected_certificate(self.release, endpoint.resource)
         return list(dict.fromkeys([*found, injected] if injected else found))
 
 
@@ -186,7 +188,7 @@ def _surroundings(found: Snapshot) -> list[ObjectRef]:
     owners = {found.namespace or owner_of(endpoint.resource)[1] for endpoint in found.endpoints}
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
-    gating = {s.namespace for s in cycles.gates(found.release, found.release.webhooks)}
+    gating = {s.namespace for s in cycles.gating_webhooks(found.release, found.release.webhooks)}
     labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
         *(ObjectRef(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),

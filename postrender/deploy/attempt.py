@@ -124,7 +124,7 @@ class Attempt:
         has_webhooks = bool(release.analysis(ca_bundles.bundles) or release.operators)
         # An earlier deploy may have left a keep policy, though the render has no webhook now.
         has_history = live.deployed.made_by != "helm" or bool(live.deployed.release.operators)
-        if has_webhooks or has_history or serving_installs.switched_off(release):
+        if has_webhooks or has_history or serving_installs.operators_with_webhook_off(release):
             live, unread = reading.with_objects(connection, live, release)
             options = self.session.settings.options
             live = issuers.with_named_issuer(connection, live, release, options)
@@ -151,7 +151,7 @@ class Attempt:
             or call.value("output", "table") != "table"
             or call.for_diff == "shows-secrets"
         )
-        has_certificate = is_upgrade and bool(release.analysis(cert_sets.rendered_with))
+        has_certificate = is_upgrade and bool(release.analysis(cert_sets.sets_by_member))
         deployed = Deployed(
             history.render if is_upgrade else empty,
             made_by=_maker(history),

@@ -6,7 +6,7 @@ from postrender.analysis import failure_policies
 from postrender.analysis.certificates import server_secrets
 from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
-from postrender.analysis.ownership import goes_only_to
+from postrender.analysis.ownership import calls_only
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection
@@ -15,16 +15,14 @@ from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import ServiceRef, Webhook
+from postrender.kube.webhooks import ServiceRef, Webhook, WebhookKey
 from postrender.rules.fail_closed import stale_pods
 
 # A webhook that fails only now and then is what failing closed is for.
 _PROBES_BEFORE_GIVING_UP = 3
 
 
-def unproven(
-    connection: Connection, release: Release, live: Live
-) -> dict[failure_policies.WebhookKey, str]:
+def unproven(connection: Connection, release: Release, live: Live) -> dict[WebhookKey, str]:
     """The running webhooks that this render would set to Fail, with no sign that calls will work.
 
     Each comes with the reason, as a clause.
@@ -136,7 +134,7 @@ def _running(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterab
         found = [
             c for kind in deployed.kinds for c in live.cluster.objects.find(kind, deployed.name)
         ]
-        own = [each for each in found if goes_only_to(each, [deployed.service])]
+        own = [each for each in found if calls_only(each, [deployed.service])]
         return [webhook for each in own for webhook in live.cluster.objects.webhooks_of[each]]
     if (in_cluster := live.in_cluster(deployed.resource)) is None:
         return []
@@ -145,7 +143,7 @@ def _running(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterab
     ]
 
 
-def _is_repaired(release: Release, live: Live, key: failure_policies.WebhookKey) -> bool:
+def _is_repaired(release: Release, live: Live, key: WebhookKey) -> bool:
     """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
     operator, deployed = (
         failure_policies.webhooks_by_key(release)[key],

@@ -4,12 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from postrender.analysis import failure_policies, ownership
-from postrender.analysis.certificates import (
-    ca_bundles,
-    issuance,
-    pem_fields,
-    placeholders,
-)
+from postrender.analysis.certificates import ca_bundles, issuance, pem_fields, placeholders
 from postrender.analysis.live import Live
 from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
@@ -31,9 +26,9 @@ from postrender.deploy.writes import (
 )
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import ServiceRef, same_place, service_of
+from postrender.kube.webhooks import ServiceRef, same_field, service_of
 from postrender.manifests import data
-from postrender.rules.live_release import dropped_webhooks, filled_values, other_writers
+from postrender.rules.live_release import dropped_webhooks, filled_values, other_field_managers
 
 
 class Plan(NamedTuple):
@@ -108,7 +103,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
             field
             for field in placeholder_fields
             if field.resource is rendered
-            if (ca := same_place(field, in_cluster)) and pem_fields.is_real(ca)
+            if (ca := same_field(field, in_cluster)) and pem_fields.has_content(ca)
             if ca.value != field.value
         ]
         if own:
@@ -242,7 +237,7 @@ def updates(release: Release, live: Live) -> list[Update]:
 def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFieldOwnership]:
     """The writes without which server-side apply would conflict, or delete a CA that is needed."""
     bundles = [bundle.field for bundle in release.analysis(ca_bundles.bundles)]
-    shared = [w.field / key for w in release.webhooks for key in other_writers.SHARED_FIELDS]
+    shared = [w.field / key for w in release.webhooks for key in other_field_managers.SHARED_FIELDS]
     for update in updates(release, live):
         own = (field for field in (*shared, *bundles) if field.resource is update.rendered)
         fields = [each for field in own if (each := _to_release(release, field, update))]
@@ -259,7 +254,7 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
 
 def _to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
     """Whose ownership of a rendered field has to end, if anyone's."""
-    current, earlier = same_place(field, update.in_cluster), same_place(field, update.deployed)
+    current, earlier = same_field(field, update.in_cluster), same_field(field, update.deployed)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
     is_ca, has_other_managers = field.path[-1] == "caBundle", bool(managers.other_managers(current))
@@ -273,7 +268,7 @@ def _to_release(release: Release, field: Field, update: Update) -> OwnedField | 
         return None
     # A webhook with a URL may rely on the system's CAs instead.
     is_filled_later = is_ca and service_of(field.resource.at(field.path[:-1])) is not None
-    if is_filled_later and pem_fields.is_real(current) and not has_other_managers:
+    if is_filled_later and pem_fields.has_content(current) and not has_other_managers:
         return OwnedField(FieldAddress.of(field), "helm")
     return None
 

@@ -59,7 +59,7 @@ def _targets(release: Release, live: Live) -> list[ObjectRef]:
     if live.is_upgrade:
         holders = (bundle.field.resource for bundle in release.analysis(ca_bundles.bundles))
         wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
-        wanted += filter(hooks.is_hook, release.of_kind(*ownership.SERVERS_NEEDS))
+        wanted += filter(hooks.is_hook, release.of_kind(*ownership.RBAC_KINDS))
         wanted += ownership.made_by_hooks(release, live.deployed.release)
         dropped = dropped_objects(release, live.deployed.release)
         wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
@@ -78,7 +78,7 @@ def dropped_objects(release: Release, stored: Release) -> list[Resource]:
     """What the render no longer has, of the kinds that postrender may have adopted."""
     return [
         each
-        for each in stored.of_kind("Secret", *ownership.SERVERS_NEEDS, *kinds.CONFIGURATIONS)
+        for each in stored.of_kind("Secret", *ownership.RBAC_KINDS, *kinds.CONFIGURATIONS)
         if not release.find(each.kind, each.name, stored.namespace_of(each))
     ]
 

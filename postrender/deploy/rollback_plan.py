@@ -32,7 +32,7 @@ from postrender.deploy.writes import (
 )
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import KEEP_NAME, Field, Resource
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 from postrender.rules.live_release import dropped_webhooks, inherited_secrets
 
@@ -71,7 +71,7 @@ def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
     for field, service in target.analysis(ca_bundles.bundles):
         holder = field.resource
         if service and not hooks.is_hook(holder) and placeholders.is_placeholder(target, field):
-            later = (same_place(field, each) for each in current.find(holder.kind, holder.name))
+            later = (same_field(field, each) for each in current.find(holder.kind, holder.name))
             if replaces or field.written or any(later):
                 return True
     return False
@@ -149,13 +149,15 @@ class Rollback(NamedTuple):
             field.resource
             for field in self._bundles_now_injected()
             for found in self._live_forms(field.resource)
-            if (bundle := same_place(field, found)) and not pem_fields.is_real(field)
+            if (bundle := same_field(field, found)) and not pem_fields.has_content(field)
             if len(x509.in_field(bundle)) < 2
         ]
 
     def secrets_for_another_service(self) -> list[str]:
         """The Secrets that a Job makes only if missing, and that now serve another name."""
-        if inherited_secrets.hosts(self.target) <= inherited_secrets.hosts(self.current):
+        if inherited_secrets.called_hosts(self.target) <= inherited_secrets.called_hosts(
+            self.current
+        ):
             return []
         in_use = {used.name for used in self.current.analysis(server_secrets.serving_secrets)}
         jobs = (job for job in self.target.analysis(cert_jobs) if job.role == "creates")
@@ -209,7 +211,7 @@ class Rollback(NamedTuple):
         taken_back = {
             ObjectRef.of(field.resource)
             for field in self._bundles_now_injected()
-            if pem_fields.is_real(field)
+            if pem_fields.has_content(field)
         }
         for write in plan.field_ownership_releases(self.target, live):
             if write.target in taken_back:
@@ -233,7 +235,7 @@ class Rollback(NamedTuple):
         ]
         return [
             server
-            for server in restarts.readers(self.target, swapped)
+            for server in restarts.workloads_mounting(self.target, swapped)
             for later in self.current.find(server.resource.kind, server.resource.name)
             if self.current.workloads[later].template.value == server.template.value
         ]
@@ -242,6 +244,6 @@ class Rollback(NamedTuple):
 def _differs(rendered: Field, live_secret: Resource) -> bool:
     """Whether a Secret's rendered key holds something, and the live Secret something else."""
     current = live_secret / "data" / str(rendered.path[-1])
-    return pem_fields.is_real(rendered) and pem_fields.content_of(
+    return pem_fields.has_content(rendered) and pem_fields.content_of(
         rendered
     ) != pem_fields.content_of(current)

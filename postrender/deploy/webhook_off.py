@@ -12,7 +12,7 @@ from postrender.cluster.kubectl import ApiError
 
 
 def remarks(connection: Connection, release: Release, live: Live) -> Iterator[str]:
-    for operator in serving_installs.switched_off(release):
+    for operator in serving_installs.operators_with_webhook_off(release):
         pods, advice = operator.container.profile.pods, operator.facts.how_to_enable
         if pods is None:
             continue

@@ -76,10 +76,12 @@ class Adopt:
         return f"{self.target.title}, which this release's {maker}"
 
     def request(self, found: Resource, related: Release) -> ApiRequest | None:
-        if any(owner_of(found)) or not ownership.goes_only_to(found, self.services):
+        if any(owner_of(found)) or not ownership.calls_only(found, self.services):
             return None
         name, namespace = self.owner
-        if not self.services and namespace not in (ownership.pointed_at(found) or {namespace}):
+        if not self.services and namespace not in (
+            ownership.referenced_namespaces(found) or {namespace}
+        ):
             return None
         annotations = {
             "meta.helm.sh/release-name": name,
@@ -261,7 +263,7 @@ class Restore:
 
 def _is_filled(found: Resource) -> bool:
     values = pem_fields.certificate_values(found)
-    return bool((found / "webhooks").items()) or any(map(pem_fields.is_real, values))
+    return bool((found / "webhooks").items()) or any(map(pem_fields.has_content, values))
 
 
 @dataclass(frozen=True)
@@ -279,7 +281,7 @@ class RestoreCA(Restore):
         return list(zip((each.field_in(found) for each in self.bundles), known, strict=True))
 
     def _has_ca(self, bundle: Field) -> bool:
-        return pem_fields.is_real(bundle) and bundle.text() not in self.placeholders
+        return pem_fields.has_content(bundle) and bundle.text() not in self.placeholders
 
     def remembering(self, found: Resource) -> "Restore":
         known = [
@@ -357,7 +359,7 @@ class Delete:
         return [ObjectRef(builtin.SERVICES, each.namespace, each.name) for each in self.services]
 
     def calls_only_our_services(self, found: Resource) -> bool:
-        return bool((found / "webhooks").items()) and ownership.goes_only_to(found, self.services)
+        return bool((found / "webhooks").items()) and ownership.calls_only(found, self.services)
 
     def may_delete(self, found: Resource) -> bool:
         """Whether the object is this release's to delete, be it due yet or not."""
@@ -372,7 +374,7 @@ class Delete:
             successors = related.find(found.kind, self.successor)
             webhooks = [each for c in successors for each in related.webhooks_of[c]]
             is_due = bool(webhooks) and all(
-                pem_fields.is_real(w.client / "caBundle") for w in webhooks
+                pem_fields.has_content(w.client / "caBundle") for w in webhooks
             )
         else:
             is_due = bool(self.reason) or not related.of_kind("Service")

@@ -66,7 +66,7 @@ def _past_a_sidecar(snapshot: Snapshot, endpoint: WebhookEndpoint, servers: list
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
             port = str(routing.pod_port(service, ref.port, server) or ref.port)
             found, notes = (
-                mesh.around(snapshot.release, server),
+                mesh.mesh_of(snapshot.release, server),
                 server.template / "metadata" / "annotations",
             )
             if found and port not in (notes / found.bypass).as_comma_list():

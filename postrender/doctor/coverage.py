@@ -12,7 +12,7 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
-from postrender.kube.selectors import Labels, Selector, fitting, matches
+from postrender.kube.selectors import Labels, Selector, labels_matching, matches
 from postrender.kube.webhooks import Webhook
 
 
@@ -72,7 +72,7 @@ def _peers(release: Release, webhook: Webhook) -> Iterator[Webhook]:
 
 
 def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector, advice: str) -> str:
-    wanted = fitting(selector, labels)
+    wanted = labels_matching(selector, labels)
     if wanted.get(kinds.NAME_LABEL) != labels.get(kinds.NAME_LABEL):
         return (
             advice

@@ -23,10 +23,10 @@ def ways_out(snapshot: Snapshot) -> dict[ServiceRef, str]:
         for webhook in release.webhooks
         if webhook.service and serving.is_down(snapshot, webhook.service)
     }
-    gated = cycles.gates(
+    gated = cycles.gating_webhooks(
         release, (w for w in release.webhooks if w.fails_closed and cycles.server_of(w) in down)
     )
-    waits = cycles.awaited(gated)
+    waits = cycles.startup_dependencies(gated)
     found = {}
     for server in (each for each in gated if each in waits[each]):
         ring = {each for each in waits[server] if server in waits[each]}
@@ -85,7 +85,7 @@ def explained(
         for each in servers
     )
     for problem in problems:
-        if problem.hazard in (interception.SELF, interception.RING):
+        if problem.hazard in (interception.SELF, interception.CYCLE):
             remedy = f"{way_out} For the future: {problem.remedy}"
             yield problem._replace(message=f"{problem.message} That is so now.", remedy=remedy)
         elif has_other_cause or problem.hazard is not hazards.NO_ENDPOINTS:

@@ -24,7 +24,7 @@ def problems(
     if not served:
         return
     pods = install.pods
-    application = max(served, key=lambda each: len(added_fields.asked_for(pods, each)))
+    application = max(served, key=lambda each: len(added_fields.requested_fields(pods, each)))
     path = applications.PODS.path(application["metadata"]["namespace"])
     place = LiveResource(application).root
     for role in pods.roles:

@@ -8,7 +8,7 @@ from postrender.analysis import cycles, routing
 from postrender.analysis.endpoints import EndpointHealth, WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.checks import interception, tuning
-from postrender.checks.servers import budgets
+from postrender.checks.servers import blocking_disruption_budgets
 from postrender.cluster import builtin
 from postrender.cluster.connection import Connection, Forbidden
 from postrender.cluster.probe import ProbeResult
@@ -88,7 +88,7 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
     for scope, own_servers in servers.items():
         faults[scope] += accounts.problems(snapshot, list(own_servers))
         faults[scope] += registration.split_ca(snapshot, list(own_servers))
-        faults[scope] += budgets(release, own_servers)
+        faults[scope] += blocking_disruption_budgets(release, own_servers)
     chosen = {endpoint.resource for endpoint in snapshot.endpoints}
     is_failing = any(_errors(own) for own in faults.values())
     problems = [
@@ -124,7 +124,9 @@ def _problems(
     served: Iterable[Served | Problem],
 ) -> list[Problem]:
     found = (
-        list(routing.at_the_kubelet(snapshot.release, endpoint.service)) if endpoint.service else []
+        list(routing.kubelet_port_problems(snapshot.release, endpoint.service))
+        if endpoint.service
+        else []
     )
     found = found or list(serving.problems(snapshot, endpoint))
     if endpoint.is_verified and all(
@@ -173,6 +175,6 @@ def _causes(problems: list[Problem], settings: Settings) -> list[Problem]:
         if found := [problem for problem in problems if problem.hazard in causes]:
             if grave := _errors([problem for problem in problems if problem.hazard in effects]):
                 said = f"{found[0].message} {grave[0].message}"
-                found[0] = found[0]._replace(message=said, own_severity="error")
+                found[0] = found[0]._replace(message=said, severity_override="error")
             problems = found + [p for p in problems if p.hazard not in (*causes, *effects)]
     return problems

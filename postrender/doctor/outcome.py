@@ -43,7 +43,7 @@ def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[P
     installs = _installs(snapshot)
     switched_off = [
         operator
-        for operator in serving_installs.switched_off(snapshot.release)
+        for operator in serving_installs.operators_with_webhook_off(snapshot.release)
         if operator.resource.kind != "Pod"
     ]
     for pods in _kinds(snapshot, installs):

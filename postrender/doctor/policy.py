@@ -19,7 +19,7 @@ from postrender.kube.resource import Field
 from postrender.kube.webhooks import Webhook
 from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed import admission_policy, fail_on_error, failure_policy
-from postrender.rules.fail_closed.choice import Choice
+from postrender.rules.fail_closed.choice import FailClosedSettings
 
 _OPEN = (
     "The webhook fails open: whenever a call fails, the object is admitted unchanged and nothing "
@@ -99,8 +99,8 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
     host = HELM if history else Host()
     services = snapshot.release.find("Service", operator.service.name, operator.service.namespace)
     alone = Release([operator.resource, *services], operator.resource.namespace, host, profiles)
-    defaults = Choice(RuleSettings(frozenset({fail_on_error.RULE.id}), {}))
-    for outcome in fail_on_error.close(alone, operator, defaults, demanded=False):
+    defaults = FailClosedSettings(RuleSettings(frozenset({fail_on_error.RULE.id}), {}))
+    for outcome in fail_on_error.make_fail_closed(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
             has_policies = (snapshot.connection.version or POLICIES_SINCE) >= POLICIES_SINCE
             return (

@@ -37,7 +37,7 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
                 if not found:
                     remedy += " The rule fail-on-error stops an old pod from removing it."
                 yield hazards.UNREGISTERED.at(place, message, remedy)
-        elif (other := webhooks[0].service) and not ownership.goes_only_to(
+        elif (other := webhooks[0].service) and not ownership.calls_only(
             found[0], [operator.service]
         ):
             yield hazards.TAKEN.at(
@@ -56,7 +56,7 @@ def split_ca(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
             commands.in_order(remedies.restart_or_unblock(snapshot, servers))
             + " A deploy through postrender keeps it at one replica.",
         )
-        yield problem._replace(own_severity="error")
+        yield problem._replace(severity_override="error")
 
 
 def superseded(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:

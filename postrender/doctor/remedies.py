@@ -9,7 +9,7 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import readiness
 from postrender.doctor.commands import DEPLOY, in_order, run
 from postrender.kube import hooks, managers
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 
 _LASTING = (
@@ -62,7 +62,7 @@ def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
     if not (history and history.applies_server_side and managers.other_managers(endpoint.bundle)):
         return DEPLOY
     for rendered in history.render.find(resource.kind, resource.name):
-        bundle = same_place(endpoint.bundle, rendered)
+        bundle = same_field(endpoint.bundle, rendered)
         if bundle and not placeholders.is_placeholder(history.render, bundle):
             return f"{DEPLOY} with `--force-conflicts`"
     return DEPLOY

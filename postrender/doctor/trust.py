@@ -92,7 +92,7 @@ class Trust:
             return problem
         fault = problem.message.replace(", so calls fail", "")
         message = f"{fault} Calls work now, but may fail once the server loads it or restarts."
-        return problem._replace(message=message, own_severity="warning")
+        return problem._replace(message=message, severity_override="warning")
 
     def _may_be_served(self, stored: _Stored) -> bool:
         """Whether this can be the server's certificate, and not a CA's or a client's."""
@@ -105,7 +105,7 @@ class Trust:
     def _stored_chains(self) -> Iterator[_Stored]:
         for secret in self._secrets:
             for value in (v for s in secret.rendered for v in pem_fields.certificate_values(s)):
-                if not pem_fields.is_of_the_ca(value) and (chain := x509.in_field(value)):
+                if not pem_fields.is_ca_entry(value) and (chain := x509.in_field(value)):
                     yield _Stored(chain, value, secret)
 
     def _fit(self, stored: _Stored) -> _Fit:

@@ -9,9 +9,9 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.manifests import data
-from postrender.rules.live_release import other_writers
+from postrender.rules.live_release import other_field_managers
 
 
 def unread(snapshot: Snapshot) -> Iterator[Problem]:
@@ -60,15 +60,17 @@ def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
 
 def _is_kept(rendered: Field, current: Field) -> bool:
     """Whether `postrender helm` would put the live value into the render."""
-    if rendered.path[-1] in other_writers.SHARED_FIELDS:
-        return data.same(other_writers.merged(rendered, rendered.value, current), current.value)
+    if rendered.path[-1] in other_field_managers.SHARED_FIELDS:
+        return data.same(
+            other_field_managers.merged(rendered, rendered.value, current), current.value
+        )
     return not {"caBundle", "data"}.isdisjoint(rendered.path)
 
 
 def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str, bool]]:
     """Server-side apply refuses to change a value that another field manager has written."""
     for field in filter(None, rendered):
-        current = same_place(field, live) if field.path != ("webhooks",) else live / "webhooks"
+        current = same_field(field, live) if field.path != ("webhooks",) else live / "webhooks"
         if not current or data.same(current.value, field.value):
             continue
         claims = managers.other_managers(current)

@@ -35,10 +35,10 @@ class Rendering(NamedTuple):
 
 def render_stream(stream: Stream, settings: Settings) -> Rendering:
     """Runs the patches, the rules and the checks over a stream, and prepares its output."""
-    return written(stream, run(resources_of(stream), settings))
+    return rendering_of(stream, run(resources_of(stream), settings))
 
 
-def written(
+def rendering_of(
     stream: Stream, finished: Run, amended: Callable[[Contents], Contents] = lambda same: same
 ) -> Rendering:
     """The Rendering of a finished run. `amended` lets a host change the contents first."""

@@ -8,18 +8,25 @@ from postrender.errors import PostrenderError
 from postrender.manifests import text
 from postrender.manifests.nodes import YamlError
 from postrender.results import Finding, printable
-from postrender.rules.ignore_differences import MINTED
+from postrender.rules.ignore_differences import RENDER_TIME_CERTIFICATE
 
 _CERT_MANAGER = "cert[-_]?manager"
 
 
 def named_in(findings: Sequence[Finding], read_values: Callable[[], bytes]) -> list[Finding]:
     """The chart's default values are read only if there is such a finding."""
-    switches = _switches(read_values) if any(each.id == MINTED.id for each in findings) else []
+    switches = (
+        _switches(read_values)
+        if any(each.id == RENDER_TIME_CERTIFICATE.id for each in findings)
+        else []
+    )
     if not switches:
         return list(findings)
     advice = printable(f" This chart's own switch is the value {' or '.join(switches)}.")
-    return [f._replace(remedy=f.remedy + advice) if f.id == MINTED.id else f for f in findings]
+    return [
+        f._replace(remedy=f.remedy + advice) if f.id == RENDER_TIME_CERTIFICATE.id else f
+        for f in findings
+    ]
 
 
 def _switches(read_values: Callable[[], bytes]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from postrender.config import file
-from postrender.engine.rendering import Contents, Rendering, written
+from postrender.engine.rendering import Contents, Rendering, rendering_of
 from postrender.engine.run import Run, run
 from postrender.engine.settings import Settings
 from postrender.errors import HostError
@@ -46,7 +46,7 @@ def render_function(stream: Stream, settings: Settings) -> Rendering:
         merged = [*earlier, *(result for result in results if result not in earlier)]
         return {**contents, document: ({**content, "results": merged}, [])}
 
-    return written(stream, done, with_results)
+    return rendering_of(stream, done, with_results)
 
 
 def render_chart(stream: Stream, settings: Settings) -> Rendering:
@@ -55,7 +55,7 @@ def render_chart(stream: Stream, settings: Settings) -> Rendering:
     # kustomize gives Helm folders of its own, and this layout is all that tells of it.
     if os.environ.get("HELM_DATA_HOME") == f"{os.environ.get('HELM_CONFIG_HOME')}/.data":
         history.note_renames(done.resources)
-    return written(stream, done)
+    return rendering_of(stream, done)
 
 
 def _results(done: Run) -> Iterator[dict[str, Any]]:

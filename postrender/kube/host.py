@@ -10,6 +10,11 @@ from postrender.kube.resource import Resource
 _ARGO_SYNC = frozenset({"PreSync", "Sync", "PostSync"})
 
 
+def _carries_everything(resource: Resource, rule: str) -> bool:
+    """The default of `Host.cannot_carry`. It is no lambda, since settings are pickled."""
+    return False
+
+
 class Host(NamedTuple):
     """The program that applies the render, such as Helm, Argo CD or kubectl.
 
@@ -32,7 +37,7 @@ class Host(NamedTuple):
     advice: str = "Run: ... | postrender {}"
     api_versions: tuple[str, ...] = ()
     render_again: Callable[[], list[Resource]] | None = None
-    cannot_carry: Callable[[Resource, str], bool] = lambda resource, rule: False
+    cannot_carry: Callable[[Resource, str], bool] = _carries_everything
     kubectl_flags: tuple[str, ...] = ()
 
     @property

@@ -52,7 +52,7 @@ def helm_managers(field: Field) -> list[KeyPath]:
     return [path for entry, path in _owners(field) if is_helms(entry)]
 
 
-def writers_of(field: Field) -> list[str]:
+def managers_of(field: Field) -> list[str]:
     """The names of the field managers that own the field."""
     return [name_of(entry) for entry, _ in _owners(field)]
 

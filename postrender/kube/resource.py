@@ -128,7 +128,7 @@ class Resource:
         return Field(self, path, outline.get(self.outline, path))
 
     @property
-    def as_given(self) -> "Field":
+    def before_edits(self) -> "Field":
         """The root field before any edit. It is empty for an object that was added."""
         return Field(self, (), None if self.anchor else self._original)
 

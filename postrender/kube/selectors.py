@@ -106,7 +106,7 @@ class LabelIndex(Generic[T]):
         return (item for part in shortest for item, labels in part if matches(selector, labels))
 
 
-def fitting(selector: Selector, original: Labels) -> Labels:
+def labels_matching(selector: Selector, original: Labels) -> Labels:
     """A copy of the labels, changed where that makes the selector match."""
     labels = dict(original)
     for key in dict.fromkeys(term.key for term in selector):

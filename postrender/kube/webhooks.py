@@ -174,7 +174,7 @@ class Webhook:
         return Coverage(rules, namespaces, selectors.read(self.field / "objectSelector"))
 
 
-def same_place(field: Field, other: Resource | None) -> Field | None:
+def same_field(field: Field, other: Resource | None) -> Field | None:
     """The same field in another version of its resource. Webhooks are matched by name."""
     if other is None:
         return None

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple
 
-from postrender.schemas.declared import Word, needs_one_of
+from postrender.schemas.declared import NonEmptyStr, needs_one_of
 
-Words = tuple[Word, ...]
+Words = tuple[NonEmptyStr, ...]
 _DOTTED = {
     "pattern": r"^[A-Za-z]\w*(\.([A-Za-z]\w*|\{role\}))*$",
     "$comment": "must be keys joined by dots",

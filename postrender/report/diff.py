@@ -67,7 +67,7 @@ def _sections(rendering: Rendering) -> Iterator[_Section]:
 
 def _from_data(resource: Resource, is_dropped: bool) -> _Section:
     """Written afresh, since a Secret's value can hide in a comment or an anchor."""
-    sides = resource.as_given.value, None if is_dropped else resource.data
+    sides = resource.before_edits.value, None if is_dropped else resource.data
     if resource.kind == "Secret":
         sides = _masked(*sides)
     before, after = ("" if side is None else emit.document(side) for side in sides)
@@ -77,7 +77,7 @@ def _from_data(resource: Resource, is_dropped: bool) -> _Section:
 def _namespaces(resource: Resource) -> tuple[str, str]:
     """A patch may move an object."""
     return str(
-        data.get(resource.as_given.value, ("metadata", "namespace")) or ""
+        data.get(resource.before_edits.value, ("metadata", "namespace")) or ""
     ), resource.namespace
 
 

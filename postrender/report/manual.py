@@ -66,7 +66,7 @@ def markdown(rules: Sequence[Rule], sections: Mapping[str, Iterable[Hazard]]) ->
     for rule in rules:
         lines += [f"## {rule.id}", "", rule.manual.strip(), ""]
         if not rule.on_by_default:
-            lines += [f"Off by default: turn it on with `--set {rule.id}.enabled=true`.", ""]
+            lines += [f"Off by default: turn it on with `--option {rule.id}.enabled=true`.", ""]
         if rule.options:
             rows = [f"| `{o.key}` | `{_default(o)}` | {_help(o)} |" for o in rule.options.values()]
             lines += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]

@@ -52,7 +52,7 @@ from postrender.analysis.certificates import (
     server_secrets,
 )
 from postrender.analysis.certificates.cert_sets import CertificateSet
-from postrender.analysis.certificates.pem_fields import has_key, is_blank, is_real
+from postrender.analysis.certificates.pem_fields import has_content, has_key, is_blank
 from postrender.analysis.outcomes import Fix, Hazard, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import argo, hooks
@@ -87,7 +87,7 @@ CLEARED = Hazard(
     "does not.",
     repair="Deploy with `postrender helm`, or restart the webhook's pods after that one upgrade.",
 )
-MINTED = Hazard(
+RENDER_TIME_CERTIFICATE = Hazard(
     "render-time-certificate",
     "warning",
     "Each render makes new certificates, which the running server does not load.",
@@ -95,7 +95,7 @@ MINTED = Hazard(
     repair="Use the chart's switch for cert-manager, or pass --option cert-manager.enabled=true. "
     "If you supply the certificate yourself, silence this finding.",
 )
-HAZARDS = (PLACEHOLDER, DRIFT, CLEARED, MINTED)
+HAZARDS = (PLACEHOLDER, DRIFT, CLEARED, RENDER_TIME_CERTIFICATE)
 
 _RENDER_SECONDS = 600
 _DRIFTS = "the field is filled at run time, and would show as drift"
@@ -153,7 +153,7 @@ def _placeholder_ca_bundles(release: Release) -> Fields:
     for field, service in release.analysis(ca_bundles.bundles):
         if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
-        if not any(origin.unfilled(release, field, service)):
+        if not any(origin.unfilled_bundle_problems(release, field, service)):
             blank[field.resource].append(field)
     return blank
 
@@ -344,7 +344,7 @@ def _render_time_certificate(
     if should_ignore:
         hook = next(filter(hooks.is_hook, certificates.members))
         message += f" It cannot be ignored, because the hook {hook.title} is recreated."
-    problem = MINTED.at(
+    problem = RENDER_TIME_CERTIFICATE.at(
         place,
         message,
         f"{_RENDER_TIME_REMEDY} {release.host.how_to_set('cert-manager.enabled=true')}",
@@ -385,7 +385,7 @@ def _ignore_certificate_set(
     pointers: dict[Resource, list[str]] = defaultdict(list)
     for secret in certificates.secrets:
         values = pem_fields.values_of(secret)
-        real = [field for field in pem_fields.certificate_values(secret) if is_real(field)]
+        real = [field for field in pem_fields.certificate_values(secret) if has_content(field)]
         whole = len(real) == len(values) or any(field.path[0] == "stringData" for field in real)
         pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in real]
     blank_bundles = [field for member in certificates.members for field in blank.pop(member, ())]
@@ -401,7 +401,7 @@ def _ignore_certificate_set(
     ]
     days = [x509.last_day(chain[0]) for chain in chains]
     when = f"; this render's expires on {min(days)}" if days else " before it expires"
-    yield MINTED.at(
+    yield RENDER_TIME_CERTIFICATE.at(
         place,
         "The certificate that comes with the render is ignored under Argo CD. A webhook that is "
         "added later gets no CA, a partial sync can renew the caBundle without the Secret, and "

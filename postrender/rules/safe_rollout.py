@@ -109,7 +109,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     if not version and (match := re.fullmatch(_VERSION, options.kube_version)):
         version = int(match[1]), int(match[2])
     for server, port in release.analysis(rollouts.serving_ports).items():
-        if reason := rollouts.against_overlap(release, server):
+        if reason := rollouts.why_pods_cannot_overlap(release, server):
             yield _refused(server.resource.root, reason)
         elif (container := rollouts.serving_container(server, port)) is None:
             yield _refused(server.pod / "containers", f"no one container declares the port {port}")

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 from typing import get_type_hints as type_hints
 
 T = TypeVar("T")
-Word = Annotated[str, {"minLength": 1, "$comment": "must not be empty"}]
+NonEmptyStr = Annotated[str, {"minLength": 1, "$comment": "must not be empty"}]
 
 _JSON_TYPES = {bool: "boolean", int: "integer", str: "string"}
 

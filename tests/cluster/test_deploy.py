@@ -217,7 +217,7 @@ def test_a_forgotten_option_stops_the_upgrade_and_the_command_is_not_repeated(ne
     stop = site.deploy(chart, "--set=db.username=hunter2", status=2, runs=False).stderr
     assert f"Add {option} right after `postrender helm`." in stop
     assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
-    opening = re.search(r"To open it, add (\S+ \S+)\. ", stop)[1].split()
+    opening = re.search(r"To let it fail open, add (\S+ \S+)\. ", stop)[1].split()
     site.deploy(chart, options=opening, runs=False)
     assert site.webhooks()[0]["failurePolicy"] == "Ignore"
 

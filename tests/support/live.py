@@ -62,7 +62,7 @@ class Upgraded(Rendered):
 
         def read(release):
             return live._replace(
-                chart=live.chart._replace(rendered_open=failure_policies.failing_open(release))
+                chart=live.chart._replace(rendered_fail_open=failure_policies.failing_open(release))
             )
 
         rendering = render_stream(_stream(new), settings._replace(read_live=read))

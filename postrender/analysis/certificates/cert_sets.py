@@ -9,10 +9,10 @@ from postrender.analysis.certificates.issuance import is_injected
 from postrender.analysis.certificates.pem_fields import (
     certificate_values,
     content_of,
+    has_content,
     has_key,
     is_blank,
-    is_of_the_ca,
-    is_real,
+    is_ca_entry,
 )
 from postrender.analysis.certificates.server_secrets import serving_secrets
 from postrender.analysis.certificates.unmounted_secrets import UnmountedSecrets
@@ -35,7 +35,7 @@ class CertificateSet(NamedTuple):
     def authorities(self) -> list[Field]:
         """Where the render holds the CA's certificate."""
         in_secrets = [value for secret in self.secrets for value in certificate_values(secret)]
-        return self.bundles or [value for value in in_secrets if is_of_the_ca(value)] or in_secrets
+        return self.bundles or [value for value in in_secrets if is_ca_entry(value)] or in_secrets
 
     @property
     def members(self) -> list[Resource]:
@@ -75,7 +75,7 @@ def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[Certif
 
 def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     """The sets around rendered caBundles: linked by the same CA, or by the same server."""
-    filled_bundles = [bundle for bundle in release.analysis(bundles) if is_real(bundle.field)]
+    filled_bundles = [bundle for bundle in release.analysis(bundles) if has_content(bundle.field)]
     if not filled_bundles:
         return []
     groups = _DisjointSets()
@@ -85,10 +85,10 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
             groups.join(bundle.field.resource, server)
     certificates = {secret: certificate_values(secret) for secret in release.of_kind("Secret")}
     certificates = {
-        secret: values for secret, values in certificates.items() if any(map(is_real, values))
+        secret: values for secret, values in certificates.items() if any(map(has_content, values))
     }
     for secret, values in certificates.items():
-        for value in filter(is_real, values):
+        for value in filter(has_content, values):
             groups.join(secret, content_of(value))
     trusted = {groups.root(bundle.field.resource) for bundle in filled_bundles}
     mounted = [
@@ -113,7 +113,7 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     return list(found.values())
 
 
-def rendered_with(release: Release) -> dict[Resource, CertificateSet]:
+def sets_by_member(release: Release) -> dict[Resource, CertificateSet]:
     """For each member of a set whose serving certificate comes with the render, that set."""
     sets = release.analysis(certificate_sets)
     return {

@@ -61,7 +61,9 @@ def _asks_cert_manager(holder: Resource) -> bool:
 def shows_injector(release: Release, holder: Resource) -> bool:
     """Whether the render also issues the certificate that an injection annotation names."""
     namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).as_str().partition("/")
-    if injected_into(release, holder) or (secret and issuing(release, namespace, secret)):
+    if injected_certificate(release, holder) or (
+        secret and certificates_for_secret(release, namespace, secret)
+    ):
         return True
     is_asked = holder.annotation(_OPENSHIFT).as_str() == "true"
     return is_asked and bool(release.analysis(openshift_secrets))
@@ -75,7 +77,7 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         yield TWO_INJECTORS.at(openshift, message, TWO_INJECTORS.repair)
     annotation = holder.annotation(INJECT_FROM)
     namespace, _, name = annotation.as_str().partition("/")
-    injected = injected_into(release, holder)
+    injected = injected_certificate(release, holder)
     if injected is None:
         if name and (named := release.analysis(_Certificates).by_name.get(name)):
             yield WRONG_NAMESPACE.at(
@@ -91,7 +93,7 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         certificate
         for server in release.backends_of(service)
         for mount in server.mounts
-        for certificate in issuing(release, service.namespace, mount.secret)
+        for certificate in certificates_for_secret(release, service.namespace, mount.secret)
     ]
     serving = [
         certificate
@@ -111,13 +113,13 @@ def problems(release: Release, holder: Resource, service: ServiceRef | None) -> 
         )
 
 
-def issuing(release: Release, namespace: str, secret: str) -> list[Resource]:
+def certificates_for_secret(release: Release, namespace: str, secret: str) -> list[Resource]:
     """The Certificates that cert-manager writes into this Secret."""
     by_secret = release.analysis(_Certificates).by_secret
     return by_secret.get((namespace, secret)) or by_secret.get(("", secret), [])
 
 
-def injected_into(release: Release, holder: Resource) -> Resource | None:
+def injected_certificate(release: Release, holder: Resource) -> Resource | None:
     """The Certificate whose CA the configuration, CRD or APIService asks for."""
     namespace, _, name = holder.annotation(INJECT_FROM).as_str().partition("/")
     named = release.analysis(_Certificates).by_name.get(name, {})
@@ -134,7 +136,7 @@ def openshift_secrets(release: Release) -> set[tuple[str, str]]:
 def issues_for(release: Release, server: Workload) -> bool:
     """Whether a rendered Certificate is issued into a Secret that the server mounts."""
     namespace = release.namespace_of(server.resource)
-    return any(issuing(release, namespace, mount.secret) for mount in server.mounts)
+    return any(certificates_for_secret(release, namespace, mount.secret) for mount in server.mounts)
 
 
 class _Certificates:

@@ -15,7 +15,7 @@ from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, managers
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import ServiceRef, same_place
+from postrender.kube.webhooks import ServiceRef, same_field
 from postrender.kube.workloads import Container, Workload
 
 # An issuer is cert-manager or OpenShift. A placeholder comes empty, and the server fills it.
@@ -35,7 +35,9 @@ NEVER_FILLED = Hazard(
 HAZARDS = (NEVER_FILLED,)
 
 
-def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Iterator[Problem]:
+def unfilled_bundle_problems(
+    release: Release, bundle: Field, service: ServiceRef | None
+) -> Iterator[Problem]:
     """A problem if a caBundle is blank, and the certificate's source writes no caBundle.
 
     Nothing is reported where the render does not show that source.
@@ -43,7 +45,7 @@ def unfilled(release: Release, bundle: Field, service: ServiceRef | None) -> Ite
     holder = bundle.resource
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
-    has_certificate = holder in release.analysis(cert_sets.rendered_with) or any(
+    has_certificate = holder in release.analysis(cert_sets.sets_by_member) or any(
         _is_issued(release, secret) or any(map(_holds_key, secret.rendered))
         for server in (release.backends_of(service) if release.host.shows_hooks else ())
         for secret in server_secrets.secrets_of(release, server, service.namespace)
@@ -57,13 +59,13 @@ def shows_ca_source(release: Release, bundle: Field) -> bool:
     """Whether the render holds the CA, or shows an injector or a program that may write it."""
     holder = bundle.resource
     return (
-        pem_fields.is_real(bundle)
+        pem_fields.has_content(bundle)
         or issuance.shows_injector(release, holder)
         or may_be_filled(release, holder)
     )
 
 
-def without_any_source(
+def missing_certificate_problems(
     release: Release, bundle: Field, service: ServiceRef | None
 ) -> Iterator[Problem]:
     """A problem if a caBundle is blank, and its server has no certificate and cannot make one."""
@@ -76,8 +78,8 @@ def without_any_source(
         return
     if (
         release.live
-        and (live_bundle := same_place(bundle, release.live.in_cluster(holder)))
-        and pem_fields.is_real(live_bundle)
+        and (live_bundle := same_field(bundle, release.live.in_cluster(holder)))
+        and pem_fields.has_content(live_bundle)
     ):
         return
     for server in servers:
@@ -97,7 +99,7 @@ def without_any_source(
 def _holds_key(secret: Resource) -> bool:
     """Whether a Secret holds a private key, and not only an empty entry for one."""
     return any(
-        pem_fields.is_real(value) and pem_fields.is_private_key(value)
+        pem_fields.has_content(value) and pem_fields.is_private_key(value)
         for value in pem_fields.certificate_values(secret)
     )
 
@@ -125,7 +127,7 @@ def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
     ]
 
 
-def is_explained(release: Release, secret: WebhookSecret) -> bool:
+def may_be_created(release: Release, secret: WebhookSecret) -> bool:
     """Whether anything in the render may create a Secret that is not rendered itself."""
     workloads = release.workloads.values()
     return (
@@ -169,7 +171,7 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
         manager.startswith(_DEPLOYERS) for manager in data_managers
     )
     if _is_deployed(live):
-        is_filled = any(map(pem_fields.is_real, pem_fields.certificate_values(live)))
+        is_filled = any(map(pem_fields.has_content, pem_fields.certificate_values(live)))
         return "render" if is_rendered and is_filled else "placeholder"
     is_by_hand = is_rendered or any(manager.startswith("kubectl") for manager in data_managers)
     # A server that is passed the Secret's name may only read it, unless a profile knows the server.
@@ -181,7 +183,7 @@ def _is_issued(release: Release, secret: WebhookSecret) -> bool:
     """Whether cert-manager or OpenShift issues the Secret."""
     place = secret.namespace, secret.name
     by_openshift = place in release.analysis(issuance.openshift_secrets)
-    return by_openshift or bool(issuance.issuing(release, *place))
+    return by_openshift or bool(issuance.certificates_for_secret(release, *place))
 
 
 def registers_mounted_ca(secret: WebhookSecret) -> bool:

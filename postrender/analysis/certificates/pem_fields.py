@@ -28,7 +28,7 @@ def is_blank(field: Field) -> bool:
     return content_of(field) == b""
 
 
-def is_real(field: Field) -> bool:
+def has_content(field: Field) -> bool:
     """Whether a field decodes to something other than white space."""
     return bool(content_of(field))
 
@@ -47,7 +47,7 @@ def certificate_values(secret: Resource) -> list[Field]:
     ]
 
 
-def is_of_the_ca(value: Field) -> bool:
+def is_ca_entry(value: Field) -> bool:
     """Whether an entry's key suggests the CA's certificate or key, and not the server's."""
     return bool(re.search(_OF_THE_CA, str(value.path[-1]).lower()))
 

@@ -4,12 +4,8 @@ from collections import defaultdict
 
 from postrender.analysis.certificates import issuance
 from postrender.analysis.certificates.ca_bundles import bundles
-from postrender.analysis.certificates.cert_sets import rendered_with
-from postrender.analysis.certificates.pem_fields import (
-    certificate_values,
-    is_blank,
-    is_real,
-)
+from postrender.analysis.certificates.cert_sets import sets_by_member
+from postrender.analysis.certificates.pem_fields import certificate_values, has_content, is_blank
 from postrender.analysis.certificates.server_secrets import secrets_of
 from postrender.analysis.release import Release
 from postrender.kube import kinds
@@ -23,7 +19,7 @@ def is_placeholder(release: Release, bundle: Field) -> bool:
     if is_blank(bundle):
         return True
     holder = bundle.resource
-    if not is_real(bundle) or holder in release.analysis(rendered_with):
+    if not has_content(bundle) or holder in release.analysis(sets_by_member):
         return False
     if holder.kind in kinds.CONFIGURATIONS and holder.name in release.containers_by_configured_name:
         return True

@@ -125,7 +125,7 @@ def _key_type(certificate: Certificate) -> tuple[object, int]:
     return certificate.public_key_algorithm_oid, getattr(certificate.public_key(), "key_size", 0)
 
 
-def telltale_lines(pem: bytes) -> list[bytes]:
+def unique_lines(pem: bytes) -> list[bytes]:
     """From each PEM block, one full line that no other certificate or key has."""
     blocks = re.findall(rb"-----BEGIN [^\n]*\n(.*?)-----END ", pem, re.DOTALL)
     full_lines = (re.findall(rb"[A-Za-z0-9+/]{64}", block) for block in blocks)

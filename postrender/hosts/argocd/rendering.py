@@ -7,7 +7,7 @@ from pathlib import Path
 
 from postrender.config.file import Config
 from postrender.config.merge import Overrides
-from postrender.engine.rendering import Rendering, written
+from postrender.engine.rendering import Rendering, rendering_of
 from postrender.engine.run import finding_for, run
 from postrender.engine.settings import Settings
 from postrender.hazards.hosts import UNREAD_ENV, UNUSED_OPTION
@@ -50,7 +50,7 @@ def render_app(
     _make(health.exemptions(resources))
     if annotates:
         _annotate(resources, findings)
-    return written(stream, done._replace(findings=findings))
+    return rendering_of(stream, done._replace(findings=findings))
 
 
 def unused_options(own: Overrides, config: Config | None) -> list[str]:

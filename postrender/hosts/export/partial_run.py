@@ -124,7 +124,7 @@ class _Sieve(NamedTuple):
                 f"a patch cannot create {needed.title}, without which an uninstall would leave a "
                 "webhook that rejects pods",
                 "To fail closed all the same, and delete that configuration yourself after an "
-                f"uninstall, export with --set failure-policy.webhooks={needed.name}",
+                f"uninstall, export with --option failure-policy.webhooks={needed.name}",
             )
         if found := next(filter(None, map(self._obstacle, fix.edits)), None):
             return found

@@ -45,7 +45,7 @@ def elsewhere(chart: Release, run: Run) -> Iterator[Field]:
     for webhook in chart.webhooks:
         if webhook.fails_closed or (webhook.resource, webhook.name) not in closed:
             continue
-        if certificate := issuance.injected_into(chart, webhook.resource):
+        if certificate := issuance.injected_certificate(chart, webhook.resource):
             yield from (certificate / "spec" / key for key in ("dnsNames", "secretName"))
         if not (service := webhook.service):
             continue

@@ -29,7 +29,7 @@ from postrender.results import Change, Finding, grouped
 from postrender.rules.base import RuleSettings
 from postrender.rules.cert_hooks import rule as cert_hooks
 from postrender.rules.fail_closed import admission_policy
-from postrender.rules.fail_closed.choice import Choice
+from postrender.rules.fail_closed.choice import FailClosedSettings
 from postrender.rules.unique_names import rule as unique_names
 
 
@@ -126,7 +126,7 @@ def _for_patches(
     settings: Settings, chart: Release, *, was_closed: set[str], for_flux: bool
 ) -> Settings:
     options = settings.options
-    choice = Choice(RuleSettings(settings.enabled, options))
+    choice = FailClosedSettings(RuleSettings(settings.enabled, options))
     # With an admission policy the webhook stays at Ignore, and blocks nothing if it is left behind.
     is_asked = choice.is_demanded or choice.flag.select == "pods"
     is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)

@@ -43,7 +43,7 @@ def _note_rename(resource: Resource, old: str) -> None:
 
 def note_renames(resources: list[Resource]) -> None:
     for resource in (each for each in resources if each.edited is not None):
-        if (old := resource.as_given.as_str("metadata", "name")) != resource.name:
+        if (old := resource.before_edits.as_str("metadata", "name")) != resource.name:
             _note_rename(resource, old)
 
 

@@ -41,14 +41,14 @@ def plan(release: Release) -> Iterator[Outcome]:
             places.append(configuration.root)
     # No hook can replace a certificate whose CA the chart gives.
     chart_gives_every_ca = bool(release.webhooks) and all(
-        pem_fields.is_real(webhook.client / "caBundle") for webhook in release.webhooks
+        pem_fields.has_content(webhook.client / "caBundle") for webhook in release.webhooks
     )
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)
         if secret.server and secret.mounted and not secret.rendered
         if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
-        if not origin.is_explained(release, secret)
+        if not origin.may_be_created(release, secret)
         and (release.operators or not chart_gives_every_ca)
     ]
     for place in places:

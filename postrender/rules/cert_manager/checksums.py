@@ -20,7 +20,7 @@ def make_stable(release: Release, source: CertificateSource) -> tuple[list[Edit]
     """
     edits: list[Edit] = []
     notes = []
-    for workload in restarts.readers(release, source.secrets):
+    for workload in restarts.workloads_mounting(release, source.secrets):
         proved = restarts.checksums_of(
             release, workload, [*source.secrets, *source.trusting_objects]
         )
@@ -52,7 +52,7 @@ def _differs(release: Release, second: Release, field: Field) -> bool:
     """Whether the two renders, before any edit, have different values in this field."""
     resource = field.resource
     counterparts = second.find(resource.kind, resource.name, release.namespace_of(resource))
-    first = data.get(resource.as_given.value, field.path)
+    first = data.get(resource.before_edits.value, field.path)
     return any(not data.same(first, twin.at(field.path).value) for twin in counterparts)
 
 

@@ -71,7 +71,9 @@ def _without_duplicates(edits: list[Edit]) -> list[Edit]:
 
 def _set_policy_in_place_of_job(release: Release, source: CertificateSource) -> list[Edit]:
     """Sets `failurePolicy: Fail` where the removed certificate Job would have set it."""
-    set_to_fail_by_jobs = release.analysis(fail_closed.closed_by_jobs) if source.jobs else set()
+    set_to_fail_by_jobs = (
+        release.analysis(fail_closed.set_to_fail_by_jobs) if source.jobs else set()
+    )
     edits = []
     for configuration in source.trusting_objects:
         for webhook in release.webhooks_of.get(configuration, ()):

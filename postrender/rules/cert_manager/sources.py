@@ -15,7 +15,7 @@ from postrender.analysis.certificates import (
 )
 from postrender.analysis.certificates.ca_bundles import CaBundle
 from postrender.analysis.certificates.cert_jobs import cert_jobs
-from postrender.analysis.certificates.pem_fields import content_of, is_of_the_ca, is_private_key
+from postrender.analysis.certificates.pem_fields import content_of, is_ca_entry, is_private_key
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
@@ -279,7 +279,7 @@ def _cert_manager_key(field: Field) -> str:
     if b"PRIVATE KEY" in content and b"BEGIN CERTIFICATE" in content:
         raise CannotConvert(f"{field.resource.title} holds a key and a certificate in one file")
     is_key = is_private_key(field)
-    if is_of_the_ca(field):
+    if is_ca_entry(field):
         return _CA_KEY if is_key else CA
     return KEY if is_key else CERTIFICATE
 

@@ -54,7 +54,7 @@ class PolicyOptions(NamedTuple):
     ] = ()
 
 
-class Choice:
+class FailClosedSettings:
     """What the user has asked of both rules.
 
     `flag` holds fail-on-error's options, and `sets_flag` says that this rule is on. `policy` and

@@ -110,8 +110,7 @@ def _names_to_keep_deletable(release: Release, operator: Operator, role: Resourc
         # Otherwise both webhook configurations would call the operator, and pods be mutated twice.
         namespaces = [operator.service.namespace]
         if not (
-            live
-            and ownership.other_holder(live, kinds.MUTATING, operator.original_name, namespaces)
+            live and ownership.other_owner(live, kinds.MUTATING, operator.original_name, namespaces)
         ):
             names.append(operator.original_name)
     # Helm's rollback does not restore a hook. A revision made by postrender 0.2.0 may have a probe

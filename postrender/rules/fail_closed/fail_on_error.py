@@ -52,7 +52,7 @@ from postrender.kube.webhooks import Coverage
 from postrender.rules import deployed
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import admission_policy, deregistration, owning, stale_pods
-from postrender.rules.fail_closed.choice import FLAG_ID, Choice, FlagOptions
+from postrender.rules.fail_closed.choice import FLAG_ID, FailClosedSettings, FlagOptions
 
 OPEN = Hazard(
     "operator-fails-open",
@@ -93,19 +93,19 @@ GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelecto
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
     """Makes each self-registering operator fail closed, and restarts pods with a stale CA."""
-    choice = Choice(settings)
+    choice = FailClosedSettings(settings)
     for operator in release.operators:
         if not operator.fail_on_error_flag:
             continue
         policy = choice.policy_for(operator)
         if policy != "Ignore":
-            yield from close(release, operator, choice, demanded=policy == "Fail")
+            yield from make_fail_closed(release, operator, choice, demanded=policy == "Fail")
         yield from stale_pods.replace(release, operator)
     yield from _flags_in_shell_commands(release)
 
 
-def close(
-    release: Release, operator: Operator, choice: Choice, *, demanded: bool
+def make_fail_closed(
+    release: Release, operator: Operator, choice: FailClosedSettings, *, demanded: bool
 ) -> Iterator[Outcome]:
     """Makes one operator fail closed, by its flag or by an admission policy, or says why not.
 
@@ -320,8 +320,10 @@ def _safe_coverage(
     is_the_charts = charts_selector and requested_selector in ("", charts_selector)
     if not is_the_charts and (objection := _drops_used_namespaces(release, operator, namespaces)):
         return objection
-    blocked_own_pods = lockout.own_pods(release, coverage, operator.service, [operator.workload])
-    for blocked in chain(blocked_own_pods, lockout.system(release, coverage)):
+    blocked_own_pods = lockout.server_pod_lockouts(
+        release, coverage, operator.service, [operator.workload]
+    )
+    for blocked in chain(blocked_own_pods, lockout.system_lockouts(release, coverage)):
         return Objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",

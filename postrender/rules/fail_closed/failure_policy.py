@@ -69,10 +69,10 @@ from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Proble
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Field, Resource
-from postrender.kube.webhooks import Webhook
+from postrender.kube.webhooks import Webhook, WebhookKey
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import fail_on_error
-from postrender.rules.fail_closed.choice import POLICY_ID, Choice, PolicyOptions
+from postrender.rules.fail_closed.choice import POLICY_ID, FailClosedSettings, PolicyOptions
 
 OPEN = Hazard(
     "fails-open",
@@ -125,12 +125,12 @@ HAZARDS = (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED)
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
     """Sets the requested policy on each rendered webhook, and on each operator through its flag."""
-    choice = Choice(settings)
+    choice = FailClosedSettings(settings)
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
     cycle_of = _cycles_if_all_set_to_fail(release, choice)
     for configuration, webhooks in release.webhooks_of.items():
-        is_set_by_job = configuration.name in release.analysis(fail_closed.closed_by_jobs)
+        is_set_by_job = configuration.name in release.analysis(fail_closed.set_to_fail_by_jobs)
         if is_set_by_job and policy == "auto" and not demanded:
             continue
         covered = filter(choice.covers, webhooks)
@@ -169,9 +169,10 @@ def _with_rollout_advice(
 
     A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail.
     """
-    key = failure_policies.WebhookKey(webhook.resource.original_name, webhook.name)
-    was_advised_before = release.live is not None and failure_policies.was_closed_by_us(
-        release.live, key
+    key = WebhookKey(webhook.resource.original_name, webhook.name)
+    was_advised_before = (
+        release.live is not None
+        and failure_policies.was_set_to_fail_by_postrender(release.live, key)
     )
     if not isinstance(outcome, Fix) or was_advised_before:
         return outcome
@@ -188,7 +189,9 @@ def _set_by_controller(webhook: Webhook) -> Problem:
     )
 
 
-def _cycles_if_all_set_to_fail(release: Release, choice: Choice) -> dict[Webhook, cycles.Cycle]:
+def _cycles_if_all_set_to_fail(
+    release: Release, choice: FailClosedSettings
+) -> dict[Webhook, cycles.Cycle]:
     """The cycles of webhooks that would block each other's pods, if every selected one had Fail.
 
     The fail-closed webhooks of other releases in the live cluster count too.
@@ -207,13 +210,13 @@ def _cycles_if_all_set_to_fail(release: Release, choice: Choice) -> dict[Webhook
 
 
 def _plan_webhook(
-    release: Release, webhook: Webhook, choice: Choice, cycle: cycles.Cycle | None
+    release: Release, webhook: Webhook, choice: FailClosedSettings, cycle: cycles.Cycle | None
 ) -> Outcome | None:
     """The fix or the refusal for one webhook, or None if it intercepts nothing worth protecting."""
     field, policy = webhook.field / "failurePolicy", choice.policy
     reason = (
         "an outage or a wrong certificate would admit objects unchanged; failing closed rejects "
-        f"{fail_closed.rejected(webhook.coverage)} while its server is down or gone"
+        f"{fail_closed.describe_rejected(webhook.coverage)} while its server is down or gone"
     )
     mutual_lockouts = [
         lockout.Lockout(
@@ -228,7 +231,7 @@ def _plan_webhook(
             return None
         objection = fail_closed.objection(release, webhook)
         if not objection and mutual_lockouts:
-            objection = fail_closed.against_lockout(mutual_lockouts[0])
+            objection = fail_closed.lockout_objection(mutual_lockouts[0])
         if objection:
             is_expected_to_fail_closed = release.profile_of(webhook.resource).safe_to_close
             return _refused(field, objection).warning_if(is_expected_to_fail_closed)
@@ -254,7 +257,7 @@ def _fail_on_request(
     excluded: set[str] = set()
     for blocked in (*fail_closed.lockouts(release, webhook), *mutual_lockouts):
         if policy != "Fail" or not blocked.namespace:
-            return _refused(field, fail_closed.against_lockout(blocked)).fatal_if(True)
+            return _refused(field, fail_closed.lockout_objection(blocked)).fatal_if(True)
         excluded.add(blocked.namespace)
     if in_use := _namespaces_in_use(release, webhook, excluded):
         objection = Objection(
@@ -274,8 +277,8 @@ def _fail_on_request(
     if risk := next(fail_closed.risks(release, webhook), None):
         message = (
             "Set to Fail on request: while its server is down, "
-            f"{fail_closed.rejected(webhook.coverage)} are rejected. By default it would stay at "
-            f"Ignore: {risk.reason}."
+            f"{fail_closed.describe_rejected(webhook.coverage)} are rejected. "
+            f"By default it would stay at Ignore: {risk.reason}."
         )
         notes.append(ON_REQUEST.at(field, message))
     return Fix(OPEN, field, reason, edits, notes)
@@ -347,14 +350,16 @@ def _with_job_flag_edits(
     yield from (fix._replace(edits=[*fix.edits, *edits]) for fix in fixes)
 
 
-def _plan_operator(release: Release, operator: Operator, choice: Choice) -> Iterator[Outcome]:
+def _plan_operator(
+    release: Release, operator: Operator, choice: FailClosedSettings
+) -> Iterator[Outcome]:
     """Applies an explicit Ignore or Fail to a self-registering operator, through its flag."""
     policy = choice.policy_for(operator)
     if policy == "Ignore" and operator.fails_closed:
         place, edits = operator.fail_on_error_flag.field, operator.fail_on_error_flag.set("false")
         yield Fix(OVERRULED, place, "failure-policy.policy is Ignore", edits)
     elif policy == "Fail" and operator.fail_on_error_flag and not choice.sets_flag:
-        yield from fail_on_error.close(release, operator, choice, demanded=True)
+        yield from fail_on_error.make_fail_closed(release, operator, choice, demanded=True)
 
 
 RULE = Rule(POLICY_ID, __doc__, plan, HAZARDS, PolicyOptions)

@@ -45,7 +45,7 @@ def objection(release: Release, operator: Operator) -> Objection | None:
     if deployed.fails_closed(release, operator):
         return None
     for kind in operator.kinds:
-        if reason := ownership.obstacle(release, operator, kind, operator.name):
+        if reason := ownership.adoption_obstacle(release, operator, kind, operator.name):
             return Objection(
                 f"{reason}, so an uninstall would leave its webhook behind to reject pods",
                 "Deploy with kubectl on PATH, as a user who may manage webhook configurations.",

@@ -42,7 +42,7 @@ def staleness(live: Live, running: Operator, operator: Operator) -> str:
     if not (_replicas(running) and _replicas(operator)):
         return ""
     found = live.cluster.objects.find(kinds.MUTATING, running.name)
-    if not all(ownership.goes_only_to(each, [running.service]) for each in found):
+    if not all(ownership.calls_only(each, [running.service]) for each in found):
         return ""
     webhooks = [webhook for each in found for webhook in live.cluster.objects.webhooks_of[each]]
     if not webhooks:

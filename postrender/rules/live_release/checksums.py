@@ -9,7 +9,7 @@ from postrender.analysis.live import Live
 from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.resource import HELM_FILENAME, Edit, Field, Resource, data_after
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 from postrender.manifests import data
 
@@ -40,7 +40,7 @@ def as_deployed(
     edits = [
         edit
         for checksum in checksums
-        if (deployed := same_place(checksum, live.in_deployed(checksum.resource)))
+        if (deployed := same_field(checksum, live.in_deployed(checksum.resource)))
         # One that stood in the user's values is no hash of the chart's.
         if deployed.as_str() not in live.deployed.values
         for edit in checksum.update(deployed.value)

@@ -61,7 +61,7 @@ def stubs(release: Release) -> dict[Resource, list[str]]:
     found: dict[Resource, list[str]] = {}
     for configuration, webhooks in release.webhooks_of.items():
         rendered_names = {
-            each.as_str("name") for each in (configuration.as_given / "webhooks").items()
+            each.as_str("name") for each in (configuration.before_edits / "webhooks").items()
         }
         for webhook in webhooks:
             if webhook.name not in rendered_names and not webhook.coverage.rules:

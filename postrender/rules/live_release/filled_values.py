@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from postrender.analysis import restarts
 from postrender.analysis.certificates import ca_bundles, pem_fields, placeholders, server_secrets
-from postrender.analysis.certificates.pem_fields import is_blank, is_real
+from postrender.analysis.certificates.pem_fields import has_content, is_blank
 from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.rules.live_release.hazards import REPLACED, UNREGISTERED
 
 _REASON = "the upgrade would clear the value that was filled in at run time"
@@ -46,7 +46,7 @@ def _empty_secrets(release: Release) -> list[Resource]:
         secret
         for secret in dict.fromkeys(secret for each in used for secret in each.rendered)
         if not hooks.is_hook(secret)
-        and not any(map(is_real, pem_fields.certificate_values(secret)))
+        and not any(map(has_content, pem_fields.certificate_values(secret)))
     ]
 
 
@@ -63,14 +63,14 @@ def _is_cleared_by_helm(live: Live, deployed: Field | None) -> bool:
 def _keep_ca_bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outcome]:
     """Copies the live caBundle into a placeholder field, if the upgrade would otherwise lose it."""
     deployed = live.in_deployed(field.resource)
-    in_cluster = same_place(field, live.in_cluster(field.resource))
-    if deployed is None or in_cluster is None or not is_real(in_cluster):
+    in_cluster = same_field(field, live.in_cluster(field.resource))
+    if deployed is None or in_cluster is None or not has_content(in_cluster):
         return
     # With a URL, no caBundle means the system's CAs, unless someone else has filled it in.
     if has_url and not managers.other_managers(in_cluster):
         return
     is_new = deployed.name != field.resource.name or (live.apply.replaces and has_url)
-    if is_new or field.written or _is_cleared_by_helm(live, same_place(field, deployed)):
+    if is_new or field.written or _is_cleared_by_helm(live, same_field(field, deployed)):
         yield Fix(REPLACED, field, _REASON, field.update(in_cluster.value))
 
 
@@ -79,7 +79,7 @@ def _values_at_risk(live: Live, secret: Resource) -> Iterator[Field]:
     deployed, in_cluster = live.in_deployed(secret), live.in_cluster(secret)
     if deployed is None or in_cluster is None:
         return
-    for value in filter(is_real, pem_fields.certificate_values(in_cluster)):
+    for value in filter(has_content, pem_fields.certificate_values(in_cluster)):
         field, in_string_data = (
             secret / part / str(value.path[-1]) for part in ("data", "stringData")
         )

@@ -18,7 +18,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
     if (
         not was_made_by_job
         or release.analysis(cert_jobs)
-        or hosts(release) <= hosts(live.deployed.release)
+        or called_hosts(release) <= called_hosts(live.deployed.release)
     ):
         return
     deployed_secrets = {
@@ -39,6 +39,6 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 ).fatal_if(True)
 
 
-def hosts(release: Release) -> set[str]:
+def called_hosts(release: Release) -> set[str]:
     """The DNS names of the Services that the release's webhooks call."""
     return {service.host for service in release.called_services}

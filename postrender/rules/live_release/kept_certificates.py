@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from postrender.analysis import restarts
 from postrender.analysis.certificates import ca_bundles, cert_sets, pem_fields
 from postrender.analysis.certificates.cert_sets import CertificateSet
-from postrender.analysis.certificates.pem_fields import content_of, is_real
+from postrender.analysis.certificates.pem_fields import content_of, has_content
 from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource, data_after
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.rules.live_release import checksums
 from postrender.rules.live_release.hazards import KEPT, NOT_ROTATED, RENEWED, REPLACED
 
@@ -93,7 +93,7 @@ def _live_value(live: Live, new: Field) -> Field | None:
         else live.in_deployed(secret)
     )
     places = (live_secret / part / key for part in ("data", "stringData")) if live_secret else ()
-    return next(filter(is_real, places), None)
+    return next(filter(has_content, places), None)
 
 
 def _certificates(field: Field | None) -> list["Certificate"]:
@@ -155,7 +155,7 @@ class Rotation(NamedTuple):
         members = [*self.rendered.members, *self.secrets]
         return [
             field
-            for reader in restarts.readers(self.release, self.secrets)
+            for reader in restarts.workloads_mounting(self.release, self.secrets)
             for field in checksums.of_certificate(self.release, reader, members)
         ]
 
@@ -230,7 +230,7 @@ class Rotation(NamedTuple):
             for bundle in self.rendered.bundles
             if (live_ca := self._live_ca(bundle))
         )
-        lines = {line for text in rendered for line in x509.telltale_lines(text)}
+        lines = {line for text in rendered for line in x509.unique_lines(text)}
         traces = [form for line in lines if line not in live_text for form in _encodings(line)]
         edits = self._edits_to_keep()
         for resource in self.release.resources:
@@ -248,7 +248,7 @@ class Rotation(NamedTuple):
         changing = [
             field
             for field in self.checksums
-            if not (deployed := same_place(field, self.live.in_deployed(field.resource)))
+            if not (deployed := same_field(field, self.live.in_deployed(field.resource)))
             or deployed.value != field.value
         ]
         edits = self._restart(
@@ -282,7 +282,7 @@ class Rotation(NamedTuple):
             content_of(deployed) == content_of(old)
             for new, old in self.live_values.items()
             if old and not hooks.is_hook(new.resource)
-            if (deployed := same_place(new, self.live.in_deployed(new.resource)))
+            if (deployed := same_field(new, self.live.in_deployed(new.resource)))
         )
 
     def _edits_to_keep(self) -> list[Edit]:
@@ -305,7 +305,7 @@ class Rotation(NamedTuple):
         replaced_anyway = {field.resource for field in changing_checksums}
         return [
             edit
-            for reader in restarts.readers(self.release, self.secrets)
+            for reader in restarts.workloads_mounting(self.release, self.secrets)
             if reader.resource not in replaced_anyway
             for edit in restarts.restart(reader, "certificate", state)
         ]
@@ -326,7 +326,7 @@ class Rotation(NamedTuple):
         serving = [chain for chain in chains if x509.names(chain[0])]
         called = [chain for chain in serving if service and x509.is_for(chain[0], service.host)]
         candidates = [
-            same_place(each, look_up(each.resource))
+            same_field(each, look_up(each.resource))
             for each in (bundle, *self.rendered.bundles)
             for look_up in (self.live.in_cluster, self.live.in_deployed)
         ]

@@ -52,7 +52,7 @@ def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
     return any(
         certificate.name.endswith("-issued")
         for mount in server.mounts
-        for certificate in issuance.issuing(revision, namespace, mount.secret)
+        for certificate in issuance.certificates_for_secret(revision, namespace, mount.secret)
     )
 
 

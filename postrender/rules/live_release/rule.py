@@ -53,9 +53,9 @@ from postrender.rules.live_release import (
     inherited_secrets,
     kept_certificates,
     opt_in_rules,
-    other_writers,
-    owners,
-    reopening,
+    other_field_managers,
+    other_installs,
+    policy_guard,
 )
 from postrender.rules.live_release.hazards import HAZARDS, ID, REPLACED
 from postrender.rules.unique_names import overlap
@@ -79,9 +79,9 @@ def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
     options = build(Options, settings.options.get(ID, {}))
     outcomes: list[Outcome] = [
         *overlap.plan(release, live),
-        *owners.plan(release, live),
+        *other_installs.plan(release, live),
         *opt_in_rules.plan(release, live, settings),
-        *reopening.plan(release, live, settings, is_allowed=options.reopen),
+        *policy_guard.plan(release, live, settings, is_allowed=options.reopen),
     ]
     if not live.is_upgrade:
         yield from outcomes
@@ -90,7 +90,7 @@ def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
     outcomes += inherited_secrets.plan(release, live)
     outcomes += kept_certificates.plan(release, rotations, rotate=options.rotate)
     outcomes += filled_values.plan(release, live)
-    outcomes += other_writers.plan(release, live)
+    outcomes += other_field_managers.plan(release, live)
     outcomes += dropped_webhooks.plan(release, live)
     if "cert-hooks" in settings.enabled:
         outcomes += account_hooks.keep_permissions(release, live)

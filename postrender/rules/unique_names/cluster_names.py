@@ -68,10 +68,10 @@ def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
 def _is_used_by_other_install(release: Release, resource: Resource) -> bool:
     """Whether the cluster has an object of this name that belongs to another install."""
     live = release.live
-    namespaces = ownership.pointed_at(resource)
+    namespaces = ownership.referenced_namespaces(resource)
     if live is None or live.apply.takes_ownership:
         return False
-    return bool(ownership.other_holder(live, resource.kind, resource.name, namespaces))
+    return bool(ownership.other_owner(live, resource.kind, resource.name, namespaces))
 
 
 def _new_name(release: Release, resource: Resource, pattern: str, is_taken: bool) -> str:

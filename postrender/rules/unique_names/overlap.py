@@ -6,7 +6,7 @@ from postrender.analysis import serving_installs
 from postrender.analysis.installs import Install, shared_namespaces
 from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Hazard, Outcome
-from postrender.analysis.ownership import goes_only_to
+from postrender.analysis.ownership import calls_only
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 
@@ -71,4 +71,4 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
 def _is_called(live: Live, install: Install) -> bool:
     """Whether the cluster has this install's webhook configuration, calling only its Service."""
     found = live.cluster.objects.find(kinds.MUTATING, install.configuration)
-    return any(goes_only_to(each, [install.service]) for each in found)
+    return any(calls_only(each, [install.service]) for each in found)

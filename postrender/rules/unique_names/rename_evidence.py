@@ -67,7 +67,7 @@ class NameGroup(NamedTuple):
 
 def _with_rendered_certificate(release: Release) -> set[Resource]:
     """The objects that share a render-time certificate, where none of them is a recreated hook."""
-    sets = release.analysis(cert_sets.rendered_with)
+    sets = release.analysis(cert_sets.sets_by_member)
     return {member for member, certificates in sets.items() if certificates.can_freeze(release)}
 
 
@@ -149,11 +149,11 @@ def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
     Where hooks are hidden, a Secret that the server mounts and the render lacks may be one.
     """
     if release.host.shows_hooks:
-        return configuration in release.analysis(cert_sets.rendered_with)
+        return configuration in release.analysis(cert_sets.sets_by_member)
     return any(
         used.mounted and not used.rendered
         for webhook in release.webhooks_of[configuration]
-        if pem_fields.is_real(bundle := webhook.client / "caBundle")
+        if pem_fields.has_content(bundle := webhook.client / "caBundle")
         if not placeholders.is_placeholder(release, bundle)
         for server in release.backends_of(webhook.service)
         for used in server_secrets.secrets_of(release, server, server.namespace)
@@ -186,11 +186,11 @@ def _transition_risk(
             "it rejects pods until it has its CA, so an injector that is down could not return"
         )
     gets_ca_anyway = issuance.is_injected(configuration) or all(
-        pem_fields.is_real(webhook.client / "caBundle") for webhook in webhooks
+        pem_fields.has_content(webhook.client / "caBundle") for webhook in webhooks
     )
     in_jobs = [each for each in settings if each.field.resource.kind in ("Job", "CronJob", "Pod")]
     is_only_in_jobs = bool(in_jobs) and in_jobs == settings
-    if any(each.vouched for each in in_jobs) or (is_only_in_jobs and not gets_ca_anyway):
+    if any(each.known_to_profile for each in in_jobs) or (is_only_in_jobs and not gets_ca_anyway):
         return _needs_lenient(
             "a hook supplies its CA, and neither a rollback nor Argo CD's self-heal runs that hook"
         )
@@ -277,7 +277,7 @@ def _lacks_evidence(
             "RBAC names it but no flag does, so its controller may have the name built in",
             _ONE_INSTALL,
         )
-    if issuance.is_injected(configuration) or any(mention.vouched for mention in settings):
+    if issuance.is_injected(configuration) or any(mention.known_to_profile for mention in settings):
         return None
     writable = release.analysis(Permissions).anyone_may_write(
         configuration.kind, configuration.name
@@ -289,7 +289,9 @@ def _lacks_evidence(
             "a controller may write it, and nothing tells that controller the name", _ONE_INSTALL
         )
     webhooks = release.webhooks_of[configuration]
-    if webhooks and all(pem_fields.is_real(webhook.client / "caBundle") for webhook in webhooks):
+    if webhooks and all(
+        pem_fields.has_content(webhook.client / "caBundle") for webhook in webhooks
+    ):
         return None
     if not release.host.shows_hooks:
         return Objection(

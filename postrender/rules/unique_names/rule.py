@@ -154,7 +154,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
             is_expected = _is_rename_expected(release, group, options)
             yield _refused(group, objections[current]).warning_if(is_expected)
     # An operator needs its permissions also while its webhook is off.
-    if groups or (release.live and serving_installs.switched_off(release)):
+    if groups or (release.live and serving_installs.operators_with_webhook_off(release)):
         yield from cluster_names.plan(release, options.scope, options.pattern)
 
 

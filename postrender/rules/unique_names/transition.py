@@ -53,11 +53,9 @@ HAZARDS = (RENAMED, OLD_NAME, OLD_BLOCKS, CA_GAP)
 def is_used_by_other_install(release: Release, group: NameGroup, name: str) -> bool:
     """Whether another install has a webhook configuration of this name and of the group's kinds."""
     namespaces = {operator.service.namespace for operator in group.operators}
-    namespaces = namespaces.union(*map(ownership.pointed_at, group.configurations))
+    namespaces = namespaces.union(*map(ownership.referenced_namespaces, group.configurations))
     live = release.live
-    return any(
-        live and ownership.other_holder(live, kind, name, namespaces) for kind in group.kinds
-    )
+    return any(live and ownership.other_owner(live, kind, name, namespaces) for kind in group.kinds)
 
 
 def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
@@ -98,7 +96,7 @@ def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
 
 def _any_fails_closed(webhooks: list[Webhook], finished: Release) -> bool:
     """Whether one of the webhooks fails closed after the last rule, or will once a Job has run."""
-    set_to_fail_by_jobs = finished.analysis(fail_closed.closed_by_jobs)
+    set_to_fail_by_jobs = finished.analysis(fail_closed.set_to_fail_by_jobs)
     return any(
         final.fails_closed or final.resource.name in set_to_fail_by_jobs
         for webhook in webhooks

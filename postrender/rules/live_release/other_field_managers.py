@@ -13,7 +13,7 @@ from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
-from postrender.kube.webhooks import same_place
+from postrender.kube.webhooks import same_field
 from postrender.manifests import data
 from postrender.rules.live_release.hazards import OPENED, REPLACED
 
@@ -40,8 +40,8 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
             for key in keys:
                 field = webhook.field / key
                 deployed_field, live_field = (
-                    same_place(field, deployed),
-                    same_place(field, in_cluster),
+                    same_field(field, deployed),
+                    same_field(field, in_cluster),
                 )
                 if deployed_field is None or not live_field or not (field or deployed_field):
                     continue
@@ -96,7 +96,7 @@ def merged(field: Field, last_rendered: Any, live_field: Field) -> Any:
         data.get(last_rendered, ("matchLabels",)) or {}
     )
     # A selector that was replaced, or edited by a person, is for Helm to put right.
-    is_by_hand = any(name.startswith("kubectl") for name in managers.writers_of(live_field))
+    is_by_hand = any(name.startswith("kubectl") for name in managers.managers_of(live_field))
     if is_by_hand or not has_same_labels or any(term not in live_terms for term in last_terms):
         return field.value
     if is_unchanged:

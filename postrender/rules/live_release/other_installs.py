@@ -15,14 +15,14 @@ from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
     """Reports each such object. That stops a first install, or an upgrade that takes a binding."""
     wanted = {
-        (each.kind, each.name): (each.root, ownership.pointed_at(each))
+        (each.kind, each.name): (each.root, ownership.referenced_namespaces(each))
         for each in release.of_kind("ClusterRole", "ClusterRoleBinding", *kinds.CONFIGURATIONS)
     }
     for operator in release.operators:
         place = operator.name_flag.field, {operator.service.namespace}
         wanted |= {(kind, operator.name): place for kind in operator.kinds}
     for (kind, name), (field, namespaces) in wanted.items():
-        other_install = ownership.other_holder(live, kind, name, namespaces)
+        other_install = ownership.other_owner(live, kind, name, namespaces)
         if other_install and not live.apply.takes_ownership:
             # Where the release already shares it, an upgrade does no new harm. But to apply a
             # binding would take the other install's permissions away.
@@ -48,9 +48,7 @@ def _old_pod_deletes_shared_name(release: Release, live: Live) -> Iterator[Outco
     renamed = {operator.original_name: operator for operator in release.operators}
     for old in live.deployed.release.operators:
         new = renamed.get(old.original_name)
-        other_install = ownership.other_holder(
-            live, old.kinds[0], old.name, {old.service.namespace}
-        )
+        other_install = ownership.other_owner(live, old.kinds[0], old.name, {old.service.namespace})
         is_at_risk = other_install and not old.fails_closed and new and new.name != old.name
         if new and is_at_risk and deregistration.may_deregister(release, new, old.name):
             yield UNREGISTERED.at(

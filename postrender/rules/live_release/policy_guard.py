@@ -16,7 +16,7 @@ from postrender.kube.resource import Resource
 from postrender.kube.webhooks import WebhookKey
 from postrender.rules import deployed
 from postrender.rules.base import RuleSettings
-from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, Choice
+from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, FailClosedSettings
 from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
 
 
@@ -30,14 +30,14 @@ def plan(
     """
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
     for key, webhook in failure_policies.webhooks_by_key(release).items():
-        if webhook.fails_closed and key in live.chart.rendered_open:
+        if webhook.fails_closed and key in live.chart.rendered_fail_open:
             notes[webhook.resource]["closed"].append(key.webhook)
             notes[webhook.resource]["options"] = _options_that_set_fail(settings)
         elif webhook.fails_closed:
             continue
-        elif failure_policies.is_opened_by_the_chart(live, key):
+        elif failure_policies.is_set_to_ignore_by_the_chart(live, key):
             notes[webhook.resource]["opened"].append(key.webhook)
-        elif failure_policies.was_closed_by_us(live, key) and not (
+        elif failure_policies.was_set_to_fail_by_postrender(live, key) and not (
             is_allowed or _user_asks_for_ignore(webhook, settings)
         ):
             back_to_ignore = _return_to_ignore(release, live, key, webhook, settings)
@@ -51,7 +51,7 @@ def plan(
 def _user_asks_for_ignore(webhook: WebhookOrOperator, settings: RuleSettings) -> bool:
     """Whether the user has skipped the rule that set Fail here, or has given `policy=Ignore`."""
     rule = FLAG_ID if isinstance(webhook, Operator) else POLICY_ID
-    choice = Choice(settings)
+    choice = FailClosedSettings(settings)
     is_skipped = rule not in settings.enabled or opt_out.skips(webhook.resource, rule)
     return is_skipped or (choice.policy == "Ignore" and choice.covers(webhook))
 
