@@ -47,6 +47,10 @@ def _dispatch(arguments: Sequence[str]) -> int:
         from postrender.cli import filtering, request
 
         return filtering.render(request.UserRequest(), path)
+    if arguments and arguments[0] == "helm":
+        from postrender.hosts.helm import binary
+
+        binary.start_finding()
     from postrender.cli import commands
 
     return commands.run(arguments)

@@ -31,11 +31,11 @@ class Applied(NamedTuple):
 class Applier(NamedTuple):
     """Makes the writes of a plan.
 
-    `like` lends its profiles to the objects that are read. `announce` is told of each write.
+    `empty_release` lends its profiles to the objects that are read. `announce` is told of each write.
     """
 
     connection: Connection
-    like: Release
+    empty_release: Release
     announce: Callable[[str], None]
 
     def apply(self, write: Write) -> Applied | None:
@@ -44,7 +44,9 @@ class Applier(NamedTuple):
             found = write.target.fetch(self.connection)
             related = write.reads if isinstance(write, Delete) else []
             others = [each for target in related for each in target.fetch(self.connection)]
-            request = write.request(found[0], live_view(others, self.like)) if found else None
+            request = (
+                write.request(found[0], live_view(others, self.empty_release)) if found else None
+            )
             if request is None:
                 return None
             seen = {key: found[0].as_str("metadata", key) for key in ("uid", "resourceVersion")}
@@ -66,7 +68,7 @@ class Applier(NamedTuple):
         try:
             self.apply(write)
         except ApiError as error:
-            command = write.target.delete_command(self.like.host)
+            command = write.target.delete_command(self.empty_release.host)
             advice = f" Run: {command}" if isinstance(write, Delete) else ""
             self.announce(
                 f"warning: could not {write.verbs.present} {write.subject} ({error}).{advice}"
@@ -123,28 +125,31 @@ class Applier(NamedTuple):
 
     @contextmanager
     def _restoring(self, writes: Sequence[Restore]) -> Iterator[None]:
-        """Watches each write's object, and looks once more when Helm has ended."""
+        """While the block runs Helm, puts back at once each value that Helm empties.
+
+        One thread watches each write's object. Each object is read once more when Helm has ended.
+        """
         helm_ended, latest = Event(), list(writes)
 
-        def restore(index: int, found: Resource) -> None:
+        def restore_if_emptied(index: int, found: Resource) -> None:
             latest[index] = latest[index].remembering(found)
-            if latest[index].request(found, self.like):
+            if latest[index].request(found, self.empty_release):
                 self.apply(latest[index])
 
-        def look(index: int) -> None:
+        def read_and_restore(index: int) -> None:
             for found in latest[index].target.fetch(self.connection):
-                restore(index, found)
+                restore_if_emptied(index, found)
 
         def watch(index: int) -> None:
             for pause in waiting.pauses():
                 with suppress(ApiError):
                     for content in self.connection.watch(*latest[index].target, helm_ended):
-                        restore(index, LiveResource(content))
+                        restore_if_emptied(index, LiveResource(content))
                 if helm_ended.wait(pause):
                     return
                 # For a user who may read the object, but not watch it.
                 with suppress(ApiError):
-                    look(index)
+                    read_and_restore(index)
 
         watchers = [Thread(target=watch, args=(index,)) for index in range(len(writes))]
         for watcher in watchers:
@@ -156,7 +161,7 @@ class Applier(NamedTuple):
             for index, watcher in enumerate(watchers):
                 watcher.join()
                 try:
-                    look(index)
+                    read_and_restore(index)
                 except ApiError as error:
                     self.announce(
                         f"warning: could not put back {latest[index].subject} ({error}); if it is "

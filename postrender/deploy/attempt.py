@@ -32,11 +32,11 @@ from postrender.rules.live_release.hazards import RENEWED
 
 
 class Prepared(NamedTuple):
-    """What a render has shown: the release after the rules, its writes, and what to tell."""
+    """What a render has shown: the release after the rules, its writes, and their summary."""
 
     release: Release
     plan: Plan
-    news: summary.Summary
+    changes: summary.Summary
 
 
 class Attempt:
@@ -50,6 +50,7 @@ class Attempt:
         self._live: Live | None = None
 
     def run(self) -> HelmResult:
+        """Runs Helm with the rules as its post-renderer, and the planned writes around it."""
         call, outcome = self.session.call, None
 
         def has_succeeded() -> bool:
@@ -118,6 +119,7 @@ class Attempt:
         return True
 
     def _read_live(self, release: Release) -> Live:
+        """What the rules need to know of the live release. It is read only once."""
         if self._live is not None:
             return self._live
         connection, live = self.session.connection, self._from_command_and_history(release)

@@ -26,23 +26,23 @@ from postrender.kube.host import HELM
 from postrender.manifests.stream import Stream
 
 
-def run(given: Sequence[str], settings: Settings, for_diff: Diff = "") -> HelmResult | int:
-    """Only Helm's exit status, if the command renders nothing."""
+def run(command_line: Sequence[str], settings: Settings, for_diff: Diff = "") -> HelmResult | int:
+    """Runs Helm. Returns the result, or only Helm's exit status if the command renders nothing."""
     helm = binary.find()
-    command, rest = split_command(given)
+    command, rest = split_command(command_line)
     if command in (*RENDERING, *UNINSTALLING, "rollback"):
         arguments = FlagTable(helm.path, command).parse(rest)
         if not is_on(arguments, "help"):
             return _for_release(invocation.parse(helm, command, arguments, for_diff), settings)
-    elif may_render(given):
+    elif may_render(command_line):
         from postrender.hosts.helm import plugins
 
-        return plugins.run(helm, given, settings)
-    return programs.run([helm.path, *given], capture=False).returncode
+        return plugins.run(helm, command_line, settings)
+    return programs.run([helm.path, *command_line], capture=False).returncode
 
 
 def _for_release(call: Invocation, settings: Settings) -> HelmResult | int:
-    """A plugin's calls come through here too."""
+    """Runs a command with the settings for its release, and turns an error into a result."""
     try:
         outcome = _run(call, settings.for_release(call.release, call.namespace))
     except PostrenderError as error:
@@ -53,6 +53,7 @@ def _for_release(call: Invocation, settings: Settings) -> HelmResult | int:
 
 
 def _run(call: Invocation, settings: Settings) -> HelmResult | int:
+    """Hands the command to the code for an offline render, a deploy, a rollback or an uninstall."""
     if call.command in RENDERING and positionals(call.arguments):
         crds_folder.refuse_patches(call, settings)
     if call.offline:
@@ -60,7 +61,7 @@ def _run(call: Invocation, settings: Settings) -> HelmResult | int:
     # Only a command that meets a cluster needs a client for one.
     from postrender.deploy import rollback, session, uninstall, upgrade
 
-    # Offline, the output may go elsewhere, so only there does the user's word on hooks stand.
+    # Here Helm itself runs the hooks, whatever --hooks says. That option is for offline output.
     host = HELM._replace(option=settings.host.option, advice=settings.host.advice)
     with (
         invocation.with_rereadable_inputs(call) as rereadable,
@@ -72,7 +73,7 @@ def _run(call: Invocation, settings: Settings) -> HelmResult | int:
 
 
 def _render_offline(call: Invocation, settings: Settings) -> HelmResult:
-    """`helm template`, or an install that is only a dry run on the client."""
+    """Runs `helm template`, or an install that is only a dry run on the client."""
     chart = cache(partial(chart_files.of_command, call))
 
     def render(stream: Stream) -> Rendering:
@@ -85,6 +86,7 @@ def _render_offline(call: Invocation, settings: Settings) -> HelmResult:
 
 
 def _values(call: Invocation) -> bytes:
+    """The chart's default values, as `helm show values` prints them."""
     flags = words(call.arguments, only=FlagTable(call.helm.path, "pull").names)
     return programs.output(
         [call.helm.path, "show", "values", positionals(call.arguments)[-1], *flags]

@@ -1,4 +1,4 @@
-"""The CRDs in a chart's crds/ folder, which Helm applies as they are and shows no post-renderer."""
+"""Checks the CRDs in a chart's crds/ folder, which Helm shows to no post-renderer."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -108,6 +108,7 @@ def _may_serve_conversions(release: Release) -> bool:
 
 
 def _problems(release: Release, definitions: list[Resource]) -> Iterator[Problem]:
+    """The warnings and errors that the checks find on these CRDs."""
     whole = release.after([*release.resources, *definitions])
     for check in CHECKS:
         for problem in check(whole):

@@ -34,7 +34,7 @@ def unproven(connection: Connection, release: Release, live: Live) -> dict[Webho
     running = {
         webhook: key
         for key in wanted
-        for webhook in _running(live, deployed[key])
+        for webhook in _live_webhooks(live, deployed[key])
         if not webhook.fails_closed
     }
     reasons = {}
@@ -44,7 +44,7 @@ def unproven(connection: Connection, release: Release, live: Live) -> dict[Webho
             if result.state == "failed":
                 reason = _failing(result.detail)
             else:
-                reason = _without_a_probe(connection, live, webhook, result.detail)
+                reason = _doubt_without_probe(connection, live, webhook, result.detail)
             if reason and not _is_repaired(release, live, key):
                 reasons[key] = reason
         except ApiError as error:
@@ -75,6 +75,7 @@ def _unknown(cause: str) -> str:
 def _probes_not_passed(
     connection: Connection, webhooks: list[Webhook], live: Live
 ) -> dict[Webhook, ProbeResult]:
+    """Probes the webhooks, the failing ones again, and returns the results that are no pass."""
     results: dict[Webhook, ProbeResult] = {}
     for _ in range(_PROBES_BEFORE_GIVING_UP):
         for webhook, result in probe(connection, webhooks, live.cluster.objects.webhooks).items():
@@ -85,25 +86,28 @@ def _probes_not_passed(
     return {webhook: result for webhook, result in results.items() if result.state != "passed"}
 
 
-def _without_a_probe(connection: Connection, live: Live, webhook: Webhook, why: str) -> str:
-    """The reason to doubt a webhook that cannot be probed. A ready endpoint and its CA clear it."""
+def _doubt_without_probe(connection: Connection, live: Live, webhook: Webhook, why: str) -> str:
+    """The reason to doubt a webhook that cannot be probed, or an empty string.
+
+    There is no doubt if its Service has a ready endpoint, and its caBundle trusts its certificate.
+    """
     from postrender.analysis.certificates import x509
 
     if webhook.service is None:
         return _unknown(why)
     secrets = serving_secrets(connection, live.deployed.release, webhook.service)
-    chains = [held.chain for secret in secrets for held in x509.serving_chains(secret)]
+    chains = [serving.chain for secret in secrets for serving in x509.serving_chains(secret)]
     if not _has_ready_endpoint(connection, webhook.service):
         return _unknown(f"{why}; its Service has no ready endpoint")
     if not chains:
         return _unknown(f"{why}; no Secret shows its certificate")
     trusted = x509.in_field(webhook.client / "caBundle")
-    fits = any(
+    is_trusted = any(
         x509.is_for(chain[0], webhook.service.host) and not any(map(x509.has_expired, path))
         for chain in chains
         for path in x509.paths(chain, trusted)
     )
-    return "" if fits else _failing("its caBundle does not vouch for its certificate")
+    return "" if is_trusted else _failing("its caBundle does not vouch for its certificate")
 
 
 def _has_ready_endpoint(connection: Connection, service: ServiceRef) -> bool:
@@ -128,14 +132,16 @@ def serving_secrets(
     return [secret for target in targets for secret in target.fetch(connection)]
 
 
-def _running(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterable[Webhook]:
+def _live_webhooks(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
         found = [
             c for kind in deployed.kinds for c in live.cluster.objects.find(kind, deployed.name)
         ]
-        own = [each for each in found if calls_only(each, [deployed.service])]
-        return [webhook for each in own for webhook in live.cluster.objects.webhooks_of[each]]
+        registrations = [each for each in found if calls_only(each, [deployed.service])]
+        return [
+            webhook for each in registrations for webhook in live.cluster.objects.webhooks_of[each]
+        ]
     if (in_cluster := live.in_cluster(deployed.resource)) is None:
         return []
     return [

@@ -17,10 +17,10 @@ def with_named_issuer(
     connection: Connection, live: Live, release: Release, options: Mapping[str, Mapping[str, Any]]
 ) -> Live:
     """Adds the issuer to the live objects. Its kind counts as read only if the cluster answered."""
-    own = build(Options, options.get(ID, {}))
-    if not own.issuer or not live.cluster.has_cert_manager:
+    rule_options = build(Options, options.get(ID, {}))
+    if not rule_options.issuer or not live.cluster.has_cert_manager:
         return live
-    kind, is_namespaced = own.issuer_kind, own.issuer_kind == "Issuer"
+    kind, is_namespaced = rule_options.issuer_kind, rule_options.issuer_kind == "Issuer"
     collection = ApiResource(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
     services = [bundle.service for bundle in release.analysis(ca_bundles.bundles)]
     services += [operator.service for operator in release.operators]
@@ -29,7 +29,7 @@ def with_named_issuer(
         found = [
             issuer
             for namespace in sorted(namespaces)
-            for issuer in ObjectRef(collection, namespace, own.issuer).fetch(connection)
+            for issuer in ObjectRef(collection, namespace, rule_options.issuer).fetch(connection)
         ]
     except ApiError:
         # Many who may use a ClusterIssuer may not read it, and that is no evidence against it.

@@ -99,15 +99,16 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
     ]
     restores = []
     for rendered, _, in_cluster in updates(release, live):
-        own = [
+        overwritten = [
             field
             for field in placeholder_fields
             if field.resource is rendered
             if (ca := same_field(field, in_cluster)) and pem_fields.has_content(ca)
             if ca.value != field.value
         ]
-        if own:
-            addresses, values = list(map(FieldAddress.of, own)), [each.text() for each in own]
+        if overwritten:
+            addresses = [FieldAddress.of(field) for field in overwritten]
+            values = [field.text() for field in overwritten]
             write = RestoreCA(ObjectRef.of(rendered), live.owner, "", addresses, values)
             restores.append(write.remembering(in_cluster))
     return restores
@@ -129,6 +130,7 @@ class Leftovers(NamedTuple):
 
 
 def for_uninstall(revision: Release, objects: Release, owner: Owner) -> Leftovers:
+    """Finds the live webhook configurations that Helm's uninstall of that revision leaves."""
     rendered = {(revision.namespace_of(each), each.name) for each in revision.of_kind("Service")}
     leftovers = Leftovers([], [])
     for found in objects.configurations:
@@ -157,6 +159,7 @@ def _could_have_made(revision: Release, configuration: Resource) -> bool:
 
 
 def _called_services(configuration: Resource, objects: Release) -> list[ServiceRef]:
+    """The Services that a configuration's webhooks call, without their ports."""
     called = (each.service for each in objects.webhooks_of[configuration] if each.service)
     return list(dict.fromkeys(ServiceRef(each.namespace, each.name) for each in called))
 
@@ -212,6 +215,7 @@ def restorations(emptied: list[Resource], objects: Release, owner: Owner) -> lis
 
 
 def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
+    """The writes that let Helm take over live objects that a hook or an operator has made."""
     for made in ownership.made_by_hooks(release, live.deployed.release):
         yield Adopt(ObjectRef.of(made, live.deployed.release.namespace), live.owner)
     if not all(live.owner):
@@ -239,8 +243,10 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
     bundles = [bundle.field for bundle in release.analysis(ca_bundles.bundles)]
     shared = [w.field / key for w in release.webhooks for key in other_field_managers.SHARED_FIELDS]
     for update in updates(release, live):
-        own = (field for field in (*shared, *bundles) if field.resource is update.rendered)
-        fields = [each for field in own if (each := _to_release(release, field, update))]
+        candidates = (field for field in (*shared, *bundles) if field.resource is update.rendered)
+        fields = [
+            each for field in candidates if (each := _field_to_release(release, field, update))
+        ]
         takes_ca = any(
             each.managers == "others" and each.address.path[-1] == "caBundle" for each in fields
         )
@@ -252,8 +258,8 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
         )
 
 
-def _to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
-    """Whose ownership of a rendered field has to end, if anyone's."""
+def _field_to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
+    """A rendered field with the field managers whose ownership has to end, or None."""
     current, earlier = same_field(field, update.in_cluster), same_field(field, update.deployed)
     if not current or earlier is None or data.same(current.value, field.value):
         return None

@@ -1,4 +1,4 @@
-"""Reads the live objects that bear on one render. What may not be read is left out, and named."""
+"""Reads the live objects that the rules need for one render."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,12 +23,15 @@ T = TypeVar("T")
 def with_objects(
     connection: Connection, live: Live, release: Release
 ) -> tuple[Live, dict[str, ApiError]]:
-    """Also what could not be read, by its name for the user."""
+    """Returns `live` with the cluster's state added, and the errors for what could not be read.
+
+    The errors are by kind or resource name, as the user is shown them.
+    """
     targets = _targets(release, live)
     resources, errors = read_each(connection, targets)
     unread = {target.collection.kind: error for target, error in errors.items()}
 
-    def attempt(subject: str, read: Callable[[], T]) -> T | None:
+    def try_reading(subject: str, read: Callable[[], T]) -> T | None:
         try:
             return read()
         except ApiError as error:
@@ -39,20 +42,21 @@ def with_objects(
     profiles += map(release.profile_of, release.configurations)
     populated = {}
     for name in sorted({name for profile in profiles for name in profile.custom_resources}):
-        populated[name] = attempt(name, lambda: _holding(connection, name)) or {}  # noqa: B023
+        populated[name] = try_reading(name, lambda: _namespaces_holding(connection, name)) or {}  # noqa: B023
     cluster = ClusterState(
         objects=live_view(resources, release),
         kinds_read=frozenset(target.collection.kind for target in targets) - unread.keys(),
-        forbidden=_forbidden(connection, release, live, unread),
+        forbidden=_forbidden_kinds(connection, release, live, unread),
         populated=populated,
         surroundings=surroundings.read(connection, release, live.deployed.release, resources),
-        has_cert_manager=attempt("API groups", lambda: _has_group(connection, issuance.GROUP)),
+        has_cert_manager=try_reading("API groups", lambda: _has_group(connection, issuance.GROUP)),
         version=connection.version,
     )
     return live._replace(cluster=cluster), unread
 
 
 def _targets(release: Release, live: Live) -> list[ObjectRef]:
+    """The live objects to read for this render."""
     wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
     if not (release.analysis(ca_bundles.bundles) or release.operators):
         wanted = []
@@ -63,8 +67,12 @@ def _targets(release: Release, live: Live) -> list[ObjectRef]:
         wanted += ownership.made_by_hooks(release, live.deployed.release)
         dropped = dropped_objects(release, live.deployed.release)
         wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
-        for own in release.analysis(cert_sets.certificate_sets):
-            wanted += [*own.secrets, *cert_sets.dependants(release, own)] if own.secrets else []
+        for certificate in release.analysis(cert_sets.certificate_sets):
+            wanted += (
+                [*certificate.secrets, *cert_sets.dependants(release, certificate)]
+                if certificate.secrets
+                else []
+            )
         used = release.analysis(server_secrets.serving_secrets)
         secrets = [
             ObjectRef(builtin.SECRETS, s.namespace or release.namespace, s.name) for s in used
@@ -74,18 +82,19 @@ def _targets(release: Release, live: Live) -> list[ObjectRef]:
     return list(dict.fromkeys([*CONFIGURATIONS, *named, *secrets]))
 
 
-def dropped_objects(release: Release, stored: Release) -> list[Resource]:
-    """What the render no longer has, of the kinds that postrender may have adopted."""
+def dropped_objects(release: Release, deployed: Release) -> list[Resource]:
+    """The deployed objects that the render no longer has, of the kinds that postrender adopts."""
     return [
         each
-        for each in stored.of_kind("Secret", *ownership.RBAC_KINDS, *kinds.CONFIGURATIONS)
-        if not release.find(each.kind, each.name, stored.namespace_of(each))
+        for each in deployed.of_kind("Secret", *ownership.RBAC_KINDS, *kinds.CONFIGURATIONS)
+        if not release.find(each.kind, each.name, deployed.namespace_of(each))
     ]
 
 
-def _forbidden(
+def _forbidden_kinds(
     connection: Connection, release: Release, live: Live, unread: dict[str, ApiError]
 ) -> frozenset[str]:
+    """The kinds of webhook configuration that this user may not read, or may not manage."""
     found = {kind for kind in kinds.CONFIGURATIONS if isinstance(unread.get(kind), Forbidden)}
     for collection in builtin.CONFIGURATIONS:
         for operator in release.operators:
@@ -100,7 +109,7 @@ def _forbidden(
     return frozenset(found)
 
 
-def _holding(connection: Connection, resource: str) -> dict[str, Labels]:
+def _namespaces_holding(connection: Connection, resource: str) -> dict[str, Labels]:
     """The labels of each namespace that holds such a custom resource, given as PLURAL.GROUP."""
     plural, _, group = resource.partition(".")
     if not _has_group(connection, group):
@@ -115,5 +124,6 @@ def _holding(connection: Connection, resource: str) -> dict[str, Labels]:
 
 
 def _has_group(connection: Connection, group: str) -> bool:
+    """Whether the cluster serves that API group."""
     answer = connection.read(f"/apis/{group}")
     return answer.status != 404 and bool(answer.parsed())

@@ -65,9 +65,9 @@ def run(session: Session) -> int:
 
 def _revision_to_return_to(session: Session, history: History) -> int:
     """The revision that the command names, or else the last one that worked. 0 is none."""
-    _, *given = positionals(session.call.arguments) or [""]
-    if given not in ([], ["0"]):
-        return int(given[0]) if len(given) == 1 and given[0].isdecimal() else 0
+    _, *revisions = positionals(session.call.arguments) or [""]
+    if revisions not in ([], ["0"]):
+        return int(revisions[0]) if len(revisions) == 1 and revisions[0].isdecimal() else 0
     if history.revision <= 1:
         return 0
     if not (number := history.last_successful()):
@@ -81,6 +81,7 @@ def _revision_to_return_to(session: Session, history: History) -> int:
 
 
 def _run_with_writes(session: Session, call: Invocation, writes: plan.Plan) -> int:
+    """Runs Helm's rollback with the planned writes before, during and after it."""
     if call.dry_run:
         for line in writes.lines():
             session.announce(line)
@@ -134,4 +135,4 @@ def _upgrade_command(call: Invocation, history: History, number: int) -> str:
     upgrade = ["postrender", "helm", *(f"--option={each}" for each in dict.fromkeys(options))]
     upgrade += ["upgrade", call.release, f"REPOSITORY/{chart.get('name', 'CHART')}"]
     upgrade += [f"--version={chart.get('version', 'VERSION')}", "--values=-"]
-    return " | ".join(shlex.join([*each, *call.place]) for each in (values, upgrade))
+    return " | ".join(shlex.join([*each, *call.cluster_flags]) for each in (values, upgrade))

@@ -1,4 +1,4 @@
-"""What stands in the way of a rollback, and the writes that it takes. It talks to no cluster."""
+"""Works out what blocks a rollback, and the writes that it needs. It talks to no cluster."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -103,7 +103,7 @@ class Rollback(NamedTuple):
         return self.in_cluster.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
 
     def _is_in_current(self, wanted: Resource) -> bool:
-        """Whether the current revision has it as an ordinary object, and not as a hook."""
+        """Whether the current revision has the object as an ordinary one, and not as a hook."""
         found = self.current.find(wanted.kind, wanted.name, self.target.namespace_of(wanted))
         return not all(map(hooks.is_hook, found))
 
@@ -196,7 +196,10 @@ class Rollback(NamedTuple):
         return plan.Plan(before, during, after)
 
     def _keep_policies_to_remove(self) -> Iterator[RemoveKeepPolicy]:
-        """For what the target neither renders nor uses. The policy is there to spare the rest."""
+        """Removes the keep policy from the objects that the target neither renders nor uses.
+
+        On the others the policy stays, so that Helm does not delete them.
+        """
         secrets = {used.name for used in self.target.analysis(server_secrets.serving_secrets)}
         for each in dropped_objects(self.target, self.current):
             is_used = each.kind == "Secret" and each.name in secrets

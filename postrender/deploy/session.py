@@ -1,4 +1,4 @@
-"""What every Helm command that meets a cluster shares: one connection, and telling the user."""
+"""What the Helm commands that work on a cluster share: one connection, and lines for the user."""
 
 import re
 import sys
@@ -22,13 +22,16 @@ _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3}
 
 
 class Session(NamedTuple):
-    """`began` is by the monotonic clock, and `said` has each line that was printed at once."""
+    """One Helm command with its settings and its connection to the cluster.
+
+    `began` is by the monotonic clock. `announced` has the lines that were already printed.
+    """
 
     call: Invocation
     settings: Settings
     connection: Connection
     began: float
-    said: list[str]
+    announced: list[str]
 
     @property
     def empty(self) -> Release:
@@ -43,15 +46,17 @@ class Session(NamedTuple):
         return stored.history(self.call, self.connection, self.empty.profiles)
 
     def announce(self, line: str) -> None:
-        """At once, so that no later failure hides a write."""
-        self.said.append(line)
+        """Prints a line at once, so that no later failure hides a write."""
+        self.announced.append(line)
         print(f"postrender: {printable(line)}", file=sys.stderr, flush=True)
 
     def timeout(self, default: str = "5m") -> float:
+        """Helm's --timeout, in seconds."""
         parts = re.findall(r"([\d.]+)(h|ms|m|s)", self.call.value("timeout", default))
         return sum(float(number) * _UNITS[unit] for number, unit in parts)
 
     def findings(self, problems: Sequence[Problem]) -> list[Finding]:
+        """The problems as findings, with the user's ignores and severities applied."""
         return grouped([f for each in problems for f in finding_for(each, "", self.settings)])
 
 

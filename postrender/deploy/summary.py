@@ -40,7 +40,7 @@ _NOT_WORTH_A_LINE = {
     *("fails-open", "operator-fails-open", "certificate-replaced", "permissions-recreated"),
     *("operator-deregisters", "runtime-field-drift", "live-value-replaced"),
 }
-_ALWAYS_TOLD = (
+_ALWAYS_SHOWN = (
     "certificate-kept",
     "certificate-replaced",
     "fails-open-again",
@@ -67,11 +67,11 @@ class Gain(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What a deploy has to tell. `standing` are the ids of the warnings that are not new."""
+    """What a deploy tells its user. `old_warnings` are the ids of the warnings that are not new."""
 
     gains: Sequence[Gain] = ()
     notes: Sequence[str] = ()
-    standing: frozenset[str] = frozenset()
+    old_warnings: frozenset[str] = frozenset()
     progress: Progress = "applied"
 
 
@@ -85,36 +85,50 @@ def of_run(done: Run, live: Live) -> Summary:
         if fix.hazard.id not in _NOT_WORTH_A_LINE
         if any(_is_new(live, edit, done.dropped) for edit in fix.edits)
     ]
-    notes = [f"{f.message} {f.remedy}" for f in done.findings if f.id in _ALWAYS_TOLD]
+    notes = [f"{f.message} {f.remedy}" for f in done.findings if f.id in _ALWAYS_SHOWN]
     on_changed_fields = {
         problem.hazard.id
         for problem in done.reported
         if _differs(live, problem.field.resource, problem.field.path or ("spec",))
     }
-    # What the cluster shows is always news, and so is everything to one who has just adopted.
+    # A finding on the live release is always shown in full, as is every finding of a first deploy
+    # with postrender.
     known = [
         f.id
         for f in done.findings
         if f.rule != live_release.RULE.id and live.deployed.made_by != "helm"
     ]
-    standing = frozenset(known) - on_changed_fields
-    return Summary(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), standing)
+    old_warnings = frozenset(known) - on_changed_fields
+    return Summary(list(dict.fromkeys(gains)), list(dict.fromkeys(notes)), old_warnings)
 
 
 def lines(
-    news: Summary, findings: Sequence[Finding], remarks: Sequence[str], room: int
+    summary: Summary, findings: Sequence[Finding], remarks: Sequence[str], most_lines: int
 ) -> list[str]:
-    """At most `room` of them. What has to be done comes first, and what does not fit is counted."""
+    """The lines of the summary, at most `most_lines` of them.
+
+    What the user has to do comes first, and what does not fit is counted.
+    """
     warnings = [each for each in findings if each.reaches("warning")]
-    fresh = [each for each in warnings if each.id not in news.standing]
-    said = [f"{f.severity} [{f.id}] {f.resource}: {f.message} {f.remedy}" for f in fresh]
-    said += [*remarks, *news.notes, *(gain.sentence(news.progress) for gain in news.gains)]
-    if ids := dict.fromkeys(each.id for each in warnings if each.id in news.standing):
-        said.append(f"as before: {', '.join(ids)} (see `postrender rules ID`)")
-    if len(said) <= (room := max(room, 2)):
-        return said
-    unsaid = "".join(f", among them the warning {each.id}" for each in fresh[room - 1 : room])
-    return [*said[: room - 1], f"and {len(said) - room + 1} more{unsaid}; --report FILE has all"]
+    new_warnings = [each for each in warnings if each.id not in summary.old_warnings]
+    all_lines = [
+        f"{f.severity} [{f.id}] {f.resource}: {f.message} {f.remedy}" for f in new_warnings
+    ]
+    all_lines += [
+        *remarks,
+        *summary.notes,
+        *(gain.sentence(summary.progress) for gain in summary.gains),
+    ]
+    if ids := dict.fromkeys(each.id for each in warnings if each.id in summary.old_warnings):
+        all_lines.append(f"as before: {', '.join(ids)} (see `postrender rules ID`)")
+    most_lines = max(most_lines, 2)
+    if len(all_lines) <= most_lines:
+        return all_lines
+    shown = all_lines[: most_lines - 1]
+    rest = f"and {len(all_lines) - len(shown)} more"
+    if len(new_warnings) > len(shown):
+        rest += f", among them the warning {new_warnings[len(shown)].id}"
+    return [*shown, f"{rest}; --report FILE has all"]
 
 
 def _gain(fix: Fix) -> Gain:
@@ -125,7 +139,7 @@ def _gain(fix: Fix) -> Gain:
 
 
 def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator) -> Gain:
-    """What an outage of the webhook now rejects."""
+    """The gain from setting Fail: which requests are rejected while the webhook is down."""
     coverage = failure_policies.coverage_of(subject)
     resources = list(dict.fromkeys(name for rule in coverage.rules for name in rule.resources))
     what = ", ".join("objects" if name.startswith("*") else name for name in resources)
@@ -135,9 +149,9 @@ def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator)
         product = release.profile_of(subject.resource).product
         is_mutating = subject.resource.kind == kinds.MUTATING
     what = f"{product or 'labelled'} {what}" if coverage.objects else f"all {what}"
-    homes = [t.values for t in coverage.namespaces if t[:2] == (kinds.NAME_LABEL, "In")]
+    named = [t for t in coverage.namespaces if t.key == kinds.NAME_LABEL and t.operator == "In"]
     selected = " in the selected namespaces" if coverage.namespaces else ""
-    where = f" in {', '.join(homes[0])}" if homes else selected
+    where = f" in {', '.join(named[0].values)}" if named else selected
     changed = "started incomplete" if resources == ["pods"] else "stored unchanged"
     otherwise = changed if is_mutating else "let through unchecked"
     clause = f"{what}{where} are rejected, not {otherwise}, while the webhook is down"
@@ -146,14 +160,15 @@ def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator)
 
 
 def _is_new(live: Live, edit: Edit, dropped: list[Resource]) -> bool:
+    """Whether an edit changes something, compared with the deployed revision."""
     if edit.action in ("add", "drop"):
-        return (live.in_deployed(edit.resource) is None) == (
-            edit.action == "add"
-        ) or not live.is_upgrade
+        was_deployed = live.in_deployed(edit.resource) is not None
+        return not live.is_upgrade or was_deployed == (edit.action == "drop")
     return edit.resource not in dropped and _differs(live, edit.resource, edit.path)
 
 
 def _differs(live: Live, resource: Resource, path: KeyPath) -> bool:
+    """Whether a rendered field differs from both the deployed revision and the live object."""
     if (before := live.in_deployed(resource)) is None:
         return True
     forms = [each.data for each in (before, live.in_cluster(resource)) if each]

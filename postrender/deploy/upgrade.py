@@ -33,7 +33,7 @@ def run(session: Session) -> HelmResult:
         # In full, since a dry run is for reading the plan.
         for line in prepared.plan.lines():
             session.announce(line)
-        return _with_summary(attempt, outcome, prepared.news._replace(progress="dry-run"))
+        return _with_summary(attempt, outcome, prepared.changes._replace(progress="dry-run"))
     return _after_success(attempt, prepared, outcome)
 
 
@@ -71,9 +71,9 @@ def _retry_if_own_webhook_failed(
     )
     second = Attempt(again, history)
     result = second.run()
-    # The changes and the news are the first run's, which compared with what the user had.
+    # The changes and their summary are the first run's, which compared with what the user had.
     outcome = outcome._replace(status=result.status, stopped=result.stopped)
-    return outcome, (second.prepared or prepared)._replace(news=prepared.news)
+    return outcome, (second.prepared or prepared)._replace(changes=prepared.changes)
 
 
 def _after_success(attempt: Attempt, prepared: Prepared, outcome: HelmResult) -> HelmResult:
@@ -88,21 +88,22 @@ def _after_success(attempt: Attempt, prepared: Prepared, outcome: HelmResult) ->
             session.applier.apply_or_warn(write)
     lasting = plan.lasting_names(prepared.release)
     names = [ConfigurationName(kind, name) for (kind, _), name in lasting.items()]
-    news = prepared.news
+    changes = prepared.changes
     if deadline and names:
         calls = verify.wait_for(session.connection, prepared.release, names, deadline)
         problems += verify.problems(calls, prepared.release)
         attempt.remarks.append(verify.summary_line(calls))
         if all(each.result.state == "passed" for each in calls):
-            news = news._replace(progress="running")
-    return _with_summary(attempt, outcome._replace(afterwards=session.findings(problems)), news)
+            changes = changes._replace(progress="running")
+    return _with_summary(attempt, outcome._replace(afterwards=session.findings(problems)), changes)
 
 
-def _with_summary(attempt: Attempt, outcome: HelmResult, news: summary.Summary) -> HelmResult:
+def _with_summary(attempt: Attempt, outcome: HelmResult, changes: summary.Summary) -> HelmResult:
+    """Helm's result, with the lines that tell the user what the deploy did."""
     session = attempt.session
-    room = summary.MOST_LINES - (0 if session.call.dry_run else len(session.said))
+    most_lines = summary.MOST_LINES - (0 if session.call.dry_run else len(session.announced))
     findings = [*outcome.afterwards, *outcome.findings]
-    return outcome._replace(summary=summary.lines(news, findings, attempt.remarks, room))
+    return outcome._replace(summary=summary.lines(changes, findings, attempt.remarks, most_lines))
 
 
 def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Iterator[Problem]:

@@ -63,6 +63,7 @@ def _probe_once(
     *,
     reads_counters: bool,
 ) -> list[Call]:
+    """Probes each webhook of those configurations. A missing or empty one counts as failed."""
     try:
         in_cluster = reader.objects(connection, reader.CONFIGURATIONS, release)
     except ApiError as error:
@@ -71,12 +72,12 @@ def _probe_once(
         each: [w for found in in_cluster.find(*each) for w in in_cluster.webhooks_of[found]]
         for each in wanted
     }
-    chosen = [webhook for own in webhooks.values() for webhook in own]
-    results = probe(connection, chosen, in_cluster.webhooks, reads_counters=reads_counters)
+    to_probe = [webhook for entries in webhooks.values() for webhook in entries]
+    results = probe(connection, to_probe, in_cluster.webhooks, reads_counters=reads_counters)
     calls = []
-    for each, own in webhooks.items():
-        calls += [Call(each, results[webhook], webhook) for webhook in own]
-        if not own:
+    for each, entries in webhooks.items():
+        calls += [Call(each, results[webhook], webhook) for webhook in entries]
+        if not entries:
             state = "holds no webhook" if in_cluster.find(*each) else "does not exist"
             calls.append(
                 Call(each, ProbeResult(each.name, "", "failed", f"the {each.kind} {state}"))
@@ -109,11 +110,12 @@ def _has_no_pods(release: Release, service: ServiceRef) -> bool:
 
 
 def _has_expired(connection: Connection, release: Release, service: ServiceRef) -> bool:
+    """Whether every certificate in the server's live Secrets has expired."""
     from postrender.analysis.certificates import x509
 
     with suppress(ApiError):
         secrets = evidence.serving_secrets(connection, release, service)
-        leaves = [held.chain[0] for secret in secrets for held in x509.serving_chains(secret)]
+        leaves = [serving.chain[0] for secret in secrets for serving in x509.serving_chains(secret)]
         return bool(leaves) and all(map(x509.has_expired, leaves))
     return False
 

@@ -12,6 +12,7 @@ from postrender.cluster.kubectl import ApiError
 
 
 def remarks(connection: Connection, release: Release, live: Live) -> Iterator[str]:
+    """A line for each operator whose webhook is off, if applications need it or may need it."""
     for operator in serving_installs.operators_with_webhook_off(release):
         pods, advice = operator.container.profile.pods, operator.facts.how_to_enable
         if pods is None:

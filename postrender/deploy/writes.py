@@ -211,7 +211,7 @@ class RemoveWebhooks:
             return "it is this release's, and the entry no longer has rules"
         return "it is this release's, and another field manager owns a part of the entry"
 
-    def _is_to_go(self, entry: Field) -> bool:
+    def _should_remove(self, entry: Field) -> bool:
         if entry.as_str("name") not in self.names:
             return False
         if self.only_without_rules:
@@ -220,7 +220,7 @@ class RemoveWebhooks:
 
     def request(self, found: Resource, related: Release) -> ApiRequest | None:
         entries = (found / "webhooks").items()
-        remaining = [entry.value for entry in entries if not self._is_to_go(entry)]
+        remaining = [entry.value for entry in entries if not self._should_remove(entry)]
         if len(remaining) == len(entries) or owner_of(found) != self.owner:
             return None
         return ApiRequest("PATCH", {"webhooks": remaining})
@@ -277,18 +277,19 @@ class RestoreCA(Restore):
     placeholders: Sequence[str] = ()
 
     def _with_remembered(self, found: Resource) -> list[tuple[Field | None, str]]:
-        known = json.loads(self.remembered) if self.remembered else [""] * len(self.bundles)
-        return list(zip((each.field_in(found) for each in self.bundles), known, strict=True))
+        """Each caBundle field of the live object, with the CA that was last seen in it."""
+        certificates = json.loads(self.remembered) if self.remembered else [""] * len(self.bundles)
+        return list(zip((each.field_in(found) for each in self.bundles), certificates, strict=True))
 
     def _has_ca(self, bundle: Field) -> bool:
         return pem_fields.has_content(bundle) and bundle.text() not in self.placeholders
 
     def remembering(self, found: Resource) -> "Restore":
-        known = [
+        certificates = [
             bundle.text() if bundle and self._has_ca(bundle) else ca
             for bundle, ca in self._with_remembered(found)
         ]
-        return replace(self, remembered=json.dumps(known))
+        return replace(self, remembered=json.dumps(certificates))
 
     def request(self, found: Resource, related: Release) -> ApiRequest | None:
         content = found.data

@@ -13,7 +13,10 @@ _DRAIN_SECONDS = 2
 
 
 def own_command(module: str = "postrender") -> list[str]:
-    """-P keeps the working directory, which may be a stranger's repository, off the import path."""
+    """The command that starts postrender again, with the same Python.
+
+    -P keeps the working directory, which may be a stranger's repository, off the import path.
+    """
     return [sys.executable, "-P", "-m", module]
 
 
@@ -22,18 +25,21 @@ def start(
     environment: Mapping[str, str] | None = None,
     *,
     capture: bool = True,
-    fed: bool = False,
+    has_input: bool = False,
     executable: str | None = None,
     stderr: int | None = None,
 ) -> "subprocess.Popen[bytes]":
-    """With `executable`, the command's first word is only the name that the program sees."""
+    """Starts a program. With `capture` its output goes to pipes, and not to the terminal.
+
+    With `executable`, the command's first word is only the name that the program sees.
+    """
     pipe, stdin = (subprocess.PIPE, subprocess.DEVNULL) if capture else (None, None)
     try:
         return subprocess.Popen(
             command,
             executable=executable,
             env=environment,
-            stdin=subprocess.PIPE if fed else stdin,
+            stdin=subprocess.PIPE if has_input else stdin,
             stdout=pipe,
             stderr=pipe or stderr,
             # Descriptors stay open for arguments such as `-f <(...)`.
@@ -54,8 +60,8 @@ def copying_stderr(seen: bytearray) -> Iterator[int]:
         with open(source, "rb", buffering=0) as pipe:
             while chunk := pipe.read(65536):
                 seen.extend(chunk)
-                with suppress(OSError), open(2, "wb", closefd=False) as own:
-                    own.write(chunk)
+                with suppress(OSError), open(2, "wb", closefd=False) as our_stderr:
+                    our_stderr.write(chunk)
 
     copier = Thread(target=copy, daemon=True)
     copier.start()
@@ -70,6 +76,7 @@ def copying_stderr(seen: bytearray) -> Iterator[int]:
 def finish(
     process: "subprocess.Popen[bytes]", stdin: bytes | None = None
 ) -> "subprocess.CompletedProcess[bytes]":
+    """Waits for a program to end. If postrender is interrupted, it stops the program first."""
     with process:
         try:
             out, errors = process.communicate(stdin)
@@ -92,12 +99,13 @@ def run(
 
 
 def output(command: Sequence[str], environment: Mapping[str, str] | None = None) -> bytes:
+    """Runs a program that has to succeed, and returns its stdout."""
     return checked(run(command, environment), " ".join(command[:2]))
 
 
 def checked(done: "subprocess.CompletedProcess[bytes]", name: str) -> bytes:
     """The output of a program that has to succeed."""
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split())
-        raise HostError(f"{name} failed: {said or f'exit status {done.returncode}'}")
+        message = " ".join(done.stderr.decode(errors="replace").split())
+        raise HostError(f"{name} failed: {message or f'exit status {done.returncode}'}")
     return done.stdout

@@ -1,4 +1,4 @@
-"""Helm's command line, read as Helm reads it."""
+"""Parses Helm's command line the way Helm does. A switch is a flag that takes no value."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -27,82 +27,93 @@ _HIDDEN_WITH_VALUE = {
     *("v", "vmodule", "log-backtrace-at", "log-dir", "log-file", "log-file-max-size"),
     "stderrthreshold",
 }
-# The usual flags, which save asking Helm.
+# Knowing the usual flags saves a run of `helm COMMAND --help`.
 _USUAL_SHORT = {"n": "namespace", "f": "values", "v": "v"}
 _USUAL_SWITCHES = {"install", "create-namespace", "wait", "dry-run", "include-crds", "skip-tests"}
 _USUAL_WITH_VALUE = {
     *("namespace", "values", "set", "set-string", "version", "repo", "timeout"),
     *("kube-context", "kube-version", "api-versions", "name-template"),
 }
-_ON = ("true", "t", "1", "client", "server", "unset")
+_TRUE_VALUES = ("true", "t", "1", "client", "server", "unset")
 _FLAG_HELP = re.compile(r"^ +(?:-(\w), )?--([\w.-]+)(?: (\S+)|\S*)", re.MULTILINE)
 
 
 class Argument(NamedTuple):
-    """`flag` is the long name, or empty for a positional argument."""
+    """One flag with its value, or one positional argument.
+
+    `flag` is the long name without dashes, and is empty for a positional argument.
+    """
 
     flag: str
     value: str | None
 
-    def spelt(self) -> str:
+    def as_word(self) -> str:
+        """The argument as one word of a command line, such as `--namespace=spark`."""
         if not self.flag:
             return self.value or ""
         return f"--{self.flag}" + ("" if self.value is None else f"={self.value}")
 
 
 def hides_next_word(word: str) -> bool:
-    """Until it knows the command, Helm takes any flag but its global switches to have a value."""
+    """Whether Helm, while it looks for the command, takes the next word as this flag's value.
+
+    Until it knows the command, Helm assumes that every flag but its global switches has a value.
+    """
     if "=" in word or not word.startswith("-"):
         return False
     return word[2:] not in _GLOBAL_SWITCHES if word.startswith("--") else len(word) == 2
 
 
-def split_command(given: Sequence[str]) -> tuple[str, list[str]]:
+def split_command(command_line: Sequence[str]) -> tuple[str, list[str]]:
     """The command, which is empty if there is none, and the words before and after it."""
     index = 0
-    while index < len(given) and (word := given[index]) != "--":
+    while index < len(command_line) and (word := command_line[index]) != "--":
         if word and not word.startswith("-"):
-            return word, [*given[:index], *given[index + 1 :]]
+            return word, [*command_line[:index], *command_line[index + 1 :]]
         index += 2 if hides_next_word(word) else 1
-    return "", list(given)
+    return "", list(command_line)
 
 
-def may_render(given: Sequence[str]) -> bool:
-    return split_command(given)[0] not in ("", *NOT_RENDERING)
+def may_render(command_line: Sequence[str]) -> bool:
+    """Whether the command may render a chart: install, upgrade, template or any plugin."""
+    return split_command(command_line)[0] not in ("", *NOT_RENDERING)
 
 
-def needs_postrender(given: Sequence[str]) -> bool:
-    return may_render(given) or split_command(given)[0] in (*UNINSTALLING, "rollback")
+def needs_postrender(command_line: Sequence[str]) -> bool:
+    """Whether postrender takes part in the command. Any other goes straight to Helm."""
+    return may_render(command_line) or split_command(command_line)[0] in (*UNINSTALLING, "rollback")
 
 
 class FlagTable:
-    """The flags of one command of the Helm that will run it."""
+    """The flags that one Helm command accepts, read from its --help when they are first needed."""
 
     def __init__(self, helm: str, command: str) -> None:
         self._help = [helm, command, "--help"]
 
     @cached_property
-    def _listed(self) -> list[tuple[str, str, str]]:
+    def _flags_in_help(self) -> list[tuple[str, str, str]]:
         """Each flag's letter, name and type of value."""
         return _FLAG_HELP.findall(programs.output(self._help).decode().partition("\nFlags:")[2])
 
     @property
     def names(self) -> set[str]:
-        return {name for _, name, _ in self._listed}
+        """The long name of each flag."""
+        return {name for _, name, _ in self._flags_in_help}
 
     def _long_name(self, letter: str) -> str:
         return _USUAL_SHORT.get(letter) or next(
-            (name for short, name, _ in self._listed if short == letter), letter
+            (name for short, name, _ in self._flags_in_help if short == letter), letter
         )
 
     def _needs_value(self, flag: str) -> bool:
         if flag in _GLOBAL_SWITCHES | _USUAL_SWITCHES:
             return False
         return flag in _HIDDEN_WITH_VALUE | _USUAL_WITH_VALUE or any(
-            name == flag and kind and "[=" not in kind for _, name, kind in self._listed
+            name == flag and kind and "[=" not in kind for _, name, kind in self._flags_in_help
         )
 
     def parse(self, words: Sequence[str]) -> list[Argument]:
+        """Splits the words into flags and positional arguments, with short flags made long."""
         parsed: list[Argument] = []
         rest = list(words)
         while rest:
@@ -129,19 +140,22 @@ class FlagTable:
 
 
 def positionals(arguments: Sequence[Argument]) -> list[str]:
-    return [argument.spelt() for argument in arguments if not argument.flag]
+    return [argument.as_word() for argument in arguments if not argument.flag]
 
 
 def last(arguments: Sequence[Argument], flag: str) -> Argument | None:
+    """The last use of a flag, which is the one that Helm follows."""
     return next((argument for argument in reversed(arguments) if argument.flag == flag), None)
 
 
 def is_on(arguments: Sequence[Argument], switch: str) -> bool:
-    given = last(arguments, switch)
-    return given is not None and (given.value is None or given.value.lower() in _ON)
+    """Whether a switch such as `dry-run` is given, and not set to false."""
+    flag = last(arguments, switch)
+    return flag is not None and (flag.value is None or flag.value.lower() in _TRUE_VALUES)
 
 
 def values(arguments: Sequence[Argument], *flags: str) -> list[str]:
+    """The value of each use of these flags, in order."""
     return [argument.value or "" for argument in arguments if argument.flag in flags]
 
 
@@ -151,6 +165,9 @@ def words(
     only: Collection[str] | None = None,
     without: Collection[str] = (),
 ) -> list[str]:
+    """The arguments as words of a command line. `only` and `without` filter them by flag."""
     return [
-        a.spelt() for a in arguments if a.flag not in without and (only is None or a.flag in only)
+        argument.as_word()
+        for argument in arguments
+        if argument.flag not in without and (only is None or argument.flag in only)
     ]

@@ -1,10 +1,13 @@
-"""Finds the real Helm, also where postrender stands in for it under the same name."""
+"""Finds the real Helm, even where postrender is installed under the name `helm`."""
 
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from postrender.errors import HostError
@@ -12,19 +15,21 @@ from postrender.hosts import programs
 
 # Set where a plugin has called postrender in place of Helm.
 PLUGIN_FOLDER = "POSTRENDER_PLUGIN_FOLDER"
-# A stand-in may be a link, a copy or a script, so only asking it tells it from Helm.
+# A `helm` that is really postrender may be a copy or a script, so only running it tells. With
+# this variable set, postrender exits at once with the status below.
 _ASKING = "POSTRENDER_FINDING_HELM"
 _NOT_HELM = 86
 
 
 class Helm(NamedTuple):
-    """`env` is what `helm env` makes of the environment and the kubeconfig."""
+    """Helm's executable, and the variables that `helm env` prints."""
 
     path: str
     env: dict[str, str]
 
     @property
     def major(self) -> int:
+        """Helm's major version, told by a variable that only Helm 4 prints."""
         return 4 if "HELM_CONTENT_CACHE" in self.env else 3
 
     def adopts_in_rollback(self) -> bool:
@@ -37,26 +42,44 @@ class Helm(NamedTuple):
 
 
 def parsed_variables(output: bytes) -> dict[str, str]:
+    """The variables in the output of `helm env`, whose lines are NAME="VALUE"."""
     lines = os.fsdecode(output).splitlines()
     return {name: value[1:-1] for name, _, value in (line.partition("=") for line in lines)}
 
 
+def start_finding() -> None:
+    """Starts the first run of `helm env`, so that Python can load its modules meanwhile."""
+    if _ASKING not in os.environ:
+        # `find` meets the same error, at a point where it can be reported.
+        with suppress(HostError, StopIteration):
+            _start_helm_env(next(_candidates()))
+
+
 def find() -> Helm:
-    """HELM_BIN, or else the first `helm` on PATH, passing over postrender itself."""
+    """The Helm to run: HELM_BIN, or else the first `helm` on PATH that is not postrender."""
     if _ASKING in os.environ:
         sys.exit(_NOT_HELM)
     for path in _candidates():
-        if os.path.realpath(path) == os.path.realpath(sys.argv[0]):
-            continue
-        done = programs.run([path, "env"], {**os.environ, _ASKING: "1"})
+        done = programs.finish(_start_helm_env(path))
+        _start_helm_env.cache_clear()
         if done.returncode != _NOT_HELM:
             return Helm(path, parsed_variables(programs.checked(done, f"{path} env")))
     raise HostError("cannot run helm: it is not on PATH; install it, or name it in HELM_BIN")
 
 
+@cache
+def _start_helm_env(path: str) -> "subprocess.Popen[bytes]":
+    return programs.start([path, "env"], {**os.environ, _ASKING: "1"})
+
+
 def _candidates() -> Iterator[str]:
+    """The programs that may be Helm, in order. A link to this program is not among them."""
+    paths = [shutil.which("helm", path=folder) for folder in os.get_exec_path()]
     if named := os.environ.get("HELM_BIN"):
-        yield os.path.abspath(found) if (found := shutil.which(named)) else named
-    for folder in os.get_exec_path():
-        if found := shutil.which("helm", path=folder):
-            yield os.path.abspath(found)
+        if found := shutil.which(named):
+            paths.insert(0, found)
+        else:
+            yield named
+    for path in filter(None, paths):
+        if os.path.realpath(path) != os.path.realpath(sys.argv[0]):
+            yield os.path.abspath(path)

@@ -14,6 +14,7 @@ from postrender.hosts import programs
 from postrender.hosts.helm.arguments import Argument, FlagTable, last, positionals, words
 from postrender.hosts.helm.invocation import Invocation
 
+# A chart's files: the content of each, by its path in the chart.
 Files = dict[str, bytes]
 
 
@@ -21,7 +22,8 @@ def read(helm: str, arguments: list[Argument], scratch: Path) -> tuple[Files, bo
     """The chart of a command, pulled into `scratch` if need be, and whether it is a folder."""
     chart, repository = positionals(arguments)[-1], last(arguments, "repo")
     if not os.path.exists(chart) or (repository and repository.value):
-        (pulled := scratch / "pulled").mkdir()
+        pulled = scratch / "pulled"
+        pulled.mkdir()
         flags = words(arguments, only=FlagTable(helm, "pull").names)
         programs.output([helm, "pull", chart, f"--destination={pulled}", *flags])
         chart = next(str(path) for path in pulled.iterdir() if path.suffix != ".prov")
@@ -46,8 +48,9 @@ def in_folder(files: Files, folder: str) -> Iterator[tuple[str, bytes]]:
 
 
 def read_folder(chart: Path) -> Files:
-    """Not by `helm package`, which writes two versions of one subchart over each other.
+    """The files of a chart's folder, by their path in it.
 
+    `helm package` is not used, because it writes two versions of one subchart over each other.
     .helmignore is among the files, so Helm leaves out of a copy what it left out of the original.
     """
     ignored = _ignored_names(chart)
@@ -80,7 +83,7 @@ def write_folder(files: Files, chart: Path) -> None:
 
 
 def unpacked(archive: bytes) -> Files:
-    """Into memory, so that no path in the archive reaches the disk."""
+    """The files of a chart archive. They stay in memory, so no path in it reaches the disk."""
     import tarfile
 
     files = {}
@@ -93,6 +96,7 @@ def unpacked(archive: bytes) -> Files:
 
 
 def packed(files: Files) -> bytes:
+    """The files as a chart archive (.tgz)."""
     import tarfile
 
     archive = io.BytesIO()

@@ -1,4 +1,8 @@
-"""Helm 3 hides hooks from post-renderers: a dry run finds them, and a chart's copy edits them."""
+"""Runs a Helm 3 command so that the rules edit its hooks too.
+
+Helm 3 hides hooks from post-renderers. So a dry run shows them first. If a rule edits one, Helm
+then gets a copy of the chart whose templates make that edit: see wrapping.py.
+"""
 
 import json
 import sys
@@ -24,7 +28,10 @@ _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")
 
 
 class _DryRun(NamedTuple):
-    """`release` is empty under `template`, where the name is the same each time."""
+    """Helm's exit status, and the manifests, hooks and release name of a dry run.
+
+    `release` is empty under `helm template`, where the name is the same each time.
+    """
 
     status: int
     manifest: bytes
@@ -46,20 +53,21 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> HelmResu
     first = _dry_run(invocation, arguments)
     if first.status:
         return HelmResult(first.status)
-    arguments = _with_name(arguments, first.release)
+    arguments = _with_release_name(arguments, first.release)
     split = hook_split.render(first.manifest, first.hooks, wiring)
     # A later render has these hooks beside its own objects, so only this one's findings hold.
     planned, stopped = split.hooks, wiring.settings.stops_on(split.findings)
     needs_copy = planned != [hook.text for hook in first.hooks]
     if needs_copy:
-        arguments = _with_copy(invocation.helm.path, arguments, first, planned, folder)
+        arguments = _with_chart_copy(invocation.helm.path, arguments, first, planned, folder)
         # The last run shows its hooks to nobody before it applies them.
         second = _dry_run(invocation, arguments)
         if second.status:
             return HelmResult(second.status)
         same_objects.require_hooks(first.hooks, planned, second.hooks)
 
-    def answer(manifest: bytes) -> bytes | None:
+    def post_render(manifest: bytes) -> bytes | None:
+        """The manifests for Helm's real run, or None to stop it."""
         final = split
         if manifest != first.manifest:
             if needs_copy and not is_on(arguments, "hide-secret"):
@@ -72,29 +80,30 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> HelmResu
             )
         if stopped:
             return None
-        wiring.prepare()
+        wiring.before_apply()
         return final.manifest
 
-    done = relay.run(invocation, words(arguments), answer)
+    done = relay.run(invocation, words(arguments), post_render)
     return HelmResult(
         done.returncode, split.changes, split.findings, stopped=stopped, helm_stderr=done.stderr
     )
 
 
 def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:
+    """Runs the command as a dry run, and collects what Helm renders."""
     manifests = []
 
-    def keep(manifest: bytes) -> bytes:
+    def record(manifest: bytes) -> bytes:
         manifests.append(manifest)
         # With no output, no name clashes with another release.
         return b""
 
-    given = words(arguments, without=_NOT_FOR_DRY_RUN)
+    helm_words = words(arguments, without=_NOT_FOR_DRY_RUN)
     if invocation.command != "template":
-        # Always said last, since a real run with no output would delete the release's objects.
+        # --dry-run comes last and wins: a real run with no output would delete every object.
         on_client = invocation.dry_run and values(arguments, "dry-run")[-1] != "server"
-        given += ["--output=json", f"--dry-run={'client' if on_client else 'server'}"]
-    done = relay.run(invocation, given, keep, capture=True)
+        helm_words += ["--output=json", f"--dry-run={'client' if on_client else 'server'}"]
+    done = relay.run(invocation, helm_words, record, capture=True)
     if done.returncode:
         sys.stderr.buffer.write(done.stderr)
         sys.stderr.flush()
@@ -110,22 +119,25 @@ def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:
     return _DryRun(0, manifests[0], hooks, release["name"])
 
 
-def _with_name(arguments: list[Argument], name: str) -> list[Argument]:
-    """A generated name would differ in the second run."""
+def _with_release_name(arguments: list[Argument], name: str) -> list[Argument]:
+    """The arguments with the name that the dry run generated. Another run would make another."""
     if not name or len(positionals(arguments)) != 1:
         return arguments
     others = [a for a in arguments if a.flag not in ("generate-name", "name-template")]
     return [Argument("", name), *others]
 
 
-def _with_copy(
+def _with_chart_copy(
     helm: str, arguments: list[Argument], first: _DryRun, edited: list[str], folder: Path
 ) -> list[Argument]:
+    """Writes a copy of the chart whose hooks render as `edited`. Returns arguments that name it."""
     files, is_folder = chart_files.read(helm, arguments, folder)
     wrapping.wrap(files, hook_split.documents(first.manifest), first.hooks, edited)
     if is_folder:
-        chart_files.write_folder(files, copy := folder / "copy")
+        copy = folder / "copy"
+        chart_files.write_folder(files, copy)
     else:
-        (copy := folder / "copy.tgz").write_bytes(chart_files.packed(files))
+        copy = folder / "copy.tgz"
+        copy.write_bytes(chart_files.packed(files))
     flags = [argument for argument in arguments if argument.flag not in ("", *_NOT_FOR_COPY)]
     return [*(Argument("", word) for word in (*positionals(arguments)[:-1], str(copy))), *flags]

@@ -1,4 +1,4 @@
-"""Helm 4 shows a post-renderer everything, so one run is enough."""
+"""Runs a Helm 4 command. Helm 4 shows a post-renderer the hooks too, so one run is enough."""
 
 import io
 import re
@@ -18,30 +18,31 @@ _ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
 def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
-    outcome, seen = HelmResult(0), b""
+    outcome, received = HelmResult(0), b""
 
-    def answer(manifest: bytes) -> bytes | None:
-        nonlocal outcome, seen
-        seen = wiring.feed(manifest)
-        if not seen.strip():
+    def post_render(manifest: bytes) -> bytes | None:
+        nonlocal outcome, received
+        received = wiring.users_renderer(manifest)
+        if not received.strip():
             return _NOTHING
-        with _reading(seen) as stream:
+        with _reading(received) as stream:
             rendering = wiring.render(stream)
             stopped = wiring.settings.stops_on(rendering.run.findings)
             outcome = HelmResult(0, rendering.run.changes, rendering.run.findings, stopped=stopped)
             if stopped:
                 return None
-            wiring.prepare()
+            wiring.before_apply()
             return b"".join(rendering.pieces())
 
-    done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), answer)
+    done = relay.run(invocation, words(invocation.arguments, without=chained.FLAGS), post_render)
     if done.returncode and not outcome.stopped:
-        _explain_lost_anchor(seen)
+        _explain_lost_anchor(received)
     return outcome._replace(status=done.returncode, helm_stderr=done.stderr)
 
 
 @contextmanager
 def _reading(manifest: bytes) -> Iterator[Stream]:
+    """Parses the manifests, and explains the error that Helm 4 causes by splitting a List."""
     try:
         with closing(Stream(io.BytesIO(manifest), "<helm>")) as stream:
             yield stream
@@ -55,7 +56,10 @@ def _reading(manifest: bytes) -> Iterator[Stream]:
 
 
 def _explain_lost_anchor(manifest: bytes) -> None:
-    """Helm meets the alias in a document that no rule had to parse, and blames the output."""
+    """Raises the explanation of `_reading`, if a lost YAML anchor is why Helm has failed.
+
+    Helm meets the alias in a document that no rule had to parse, and blames the output.
+    """
     with suppress(InputError), _reading(manifest) as stream:
         for document in stream.documents:
             if _ALIAS.search(document.raw()):

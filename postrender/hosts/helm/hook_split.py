@@ -19,7 +19,10 @@ class Rendered(NamedTuple):
 
 
 class Split(NamedTuple):
-    """`hooks` has each hook's new text, which is empty if it is gone or no longer a hook."""
+    """The result of the rules, with the hooks apart from the other manifests.
+
+    `hooks` has each hook's new text, which is empty if it is gone or no longer a hook.
+    """
 
     manifest: bytes
     hooks: list[str]
@@ -28,6 +31,7 @@ class Split(NamedTuple):
 
 
 def documents(output: bytes) -> list[Rendered]:
+    """The documents in Helm's output that name their template."""
     with closing(Stream(io.BytesIO(output), "<helm>")) as stream:
         return [
             Rendered(each.source, _body(each.text())) for each in stream.documents if each.source
@@ -35,12 +39,13 @@ def documents(output: bytes) -> list[Rendered]:
 
 
 def _body(text: str) -> str:
-    """Without the separator and the `# Source:` line that Helm puts first."""
+    """A document's text without the separator and the `# Source:` line that Helm puts first."""
     return text.partition("# Source: ")[2].partition("\n")[2].strip()
 
 
 def render(manifest: bytes, hooks: Sequence[Rendered], wiring: Wiring) -> Split:
-    manifest = wiring.feed(manifest)
+    """Runs the rules on the manifests and the hooks as one stream, then parts them again."""
+    manifest = wiring.users_renderer(manifest)
     head = manifest if manifest.endswith(b"\n") or not manifest else manifest + b"\n"
     tail = "".join(f"---\n# Source: {hook.source}\n{hook.text}\n" for hook in hooks)
     first_hook_line = head.count(b"\n") + 1
@@ -63,8 +68,8 @@ def render(manifest: bytes, hooks: Sequence[Rendered], wiring: Wiring) -> Split:
                     ordinary.append(text)
                 else:
                     # What was added beside a hook is no hook, so the two are written apart.
-                    own = stream.replacement(document, content, []) if added else text
-                    edited.append(_body(own))
+                    hook_alone = stream.replacement(document, content, []) if added else text
+                    edited.append(_body(hook_alone))
                     ordinary.append(stream.replacement(document, None, added))
         return Split(
             "".join(ordinary).encode(), edited, rendering.run.changes, rendering.run.findings

@@ -26,8 +26,9 @@ Diff = Literal["", "hides-secrets", "shows-secrets"]
 
 
 class Invocation(NamedTuple):
-    """`command` is Helm's, and `arguments` are all the other words.
+    """A parsed Helm command line, such as `helm upgrade spark CHART -n spark`.
 
+    `command` is Helm's, here `upgrade`, and `arguments` are all the other words.
     `release` is empty where Helm makes up the name. `kube_flags` are Helm's flags that choose the
     cluster and the login; under a plugin they arrive as variables. `saved_inputs` are the files
     of `with_rereadable_inputs`, by the path that the arguments have for each.
@@ -45,7 +46,7 @@ class Invocation(NamedTuple):
 
     @property
     def offline(self) -> bool:
-        """Whether the output is all there is, with no release that it is meant for."""
+        """Whether the command only prints manifests, with no live release to compare them with."""
         if self.command == "install":
             return self.dry_run and self.value("dry-run") != "server"
         return self.command == "template" and not self.for_diff
@@ -61,14 +62,18 @@ class Invocation(NamedTuple):
             file.seek(0)
 
     def with_flags(self, *added: Argument, without: Collection[str] = ()) -> "Invocation":
+        """The same command, with the flags in `without` removed and the `added` ones appended."""
         kept = [argument for argument in self.arguments if argument.flag not in without]
         return self._replace(arguments=[*kept, *added])
 
     def has(self, *switches: str) -> bool:
+        """Whether any of these switches is on."""
         return any(is_on(self.arguments, switch) for switch in switches)
 
     def value(self, flag: str, default: str = "") -> str:
-        return [default, *values(self.arguments, flag)][-1]
+        """The value of a flag's last use."""
+        used = values(self.arguments, flag)
+        return used[-1] if used else default
 
     @property
     def is_atomic(self) -> bool:
@@ -81,14 +86,15 @@ class Invocation(NamedTuple):
         return self.value("wait") in ("watcher", "legacy") or self.has("wait") or self.is_atomic
 
     @property
-    def place(self) -> list[str]:
+    def cluster_flags(self) -> list[str]:
         """The flags that take another of Helm's commands to the same namespace."""
         return [f"--namespace={self.namespace}", *self.kube_flags]
 
 
 def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -> Invocation:
+    """Works out the release, the namespace and the cluster that the arguments name."""
     _reject_rule_options(arguments)
-    # Any user of the machine can read a command line.
+    # The token moves to a variable, since any user of the machine can read a command line.
     for token in values(arguments, "kube-token"):
         os.environ["HELM_KUBETOKEN"] = helm.env["HELM_KUBETOKEN"] = token
     arguments = [argument for argument in arguments if argument.flag != "kube-token"]
@@ -98,8 +104,8 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -
         names = names[:-1] or [name for name in templates if "{{" not in name]
     namespace = ["", *values(arguments, "namespace")][-1]
     if not namespace and kube_flags:
-        known = parsed_variables(programs.output([helm.path, "env", *kube_flags]))
-        namespace = known["HELM_NAMESPACE"]
+        variables = parsed_variables(programs.output([helm.path, "env", *kube_flags]))
+        namespace = variables["HELM_NAMESPACE"]
     return Invocation(
         helm,
         command,
@@ -144,6 +150,7 @@ def with_rereadable_inputs(call: Invocation) -> Iterator[Invocation]:
 
 
 def _reject_rule_options(arguments: list[Argument]) -> None:
+    """Stops if Helm's --set holds one of postrender's options, which Helm would ignore."""
     assignments = values(arguments, "set-literal", "set-json")
     for listed in values(arguments, "set", "set-string"):
         assignments += re.split(r"(?<!\\),", listed)

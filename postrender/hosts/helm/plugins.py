@@ -23,34 +23,37 @@ from postrender.hosts.helm.binary import PLUGIN_FOLDER, Helm
 from postrender.hosts.helm.invocation import Diff
 from postrender.hosts.helm.result import HelmResult
 
-_JOB = "job"
+_SETTINGS_FILE = "settings"
 # helm-secrets prefers this to HELM_BIN.
 _SECRETS_HELM = "HELM_SECRETS_HELM_PATH"
 _DIFF_FOUND_CHANGES = 2
 
 
-def run(helm: Helm, given: Sequence[str], settings: Settings) -> HelmResult | int:
-    """Only the exit status, if the plugin had nothing to render."""
-    plugin, rest = split_command(given)
+def run(helm: Helm, command_line: Sequence[str], settings: Settings) -> HelmResult | int:
+    """Runs the plugin, and returns the result of its render, or its exit status if it had none."""
+    plugin, rest = split_command(command_line)
     asks_for_render = split_command(rest)[0] in RENDERING and {"-h", "--help"}.isdisjoint(rest)
     with temporary.folder(listable=True) as folder:
-        (folder / _JOB).write_bytes(pickle.dumps((settings, _diff_mode(plugin, rest))))
-        status = _run_plugin(helm, given, folder)
-        inner: list[HelmResult] = [
+        (folder / _SETTINGS_FILE).write_bytes(pickle.dumps((settings, _diff_mode(plugin, rest))))
+        status = _run_plugin(helm, command_line, folder)
+        results: list[HelmResult] = [
             pickle.loads(file.read_bytes()) for file in sorted(folder.glob("*.outcome"))
         ]
-    if not inner:
+    if not results:
         return HelmResult(status, bypassed=True) if asks_for_render and not status else status
     # A plugin may render more than once, and its last render is the one that it uses.
-    failed = [each for each in inner if each.error or each.stopped or each.bypassed]
-    outcome = (failed or inner)[-1]
+    failed = [each for each in results if each.error or each.stopped or each.bypassed]
+    outcome = (failed or results)[-1]
     differs = status == _DIFF_FOUND_CHANGES and (plugin == "diff" or outcome.differs)
     return outcome._replace(status=status, differs=differs)
 
 
 def run_inside(folder: Path, work: Callable[[Settings, Diff], HelmResult | int]) -> int:
-    """One of the plugin's calls. The outer postrender reports, as a plugin may hide stderr."""
-    settings, for_diff = pickle.loads((folder / _JOB).read_bytes())
+    """Handles one of the plugin's calls of Helm, and leaves the result in the shared folder.
+
+    The outer postrender reports it, because a plugin may hide stderr.
+    """
+    settings, for_diff = pickle.loads((folder / _SETTINGS_FILE).read_bytes())
     running = folder / f"{os.getpid()}.running"
     running.touch()
     try:
@@ -82,7 +85,8 @@ def _diff_mode(plugin: str, words: Sequence[str]) -> Diff:
     return "shows-secrets" if shows_secrets else "hides-secrets"
 
 
-def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
+def _run_plugin(helm: Helm, command_line: Sequence[str], folder: Path) -> int:
+    """Starts Helm under the script's name, and returns the plugin's exit status."""
     script = _write_script(helm, folder)
     # A version manager's `helm` is a script, which would not pass the name on.
     variables = helm.env
@@ -99,7 +103,7 @@ def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
     }
     if _SECRETS_HELM in environment:
         environment[_SECRETS_HELM] = script
-    process = programs.start([script, *given], environment, capture=False, executable=binary)
+    process = programs.start([script, *command_line], environment, capture=False, executable=binary)
     try:
         return programs.finish(process).returncode
     except BaseException:
@@ -111,6 +115,7 @@ def _run_plugin(helm: Helm, given: Sequence[str], folder: Path) -> int:
 
 
 def _write_script(helm: Helm, folder: Path) -> str:
+    """Writes the `helm` script that sends the plugin's renders to postrender. Returns its path."""
     restored = {"HELM_BIN": helm.path, "PATH": os.pathsep.join(os.get_exec_path())}
     if _SECRETS_HELM in os.environ:
         restored[_SECRETS_HELM] = os.environ[_SECRETS_HELM]

@@ -26,16 +26,16 @@ PostRender = Callable[[bytes], bytes | None]
 
 
 class Wiring(NamedTuple):
-    """What postrender does inside one Helm command, on either major.
+    """What postrender does inside one Helm command, under Helm 3 or 4.
 
-    `feed` gives the text to work on, `render` runs the rules, and `prepare` is called at the last
-    moment before Helm applies the result.
+    `users_renderer` runs the user's own post-renderer, and `render` runs the rules. `before_apply`
+    is called at the last moment before Helm applies the result.
     """
 
     settings: Settings
-    feed: Callable[[bytes], bytes]
+    users_renderer: Callable[[bytes], bytes]
     render: Callable[[Stream], Rendering]
-    prepare: Callable[[], None] = lambda: None
+    before_apply: Callable[[], None] = lambda: None
 
 
 _SHELL = "/bin/sh"
@@ -54,17 +54,17 @@ _HELM_ENDED = b"ended\n"
 
 
 def run(
-    invocation: Invocation, words: Sequence[str], answer: PostRender, *, capture: bool = False
+    invocation: Invocation, words: Sequence[str], post_render: PostRender, *, capture: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
-    """Runs the invocation's command with these `words`, and has `answer` post-render for it.
+    """Runs the invocation's command with these `words`, and has `post_render` post-render for it.
 
     Without `capture` the user sees Helm's output, and the result has a copy of its stderr.
     """
-    said = bytearray()
+    helm_stderr = bytearray()
     with (
         temporary.folder() as folder,
         _shell_as_renderer(invocation) as (name, variables),
-        programs.copying_stderr(said) as stderr,
+        programs.copying_stderr(helm_stderr) as stderr,
         _pipe(folder / "events") as events,
         _pipe(folder / "request") as request,
         _pipe(folder / "answer") as reply,
@@ -88,7 +88,7 @@ def run(
         try:
             try:
                 if (event := events.readline()) != _HELM_ENDED:
-                    _serve(request, reply, answer)
+                    _serve(request, reply, post_render)
             finally:
                 # A post-renderer that gets no answer fails, and Helm with it.
                 request.close()
@@ -103,7 +103,7 @@ def run(
         finally:
             waiter.join()
     if not capture:
-        ended[0].stderr = bytes(said)
+        ended[0].stderr = bytes(helm_stderr)
     return ended[0]
 
 
@@ -113,12 +113,12 @@ def _pipe(path: Path) -> IO[bytes]:
     return open(path, "r+b", buffering=0)
 
 
-def _serve(request: IO[bytes], reply: IO[bytes], answer: PostRender) -> None:
+def _serve(request: IO[bytes], reply: IO[bytes], post_render: PostRender) -> None:
     """Answers the call of the post-renderer, which by now holds the other end of each pipe."""
     # With only one end of a pipe left to us, the end of the post-renderer shows.
     with open(request.name, "rb") as incoming:
         request.close()
-        output = answer(incoming.read())
+        output = post_render(incoming.read())
     if output is not None:
         with open(reply.name, "wb", buffering=0) as outgoing, suppress(BrokenPipeError):
             reply.close()
@@ -127,7 +127,10 @@ def _serve(request: IO[bytes], reply: IO[bytes], answer: PostRender) -> None:
 
 @contextmanager
 def _shell_as_renderer(invocation: Invocation) -> Iterator[tuple[str, dict[str, str]]]:
-    """Its name, and the variables that Helm needs to find it. Helm 4 runs only plugins."""
+    """Yields the --post-renderer value that runs the shell, and the variables that it needs.
+
+    Helm 4 runs only plugins, so there the shell is wrapped in a temporary one.
+    """
     if invocation.helm.major == 3:
         yield _SHELL, {}
         return

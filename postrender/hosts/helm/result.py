@@ -7,12 +7,14 @@ from postrender.results import Change, Finding
 
 
 class HelmResult(NamedTuple):
-    """`status` is Helm's. `error` is postrender's own failure, and `stopped` is --strict's doing.
+    """The result of one Helm command that ran with postrender.
 
-    `differs` marks a status that only says that `helm diff` found changes. `bypassed` marks a
-    plugin that was asked to render and did not call Helm for it.
-
-    A command that met a cluster has a `summary` for the user, and may have found more `afterwards`.
+    `status` is Helm's exit status, and `error` is postrender's own failure, if it had one.
+    `stopped`: --strict stopped the command because of a finding.
+    `differs`: the status only says that `helm diff` found changes.
+    `bypassed`: a plugin was asked to render, and did not call Helm for it.
+    `summary` is what a command that met a cluster tells the user, and `afterwards` are the
+    findings that it made after Helm had run.
     """
 
     status: int

@@ -1,4 +1,4 @@
-"""Proves that a chart's copy renders the objects that the chart did. Their values may differ."""
+"""Checks that a chart's copy renders the same objects as the chart. Their values may differ."""
 
 import io
 from collections import Counter
@@ -12,13 +12,17 @@ from postrender.manifests.stream import Stream
 
 
 def require(first: bytes, second: bytes) -> None:
+    """Raises unless both renders hold objects of the same kinds, names and namespaces."""
     _compare(_objects(first), _objects(second))
 
 
 def require_hooks(
     first: Sequence[Rendered], edited: Sequence[str], second: Sequence[Rendered]
 ) -> None:
-    """By template and not by name, since charts often give a hook a random one."""
+    """Raises unless the second render has the hooks that remain after the edits.
+
+    They are matched by template and not by name, since charts often give a hook a random name.
+    """
     kept = [hook for hook, text in zip(first, edited, strict=True) if text]
     _compare(*(Counter(f"a hook of {each.source}" for each in hooks) for hooks in (kept, second)))
 
@@ -32,6 +36,7 @@ def _objects(manifest: bytes) -> Counter[str]:
 
 
 def _compare(first: Counter[str], second: Counter[str]) -> None:
+    """Raises, naming the first object that is in only one of the two renders."""
     for verb, objects in (("lacks", first - second), ("adds", second - first)):
         if objects:
             raise HostError(

@@ -1,4 +1,4 @@
-"""The cluster that a Helm command means, and what Helm has stored there of the release."""
+"""Finds the cluster that a Helm command addresses, and reads the release's history there."""
 
 import json
 import os
@@ -27,33 +27,38 @@ _DRIVERS = {"": "Secret", "secret": "Secret", "configmap": "ConfigMap"}
 
 
 def kubectl_for(call: Invocation) -> Kubectl:
-    known = call.helm.env
-    chosen = {own: call.value(flag, known.get(name, "")) for flag, name, own in _SETTINGS}
-    flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
-    groups = values(call.arguments, "kube-as-group") or known.get("HELM_KUBEASGROUPS", "").split(
-        ","
-    )
+    """A kubectl with the same cluster, context and login as the Helm command."""
+    variables = call.helm.env
+    settings = {
+        kubectl_flag: call.value(flag, variables.get(name, ""))
+        for flag, name, kubectl_flag in _SETTINGS
+    }
+    flags = [f"--{flag}={value}" for flag, value in settings.items() if value]
+    groups = values(call.arguments, "kube-as-group") or variables.get(
+        "HELM_KUBEASGROUPS", ""
+    ).split(",")
     flags += [f"--as-group={group}" for group in groups if group]
     unverified = "kube-insecure-skip-tls-verify"
-    by_variable = known.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true"
+    by_variable = variables.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true"
     if call.has(unverified) if last(call.arguments, unverified) else by_variable:
         flags.append("--insecure-skip-tls-verify")
-    token = known.get("HELM_KUBETOKEN", "")
+    token = variables.get("HELM_KUBETOKEN", "")
     return Kubectl(kubeconfig=call.value("kubeconfig"), flags=flags, token=token)
 
 
 def storage_kind() -> str:
-    """What Helm keeps revisions in. Empty where that is no object of the cluster."""
+    """The kind in which Helm stores revisions: Secret, ConfigMap, or empty for SQL and memory."""
     return _DRIVERS.get(os.environ.get("HELM_DRIVER", "").removesuffix("s"), "")
 
 
 def history(call: Invocation, connection: Connection, profiles: Profiles) -> History:
-    owner = call.release, call.namespace
+    """The release's revisions, read from the API server, or else through Helm."""
+    release_ref = call.release, call.namespace
     if not call.release:
-        return History(owner, {}, lambda _: {}, profiles)
+        return History(release_ref, {}, lambda _: {}, profiles)
     if kind := storage_kind():
         with suppress(ApiError):
-            return read_history(connection, *owner, profiles, kind)
+            return read_history(connection, *release_ref, profiles, kind)
     try:
         found = _through_helm(call, profiles)
         _ = found.render
@@ -65,25 +70,29 @@ def history(call: Invocation, connection: Connection, profiles: Profiles) -> His
 
 
 def _through_helm(call: Invocation, profiles: Profiles) -> History:
-    def ask(*words: str) -> Any:
+    """The revisions as `helm history` and `helm status` show them, which is slower."""
+
+    def helm_json(*words: str) -> Any:
         done = programs.run(
-            [call.helm.path, *words, "--output=json", *call.place, "--", call.release]
+            [call.helm.path, *words, "--output=json", *call.cluster_flags, "--", call.release]
         )
         is_absent = done.returncode and b"release: not found" in done.stderr
         return {} if is_absent else json.loads(programs.checked(done, f"helm {words[0]}"))
 
-    listed = {each["revision"]: each for each in ask("history")}
+    listed = {each["revision"]: each for each in helm_json("history")}
     labels = {revision: {"status": each["status"]} for revision, each in listed.items()}
 
     def load(revision: int) -> Any:
         # `helm status` leaves the chart out, and `helm history` has it as NAME-VERSION.
         chart = re.fullmatch(r"(.*?)-(v?\d+(?:\.\d.*)?)", listed[revision].get("chart", ""))
         metadata = {"name": chart[1], "version": chart[2]} if chart else {}
-        return ask("status", f"--revision={revision}") | {"chart": {"metadata": metadata}}
+        return helm_json("status", f"--revision={revision}") | {"chart": {"metadata": metadata}}
 
     knows_labels = call.helm.major > 3
     for revision in sorted(labels)[-2:] if knows_labels else ():
-        labels[revision] |= ask("get", "metadata", f"--revision={revision}").get("labels") or {}
+        labels[revision] |= (
+            helm_json("get", "metadata", f"--revision={revision}").get("labels") or {}
+        )
     return History(
         (call.release, call.namespace),
         labels,

@@ -16,6 +16,7 @@ from postrender.hosts.helm.chart_files import Files, packed, unpacked
 from postrender.hosts.helm.hook_split import Rendered
 from postrender.manifests import text
 
+# Some lines of a hook, and the lines that replace them.
 Swap = tuple[str, str]
 
 # "-----BEGIN" in base64, and what follows it.
@@ -28,6 +29,7 @@ _CHANGED = (
 def wrap(
     files: Files, ordinary: Sequence[Rendered], hooks: Sequence[Rendered], edited: Sequence[str]
 ) -> None:
+    """Changes the chart's `files` so that each of the `hooks` renders as its text in `edited`."""
     outputs: dict[str, str] = defaultdict(str)
     for document in (*ordinary, *hooks):
         outputs[document.source] += f"---\n{document.text}\n"
@@ -38,24 +40,22 @@ def wrap(
         for old_part, new_part in _swaps(hook, new, outputs[hook.source]):
             swaps[hook.source].append((old_part, new_part))
             outputs[hook.source] = outputs[hook.source].replace(old_part, new_part)
-    for source, own in swaps.items():
-        if not _wrap(files, source.split("/")[1:], source, own):
+    for source, template_swaps in swaps.items():
+        if not _wrap_in_chart(files, source.split("/")[1:], source, template_swaps):
             raise HostError(f"cannot find {source} in the chart, so its hooks cannot be edited")
 
 
 def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
-    """The smallest parts that each occur once in the template's output."""
+    """The smallest replacements that turn the hook into `new`, each matching `output` once."""
     old_lines, new_lines = hook.text.splitlines(keepends=True), new.splitlines(keepends=True)
     for context in range(1, len(old_lines) + 1):
-        swaps = [
-            (
-                "".join(old_lines[group[0][1] : group[-1][2]]),
-                "".join(new_lines[group[0][3] : group[-1][4]]),
-            )
-            for group in SequenceMatcher(None, old_lines, new_lines, False).get_grouped_opcodes(
-                context
-            )
-        ]
+        swaps = []
+        matcher = SequenceMatcher(None, old_lines, new_lines, autojunk=False)
+        for hunk in matcher.get_grouped_opcodes(context):
+            _, old_start, _, new_start, _ = hunk[0]
+            _, _, old_end, _, new_end = hunk[-1]
+            old_part, new_part = old_lines[old_start:old_end], new_lines[new_start:new_end]
+            swaps.append(("".join(old_part), "".join(new_part)))
         if _apply_cleanly(swaps, output):
             return swaps
     raise HostError(
@@ -64,7 +64,10 @@ def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
 
 
 def _pattern(old: str, new: str) -> str:
-    """A certificate or key that the swap takes out may be another one in the next render."""
+    """A regular expression for the old lines.
+
+    A certificate or key that the swap removes matches any other, since each render makes a new one.
+    """
     return "".join(
         _ENCODED_PEM if index % 2 and part not in new else re.escape(part)
         for index, part in enumerate(re.split(f"({_ENCODED_PEM})", old))
@@ -72,6 +75,7 @@ def _pattern(old: str, new: str) -> str:
 
 
 def _apply_cleanly(swaps: list[Swap], output: str) -> bool:
+    """Whether each swap, applied in turn, matches the output exactly once."""
     for old, new in swaps:
         if len(re.findall(_pattern(old, new), output)) != 1:
             return False
@@ -79,18 +83,25 @@ def _apply_cleanly(swaps: list[Swap], output: str) -> bool:
     return True
 
 
-def _wrap(files: Files, steps: list[str], source: str, swaps: list[Swap], chart: str = "") -> bool:
-    """`steps` is what remains of the source path, below the chart whose folder is `chart`."""
+def _wrap_in_chart(
+    files: Files, steps: list[str], source: str, swaps: list[Swap], chart: str = ""
+) -> bool:
+    """Finds the template, in a subchart too, and wraps it. Returns whether it was found.
+
+    `steps` is what remains of the source path, below the chart whose folder is `chart`.
+    """
     if steps[0] != "charts":
         return _wrap_template(files, chart, "/".join(steps), source, swaps)
     name, found = _real_name(files, chart, steps[1]), False
     for path in [path for path in files if path.startswith(f"{chart}charts/")]:
         parts = path.removeprefix(f"{chart}charts/").split("/")
         if parts[1:] == ["Chart.yaml"] and _metadata(files, path).get("name") == name:
-            found |= _wrap(files, steps[2:], source, swaps, path.removesuffix("Chart.yaml"))
+            found |= _wrap_in_chart(
+                files, steps[2:], source, swaps, path.removesuffix("Chart.yaml")
+            )
         elif len(parts) == 1 and path.endswith(".tgz"):
             inner = unpacked(files[path])
-            if _metadata(inner, "Chart.yaml").get("name") == name and _wrap(
+            if _metadata(inner, "Chart.yaml").get("name") == name and _wrap_in_chart(
                 inner, steps[2:], source, swaps
             ):
                 files[path], found = packed(inner), True
@@ -98,11 +109,13 @@ def _wrap(files: Files, steps: list[str], source: str, swaps: list[Swap], chart:
 
 
 def _metadata(files: Files, path: str) -> dict[str, object]:
+    """The parsed Chart.yaml or requirements.yaml at that path, or an empty mapping."""
     content = text.load(files.get(path, b"").decode("utf-8-sig", errors="replace"))
     return content if isinstance(content, dict) else {}
 
 
 def _real_name(files: Files, chart: str, alias: str) -> object:
+    """The name of the subchart that has this alias."""
     for file in ("Chart.yaml", "requirements.yaml"):
         dependencies = _metadata(files, chart + file).get("dependencies")
         if not isinstance(dependencies, list):
@@ -113,26 +126,32 @@ def _real_name(files: Files, chart: str, alias: str) -> object:
     return alias
 
 
-def _literal(value: str) -> str:
+def _template_string(value: str) -> str:
+    """A Go template expression for the text. Base64 saves escaping it."""
     return f'(b64dec "{b64encode(value.encode()).decode()}")'
 
 
 def _wrap_template(files: Files, chart: str, template: str, source: str, swaps: list[Swap]) -> bool:
+    """Moves the template to a partial, and writes one that includes it and makes the swaps.
+
+    Returns whether the chart has that template.
+    """
     if chart + template not in files:
         return False
     folder, base = posixpath.split(template)
     # One subchart can be wrapped once for each of its aliases.
     while chart + (partial := f"{folder}/_postrender.{base}") in files:
         base = "_" + base
-    included = _literal(partial.removeprefix("templates"))
+    included = _template_string(partial.removeprefix("templates"))
+    base_path = _template_string(source.removesuffix(template) + "templates")
     lines = [
         f'$text := include (print $.Template.BasePath {included}) . | replace "<no value>" ""',
-        f"if eq $.Template.BasePath {_literal(source.removesuffix(template) + 'templates')}",
+        f"if eq $.Template.BasePath {base_path}",
     ]
     for old, new in swaps:
-        pattern = _literal(_pattern(old, new))
+        pattern = _template_string(_pattern(old, new))
         lines += [f"if ne (len (regexFindAll {pattern} $text -1)) 1", f'fail "{_CHANGED}"', "end"]
-        lines.append(f"$text = regexReplaceAllLiteral {pattern} $text {_literal(new)}")
+        lines.append(f"$text = regexReplaceAllLiteral {pattern} $text {_template_string(new)}")
     files[chart + partial] = files[chart + template]
     files[chart + template] = "\n".join(
         f"{{{{- {line} -}}}}" for line in (*lines, "end", "$text")
