@@ -20,6 +20,14 @@ HEADING = ("Input", "postrender", "Compared with", "Its cost", "postrender's tim
 
 HELMS = (("Helm 3", "helm3"), ("Helm 4", "main"))
 UPGRADED = (ROOT / "samples/charts/rendered-config", ROOT / "tests/charts/render-time")
+READING_A_RENDER = (
+    "render",
+    "diff",
+    "check --fail-on=never",
+    "export --format=flux",
+    "argocd ignore-differences",
+)
+API_CALL = "import postrender, sys; postrender.render(open(sys.argv[1]).read())"
 Row = tuple[str, ...]
 
 
@@ -63,8 +71,8 @@ class Benchmark:
             sys.exit(f"cannot make the input {name}")
         return target
 
-    def _row(self, name: str, own: Command, rival: str, other: Command) -> Row:
-        ours, theirs = self._timer.compare(own, other)
+    def _row(self, name: str, ours_command: Command, rival: str, other: Command) -> Row:
+        ours, theirs = self._timer.compare(ours_command, other)
         return name, cost(ours), rival, cost(theirs), f"{ours.seconds / theirs.seconds:.2f}"
 
     def _against_yq(self, name: str, source: Path) -> Row:
@@ -90,14 +98,24 @@ class Benchmark:
         name = f"The two largest as kustomize's ResourceList, {size(listed)}"
         yield self._row(name, postrender(listed), "A stream", postrender("--hooks=inert", stream))
 
+    def growth(self) -> Iterator[Row]:
+        small, large = (self._made(f"umbrella-{n}", inputs.umbrella, n) for n in (20, 200))
+        commands = {f"`{name}`": ["postrender", *name.split()] for name in READING_A_RENDER}
+        commands["The Python API"] = ["python", "-c", API_CALL]
+        for name, words in commands.items():
+            on_large, on_small = (Command([*words, source]) for source in (large, small))
+            yield self._row(f"{name} on 200 operators, {size(large)}", on_large, "20", on_small)
+
     def helm(self) -> Iterator[Row]:
         words = ["helm", "template", "release", self._chart, "--namespace=operators"]
         for name, folder in HELMS:
             programs = ROOT / ".tools" / folder / "bin"
             if not (programs / "helm").exists():
                 sys.exit(f"{name} is not in {programs}; run `make tools`")
-            own, plain = (Command(each, programs) for each in (["postrender", *words], words))
-            yield self._row(f"`helm template` of {self._chart.name}", own, name, plain)
+            ours_command, plain = (
+                Command(each, programs) for each in (["postrender", *words], words)
+            )
+            yield self._row(f"`helm template` of {self._chart.name}", ours_command, name, plain)
 
     def upgrade(self) -> Iterator[Row]:
         # The tests know how to start an API server.
@@ -109,16 +127,25 @@ class Benchmark:
             for (name, folder), chart in product(HELMS, UPGRADED):
                 commands = [
                     Command(
-                        [*program, "upgrade", "--install", home, chart, "-n", home, *flags],
+                        [
+                            *program,
+                            "upgrade",
+                            "--install",
+                            namespace,
+                            chart,
+                            "-n",
+                            namespace,
+                            *flags,
+                        ],
                         ROOT / ".tools" / folder / "bin",
                     )
                     for program in (["postrender", "helm"], ["helm"])
-                    for home in [started.api.new_namespace("bench")]
+                    for namespace in [started.api.new_namespace("bench")]
                     for flags in [[f"--kubeconfig={started.kubeconfig}", "--set=jobNamespace=jobs"]]
                 ]
                 self._timer._replace(repeat=2).compare(*commands)
-                own, plain = commands
-                yield self._row(f"An unchanged upgrade of {chart.name}", own, name, plain)
+                ours_command, plain = commands
+                yield self._row(f"An unchanged upgrade of {chart.name}", ours_command, name, plain)
 
 
 def title(render: Path) -> str:
@@ -126,25 +153,27 @@ def title(render: Path) -> str:
     return f"{render.parent.name} {render.stem}" if render.stem[0].isdigit() else render.stem
 
 
-NEED_NO_RENDER = ("helm", "upgrade")
+NEED_NO_RENDER = ("growth", "helm", "upgrade")
 ROWS = ("charts", "copies", "conversions", "resource-list", *NEED_NO_RENDER)
 
 
 def parser() -> argparse.ArgumentParser:
-    own = argparse.ArgumentParser(description=__doc__)
-    own.add_argument("renders", nargs="*", type=Path, help="rendered charts (default: the corpus)")
-    own.add_argument("--only", action="append", choices=ROWS, help="run these rows; repeatable")
-    own.add_argument("--repeat", type=int, default=5, help="runs of each command (default: 5)")
-    own.add_argument(
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument(
+        "renders", nargs="*", type=Path, help="rendered charts (default: the corpus)"
+    )
+    options.add_argument("--only", action="append", choices=ROWS, help="run these rows; repeatable")
+    options.add_argument("--repeat", type=int, default=5, help="runs of each command (default: 5)")
+    options.add_argument(
         "--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine"
     )
-    own.add_argument(
+    options.add_argument(
         "--chart",
         type=Path,
         default=inputs.SAMPLES / "charts/cert-jobs",
         help="the chart for the helm row",
     )
-    return own
+    return options
 
 
 def main() -> None:

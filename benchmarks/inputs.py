@@ -40,6 +40,13 @@ def copies(render: Path, count: int) -> str:
     return joined([render] * count)
 
 
+def umbrella(count: int) -> str:
+    """One render with that many Spark operators, each with its own names and certificate Jobs."""
+    render = (SAMPLES / "renders/cert-jobs.yaml").read_text(encoding="utf-8")
+    name = re.compile(r"(?<![\w/])spark-(?=operator|webhook)")
+    return "".join("---\n" + name.sub(f"team{number}-", render) for number in range(count))
+
+
 def _documents(render: str) -> list[str]:
     return [each for each in re.split(r"(?m)^---\n", render) if re.search(r"(?m)^kind:", each)]
 

@@ -48,6 +48,7 @@ class Release:
         self._profile: dict[Resource, Profile] = {}
         self._selected: dict[Resource, list[Workload]] = {}
         self._backends: dict[ServiceRef, list[Workload]] = {}
+        self._may_select: dict[tuple[selectors.Selector, str], bool] = {}
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         for resource in resources:
             # Other projects reuse names such as Job and Service for kinds of their own.
@@ -117,9 +118,11 @@ class Release:
 
     def may_select(self, selector: selectors.Selector, namespace: str) -> bool:
         """Whether a namespaceSelector may match a namespace."""
-        return any(
-            selectors.matches(selector, labels) for labels in self.namespace_labels(namespace)
-        )
+        if (selector, namespace) not in self._may_select:
+            self._may_select[selector, namespace] = any(
+                selectors.matches(selector, labels) for labels in self.namespace_labels(namespace)
+            )
+        return self._may_select[selector, namespace]
 
     @cached_property
     def configurations(self) -> list[Resource]:

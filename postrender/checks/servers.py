@@ -115,15 +115,16 @@ def blocking_disruption_budgets(
     if not servers:
         return
     scaled = [release.workloads[each] for each in release.of_kind("Deployment", "StatefulSet")]
+    by_labels = selectors.LabelIndex((workload, workload.labels) for workload in scaled)
     for budget in release.of_kind("PodDisruptionBudget"):
         spec, namespace = budget / "spec", release.namespace_of(budget)
-        selector = selectors.read(spec / "selector")
+        if not spec / "selector":
+            continue
         covered = [
             workload
-            for workload in scaled
-            if spec / "selector" and selectors.matches(selector, workload.labels)
+            for workload in by_labels.select(selectors.read(spec / "selector"))
+            if release.namespace_of(workload.resource) == namespace
         ]
-        covered = [each for each in covered if release.namespace_of(each.resource) == namespace]
         pods = sum(_fewest_replicas(release, each.resource) for each in covered)
         min_available = _pod_count(spec / "minAvailable", pods, default=0)
         evictable = _pod_count(spec / "maxUnavailable", pods, default=pods - min_available)

@@ -31,7 +31,7 @@ class Applied(NamedTuple):
 class Applier(NamedTuple):
     """Makes the writes of a plan.
 
-    `empty_release` lends its profiles to the objects that are read. `announce` is told of each write.
+    `empty_release` lends its profiles to the objects that are read. `announce` prints each write.
     """
 
     connection: Connection
