@@ -1,4 +1,4 @@
-"""Names a chart's own switch for cert-manager, in the finding that it would cure."""
+"""Finds a chart's value that turns on cert-manager, to suggest it for a generated certificate."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,39 +14,47 @@ _CERT_MANAGER = "cert[-_]?manager"
 
 
 def named_in(findings: Sequence[Finding], read_values: Callable[[], bytes]) -> list[Finding]:
-    """The chart's default values are read only if there is such a finding."""
-    switches = (
-        _switches(read_values)
-        if any(each.id == RENDER_TIME_CERTIFICATE.id for each in findings)
-        else []
-    )
+    """The findings, with that value added to the remedy for a certificate made at render time.
+
+    The chart's default values are read only if there is such a finding.
+    """
+    if all(finding.id != RENDER_TIME_CERTIFICATE.id for finding in findings):
+        return list(findings)
+    switches = _cert_manager_values(read_values)
     if not switches:
         return list(findings)
     advice = printable(f" This chart's own switch is the value {' or '.join(switches)}.")
     return [
-        f._replace(remedy=f.remedy + advice) if f.id == RENDER_TIME_CERTIFICATE.id else f
-        for f in findings
+        finding._replace(remedy=finding.remedy + advice)
+        if finding.id == RENDER_TIME_CERTIFICATE.id
+        else finding
+        for finding in findings
     ]
 
 
-def _switches(read_values: Callable[[], bytes]) -> list[str]:
+def _cert_manager_values(read_values: Callable[[], bytes]) -> list[str]:
+    """Up to three `key=true` settings in the chart's values that seem to turn on cert-manager."""
     try:
         values = text.load(read_values().decode(errors="replace"))
     except (PostrenderError, OSError, YamlError):
         # It is only advice, and Helm has already accepted the chart.
         return []
-    found = list(_booleans(values, ()))
-    return [f"{'.'.join(path)}=true" for path in found if _is_switch(path)][:3]
+    found = list(_boolean_paths(values, ()))
+    return [f"{'.'.join(path)}=true" for path in found if _enables_cert_manager(path)][:3]
 
 
-def _booleans(values: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _boolean_paths(values: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """The path of every boolean in the values."""
     if isinstance(values, dict):
         for key, value in values.items():
-            yield from _booleans(value, (*path, key))
+            yield from _boolean_paths(value, (*path, key))
     elif isinstance(values, bool):
         yield path
 
 
-def _is_switch(path: tuple[str, ...]) -> bool:
-    spelt = ".".join(path[-2:]).lower()
-    return bool(re.search(rf"(^|\.)(use|enable)?{_CERT_MANAGER}(\.?(enabled?|create))?$", spelt))
+def _enables_cert_manager(path: tuple[str, ...]) -> bool:
+    """Whether a value's path ends like certManager.enabled or useCertManager."""
+    last_keys = ".".join(path[-2:]).lower()
+    return bool(
+        re.search(rf"(^|\.)(use|enable)?{_CERT_MANAGER}(\.?(enabled?|create))?$", last_keys)
+    )

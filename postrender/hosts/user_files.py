@@ -1,4 +1,4 @@
-"""Edits the files that users keep in Git: Applications, ApplicationSets and HelmReleases.
+"""Finds and edits the files that users keep in Git: Applications, ApplicationSets and HelmReleases.
 
 An edit changes the values that it was given and no other byte, or else it is refused.
 """
@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,20 @@ _COMMENT = re.compile(r"(?<![^\s\ufeff])#[^\r\n]*")
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&\S")
 
 
+def manifest_files_under(
+    folder: str, on_error: Callable[[OSError], object] | None = None
+) -> Iterator[str]:
+    """The YAML and JSON files at any depth, in order of name. Hidden folders are not entered.
+
+    A folder that cannot be listed is skipped, unless `on_error` raises.
+    """
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if name.lower().endswith((".yaml", ".yml", ".json")):
+                yield os.path.join(parent, name)
+
+
 def edited(stream: Stream, edits: Sequence[FieldEdit]) -> bytes:
     """The whole file with these fields replaced. Raises `InputError` if that would harm it."""
     contents: dict[Document, Any] = {}
@@ -36,14 +50,16 @@ def edited(stream: Stream, edits: Sequence[FieldEdit]) -> bytes:
     changed = {doc: new for doc, new in contents.items() if not data.same(doc.data, new)}
     if changed:
         _refuse_sops(stream)
-    return b"".join(stream.pieces({doc: _spliced(doc, new) for doc, new in changed.items()}))
+    return b"".join(stream.pieces({doc: _edited_text(doc, new) for doc, new in changed.items()}))
 
 
 def kinds_in(stream: Stream) -> str:
-    """Ends a message that an object is missing, so that a misspelt kind or group shows."""
+    """The end of a "not found" message: the file's kinds, so that a misspelt one shows."""
     _refuse_sops(stream)
-    held = dict.fromkeys(f"{each.kind} ({each.api_version})" for each in resources_of(stream))
-    return f"; it holds {', '.join(held) or 'no object'}"
+    kinds = dict.fromkeys(
+        f"{resource.kind} ({resource.api_version})" for resource in resources_of(stream)
+    )
+    return f"; it holds {', '.join(kinds) or 'no object'}"
 
 
 def replace(name: str, content: bytes) -> None:
@@ -61,7 +77,7 @@ def replace(name: str, content: bytes) -> None:
             with open(handle, "wb") as file:
                 file.write(content)
                 file.flush()
-                _give_owner(name, handle, status)
+                _copy_owner(name, handle, status)
                 shutil.copymode(path, draft)
                 os.fsync(handle)
             os.replace(draft, path)
@@ -72,9 +88,10 @@ def replace(name: str, content: bytes) -> None:
         raise PostrenderError(f"cannot write {name}: {error.strerror}") from None
 
 
-def _give_owner(name: str, handle: int, wanted: os.stat_result) -> None:
-    given = os.fstat(handle)
-    if (given.st_uid, given.st_gid) == (wanted.st_uid, wanted.st_gid):
+def _copy_owner(name: str, handle: int, wanted: os.stat_result) -> None:
+    """Gives the open file the owner and group of the file that it will replace."""
+    current = os.fstat(handle)
+    if (current.st_uid, current.st_gid) == (wanted.st_uid, wanted.st_gid):
         return
     try:
         os.fchown(handle, wanted.st_uid, wanted.st_gid)
@@ -85,7 +102,10 @@ def _give_owner(name: str, handle: int, wanted: os.stat_result) -> None:
 
 
 def _refuse_sops(stream: Stream) -> None:
-    """SOPS signs all of a file's values, also those that it leaves unencrypted."""
+    """Raises if the file is encrypted with SOPS.
+
+    SOPS signs all of a file's values, also those that it leaves unencrypted.
+    """
     for document in stream.documents:
         if b"sops" in document.raw() and data.get(document.data, ("sops", "mac")):
             raise InputError(
@@ -94,14 +114,15 @@ def _refuse_sops(stream: Stream) -> None:
             )
 
 
-def _spliced(document: Document, new: Any) -> str:
+def _edited_text(document: Document, new: Any) -> str:
+    """The document's text, edited in place to hold `new`. Raises if other lines would change."""
     old, line_end = document.text(), "\n"
     if "\r" in old and "\n" not in old:
         # YAML allows a bare CR as a line break. This swap moves no offset.
         old, line_end = old.replace("\r", "\n"), "\r"
     result = text.edit_in_place(old, document.root, new)
     if result is not None:
-        return _with_comments_of(old, result).replace("\n", line_end)
+        return _with_lost_comments(old, result).replace("\n", line_end)
     if _ANCHOR.search(_without_scalars(old)):
         cause = "a part that has to change has a YAML anchor or a merge key; write out its aliases"
     elif not old.endswith("\n"):
@@ -111,17 +132,17 @@ def _spliced(document: Document, new: Any) -> str:
     raise document.error(cause, document.line)
 
 
-def _with_comments_of(old: str, new: str) -> str:
+def _with_lost_comments(old: str, new: str) -> str:
     """Puts the comments of the parts that were removed back, above the first changed line."""
     if "#" not in old:
         return new
-    bare = _without_scalars(new)
-    before, after = (Counter(_COMMENT.findall(each)) for each in (_without_scalars(old), bare))
+    masked = _without_scalars(new)
+    before, after = (Counter(_COMMENT.findall(each)) for each in (_without_scalars(old), masked))
     lost = list((before - after).elements())
     if not lost:
         return new
     # The line breaks inside scalars are masked, so this line starts outside any.
-    start = bare.rfind("\n", 0, _first_difference(old, new)) + 1
+    start = masked.rfind("\n", 0, _first_difference(old, new)) + 1
     line = new[start:]
     margin = line[: len(line) - len(line.lstrip(" "))]
     newline = "\r\n" if "\r\n" in old else "\n"

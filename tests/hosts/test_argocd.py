@@ -75,11 +75,10 @@ def test_parity_with_the_native_helm_source(chart, major):
         setString={"text": "1"},
         setFile={"file": "/root.yaml"},
     )
-    assert (definition["metadata"], probe["metadata"]) == (
-        {"name": "c"},
-        {"name": "spark", "namespace": "ns"},
-    )
-    assert (probe["data"]["kube"], probe["data"]["api"]) == ("v1.31.2", "true")
+    assert definition["metadata"] == {"name": "c"}
+    assert probe["metadata"] == {"name": "spark", "namespace": "ns"}
+    assert probe["data"]["kube"] == "v1.31.2"
+    assert probe["data"]["api"] == "true"
     assert json.loads(probe["data"]["values"]) == {
         **{"first": "file", "second": "inline", "third": "a,b", "root": True, "number": 1},
         **{"list": ["x", "y"], "built": "ns $(id)", "text": "1", "file": "root: true"},

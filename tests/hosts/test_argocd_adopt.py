@@ -18,6 +18,7 @@ PRUNING = {"automated": {"prune": True}}
 
 
 def application(source=None, kind="Application", name="spark", **fields):
+    """An Application, or an ApplicationSet, with this source and these fields in its spec."""
     spec = {"destination": {"namespace": "ns"}, "syncPolicy": PRUNING, **fields}
     spec |= {} if source is None else {"source": SOURCE | source}
     if kind == "ApplicationSet":
@@ -26,6 +27,7 @@ def application(source=None, kind="Application", name="spark", **fields):
 
 
 def adopt(given, *flags, status=0):
+    """Runs `postrender argocd adopt` on an object or on text, through standard input."""
     text = given if isinstance(given, str) else dump(given)
     done = postrender("argocd", "adopt", "-", *flags, stdin=text, env=with_helm(4), status=status)
     assert not (status == 2 and done.stdout)
@@ -33,10 +35,12 @@ def adopt(given, *flags, status=0):
 
 
 def guarded(*parameters):
+    """A `helm:` block with these parameters and the guard file parameter."""
     return {"parameters": list(parameters), "fileParameters": [GUARD]}
 
 
 def source_of(done):
+    """The source of the Application that `adopt` printed."""
     return load(done.stdout)[0]["spec"]["source"]
 
 
@@ -199,7 +203,8 @@ def test_the_preview_reads_another_sources_values(tmp_path):
     assert "add --ref values DIRECTORY" in adopt(given, "--checkout", chart, status=2).stderr
     done = adopt(given, "--checkout", chart, "--ref", "values", values)
     first, second = load(done.stdout)[0]["spec"]["sources"]
-    assert (first, second["helm"]["parameters"][0]) == (sources[0], ON)
+    assert first == sources[0]
+    assert second["helm"]["parameters"][0] == ON
     assert "--- Secret/spark-webhook-certs" in done.stderr
     assert "helm.parameters in .argocd-source.yaml overrides" in done.stderr
 
@@ -231,7 +236,8 @@ def test_a_fleet_goes_on_past_what_it_cannot_convert(tmp_path):
 
     command = ("argocd", "adopt", tmp_path, tmp_path / "a.yaml")
     done = postrender(*command, status=1)
-    assert (done.stdout, changed()) == ("", [])
+    assert done.stdout == ""
+    assert changed() == []
     assert done.stderr.splitlines()[-4:] == [
         "2 to opt in with --write, 1 opted in already, 3 not converted:",
         f"  {tmp_path}/team/broken.yaml",
@@ -247,6 +253,7 @@ def test_a_fleet_goes_on_past_what_it_cannot_convert(tmp_path):
 
 
 def previewed(checkout, **sources):
+    """Adopts an app for each source, and returns the names of those that got a preview."""
     given = dump(*(application(source, name=name) for name, source in sources.items()))
     done = adopt(given, "--checkout", checkout)
     assert done.stdout.count("postrender.enabled") == len(sources)

@@ -10,12 +10,13 @@ from tests.support.programs import CHARTS, ROOT, SAMPLES, helm, postrender, prog
 
 
 def bare(*command, path=(), **options):
+    """The output of a command that runs with no environment variable but PATH."""
     variables = [f"PATH={os.pathsep.join(map(str, path))}"] if path else []
     return run(program("env"), "-i", *variables, *command, **options).stdout
 
 
 def folder_of(parent, **programs):
-    """For a PATH that has these programs and no Python."""
+    """A folder of links to these programs, for a PATH that has no Python."""
     parent.mkdir()
     for name, target in programs.items():
         (parent / name).symlink_to(target)

@@ -28,7 +28,7 @@ GENERATED = """{{- $ca := genCA "ca" 3650 }}
 
 
 def chart(folder, setting="{{ .Values.setting | default `a` }}"):
-    """Its checksum runs genCA a second time, as many charts' do."""
+    """A chart that generates a certificate. Its checksum runs genCA again, as many charts' do."""
     pair = {"tls.crt": "{{ b64enc $leaf.Cert }}", "tls.key": "{{ b64enc $leaf.Key }}"}
     server = workload(secret="heron-certs", envFrom=[{"configMapRef": {"name": "settings"}}])
     server["spec"]["template"]["metadata"]["annotations"] = {
@@ -50,6 +50,7 @@ def kinds(objects):
 
 
 def checksums(text):
+    """The annotations of the Deployment's pod template."""
     (server,) = (each for each in load(text) if each["kind"] == "Deployment")
     return annotations(server["spec"]["template"])
 
@@ -77,7 +78,8 @@ def test_without_cert_manager_nothing_changes(tmp_path):
 def test_the_plugin_reads_the_api_versions_from_its_environment(tmp_path):
     folder, installed = chart(app_in(tmp_path)), {"KUBE_API_VERSIONS": "v1,cert-manager.io/v1"}
     first, second = (generate(folder, env=installed, options=AUTO) for _ in range(2))
-    assert (first == second, "Certificate" in kinds(first)) == (True, True)
+    assert first == second
+    assert "Certificate" in kinds(first)
     assert "Certificate" not in kinds(generate(folder, options=AUTO))
 
 
@@ -85,8 +87,8 @@ def release(issue=minted, days=(0, 365)):
     ca = issue(None, None, days)
     leaf = issue("heron.marsh.svc", ca, days)
     pair = {"tls.crt": pki.encoded(leaf.pem), "tls.key": pki.encoded(leaf.key_pem)}
-    own = configuration(webhook(bundle=pki.encoded(ca.pem)))
-    return [own, service(), secret(data=pair), workload(secret="heron-certs")]
+    webhook_configuration = configuration(webhook(bundle=pki.encoded(ca.pem)))
+    return [webhook_configuration, service(), secret(data=pair), workload(secret="heron-certs")]
 
 
 @pytest.mark.parametrize(

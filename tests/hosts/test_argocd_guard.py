@@ -14,7 +14,7 @@ GENERATOR = thing("builtin", "HelmChartInflationGenerator", "g") | CHART
 
 
 def patched(field, value):
-    """A generator whose last form stands in no file."""
+    """Files in which a patch sets a field of a Helm generator, so that no file shows the result."""
     patch = json.dumps([{"op": "add", "path": f"/{field}", "value": value}])
     target = {"kind": GENERATOR["kind"]}
     return {
@@ -43,6 +43,7 @@ def app(tmp_path):
 
 
 def build(app, files, **options):
+    """Writes the files, and runs the plugin with --enable-helm."""
     write(app, {name: json.dumps(content) for name, content in files.items()})
     return generate(app, flags=["--enable-helm"], **options)
 
@@ -100,4 +101,5 @@ def test_a_chart_is_not_pulled_to_the_outside(app, tmp_path, served):
 def test_a_chart_inside_gets_the_clusters_version(app, major):
     probe_chart(app.parent / "shared/probe")
     (probe,) = build(app, patched("chartHome", "../shared"), major=major)
-    assert (probe["data"]["kube"], probe["data"]["api"]) == ("v1.31.2", "true")
+    assert probe["data"]["kube"] == "v1.31.2"
+    assert probe["data"]["api"] == "true"

@@ -95,5 +95,6 @@ def test_argocd_still_learns_of_a_missing_dependency(chart):
     needs = "{apiVersion: v2, name: p, version: 1.0.0, dependencies: [{name: d, version: 1.0.0}]}"
     write(chart, {"Chart.yaml": needs})
     done = template(chart, *ON, status=1)
-    assert (done.stdout, done.stderr) == ("", template(chart, status=1).stderr)
+    assert done.stdout == ""
+    assert done.stderr == template(chart, status=1).stderr
     assert "found in Chart.yaml, but missing in charts" in done.stderr

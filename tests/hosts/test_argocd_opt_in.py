@@ -34,6 +34,7 @@ def flags_of(block):
 
 @pytest.fixture
 def adopted():
+    """The `helm:` block of an Application after `adopt`."""
     return source_of(adopt(application({"helm": {}})))["helm"]
 
 
@@ -63,7 +64,8 @@ def test_two_renders_of_an_adopted_app_are_equal(tmp_path, adopted):
     chart(tmp_path)
     without = adopt(application({"helm": {}}), "--no-cert-manager")
     assert "cert-manager" not in without.stderr + without.stdout
-    assert (len(renders(adopted)), len(renders(source_of(without)["helm"]))) == (1, 2)
+    assert len(renders(adopted)) == 1
+    assert len(renders(source_of(without)["helm"])) == 2
 
 
 def test_the_preview_shows_the_conversion(tmp_path):
@@ -144,6 +146,7 @@ def test_an_option_of_a_skipped_rule_is_reported(tmp_path):
 
 
 def with_generator(spec, **fields):
+    """An ApplicationSet with a generator whose template has this spec."""
     given = application({"helm": {}}, "ApplicationSet")
     generators = [{"clusters": {}}, {"list": {"template": {"metadata": {}, "spec": spec}}}]
     return given | {"spec": given["spec"] | {"generators": generators, **fields}}

@@ -32,7 +32,8 @@ def test_the_patch_and_the_chart_values_add_the_same_sidecar(tmp_path):
     pod = load(run(program("kustomize"), "build", tmp_path).stdout)[0]["spec"]["template"]["spec"]
     values = yaml.safe_load((DEPLOY / "values.yaml").read_text())["repoServer"]
     sidecar, server = pod["containers"]
-    assert ([sidecar], server["name"]) == (values["extraContainers"], "main")
+    assert [sidecar] == values["extraContainers"]
+    assert server["name"] == "main"
     assert all(volume in values["volumes"] for volume in pod["volumes"])
     assert "runAsUser" not in sidecar["securityContext"]
 
@@ -66,6 +67,7 @@ def expression():
 
 
 def bridge_entry(*arguments, **options):
+    """The argocd-cm entry that `postrender argocd bridge` prints, parsed."""
     (entry,) = load(postrender("argocd", "bridge", *arguments, **options).stdout)[0][
         "data"
     ].values()
@@ -73,6 +75,7 @@ def bridge_entry(*arguments, **options):
 
 
 def normalised(content):
+    """The object without the fields that the bridge's jq expression makes Argo CD ignore."""
     return json.loads(
         run(program("gojq"), f"del({expression()})", stdin=json.dumps(content)).stdout
     )
@@ -146,7 +149,7 @@ def ago(minutes):
     return (datetime.now(UTC) - timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def hooked(**client):
+def webhooks_with(**client):
     return [{"name": "a.example", "clientConfig": client}]
 
 
@@ -155,21 +158,21 @@ OWNED = {"postrender/original-name": "old"}
 
 @pytest.mark.parametrize("zone", ["UTC0", "WEST8", "EAST-9"])
 @pytest.mark.parametrize(
-    ("marks", "webhooks", "written", "expected"),
+    ("annotation_values", "webhooks", "written", "expected"),
     [
         (OWNED, [], 8, "Degraded It has no webhooks"),
         (OWNED, [], 1, "Healthy Waiting"),
         ({}, [], 8, "Healthy nil"),
-        ({}, hooked(service={}), 8, "Degraded The webhook a.example has no caBundle"),
-        ({}, hooked(service={}, caBundle="Cg=="), 8, "Degraded"),
-        ({}, hooked(service={}), 1, "Healthy Waiting"),
-        (OWNED, hooked(service={}, caBundle="YQ=="), 8, "Healthy nil"),
-        ({}, hooked(url="https://a.example"), 8, "Healthy nil"),
-        ({"postrender/health-check": "false"}, hooked(service={}), 8, "Healthy The webhook"),
+        ({}, webhooks_with(service={}), 8, "Degraded The webhook a.example has no caBundle"),
+        ({}, webhooks_with(service={}, caBundle="Cg=="), 8, "Degraded"),
+        ({}, webhooks_with(service={}), 1, "Healthy Waiting"),
+        (OWNED, webhooks_with(service={}, caBundle="YQ=="), 8, "Healthy nil"),
+        ({}, webhooks_with(url="https://a.example"), 8, "Healthy nil"),
+        ({"postrender/health-check": "false"}, webhooks_with(service={}), 8, "Healthy The webhook"),
     ],
 )
-def test_the_health_check(marks, webhooks, written, expected, zone):
-    assert health_of(marks, webhooks, written, zone=zone).startswith(expected)
+def test_the_health_check(annotation_values, webhooks, written, expected, zone):
+    assert health_of(annotation_values, webhooks, written, zone=zone).startswith(expected)
 
 
 @cache
@@ -178,9 +181,10 @@ def health_script(*flags):
     return script
 
 
-def health_of(marks, webhooks, written=8, *flags, zone="UTC0"):
+def health_of(annotation_values, webhooks, written=8, *flags, zone="UTC0"):
+    """Runs the Lua health check on a webhook configuration last written `written` minutes ago."""
     times = {"creationTimestamp": ago(600), "managedFields": [{"time": ago(written)}, {}]}
-    live = {"metadata": times | ({"annotations": marks} if marks else {})}
+    live = {"metadata": times | ({"annotations": annotation_values} if annotation_values else {})}
     live |= {"webhooks": webhooks} if webhooks else {}
     # Argo CD's Lua is 5.1, without these globals.
     program_text = f"""getmetatable("").__index, string, math, io, os = nil
@@ -191,17 +195,18 @@ def health_of(marks, webhooks, written=8, *flags, zone="UTC0"):
 
 
 def test_the_limited_check_passes_over_what_postrender_has_not_edited():
-    assert health_of({}, hooked(service={}), 8, "--edited-only") == "Healthy nil\n"
+    assert health_of({}, webhooks_with(service={}), 8, "--edited-only") == "Healthy nil\n"
 
 
 def health_when_unfilled(folder):
+    """The health of the app's webhook configurations, if nothing fills them in."""
     found = [each for each in generate(folder) if each["kind"].endswith("WebhookConfiguration")]
     states = (health_of(annotations(each), each["webhooks"], 8, "--edited-only") for each in found)
     return {state.partition(" The webhook")[0] for state in states}
 
 
 @pytest.mark.parametrize(
-    ("marks", "expected"),
+    ("annotation_values", "expected"),
     [
         ({}, "Degraded"),
         ({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": "5"}, "Degraded"),
@@ -211,8 +216,10 @@ def health_when_unfilled(folder):
         ({"argocd.argoproj.io/hook": "PostSync"}, "Healthy"),
     ],
 )
-def test_the_check_is_not_degraded_where_that_would_stop_a_sync(tmp_path, marks, expected):
-    objects = dump(configuration(webhook()), thing("v1", "ConfigMap", "repair", marks))
+def test_the_check_is_not_degraded_where_that_would_stop_a_sync(
+    tmp_path, annotation_values, expected
+):
+    objects = dump(configuration(webhook()), thing("v1", "ConfigMap", "repair", annotation_values))
     assert health_when_unfilled(write(app_in(tmp_path), {"all.yaml": objects})) == {expected}
 
 

@@ -29,9 +29,10 @@ _OPT_IN_KEYS = r"\b(sources|parameters|fileParameters|plugin)[\"']?\s*:"
 
 
 class AdoptOptions(NamedTuple):
-    """The command's flags. `fleet` has every app that is adopted in this run.
+    """The flags of `postrender argocd adopt`.
 
-    `cert_manager` is None to set that rule's option only for an app that is not opted in yet.
+    `all_apps` has every app that is adopted in this run. `cert_manager` is None to set that rule's
+    option only for an app that is not opted in yet.
     """
 
     via: str
@@ -40,7 +41,7 @@ class AdoptOptions(NamedTuple):
     source_number: int | None
     renames: bool
     cert_manager: bool | None
-    fleet: list[Resource]
+    all_apps: list[Resource]
 
 
 class Adoption:
@@ -54,7 +55,7 @@ class Adoption:
         self._application = application.template_of(target)
         self._spec = self._application / "spec" if spec is None else spec
         self.notes: list[str] = []
-        self._source = _chosen_source(self._spec, options)
+        self._source = _source_to_opt_in(self._spec, options)
         self._via = "plugin" if self._source / "plugin" else options.via
         self._is_new = not opt_in.is_opted_in(self._source)
         # Skipping a rename that has been made would undo it, with the same gap.
@@ -63,23 +64,30 @@ class Adoption:
         self._opt_in = opt_in.OptIn(self._via, renames, self._sets_cert_manager())
 
     def edits(self) -> list[FieldEdit]:
-        """There are none if the app is opted in already."""
+        """The edits that opt in the app and its generators' templates, unless it is opted in."""
         self._require_no_overriding_patch()
-        outer = self._new_spec()
-        wanted = [(self._spec, outer)]
-        for own in generators.template_specs(self._target):
-            merged = Field(self._target, own.path, generators.merged(own.value, self._spec.value))
-            generated = Adoption(self._target, self._options, merged)
-            if generated._via != self._via:
-                raise own.error("has another kind of source than spec.template; opt it in by hand")
-            spec = generated._new_spec()
+        template_spec = self._new_spec()
+        edits = [(self._spec, template_spec)]
+        for generator_spec in generators.template_specs(self._target):
+            merged = Field(
+                self._target,
+                generator_spec.path,
+                generators.merged(generator_spec.value, self._spec.value),
+            )
+            generator_adoption = Adoption(self._target, self._options, merged)
+            if generator_adoption._via != self._via:
+                raise generator_spec.error(
+                    "has another kind of source than spec.template; opt it in by hand"
+                )
+            spec = generator_adoption._new_spec()
             changed = {key: value for key, value in spec.items() if value != merged.value.get(key)}
-            overrides = generators.overriding(own.mapping(), outer, changed)
-            wanted.append((own, {**own.mapping(), **overrides}))
-            self.notes += [note for note in generated.notes if note not in self.notes]
-        return [(field, value) for field, value in wanted if field.value != value]
+            overrides = generators.overriding(generator_spec.mapping(), template_spec, changed)
+            edits.append((generator_spec, {**generator_spec.mapping(), **overrides}))
+            self.notes += [note for note in generator_adoption.notes if note not in self.notes]
+        return [(field, value) for field, value in edits if field.value != value]
 
     def _new_spec(self) -> dict[str, Any]:
+        """The app's spec with the opt-in, and with the sync settings that Replace=true needs."""
         self._require_suitable()
         spec = self._spec.mapping()
         source = self._opt_in.applied_to(self._source)
@@ -88,14 +96,17 @@ class Adoption:
         return spec
 
     def _sets_cert_manager(self) -> bool:
-        """A parameter would overrule the user's own setting of that rule, so that comes first."""
-        asked, rule = self._options.cert_manager, cert_manager.RULE.id
-        if asked is False or (asked is None and not self._is_new):
+        """Whether to add the parameter cert-manager.enabled=auto. Notes the decision.
+
+        The parameter would overrule the user's own setting of that rule, so that setting wins.
+        """
+        requested, rule = self._options.cert_manager, cert_manager.RULE.id
+        if requested is False or (requested is None and not self._is_new):
             return False
-        own = opt_in.settings_of(self._source)
-        if opt_in.CERT_MANAGER_OPTION in own.options or rule in own.skipped:
+        app_settings = opt_in.settings_of(self._source)
+        if opt_in.CERT_MANAGER_OPTION in app_settings.options or rule in app_settings.skipped:
             return False
-        if not asked and (reason := self._reason_against_cert_manager(own.config)):
+        if not requested and (reason := self._reason_against_cert_manager(app_settings.config)):
             self._note(
                 "note",
                 f"{opt_in.CERT_MANAGER_OPTION}=auto is left out, since {reason}. "
@@ -111,7 +122,8 @@ class Adoption:
         return True
 
     def _reason_against_cert_manager(self, config: str) -> str:
-        if self._config_may_name(cert_manager.RULE.id, config):
+        """Why cert-manager.enabled=auto is not safe to add unasked, or "" if it is safe."""
+        if self._config_may_mention(cert_manager.RULE.id, config):
             return "the app's configuration may set that rule"
         sync_options = (self._spec / "syncPolicy").as_str_list("syncOptions")
         # Such a sync copies the live caBundle, while the chart's Secret returns with a new CA.
@@ -122,7 +134,8 @@ class Adoption:
             )
         return ""
 
-    def _config_may_name(self, rule: str, config: str) -> bool:
+    def _config_may_mention(self, rule: str, config: str) -> bool:
+        """Whether the app's configuration mentions the rule, or is in a file not read here."""
         if config:
             return rule in config or not is_inline(config)
         if not self._options.checkout:
@@ -131,47 +144,56 @@ class Adoption:
         return default.is_file() and rule in str(mappings_in(default))
 
     def _require_no_overriding_patch(self) -> None:
+        """Raises if an ApplicationSet's templatePatch would replace the opt-in."""
         patch = self._target / "spec" / "templatePatch"
-        if (
-            found := re.search(_OPT_IN_KEYS, patch.as_str())
-        ) and "postrender" not in patch.as_str():
+        found = re.search(_OPT_IN_KEYS, patch.as_str())
+        if found and "postrender" not in patch.as_str():
             raise patch.error(
                 f"sets `{found[1]}`, which would replace the opt-in; add postrender's entries to "
                 "it by hand, and run adopt again"
             )
 
     def _require_suitable(self) -> None:
+        """Raises if the chosen route cannot serve the source, or it is turned off on purpose."""
         source, plugin = self._source, self._source / "plugin"
         if plugin and plugin.as_str("name") != parameters.PLUGIN:
             raise plugin.error("is another plugin, and a source can have only one")
-        if opt_in.switch(source) == "false" and len(self._options.fleet) > 1:
+        if opt_in.enabled_parameter(source) == "false" and len(self._options.all_apps) > 1:
             raise source.error("turns postrender off; to change that, choose the app with --name")
         if self._via == "plugin":
-            given = parameters.of_source(source)
-            paths = [*given.get("valueFiles", ()), *given.get("setFile", {}).values()]
-            if given.get("config", "").startswith("$") or any(map(is_elsewhere, paths)):
+            plugin_parameters = parameters.of_source(source)
+            paths = [
+                *plugin_parameters.get("valueFiles", ()),
+                *plugin_parameters.get("setFile", {}).values(),
+            ]
+            if plugin_parameters.get("config", "").startswith("$") or any(map(is_elsewhere, paths)):
                 raise source.error(
                     "reads files of another source or a URL, which a plugin cannot; use --via helm"
                 )
 
     @contextmanager
     def preview(self) -> Iterator[Rendering | None]:
-        """What Argo CD will get, if the checkout is this app's."""
-        source, checkout, fleet = self._source, self._options.checkout, self._options.fleet
-        self._warn_of_policy()
+        """Yields what Argo CD will get once the app is opted in, and notes any risks.
+
+        Yields None unless --checkout is this app's repository or chart.
+        """
+        source, checkout, all_apps = self._source, self._options.checkout, self._options.all_apps
+        self._warn_of_sync_policy()
         self._warn_of_unused_options()
-        if checkout and (obstacle := preview.obstacle(self._application, source, checkout, fleet)):
-            if len(fleet) == 1:
-                raise source.error(f"cannot be previewed: {obstacle}")
-            self._note("note", f"not previewed: {obstacle}.")
+        if checkout and (
+            reason := preview.why_unavailable(self._application, source, checkout, all_apps)
+        ):
+            if len(all_apps) == 1:
+                raise source.error(f"cannot be previewed: {reason}")
+            self._note("note", f"not previewed: {reason}.")
             checkout = None
         if not checkout:
-            self._judge_unseen()
+            self._check_without_preview()
             yield None
             return
         with preview.app_of(self._application, source, checkout, self._options.references) as app:
-            self._warn_of_overrides(app)
-            with closing(Stream(io.BytesIO(self._rendered(app)), "<rendered>")) as stream:
+            self._warn_of_source_override_files(app)
+            with closing(Stream(io.BytesIO(self._render_source(app)), "<rendered>")) as stream:
                 self._warn_of_children(stream)
                 is_helm = _names_a_chart(source) or not _names_another_tool(source)
                 if self._via == "helm" and not (is_helm and sources.is_chart(app)):
@@ -182,22 +204,29 @@ class Adoption:
                     api_versions=tuple(app.array("apiVersions") or ["cert-manager.io/v1"]),
                     render_again=lambda: objects_in(sources.render(app, enable_helm=True)),
                 )
-                own, config = self._overrides(app), app.config()
-                settings = merge(own, config, host, app.namespace)
+                overrides, config = self._overrides(app), app.config()
+                settings = merge(overrides, config, host, app.namespace)
                 annotates = app.switch("annotateWarnings", default=True)
-                yield render_app(stream, settings, annotates, unused=unused_options(own, config))
+                yield render_app(
+                    stream, settings, annotates, unused=unused_options(overrides, config)
+                )
 
     def _overrides(self, app: App) -> Overrides:
         """The app's settings as they will be once it is opted in."""
-        own = app.overrides_over(Overrides())
+        current = app.overrides_over(Overrides())
         added = [(opt_in.CERT_MANAGER_OPTION, "auto")] if self._opt_in.sets_cert_manager else []
-        return own._replace(
-            skip=self._opt_in.skipped(list(own.skip)), assignments=[*own.assignments, *added]
+        return current._replace(
+            skip=self._opt_in.skipped(list(current.skip)),
+            assignments=[*current.assignments, *added],
         )
 
-    def _judge_unseen(self) -> None:
-        source, home = self._source, self._target.namespace or "argocd"
-        if self._spec.as_str("destination", "namespace") == home and not source / "chart":
+    def _check_without_preview(self) -> None:
+        """Checks, from the Application alone, that its source suits the chosen route."""
+        source, argocd_namespace = self._source, self._target.namespace or "argocd"
+        if (
+            self._spec.as_str("destination", "namespace") == argocd_namespace
+            and not source / "chart"
+        ):
             self._note("note", "if this is an app of apps, its children are not opted in by it.")
         if _names_a_chart(source) or source / "plugin":
             return
@@ -207,31 +236,37 @@ class Adoption:
         if not source / "directory":
             self._note("note", "if it uses kustomize's helmCharts, the plugin needs --enable-helm.")
 
-    def _rendered(self, app: App) -> bytes:
+    def _render_source(self, app: App) -> bytes:
+        """The source's manifests before postrender. Warns if the plugin will need --enable-helm."""
         try:
             return sources.render(app, enable_helm=False)
-        except HelmNotEnabled as lack:
+        except HelmNotEnabled as error:
             if self._via == "helm":
                 raise self._source.error(_NO_CHART) from None
-            self._note("warning", f"{lack}.")
+            self._note("warning", f"{error}.")
             return sources.render(app, enable_helm=True)
 
     def _warn_of_children(self, stream: Stream) -> None:
-        fleet = {each.title for each in self._options.fleet}
-        if left := [
+        """Warns if the render holds child Applications that are not opted in."""
+        adopted_titles = {app.title for app in self._options.all_apps}
+        not_opted_in = [
             child.title
             for child in application.applications(stream)
-            if child.title not in fleet
+            if child.title not in adopted_titles
             and not any(map(opt_in.is_opted_in, application.sources(child)))
-        ]:
+        ]
+        if not_opted_in:
             self._note(
                 "warning",
-                f"it is an app of apps, and these children are not opted in: {', '.join(left)}. "
-                "Opt them in where they are written.",
+                "it is an app of apps, and these children are not opted in: "
+                f"{', '.join(not_opted_in)}. Opt them in where they are written.",
             )
 
-    def _warn_of_overrides(self, app: App) -> None:
-        """Argo CD merges these files over the source, and a list replaces a list."""
+    def _warn_of_source_override_files(self, app: App) -> None:
+        """Warns of .argocd-source*.yaml files that would undo the opt-in.
+
+        Argo CD merges these files over the source, and a list replaces a list.
+        """
         name = self._application.as_str("metadata", "name")
         for file in (".argocd-source.yaml", f".argocd-source-{name}.yaml"):
             for content in mappings_in(app.folder / file):
@@ -239,6 +274,7 @@ class Adoption:
                     self._note("warning", problem)
 
     def _override_problem(self, helm: Any, file: str) -> str:
+        """How the `helm` block of an override file breaks the opt-in, or "" if it does not."""
         if helm and self._via == "plugin":
             return (
                 f"helm in {file} conflicts with the plugin, so the app will not render. Move its "
@@ -255,15 +291,17 @@ class Adoption:
         return ""
 
     def _warn_of_unused_options(self) -> None:
-        own = opt_in.settings_of(self._source)
-        skipped = self._opt_in.skipped(own.skipped)
-        overrides = Overrides(skip=skipped, assignments=list(own.options.items()))
+        """Warns of options that the app sets for rules which it will skip."""
+        app_settings = opt_in.settings_of(self._source)
+        skipped = self._opt_in.skipped(app_settings.skipped)
+        overrides = Overrides(skip=skipped, assignments=list(app_settings.options.items()))
         for option in unused_options(overrides, None):
             rule = option.partition(".")[0]
             hint = " --rename lets it run." if rule == unique_names.ID else ""
             self._note("warning", f"{option} has no effect, since {rule} is skipped.{hint}")
 
-    def _warn_of_policy(self) -> None:
+    def _warn_of_sync_policy(self) -> None:
+        """Warns of sync options, and of a templatePatch, that work against the opt-in."""
         policy = self._spec / "syncPolicy"
         options, automated = policy.as_str_list("syncOptions"), policy / "automated"
         if application.REPLACE in options and application.RESPECT not in options:
@@ -292,6 +330,7 @@ class Adoption:
         self.notes.append(self.line(label, text))
 
     def line(self, label: str, text: str) -> str:
+        """A message about this app, as `label: Kind/name: text`."""
         return printable(f"{label}: {self._target.title}: {text}")
 
 
@@ -303,17 +342,18 @@ def _names_another_tool(source: Field) -> bool:
     return bool(source / "kustomize" or source / "directory")
 
 
-def _chosen_source(spec: Field, options: AdoptOptions) -> Field:
+def _source_to_opt_in(spec: Field, options: AdoptOptions) -> Field:
+    """The one source of the app to opt in. Raises if there is none, or the user must choose."""
     listed = application.sources_in(spec)
     if options.source_number:
         listed = listed[options.source_number - 1 : options.source_number]
-    rendered = [each for each in listed if each / "path" or each / "chart"]
+    candidates = [source for source in listed if source / "path" or source / "chart"]
     if options.via == "helm":
-        rendered = [each for each in rendered if _names_a_chart(each)] or rendered
-    rendered = [each for each in rendered if opt_in.is_opted_in(each)][:1] or rendered
-    if not rendered:
+        candidates = [source for source in candidates if _names_a_chart(source)] or candidates
+    candidates = [source for source in candidates if opt_in.is_opted_in(source)][:1] or candidates
+    if not candidates:
         raise spec.error("has no such source with a `path` or a `chart`")
-    if len(rendered) > 1:
-        numbers = ", ".join(str(int(each.path[-1]) + 1) for each in rendered)
+    if len(candidates) > 1:
+        numbers = ", ".join(str(int(source.path[-1]) + 1) for source in candidates)
         raise spec.error(f"has several sources; choose one with --source: {numbers}")
-    return rendered[0]
+    return candidates[0]

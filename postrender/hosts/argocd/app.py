@@ -1,4 +1,4 @@
-"""The Application as Argo CD describes it to a plugin: its folder, variables and parameters."""
+"""The app as Argo CD describes it to a plugin: folder, environment variables and parameters."""
 
 import io
 import json
@@ -14,6 +14,7 @@ from postrender.errors import ConfigError, suggestion
 from postrender.hosts.argocd.repository import Repository
 
 CONFIG_FILE = "postrender.yaml"
+# The plugin's parameters, each with the key that holds its value in an Application.
 PARAMETERS = {
     "releaseName": "string",
     "namespace": "string",
@@ -37,7 +38,7 @@ PARAMETERS = {
     "skip": "array",
     "annotateWarnings": "string",
 }
-# Not the sidecar's own variables, which may hold credentials.
+# The environment variables that parameters may refer to. The sidecar's others may hold credentials.
 _BUILD_VARIABLES = frozenset(
     f"ARGOCD_APP_{name}"
     for name in (
@@ -57,7 +58,7 @@ class App:
     ) -> None:
         self.environment = environment
         self.references = references or {}
-        self.parameters = _parameters(environment.get("ARGOCD_APP_PARAMETERS") or "null")
+        self.parameters = _parse_parameters(environment.get("ARGOCD_APP_PARAMETERS") or "null")
         self.folder = Path.cwd().resolve()
         self.repository = Repository.around(
             self.folder, environment.get("ARGOCD_APP_SOURCE_PATH", "")
@@ -74,24 +75,32 @@ class App:
         return dict(self.parameters.get(name, {}))
 
     def switch(self, name: str, default: bool = False) -> bool:
+        """The value of a "true" or "false" parameter."""
         return as_switch(name, self.string(name), default)
 
     def kube_version(self) -> str:
-        """Argo CD keeps only the numbers, since a vendor's suffix fails a chart's constraint."""
-        given = self.string("kubeVersion") or self.environment.get("KUBE_VERSION", "")
-        numbers = re.match(r"\s*v?([0-9]+(?:\.[0-9]+)+)", given)
-        return numbers[1] if numbers else given
+        """The Kubernetes version to render for.
+
+        Argo CD keeps only the numbers, since a vendor's suffix fails a chart's constraint.
+        """
+        version = self.string("kubeVersion") or self.environment.get("KUBE_VERSION", "")
+        numbers = re.match(r"\s*v?([0-9]+(?:\.[0-9]+)+)", version)
+        return numbers[1] if numbers else version
 
     def api_versions(self) -> list[str]:
+        """The API versions to render for: the parameter's, or else the cluster's."""
         known = self.environment.get("KUBE_API_VERSIONS", "").split(",")
         return [api for api in self.array("apiVersions") or known if api]
 
     def unread_variables(self) -> list[str]:
-        """The names in the Application's `plugin.env`."""
-        names = (name.partition("ARGOCD_ENV_") for name in self.environment)
-        return sorted(own for before, _, own in names if not before)
+        """The environment variables in the Application's `plugin.env`. The plugin reads none."""
+        prefix = "ARGOCD_ENV_"
+        names = (name for name in self.environment if name.startswith(prefix))
+        return sorted(name.removeprefix(prefix) for name in names)
 
     def expanded(self, text: str) -> str:
+        """The text with Argo CD's build variables, such as $ARGOCD_APP_NAME, substituted."""
+
         def value(variable: re.Match[str]) -> str:
             name = variable[1] or variable[2]
             if name == "$":
@@ -101,7 +110,10 @@ class App:
         return re.sub(_VARIABLE, value, text)
 
     def located(self, parameter: str) -> tuple[Repository, Path]:
-        """Relative to the app, or with a leading slash to the repository. Not yet confined."""
+        """The repository and the path that a parameter names, not yet checked to lie inside it.
+
+        A path is relative to the app's folder, or with a leading slash to the repository.
+        """
         first, _, rest = parameter.partition("/")
         if first in self.references:
             other = Repository(self.references[first])
@@ -115,33 +127,36 @@ class App:
         return self.repository, Path(os.path.normpath(path))
 
     def path(self, parameter: str) -> Path:
+        """The file that a parameter names. Raises if it is outside the repository."""
         repository, path = self.located(parameter)
         return repository.confined(path)
 
     def config_path(self) -> Path | None:
-        given = self.string("config")
-        if is_inline(given):
+        """Where the app's configuration file would be, or None if its configuration is inline."""
+        config = self.string("config")
+        if is_inline(config):
             return None
-        return self.path(given or CONFIG_FILE)
+        return self.path(config or CONFIG_FILE)
 
     def config(self) -> file.Config | None:
+        """The app's configuration: inline YAML, a named file, or postrender.yaml if present."""
         path = self.config_path()
         if path is None:
             return file.from_source(
                 io.BytesIO(self.string("config").encode()), "the parameter config"
             )
-        return (
-            file.from_path(os.path.relpath(path))
-            if self.string("config") or path.exists()
-            else None
-        )
+        if self.string("config") or path.exists():
+            return file.from_path(os.path.relpath(path))
+        return None
 
     def overrides_over(self, base: Overrides) -> Overrides:
+        """`base` with the app's `skip` and `options` parameters added."""
         assignments = [*base.assignments, *self.map("options").items()]
         return base._replace(skip=[*base.skip, *self.array("skip")], assignments=assignments)
 
 
 def as_switch(name: str, value: str, default: bool = False) -> bool:
+    """Parses a "true" or "false" parameter. An empty value gives the default."""
     if value.lower() not in ("", "true", "false"):
         raise ConfigError(f'the parameter {name} must be "true" or "false"')
     return value.lower() == "true" if value else default
@@ -153,42 +168,44 @@ def is_inline(config: str) -> bool:
 
 
 def is_elsewhere(path: str) -> bool:
-    """Whether it names a URL, or a file of another source."""
+    """Whether the path is a URL, or a file of another source (`$ref/...`)."""
     return "://" in path or bool(re.match(r"\$(?!\{?ARGOCD_)", path))
 
 
-def _parameters(encoded: str) -> dict[str, Any]:
+def _parse_parameters(encoded: str) -> dict[str, Any]:
+    """The non-empty parameters in ARGOCD_APP_PARAMETERS, by name."""
     try:
-        given = {entry["name"]: entry for entry in json.loads(encoded) or ()}
+        entries = {entry["name"]: entry for entry in json.loads(encoded) or ()}
     except (ValueError, TypeError, KeyError):
         raise ConfigError("ARGOCD_APP_PARAMETERS is not a JSON list of named parameters") from None
-    found = {}
-    for name, entry in given.items():
+    parameters = {}
+    for name, entry in entries.items():
         if name not in PARAMETERS:
             raise ConfigError(f"unknown parameter '{name}'; {suggestion(str(name), PARAMETERS)}")
-        shapes = {key: entry[key] for key in ("string", "array", "map") if entry.get(key)}
-        if shapes:
-            found[name] = _shaped(name, shapes)
-    return found
+        values_by_type = {key: entry[key] for key in ("string", "array", "map") if entry.get(key)}
+        if values_by_type:
+            parameters[name] = _typed_value(name, values_by_type)
+    return parameters
 
 
-def _shaped(name: str, shapes: dict[str, Any]) -> Any:
-    shape, value = PARAMETERS[name], shapes.get(PARAMETERS[name])
-    if shape == "string" and isinstance(value, str):
+def _typed_value(name: str, values_by_type: dict[str, Any]) -> Any:
+    """A parameter's value, in the type that it must have. A map may be an array of KEY=VALUE."""
+    expected, value = PARAMETERS[name], values_by_type.get(PARAMETERS[name])
+    if expected == "string" and isinstance(value, str):
         return value
     if (
-        shape == "array"
+        expected == "array"
         and isinstance(value, list)
         and all(isinstance(item, str) for item in value)
     ):
         return value
     if (
-        shape == "map"
+        expected == "map"
         and isinstance(value, dict)
         and all(isinstance(item, str) for item in value.values())
     ):
         return value
-    pairs = shapes.get("array")
-    if shape == "map" and isinstance(pairs, list) and all("=" in str(pair) for pair in pairs):
+    pairs = values_by_type.get("array")
+    if expected == "map" and isinstance(pairs, list) and all("=" in str(pair) for pair in pairs):
         return dict(str(pair).split("=", 1) for pair in pairs)
-    raise ConfigError(f"the parameter {name} must be given as `{shape}`")
+    raise ConfigError(f"the parameter {name} must be given as `{expected}`")

@@ -1,4 +1,4 @@
-"""Edits an Application, and gives it a release's annotations as its own ignoreDifferences."""
+"""Finds Applications in users' files, and edits their ignoreDifferences and sync options."""
 
 import os
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 
+# One item of an Application's spec.ignoreDifferences.
 Entry = dict[str, Any]
 REPLACE = "Replace=true"
 RESPECT = "RespectIgnoreDifferences=true"
-# The webhooks of the empty configuration that postrender adds. Before its first sync, the live one
-# has no annotation or label, while all that Argo CD renders has one or the other.
-_REGISTERED = {
+# Ignores the webhooks that an operator registers in the empty webhook configuration which
+# postrender adds. Before its first sync, the live object has no annotation or label, while all that
+# Argo CD renders has one or the other.
+_IGNORE_REGISTERED_WEBHOOKS = {
     "group": kinds.ADMISSION_GROUP,
     "kind": "*WebhookConfiguration",
     "jqPathExpressions": [
@@ -31,6 +33,7 @@ _REGISTERED = {
 
 
 def entries(release: Release) -> list[Entry]:
+    """An ignoreDifferences entry for each object that has the ignore-differences annotation."""
     found = []
     for resource in release.resources:
         if resource.may_contain(argo.IGNORE_DIFFERENCES.encode()) and (
@@ -52,16 +55,21 @@ def entries(release: Release) -> list[Entry]:
     return found
 
 
-def _subject(entry: Entry) -> list[str]:
+def _target_of(entry: Entry) -> list[str]:
+    """The group, kind, name and namespace that an entry selects."""
     return [entry.get(key) or "" for key in ("group", "kind", "name", "namespace")]
 
 
 def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
+    """The spec with these ignoreDifferences entries merged in, and syncs set to respect them."""
     if not wanted:
         return spec
     merged = list(spec.get("ignoreDifferences") or ())
     for entry in wanted:
-        index = next((i for i, own in enumerate(merged) if _subject(own) == _subject(entry)), None)
+        index = next(
+            (i for i, existing in enumerate(merged) if _target_of(existing) == _target_of(entry)),
+            None,
+        )
         if index is None:
             merged.append(entry)
         else:
@@ -69,7 +77,10 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
             merged[index] = {**merged[index], "jsonPointers": list(dict.fromkeys(pointers))}
     options = data.get(spec, ("syncPolicy", "syncOptions")) or []
     if RESPECT not in options:
-        options = [*(o for o in options if not o.startswith("RespectIgnoreDifferences=")), RESPECT]
+        options = [
+            *(option for option in options if not option.startswith("RespectIgnoreDifferences=")),
+            RESPECT,
+        ]
     return dict(
         data.with_value(
             {**spec, "ignoreDifferences": merged}, ("syncPolicy", "syncOptions"), options
@@ -78,38 +89,38 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
 
 
 def against_replace(spec: Field) -> list[tuple[Field, Any]]:
-    """No resource can opt out of the app's Replace=true, but a sync can copy its live fields."""
+    """The edits that keep a Replace=true sync from emptying an operator's registered webhooks.
+
+    No resource can opt out of the app's Replace=true, but a sync can copy its live fields.
+    """
     options, rules = spec / "syncPolicy" / "syncOptions", spec / "ignoreDifferences"
     if REPLACE not in options.as_str_list():
         return []
     if "RespectIgnoreDifferences=false" in options.as_str_list():
         raise options.error(f"has {REPLACE}, which empties an operator's webhook without {RESPECT}")
-    own = [rule.mapping() for rule in rules.items()]
-    return [
-        (
-            options,
-            options.as_str_list()
-            if RESPECT in options.as_str_list()
-            else [*options.as_str_list(), RESPECT],
-        ),
-        (rules, own if _REGISTERED in own else [*own, _REGISTERED]),
-    ]
+    sync_options = options.as_str_list()
+    if RESPECT not in sync_options:
+        sync_options = [*sync_options, RESPECT]
+    ignored = [rule.mapping() for rule in rules.items()]
+    if _IGNORE_REGISTERED_WEBHOOKS not in ignored:
+        ignored.append(_IGNORE_REGISTERED_WEBHOOKS)
+    return [(options, sync_options), (rules, ignored)]
 
 
 def files_in(paths: Sequence[str]) -> list[str]:
-    """Each file once. Of a folder, only those that speak of an Application."""
+    """The named files, and those in the named folders that mention an Application, each once."""
     found = []
     for path in paths:
-        found += [] if os.path.isdir(path) else [path]
-        for parent, folders, names in os.walk(path):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            files = (Path(parent, name) for name in sorted(names))
+        if os.path.isdir(path):
+            files = map(Path, user_files.manifest_files_under(path))
             found += [str(file) for file in files if _may_hold_an_app(file)]
+        else:
+            found.append(path)
     return list({os.path.realpath(path): path for path in found}.values())
 
 
 def _may_hold_an_app(file: Path) -> bool:
-    if file.suffix.lower() not in (".yaml", ".yml", ".json") or not file.is_file():
+    if not file.is_file():
         return False
     # Without its zero bytes, UTF-16 can be searched like UTF-8.
     content = file.read_bytes().replace(b"\0", b"")
@@ -117,25 +128,28 @@ def _may_hold_an_app(file: Path) -> bool:
 
 
 def applications(stream: Stream, name: str | None = None) -> list[Resource]:
+    """The stream's Applications and ApplicationSets, or only those with this name."""
     return [
-        r
-        for r in resources_of(stream)
-        if r.kind in ("Application", "ApplicationSet")
-        and r.group == "argoproj.io"
-        and name in (None, r.name)
+        resource
+        for resource in resources_of(stream)
+        if resource.kind in ("Application", "ApplicationSet")
+        and resource.group == "argoproj.io"
+        and name in (None, resource.name)
     ]
 
 
 def none_in(place: str, name: str | None) -> str:
+    """The error message for a file or folder that has no Application."""
     return f"{place} has no Application or ApplicationSet{f' named {name}' if name else ''}"
 
 
 def sources(target: Resource) -> list[Field]:
+    """The sources of an Application, or of an ApplicationSet's template."""
     return sources_in(template_of(target) / "spec")
 
 
 def sources_in(spec: Field) -> list[Field]:
-    """As in Argo CD, `sources` wins over `source`."""
+    """The sources in an Application's spec. As in Argo CD, `sources` wins over `source`."""
     return (spec / "sources").items() or [spec / "source"]
 
 
@@ -152,14 +166,15 @@ def chosen_spec(stream: Stream, name: str | None) -> Field:
     if len(targets) > 1:
         raise ConfigError(
             f"{stream.file} has several; choose one with --name: "
-            f"{', '.join(r.name for r in targets)}"
+            f"{', '.join(target.name for target in targets)}"
         )
     spec = template_of(targets[0]) / "spec"
-    _require_shape(spec)
+    _require_valid_lists(spec)
     return spec
 
 
-def _require_shape(spec: Field) -> None:
+def _require_valid_lists(spec: Field) -> None:
+    """Raises if ignoreDifferences or syncOptions has the wrong type. Reading a field checks it."""
     for entry in (spec / "ignoreDifferences").items():
         entry.as_str_list("jsonPointers")
     for option in (spec / "syncPolicy" / "syncOptions").items():

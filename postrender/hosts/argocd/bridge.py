@@ -37,16 +37,20 @@ def listed:
 
 
 def entries(current: list[Resource]) -> dict[str, str]:
-    """`current` may hold the live argocd-cm, since a patch replaces the whole entry."""
+    """The argocd-cm entry with postrender's jq expression, and the user's rules kept.
+
+    `current` may hold the live argocd-cm, since a patch replaces the whole entry.
+    """
     entry: dict[str, Any] = {}
     for resource in current:
         field = resource / "data" / KEY
         try:
-            entry = text.load(field.text()) or entry if field.text() else entry
+            if field.text():
+                entry = text.load(field.text()) or entry
             others = [
-                each
-                for each in entry.get("jqPathExpressions") or ()
-                if IGNORE_DIFFERENCES not in each
+                expression
+                for expression in entry.get("jqPathExpressions") or ()
+                if IGNORE_DIFFERENCES not in expression
             ]
         except (YamlError, AttributeError, TypeError):
             raise field.error("must be YAML with lists of pointers or expressions") from None

@@ -18,13 +18,15 @@ _SKIP_MARKER = b"+argocd:skip-file-rendering"
 
 
 def render(app: App) -> bytes:
+    """The manifests in the app's folder as one YAML stream, without postrender's configuration."""
     found = app.folder.rglob("*") if app.switch("recurse") else app.folder.iterdir()
     config = app.config_path()
     files = sorted(path for path in found if path.is_file() and path.resolve() != config)
-    return "".join(_objects(path) for path in files if _is_wanted(app, path)).encode()
+    return "".join(_manifests_in(path) for path in files if _is_included(app, path)).encode()
 
 
-def _is_wanted(app: App, path: Path) -> bool:
+def _is_included(app: App, path: Path) -> bool:
+    """Whether the file has a manifest's extension and passes `include` and `exclude`."""
     name, include, exclude = os.path.relpath(path), app.string("include"), app.string("exclude")
     return (
         name.endswith((".yaml", ".yml", ".json", ".jsonnet"))
@@ -33,7 +35,8 @@ def _is_wanted(app: App, path: Path) -> bool:
     )
 
 
-def _objects(path: Path) -> str:
+def _manifests_in(path: Path) -> str:
+    """The file's objects as YAML documents, or "" for a file that is not meant as a manifest."""
     name, content = os.path.relpath(path), read(path)
     # Without its zero bytes, UTF-16 can be searched like UTF-8.
     searchable = content.replace(b"\0", b"")
@@ -45,7 +48,7 @@ def _objects(path: Path) -> str:
     try:
         with closing(Stream(io.BytesIO(content), name)) as stream:
             for document in stream.documents:
-                if document.data is not None and _kind(document) != "Postrender":
+                if document.data is not None and _required_kind(document) != "Postrender":
                     body = re.sub(r"\A(%.*\n)*---[ \t]*\r?\n?", "", document.text())
                     end = "" if body.endswith("\n") else "\n"
                     pieces.append(f"---\n# Source: {printable(name)}\n{body}{end}")
@@ -55,7 +58,7 @@ def _objects(path: Path) -> str:
     return "".join(pieces)
 
 
-def _kind(document: Document) -> str:
+def _required_kind(document: Document) -> str:
     kind = document.data.get("kind") if isinstance(document.data, dict) else None
     if not kind or not isinstance(kind, str):
         raise document.error("not a Kubernetes object: it has no `kind`", document.line_of(()))
@@ -63,7 +66,11 @@ def _kind(document: Document) -> str:
 
 
 def _is_meant_as_manifest(content: bytes) -> bool:
-    """Argo CD's own test, and a misspelt `kind`, where it would drop the object in silence."""
+    """Whether a file that cannot be read as objects looks like a manifest, and so is an error.
+
+    This is Argo CD's test, widened to a misspelt `kind`, where Argo CD would drop the object in
+    silence.
+    """
     if all(word in content for word in (b"apiVersion:", b"kind:", b"metadata:")):
         return True
     keys = (rb"""(?m)(?:^|[{,]\s*)["']?%b["']?\s*:""" % key for key in (b"apiVersion", b"metadata"))

@@ -6,7 +6,10 @@ from postrender.kube.resource import Field, Resource
 
 
 def template_specs(target: Resource) -> list[Field]:
-    """Those that could override an opt-in. Argo CD ignores the templates of nested generators."""
+    """The specs of the generators' templates that could override an opt-in.
+
+    Argo CD ignores the templates of nested generators.
+    """
     if target.kind != "ApplicationSet":
         return []
     specs = [
@@ -19,23 +22,32 @@ def template_specs(target: Resource) -> list[Field]:
     return [spec for spec in specs if any((spec / key).value for key in relevant)]
 
 
-def merged(own: Any, outer: Any) -> Any:
-    """As Argo CD merges them: the outer template fills in only what the generator's leaves empty.
+def merged(generator_part: Any, set_part: Any) -> Any:
+    """A part of a generator's template, merged with the same part of the ApplicationSet's.
 
-    So a list of the generator's replaces the outer list whole.
+    As in Argo CD, the set's template fills in only what the generator's leaves empty. So a list of
+    the generator's replaces the set's list whole.
     """
-    if isinstance(own, dict) and isinstance(outer, dict):
-        return {**outer, **{key: merged(value, outer.get(key)) for key, value in own.items()}}
-    return own if own or outer is None else outer
+    if isinstance(generator_part, dict) and isinstance(set_part, dict):
+        return {
+            **set_part,
+            **{key: merged(value, set_part.get(key)) for key, value in generator_part.items()},
+        }
+    return generator_part if generator_part or set_part is None else set_part
 
 
-def overriding(own: dict[str, Any], outer: dict[str, Any], wanted: dict[str, Any]) -> Any:
+def overriding(
+    generator_part: dict[str, Any], set_part: dict[str, Any], wanted: dict[str, Any]
+) -> Any:
     """The generator's template with the fewest changes that make it merge into `wanted`."""
-    result = {key: value for key, value in own.items() if key in wanted}
+    result = {key: value for key, value in generator_part.items() if key in wanted}
     for key, value in wanted.items():
-        if merged(own.get(key), outer.get(key)) == value or own.get(key) == value:
+        if (
+            merged(generator_part.get(key), set_part.get(key)) == value
+            or generator_part.get(key) == value
+        ):
             continue
         if isinstance(value, dict):
-            value = overriding(own.get(key) or {}, outer.get(key) or {}, value)
+            value = overriding(generator_part.get(key) or {}, set_part.get(key) or {}, value)
         result[key] = value
     return result

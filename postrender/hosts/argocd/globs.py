@@ -14,23 +14,26 @@ _FILE_FLAGS = glob.BRACE | glob.GLOBSTAR | glob.DOTGLOB | glob.FOLLOW | glob.NOD
 
 
 def matches(pattern: str, path: str) -> bool:
-    """Here `*` also matches a slash."""
+    """Whether the path matches an `include` or `exclude` glob, where `*` also matches a slash."""
     flags = fnmatch.BRACE | fnmatch.DOTMATCH | fnmatch.CASE
     try:
-        return fnmatch.fnmatch(path, _for_library(pattern), flags=flags)
+        return fnmatch.fnmatch(path, _without_single_braces(pattern), flags=flags)
     except PatternLimitException:
         raise ConfigError(f"{pattern} has too many alternatives") from None
 
 
-def _for_library(pattern: str) -> str:
-    """In Argo CD, braces may hold a single alternative."""
+def _without_single_braces(pattern: str) -> str:
+    """Turns `{a}` into `a`. Argo CD allows a single alternative in braces, and wcmatch does not."""
     return re.sub(r"(?<!\\)\{([^{},]*)\}", r"\1", pattern)
 
 
 def value_files(app: App) -> list[Path]:
-    """Each file once. One that is also named on its own takes that place, and not a glob's."""
+    """The app's values files in order, each once, with globs expanded.
+
+    A file that is also listed by name takes that position, and not the glob's.
+    """
     optional = app.switch("ignoreMissingValueFiles")
-    listed: list[tuple[Path, bool]] = []
+    paths: list[tuple[Path, bool]] = []  # Each path, and whether a glob matched it.
     for entry in app.array("valueFiles"):
         repository, path = app.located(entry)
         exact = repository.confined(path)
@@ -38,19 +41,21 @@ def value_files(app: App) -> list[Path]:
         # To Argo CD braces alone make no glob, so it skips such an entry if that is allowed.
         is_glob = re.search("[*?[]" if optional else "[*?[{]", pattern)
         if os.path.exists(exact):
-            listed.append((exact, False))
-        elif is_glob and (found := _found(pattern, repository.root)):
-            listed += [(repository.confined(each), True) for each in found]
+            paths.append((exact, False))
+        elif is_glob and (found := _expand_glob(pattern, repository.root)):
+            paths += [(repository.confined(file), True) for file in found]
         elif not optional:
             raise ConfigError(f"valueFiles: {entry} does not exist")
-    named = {path for path, matched in listed if not matched}
-    return list(dict.fromkeys(p for p, matched in listed if not (matched and p in named)))
+    named = {path for path, is_from_glob in paths if not is_from_glob}
+    return list(
+        dict.fromkeys(path for path, is_from_glob in paths if not (is_from_glob and path in named))
+    )
 
 
-def _found(pattern: str, root: Path) -> list[Path]:
-    """In Argo CD's order, which decides whose values win."""
+def _expand_glob(pattern: str, root: Path) -> list[Path]:
+    """The files that match, in Argo CD's order, which decides whose values win."""
     try:
-        names = glob.glob(_for_library(pattern), root_dir=root, flags=_FILE_FLAGS)
+        names = glob.glob(_without_single_braces(pattern), root_dir=root, flags=_FILE_FLAGS)
     except PatternLimitException:
         raise ConfigError(f"valueFiles: {pattern} has too many alternatives") from None
     paths = [root / name for name in names]

@@ -1,4 +1,4 @@
-"""The health check that shows a webhook configuration which nobody filled as Degraded."""
+"""Argo CD's health check that marks a webhook configuration Degraded if it is never filled in."""
 
 import math
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 from postrender.kube import argo, hooks, kinds, opt_out
 from postrender.kube.resource import Edit, Resource
 
-_SWITCH = "postrender/health-check"
+_HEALTH_CHECK_ANNOTATION = "postrender/health-check"
 
 
 def entries(edited_only: bool = False) -> dict[str, str]:
+    """The argocd-cm entries that install health.lua for both kinds of webhook configuration."""
     script = Path(__file__).with_name("health.lua").read_text(encoding="utf-8")
     if edited_only:
         script = script.replace("EDITED_ONLY = false", "EDITED_ONLY = true")
@@ -20,18 +21,29 @@ def entries(edited_only: bool = False) -> dict[str, str]:
 
 
 def exemptions(resources: list[Resource]) -> list[Edit]:
-    """A sync stops at a Degraded resource if a wave or a hook follows, which may be the repair."""
+    """Edits that turn the check off for edited webhook configurations that are not synced last.
+
+    A sync stops at a Degraded resource if a wave or a hook follows, which may be the repair.
+    """
     edited = [
-        r
-        for r in resources
-        if r.kind in kinds.CONFIGURATIONS and not (r.annotation(_SWITCH) or opt_out.skips(r, "all"))
-        if r.annotation(argo.IGNORE_DIFFERENCES) or r.name != r.original_name
+        resource
+        for resource in resources
+        if resource.kind in kinds.CONFIGURATIONS
+        and not (resource.annotation(_HEALTH_CHECK_ANNOTATION) or opt_out.skips(resource, "all"))
+        if resource.annotation(argo.IGNORE_DIFFERENCES) or resource.name != resource.original_name
     ]
-    last = max(map(_turn, resources)) if edited else 0
-    return [e for r in edited if argo.wave(r) < last for e in r.annotation(_SWITCH).set("false")]
+    if not edited:
+        return []
+    last = max(map(_sync_position, resources))
+    edits: list[Edit] = []
+    for resource in edited:
+        if argo.wave(resource) < last:
+            edits += resource.annotation(_HEALTH_CHECK_ANNOTATION).set("false")
+    return edits
 
 
-def _turn(resource: Resource) -> float:
+def _sync_position(resource: Resource) -> float:
+    """When a sync applies the object, on the scale of sync waves. PostSync hooks come last."""
     if not resource.may_contain(b"/sync-wave", b"/hook"):
         return 0
     events = resource.annotation(hooks.ARGO_HOOK).as_comma_list() or hooks.events(resource)

@@ -11,36 +11,44 @@ from pathlib import Path
 from postrender.errors import ConfigError
 from postrender.hosts.argocd.repository import Repository
 
-_WITH_TEXT = "namespace name-template api-versions kube-version repo version"
-_SWITCHES = "short untar generate-name include-crds skip-tests no-hooks debug devel"
+_VALUE_FLAGS = "namespace name-template api-versions kube-version repo version"
+_BOOLEAN_FLAGS = "short untar generate-name include-crds skip-tests no-hooks debug devel"
 
 
-def _paths(arguments: list[str]) -> list[str]:
-    """Only the flags that kustomize writes pass, since a release's name could be any other."""
+def _paths_in(arguments: list[str]) -> list[str]:
+    """The paths that a Helm command would read or write.
+
+    Only the flags that kustomize writes are accepted, since a release's name could be any other
+    flag.
+    """
     parser = argparse.ArgumentParser("helm", usage="", add_help=False, allow_abbrev=False)
     parser.add_argument("command", choices=("version", "pull", "template"))
     parser.add_argument("names", nargs="*")
     parser.add_argument("-f", dest="files", action="append", default=[])
     parser.add_argument("--untardir", action="append", default=[])
-    for flag in _WITH_TEXT.split():
+    for flag in _VALUE_FLAGS.split():
         parser.add_argument(f"--{flag}")
-    for flag in _SWITCHES.split():
+    for flag in _BOOLEAN_FLAGS.split():
         parser.add_argument(f"--{flag}", action="store_true")
-    given = parser.parse_intermixed_args(arguments)
-    if flags := [name for name in given.names if name.startswith("-")]:
+    parsed = parser.parse_intermixed_args(arguments)
+    if flags := [name for name in parsed.names if name.startswith("-")]:
         raise ConfigError(f"{flags[0]} is not a valid name")
     # Helm reads -f as a line of CSV.
-    if any(not set(',"\n').isdisjoint(file) for file in given.files):
+    if any(not set(',"\n').isdisjoint(file) for file in parsed.files):
         raise ConfigError("the path of a values file may hold no comma, quote or line break")
-    chart = given.names[-1:] if given.command == "template" else []
-    return [*chart, *given.files, *given.untardir]
+    chart = parsed.names[-1:] if parsed.command == "template" else []
+    return [*chart, *parsed.files, *parsed.untardir]
 
 
 def main() -> None:
+    """Runs Helm if all its paths are in the repository or the scratch folder.
+
+    The arguments are the repository's root, the scratch folder, and then Helm's.
+    """
     root, scratch, *arguments = sys.argv[1:]
     helm = os.environ.get("HELM_BIN") or "helm"
     try:
-        for name in [*_paths(arguments), os.environ.get("HELM_CONFIG_HOME", scratch)]:
+        for name in [*_paths_in(arguments), os.environ.get("HELM_CONFIG_HOME", scratch)]:
             path = Path(os.path.abspath(name))
             allowed = Repository(Path(scratch if path.is_relative_to(scratch) else root))
             allowed.require_confined_links(allowed.confined(path))

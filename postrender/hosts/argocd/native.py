@@ -1,4 +1,4 @@
-"""Argo CD's own Helm source, where an app speaks to postrender through Helm parameters."""
+"""Argo CD's built-in Helm source, where an app configures postrender through Helm parameters."""
 
 import io
 import os
@@ -17,12 +17,15 @@ OPTIONS = "options."
 # fails, with this path in its error, exactly where an app would be rendered without postrender.
 GUARD = f"{PREFIX}required"
 GUARD_PATH = "postrender-is-missing-from-the-repo-server"
-_NAMES = ("enabled", "skip", "config", "annotateWarnings")
-_SETTERS = ("--set", "--set-string", "--set-file")
+_PARAMETER_NAMES = ("enabled", "skip", "config", "annotateWarnings")
+_SET_FLAGS = ("--set", "--set-string", "--set-file")
 
 
 class HelmCall(NamedTuple):
-    """`arguments` lacks postrender's parameters, which a chart's schema might reject."""
+    """Argo CD's `helm template` command, split into Helm's arguments and postrender's parameters.
+
+    `arguments` lacks postrender's parameters, which a chart's schema might reject.
+    """
 
     arguments: list[str]
     namespace: str
@@ -30,22 +33,22 @@ class HelmCall(NamedTuple):
     config_file: str
 
     @classmethod
-    def parse(cls, given: Sequence[str]) -> "HelmCall":
-        """Argo CD writes each flag and its value as two words."""
+    def parse(cls, argv: Sequence[str]) -> "HelmCall":
+        """Splits the command. Argo CD writes each flag and its value as two arguments."""
         arguments, parameters, namespace, config_file = [], {}, "default", ""
-        words = iter(given)
-        for word in words:
-            if word not in (*_SETTERS, "--namespace"):
-                arguments.append(word)
+        remaining = iter(argv)
+        for argument in remaining:
+            if argument not in (*_SET_FLAGS, "--namespace"):
+                arguments.append(argument)
                 continue
-            text = next(words, "")
-            if word == "--namespace":
+            text = next(remaining, "")
+            if argument == "--namespace":
                 namespace = text
-            if word == "--namespace" or not text.startswith(PREFIX):
-                arguments += [word, text]
+            if argument == "--namespace" or not text.startswith(PREFIX):
+                arguments += [argument, text]
                 continue
             name, _, value = text.removeprefix(PREFIX).replace("\\,", ",").partition("=")
-            if word != "--set-file":
+            if argument != "--set-file":
                 parameters[require_known(name)] = value
             elif name == "config":
                 config_file = value
@@ -54,6 +57,7 @@ class HelmCall(NamedTuple):
         return cls(arguments, namespace, parameters, config_file)
 
     def switch(self, name: str, default: bool = False) -> bool:
+        """The value of a "true" or "false" parameter."""
         return as_switch(PREFIX + name, self.parameters.get(name, ""), default)
 
     def api_versions(self) -> list[str]:
@@ -61,6 +65,7 @@ class HelmCall(NamedTuple):
         return [value for flag, value in pairwise(self.arguments) if flag == "--api-versions"]
 
     def is_enabled(self) -> bool:
+        """Whether postrender.enabled is "true". Raises if that parameter is missing."""
         if not self.parameters.get("enabled"):
             raise ConfigError(
                 f'the app has parameters for postrender; set {PREFIX}enabled to "true" or "false". '
@@ -70,7 +75,10 @@ class HelmCall(NamedTuple):
         return self.switch("enabled")
 
     def config(self) -> file.Config | None:
-        """A path comes only as a file parameter, which Argo CD has kept inside the repository."""
+        """The app's postrender configuration: a file parameter, inline YAML, or postrender.yaml.
+
+        A path comes only as a file parameter, which Argo CD has kept inside the repository.
+        """
         if self.config_file:
             return file.from_path(self.config_file)
         if text := self.parameters.get("config"):
@@ -79,6 +87,7 @@ class HelmCall(NamedTuple):
         return file.from_path(CONFIG_FILE) if os.path.exists(CONFIG_FILE) else None
 
     def overrides_over(self, base: Overrides) -> Overrides:
+        """`base` with the app's skipped rules and rule options added."""
         return base._replace(
             skip=[*base.skip, *skipped(self.parameters)],
             assignments=[*base.assignments, *options(self.parameters).items()],
@@ -86,24 +95,27 @@ class HelmCall(NamedTuple):
 
 
 def require_known(name: str) -> str:
-    if name not in _NAMES and not name.startswith(OPTIONS):
-        valid = [PREFIX + each for each in (*_NAMES, f"{OPTIONS}RULE.OPTION")]
+    """Returns the parameter's name, or raises if postrender has no such parameter."""
+    if name not in _PARAMETER_NAMES and not name.startswith(OPTIONS):
+        valid = [PREFIX + known for known in (*_PARAMETER_NAMES, f"{OPTIONS}RULE.OPTION")]
         raise ConfigError(f"unknown parameter '{PREFIX}{name}'; {suggestion(PREFIX + name, valid)}")
     return name
 
 
 def require_inline(config: str) -> str:
+    """Returns the value of postrender.config, or raises if it is a path and not YAML."""
     if not is_inline(config):
         raise ConfigError(f"{PREFIX}config takes YAML in parameters, or a path in fileParameters")
     return config
 
 
 def skipped(parameters: dict[str, str]) -> list[str]:
-    """With or without the braces of a Helm list."""
+    """The rules in postrender.skip, which may have the braces of a Helm list."""
     names = parameters.get("skip", "").strip("{}").split(",")
     return [name.strip() for name in names if name.strip()]
 
 
 def options(parameters: dict[str, str]) -> dict[str, str]:
-    own = sorted(name for name in parameters if name.startswith(OPTIONS))
-    return {name.removeprefix(OPTIONS): parameters[name] for name in own}
+    """The values of the postrender.options.* parameters, by RULE.OPTION."""
+    names = sorted(name for name in parameters if name.startswith(OPTIONS))
+    return {name.removeprefix(OPTIONS): parameters[name] for name in names}

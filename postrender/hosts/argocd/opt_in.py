@@ -19,6 +19,7 @@ class OptIn(NamedTuple):
     sets_cert_manager: bool
 
     def applied_to(self, source: Field) -> dict[str, Any]:
+        """The source as it is once opted in."""
         return self._helm_source(source) if self.via == "helm" else self._plugin_source(source)
 
     def skipped(self, skipped: list[str]) -> list[str]:
@@ -30,10 +31,11 @@ class OptIn(NamedTuple):
         return list(dict.fromkeys([*skipped, unique_names.ID]))
 
     def _helm_source(self, source: Field) -> dict[str, Any]:
+        """The source with postrender's Helm parameters, and the guard file parameter, added."""
         helm = source / "helm"
-        given = parameters.own_parameters(helm)
+        current = parameters.postrender_parameters(helm)
         wanted: dict[str, str | None] = {"enabled": "true"}
-        if (skipped := self.skipped(native.skipped(given))) != native.skipped(given):
+        if (skipped := self.skipped(native.skipped(current))) != native.skipped(current):
             wanted["skip"] = ",".join(skipped) or None
         if self.sets_cert_manager:
             wanted[native.OPTIONS + CERT_MANAGER_OPTION] = "auto"
@@ -47,23 +49,24 @@ class OptIn(NamedTuple):
         return {**source.mapping(), "helm": new}
 
     def _plugin_source(self, source: Field) -> dict[str, Any]:
-        given = parameters.of_source(source)
-        wanted = {**given, "skip": self.skipped(given.get("skip", []))}
+        """The source turned into one for the plugin, or with its plugin parameters updated."""
+        current = parameters.of_source(source)
+        wanted = {**current, "skip": self.skipped(current.get("skip", []))}
         if self.sets_cert_manager:
-            wanted["options"] = {**_plugin_options(given), CERT_MANAGER_OPTION: "auto"}
+            wanted["options"] = {**_plugin_options(current), CERT_MANAGER_OPTION: "auto"}
         wanted = {name: value for name, value in wanted.items() if value}
         if not source / "plugin":
             replaced = ("helm", "kustomize", "directory")
             kept = {key: value for key, value in source.mapping().items() if key not in replaced}
             listed = {"parameters": parameters.as_list(wanted)} if wanted else {}
             return {**kept, "plugin": {"name": parameters.PLUGIN, **listed}}
-        if wanted == given:
+        if wanted == current:
             return source.mapping()
         entries = [entry.mapping() for entry in (source / "plugin" / "parameters").items()]
-        if wanted.get("skip") != given.get("skip"):
+        if wanted.get("skip") != current.get("skip"):
             entries = _with_entry(entries, "skip", "array", wanted.get("skip"))
-        if wanted.get("options") != given.get("options"):
-            if not isinstance(given.get("options", {}), dict):
+        if wanted.get("options") != current.get("options"):
+            if not isinstance(current.get("options", {}), dict):
                 # They were given as an array of KEY=VALUE.
                 entries = _with_entry(entries, "options", "array", None)
             entries = _with_entry(entries, "options", "map", wanted["options"])
@@ -79,28 +82,33 @@ def _with_entry(entries: list[dict[str, Any]], name: str, key: str, value: Any) 
     return [{**entry, key: value} if entry.get("name") == name else entry for entry in entries]
 
 
-def _plugin_options(given: parameters.Parameters) -> dict[str, str]:
-    options = given.get("options") or {}
+def _plugin_options(current: parameters.Parameters) -> dict[str, str]:
+    """The plugin's `options` parameter as a map. It may be written as an array of KEY=VALUE."""
+    options = current.get("options") or {}
     if isinstance(options, dict):
         return options
     return {key: value for key, _, value in (pair.partition("=") for pair in options)}
 
 
-class OwnSettings(NamedTuple):
-    """What a source says to postrender, on either route. `config` is YAML or a path."""
+class SourceSettings(NamedTuple):
+    """postrender's settings in a Helm or a plugin source. `config` is YAML or a path."""
 
     options: dict[str, str]
     skipped: list[str]
     config: str
 
 
-def settings_of(source: Field) -> OwnSettings:
+def settings_of(source: Field) -> SourceSettings:
     if source / "plugin":
-        given = parameters.of_source(source)
-        return OwnSettings(_plugin_options(given), given.get("skip", []), given.get("config", ""))
-    own = parameters.own_parameters(source / "helm")
-    config = _file_parameters(source).get(f"{native.PREFIX}config") or own.get("config", "")
-    return OwnSettings(native.options(own), native.skipped(own), config)
+        current = parameters.of_source(source)
+        return SourceSettings(
+            _plugin_options(current), current.get("skip", []), current.get("config", "")
+        )
+    helm_parameters = parameters.postrender_parameters(source / "helm")
+    config = _file_parameters(source).get(f"{native.PREFIX}config") or helm_parameters.get(
+        "config", ""
+    )
+    return SourceSettings(native.options(helm_parameters), native.skipped(helm_parameters), config)
 
 
 def _file_parameters(source: Field) -> dict[str, str]:
@@ -109,13 +117,16 @@ def _file_parameters(source: Field) -> dict[str, str]:
 
 
 def has_guard(source: Field) -> bool:
+    """Whether the source has the file parameter that fails a render without postrender."""
     return native.GUARD in _file_parameters(source)
 
 
-def switch(source: Field) -> str:
+def enabled_parameter(source: Field) -> str:
     """The value of the Helm parameter postrender.enabled, or "" if there is none."""
-    return parameters.own_parameters(source / "helm").get("enabled", "").lower()
+    return parameters.postrender_parameters(source / "helm").get("enabled", "").lower()
 
 
 def is_opted_in(source: Field) -> bool:
-    return source.as_str("plugin", "name") == parameters.PLUGIN or switch(source) == "true"
+    return (
+        source.as_str("plugin", "name") == parameters.PLUGIN or enabled_parameter(source) == "true"
+    )

@@ -18,9 +18,11 @@ from postrender.hosts.argocd.repository import Repository, mappings_in
 from postrender.kube.resource import Field, Resource
 
 
-def obstacle(application: Field, source: Field, checkout: Path, fleet: list[Resource]) -> str:
-    """Why the checkout cannot show what this app will get."""
-    variables = "".join(_variables(application, source).values())
+def why_unavailable(
+    application: Field, source: Field, checkout: Path, all_apps: list[Resource]
+) -> str:
+    """Why the checkout cannot show what this app will get, or "" if it can."""
+    variables = "".join(_build_variables(application, source).values())
     if application.resource.kind == "ApplicationSet" and "{{" in variables + source.as_str("chart"):
         return "it has {{ }} in it; preview an Application that it made"
     unpacked = next(iter(mappings_in(checkout / "Chart.yaml")), {})
@@ -34,36 +36,42 @@ def obstacle(application: Field, source: Field, checkout: Path, fleet: list[Reso
             )
     elif (checkout / ".git").exists():
         listed = programs.output(["git", "-C", str(checkout), "remote", "-v"], dict(os.environ))
+        # Each line is: NAME URL (fetch|push)
         urls = listed.decode(errors="replace").split()[1::3]
-        if repository in map(_address, urls):
+        if repository in map(_normalized_url, urls):
             return ""
         # A fork or a mirror has the same name, and a clone of a folder tells nothing.
-        names = {os.path.basename(_address(url)) for url in urls if ":" in url}
+        names = {os.path.basename(_normalized_url(url)) for url in urls if ":" in url}
         if names and os.path.basename(repository) not in names:
             return "its repoURL is no Git remote of the checkout"
-    rivals = {url for url, other in _origins(fleet) if other in (chart, name)}
-    if len(fleet) > 1 and rivals != {repository}:
+    candidate_urls = {url for url, other in _origins(all_apps) if other in (chart, name)}
+    if len(all_apps) > 1 and candidate_urls != {repository}:
         return "the checkout may be another app's; choose one app with --name"
     return ""
 
 
-def _address(url: str) -> str:
-    """The same for a repository's HTTPS and SSH URLs."""
+def _normalized_url(url: str) -> str:
+    """A Git URL as host/path, which is the same for a repository's HTTPS and SSH URLs."""
     return re.sub(r"^\w+://|[^/]*@|:\d+(?=/)|(\.git)?/*$", "", url.lower()).replace(":", "/")
 
 
 def _origin(source: Field) -> tuple[str, str]:
-    return _address(source.as_str("repoURL")), os.path.basename(source.as_str("chart"))
+    """The source's normalized repository URL, and its chart's name or ""."""
+    return _normalized_url(source.as_str("repoURL")), os.path.basename(source.as_str("chart"))
 
 
-def _origins(fleet: list[Resource]) -> Iterator[tuple[str, str]]:
-    for app in fleet:
+def _origins(all_apps: list[Resource]) -> Iterator[tuple[str, str]]:
+    """The repository URL and chart name of every source that these apps render."""
+    for app in all_apps:
         # A malformed app is reported in its own turn.
         with suppress(InputError):
-            yield from (_origin(each) for each in sources(app) if each / "path" or each / "chart")
+            yield from (
+                _origin(source) for source in sources(app) if source / "path" or source / "chart"
+            )
 
 
-def _variables(application: Field, source: Field) -> dict[str, str]:
+def _build_variables(application: Field, source: Field) -> dict[str, str]:
+    """The environment variables that Argo CD would give the plugin, without ARGOCD_APP_."""
     return {
         "NAME": application.as_str("metadata", "name"),
         "NAMESPACE": application.as_str("spec", "destination", "namespace"),
@@ -80,7 +88,7 @@ def app_of(
     application: Field, source: Field, checkout: Path, references: Mapping[str, Path]
 ) -> Iterator[App]:
     """The app in a copy of the checkout, since Helm writes dependencies into the chart."""
-    spec, variables = application / "spec", _variables(application, source)
+    spec, variables = application / "spec", _build_variables(application, source)
     path = variables["SOURCE_PATH"]
     folders = _reference_folders(spec, source, checkout, references)
     if not Repository(checkout).confined(checkout / path).is_dir():
@@ -90,14 +98,17 @@ def app_of(
         unneeded = shutil.ignore_patterns(".git", scratch.name)
         shutil.copytree(checkout, copy, symlinks=True, ignore=unneeded)
         with chdir(copy / path):
-            own = {f"ARGOCD_APP_{name}": value for name, value in variables.items()}
-            yield App({**os.environ, **own}, folders)
+            env = {f"ARGOCD_APP_{name}": value for name, value in variables.items()}
+            yield App({**os.environ, **env}, folders)
 
 
 def _reference_folders(
     spec: Field, source: Field, checkout: Path, references: Mapping[str, Path]
 ) -> dict[str, Path]:
-    """A reference to the source's own repository needs no checkout of its own."""
+    """The checkout for each `$ref` source that this source's Helm settings use.
+
+    A reference to the source's own repository needs no checkout of its own.
+    """
     folders, used = {}, json.dumps((source / "helm").value)
     for other in (spec / "sources").items():
         name = other.as_str("ref")

@@ -11,17 +11,20 @@ from postrender.manifests.stream import Stream
 
 
 class Repository(NamedTuple):
-    """`root` holds the folder `sent` of the repository, which is `.` when all of it is here."""
+    """The part of an app's Git repository that is on disk.
+
+    `root` holds the folder `sent` of the repository, which is `.` when all of it is here.
+    """
 
     root: Path
     sent: Path = Path()
 
     @classmethod
     def around(cls, folder: Path, source_path: str) -> "Repository":
-        """A plugin is told only the app's path.
+        """The repository that holds the app's folder, worked out from the app's path in it.
 
-        With --plugin-use-manifest-generate-paths, just the end of that path is on the disk, below
-        a folder with a random name.
+        A plugin is told only that path. With --plugin-use-manifest-generate-paths, just the end of
+        the path is on disk, below a folder with a random name.
         """
         above = list(Path(os.path.normpath(source_path.strip("/"))).parts)
         while above and above[-1] == folder.name:
@@ -30,6 +33,7 @@ class Repository(NamedTuple):
         return cls(folder, Path(*above))
 
     def confined(self, path: Path) -> Path:
+        """The path with symlinks resolved. Raises if it leads outside the repository."""
         # Helm and kustomize take `..` off the path before they follow its links.
         resolved = Path(os.path.realpath(os.path.normpath(path)))
         if not resolved.is_relative_to(self.root):
@@ -37,7 +41,7 @@ class Repository(NamedTuple):
         return resolved
 
     def from_top(self, path: str) -> Path:
-        """The place of a path that starts with a slash."""
+        """Where a path is on disk that starts, with a slash, at the repository's top."""
         below = Path(os.path.normpath(path.lstrip("/")))
         if not below.is_relative_to(self.sent):
             raise self._outside(path)
@@ -53,7 +57,7 @@ class Repository(NamedTuple):
         return ConfigError(problem)
 
     def require_confined_links(self, folder: Path) -> None:
-        """Helm follows every symlink in a chart."""
+        """Raises if a symlink under the folder leads outside the repository. Helm follows each."""
         pending, seen = [folder], {folder}
         while pending:
             for parent, folders, files in os.walk(pending.pop()):
@@ -64,6 +68,7 @@ class Repository(NamedTuple):
 
 
 def read(path: Path) -> bytes:
+    """The file's bytes. Raises `ConfigError` if it cannot be read."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -74,25 +79,28 @@ def mappings(content: bytes, name: str) -> list[dict[str, Any]]:
     """The documents of a file that configures Helm or kustomize."""
     try:
         with closing(Stream(io.BytesIO(content), name)) as stream:
-            return [each.data for each in stream.documents if isinstance(each.data, dict)]
+            return [
+                document.data for document in stream.documents if isinstance(document.data, dict)
+            ]
     except InputError as error:
         raise ConfigError(str(error)) from None
 
 
 def mappings_in(path: Path) -> list[dict[str, Any]]:
+    """The YAML mappings in a file, or none if the file does not exist."""
     return mappings(read(path), os.path.relpath(path)) if os.path.isfile(path) else []
 
 
-def under(content: dict[str, Any], *keys: str) -> list[Any]:
+def values_of(content: dict[str, Any], *keys: str) -> list[Any]:
     """The values of these lower-case keys. Helm and kustomize read a key in any case."""
     return [value for key, value in content.items() if key.casefold() in keys]
 
 
-def texts(content: Any, *keys: str) -> list[str]:
+def strings_under(content: Any, *keys: str) -> list[str]:
     """The strings under these keys, at any depth."""
     if isinstance(content, list):
-        return [text for item in content for text in texts(item, *keys)]
+        return [text for item in content for text in strings_under(item, *keys)]
     if not isinstance(content, dict):
         return []
-    own = [value for value in under(content, *keys) if isinstance(value, str)]
-    return own + texts(list(content.values()), *keys)
+    strings = [value for value in values_of(content, *keys) if isinstance(value, str)]
+    return strings + strings_under(list(content.values()), *keys)

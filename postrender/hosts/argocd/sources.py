@@ -5,11 +5,15 @@ from postrender.errors import ConfigError
 from postrender.hosts.argocd import chart, directory, kustomization
 from postrender.hosts.argocd.app import App
 
+# The plugin parameters that only a Helm chart can take.
 FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
 
 
 def is_chart(app: App) -> bool:
-    """As in Argo CD, a kustomization wins over a chart, unless Helm settings are given."""
+    """Whether the app is rendered with Helm.
+
+    As in Argo CD, a kustomization wins over a chart, unless Helm settings are given.
+    """
     has_settings = any(name in app.parameters for name in FOR_CHARTS)
     return (app.folder / "Chart.yaml").exists() and (has_settings or not _is_kustomization(app))
 
@@ -19,6 +23,7 @@ def _is_kustomization(app: App) -> bool:
 
 
 def render(app: App, enable_helm: bool) -> bytes:
+    """The app's manifests before postrender, from the tool that Argo CD would choose."""
     with temporary.folder() as scratch:
         app.repository.require_confined_links(app.folder)
         is_directory = "include" in app.parameters or "exclude" in app.parameters

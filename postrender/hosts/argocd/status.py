@@ -16,14 +16,17 @@ from postrender.manifests.stream import Stream
 
 _APPLICATIONS = ApiResource("argoproj.io/v1alpha1", "Application", "applications")
 _SAME_CLUSTER = ("https://kubernetes.default.svc", "in-cluster")
-_UNGUARDED = (
+_MISSING_GUARD_WARNING = (
     "If the repo server loses postrender, this app renders without it and nothing says so. "
     "Run `postrender argocd adopt` on its file again."
 )
 
 
 class AppStatus(NamedTuple):
-    """`opted_in` is helm, plugin, off, no or invalid. `notes` say what could not be read."""
+    """One Application's row in `postrender argocd status`.
+
+    `opted_in` is helm, plugin, off, no or invalid. `notes` say what could not be read.
+    """
 
     namespace: str
     name: str
@@ -39,6 +42,7 @@ def read(connection: Connection, namespace: str) -> list[AppStatus]:
 
 
 def _status(app: Object, annotations: "_WarningAnnotations") -> AppStatus:
+    """How the app is opted in, with Argo CD's render errors and the warnings on its objects."""
     opted_in, warnings = _opt_in_of(app)
     notes = []
     if opted_in != "no":
@@ -68,20 +72,23 @@ def _opt_in_of(app: Object) -> tuple[str, list[str]]:
     with closing(Stream(io.BytesIO(json.dumps(essentials).encode()), "<cluster>")) as stream:
         try:
             sources = application.sources(application.applications(stream)[0])
-            chosen = [source for source in sources if opt_in.is_opted_in(source)]
-            is_off = any(opt_in.switch(source) == "false" for source in sources)
+            opted_in_sources = [source for source in sources if opt_in.is_opted_in(source)]
+            is_off = any(opt_in.enabled_parameter(source) == "false" for source in sources)
         except PostrenderError as error:
             return "invalid", [str(error)]
-        if not chosen:
+        if not opted_in_sources:
             return "off" if is_off else "no", []
-        native = [source for source in chosen if not source / "plugin"]
-        if not native:
+        helm_sources = [source for source in opted_in_sources if not source / "plugin"]
+        if not helm_sources:
             return "plugin", []
-        return "helm", [] if all(map(opt_in.has_guard, native)) else [_UNGUARDED]
+        return "helm", [] if all(map(opt_in.has_guard, helm_sources)) else [_MISSING_GUARD_WARNING]
 
 
 class _WarningAnnotations:
-    """Lists each kind once a namespace, and only its metadata, so no Secret's value is read."""
+    """Reads the postrender/warnings annotations of live objects.
+
+    It lists each kind once per namespace, and only its metadata, so no Secret's value is read.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -98,13 +105,14 @@ class _WarningAnnotations:
         return [f"{resource['kind']}/{resource['name']}: {line}" for line in lines]
 
     def _list(self, api_version: str, kind: str, namespace: str) -> Iterator[tuple[str, str]]:
+        """The name and the warnings of each annotated object of one kind in one namespace."""
         if api_version not in self._served:
             answer = self._connection.read(ApiResource(api_version, "", "").path())
             # An app that has not synced yet may list a kind that the cluster does not have.
             self._served[api_version] = [] if answer.status == 404 else answer.parsed()["resources"]
         for served in self._served[api_version]:
             if served["kind"] == kind and "/" not in served["name"]:
-                collection = ApiResource(api_version, kind, served["name"], served["namespaced"])
-                for item in self._connection.each(collection, namespace, only_metadata=True):
+                api_resource = ApiResource(api_version, kind, served["name"], served["namespaced"])
+                for item in self._connection.each(api_resource, namespace, only_metadata=True):
                     if text := data.get(item, ("metadata", "annotations", WARNINGS)):
                         yield item["metadata"]["name"], text

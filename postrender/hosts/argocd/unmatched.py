@@ -14,20 +14,21 @@ def warnings(spec: Field, rendered: list[Resource]) -> Iterator[str]:
     destination = spec.as_str("destination", "namespace")
     identities = [_identity(resource, destination) for resource in rendered]
     for entry in (spec / "ignoreDifferences").items():
-        given = {key: entry.as_str(key) for key in _KEYS}
+        selector = {key: entry.as_str(key) for key in _KEYS}
         # An ApplicationSet fills these in for each of its Applications.
-        if any("{{" in value for value in given.values()):
+        if any("{{" in value for value in selector.values()):
             continue
-        misses = [(_wrong_keys(given, identity), identity) for identity in identities]
+        misses = [(_wrong_keys(selector, identity), identity) for identity in identities]
         if any(not wrong for wrong, _ in misses):
             continue
-        subject = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
+        subject = ", ".join(f"{key}: {value}" for key, value in selector.items() if value)
         problem = f"({subject}) matches no rendered object, so it ignores nothing."
-        near = [(wrong[0], identity) for wrong, identity in misses if len(wrong) == 1]
-        yield f"{entry.error(problem)} {_correction(near)}"
+        near_misses = [(wrong[0], identity) for wrong, identity in misses if len(wrong) == 1]
+        yield f"{entry.error(problem)} {_correction(near_misses)}"
 
 
 def _identity(resource: Resource, destination: str) -> dict[str, str]:
+    """The object's group, kind, name and namespace, as Argo CD will apply it."""
     is_cluster_scoped = kinds.is_cluster_scoped(resource.group, resource.kind)
     return {
         "group": resource.group,
@@ -38,7 +39,10 @@ def _identity(resource: Resource, destination: str) -> dict[str, str]:
 
 
 def _wrong_keys(entry: dict[str, str], identity: dict[str, str]) -> list[str]:
-    """Group and kind are globs, and no group means the core group. The others are optional."""
+    """The keys in which an ignoreDifferences entry fails to match an object.
+
+    Group and kind are globs, and no group means the core group. Name and namespace are optional.
+    """
     wrong = [
         key
         for key in ("group", "kind")
@@ -51,9 +55,10 @@ def _wrong_keys(entry: dict[str, str], identity: dict[str, str]) -> list[str]:
     return wrong
 
 
-def _correction(near: list[tuple[str, dict[str, str]]]) -> str:
+def _correction(near_misses: list[tuple[str, dict[str, str]]]) -> str:
+    """Advice for an entry. `near_misses` has each object that differs in one key, and that key."""
     for wanted in ("group", "namespace", "name", "kind"):
-        values = sorted({identity[key] for key, identity in near if key == wanted})
+        values = sorted({identity[key] for key, identity in near_misses if key == wanted})
         if values == [""]:
             return f"Remove its {wanted}."
         if len(values) == 1:
