@@ -22,6 +22,7 @@ REFUSED = TEXT.replace("-namespace=spark-jobs", "-namespace=")
 
 
 def fails(*arguments, **options):
+    """The one line of error of a run that must exit with 2 and print nothing on stdout."""
     done = postrender(*arguments, status=2, **options)
     assert done.stdout == ""
     (line,) = done.stderr.splitlines()
@@ -31,14 +32,16 @@ def fails(*arguments, **options):
 def test_a_pipe_a_file_and_the_module_agree():
     assert postrender(stdin=TEXT).stdout == postrender("render", FILE).stdout == FIXED
     quiet = run(sys.executable, "-m", "postrender", "-q", FILE)
-    assert (quiet.stdout, quiet.stderr) == (FIXED, "")
+    assert quiet.stdout == FIXED
+    assert quiet.stderr == ""
     assert postrender().stdout == ""
 
 
 def test_strict_writes_nothing_on_a_warning():
     assert postrender("--strict", "--option=cert-hooks.strip=all", stdin=TEXT).stdout
     stopped = postrender("--strict", stdin=REFUSED, status=1)
-    assert (stopped.stdout, "fail-on-error-refused" in stopped.stderr) == ("", True)
+    assert stopped.stdout == ""
+    assert "fail-on-error-refused" in stopped.stderr
 
 
 def test_the_report_explains_every_change_and_a_failure(tmp_path):
@@ -202,13 +205,15 @@ def test_a_run_without_options_spares_the_parser_and_says_the_same(arguments):
     parsed = postrender("render", *arguments, stdin=TEXT)
     lines = plain.stderr.splitlines()
     messages = [line for line in lines if not line.startswith("import time:")]
-    assert (plain.stdout, messages) == (parsed.stdout, parsed.stderr.splitlines())
+    assert plain.stdout == parsed.stdout
+    assert messages == parsed.stderr.splitlines()
     assert "click" not in {line.rpartition("|")[2].strip() for line in lines}
 
 
 def test_a_variable_counts_in_a_run_without_options():
     done = postrender(stdin=TEXT, env={"POSTRENDER_QUIET": "1"})
-    assert (done.stdout, done.stderr) == (FIXED, "")
+    assert done.stdout == FIXED
+    assert done.stderr == ""
 
 
 def test_options_can_differ_by_release(tmp_path):

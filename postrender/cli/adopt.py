@@ -1,4 +1,4 @@
-"""postrender argocd adopt"""
+"""`postrender argocd adopt`: opts the Applications in users' files in to postrender."""
 
 import os
 from collections.abc import Iterator
@@ -50,7 +50,10 @@ _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=
 )
 @click.option("--name", help="Change only the Application or ApplicationSet of this name.")
 @click.option(
-    "--source", "index", type=click.IntRange(1), help="Which of `sources` to change, from 1."
+    "--source",
+    "source_number",
+    type=click.IntRange(1),
+    help="Which of `sources` to change, from 1.",
 )
 @click.option("--rename", is_flag=True, help="Let unique-names rename webhook configurations.")
 @click.option(
@@ -65,7 +68,7 @@ def command(
     checkout: Path | None,
     references: tuple[tuple[str, Path], ...],
     name: str | None,
-    index: int | None,
+    source_number: int | None,
     rename: bool,
     cert_manager: bool | None,
 ) -> int:
@@ -79,41 +82,48 @@ def command(
 
     if write and "-" in paths:
         raise click.UsageError("--write needs files, not standard input")
-    prints = not write and len(paths) == 1 and not os.path.isdir(paths[0])
+    prints_file = not write and len(paths) == 1 and not os.path.isdir(paths[0])
     changed, unchanged, failed = 0, 0, list[str]()
     with ExitStack() as stack:
         apps: dict[Stream, list[Resource]] = {}
         for path in application.files_in(paths):
-            with _going_on(failed, path):
+            with _recording_failure(failed, path):
                 stream = stack.enter_context(console.reading(path))
                 apps[stream] = application.applications(stream, name)
-        fleet = [app for own in apps.values() for app in own]
-        if not (fleet or failed):
-            held = user_files.kinds_in(next(iter(apps))) if len(apps) == 1 else ""
-            raise InputError(application.none_in(", ".join(paths), name) + held)
-        options = AdoptOptions(via, checkout, dict(references), index, rename, cert_manager, fleet)
-        for stream, own in apps.items():
-            done = []
-            for app in own:
-                with _going_on(failed, f"{app.title} in {stream.file}"):
-                    done.append(_adopt(stream, app, options))
-            edits = [edit for each in done for edit in each]
-            unchanged += done.count([])
-            with _going_on(failed, stream.file):
+        all_apps = [app for file_apps in apps.values() for app in file_apps]
+        if not (all_apps or failed):
+            kinds_found = user_files.kinds_in(next(iter(apps))) if len(apps) == 1 else ""
+            raise InputError(application.none_in(", ".join(paths), name) + kinds_found)
+        options = AdoptOptions(
+            via, checkout, dict(references), source_number, rename, cert_manager, all_apps
+        )
+        for stream, file_apps in apps.items():
+            edits_per_app = []
+            for app in file_apps:
+                with _recording_failure(failed, f"{app.title} in {stream.file}"):
+                    edits_per_app.append(_adopt(stream, app, options))
+            edits = [edit for app_edits in edits_per_app for edit in app_edits]
+            unchanged += edits_per_app.count([])
+            with _recording_failure(failed, stream.file):
                 content = user_files.edited(stream, edits)
-                if prints and done:
+                if prints_file and edits_per_app:
                     console.write([content])
                 elif write and edits:
                     user_files.replace(stream.file, content)
-                changed += len(done) - done.count([])
-    verb = "opted in" if write or prints else "to opt in with --write"
+                changed += len(edits_per_app) - edits_per_app.count([])
+    verb = "opted in" if write or prints_file else "to opt in with --write"
     summary = f"{changed} {verb}, {unchanged} opted in already, {len(failed)} not converted"
-    console.say([summary + (":" if failed else "."), *(printable(f"  {f}") for f in failed)])
-    return 0 if not failed else 1 if changed or unchanged else 2
+    console.say(
+        [summary + (":" if failed else "."), *(printable(f"  {subject}") for subject in failed)]
+    )
+    if not failed:
+        return 0
+    return 1 if changed or unchanged else 2
 
 
 @contextmanager
-def _going_on(failed: list[str], subject: str) -> Iterator[None]:
+def _recording_failure(failed: list[str], subject: str) -> Iterator[None]:
+    """Prints an error and adds `subject` to `failed`, so that the run goes on to other apps."""
     try:
         with explaining_system_faults():
             yield
@@ -123,6 +133,7 @@ def _going_on(failed: list[str], subject: str) -> Iterator[None]:
 
 
 def _adopt(stream: Stream, app: Resource, options: "AdoptOptions") -> list[FieldEdit]:
+    """The edits that opt one app in. Prints its notes, and its diff if it can be previewed."""
     from postrender.hosts.argocd.adoption import Adoption
     from postrender.report.diff import diff
 

@@ -1,4 +1,4 @@
-"""postrender argocd"""
+"""`postrender argocd`: renders apps for Argo CD, and prints the settings that Argo CD needs."""
 
 import io
 import os
@@ -74,12 +74,12 @@ def native_helm(request: UserRequest, arguments: tuple[str, ...]) -> int:
     config = call.config()
     settings = request._replace(overrides=overrides).settings(host, config, call.namespace)
     unused = unused_options(call.overrides_over(Overrides()), config)
-    done = programs.run(call.arguments)
-    # Argo CD reads Helm's own words to learn that it must fetch dependencies.
-    console.say(done.stderr.decode(errors="replace").splitlines())
-    if done.returncode:
-        return done.returncode
-    with closing(Stream(io.BytesIO(done.stdout), "<rendered>")) as stream:
+    helm = programs.run(call.arguments)
+    # Argo CD reads Helm's error text to learn that it must fetch dependencies.
+    console.say(helm.stderr.decode(errors="replace").splitlines())
+    if helm.returncode:
+        return helm.returncode
+    with closing(Stream(io.BytesIO(helm.stdout), "<rendered>")) as stream:
         annotates = call.switch("annotateWarnings", default=True)
         rendering = render_app(stream, settings, annotates, unused=unused)
         return filtering.finish(request, settings, rendering)
@@ -88,18 +88,21 @@ def native_helm(request: UserRequest, arguments: tuple[str, ...]) -> int:
 command.add_command(adopt.command)
 command.add_command(argocd_status.command)
 
-_form = click.option(
+_format_option = click.option(
     "--format",
-    "form",
+    "output_format",
     type=click.Choice(["patch", "values"]),
     default="patch",
     help="A merge patch for argocd-cm, or values for the argo-cd chart.",
 )
 
 
-def _print_entries(entries: dict[str, str], form: str) -> None:
+def _print_entries(entries: dict[str, str], output_format: str) -> None:
+    """Prints argocd-cm entries as a merge patch, or as values for the argo-cd chart."""
     patch = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}
-    content = {**patch, "data": entries} if form == "patch" else {"configs": {"cm": entries}}
+    content = (
+        {**patch, "data": entries} if output_format == "patch" else {"configs": {"cm": entries}}
+    )
     console.write([emit.document(content).encode()])
 
 
@@ -111,15 +114,15 @@ def _print_entries(entries: dict[str, str], form: str) -> None:
     type=click.Path(readable=False),
     help="Today's argocd-cm, whose entries are kept.",
 )
-@_form
-def print_bridge(current: str | None, form: str) -> None:
+@_format_option
+def print_bridge(current: str | None, output_format: str) -> None:
     """Print the setting that honours the annotation before Argo CD 3.6."""
     if current is None:
         entries = bridge.entries([])
     else:
         with console.reading(current) as stream:
             entries = bridge.entries(resources_of(stream))
-    _print_entries(entries, form)
+    _print_entries(entries, output_format)
 
 
 @command.command("health")
@@ -128,10 +131,10 @@ def print_bridge(current: str | None, form: str) -> None:
     is_flag=True,
     help="Check only what postrender has edited. Without it, the check can fail any app's sync.",
 )
-@_form
-def print_health(edited_only: bool, form: str) -> None:
+@_format_option
+def print_health(edited_only: bool, output_format: str) -> None:
     """Print a health check for webhook configurations."""
-    _print_entries(health.entries(edited_only), form)
+    _print_entries(health.entries(edited_only), output_format)
 
 
 @command.command("ignore-differences")
@@ -169,6 +172,9 @@ def ignore_differences(
 def _print_application(
     file: str, name: str | None, entries: list[application.Entry], rendered: list[Resource]
 ) -> None:
+    """Prints the Application's file with the entries merged in, and warns of any that match
+    nothing.
+    """
     # The glob library is slow to import, and each render of an app would wait for it.
     from postrender.hosts.argocd import unmatched
 

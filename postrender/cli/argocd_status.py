@@ -1,4 +1,4 @@
-"""postrender argocd status"""
+"""`postrender argocd status`: lists a cluster's Applications and their warnings."""
 
 import json
 from typing import TYPE_CHECKING
@@ -20,9 +20,15 @@ if TYPE_CHECKING:
     "--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig file."
 )
 @click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="How to print it."
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="How to print it.",
 )
-def command(namespace: str | None, context: str | None, kubeconfig: str | None, form: str) -> int:
+def command(
+    namespace: str | None, context: str | None, kubeconfig: str | None, output_format: str
+) -> int:
     """List a cluster's Applications: which are opted in, and their warnings.
 
     The exit status is 1 if there is a warning.
@@ -37,7 +43,7 @@ def command(namespace: str | None, context: str | None, kubeconfig: str | None, 
             apps = status.read(connection, namespace or "")
     except ApiError as error:
         raise HostError(f"cannot list Applications: {error}") from None
-    if form == "json":
+    if output_format == "json":
         console.write([json.dumps([app._asdict() for app in apps], indent=2).encode(), b"\n"])
     elif apps:
         console.show([printable(line) for line in _table(apps)])
@@ -47,6 +53,7 @@ def command(namespace: str | None, context: str | None, kubeconfig: str | None, 
 
 
 def _table(apps: list["AppStatus"]) -> list[str]:
+    """One row per app, then its warnings and notes. `?` marks a count that may be too low."""
     titles = [f"{app.namespace}/{app.name}" for app in apps]
     width = max(map(len, ["APPLICATION", *titles]))
     lines = [f"{'APPLICATION':{width}}  OPTED IN  WARNINGS"]

@@ -1,4 +1,4 @@
-"""postrender check"""
+"""`postrender check`: reports the findings in rendered manifests, and changes nothing."""
 
 import os
 from contextlib import ExitStack
@@ -6,14 +6,14 @@ from contextlib import ExitStack
 import click
 
 from postrender.cli import console, folders
-from postrender.cli.findings import conclude, with_output_options
+from postrender.cli.findings import print_findings, with_output_options
 from postrender.cli.options import with_request
 from postrender.cli.request import UserRequest
 from postrender.engine.auditing import audit
 from postrender.report import baseline
 from postrender.results import printable
 
-_STRICT_GAP = "stopped by --strict, because some input was not examined"
+_STRICT_UNEXAMINED = "stopped by --strict, because some input was not examined"
 
 
 @click.command("check")
@@ -35,13 +35,13 @@ _STRICT_GAP = "stopped by --strict, because some input was not examined"
 @click.option(
     "--repository",
     is_flag=True,
-    help="The paths are sources: pass over what is no render, and compare no two environments.",
+    help="The paths are sources: skip what is not rendered, and look for no name collisions.",
 )
 @with_request
 def command(
     request: UserRequest,
     paths: tuple[str, ...],
-    form: str,
+    output_format: str,
     info: bool,
     fail_on: str,
     baseline_path: str | None,
@@ -53,8 +53,8 @@ def command(
     Each FILE or DIR is the render of one release. Several are also checked for colliding names.
     """
     settings = request.settings()
-    known = baseline.read(baseline_path) if baseline_path else []
-    own_files = {
+    baseline_findings = baseline.read(baseline_path) if baseline_path else []
+    excluded_files = {
         os.path.realpath(path)
         for path in (baseline_path, request.config_path, request.report_path)
         if path
@@ -62,19 +62,27 @@ def command(
     with ExitStack() as stack:
         distinct = list({os.path.realpath(path): path for path in paths or ("-",)}.values())
         if repository:
-            renders, unbuilt = folders.in_repository(distinct, own_files, stack)
+            renders, unbuilt = folders.in_repository(distinct, excluded_files, stack)
         else:
-            renders, unbuilt = [folders.one_release(p, own_files, stack) for p in distinct], []
-        findings, gaps = audit(renders, settings, share_a_cluster=not repository)
-    gaps += unbuilt
-    stopped = settings.strict and bool(gaps)
-    request.save((), findings, _STRICT_GAP if stopped else None)
-    new = baseline.without(findings, known)
+            renders, unbuilt = (
+                [folders.one_release(path, excluded_files, stack) for path in distinct],
+                [],
+            )
+        findings, unexamined = audit(renders, settings, share_a_cluster=not repository)
+    unexamined += unbuilt
+    stopped = settings.strict and bool(unexamined)
+    request.save((), findings, _STRICT_UNEXAMINED if stopped else None)
+    new_findings = baseline.without(findings, baseline_findings)
     if stopped or not request.quiet:
-        console.say([printable(gap) for gap in gaps])
+        console.say([printable(gap) for gap in unexamined])
     if stopped:
-        console.fail(_STRICT_GAP)
+        console.fail(_STRICT_UNEXAMINED)
     if baseline_path and not request.quiet:
-        hidden = sum(len(f.locations) for f in findings) - sum(len(f.locations) for f in new)
-        console.say([f"The baseline hides {hidden} known occurrence{'s' * (hidden != 1)}."])
-    return conclude(new, form, info, fail_on, request.quiet, chart) or int(stopped)
+        hidden = sum(len(finding.locations) for finding in findings) - sum(
+            len(finding.locations) for finding in new_findings
+        )
+        noun = "occurrence" if hidden == 1 else "occurrences"
+        console.say([f"The baseline hides {hidden} known {noun}."])
+    return print_findings(new_findings, output_format, info, fail_on, request.quiet, chart) or int(
+        stopped
+    )

@@ -1,4 +1,4 @@
-"""Chooses the command. Its module is imported only when it runs."""
+"""The top-level `postrender` command. A subcommand's module is imported only when it runs."""
 
 import os
 import sys
@@ -23,10 +23,12 @@ _COMMANDS = (
     "doctor",
     "completion",
 )
-_OWN_OPTIONS = ("-h", "--help", "--version")
+_TOP_LEVEL_OPTIONS = ("-h", "--help", "--version")
 
 
 class _Commands(click.Group):
+    """A click group that imports subcommands on demand, and runs `render` if none is named."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -42,16 +44,16 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
         if not args and sys.stdin is not None and sys.stdin.isatty():
             args = ["--help"]
-        elif first not in (*_COMMANDS, *_OWN_OPTIONS):
+        elif first not in (*_COMMANDS, *_TOP_LEVEL_OPTIONS):
             _reject_misspelt_command(first)
             args = ["render", *args]
         return super().parse_args(ctx, args)
 
 
-def _reject_misspelt_command(word: str) -> None:
-    if word.isalpha() and not os.path.exists(word):
+def _reject_misspelt_command(argument: str) -> None:
+    if argument.isalpha() and not os.path.exists(argument):
         raise click.UsageError(
-            f"'{word}' is neither a file nor a command; {suggestion(word, _COMMANDS)}"
+            f"'{argument}' is neither a file nor a command; {suggestion(argument, _COMMANDS)}"
         )
 
 
@@ -69,6 +71,7 @@ def cli() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Runs the command line and returns its exit status, which is 2 for a usage error."""
     try:
         return cli.main(arguments, prog_name="postrender", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:

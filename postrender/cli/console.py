@@ -19,6 +19,7 @@ _BETWEEN_COLOURS_AND_BREAKS = rf"({colours.CODE}|\n)|.[^\x1b\n]*"
 
 @contextmanager
 def reading(path: str) -> Iterator[Stream]:
+    """Opens a file, or standard input for `-`, as a stream of YAML documents."""
     if path == "-":
         if sys.stdin is None:
             raise InputError("standard input is closed")
@@ -34,7 +35,7 @@ def reading(path: str) -> Iterator[Stream]:
 
 
 def write(pieces: Iterable[bytes]) -> None:
-    """Unbuffered, so that a failure shows here and not when Python exits."""
+    """Writes to stdout, unbuffered, so that a failure shows here and not when Python exits."""
     try:
         with open(1, "wb", buffering=0, closefd=False) as out:
             batch = bytearray()
@@ -50,8 +51,11 @@ def write(pieces: Iterable[bytes]) -> None:
         raise PostrenderError(f"cannot write the output: {error.strerror}") from None
 
 
-def _for(file: IO[str] | None, lines: Sequence[str]) -> str:
-    """Colours and line breaks pass, so a caller makes the input's text `printable` itself."""
+def _for_display(file: IO[str] | None, lines: Sequence[str]) -> str:
+    """The lines with control characters escaped, and without colours unless `file` is a terminal.
+
+    Colours and line breaks pass, so a caller makes the input's text `printable` itself.
+    """
     text = re.sub(
         _BETWEEN_COLOURS_AND_BREAKS,
         lambda found: found[1] or printable(found[0]),
@@ -62,24 +66,30 @@ def _for(file: IO[str] | None, lines: Sequence[str]) -> str:
 
 
 def show(lines: Sequence[str]) -> None:
-    write([_for(sys.stdout, lines).encode(errors="replace")])
+    """Prints lines on stdout."""
+    write([_for_display(sys.stdout, lines).encode(errors="replace")])
 
 
 def say(lines: Sequence[str]) -> None:
+    """Prints lines on stderr."""
     # Losing a message must not fail a run whose output is whole.
     with suppress(OSError), open(2, "wb", buffering=0, closefd=False) as out:
-        write_all(out, _for(sys.stderr, lines).encode(errors="replace"))
+        write_all(out, _for_display(sys.stderr, lines).encode(errors="replace"))
 
 
 def reach_terminal(lines: Sequence[str]) -> None:
-    """Helm 4 discards a post-renderer's stderr, and Helm 3 shows it only on failure."""
+    """Prints lines straight to the terminal, if Helm is capturing stderr.
+
+    Helm 4 discards a post-renderer's stderr, and Helm 3 shows it only on failure.
+    """
     if lines and not os.isatty(2):
         with suppress(OSError), open("/dev/tty", "w", errors="replace") as terminal:
             if _is_helm_plugin() or parent_name().startswith("helm"):
-                terminal.write(_for(terminal, lines))
+                terminal.write(_for_display(terminal, lines))
 
 
 def fail(message: str) -> None:
+    """Prints an error message. It does not exit."""
     lines = [f"postrender: {colours.style('error', 'red', 'bold')}: {printable(message)}"]
     say(lines)
     if _is_helm_plugin():
@@ -87,11 +97,16 @@ def fail(message: str) -> None:
 
 
 def is_under_forcing_helm() -> bool:
-    """Helm tells a post-renderer none of its flags. Linux shows them."""
+    """Whether the parent process is Helm, run with --force or --force-replace.
+
+    Helm tells a post-renderer none of its flags, but Linux shows them in /proc.
+    """
     with suppress(OSError), open(f"/proc/{os.getppid()}/cmdline", "rb") as file:
-        program, *words = file.read().split(b"\0")
-        forces = any(re.fullmatch(rb"--force(-replace)?(=true)?", word) for word in words)
-        return forces and os.path.basename(program).startswith(b"helm")
+        program, *arguments = file.read().split(b"\0")
+        has_force_flag = any(
+            re.fullmatch(rb"--force(-replace)?(=true)?", argument) for argument in arguments
+        )
+        return has_force_flag and os.path.basename(program).startswith(b"helm")
     return False
 
 
@@ -100,6 +115,7 @@ def _is_helm_plugin() -> bool:
 
 
 def parent_name() -> str:
+    """The name of the parent process."""
     with suppress(OSError), open(f"/proc/{os.getppid()}/comm") as file:
         return file.read().strip()
     import subprocess

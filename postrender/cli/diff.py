@@ -1,4 +1,4 @@
-"""postrender diff"""
+"""`postrender diff`: shows what `render` would change."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""postrender doctor"""
+"""`postrender doctor`: diagnoses the webhooks of a live cluster."""
 
 import re
 import sys
@@ -8,7 +8,7 @@ from typing import cast
 import click
 
 from postrender.cli import console
-from postrender.cli.findings import conclude, with_output_options
+from postrender.cli.findings import print_findings, with_output_options
 from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
@@ -19,6 +19,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 def _duration(context: click.Context, option: click.Parameter, text: str) -> int:
+    """Parses the value of --wait, such as 1h30m, into seconds."""
     if not re.fullmatch(r"([0-9]{1,6}[hms])+", text):
         raise click.BadParameter("write it as 90s, 5m or 1h30m")
     return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(\D)", text))
@@ -67,7 +68,7 @@ def command(
     no_probe: bool,
     wait: int,
     expiry_threshold: int,
-    form: str,
+    output_format: str,
     info: bool,
     fail_on: str,
 ) -> int:
@@ -86,18 +87,20 @@ def command(
         level=level,
         on_wait=_show_progress,
     )
-    if form == "prometheus":
+    if output_format == "prometheus":
         console.write([prometheus.metrics(findings, examined).encode()])
         return int(fail_on != "never" and any(finding.reaches(level) for finding in findings))
-    if form == "text":
+    if output_format == "text":
         count, scope = len(examined), f" of the namespace {namespace}" if namespace else ""
-        console.show([printable(f"Examined {count} webhook{'s' * (count != 1)}{scope}.")])
+        noun = "webhook" if count == 1 else "webhooks"
+        console.show([printable(f"Examined {count} {noun}{scope}.")])
         if examined and not any(finding.reaches("warning") for finding in findings):
             console.show(health.table(examined))
-    return conclude(findings, form, info, fail_on)
+    return print_findings(findings, output_format, info, fail_on)
 
 
 def _show_progress(faults: Sequence[Finding], seconds_left: float) -> None:
+    """Says what --wait is still waiting for, if stderr is a terminal."""
     if sys.stderr is not None and sys.stderr.isatty():
         ids = ", ".join(dict.fromkeys(finding.id for finding in faults))
         console.say([f"Waiting up to {seconds_left:.0f} s more for: {ids}"])

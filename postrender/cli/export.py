@@ -1,4 +1,4 @@
-"""postrender export"""
+"""`postrender export`: turns postrender's edits into patches for Flux or kustomize."""
 
 import click
 
@@ -18,7 +18,7 @@ from postrender.results import printable
 @input_file
 @click.option(
     "--format",
-    "form",
+    "output_format",
     type=click.Choice(["flux", "kustomize", "policy"]),
     required=True,
     help="A part of a HelmRelease, or of a kustomization. `policy` is the admission policy "
@@ -37,7 +37,7 @@ from postrender.results import printable
 def command(
     request: UserRequest,
     path: str,
-    form: str,
+    output_format: str,
     into: str | None,
     check: bool,
     name: str | None,
@@ -46,10 +46,10 @@ def command(
     """Turn the edits into patches, for Flux or plain kustomize."""
     if into is None and (check or name or rename):
         raise ConfigError("--check, --name and --rename need --into FILE")
-    if into is not None and (form != "flux" or into == "-"):
+    if into is not None and (output_format != "flux" or into == "-"):
         raise ConfigError("--into needs --format flux, and a file that holds a HelmRelease")
-    settings = request.settings(KUBECTL if form == "kustomize" else FILTER)
-    if form == "policy":
+    settings = request.settings(KUBECTL if output_format == "kustomize" else FILTER)
+    if output_format == "policy":
         with console.reading(path) as stream:
             policies = export(stream, settings, for_flux=False).policies
         if not policies:
@@ -57,23 +57,25 @@ def command(
                 "this render gets no admission policy; that takes an operator which registers its "
                 "own webhook, and --option fail-on-error.select=pods"
             )
-        documents = (emit.document(each, emit.Style(list_indent=2)) for each in policies)
+        documents = (emit.document(policy, emit.Style(list_indent=2)) for policy in policies)
         console.write(["---\n".join(documents).encode()])
         return 0
     if into is None:
         with console.reading(path) as stream:
-            done = export(stream, settings, for_flux=form == "flux")
-        if not request.deliver(settings, done.changes, done.findings):
+            exported = export(stream, settings, for_flux=output_format == "flux")
+        if not request.deliver(settings, exported.changes, exported.findings):
             return 1
-        console.write([emit.document(done.content, emit.Style(list_indent=2)).encode()])
+        console.write([emit.document(exported.content, emit.Style(list_indent=2)).encode()])
         return 0
 
     with console.reading(into) as file, console.reading(path) as stream:
         target = helm_release.find(file, name)
-        done = export(stream, settings, for_flux=True, into=target, renames=rename)
-        is_stale = not data.same(done.content["spec"], (target / "spec").mapping())
-        text = user_files.edited(file, [] if check else [(target / "spec", done.content["spec"])])
-    if not request.deliver(settings, done.changes if is_stale else [], done.findings):
+        exported = export(stream, settings, for_flux=True, into=target, renames=rename)
+        is_stale = not data.same(exported.content["spec"], (target / "spec").mapping())
+        text = user_files.edited(
+            file, [] if check else [(target / "spec", exported.content["spec"])]
+        )
+    if not request.deliver(settings, exported.changes if is_stale else [], exported.findings):
         return 1
     if is_stale and check:
         console.fail(f"{into} is stale; run the same command without --check")

@@ -1,4 +1,7 @@
-"""Manifests in, manifests out. Needs no click, so a run without options does not load it."""
+"""Reads manifests, runs the rules and writes the result.
+
+This module does not import click, so that a run without options starts faster.
+"""
 
 import time
 
@@ -11,6 +14,7 @@ from postrender.kube.host import KUSTOMIZE
 
 
 def render(request: UserRequest, path: str) -> int:
+    """Rewrites plain manifests, or a kustomize function's ResourceList. Returns the exit status."""
     with console.reading(path) as stream:
         if function_input := kustomize.resource_list(stream):
             settings = request.settings(KUSTOMIZE, kustomize.function_config(function_input))

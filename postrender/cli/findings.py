@@ -1,4 +1,4 @@
-"""What check and doctor share: choosing, printing and judging findings."""
+"""The output options and the printing of findings that `check` and `doctor` share."""
 
 from collections.abc import Callable
 from typing import cast
@@ -14,6 +14,8 @@ from postrender.results import SEVERITIES, Finding, Severity
 
 
 def with_output_options(*formats: str) -> Callable[[Command], Command]:
+    """A decorator that adds --format, with these choices, --info and --fail-on."""
+
     def decorate(function: Command) -> Command:
         levels = click.Choice([*SEVERITIES, "never"])
         for option in (
@@ -26,7 +28,11 @@ def with_output_options(*formats: str) -> Callable[[Command], Command]:
             ),
             click.option("--info", is_flag=True, help="Show advice too."),
             click.option(
-                "--format", "form", type=click.Choice(formats), default="text", show_default=True
+                "--format",
+                "output_format",
+                type=click.Choice(formats),
+                default="text",
+                show_default=True,
             ),
         ):
             function = option(function)
@@ -35,24 +41,29 @@ def with_output_options(*formats: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def conclude(
+def print_findings(
     findings: list[Finding],
-    form: str,
+    output_format: str,
     info: bool,
     fail_on: str,
     quiet: bool = False,
     chart: str | None = None,
 ) -> int:
-    shown = [f for f in findings if info or fail_on == "info" or f.reaches("warning")]
-    if form == "json":
+    """Prints the findings, and returns the exit status: 1 if one is as severe as `fail_on`."""
+    shown = [
+        finding for finding in findings if info or fail_on == "info" or finding.reaches("warning")
+    ]
+    if output_format == "json":
         console.write([machine.report((), shown).encode()])
-    elif form == "sarif":
+    elif output_format == "sarif":
         console.write([sarif.sarif(shown, HAZARDS, Templates(chart)).encode()])
     else:
         lines = (
             github.annotations(shown, Templates(chart))
-            if form == "github"
+            if output_format == "github"
             else text.findings(shown)
         )
         console.show(lines + ([] if quiet else [text.tally(shown, len(findings) - len(shown))]))
-    return int(fail_on != "never" and any(f.reaches(cast(Severity, fail_on)) for f in findings))
+    return int(
+        fail_on != "never" and any(finding.reaches(cast(Severity, fail_on)) for finding in findings)
+    )

@@ -1,4 +1,4 @@
-"""Which of the files that `check` is given make up one release."""
+"""Groups the files that `postrender check` is given into releases."""
 
 import os
 from collections import defaultdict
@@ -10,32 +10,35 @@ from typing import NoReturn
 from postrender.cli import console
 from postrender.engine.auditing import Render
 from postrender.errors import InputError
+from postrender.hosts.user_files import manifest_files_under
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 
-_MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
 _CHART = "Chart.yaml"
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
-def one_release(path: str, left_out: Collection[str], stack: ExitStack) -> Render:
+def one_release(path: str, excluded: Collection[str], stack: ExitStack) -> Render:
+    """A file, or all the manifests under a folder, as the render of one release."""
     if path == "-" or not os.path.isdir(path):
         stream = stack.enter_context(console.reading(path))
         return Render(stream.file, [stream])
-    files = [f for f in _files_in(path, left_out) if os.path.basename(f) not in _KUSTOMIZATIONS]
-    for folder in (os.path.dirname(file) for file in files if os.path.basename(file) == _CHART):
-        raise InputError(f"{folder} is a chart, not a render; check what `helm template` prints")
+    files = [f for f in _files_in(path, excluded) if os.path.basename(f) not in _KUSTOMIZATIONS]
+    for file in files:
+        if os.path.basename(file) == _CHART:
+            chart = os.path.dirname(file)
+            raise InputError(f"{chart} is a chart, not a render; check what `helm template` prints")
     return Render(path, [stack.enter_context(console.reading(file)) for file in files])
 
 
 def in_repository(
-    paths: Sequence[str], left_out: Collection[str], stack: ExitStack
+    paths: Sequence[str], excluded: Collection[str], stack: ExitStack
 ) -> tuple[list[Render], list[str]]:
-    """Each folder's manifests, and a line for what may hold a webhook and was passed over."""
+    """A render for each folder of manifests, and a message for each source or file skipped."""
     by_folder: dict[str, list[Stream]] = defaultdict(list)
     gaps = []
     for path in paths:
-        for file in _files_in(path, left_out) if os.path.isdir(path) else [path]:
+        for file in _files_in(path, excluded) if os.path.isdir(path) else [path]:
             if source := _source_of(file):
                 gaps.append(f"{source} was not built. Check what it renders.")
                 continue
@@ -45,40 +48,48 @@ def in_repository(
                     by_folder[_release_folder(file)].append(stream)
             except InputError as error:
                 gaps.append(f"Skipped {error}")
-    renders = [each for item in by_folder.items() for each in _environments(Render(*item))]
+    renders = []
+    for folder, streams in by_folder.items():
+        renders += _split_by_environment(Render(folder, streams))
     return renders, list(dict.fromkeys(gaps))
 
 
 def _source_of(file: str) -> Path | None:
     """The chart or kustomization that the file is only a part of."""
     folders = Path(os.path.relpath(file)).parents if file != "-" else ()
-    marks = [folder.with_name(_CHART) for folder in folders if folder.name == "templates"]
-    marks += [folder / name for folder in folders for name in _KUSTOMIZATIONS]
-    return next((mark for mark in marks if mark.is_file()), None)
+    candidates = [folder.with_name(_CHART) for folder in folders if folder.name == "templates"]
+    candidates += [folder / name for folder in folders for name in _KUSTOMIZATIONS]
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
 def _release_folder(file: str) -> str:
-    """`helm template --output-dir` spreads a release over its templates' folders."""
+    """The folder of the release that a file belongs to: its own, or the one above `templates`.
+
+    `helm template --output-dir` spreads a release over its templates' folders.
+    """
     parts = Path(file).parent.parts
-    return str(Path(*parts[: (*parts, "templates").index("templates")]))
+    if "templates" in parts:
+        parts = parts[: parts.index("templates")]
+    return str(Path(*parts))
 
 
-def _environments(render: Render) -> list[Render]:
-    """Files that define the same object cannot be applied together."""
+def _split_by_environment(render: Render) -> list[Render]:
+    """The render itself, or one render per file if an object is defined twice.
+
+    Files that define the same object cannot be applied together.
+    """
     names = [(each.kind, each.namespace, each.name) for each in render.resources()]
-    is_one = len(set(names)) == len(names)
-    return [render] if is_one else [Render(each.file, [each]) for each in render.streams]
+    has_no_duplicates = len(set(names)) == len(names)
+    return [render] if has_no_duplicates else [Render(each.file, [each]) for each in render.streams]
 
 
-def _files_in(folder: str, left_out: Collection[str]) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder, onerror=_unreadable):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path = os.path.join(parent, name)
-            is_manifest = name.lower().endswith(_MANIFEST_ENDINGS) and not name.startswith(".")
-            if is_manifest and os.path.realpath(path) not in left_out:
-                yield path
+def _files_in(folder: str, excluded: Collection[str]) -> Iterator[str]:
+    """The YAML and JSON files under a folder, without hidden and excluded ones."""
+    for path in manifest_files_under(folder, on_error=_raise_unreadable):
+        is_hidden = os.path.basename(path).startswith(".")
+        if not is_hidden and os.path.realpath(path) not in excluded:
+            yield path
 
 
-def _unreadable(error: OSError) -> NoReturn:
+def _raise_unreadable(error: OSError) -> NoReturn:
     raise InputError(f"cannot read {error.filename}: {error.strerror}")

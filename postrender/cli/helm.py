@@ -1,4 +1,4 @@
-"""postrender helm"""
+"""`postrender helm`: runs Helm with postrender as its post-renderer, and prints the result."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ from postrender.kube.host import HELM, Host
 from postrender.report import text
 from postrender.results import printable
 
-_DEPLOYING = ("install", "upgrade", "rollback", *UNINSTALLING)
+_DEPLOY_COMMANDS = ("install", "upgrade", "rollback", *UNINSTALLING)
 _BYPASSED = (
     "the plugin did not call Helm to render, so postrender changed nothing; run Helm's own "
     "command, or give the plugin postrender as its --post-renderer"
@@ -31,26 +31,37 @@ _BYPASSED = (
 
 
 class _HelmCommand(click.Command):
+    """A click command that parses postrender's options and passes Helm's through."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Sorts the flags before Helm's command. click would find its own -n in `-fenv.yaml`."""
+        """Divides the flags before Helm's command into postrender's and Helm's.
+
+        Left to itself, click would find postrender's -n in `-fenv.yaml`.
+        """
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         takes_value = {name: not option.is_flag for option in options for name in option.opts}
-        own: list[str] = []
-        helms: list[str] = []
+        postrender_args: list[str] = []
+        helm_args: list[str] = []
         rest = list(args)
         while rest and rest[0].startswith("-"):
-            word = rest.pop(0)
-            if word == "--":
+            argument = rest.pop(0)
+            if argument == "--":
                 break
-            if word.partition("=")[0] in takes_value or word[:2] in takes_value:
-                # The one short switch may lead a group, as in -qn.
-                side, has_value = own, takes_value.get("-" + word[1:].lstrip("q"), False)
+            if argument.partition("=")[0] in takes_value or argument[:2] in takes_value:
+                # -q, the only short flag without a value, may lead a group, as in -qn.
+                destination, has_value = (
+                    postrender_args,
+                    takes_value.get("-" + argument[1:].lstrip("q"), False),
+                )
             else:
-                side, has_value = helms, hides_next_word(word)
-            side.append(word)
+                destination, has_value = helm_args, hides_next_word(argument)
+            destination.append(argument)
             if has_value and rest:
-                side.append(rest.pop(0))
-        return super().parse_args(ctx, [*own, "--", *helms, *rest] if helms or rest else own)
+                destination.append(rest.pop(0))
+        return super().parse_args(
+            ctx,
+            [*postrender_args, "--", *helm_args, *rest] if helm_args or rest else postrender_args,
+        )
 
 
 @click.command("helm", cls=_HelmCommand)
@@ -72,46 +83,51 @@ def command(request: UserRequest, arguments: tuple[str, ...]) -> int:
         from postrender.hosts.helm import plugins
 
         return plugins.run_inside(Path(folder), partial(helm_command.run, arguments))
-    given = list(arguments)
+    helm_arguments = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
-        given[:0] = ["--namespace", request.overrides.namespace]
-    settings = request.about("", request.overrides.namespace).settings(_host())
-    name = split_command(given)[0]
+        helm_arguments[:0] = ["--namespace", request.overrides.namespace]
+    settings = request.for_release("", request.overrides.namespace).settings(_host())
+    subcommand = split_command(helm_arguments)[0]
     # helmfile shows what Helm prints to stdout, and its stderr only on failure.
-    is_hidden = not os.isatty(2) and console.parent_name() == "helmfile"
-    with redirect_stderr(sys.stdout) if is_hidden and name in _DEPLOYING else nullcontext():
-        outcome = helm_command.run(given, settings)
+    stderr_is_hidden = not os.isatty(2) and console.parent_name() == "helmfile"
+    with (
+        redirect_stderr(sys.stdout)
+        if stderr_is_hidden and subcommand in _DEPLOY_COMMANDS
+        else nullcontext()
+    ):
+        outcome = helm_command.run(helm_arguments, settings)
     if isinstance(outcome, int):
         return outcome
-    request = request.about(outcome.release, outcome.namespace)
+    request = request.for_release(outcome.release, outcome.namespace)
     settings = settings.for_release(outcome.release, outcome.namespace)
     if outcome.bypassed:
         request.save((), (), _BYPASSED)
         console.say([f"postrender: warning: {_BYPASSED}"])
         return int(settings.strict)
-    _tell(request, outcome, is_hidden)
+    _report_result(request, outcome, stderr_is_hidden)
     if outcome.error:
         # From helm-diff, 2 would mean that it found changes.
-        return (name == "diff" and outcome.status) or 2
+        return (subcommand == "diff" and outcome.status) or 2
     return outcome.status or int(outcome.stopped or settings.stops_on(outcome.afterwards))
 
 
-def _tell(request: UserRequest, outcome: HelmResult, is_hidden: bool) -> None:
+def _report_result(request: UserRequest, outcome: HelmResult, stderr_is_hidden: bool) -> None:
+    """Saves the --report file, and prints the summary, or else the changes and findings."""
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)
-    found = [*outcome.afterwards, *outcome.findings]
-    warnings = [each for each in found if each.reaches("warning")]
-    request.save(outcome.changes, found, failure)
+    findings = [*outcome.afterwards, *outcome.findings]
+    warnings = [each for each in findings if each.reaches("warning")]
+    request.save(outcome.changes, findings, failure)
     if request.quiet and not failure:
         lines = text.steps(warnings)
     elif outcome.summary is not None:
         lines = [f"postrender: {printable(line)}" for line in outcome.summary]
-    elif failure or is_hidden:
+    elif failure or stderr_is_hidden:
         lines = text.findings(warnings)
     else:
         lines = text.changes(outcome.changes) + text.findings(outcome.findings)
-    if is_hidden and not failure:
+    if stderr_is_hidden and not failure:
         # As comments, since stdout may hold manifests.
         console.show([f"# {line}" for line in lines])
     else:
@@ -128,6 +144,6 @@ def _host() -> Host:
 
 
 def _has_namespace_flag() -> bool:
-    """POSTRENDER_NAMESPACE must not decide where Helm installs."""
+    """Whether --namespace was typed. POSTRENDER_NAMESPACE must not decide where Helm installs."""
     source = click.get_current_context().get_parameter_source("namespace")
     return source is click.core.ParameterSource.COMMANDLINE

@@ -1,4 +1,4 @@
-"""postrender kustomize"""
+"""`postrender kustomize`: installs and runs the legacy exec transformer."""
 
 import click
 

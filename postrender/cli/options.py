@@ -16,8 +16,9 @@ Command = Callable[..., int | None]
 
 
 def _option(*names: str, **settings: Any) -> Callable[[Command], Command]:
-    variable = "POSTRENDER_" + next(n for n in names if n.startswith("--"))[2:].upper()
-    return click.option(*names, envvar=variable, **settings)
+    """A click option that can also be set by an environment variable, POSTRENDER_<NAME>."""
+    env_name = "POSTRENDER_" + next(name for name in names if name.startswith("--"))[2:].upper()
+    return click.option(*names, envvar=env_name, **settings)
 
 
 _OPTIONS = (
@@ -67,32 +68,39 @@ _OPTIONS = (
 
 
 def split_assignment(assignment: str) -> tuple[str, str]:
+    """Splits RULE.OPTION=VALUE into the key and the value."""
     key, equals, value = assignment.partition("=")
     if not equals or "." not in key:
-        raise ConfigError(f"--set {key}: write it as RULE.OPTION=VALUE")
+        raise ConfigError(f"--option {key}: write it as RULE.OPTION=VALUE")
     return key, value
 
 
 def with_request(function: Command) -> Command:
-    """Adds the shared options, passes them on as one Request, and puts a failure in the report."""
+    """A decorator that adds the shared options, and passes them on as one `UserRequest`.
+
+    If the command fails, the error is also written to the --report file.
+    """
 
     @wraps(function)
-    def run(**given: Any) -> int | None:
+    def run(**params: Any) -> int | None:
         only, skip, silence = (
-            [name.strip() for each in given.pop(key) for name in each.split(",") if name.strip()]
+            [name.strip() for each in params.pop(key) for name in each.split(",") if name.strip()]
             for key in ("only", "skip", "silence")
         )
-        overrides = Overrides(given.pop("namespace"), given.pop("hooks"), only, skip)._replace(
-            strict=given.pop("strict"), silence=silence, release=given.pop("release")
+        overrides = Overrides(params.pop("namespace"), params.pop("hooks"), only, skip)._replace(
+            strict=params.pop("strict"), silence=silence, release=params.pop("release")
         )
         request = UserRequest(
-            overrides, given.pop("config"), given.pop("report"), given.pop("quiet")
+            overrides, params.pop("config"), params.pop("report"), params.pop("quiet")
         )
         try:
-            assignments = [*os.environ.get("POSTRENDER_SET", "").split(), *given.pop("assignments")]
+            assignments = [
+                *os.environ.get("POSTRENDER_SET", "").split(),
+                *params.pop("assignments"),
+            ]
             overrides = overrides._replace(assignments=[*map(split_assignment, assignments)])
             with explaining_system_faults():
-                return function(request._replace(overrides=overrides), **given)
+                return function(request._replace(overrides=overrides), **params)
         except PostrenderError as error:
             request.save((), (), str(error))
             raise
@@ -104,6 +112,7 @@ def with_request(function: Command) -> Command:
 
 
 def input_file(function: Command) -> Command:
+    """A decorator that adds the optional FILE argument, which defaults to standard input."""
     return click.argument("path", metavar="[FILE]", type=click.Path(readable=False), default="-")(
         function
     )

@@ -16,7 +16,10 @@ _STAND_IN_MODES = (os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)
 
 
 def _prepare_standard_streams() -> None:
-    """The next file to be opened would otherwise take a closed one's number, and its writes."""
+    """Makes stdin, stdout and stderr blocking, and opens /dev/null in place of a closed one.
+
+    The next file to be opened would otherwise take a closed one's descriptor, and its writes.
+    """
     for descriptor, mode in enumerate(_STAND_IN_MODES):
         try:
             os.set_blocking(descriptor, True)
@@ -24,26 +27,32 @@ def _prepare_standard_streams() -> None:
             os.set_inheritable(os.open(os.devnull, mode), True)
 
 
-def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+def _terminate(signal_number: int, frame: FrameType | None) -> NoReturn:
     # A closing terminal sends its signal twice, and the second would cut the clean-up short.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # As an exception, so that Helm is stopped and temporary folders are removed on the way out.
-    raise SystemExit(128 + number)
+    raise SystemExit(128 + signal_number)
 
 
-def _plain_input(arguments: Sequence[str]) -> str | None:
-    """The file, where a run has nothing else to parse. That is how hosts call a post-renderer."""
+def _input_if_no_options(arguments: Sequence[str]) -> str | None:
+    """The input file or `-`, if the run has no command or option to parse, and otherwise None.
+
+    That is how hosts call a post-renderer.
+    """
     if any(name.startswith(("POSTRENDER_", "_POSTRENDER_")) for name in os.environ):
         return None
     if not arguments:
         return None if os.isatty(0) else "-"
-    word = arguments[0]
-    return None if len(arguments) > 1 or word.startswith("-") or word.isalpha() else word
+    argument = arguments[0]
+    return (
+        None if len(arguments) > 1 or argument.startswith("-") or argument.isalpha() else argument
+    )
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    """Runs the command line, without loading click if possible. Returns the exit status."""
     # Loading the option parser takes a sixth of a usual run.
-    if (path := _plain_input(arguments)) is not None:
+    if (path := _input_if_no_options(arguments)) is not None:
         from postrender.cli import filtering, request
 
         return filtering.render(request.UserRequest(), path)
@@ -57,11 +66,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    """The program's entry point. Exits with 2 on an error, and 128 plus the number on a signal."""
     _prepare_standard_streams()
-    for number in _ENDING_SIGNALS:
+    for signal_number in _ENDING_SIGNALS:
         # What nohup ignores stays ignored.
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _terminate)
+        if signal.getsignal(signal_number) != signal.SIG_IGN:
+            signal.signal(signal_number, _terminate)
     try:
         with explaining_system_faults():
             status = _dispatch(sys.argv[1:])

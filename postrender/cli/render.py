@@ -1,4 +1,4 @@
-"""postrender render"""
+"""`postrender render`: rewrites manifests. It is the default command."""
 
 import click
 

@@ -17,6 +17,8 @@ STRICT_STOP = "stopped by --strict, because there are warnings"
 
 
 class UserRequest(NamedTuple):
+    """The options that all commands which run the rules share, parsed."""
+
     overrides: Overrides = Overrides()
     config_path: str | None = None
     report_path: str | None = None
@@ -25,7 +27,10 @@ class UserRequest(NamedTuple):
     def settings(
         self, host: Host = FILTER, config: file.Config | None = None, namespace: str = ""
     ) -> Settings:
-        """A file that the user names takes the place of the host's own configuration."""
+        """The run's settings: these options, over the configuration, over the host's defaults.
+
+        A file named with --config takes the place of `config`, which the host supplies.
+        """
         return merge(
             self.overrides,
             file.from_path(self.config_path) if self.config_path else config,
@@ -36,6 +41,7 @@ class UserRequest(NamedTuple):
     def save(
         self, changes: Sequence[Change], findings: Sequence[Finding], error: str | None = None
     ) -> None:
+        """Writes the JSON report, if --report was given."""
         if self.report_path:
             from postrender.report.machine import report
 
@@ -49,20 +55,25 @@ class UserRequest(NamedTuple):
             except OSError as failure:
                 raise PostrenderError(error or f"cannot write {path}: {failure.strerror}") from None
 
-    def about(self, release: str, namespace: str | None) -> "UserRequest":
+    def for_release(self, release: str, namespace: str | None) -> "UserRequest":
+        """This request with the release's name and namespace filled in."""
         overrides = self.overrides._replace(release=release, namespace=namespace)
         return self._replace(overrides=overrides)
 
     def deliver(
         self, settings: Settings, changes: Sequence[Change], findings: Sequence[Finding]
     ) -> bool:
-        """Tells the user, and answers whether the output may follow."""
+        """Saves and prints the changes and findings. Returns False if --strict stops the output."""
         warnings = [finding for finding in findings if finding.reaches("warning")]
         stopped = settings.stops_on(findings)
         self.save(changes, findings, STRICT_STOP if stopped else None)
         if not self.quiet:
             console.say(text.changes(changes) + text.findings(findings))
-            console.reach_terminal(text.findings([f for f in findings if f.step or f in warnings]))
+            console.reach_terminal(
+                text.findings(
+                    [finding for finding in findings if finding.step or finding in warnings]
+                )
+            )
         elif stopped:
             console.say(text.findings(warnings))
         if stopped:

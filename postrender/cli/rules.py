@@ -1,4 +1,4 @@
-"""postrender rules"""
+"""`postrender rules`: lists and explains the rules and the findings."""
 
 import click
 
