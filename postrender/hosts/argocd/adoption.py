@@ -45,9 +45,9 @@ class AdoptOptions(NamedTuple):
 
 
 class Adoption:
-    """Opts in one Application or ApplicationSet. `notes` collects what the user should be told.
+    """Opts in one Application or ApplicationSet. `notes` collects the messages for the user.
 
-    `spec` stands in for the template's own, where a generator's template is laid over that.
+    To opt in a generator's template, pass as `spec` that template merged over the set's.
     """
 
     def __init__(self, target: Resource, options: AdoptOptions, spec: Field | None = None) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from wcmatch import fnmatch, glob
 from wcmatch._wcparse import PatternLimitException
@@ -11,6 +12,11 @@ from postrender.errors import ConfigError
 from postrender.hosts.argocd.app import App
 
 _FILE_FLAGS = glob.BRACE | glob.GLOBSTAR | glob.DOTGLOB | glob.FOLLOW | glob.NODIR | glob.CASE
+
+
+class _ValuesFile(NamedTuple):
+    path: Path
+    is_from_glob: bool
 
 
 def matches(pattern: str, path: str) -> bool:
@@ -33,7 +39,7 @@ def value_files(app: App) -> list[Path]:
     A file that is also listed by name takes that position, and not the glob's.
     """
     optional = app.switch("ignoreMissingValueFiles")
-    paths: list[tuple[Path, bool]] = []  # Each path, and whether a glob matched it.
+    files: list[_ValuesFile] = []
     for entry in app.array("valueFiles"):
         repository, path = app.located(entry)
         exact = repository.confined(path)
@@ -41,15 +47,14 @@ def value_files(app: App) -> list[Path]:
         # To Argo CD braces alone make no glob, so it skips such an entry if that is allowed.
         is_glob = re.search("[*?[]" if optional else "[*?[{]", pattern)
         if os.path.exists(exact):
-            paths.append((exact, False))
+            files.append(_ValuesFile(exact, is_from_glob=False))
         elif is_glob and (found := _expand_glob(pattern, repository.root)):
-            paths += [(repository.confined(file), True) for file in found]
+            files += [_ValuesFile(repository.confined(file), is_from_glob=True) for file in found]
         elif not optional:
             raise ConfigError(f"valueFiles: {entry} does not exist")
-    named = {path for path, is_from_glob in paths if not is_from_glob}
-    return list(
-        dict.fromkeys(path for path, is_from_glob in paths if not (is_from_glob and path in named))
-    )
+    named = {file.path for file in files if not file.is_from_glob}
+    kept = (file.path for file in files if not (file.is_from_glob and file.path in named))
+    return list(dict.fromkeys(kept))
 
 
 def _expand_glob(pattern: str, root: Path) -> list[Path]:

@@ -35,9 +35,7 @@ def why_unavailable(
                 f"the checkout is not the chart {chart} {source.as_str('targetRevision')}".strip()
             )
     elif (checkout / ".git").exists():
-        listed = programs.output(["git", "-C", str(checkout), "remote", "-v"], dict(os.environ))
-        # Each line is: NAME URL (fetch|push)
-        urls = listed.decode(errors="replace").split()[1::3]
+        urls = _git_remote_urls(checkout)
         if repository in map(_normalized_url, urls):
             return ""
         # A fork or a mirror has the same name, and a clone of a folder tells nothing.
@@ -48,6 +46,12 @@ def why_unavailable(
     if len(all_apps) > 1 and candidate_urls != {repository}:
         return "the checkout may be another app's; choose one app with --name"
     return ""
+
+
+def _git_remote_urls(checkout: Path) -> list[str]:
+    listed = programs.output(["git", "-C", str(checkout), "remote", "-v"], dict(os.environ))
+    # Each line is: NAME URL (fetch|push)
+    return re.findall(r"(?m)^\S+\s+(\S+)", listed.decode(errors="replace"))
 
 
 def _normalized_url(url: str) -> str:
