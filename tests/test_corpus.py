@@ -141,7 +141,7 @@ def test_charts_without_a_configuration_pass_through(name, hooks):
     assert result.findings == []
 
 
-def test_volcanos_rotating_job():
+def test_volcanos_certificate_job_loses_its_upgrade_hook():
     result = rendered("charts/volcano")
     assert annotations(result.one("Job"))[HOOK] == "pre-install"
     assert "every sync" in Rendered(result.input, hooks="argocd").message("cert-rotation-hook")

@@ -29,7 +29,7 @@ def assert_works(*command, folder, env=None):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip(source, wheel, checkout, tmp_path):
+def test_an_install_with_pip_works(source, wheel, checkout, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python = tmp_path / "env/bin/python"
     run(
@@ -51,13 +51,13 @@ def test_pip(source, wheel, checkout, tmp_path):
     assert "--no-probe" in run(tmp_path / "env/bin/postrender", "doctor", "--help").stdout
 
 
-def test_pipx(wheel, tmp_path):
+def test_an_install_with_pipx_works(wheel, tmp_path):
     own = {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
     run(program("pipx"), "install", wheel, env=own | {"UV_SYSTEM_CERTS": "true"})
     assert_works(tmp_path / "BIN_DIR/postrender", folder=tmp_path)
 
 
-def test_uvx(wheel, tmp_path):
+def test_a_run_with_uvx_works(wheel, tmp_path):
     # uv does not read pip's settings, which may name a mirror.
     stored = run(sys.executable, "-m", "pip", "config", "get", "global.index-url", status=None)
     index = os.environ.get("PIP_INDEX_URL") or stored.stdout.strip()

@@ -23,27 +23,32 @@ HELM_ERROR = "Error: chart not found\n"
 
 
 def check(*arguments, form="json", status=1, **options):
+    """The parsed report of `postrender check`."""
     return json.loads(
         postrender("check", "--format", form, *arguments, status=status, **options).stdout
     )
 
 
 def found(*arguments, **options):
+    """The id, resource and field of each finding."""
     findings = check(*arguments, **options)["findings"]
     return sorted((f["id"], p["resource"], p["field"]) for f in findings for p in f["locations"])
 
 
 def results(*arguments, **options):
+    """The results of the SARIF report."""
     return check(*arguments, form="sarif", **options)["runs"][0]["results"]
 
 
 def place(location):
+    """The file and the line of a SARIF location."""
     physical = location["physicalLocation"]
     return physical["artifactLocation"]["uri"], physical["region"]["startLine"]
 
 
 @pytest.fixture
 def folder(tmp_path):
+    """A chart rendered with --output-dir."""
     run(
         helm(4),
         "template",
@@ -146,6 +151,7 @@ def test_a_new_finding_fails_and_the_report_keeps_the_known_ones(tmp_path):
 
 
 def occurring(*fields, severity="warning", file="a"):
+    """A finding with one location for each of these fields."""
     places = tuple(api.Location("Kind/name", "", field, file) for field in fields)
     return api.Finding("id", severity, "message", "remedy", places)
 
@@ -177,7 +183,7 @@ def test_one_known_occurrence_excuses_one(today, new):
         ('{"version": 1, "error": "bad input", "findings": []}', "a run that failed"),
     ],
 )
-def test_a_bad_baseline(text, message, tmp_path):
+def test_a_bad_baseline_is_refused_with_its_cause(text, message, tmp_path):
     (tmp_path / "b.json").write_text(text)
     with pytest.raises(api.ConfigError, match=message):
         baseline.read(tmp_path / "b.json")
@@ -208,7 +214,8 @@ def test_sarif_points_at_the_template_where_it_is_known(tmp_path):
     (tmp_path / "my render.yaml").write_text(TEXT)
     assert first(stdin=TEXT) == [("cert-jobs/templates/jobs.yaml", 1)]
     ((uri, line),) = first("./my render.yaml")
-    assert (uri, "helm.sh/hook" in TEXT.splitlines()[line - 1]) == ("my%20render.yaml", True)
+    assert uri == "my%20render.yaml"
+    assert "helm.sh/hook" in TEXT.splitlines()[line - 1]
     shutil.copytree(CHARTS / "cert-jobs", tmp_path / "charts/cert-jobs")
     assert first("my render.yaml") == [("charts/cert-jobs/templates/jobs.yaml", 1), (uri, line)]
     (tmp_path / "charts/cert-jobs").rename(tmp_path / "chart")
@@ -233,7 +240,8 @@ def test_github_gets_one_command_for_each_occurrence_whatever_the_names(tmp_path
             f"title=postrender {finding['id']}",
         ]
         said, where, remedy = unquote(message).split("\n")
-        assert (said, remedy) == (finding["message"], f"Remedy: {finding['remedy']}")
+        assert said == finding["message"]
+        assert remedy == f"Remedy: {finding['remedy']}"
         assert r"/a%0A\n::error::[b](c)\x1b" in where
     for result in results(file, cwd=tmp_path):
         assert r"\n::error::[b] (c)\x1b" in result["message"]["text"]

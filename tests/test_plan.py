@@ -38,16 +38,17 @@ URL = {"url": "https://heron.example"}
 ISSUED = [certificate("heron.marsh.svc"), service(), workload(secret="heron-certs")]
 
 
-def hooks(marks=None, **fields):
-    return configuration(webhook(**fields), annotations=marks)
+def hooks(annotations=None, **fields):
+    """A webhook configuration with one webhook, and `annotations` as its annotations."""
+    return configuration(webhook(**fields), annotations=annotations)
 
 
-def live(manager, *path, marks=None, beside=(), is_helms=True, **fields):
+def live(manager, *path, annotations=None, beside=(), is_helms=True, **fields):
     """As the release's, with one field of its first webhook claimed by that manager."""
     claim = {}
     for step in reversed(path):
         claim = {f"f:{step}": claim}
-    made = configuration(webhook(**fields), *beside, annotations=OURS | (marks or {}))
+    made = configuration(webhook(**fields), *beside, annotations=OURS | (annotations or {}))
     claims = {"f:webhooks": {'k:{"name":"w.birds.example"}': claim}}
     entry = {"f:webhooks": {'k:{"name":"w.birds.example"}': {".": {}}}}
     made["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": claims}]
@@ -56,7 +57,7 @@ def live(manager, *path, marks=None, beside=(), is_helms=True, **fields):
 
 
 BUNDLE = "clientConfig", "caBundle"
-INJECTED = live("cainjector", *BUNDLE, bundle=CA, marks=INJECT)
+INJECTED = live("cainjector", *BUNDLE, bundle=CA, annotations=INJECT)
 OTHER = webhook("other.birds.example")
 RIVALS, HELMS = "another field manager's ownership of", "Helm's ownership of the caBundle"
 # The render, the stored one, the live object, and what the plan says.
@@ -102,6 +103,7 @@ BEFORE_HELM = {
 
 
 def planned(new, stored, objects, **facts):
+    """The plan of an upgrade from `stored` to `new`, in words."""
     return " ".join(Upgraded(new, stored, objects, only=["patches"], **facts).plan.lines())
 
 
@@ -115,9 +117,10 @@ def test_a_claim_ends_only_to_deliver_a_change_under_server_side_apply(row):
 
 def test_an_injection_that_the_render_still_asks_for_goes_on():
     inert = {"cert-manager.io/inject-ca-from": "heron"}
-    now = live("x", *BUNDLE, bundle=CA, marks=inert)
+    now = live("x", *BUNDLE, bundle=CA, annotations=inert)
     lines = planned([hooks(inert, bundle=TWO)], [hooks(inert, bundle=ONE)], [now], server_side=True)
-    assert (RIVALS in lines, "injection" in lines) == (True, False)
+    assert RIVALS in lines
+    assert "injection" not in lines
 
 
 @pytest.mark.parametrize("replaces", [True, False])
@@ -262,8 +265,9 @@ def test_dropped_webhooks_become_stubs_that_go_after_helm():
     assert Upgraded(*given, only=["live-release"]).plan == plan.Plan([], [], [])
 
 
-def adopted(name, marks=OURS):
-    return configuration(name=name, annotations=marks | KEPT_FOR_ROLLBACK)
+def adopted(name, annotations=OURS):
+    """A webhook configuration that postrender has adopted and given the keep policy."""
+    return configuration(name=name, annotations=annotations | KEPT_FOR_ROLLBACK)
 
 
 def test_the_keep_policy_goes_from_each_object_that_leaves_the_render():
@@ -291,6 +295,7 @@ def test_what_an_earlier_upgrade_left_for_its_keep_policy_is_deleted():
 
 
 def role_with(*verbs):
+    """A server whose role has these verbs on webhook configurations."""
     server = workload()
     server["metadata"]["namespace"] = "marsh"
     return [*permission(verbs=list(verbs)), server]
@@ -323,11 +328,13 @@ def test_uninstall_deletes_only_what_the_release_could_have_made(beside, metadat
 
 
 def rolled_back(current, target, in_cluster, **how):
+    """The plan of a rollback from `current` to `target`."""
     rollback = Rollback(*map(release, (current, target, in_cluster)), OWNER, helm_adopts=True)
     return rollback.plan(**{"replaces": False, "server_side": False, "time": "now", **how})
 
 
 def serving(certificate, **changes):
+    """A render whose server mounts this certificate."""
     objects = [hooks(bundle=CA), secret(data={"tls.crt": certificate}), service()]
     server = workload(secret="heron-certs")
     server["spec"]["template"]["metadata"] |= changes

@@ -35,7 +35,9 @@ def test_a_closed_pipe_and_a_full_disk_end_cleanly(command, message, tmp_path, m
     monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
     done = run("bash", "-o", "pipefail", "-c", command, stdin=LARGE, status=2)
     (line,) = done.stderr.splitlines()
-    assert (done.stdout, message in line, list(tmp_path.iterdir())) == ("", True, [])
+    assert done.stdout == ""
+    assert message in line
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_unusable_temporary_folder():
@@ -50,7 +52,8 @@ def test_a_signal_leaves_no_output_and_no_file(number, tmp_path, monkeypatch):
         process.stdin.flush()
         process.send_signal(number)
         assert process.communicate() == (b"", b"")
-    assert (process.returncode, list(tmp_path.iterdir())) == (128 + number, [])
+    assert process.returncode == 128 + number
+    assert list(tmp_path.iterdir()) == []
 
 
 def started(number, *arguments, action=signal.SIG_DFL):
@@ -129,7 +132,9 @@ def test_running_out_of_memory(tmp_path):
     (tmp_path / "huge").write_text("kind: Thing\nitems:\n- \U0001f600" + "a" * 30_000_000 + "\n")
     command = "ulimit -v 150000; postrender --report report huge"
     done = run("bash", "-c", command, cwd=tmp_path, status=2)
-    assert (done.stdout, done.stderr.count("\n"), "out of memory" in done.stderr) == ("", 1, True)
+    assert done.stdout == ""
+    assert done.stderr.count("\n") == 1
+    assert "out of memory" in done.stderr
     assert "out of memory" in json.loads((tmp_path / "report").read_text())["error"]
 
 
@@ -141,11 +146,9 @@ def test_a_file_name_that_is_not_utf8(command, tmp_path):
     file = tmp_path / os.fsdecode(b"caf\xe9.yaml")
     file.write_text(TEXT.replace("# Source", "#"))
     done = postrender(*command.split(), file, status=None)
-    assert (done.returncode < 2, "caf" in done.stdout, "Traceback" in done.stderr) == (
-        True,
-        True,
-        False,
-    )
+    assert done.returncode < 2
+    assert "caf" in done.stdout
+    assert "Traceback" not in done.stderr
 
 
 def test_a_name_that_cannot_be_written_as_utf8_is_a_clear_error():

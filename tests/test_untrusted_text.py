@@ -16,10 +16,12 @@ INJECTED = {"cert-manager.io/inject-ca-from": "marsh/heron"}
 
 
 def named(name, **fields):
+    """A render whose webhook configuration has this name."""
     return dump(configuration(webhook(bundle="Cg==", **fields), name=name, annotations=INJECTED))
 
 
 def is_plain(text):
+    """Whether the text has no control character and no forged line."""
     return text.replace("\n", "").isprintable() and "\nNo warnings" not in text
 
 
@@ -38,7 +40,8 @@ def test_a_name_cannot_forge_a_line(command):
 
 def test_an_error_is_one_line():
     said = postrender(stdin=named(FORGED, rules="all"), status=2).stderr
-    assert (said.count("\n"), SHOWN in said) == (1, True)
+    assert said.count("\n") == 1
+    assert SHOWN in said
 
 
 def test_the_console_passes_only_colours_and_line_breaks(capfd):

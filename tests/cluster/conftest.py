@@ -5,6 +5,7 @@ from tests.support.install import Install
 
 @pytest.fixture
 def install(api, tmp_path):
+    """A function that makes an Install. Each one is removed after the test."""
     made = []
 
     def make(chart, applier, release=None):
@@ -14,3 +15,6 @@ def install(api, tmp_path):
     yield make
     for each in made:
         each.close()
+
+
+"""Fixtures for the tests on a real API server."""

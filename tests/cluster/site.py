@@ -110,17 +110,20 @@ def ours(said):
 
 
 def hook(**fields):
+    """A webhook for a custom resource, valid for the API server."""
     rules = [rule("birds.example", "nests")]
     return webhook(rules=rules, admissionReviewVersions=["v1"], **fields)
 
 
 def server():
+    """The Service and the Deployment of a webhook server that mounts a certificate."""
     made = workload(secret="heron-certs")
     made["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
     return service(), made
 
 
 def terms(*keys):
+    """A selector that requires each of these labels to be absent."""
     return {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in keys]}
 
 
@@ -131,6 +134,7 @@ MINTED = """
 
 
 def minting_chart(site, *names, marks=None, text="", beside=()):
+    """A chart that generates a new certificate on each render."""
     values = {
         "tls.crt": ".Values.crt | default (b64enc $leaf.Cert)",
         "tls.key": ".Values.key | default (b64enc $leaf.Key)",

@@ -36,10 +36,12 @@ def mounted(**paths):
 
 
 def copied(key, value, *lacking, to=None):
+    """A row of the table: a field that the webhook copies from the application to the pod."""
     return executor(**{key: value}), {to or key: value}, list(lacking or [key])
 
 
 def in_container(key, value, *lacking):
+    """A row of the table: a field that the webhook copies into Spark's container."""
     return executor(**{key: value}), {"container": {key: value}}, list(lacking)
 
 

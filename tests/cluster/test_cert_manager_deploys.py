@@ -15,10 +15,12 @@ AUTO = "--option=cert-manager.enabled=auto"
 
 
 def mounted(site):
+    """The name of the Secret that the server mounts."""
     return site.template()["spec"]["volumes"][0]["secret"]["secretName"]
 
 
 def is_called(site):
+    """Whether creating an object reaches the webhook server."""
     name = uuid4().hex
     widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}}
     site.api.must("POST", f"/apis/example.com/v1/namespaces/{site.users}/widgets", widget)
@@ -44,10 +46,8 @@ def test_auto_follows_the_cluster_and_a_named_issuer_has_to_exist(new_site):
             "POST", f"/apis/cert-manager.io/v1/namespaces/{site.namespace}/issuers", issuer
         )
         site.deploy(CHART, options=named)
-        assert (mounted(site).startswith(f"{site.release}-tls-issued-"), is_called(site)) == (
-            True,
-            True,
-        )
+        assert mounted(site).startswith(f"{site.release}-tls-issued-")
+        assert is_called(site)
 
 
 def test_a_release_whose_issued_secret_has_no_hash_in_its_name_moves_and_rolls_back(new_site):
@@ -58,7 +58,9 @@ def test_a_release_whose_issued_secret_has_no_hash_in_its_name_moves_and_rolls_b
         site.deploy(site.chart_of(text=re.sub("-issued-[0-9a-f]{8}", "-issued", converted)))
         trusted = site.webhooks()[0]["clientConfig"]["caBundle"]
         site.deploy(CHART, options=on)
-        assert (mounted(site) != f"{site.release}-tls-issued", is_called(site)) == (True, True)
+        assert mounted(site) != f"{site.release}-tls-issued"
+        assert is_called(site)
         assert site.webhooks()[0]["clientConfig"]["caBundle"] == trusted
         site.helm("rollback", site.release, runs=True)
-        assert (mounted(site), is_called(site)) == (f"{site.release}-tls-issued", True)
+        assert mounted(site) == f"{site.release}-tls-issued"
+        assert is_called(site)

@@ -8,6 +8,7 @@ from tests.support.programs import program, run
 
 
 def rejected(objects):
+    """How many of the objects the API server rejects in a dry run."""
     command = (program("kubectl"), "create", "--dry-run=server", "-f-")
     done = run(*command, stdin=dump(*objects), status=None)
     return len(objects) - done.stdout.count("created")

@@ -53,7 +53,8 @@ def test_what_other_writers_have_set_stays(new_site, major):
     for key in ("own", "own", "changed"):
         said = site.deploy(chart(key), runs=False).stderr
         (live,) = site.webhooks()
-        assert (live["failurePolicy"], live["clientConfig"]["caBundle"]) == ("Fail", CA)
+        assert live["failurePolicy"] == "Fail"
+        assert live["clientConfig"]["caBundle"] == CA
         assert live["namespaceSelector"] == terms(key, "aks")
         assert site.api.get(f"{site.secrets}/heron-certs")["data"] == filled
         assert ("ended another field manager's" in said) == (major == 4 and key == "changed")
@@ -76,7 +77,8 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
     chart = minting_chart(site, "one", "two", marks=marks)
     for _ in range(3):
         said = site.deploy(chart, runs=False).stderr
-        assert (state(), len(site.webhooks())) == (before, 2)
+        assert state() == before
+        assert len(site.webhooks()) == 2
     (kept,) = (line for line in ours(said) if "certificate is kept" in line)
     assert "Add --option live-release.rotate=true right after `postrender helm`." in kept
     for flags in (["--dry-run=server"], ["--dry-run", "--hide-secret"], ["--dry-run", "-ojson"]):
@@ -92,7 +94,8 @@ def test_a_minted_certificate_stays_and_a_supplied_one_arrives(new_site, major, 
         chart, *(f"--set={k}={pki.encoded(v)}" for k, v in given.items()), runs=False
     ).stderr
     bundles, data, template = state()
-    assert (bundles, data["tls.crt"]) == ({pki.encoded(ca.pem)}, pki.encoded(leaf.pem))
+    assert bundles == {pki.encoded(ca.pem)}
+    assert data["tls.crt"] == pki.encoded(leaf.pem)
     assert template != before[2]
     assert "because you supplied another." in said
 
@@ -105,7 +108,8 @@ def test_helm_alone_keeps_names_and_brings_no_old_key_back(new_site, tmp_path, m
     names = site.configurations().keys()
     old = site.api.must("DELETE", f"{site.secrets}/heron-certs") and site.webhooks()
     said = site.deploy(chart, env=sites.without_kubectl(tmp_path / "bin"), runs=False).stderr
-    assert (site.configurations().keys(), site.webhooks() != old) == (names, True)
+    assert site.configurations().keys() == names
+    assert site.webhooks() != old
     assert re.search("could not read .*cannot run kubectl", said)
 
 
@@ -116,7 +120,8 @@ def test_it_stops_where_it_cannot_tell_whether_the_release_exists(new_site, tmp_
     )
     login = site.api.as_account(site.namespace, "a").write_kubeconfig(tmp_path / "config")
     done = site.deploy(CHARTS / "cert-jobs", "--kubeconfig", login, status=2, runs=False)
-    assert ("cannot tell whether" in done.stderr, done.stdout) == (True, "")
+    assert "cannot tell whether" in done.stderr
+    assert done.stdout == ""
 
 
 @pytest.mark.parametrize(("major", "name"), [(3, "empty-secret"), (4, "cert-jobs")])
@@ -127,10 +132,12 @@ def test_a_running_operator_keeps_its_name_until_another_is_asked_for(new_site, 
     site.deploy(chart, closed, plain=True)
     (old,) = site.configurations()
     assert "took over Mutating" in site.deploy(chart, closed).stderr
-    assert (list(site.configurations()), site.mutates()) == ([old], True)
+    assert list(site.configurations()) == [old]
+    assert site.mutates()
     site.deploy(chart, closed, options=["--option=unique-names.renameExisting=true"])
     site.api.catch_up(MUTATING)
-    assert (list(site.configurations()), site.mutates()) == ([f"{old}-{site.namespace}"], True)
+    assert list(site.configurations()) == [f"{old}-{site.namespace}"]
+    assert site.mutates()
     said = site.deploy(chart, closed, "--wait", options=["--strict"]).stderr
     assert ours(said) == ["postrender: probe: 1 of 1 webhooks passed a call from the API server"]
 
@@ -151,7 +158,8 @@ def test_a_second_install_gets_names_of_its_own_and_keeps_them(new_site, major, 
     for site in (second, second, first):
         site.deploy(chart)
         assert held() == {shared: first.namespace, f"{shared}-{second.namespace}": second.namespace}
-        assert (first.mutates(), second.mutates()) == (True, True)
+        assert first.mutates()
+        assert second.mutates()
 
 
 @each_helm
@@ -166,7 +174,8 @@ def test_a_rollback_spares_what_the_operator_had_registered(new_site, major, tmp
     failing = thing("v1", "ConfigMap", "Not_A_Name", annotations={HOOK: "pre-upgrade"})
     (chart / "templates/failing.yaml").write_text(dump(failing))
     assert "took over Mutating" in site.deploy(chart, "--atomic", status=1).stderr
-    assert (site.template(), site.mutates()) == (before, True)
+    assert site.template() == before
+    assert site.mutates()
     (chart / "templates/failing.yaml").unlink()
     site.deploy(chart)
     site.helm("uninstall", site.release, plain=True, runs=True)
@@ -193,7 +202,8 @@ def test_a_plain_post_renderer_has_the_operator_register_again_after_force(new_s
     site, chart = new_site(3), CHARTS / "empty-secret"
     for flags in ([], ["--force"]):
         site.deploy(chart, "--post-renderer=postrender", *flags, plain=True)
-        assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == ("Fail", True)
+        assert site.webhooks()[0]["failurePolicy"] == "Fail"
+        assert site.mutates()
 
 
 @each_helm
@@ -201,10 +211,8 @@ def test_the_summary_says_only_what_is_new(new_site, major):
     site, chart = new_site(major), CHARTS / "cert-jobs"
     said = ours(site.deploy(chart).stderr)
     gain = f"all pods in {site.users} are rejected, not started incomplete, while the webhook"
-    assert (said[0], len(said) <= 8) == (
-        f"postrender: Once the new pods run, {gain} is down.",
-        True,
-    )
+    assert said[0] == f"postrender: Once the new pods run, {gain} is down."
+    assert len(said) <= 8
     assert not re.search(r"args\[|<helm>|Argo", "".join(said))
     assert ours(site.deploy(chart).stderr) == []
 
@@ -216,7 +224,8 @@ def test_a_forgotten_option_stops_the_upgrade_and_the_command_is_not_repeated(ne
     site.deploy(chart, options=option.split(), runs=False)
     stop = site.deploy(chart, "--set=db.username=hunter2", status=2, runs=False).stderr
     assert f"Add {option} right after `postrender helm`." in stop
-    assert (site.webhooks()[0]["failurePolicy"], "hunter2" in stop) == ("Fail", False)
+    assert site.webhooks()[0]["failurePolicy"] == "Fail"
+    assert "hunter2" not in stop
     opening = re.search(r"To let it fail open, add (\S+ \S+)\. ", stop)[1].split()
     site.deploy(chart, options=opening, runs=False)
     assert site.webhooks()[0]["failurePolicy"] == "Ignore"
@@ -294,7 +303,8 @@ def test_a_checksum_of_yet_another_certificate_replaces_no_pod(new_site, major):
     site.deploy(chart, runs=False)
     before = site.template()
     site.deploy(chart, runs=False)
-    assert (site.template(), list(before["metadata"]["annotations"])) == (before, ["checksum/tls"])
+    assert site.template() == before
+    assert list(before["metadata"]["annotations"]) == ["checksum/tls"]
 
 
 @each_helm
@@ -321,9 +331,11 @@ def test_a_new_annotation_reaches_the_frozen_account(new_site, major, tmp_path):
     site.deploy(chart)
     address = f"/api/v1/namespaces/{site.namespace}/serviceaccounts/{site.release}-operator"
     changed, template = site.api.get(address)["metadata"], site.template()
-    assert (changed["annotations"]["iam"], site.mutates()) == ("spark", True)
+    assert changed["annotations"]["iam"] == "spark"
+    assert site.mutates()
     assert len(ours(site.deploy(chart).stderr)) <= 1
-    assert (site.api.get(address)["metadata"]["uid"], site.template()) == (changed["uid"], template)
+    assert site.api.get(address)["metadata"]["uid"] == changed["uid"]
+    assert site.template() == template
 
 
 def test_a_rename_on_request_takes_the_ca_along(new_site):
@@ -333,10 +345,8 @@ def test_a_rename_on_request_takes_the_ca_along(new_site):
     assert list(site.configurations()) == [f"{site.release}-operator"]
     site.deploy(chart, options=["--set=unique-names.renameExisting=true"], runs=False)
     site.api.catch_up(MUTATING)
-    assert (list(site.configurations()), site.mutates()) == (
-        [f"{site.release}-operator-{site.namespace}"],
-        True,
-    )
+    assert list(site.configurations()) == [f"{site.release}-operator-{site.namespace}"]
+    assert site.mutates()
 
 
 @each_helm
@@ -349,7 +359,8 @@ def test_a_rollback_returns_to_a_revision_that_owns_the_registration(new_site, m
         site.helm("rollback", site.release, revision, "--dry-run")
         assert site.configurations() == before
         site.helm("rollback", site.release, revision, runs=True)
-        assert (site.webhooks()[0]["failurePolicy"], site.mutates()) == (policy, True)
+        assert site.webhooks()[0]["failurePolicy"] == policy
+        assert site.mutates()
 
 
 @pytest.mark.parametrize(("major", "first"), [(4, "cert-jobs"), (3, "empty-secret")])
@@ -405,9 +416,11 @@ def test_what_a_failed_revision_left_goes_only_once_helm_has_succeeded(new_site,
     failing = "--set=webhook.quotaEnforcement=true,fault.phase=post,fault.command=false"
     site.deploy(chart, failing, status=1)
     site.helm("rollback", site.release, "9", status=1)
-    assert (len(site.api.items(VALIDATING)), site.mutates()) == (1, True)
+    assert len(site.api.items(VALIDATING)) == 1
+    assert site.mutates()
     assert "which a failed deploy had left" in site.deploy(chart, "--reset-values").stderr
-    assert (site.api.items(VALIDATING), site.mutates()) == ([], True)
+    assert site.api.items(VALIDATING) == []
+    assert site.mutates()
 
 
 def test_adopting_one_of_two_installs_that_share_a_name_leaves_the_other_working(new_site):
@@ -416,7 +429,8 @@ def test_adopting_one_of_two_installs_that_share_a_name_leaves_the_other_working
     for site in (first, second):
         site.deploy(CHARTS / "cert-jobs", plain=True)
     assert "Restart" not in first.deploy(CHARTS / "cert-jobs").stderr
-    assert (first.mutates(), second.mutates()) == (True, True)
+    assert first.mutates()
+    assert second.mutates()
 
 
 def test_a_second_install_that_cannot_get_its_own_name_stops_before_helm(new_site):
@@ -452,7 +466,8 @@ def test_the_cluster_is_asked_for_cert_manager_and_for_custom_resources(new_site
     said = site.deploy(
         TEST_CHARTS / "certgen", options=["--set=cert-manager.enabled=true"], status=2
     ).stderr
-    assert ("Install cert-manager first" in said, site.api.items(site.secrets)) == (True, [])
+    assert "Install cert-manager first" in said
+    assert site.api.items(site.secrets) == []
     with defined(site.api, DEFINITIONS):
         application = {
             "apiVersion": "sparkoperator.k8s.io/v1beta2",

@@ -21,6 +21,7 @@ new_site = pytest.fixture(sites.new_site)
 
 
 def service():
+    """A Service that leads to the test's own webhook server."""
     return thing(
         "v1", "Service", "heron", spec={"type": "ExternalName", "externalName": "localhost"}
     )
@@ -35,6 +36,7 @@ def registrar():
 
 
 def guard(site, rules, **fields):
+    """A fail-closed webhook configuration that calls that Service."""
     address = {"name": "heron", "namespace": site.namespace, "port": site.port}
     client = {"service": address, "caBundle": fields.pop("bundle", pki.encoded(pki.issue().pem))}
     closed = {"failurePolicy": "Fail", "admissionReviewVersions": ["v1"]}
@@ -90,6 +92,7 @@ def late_server():
 
 
 def statuses(site):
+    """The status of each revision of the release."""
     done = site.helm("history", site.release, "-ojson", plain=True, status=None)
     return [each["status"] for each in json.loads(done.stdout or "[]")]
 
@@ -152,7 +155,8 @@ def test_helm_runs_once_under_a_flag_that_rules_out_a_retry(new_site, major, fla
     assert f"own webhook w.birds.example, which did not answer. A deploy without {flag}" in (
         done.stderr
     )
-    assert (statuses(site), done.stdout) == (expected, "")
+    assert statuses(site) == expected
+    assert done.stdout == ""
 
 
 @each_helm
@@ -161,7 +165,8 @@ def test_helm_undoes_an_atomic_install_and_the_cause_is_named(new_site, major):
     chart = racing_chart(site)
     said = site.helm("install", chart, "--generate-name", "--atomic", status=1).stderr
     assert "A deploy without --atomic can finish" in said
-    assert (site.api.items(site.secrets), site.configurations()) == ([], {})
+    assert site.api.items(site.secrets) == []
+    assert site.configurations() == {}
 
 
 def test_a_retry_does_not_follow_another_deploy(new_site, late_server):
@@ -196,7 +201,8 @@ def test_another_releases_webhook_is_not_waited_for(new_site):
     site.api.must("POST", MUTATING, {"metadata": {"name": "another"}, "webhooks": [foreign]})
     site.api.catch_up(MUTATING)
     said = site.deploy(racing_chart(site), status=1, runs=False).stderr
-    assert ("did not answer yet" in said, statuses(site)) == (False, ["failed"])
+    assert "did not answer yet" not in said
+    assert statuses(site) == ["failed"]
 
 
 @each_helm
@@ -294,5 +300,6 @@ def test_every_request_goes_to_helms_context_with_its_token(new_site, tmp_path):
         f"--kube-token={site.api.token}",
     )
     site.helm("uninstall", site.release, *login, env=spies)
-    assert (site.configurations(), site.api.token in log.read_text()) == ({}, False)
+    assert site.configurations() == {}
+    assert site.api.token not in log.read_text()
     assert "proxy" in log.read_text()

@@ -26,7 +26,7 @@ def proxies_in(folder):
 
 
 @pytest.mark.parametrize(("major", "kill"), [(3, os.kill), (4, os.killpg)])
-def test_nothing_is_left(new_site, tmp_path_factory, major, kill):
+def test_no_secret_and_no_proxy_is_left_after_sigkill(new_site, tmp_path_factory, major, kill):
     site, scratch = new_site(major), Path(tmp_path_factory.mktemp("t"))
     pod = {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}
     never_ends = thing(

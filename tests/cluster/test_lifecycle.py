@@ -80,7 +80,8 @@ def test_enabling_the_webhook_then_another_image_then_uninstall(install, applier
     assert site.secret() == before
     assert len(set(site.jobs.ran)) == 2
     site.uninstall()
-    assert (site.configurations(), site.secret()) == ({}, None)
+    assert site.configurations() == {}
+    assert site.secret() is None
     site.expect("unchanged")
 
 

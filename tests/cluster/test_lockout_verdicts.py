@@ -29,6 +29,7 @@ def term(key, operator, *values):
 
 
 def anything(group, *resources, **fields):
+    """A rule for every operation on these resources."""
     return rule(group, *resources, operations=["*"], **fields)
 
 
@@ -118,6 +119,7 @@ SYSTEM_LABELS = {"k8s-app": "kube-dns"}
 
 
 def release(case, namespace, policy):
+    """A render with the case's webhook and its server."""
     webhook = {
         "name": "trap.zoo.example",
         "admissionReviewVersions": ["v1"],
@@ -168,6 +170,7 @@ def taking_a_lease(namespace):
 
 
 def vital_requests(namespace):
+    """The requests that a cluster needs in order to recover, by what they are for."""
     rbac = "rbac.authorization.k8s.io/v1"
     return {
         "own pods": starting_a_pod(namespace, SERVER_LABELS) + taking_a_lease(namespace),
@@ -232,6 +235,7 @@ def rendered(case, namespace, **options):
 
 
 def wrong_verdicts(api, case, namespaces):
+    """Where postrender's verdict on the case differs from what the API server rejects."""
     closed = {namespace: release(case, namespace, "Fail") for namespace in namespaces}
     truth = set().union(*(rejected(api, webhook_of(text), name) for name, text in closed.items()))
     wrong = {}

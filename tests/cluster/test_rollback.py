@@ -24,6 +24,7 @@ def two_revisions(site, bundle):
 
 
 def bundles(site):
+    """The live caBundle of each webhook."""
     return [each["clientConfig"].get("caBundle") for each in site.webhooks()]
 
 

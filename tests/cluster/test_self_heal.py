@@ -40,7 +40,8 @@ def test_the_probe_fails_only_for_a_stale_or_missing_registration(install, tmp_p
     assert [probe(port=closed), probe(api_port=closed), probe(token="void")] == [0, 0, 0]
     mounted.write_bytes(b64decode(site.secret()["ca-cert.pem"]))
     site.api.must("DELETE", f"{MUTATING}/{target.partition('/')[2]}")
-    assert (probe(), probe(port=closed)) == (1, 0)
+    assert probe() == 1
+    assert probe(port=closed) == 0
 
 
 def test_it_is_off_by_default_and_never_replaces_a_probe():
@@ -49,10 +50,8 @@ def test_it_is_off_by_default_and_never_replaces_a_probe():
     objects = load(sample("cert-jobs"))
     container(objects[1])["livenessProbe"] = own = {"tcpSocket": {"port": 1}}
     result = Rendered(*objects, options=ON)
-    assert (container(result.one("Deployment"))["livenessProbe"], result.warnings) == (
-        own,
-        {"self-heal-refused", "service-account-recreated"},
-    )
+    assert container(result.one("Deployment"))["livenessProbe"] == own
+    assert result.warnings == {"self-heal-refused", "service-account-recreated"}
 
 
 @pytest.mark.parametrize("name", ["empty-secret", "rendered-config"])

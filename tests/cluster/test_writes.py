@@ -45,11 +45,13 @@ def owned_by(name, namespace="marsh"):
 
 
 def entry(service="heron", namespace="marsh", name="a.heron.example", **client):
+    """One webhook, which calls that Service."""
     address = {"service": {"name": service, "namespace": namespace}}
     return hook(name=name, clientConfig={**address, **client})
 
 
 def old(*webhooks, marks=None, name="old"):
+    """A webhook configuration under an old name. With None, it has no webhooks."""
     listed = list(webhooks or [entry()]) if webhooks != (None,) else []
     return {"metadata": {"name": name, "annotations": marks}, "webhooks": listed}
 
@@ -225,7 +227,9 @@ def test_a_write_is_made_and_told_only_where_its_guards_hold(api, connection, ro
     before, said = api.items(MUTATING), []
     applied = applier(connection, said).apply(write)
     if expected == UNCHANGED:
-        assert (applied, said, api.items(MUTATING)) == (None, [], before)
+        assert applied is None
+        assert said == []
+        assert api.items(MUTATING) == before
     else:
         others = [contents(each) for each in before if each["metadata"]["name"] != "old"]
         assert list(map(contents, api.items(MUTATING))) == others + (
@@ -375,7 +379,8 @@ def test_an_object_that_changes_hands_at_the_last_moment_is_left(
 
     monkeypatch.setattr(connection, "write", too_late)
     assert not applier(connection, said).apply(write)
-    assert (api.get(f"{MUTATING}/old")["metadata"]["annotations"], said) == (THEIRS, [])
+    assert api.get(f"{MUTATING}/old")["metadata"]["annotations"] == THEIRS
+    assert said == []
 
 
 def test_a_write_that_the_api_server_refuses_is_not_told(api, connection):

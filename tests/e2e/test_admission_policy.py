@@ -50,7 +50,8 @@ def test_no_pod_starts_incomplete_from_adoption_to_uninstall(api, operator):
     pods = operator.pods()
     with operator.traffic() as outcomes:
         operator.deploy(EVERYWHERE, "--wait")
-    assert (set(outcomes), operator.pods()) == ({MUTATED}, pods)
+    assert set(outcomes) == {MUTATED}
+    assert operator.pods() == pods
     assert operator.failure_policies() == ["Ignore"]
 
     # The API server looks for new CRDs every 30 seconds, so the policy may not be in force yet.

@@ -18,6 +18,7 @@ def finding(release, finding_id, text=""):
 
 
 def repair(release, remedy, *flags):
+    """Follows a remedy, and checks that pods are mutated and doctor finds nothing."""
     follow(remedy, lambda *options: release.deploy(*flags, options=options))
     release.wait_for_rollout()
     release.expect(MUTATED)

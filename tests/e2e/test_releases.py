@@ -27,6 +27,7 @@ def wait_until_serving(*releases):
 
 
 def state(labeler):
+    """The release's pods, Secrets and webhook configurations."""
     return labeler.pods(), labeler.secrets(), labeler.webhook_configurations()
 
 

@@ -32,7 +32,8 @@ def test_the_main_command_of_the_readme(release):
 
     spark.helm("uninstall", "spark")
     spark.wait(spark.pods, [])
-    assert (spark.secrets(), spark.webhook_configurations()) == ({}, {})
+    assert spark.secrets() == {}
+    assert spark.webhook_configurations() == {}
     spark.expect(UNCHANGED)
 
 

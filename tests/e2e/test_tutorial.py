@@ -8,7 +8,7 @@ STEP = r"```sh\n((?:.*\n)*?)```\n(?:(?:(?!```|## ).*\n)*?```text\n((?:.*\n)*?)``
 END_OF_STEP = "=== next step ==="
 
 
-def test_the_tutorial(api):
+def test_each_step_prints_what_the_tutorial_says(api):
     steps = re.findall(STEP, (ROOT / "docs/tutorial.md").read_text())
     # A reader takes a moment between two commands, and the API server needs one.
     script = "".join(

@@ -28,6 +28,7 @@ stringData: {a: "{{ .Values.token }}"}
 
 
 def template(major, *arguments, own=(), **options):
+    """Runs `postrender helm template`. `own` are postrender's options."""
     return postrender("helm", *own, "template", *arguments, env=with_helm(major), **options)
 
 
@@ -65,7 +66,8 @@ def test_helm_3_as_a_plain_post_renderer_says_that_hooks_are_not_fixed(api, tmp_
 def test_a_failure_stops_helm_3():
     wiring = ["--post-renderer=postrender", "--post-renderer-args=--skip=oops"]
     done = run(helm(3), "template", "s", CHART, *wiring, status=1)
-    assert (done.stdout, "unknown name 'oops'" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "unknown name 'oops'" in done.stderr
 
 
 @each_major
@@ -168,7 +170,8 @@ def test_findings_and_failures_reach_the_user(major, tmp_path, monkeypatch):
             own=own,
             status=1 if "--strict" in own else 2,
         )
-        assert (done.stdout, cause in done.stderr) == ("", True)
+        assert done.stdout == ""
+        assert cause in done.stderr
     assert list(tmp_path.iterdir()) == []
 
 

@@ -12,6 +12,7 @@ PATCH = "patches: [{target: {kind: CustomResourceDefinition, name: %s}, setAnnot
 
 
 def definition(name, service_name):
+    """A CRD whose conversion webhook calls that Service."""
     client = {"service": {"name": service_name, "namespace": "marsh"}}
     schema = {"openAPIV3Schema": {"type": "object"}}
     spec = {
@@ -64,7 +65,8 @@ def test_a_patch_for_the_folder_is_refused_before_helm_installs_it(chart, api, t
     done = postrender(*command, env=os.environ | with_helm(4), status=2)
     assert "nests.birds.example in crds/all.yaml" in done.stderr
     path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nests.birds.example"
-    assert (done.stdout, api.get(path)) == ("", None)
+    assert done.stdout == ""
+    assert api.get(path) is None
 
 
 def test_helm_3_can_patch_the_folder_in_a_template_that_includes_it(chart, tmp_path):

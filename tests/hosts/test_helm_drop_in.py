@@ -41,7 +41,8 @@ def test_other_commands_pass_through_whatever_the_options(major):
     for words in (["version"], ["--help"], ["-n", "template", "env", "HELM_NAMESPACE"], ["get"]):
         ours = drop_in(*words, env=with_helm(major) | {"POSTRENDER_SKIP": "oops"}, status=None)
         plain = run(helm(major), *words, status=ours.returncode)
-        assert (ours.stdout, ours.stderr) == (plain.stdout, plain.stderr)
+        assert ours.stdout == plain.stdout
+        assert ours.stderr == plain.stderr
 
 
 def test_it_never_finds_itself(tmp_path):
@@ -59,7 +60,7 @@ def test_it_never_finds_itself(tmp_path):
 
 
 @each_major
-def test_helmfile(major):
+def test_helmfile_gets_the_edits(major):
     sample = SAMPLES / "helmfile/helmfile.yaml"
     assert_fixed(run(program("helmfile"), "-f", sample, "template", env=with_helm(major)).stdout)
 
@@ -100,7 +101,7 @@ def test_helmfile_shows_warnings_and_treats_each_release_by_itself(major, api, t
 
 
 @each_major
-def test_kustomize(major, tmp_path):
+def test_kustomize_gets_the_edits_through_helm_command(major, tmp_path):
     shutil.copytree(CHART, tmp_path / "charts/cert-jobs")
     charts = [{"name": "cert-jobs", "releaseName": "s", "namespace": "ns"}]
     write(tmp_path, {"kustomization.yaml": {"helmCharts": charts}})
@@ -114,7 +115,7 @@ def test_kustomize(major, tmp_path):
 
 @each_major
 @pytest.mark.parametrize("called", ['"$HELM_BIN"', "helm"])
-def test_a_wrapper_plugin(major, called, tmp_path):
+def test_a_wrapper_plugin_gets_the_edits(major, called, tmp_path):
     install_plugin(
         "wrap", f'{called} version >&2 && exec {called} "$@" --set replicas=7 2>/dev/null'
     )
@@ -132,7 +133,8 @@ def test_failures_and_other_work_of_a_plugin():
     install_plugin("idle", 'echo "$@"; exit 3')
     variables = with_helm(4)
     done = drop_in("wrap", *TEMPLATE, "--set=self-heal.enabled=true", env=variables, status=2)
-    assert (done.stdout, "POSTRENDER_SET" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "POSTRENDER_SET" in done.stderr
     assert "postrender changed nothing" in drop_in("own", *TEMPLATE, env=variables).stderr
     assert drop_in("idle", "a b", env=variables, status=3).stdout == "a b\n"
 

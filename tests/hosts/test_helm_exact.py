@@ -21,15 +21,18 @@ def write(folder, files):
 
 
 def chart(folder, files, **metadata):
+    """Writes a chart with these files, and returns its folder."""
     own = {"apiVersion": "v2", "name": "own", "version": "1.0.0", **metadata}
     return write(folder, {"Chart.yaml": own, **files})
 
 
 def with_hooks(folder, files):
+    """A copy of the sample chart that has hooks, with these files added."""
     return write(shutil.copytree(CHART, folder), files)
 
 
 def objects(output):
+    """The objects of a render, in a form that ignores their order and layout."""
     return sorted(json.dumps(each, sort_keys=True) for each in load(output) if each)
 
 
@@ -92,7 +95,8 @@ def test_the_copy_has_the_files_that_helm_loads(tmp_path):
 def test_helm_3_stops_when_the_copy_renders_other_objects(text, cause, tmp_path):
     folder = with_hooks(tmp_path / "chart", {"templates/varies.yaml": text})
     done = template(3, "spark", folder, "-n", "ns", status=2)
-    assert (done.stdout, cause in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert cause in done.stderr
 
 
 def test_random_names_that_put_nothing_at_risk(tmp_path):
@@ -143,7 +147,8 @@ def test_helm_3s_search_for_hooks_is_always_a_dry_run(flag, api):
 )
 def test_a_rules_option_among_helms_flags(words):
     done = template(4, "s", CHART, *words, status=2)
-    assert (done.stdout, "POSTRENDER_SET" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "POSTRENDER_SET" in done.stderr
 
 
 @pytest.mark.parametrize("kind", ["PersistentVolume", "Service"])
@@ -184,5 +189,6 @@ def test_the_users_own_post_renderer_runs_first(major, tmp_path, monkeypatch):
     assert "mine-ns" in output
     for argument, cause in (("d", "printed nothing"), ("--oops", "failed: sed")):
         done = template(major, *given, f"--post-renderer-args={argument}", status=2)
-        assert (done.stdout, cause in done.stderr) == ("", True)
+        assert done.stdout == ""
+        assert cause in done.stderr
     assert "post-renderer none" in template(major, *given[:3], "none", status=2).stderr

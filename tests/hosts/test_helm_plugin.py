@@ -14,7 +14,7 @@ from tests.support.terminal import on_terminal
 
 
 @pytest.mark.parametrize("source", ["folder", "git"])
-def test_install_then_use(source, tmp_path):
+def test_the_installed_plugin_post_renders(source, tmp_path):
     checkout = fresh_checkout(tmp_path / "postrender")
     folder = with_helm(4)["PATH"].partition(os.pathsep)[0]
     bare = {"PATH": os.pathsep.join([folder, str(Path(sys.base_prefix, "bin")), os.defpath])}

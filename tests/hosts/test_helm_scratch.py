@@ -15,7 +15,7 @@ from tests.support.programs import install_plugin, program, with_helm
 
 
 @each_major
-def test_an_odd_tmpdir(major, tmp_path, monkeypatch):
+def test_a_tmpdir_with_shell_characters_works_and_is_left_empty(major, tmp_path, monkeypatch):
     scratch = tmp_path / "a:b $HOME [c]"
     scratch.mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
@@ -33,7 +33,8 @@ def test_a_tmpdir_that_takes_nothing(major, tmp_path, monkeypatch):
     for scratch, limit in ((tmp_path, no_room), (tmp_path / "missing", None)):
         monkeypatch.setenv("TMPDIR", str(scratch))
         done = template(major, "s", CHART, cwd=tmp_path, preexec_fn=limit, status=2)
-        assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+        assert done.stdout == ""
+        assert done.stderr.count("\n") == 1
         assert str(scratch) in done.stderr
         assert list(tmp_path.iterdir()) == []
 
