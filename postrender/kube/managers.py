@@ -37,6 +37,12 @@ def name_of(entry: Field) -> str:
     return entry.as_str("manager")
 
 
+def manager_at(resource: Resource, path: KeyPath) -> str:
+    """The name of the field manager whose entry of managedFields a path leads into."""
+    metadata, managed_fields, index, *_ = path
+    return name_of(resource.at((metadata, managed_fields, index)))
+
+
 def is_helms(entry: Field) -> bool:
     """Whether an entry of managedFields is Helm's."""
     return name_of(entry).startswith(_HELM)
