@@ -9,47 +9,53 @@ from postrender.cluster.kubectl import ApiError
 from postrender.cluster.probe import ProbeResult, State
 from postrender.kube import kinds
 
-_SECONDS = 45
+_TIMEOUT_SECONDS = 45
 
 
 def probe_api(connection: Connection, endpoint: WebhookEndpoint) -> ProbeResult:
+    """Checks that the API server can call a CRD's conversion webhook or an APIService."""
     name = endpoint.resource.name
-    attempt = _conversion if endpoint.resource.kind == kinds.CRD else _aggregated
+    attempt = _probe_conversion if endpoint.resource.kind == kinds.CRD else _probe_api_service
     try:
-        return ProbeResult(name, "", *attempt(connection, endpoint))
+        state, detail = attempt(connection, endpoint)
     except ApiError as error:
         return ProbeResult(name, "", "unchecked", str(error), isinstance(error, Forbidden))
+    return ProbeResult(name, "", state, detail)
 
 
-def _aggregated(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
+def _probe_api_service(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
+    """Requests an APIService's discovery document, which the API server proxies to its server."""
     group, version = (endpoint.client.as_str(key) for key in ("group", "version"))
-    answer = connection.probe(f"/apis/{group}/{version}", _SECONDS)
-    if answer.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return "failed", answer.message
-    if not answer.succeeded:
-        raise answer.error
+    response = connection.probe(f"/apis/{group}/{version}", _TIMEOUT_SECONDS)
+    if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return "failed", response.message
+    if not response.succeeded:
+        raise response.error
     return "passed", "it listed its resources"
 
 
-def _conversion(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
-    """Any object that is read or written in another version than the stored one is converted."""
+def _probe_conversion(connection: Connection, endpoint: WebhookEndpoint) -> tuple[State, str]:
+    """Triggers a conversion, by requesting an object in another version than the stored one.
+
+    It lists one object. If none exists, it creates a minimal one as a dry run.
+    """
     spec = (endpoint.resource / "spec").mapping()
     version = next((v for v in spec["versions"] if v["served"] and not v["storage"]), None)
     if version is None:
         return "unchecked", "only the stored version is served"
     collection = builtin.custom(spec, version)
-    answer = connection.probe(f"{collection.path()}?limit=1", _SECONDS)
-    is_made_up = answer.succeeded and not answer.parsed().get("items")
+    response = connection.probe(f"{collection.path()}?limit=1", _TIMEOUT_SECONDS)
+    is_made_up = response.succeeded and not response.parsed().get("items")
     if is_made_up:
         content = minimal.custom(version)
         header = {"apiVersion": collection.api_version, "kind": collection.kind}
         path = collection.path(endpoint.service.namespace if endpoint.service else "default")
-        named = {**content, **header, "metadata": {"name": minimal.NAME}}
-        answer = connection.dry_run("POST", path, named)
-    if answer.succeeded:
+        sample = {**content, **header, "metadata": {"name": minimal.NAME}}
+        response = connection.dry_run("POST", path, sample)
+    if response.succeeded:
         return "passed", f"it converted one {collection.kind}"
-    said = answer.message
+    message = response.message
     # A server that was reached may well refuse to convert an object that is made up.
-    if "conversion webhook for" in said and (' failed: Post "' in said or not is_made_up):
-        return "failed", said
-    raise answer.error
+    if "conversion webhook for" in message and (' failed: Post "' in message or not is_made_up):
+        return "failed", message
+    raise response.error

@@ -10,7 +10,7 @@ from postrender.kube import selectors
 from postrender.profiles.facts import Pods
 
 PODS = builtin.collection("v1", "Pod")
-_NAMED = 3
+_MOST_FIELDS_NAMED = 3
 
 
 def listed(connection: Connection, pods: Pods, namespace: str) -> list[Object]:
@@ -19,6 +19,7 @@ def listed(connection: Connection, pods: Pods, namespace: str) -> list[Object]:
 
 
 def running_pods(connection: Connection, pods: Pods, namespace: str) -> Iterator[Object]:
+    """The applications' pods in a namespace, except those that ended or are terminating."""
     labels = ",".join(f"{key}={value}" for key, value in pods.labels.items())
     for pod in connection.each(PODS, namespace, labels=labels):
         has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
@@ -27,26 +28,29 @@ def running_pods(connection: Connection, pods: Pods, namespace: str) -> Iterator
 
 
 def needing_the_webhook(operator: Operator, pods: Pods, applications: list[Object]) -> list[Object]:
-    """Those of the operator's that ask for something which only its webhook adds."""
-    own = selectors.parse(operator.filter_flag.value) or ()
+    """The operator's applications that ask for something which only its webhook adds."""
+    label_filter = selectors.parse(operator.filter_flag.value) or ()
     return [
         application
         for application in applications
-        if selectors.matches(own, application["metadata"].get("labels", {}))
+        if selectors.matches(label_filter, application["metadata"].get("labels", {}))
         if added_fields.requested_fields(pods, application)
     ]
 
 
 def describe_need(pods: Pods, needing: list[Object]) -> str:
-    """Says that these applications need a webhook which is off."""
+    """The message that these applications need a webhook which is switched off."""
     first = needing[0]
-    asked = dict.fromkeys(title.split()[0] for title in added_fields.requested_fields(pods, first))
+    requested = dict.fromkeys(
+        title.split()[0] for title in added_fields.requested_fields(pods, first)
+    )
     others = f" {len(needing) - 1} more need it too." if len(needing) > 1 else ""
     return (
         f"The operator's webhook is off, so the pods of {pods.kind} {title(first)} start without "
-        f"its {', '.join(list(asked)[:_NAMED])}.{others}"
+        f"its {', '.join(list(requested)[:_MOST_FIELDS_NAMED])}.{others}"
     )
 
 
 def title(application: Object) -> str:
+    """An application's NAMESPACE/NAME."""
     return f"{application['metadata']['namespace']}/{application['metadata']['name']}"

@@ -1,18 +1,19 @@
-"""The collections that doctor and the probe read."""
+"""The API resources, such as Secrets or Services, that postrender reads from a cluster."""
 
 from postrender.cluster.connection import ApiResource, Object
 from postrender.kube import kinds
 
 
 def collection(api_version: str, kind: str) -> ApiResource:
+    """The API resource of a kind, with its plural and its scope worked out from the kind."""
     namespaced = not kinds.is_cluster_scoped(api_version.rpartition("/")[0], kind)
     return ApiResource(api_version, kind, kinds.plural(kind), namespaced)
 
 
-def custom(definition: Object, version: Object) -> ApiResource:
-    """From a CRD's spec, and one of its versions."""
-    names, namespaced = definition["names"], definition["scope"] == "Namespaced"
-    api_version = f"{definition['group']}/{version['name']}"
+def custom(crd_spec: Object, version: Object) -> ApiResource:
+    """The API resource that a CRD's spec defines in one of its versions."""
+    names, namespaced = crd_spec["names"], crd_spec["scope"] == "Namespaced"
+    api_version = f"{crd_spec['group']}/{version['name']}"
     return ApiResource(api_version, names["kind"], names["plural"], namespaced)
 
 

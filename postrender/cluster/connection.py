@@ -29,11 +29,11 @@ _FIRST_CONTACT_SECONDS = 8
 HELMS_PATIENCE_SECONDS = 32
 _READ_SECONDS = 120
 # client-go's bound on the retries that a server asks for with Retry-After.
-_MOST_RETRIES = 10
-_MOST_RETRY_SECONDS = 30
+_MAX_RETRIES = 10
+_MAX_RETRY_SECONDS = 30
 # For a failed read that names no time, as when a load balancer loses one API server.
 _BACKOFF_SECONDS = (0.25, 0.5, 1.0)
-_PAGE = 500
+_PAGE_SIZE = 500
 _SOCKET_PATH_BYTES = 103
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _LOG_LINE = re.compile(rb"(?m)^([EWI]\d{4}|\d{4}/\d\d/\d\d) \d\d:\d\d:.*\n?")
@@ -43,7 +43,9 @@ class Forbidden(ApiError):
     """The user lacks a permission."""
 
 
-class _Silence(ApiError):
+class _Timeout(ApiError):
+    """The API server did not respond in time."""
+
     pass
 
 
@@ -60,6 +62,7 @@ class ApiResource(NamedTuple):
         return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "", name: str = "") -> str:
+        """The URL path of one object, or without a name of the list of them."""
         scope = ["namespaces", namespace] if namespace and self.namespaced else []
         steps = [quote(step, safe="") for step in (*scope, self.plural, name) if step]
         return "/".join(["/apis" if self.group else "/api", self.api_version, *steps])
@@ -74,6 +77,7 @@ class Response(NamedTuple):
 
     @property
     def may_be_transient(self) -> bool:
+        """Whether the status is 429 or 5xx, so that a retry may succeed."""
         return (
             self.status == HTTPStatus.TOO_MANY_REQUESTS
             or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
@@ -93,16 +97,21 @@ class Response(NamedTuple):
 
     @property
     def error(self) -> ApiError:
-        """Admission plugins use the same status as a lack of permission, but other words."""
+        """The exception for a failed request: `Forbidden` if RBAC denied it, else `ApiError`.
+
+        Admission plugins also answer 403, so only the message tells the two apart.
+        """
         lacks_permission = self.status == HTTPStatus.FORBIDDEN and '" cannot ' in self.message
         return (Forbidden if lacks_permission else ApiError)(self.message)
 
     def content(self) -> bytes:
+        """The body. Raises an `ApiError` if the request failed."""
         if not self.succeeded:
             raise self.error
         return self.body
 
     def parsed(self) -> Object:
+        """The body as a JSON object. Raises an `ApiError` if the request failed."""
         try:
             return dict(json.loads(self.content()))
         except (ValueError, TypeError):
@@ -110,7 +119,7 @@ class Response(NamedTuple):
 
 
 def one_line(text: str) -> str:
-    """Text from a server may hold anything, terminal commands too."""
+    """Shortens a server's text to one printable line, since it may hold terminal escapes."""
     words = "".join(c if c.isprintable() else " " for c in text[:600]).split()
     return " ".join(words).rstrip(".")
 
@@ -130,8 +139,9 @@ class Connection:
     def _request(
         self, method: str, path: str, content: Object | None, accept: str, seconds: int
     ) -> Iterator[tuple[HTTPResponse, socket.socket]]:
-        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Accept": accept, "Content-Type": form}
+        """Opens one HTTP request to the proxy, and yields its response and its socket."""
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": accept, "Content-Type": content_type}
         if self.kubectl.token:
             headers["Authorization"] = f"Bearer {self.kubectl.token}"
         body = None if content is None else json.dumps(content)
@@ -144,7 +154,7 @@ class Connection:
                 http.request(method, path, body, headers)
                 yield http.getresponse(), opened
         except TimeoutError:
-            raise _Silence(f"no answer within {seconds} s") from None
+            raise _Timeout(f"no answer within {seconds} s") from None
         except (OSError, HTTPException) as error:
             raise ApiError(f"kubectl proxy failed: {error}") from None
 
@@ -163,24 +173,24 @@ class Connection:
         A read is repeated without Retry-After too, unless it `is_probe`: its failure is the result.
         """
         backoff = iter(_BACKOFF_SECONDS if method == "GET" and not is_probe else ())
-        deadline = time.monotonic() + _MOST_RETRY_SECONDS
-        for retries_left in range(_MOST_RETRIES, -1, -1):
-            with self._request(method, path, content, accept, seconds) as (response, _):
-                asked = response.getheader("Retry-After", "")
-                retry_after = int(asked) if asked.isdecimal() else None
-                answer = Response(response.status, response.read(), retry_after)
-            if not (answer.may_be_transient and retries_left):
+        deadline = time.monotonic() + _MAX_RETRY_SECONDS
+        for retries_left in range(_MAX_RETRIES, -1, -1):
+            with self._request(method, path, content, accept, seconds) as (http_response, _):
+                retry_header = http_response.getheader("Retry-After", "")
+                retry_after = int(retry_header) if retry_header.isdecimal() else None
+                response = Response(http_response.status, http_response.read(), retry_after)
+            if not (response.may_be_transient and retries_left):
                 break
             pause = next(backoff, None) if retry_after is None else retry_after
             if pause is None or time.monotonic() + pause > deadline:
                 break
             time.sleep(pause)
-        return answer
+        return response
 
     def watch(
         self, collection: ApiResource, namespace: str, name: str, stop: threading.Event
     ) -> Iterator[Object]:
-        """An object as it is now and after each change, until `stop` is set or the watch ends."""
+        """Yields an object now and after each change, until `stop` is set or the watch ends."""
         query = urlencode({"watch": "true", "fieldSelector": f"metadata.name={name}"})
         path = f"{collection.path(namespace)}?{query}"
         with self._request("GET", path, None, "application/json", _READ_SECONDS) as opened:
@@ -200,6 +210,7 @@ class Connection:
                     yield event["object"]
 
     def dry_run(self, method: str, path: str, content: Object) -> Response:
+        """Sends a write as a server-side dry run, which runs admission and stores nothing."""
         return self._send(method, f"{path}?dryRun=All&fieldManager=postrender", content)
 
     def write(self, method: str, path: str, content: Object) -> Response:
@@ -207,24 +218,26 @@ class Connection:
         return self._send(method, f"{path}?fieldManager=postrender", content)
 
     def allows(self, verb: str, collection: ApiResource, name: str) -> bool:
-        """Whether the user may do that to an object. The question itself stores nothing."""
-        asked = {"verb": verb, "group": collection.group, "resource": collection.plural}
-        review = {"spec": {"resourceAttributes": {**asked, "name": name}}}
+        """Whether RBAC lets the user do `verb` to an object. Asking stores nothing."""
+        attributes = {"verb": verb, "group": collection.group, "resource": collection.plural}
+        review = {"spec": {"resourceAttributes": {**attributes, "name": name}}}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool(self._send("POST", path, review).parsed()["status"]["allowed"])
 
     def read(
         self, path: str, *, accept: str = "application/json", seconds: int = _READ_SECONDS
     ) -> Response:
+        """Sends a GET, and retries it after a transient failure."""
         return self._send("GET", path, accept=accept, seconds=seconds)
 
     def probe(self, path: str, seconds: int) -> Response:
-        """Reads from a server behind the API server, where a 5xx tells of that server."""
+        """Sends a GET for a server behind the API server. A 5xx is a result, not retried."""
         return self._send("GET", path, seconds=seconds, is_probe=True)
 
     def get(self, collection: ApiResource, namespace: str, name: str) -> Object | None:
-        answer = self.read(collection.path(namespace, name))
-        return None if answer.status == HTTPStatus.NOT_FOUND else answer.parsed()
+        """One object, or None if it does not exist."""
+        response = self.read(collection.path(namespace, name))
+        return None if response.status == HTTPStatus.NOT_FOUND else response.parsed()
 
     def each(
         self,
@@ -234,15 +247,18 @@ class Connection:
         labels: str = "",
         only_metadata: bool = False,
     ) -> Iterator[Object]:
-        """Nothing for a kind that the cluster does not have."""
-        query = {"limit": _PAGE, "labelSelector": labels}
+        """Lists the objects of a kind, page by page. A kind that the cluster lacks has none.
+
+        An empty `namespace` means all namespaces. `labels` is a label selector.
+        """
+        query = {"limit": _PAGE_SIZE, "labelSelector": labels}
         accept = _ONLY_METADATA if only_metadata else "application/json"
         while True:
             path = f"{collection.path(namespace)}?{urlencode(query)}"
-            answer = self.read(path, accept=accept)
-            if answer.status == HTTPStatus.NOT_FOUND:
+            response = self.read(path, accept=accept)
+            if response.status == HTTPStatus.NOT_FOUND:
                 return
-            page = answer.parsed()
+            page = response.parsed()
             for item in page.get("items") or ():
                 yield {**item, "apiVersion": collection.api_version, "kind": collection.kind}
             query["continue"] = page.get("metadata", {}).get("continue")
@@ -274,8 +290,10 @@ def connect(kubectl: Kubectl, seconds: int = _FIRST_CONTACT_SECONDS) -> Iterator
                 if proxy is None or proxy.poll() is not None:
                     proxy, _ = stack.enter_context(kubectl.serving(arguments))
                     assert proxy.stderr is not None
-                    errors = os.dup(proxy.stderr.fileno())
-                    threading.Thread(target=_show_login, args=(errors,), daemon=True).start()
+                    stderr_fd = os.dup(proxy.stderr.fileno())
+                    threading.Thread(
+                        target=_relay_login_prompts, args=(stderr_fd,), daemon=True
+                    ).start()
 
         connection = Connection(kubectl, address, start_proxy)
         _read_version(connection, seconds)
@@ -283,27 +301,34 @@ def connect(kubectl: Kubectl, seconds: int = _FIRST_CONTACT_SECONDS) -> Iterator
 
 
 def _read_version(connection: Connection, seconds: int) -> None:
+    """Makes the first request, and sets `connection.version` if the user may read it.
+
+    After a timeout it waits longer if a credential plugin may be waiting for a person.
+    """
     try:
-        answer = connection.read("/version", seconds=seconds)
-    except _Silence:
+        response = connection.read("/version", seconds=seconds)
+    except _Timeout:
         if not connection.kubectl.logs_in:
             raise
-        answer = connection.read("/version", seconds=LOGIN_SECONDS)
-    if answer.status != HTTPStatus.FORBIDDEN:
-        found = re.match(r"v(\d+)\.(\d+)", answer.parsed().get("gitVersion", ""))
+        response = connection.read("/version", seconds=LOGIN_SECONDS)
+    if response.status != HTTPStatus.FORBIDDEN:
+        found = re.match(r"v(\d+)\.(\d+)", response.parsed().get("gitVersion", ""))
         connection.version = (int(found[1]), int(found[2])) if found else None
 
 
-def _show_login(errors: int) -> None:
-    """A login may print an address to visit. kubectl's own log only repeats what it answers."""
-    with open(errors, "rb", buffering=0) as pipe:
-        while said := pipe.read(65536):
+def _relay_login_prompts(stderr_fd: int) -> None:
+    """Copies the proxy's stderr to ours, since a login may print an address to visit.
+
+    kubectl's log lines are left out: they only repeat the errors in its responses.
+    """
+    with open(stderr_fd, "rb", buffering=0) as pipe:
+        while output := pipe.read(65536):
             with suppress(OSError):
-                os.write(2, _LOG_LINE.sub(b"", said))
+                os.write(2, _LOG_LINE.sub(b"", output))
 
 
 class Unreachable(Connection):
-    """Stands where no connection could be made. Every request fails for the same reason."""
+    """A stand-in for a connection that could not be made. Every request raises the cause."""
 
     def __init__(self, kubectl: Kubectl, cause: Exception) -> None:
         super().__init__(kubectl, "")
@@ -315,6 +340,7 @@ class Unreachable(Connection):
 
 @contextmanager
 def connect_if_possible(kubectl: Kubectl) -> Iterator[Connection]:
+    """Connects like `connect`, but yields an `Unreachable` instead of raising."""
     with ExitStack() as stack:
         try:
             connection = stack.enter_context(connect(kubectl, HELMS_PATIENCE_SECONDS))

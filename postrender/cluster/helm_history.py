@@ -21,16 +21,23 @@ from postrender.kube.resource import ORIGINAL_NAME
 from postrender.manifests.stream import Stream
 from postrender.profiles.matching import Profiles
 
-# Helm's labels on a revision: its number, whether it notes the webhooks that postrender has closed,
-# and, from version 0.2.0, the failed revision whose hooks it lacks.
-LABEL, NOTES_LABEL, FINISHES_LABEL = "postrender", "postrender-notes", "postrender-finishes"
+# The Helm release labels that postrender sets. This one holds the number of the revision it made.
+LABEL = "postrender"
+# Set if the revision records which webhooks postrender made fail closed.
+NOTES_LABEL = "postrender-notes"
+# Written by version 0.2.0: the failed revision that this one completed, and whose hooks it lacks.
+FINISHES_LABEL = "postrender-finishes"
 
 
 class History:
-    """It is false when Helm holds no such release. `load` fetches one revision, when it is needed.
+    """The revisions of one Helm release. It is false when Helm holds no such release.
 
-    `labels` are by revision, and include its `status`. Helm 3 itself shows no other, so where it
-    is the source `knows_labels` is false.
+    `owner` is the release's name and namespace. `load` fetches one revision's record, when it is
+    needed. `stored(revision)` is that record, and `render_of(revision)` its parsed manifest and
+    hooks. `revision` is the number of the last one.
+
+    `labels` are by revision, and include its `status`. The Helm 3 command shows no other label, so
+    where it is the source `knows_labels` is false.
     """
 
     def __init__(
@@ -46,7 +53,7 @@ class History:
         self.revision = max(labels, default=0)
         self._labels, self._profiles, self._knows_labels = labels, profiles, knows_labels
         self.stored = cache(lambda revision: load(revision) if revision in labels else {})
-        self.render_of = cache(self._parsed)
+        self.render_of = cache(self._parse_render)
 
     def __bool__(self) -> bool:
         return self.status not in ("", "uninstalled")
@@ -56,6 +63,7 @@ class History:
 
     @property
     def status(self) -> str:
+        """The status of the last revision, such as "deployed" or "failed"."""
         return self.label(self.revision, "status")
 
     @property
@@ -65,14 +73,19 @@ class History:
         return max(found, default=self.revision)
 
     def description(self, revision: int) -> str:
+        """Helm's description of a revision, such as "Rollback to 2"."""
         return str(self.stored(revision).get("info", {}).get("description", ""))
 
     def is_server_side(self, revision: int) -> bool:
+        """Whether Helm applied the revision by server-side apply."""
         return self.stored(revision).get("apply_method") == "ssa"
 
     @property
     def applies_server_side(self) -> bool:
-        """Helm follows the last revision, even one that failed."""
+        """Whether the next upgrade uses server-side apply by default.
+
+        Helm follows the last revision, even one that failed.
+        """
         return self.is_server_side(self.revision)
 
     def origin(self, revision: int) -> int:
@@ -83,25 +96,33 @@ class History:
         return revision
 
     def is_ours(self, revision: int) -> bool:
-        """Whether `postrender helm` made it. Helm also carries the label on to later revisions."""
+        """Whether `postrender helm` made a revision.
+
+        Helm carries labels on to later revisions, so the label must hold the revision's own number.
+        """
         origin = self.origin(revision)
         label = self.label(origin, LABEL)
         return label == str(origin) or bool(label and self.description(origin).startswith("Rollb"))
 
     def own_label(self, revision: int, key: str) -> str:
+        """A label's value, or "" if the revision only inherited it from an earlier one."""
         return self.label(revision, key) if self.is_ours(revision) else ""
 
     def is_rewritten(self, revision: int) -> bool:
-        """A plain post-renderer cannot set the label, and shows only in what it renamed."""
+        """Whether postrender edited a revision, as `postrender helm` or as a post-renderer.
+
+        A plain post-renderer cannot set the label, and shows only in what it renamed.
+        """
         return self.is_ours(revision) or ORIGINAL_NAME in self.stored(revision).get("manifest", "")
 
     @property
     def uses_postrender(self) -> bool:
+        """Whether `postrender helm` made the last revision."""
         return self.is_ours(self.revision)
 
     @property
     def was_bypassed(self) -> bool:
-        """The last revision was made without postrender, and the release had not left it."""
+        """Whether the last revision skipped postrender, though the release still uses it."""
         origin = self.origin(self.revision)
         if not self or self.is_rewritten(origin):
             return False
@@ -111,12 +132,15 @@ class History:
 
     @property
     def was_upgraded_plainly(self) -> bool:
-        """Such an upgrade may have replaced a certificate under the running pods."""
+        """Whether the last revision is an upgrade that `postrender helm` did not make.
+
+        Such an upgrade may have replaced a certificate under the running pods.
+        """
         return self._knows_labels and self.revision > 1 and not self.uses_postrender
 
     @property
     def render(self) -> Release:
-        """What the deployed revision was made from, which is nothing before a first install."""
+        """The manifest and hooks of the deployed revision. It is empty before a first install."""
         return self.render_of(self.deployed if self else 0)
 
     def last_successful(self) -> int:
@@ -129,12 +153,13 @@ class History:
         return 0
 
     def failed_since(self) -> list[Release]:
-        """The renders after the deployed one. A deploy does not stop for want of them."""
+        """The renders of the revisions after the deployed one, or none if one is unreadable."""
         with suppress(ApiError):
             return [self.render_of(each) for each in self._labels if each > self.deployed]
         return []
 
-    def _parsed(self, revision: int) -> Release:
+    def _parse_render(self, revision: int) -> Release:
+        """Parses a revision's manifest and hooks. Raises an `ApiError` for invalid YAML."""
         stored, finishes = self.stored(revision), self.own_label(revision, FINISHES_LABEL)
         # One that finished a failed revision lacks the hooks which that had run.
         failed = self.stored(int(finishes)) if finishes.isdecimal() else {}
@@ -153,20 +178,20 @@ class History:
 def read_history(
     connection: Connection, name: str, namespace: str, profiles: Profiles, kind: str = "Secret"
 ) -> History:
-    """`kind` is what Helm's driver stores each revision in."""
+    """Reads a release's history from the cluster. `kind` is Helm's storage driver's kind."""
     collection = builtin.collection("v1", kind)
     listed = connection.each(
         collection, namespace, labels=f"owner=helm,name={name}", only_metadata=True
     )
-    found = {
-        int(version): item["metadata"]
-        for item in listed
-        if (version := item["metadata"]["labels"].get("version", "")).isdecimal()
-    }
+    metadata_by_revision = {}
+    for item in listed:
+        version = item["metadata"]["labels"].get("version", "")
+        if version.isdecimal():
+            metadata_by_revision[int(version)] = item["metadata"]
 
     def load(revision: int) -> Object:
-        holder = found[revision]["name"]
-        if (content := connection.get(collection, namespace, holder)) is None:
+        object_name = metadata_by_revision[revision]["name"]
+        if (content := connection.get(collection, namespace, object_name)) is None:
             return {}
         try:
             packed = b64decode(content["data"]["release"])
@@ -174,9 +199,9 @@ def read_history(
                 json.loads(gzip.decompress(b64decode(packed) if kind == "Secret" else packed))
             )
         except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
-            raise ApiError(f"the {kind} {holder} holds no Helm release") from None
+            raise ApiError(f"the {kind} {object_name} holds no Helm release") from None
 
-    labels = {revision: metadata["labels"] for revision, metadata in found.items()}
+    labels = {revision: metadata["labels"] for revision, metadata in metadata_by_revision.items()}
     history = History((name, namespace), labels, load, profiles)
     # Whatever cannot be read shows here, and not in the middle of a caller's work.
     _ = history.render, history.was_bypassed

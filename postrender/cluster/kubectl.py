@@ -18,15 +18,19 @@ _START_SECONDS = 30
 
 
 class ApiError(Exception):
-    """One request failed. The rest of the examination goes on."""
+    """A request to the cluster failed. Callers can usually go on without its result."""
 
 
 def target_of(resource: Resource) -> str:
+    """The KIND/NAME by which a kubectl command names an object."""
     return f"{resource.kind.lower()}/{resource.name}"
 
 
 class Kubectl:
-    """`flags` choose the cluster and the login, and are safe to print. `token` never is."""
+    """Starts kubectl commands for one cluster and login.
+
+    `flags` choose the cluster and the login, and are safe to print. `token` never is.
+    """
 
     def __init__(
         self,
@@ -44,6 +48,7 @@ class Kubectl:
     def _process(
         self, arguments: Sequence[str], stdin: int | None
     ) -> Iterator["subprocess.Popen[bytes]"]:
+        """Starts kubectl, and kills it when the block ends or postrender is killed."""
         # Any token turns the kubeconfig's login off. The real one goes with each request.
         login = ["--token=in-each-request"] if self.token else []
         try:
@@ -66,7 +71,7 @@ class Kubectl:
 
     @cached_property
     def logs_in(self) -> bool:
-        """Whether a program fetches the credentials, which may have to wait for a person."""
+        """Whether the kubeconfig uses an exec credential plugin, which may wait for a person."""
         path = "{.users[0].user.exec.command}"
         arguments = ["config", "view", "--minify", f"--output=jsonpath={path}"]
         with self._process(arguments, subprocess.DEVNULL) as process:
@@ -76,7 +81,10 @@ class Kubectl:
     def serving(
         self, arguments: Sequence[str], seconds: int = _START_SECONDS
     ) -> Iterator[tuple["subprocess.Popen[bytes]", str]]:
-        """A command that keeps running, with the line that it prints when it is ready."""
+        """Starts a command that keeps running, and yields it with its first line of output.
+
+        That line says that it is ready. Raises an `ApiError` if it exits first or takes too long.
+        """
         # It keeps our standard input, on which a login may ask for a password.
         with self._process(arguments, None) as process:
             assert process.stdout is not None
@@ -84,22 +92,23 @@ class Kubectl:
                 raise ApiError(f"kubectl {arguments[0]} did not start within {seconds} s")
             line = process.stdout.readline()
             if not line:
-                raise ApiError(_cause(process.communicate()[1]))
+                raise ApiError(_error_message(process.communicate()[1]))
             yield process, line.decode(errors="replace")
 
     @contextmanager
     def forwarded(self, namespace: str, pod: str, port: int) -> Iterator[int]:
-        """A port on loopback that leads to the pod."""
-        place = [f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", f":{port}"]
+        """Runs `kubectl port-forward` to a pod, and yields the local port on loopback."""
+        target = [f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", f":{port}"]
         seconds = LOGIN_SECONDS if self.logs_in else _START_SECONDS
-        with self.serving(["port-forward", *place], seconds) as (_, line):
+        with self.serving(["port-forward", *target], seconds) as (_, line):
             local = re.search(r"127\.0\.0\.1:(\d+)", line)
             if local is None:
                 raise ApiError(line.strip())
             yield int(local[1])
 
 
-def _cause(stderr: bytes) -> str:
+def _error_message(stderr: bytes) -> str:
+    """kubectl's error message, as one line."""
     lines = stderr.decode(errors="replace").strip().splitlines() or ["kubectl failed"]
     # An error may go on for several lines, and warnings may come before it.
     first = next((n for n, line in enumerate(lines) if line.lower().startswith("error")), -1)

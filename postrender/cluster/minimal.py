@@ -1,4 +1,4 @@
-"""The smallest objects that pass validation, which comes before validating webhooks."""
+"""The smallest valid objects, for probes. Validating webhooks are called only for valid objects."""
 
 import math
 from typing import Any
@@ -61,13 +61,17 @@ BUILT_IN: dict[ApiResource, Object] = {
 
 
 def custom(version: Object) -> Object:
-    """For a CRD's version. Servers expect a `spec` even where its schema does not demand one."""
+    """The smallest custom resource that the schema of a CRD's version accepts.
+
+    It has a `spec` even where the schema does not require one, since servers expect it.
+    """
     schema = version.get("schema", {}).get("openAPIV3Schema", {})
-    wanted = {*schema.get("required", ()), *({"spec"} & set(schema.get("properties", ())))}
-    return dict(_value({**schema, "type": "object", "required": sorted(wanted)}))
+    required = {*schema.get("required", ()), *({"spec"} & set(schema.get("properties", ())))}
+    return dict(_simplest_value({**schema, "type": "object", "required": sorted(required)}))
 
 
-def _value(schema: Object) -> Any:
+def _simplest_value(schema: Object) -> Any:
+    """The simplest value that an OpenAPI schema accepts."""
     if "default" in schema:
         return schema["default"]
     if schema.get("enum"):
@@ -81,8 +85,8 @@ def _value(schema: Object) -> Any:
         case "boolean":
             return False
         case "array":
-            return [_value(schema.get("items", {}))] * schema.get("minItems", 0)
+            return [_simplest_value(schema.get("items", {}))] * schema.get("minItems", 0)
     if schema.get("x-kubernetes-int-or-string"):
         return 1
     properties = schema.get("properties", {})
-    return {key: _value(properties.get(key, {})) for key in schema.get("required", ())}
+    return {key: _simplest_value(properties.get(key, {})) for key in schema.get("required", ())}

@@ -22,11 +22,15 @@ State = Literal["passed", "failed", "unchecked"]
 
 TIMED_OUT = "timed out, as a real request would"
 _SAMPLES_TRIED = 4
-_AT_ONCE = 8
+_CONCURRENT_REQUESTS = 8
 
 
 class ProbeResult(NamedTuple):
-    """`webhook` is empty where the whole configuration is meant."""
+    """Whether the API server could call one webhook. `detail` says how that is known.
+
+    For a conversion webhook or an APIService, `configuration` is the object's name and `webhook` is
+    empty.
+    """
 
     configuration: str
     webhook: str
@@ -38,56 +42,66 @@ class ProbeResult(NamedTuple):
 def probe(
     connection: Connection,
     webhooks: Sequence[Webhook],
-    everyone: Sequence[Webhook],
+    all_webhooks: Sequence[Webhook],
     *,
     reads_counters: bool = True,
 ) -> dict[Webhook, ProbeResult]:
-    """Has the API server call each of the webhooks, and says whether the call worked.
+    """Has the API server call each of the webhooks, and returns whether each call worked.
 
-    `everyone` holds all of the cluster's webhooks, since others may have the same name. The
-    counters are megabytes of text. Without them, only a webhook that fails closed can be judged.
+    `all_webhooks` holds every webhook of the cluster, since others may have the same name. The
+    counters are megabytes of text. Without `reads_counters`, only a webhook that fails closed can
+    be judged.
     """
     samples = Samples(connection)
     results: dict[Webhook, ProbeResult] = {}
     untried = {webhook: islice(samples.of(webhook), _SAMPLES_TRIED) for webhook in webhooks}
     waiting: dict[Webhook, Sample] = {}
 
-    def advance(webhook: Webhook) -> None:
+    def queue_next_sample(webhook: Webhook) -> None:
+        """Queues the webhook's next sample, or settles its result if none is left."""
         if _allows_dry_runs(webhook) and (sample := next(untried[webhook], None)):
             waiting[webhook] = sample
         else:
-            results.setdefault(webhook, _unsampled(webhook, samples.obstacles.get(webhook)))
+            results.setdefault(webhook, _not_probed(webhook, samples.errors.get(webhook)))
 
     for webhook in webhooks:
-        advance(webhook)
+        queue_next_sample(webhook)
     after: Counters | ApiError | None = None if reads_counters else ApiError("not asked for")
-    # Namesakes share their counters. They go together, and by halves where those cannot tell.
+    # Webhooks of one name share their counters. They are probed together, and if the counters
+    # cannot tell which of them failed, the next batch holds half as many.
     limits: dict[CounterKey, int] = {}
     while waiting:
         batch, sent = {}, Counter[CounterKey]()
         for webhook, sample in waiting.items():
-            if sent[key := key_of(webhook)] < limits.get(key, len(waiting)):
+            key = key_of(webhook)
+            if sent[key] < limits.get(key, len(waiting)):
                 batch[webhook] = sample
                 sent[key] += 1
-        before = after or _counters(connection)
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            answers = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
-        after = before if isinstance(before, ApiError) else _counters(connection)
-        counted, limits = _counted(before, after), {}
-        for (webhook, sample), answer in zip(batch.items(), answers, strict=True):
+        before = after or _read_counters(connection)
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            responses = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
+        after = before if isinstance(before, ApiError) else _read_counters(connection)
+        increase, limits = _increase(before, after), {}
+        for (webhook, sample), response in zip(batch.items(), responses, strict=True):
             key = key_of(webhook)
-            namesakes = [w for w in everyone if w.name == webhook.name and w is not webhook]
-            rivals = [other for other in namesakes if samples.reaches(other, sample)]
-            result = _Attempt(webhook, sample, answer, namesakes, rivals, sent[key]).judge(counted)
+            same_name = [
+                other
+                for other in all_webhooks
+                if other.name == webhook.name and other is not webhook
+            ]
+            also_called = [other for other in same_name if samples.reaches(other, sample)]
+            result = _Attempt(webhook, sample, response, same_name, also_called, sent[key]).judge(
+                increase
+            )
             if result.state != "unchecked":
                 results[webhook] = result
                 del waiting[webhook]
-            elif sent[key] > 1 and isinstance(counted, Counters) and counted.calls[key]:
+            elif sent[key] > 1 and isinstance(increase, Counters) and increase.calls[key]:
                 limits[key] = sent[key] // 2
             else:
                 results.setdefault(webhook, result)
                 del waiting[webhook]
-                advance(webhook)
+                queue_next_sample(webhook)
     return {webhook: results[webhook] for webhook in webhooks}
 
 
@@ -95,29 +109,32 @@ def _allows_dry_runs(webhook: Webhook) -> bool:
     return (webhook.field / "sideEffects").text() in ("None", "NoneOnDryRun")
 
 
-def _unsampled(webhook: Webhook, obstacle: ApiError | None) -> ProbeResult:
+def _not_probed(webhook: Webhook, sample_error: ApiError | None) -> ProbeResult:
+    """The "unchecked" result for a webhook to which no sample could be sent."""
     if not _allows_dry_runs(webhook):
         detail = "it has side effects, so it takes no dry runs"
     else:
-        detail = str(obstacle or "no object can be made that its rules and selectors match")
-    forbidden = isinstance(obstacle, Forbidden)
+        detail = str(sample_error or "no object can be made that its rules and selectors match")
+    forbidden = isinstance(sample_error, Forbidden)
     return ProbeResult(webhook.resource.name, webhook.name, "unchecked", detail, forbidden)
 
 
-def _counters(connection: Connection) -> Counters | ApiError:
+def _read_counters(connection: Connection) -> Counters | ApiError:
     try:
         return counters.read(connection)
     except ApiError as error:
         return error
 
 
-def _counted(before: Counters | ApiError, after: Counters | ApiError) -> Counters | ApiError:
+def _increase(before: Counters | ApiError, after: Counters | ApiError) -> Counters | ApiError:
+    """The increase between two readings of the counters, or the reason why it is not known."""
     if isinstance(before, Counters) and isinstance(after, Counters):
         return after.since(before) or ApiError("they came from two API servers")
     return after
 
 
 def _send(connection: Connection, sample: Sample) -> Response:
+    """Sends a sample as a dry run. A connection error is returned as a 502 response."""
     method, name = ("PATCH", sample.name) if sample.content is None else ("POST", "")
     path = sample.collection.path(sample.namespace, name)
     try:
@@ -127,56 +144,65 @@ def _send(connection: Connection, sample: Sample) -> Response:
 
 
 def _address(webhook: Webhook) -> str:
-    """As the API server's errors spell it."""
+    """The webhook's URL, as the API server's errors spell it."""
     if service := webhook.service:
         return f"https://{service.host}:{service.port}"
     return (webhook.client / "url").text().rstrip("/")
 
 
 class _Attempt(NamedTuple):
-    """`rivals` are the webhooks of the same name that the sample reaches too.
+    """One dry run that was meant for a webhook, and what its response shows.
 
-    `sent` is how many samples went to webhooks of that name at once.
+    `same_name` are the cluster's other webhooks of that name, and `also_called` those among them
+    that match the sample too. `sent` is how many samples went to webhooks of that name at once.
     """
 
     webhook: Webhook
     sample: Sample
-    answer: Response
-    namesakes: list[Webhook]
-    rivals: list[Webhook]
+    response: Response
+    same_name: list[Webhook]
+    also_called: list[Webhook]
     sent: int
 
-    def judge(self, counted: Counters | ApiError) -> ProbeResult:
-        said, name = "" if self.answer.succeeded else self.answer.message, self.webhook.name
-        _, failed, cause = said.partition(f'failed calling webhook "{name}": ')
-        if failed and self._is_blamed_by(cause):
+    def judge(self, increase: Counters | ApiError) -> ProbeResult:
+        """The result, from the response if that names the webhook, or else from the counters."""
+        message, name = "" if self.response.succeeded else self.response.message, self.webhook.name
+        _, failed, cause = message.partition(f'failed calling webhook "{name}": ')
+        if failed and self._is_subject_of(cause):
             return self._result("failed", cause.removeprefix("failed to call webhook: "))
-        if f'admission webhook "{name}" denied the request' in said and not self.rivals:
+        if f'admission webhook "{name}" denied the request' in message and not self.also_called:
             return self._result("passed", f"it answered {self.sample.title}, with a denial")
-        if isinstance(counted, ApiError):
-            return self._by_answer(str(counted), isinstance(counted, Forbidden))
+        if isinstance(increase, ApiError):
+            return self._by_response(str(increase), isinstance(increase, Forbidden))
         key = key_of(self.webhook)
-        return self._by_counters(counted.calls[key], counted.failures[key])
+        return self._by_counters(increase.calls[key], increase.failures[key])
 
-    def _is_blamed_by(self, cause: str) -> bool:
-        """An error gives the name and the address, and a rival may differ only in its CA."""
-        own = _address(self.webhook)
-        suspects = [rival for rival in self.rivals if rival.fails_closed]
-        if suspects and own not in cause:
+    def _is_subject_of(self, cause: str) -> bool:
+        """Whether a "failed calling webhook" error is about this webhook and no other.
+
+        The error gives only the name and the address, and another webhook may differ only in its
+        CA.
+        """
+        address = _address(self.webhook)
+        suspects = [other for other in self.also_called if other.fails_closed]
+        if suspects and address not in cause:
             return False
-        bundles = {(w.client / "caBundle").text() for w in suspects if _address(w) == own}
+        bundles = {
+            (other.client / "caBundle").text() for other in suspects if _address(other) == address
+        }
         return self.webhook.fails_closed and bundles <= {(self.webhook.client / "caBundle").text()}
 
     @property
-    def _was_passed(self) -> bool:
-        """Whether the object could not have been admitted without its answer."""
+    def _must_have_answered(self) -> bool:
+        """Whether the dry run succeeded, and could not have without this webhook's answer."""
         is_conditional = (self.webhook.field / "matchConditions").items()
-        return self.answer.succeeded and self.webhook.fails_closed and not is_conditional
+        return self.response.succeeded and self.webhook.fails_closed and not is_conditional
 
-    def _by_answer(self, why_no_counters: str, forbidden: bool) -> ProbeResult:
-        if self._was_passed:
+    def _by_response(self, why_no_counters: str, forbidden: bool) -> ProbeResult:
+        """The result from the response alone, for when the counters cannot be read."""
+        if self._must_have_answered:
             return self._passed()
-        if not self.answer.succeeded:
+        if not self.response.succeeded:
             return self._stopped()
         detail = (
             f"only the API server's counters can tell, and they cannot be read: {why_no_counters}"
@@ -184,15 +210,18 @@ class _Attempt(NamedTuple):
         return self._result("unchecked", detail, forbidden)
 
     def _by_counters(self, calls: int, failures: int) -> ProbeResult:
+        """The result from the calls and failures that were counted during the batch."""
         key = key_of(self.webhook)
-        if not self.answer.succeeded and (calls < self.sent or key in map(key_of, self.rivals)):
+        if not self.response.succeeded and (
+            calls < self.sent or key in map(key_of, self.also_called)
+        ):
             return self._stopped()
         if calls < self.sent:
             return self._result("unchecked", f"no call was counted for {self.sample.title}")
-        is_shared = key in map(key_of, self.namesakes)
-        if failures and self.answer.status == HTTPStatus.GATEWAY_TIMEOUT:
+        is_shared = key in map(key_of, self.same_name)
+        if failures and self.response.status == HTTPStatus.GATEWAY_TIMEOUT:
             return self._stopped()
-        if not failures or (is_shared and self._was_passed):
+        if not failures or (is_shared and self._must_have_answered):
             return self._passed()
         if is_shared and failures < calls:
             detail = "some calls failed, but webhooks of this name are counted together"
@@ -204,9 +233,10 @@ class _Attempt(NamedTuple):
         return self._result("passed", f"it answered {self.sample.title}")
 
     def _stopped(self) -> ProbeResult:
-        if self.answer.status == HTTPStatus.GATEWAY_TIMEOUT:
+        """The result for a dry run that timed out, or that something else rejected."""
+        if self.response.status == HTTPStatus.GATEWAY_TIMEOUT:
             return self._result("failed", f"{self.sample.title} {TIMED_OUT}")
-        error = self.answer.error
+        error = self.response.error
         detail = f"{self.sample.title} was stopped: {error}"
         return self._result("unchecked", detail, isinstance(error, Forbidden))
 

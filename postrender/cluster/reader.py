@@ -15,14 +15,17 @@ from postrender.manifests.data import KeyPath
 from postrender.manifests.document import Document
 from postrender.manifests.spool import Spool
 
-_AT_ONCE = 4
+_CONCURRENT_REQUESTS = 4
 
-_NOWHERE = Document(Spool(), b"", "", 0, 0)
+# A live object has no source text.
+_NO_DOCUMENT = Document(Spool(), b"", "", 0, 0)
 
 
 class LiveResource(Resource):
+    """An object from the cluster, which can be read like one in a render. It has no lines."""
+
     def __init__(self, content: dict[str, Any]) -> None:
-        super().__init__(_NOWHERE, (), content.get("apiVersion", ""), content["kind"])
+        super().__init__(_NO_DOCUMENT, (), content.get("apiVersion", ""), content["kind"])
         self.edited = content
 
     @cached_property
@@ -34,7 +37,7 @@ class LiveResource(Resource):
 
 
 class ObjectRef(NamedTuple):
-    """One object, or without a name every object of the kind."""
+    """Identifies one object in the cluster, or without a name every object of the kind."""
 
     collection: ApiResource
     namespace: str = ""
@@ -42,9 +45,10 @@ class ObjectRef(NamedTuple):
 
     @classmethod
     def of(cls, resource: Resource, namespace: str = "") -> "ObjectRef":
+        """The reference to a resource. `namespace` is used if the resource names none."""
         collection = builtin.collection(resource.api_version, resource.kind)
-        home = (resource.namespace or namespace) if collection.namespaced else ""
-        return cls(collection, home, resource.name)
+        object_namespace = (resource.namespace or namespace) if collection.namespaced else ""
+        return cls(collection, object_namespace, resource.name)
 
     @property
     def title(self) -> str:
@@ -68,7 +72,7 @@ class ObjectRef(NamedTuple):
     ) -> list[Resource]:
         """Reads the object, or else those of the kind that `keeps` accepts. Absence is no error."""
         if self.name:
-            found = connection.get(*self)
+            found = connection.get(self.collection, self.namespace, self.name)
             return [LiveResource(found)] if found else []
         listed = connection.each(self.collection, self.namespace)
         return [LiveResource(content) for content in listed if keeps(content)]
@@ -78,23 +82,25 @@ CONFIGURATIONS = [ObjectRef(collection) for collection in builtin.CONFIGURATIONS
 
 
 def live_view(resources: list[Resource], like: Release) -> Release:
+    """A Release of live objects, with the namespace, host and profiles of `like`."""
     return Release(resources, like.explicit_namespace, like.host, like.profiles)
 
 
 def objects(connection: Connection, targets: list[ObjectRef], like: Release) -> Release:
+    """Reads the objects into a Release like `like`. Raises an `ApiError` if a read fails."""
     return live_view([found for each in targets for found in each.fetch(connection)], like)
 
 
 def read_each(
-    connection: Connection, wanted: list[ObjectRef], keeps: Callable[[Object], bool] = bool
+    connection: Connection, refs: list[ObjectRef], keeps: Callable[[Object], bool] = bool
 ) -> tuple[list[Resource], dict[ObjectRef, ApiError]]:
-    """Reads several at once, and returns what was found and the error for each that failed."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        pending = {each: pool.submit(each.fetch, connection, keeps) for each in wanted}
+    """Reads concurrently, and returns the objects found and the error of each failed read."""
+    with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        pending = {ref: pool.submit(ref.fetch, connection, keeps) for ref in refs}
     found, errors = [], {}
-    for each, answer in pending.items():
+    for ref, future in pending.items():
         try:
-            found += answer.result()
+            found += future.result()
         except ApiError as error:
-            errors[each] = error
+            errors[ref] = error
     return found, errors

@@ -16,11 +16,11 @@ from postrender.kube.selectors import Labels, labels_matching, matches
 from postrender.kube.webhooks import Webhook
 
 _NAMESPACES_TRIED = 2
-_OBJECTS_SEEN = 500
+_MAX_OBJECTS_LISTED = 500
 
 
 class Sample(NamedTuple):
-    """A creation of `content`, or without that an update which changes nothing."""
+    """A request to send as a dry run: a creation of `content`, or without that an empty update."""
 
     collection: ApiResource
     namespace: str
@@ -39,12 +39,15 @@ class Sample(NamedTuple):
 
 
 class Samples:
+    """Makes samples for webhooks. `errors` holds the last error met in making each webhook's."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.obstacles: dict[Webhook, ApiError] = {}
+        self.errors: dict[Webhook, ApiError] = {}
 
     @cached_property
     def _namespaces(self) -> dict[str, Labels]:
+        """The labels of each namespace that is not terminating."""
         listed = self._connection.each(builtin.NAMESPACES, only_metadata=True)
         return {
             metadata["name"]: metadata.get("labels", {})
@@ -53,15 +56,19 @@ class Samples:
         }
 
     @cached_property
-    def _definitions(self) -> list[str]:
+    def _crd_names(self) -> list[str]:
+        """The names of the cluster's CRDs."""
         listed = self._connection.each(builtin.DEFINITIONS, only_metadata=True)
         return [item["metadata"]["name"] for item in listed]
 
     def reaches(self, webhook: Webhook, sample: Sample) -> bool:
+        """Whether the webhook's rules and selectors match the sample."""
         coverage, collection = webhook.coverage, sample.collection
         if collection.namespaced:
-            around = self._namespaces.get(sample.namespace)
-            selected = around is not None and matches(coverage.namespaces, around)
+            namespace_labels = self._namespaces.get(sample.namespace)
+            selected = namespace_labels is not None and matches(
+                coverage.namespaces, namespace_labels
+            )
         else:
             selected = collection != builtin.NAMESPACES or matches(
                 coverage.namespaces, sample.labels
@@ -73,20 +80,21 @@ class Samples:
         )
 
     def of(self, webhook: Webhook) -> Iterator[Sample]:
-        """The likeliest first. What stood in the way of others is kept in `obstacles`."""
+        """The samples that the webhook matches, with the likeliest to be admitted first."""
         try:
             for collection, content in self._kinds(webhook):
                 candidates = self._candidates(webhook, collection, content)
                 yield from (sample for sample in candidates if self.reaches(webhook, sample))
         except ApiError as error:
-            self.obstacles[webhook] = error
+            self.errors[webhook] = error
 
     def _kinds(self, webhook: Webhook) -> Iterator[tuple[ApiResource, Object]]:
+        """Each kind to try, with a minimal object: built-in kinds, then the webhook's CRDs."""
         yield from minimal.BUILT_IN.items()
         built_in_groups = {group for group, _ in kinds.BUILT_IN}
         if all(built_in_groups.issuperset(rule.groups) for rule in webhook.coverage.rules):
             return
-        for name in self._definitions:
+        for name in self._crd_names:
             plural, _, group = name.partition(".")
             if not any(
                 webhook.coverage.intercepts(group, plural, namespaced=namespaced)
@@ -102,52 +110,69 @@ class Samples:
     def _candidates(
         self, webhook: Webhook, collection: ApiResource, content: Object
     ) -> Iterator[Sample]:
+        """Samples of one kind: creations if the webhook takes CREATE, or else updates."""
         if _has_rule(webhook, collection, "CREATE"):
             if collection not in minimal.BUILT_IN:
                 yield from islice(self._copies(webhook, collection), 1)
-            for namespace in self._homes(webhook) if collection.namespaced else [""]:
+            for namespace in self._namespaces_to_try(webhook) if collection.namespaced else [""]:
                 yield _creation(webhook, collection, namespace, {}, content)
         elif _has_rule(webhook, collection, "UPDATE") and collection != builtin.SECRETS:
             for item in self._existing(webhook, collection):
-                own = item["metadata"]
-                labels = own.get("labels", {})
-                yield Sample(collection, own.get("namespace", ""), own["name"], labels, None)
+                metadata = item["metadata"]
+                labels = metadata.get("labels", {})
+                yield Sample(
+                    collection, metadata.get("namespace", ""), metadata["name"], labels, None
+                )
 
     def _copies(self, webhook: Webhook, collection: ApiResource) -> Iterator[Sample]:
-        """A copy of a real object meets patterns and rules that a made-up one may not."""
+        """Creations of copies of existing objects, which the webhook matches.
+
+        A copy of a real object meets patterns and validation rules that a made-up one may not.
+        """
         for item in self._existing(webhook, collection):
-            own = item["metadata"]
+            metadata = item["metadata"]
             content = {key: value for key, value in item.items() if key != "status"}
-            namespace, labels = own.get("namespace", ""), own.get("labels", {})
+            namespace, labels = metadata.get("namespace", ""), metadata.get("labels", {})
             copy = _creation(webhook, collection, namespace, labels, content)
             if self.reaches(webhook, copy):
                 yield copy
 
     def _existing(self, webhook: Webhook, collection: ApiResource) -> list[Object]:
+        """The first objects of a kind, or none if they cannot be listed."""
         try:
-            return list(islice(self._connection.each(collection), _OBJECTS_SEEN))
+            return list(islice(self._connection.each(collection), _MAX_OBJECTS_LISTED))
         except ApiError as error:
-            self.obstacles[webhook] = error
+            self.errors[webhook] = error
             return []
 
-    def _homes(self, webhook: Webhook) -> list[str]:
-        """Its own namespace comes first, since whoever deploys it may write there."""
-        own = webhook.service.namespace if webhook.service else ""
+    def _namespaces_to_try(self, webhook: Webhook) -> list[str]:
+        """The namespaces to create a sample in, among those that the webhook selects.
+
+        The server's namespace comes first, since whoever deploys it may write there.
+        """
+        server_namespace = webhook.service.namespace if webhook.service else ""
         selector = webhook.coverage.namespaces
         selected = [name for name, labels in self._namespaces.items() if matches(selector, labels)]
         if not selected:
-            self.obstacles[webhook] = ApiError("its selector matches no namespace")
-        selected.sort(key=lambda n: (n != own, n != "default", n in kinds.SYSTEM_NAMESPACES))
+            self.errors[webhook] = ApiError("its selector matches no namespace")
+        selected.sort(
+            key=lambda name: (
+                name != server_namespace,
+                name != "default",
+                name in kinds.SYSTEM_NAMESPACES,
+            )
+        )
         return selected[:_NAMESPACES_TRIED]
 
 
 def _has_rule(webhook: Webhook, collection: ApiResource, operation: str) -> bool:
+    """Whether one of the webhook's rules matches this operation on this resource and version."""
     version = collection.api_version.rpartition("/")[2]
     return any(
         rule.reaches(collection.group, (operation,), collection.namespaced)
-        and not {"*", version}.isdisjoint(written.as_str_list("apiVersions"))
+        and not {"*", version}.isdisjoint(rule_field.as_str_list("apiVersions"))
         and any(name.removesuffix("/*") in ("*", collection.plural) for name in rule.resources)
-        for rule, written in zip(
+        for rule, rule_field in zip(
             webhook.coverage.rules, (webhook.field / "rules").items(), strict=True
         )
     )
@@ -156,6 +181,7 @@ def _has_rule(webhook: Webhook, collection: ApiResource, operation: str) -> bool
 def _creation(
     webhook: Webhook, collection: ApiResource, namespace: str, labels: Labels, content: Object
 ) -> Sample:
+    """A sample that creates `content`, labelled so that the webhook's selectors match it."""
     selector, name = webhook.coverage.objects, minimal.NAME
     if collection == builtin.NAMESPACES:
         selector += webhook.coverage.namespaces

@@ -1,5 +1,6 @@
 """The live objects that bear on webhooks, as a Release, with a record of what could not be read."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,14 +24,19 @@ from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
 from postrender.profiles.matching import Profiles
 
-_CALLERS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
-_ROUTES = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
-_BESIDE_SERVERS = (*_ROUTES, builtin.JOBS, builtin.CERTIFICATES, builtin.BUDGETS)
+_ENDPOINT_KINDS = (*builtin.CONFIGURATIONS, builtin.DEFINITIONS, builtin.API_SERVICES)
+_ROUTING_KINDS = (builtin.SERVICES, builtin.ENDPOINT_SLICES)
+_KINDS_BESIDE_SERVERS = (*_ROUTING_KINDS, builtin.JOBS, builtin.CERTIFICATES, builtin.BUDGETS)
 _EVENTS = builtin.collection("v1", "Event")
 
 
 class Snapshot(NamedTuple):
-    """`namespace` narrows what is examined. `holding` and `events` remember later reads."""
+    """What doctor has read from a cluster. `release` holds the live objects.
+
+    `namespace` narrows what is examined, and is empty for the whole cluster. `unread` and
+    `unread_histories` hold the error of each read that failed. `namespaces_by_crd` and `events`
+    cache what is read on demand.
+    """
 
     connection: Connection
     namespace: str
@@ -38,32 +44,35 @@ class Snapshot(NamedTuple):
     unread: dict[ObjectRef, ApiError]
     histories: dict[ReleaseRef, History]
     unread_histories: dict[ReleaseRef, ApiError]
-    holding: dict[str, set[str]]
+    namespaces_by_crd: dict[str, set[str]]
     events: dict[str, list[Object]]
 
     @property
     def endpoints(self) -> list[WebhookEndpoint]:
+        """The webhooks, conversion webhooks and APIServices to examine."""
         return [
-            c
-            for c in self.release.analysis(webhook_endpoints)
-            if c.is_called and self._is_chosen(c)
+            endpoint
+            for endpoint in self.release.analysis(webhook_endpoints)
+            if endpoint.is_called and self._is_examined(endpoint)
         ]
 
     @property
     def operators(self) -> list[Operator]:
-        """Those in the examined namespace, and those elsewhere that serve one of its webhooks."""
-        homes = {self.namespace, *_homes(self)}
+        """The operators in the examined namespace, or elsewhere that serve one of its webhooks."""
+        namespaces = {self.namespace, *_service_namespaces(self)}
         operators = self.release.operators
-        return [op for op in operators if not self.namespace or op.resource.namespace in homes]
+        return [
+            operator
+            for operator in operators
+            if not self.namespace or operator.resource.namespace in namespaces
+        ]
 
-    def _is_chosen(self, endpoint: WebhookEndpoint) -> bool:
-        """Whether it is served from the examined namespace, or was installed from there."""
+    def _is_examined(self, endpoint: WebhookEndpoint) -> bool:
+        """Whether an endpoint is served from the examined namespace, or was installed there."""
         service = endpoint.service
-        if self.namespace in (
-            "",
-            _installed_from(endpoint.resource),
-            service and service.namespace,
-        ):
+        if not self.namespace or self.namespace == _installed_from(endpoint.resource):
+            return True
+        if service and service.namespace == self.namespace:
             return True
         # An operator's webhook configuration that another install has taken is that install's.
         return any(
@@ -73,6 +82,7 @@ class Snapshot(NamedTuple):
         )
 
     def was_read(self, collection: ApiResource, namespace: str = "", name: str = "") -> bool:
+        """Whether no read failed that covers these objects, so that absence means absence."""
         return not any(
             query.collection == collection
             and query.namespace in ("", namespace)
@@ -81,57 +91,74 @@ class Snapshot(NamedTuple):
         )
 
     def knows_workloads(self, namespace: str) -> bool:
+        """Whether every kind of workload could be read in the namespace."""
         return all(self.was_read(kind, namespace) for kind in builtin.WORKLOADS)
 
-    def namespaces_holding(self, definition: str) -> set[str]:
-        """Where objects of a CRD exist. It is read on demand, and may be an `ApiError`."""
-        if definition not in self.holding:
+    def namespaces_holding(self, crd_name: str) -> set[str]:
+        """The namespaces that have objects of a CRD. It may raise an `ApiError`."""
+        if crd_name not in self.namespaces_by_crd:
             items: Iterable[Object] = ()
-            if found := self.connection.get(builtin.DEFINITIONS, "", definition):
-                spec = found["spec"]
+            if crd := self.connection.get(builtin.DEFINITIONS, "", crd_name):
+                spec = crd["spec"]
                 stored = next(version for version in spec["versions"] if version["storage"])
                 items = self.connection.each(builtin.custom(spec, stored), only_metadata=True)
-            self.holding[definition] = {i["metadata"].get("namespace", "") for i in items} - {""}
-        return self.holding[definition]
+            self.namespaces_by_crd[crd_name] = {
+                item["metadata"].get("namespace", "") for item in items
+            } - {""}
+        return self.namespaces_by_crd[crd_name]
 
     def warnings_about(self, resource: Resource) -> list[Object]:
-        """Its Warning events. They are read on demand, and there are none if that is forbidden."""
-        home = resource.namespace
-        if home not in self.events:
-            self.events[home] = []
+        """An object's Warning events, or none if events cannot be read."""
+        namespace = resource.namespace
+        if namespace not in self.events:
+            self.events[namespace] = []
             with suppress(ApiError):
-                listed = self.connection.each(_EVENTS, home)
-                self.events[home] = [event for event in listed if event.get("type") == "Warning"]
+                listed = self.connection.each(_EVENTS, namespace)
+                self.events[namespace] = [
+                    event for event in listed if event.get("type") == "Warning"
+                ]
         uid = resource.as_str("metadata", "uid")
-        return [event for event in self.events[home] if event["involvedObject"].get("uid") == uid]
+        return [
+            event for event in self.events[namespace] if event["involvedObject"].get("uid") == uid
+        ]
 
     def history_of(self, resource: Resource) -> History | None:
+        """The history of the Helm release that owns an object, if that was read."""
         return self.histories.get(owner_of(resource))
 
     def history_behind(self, endpoint: WebhookEndpoint) -> History | None:
-        """Of its own release, or else of its server's."""
+        """The history of the Helm release that owns the endpoint, or else its server."""
         owned = [endpoint.resource, *(server.resource for server in self.servers(endpoint))]
         return next(filter(None, map(self.history_of, owned)), None)
 
     def registrars(self, endpoint: WebhookEndpoint) -> list[Operator]:
-        """The operators whose flags name the webhook's configuration."""
+        """The operators that register the webhook: their flags name its configuration."""
         operators = self.release.operators if endpoint.webhook else []
         return [operator for operator in operators if operator.name == endpoint.resource.name]
 
     def servers(self, endpoint: WebhookEndpoint) -> list[Workload]:
-        """Both the pods and what runs them. Where no Service selects any, their flags tell."""
+        """The pods that serve an endpoint, and the workloads that run those pods.
+
+        Where the Service selects none, they are the ones whose flags name the webhook
+        configuration.
+        """
         service = endpoint.service
         if selected := self.release.backends_of(service):
             return selected
-        told = [operator.workload for operator in self.registrars(endpoint)]
+        configured = [operator.workload for operator in self.registrars(endpoint)]
         named = (
-            c.workload
-            for c in self.release.containers_by_configured_name.get(endpoint.resource.name, ())
+            container.workload
+            for container in self.release.containers_by_configured_name.get(
+                endpoint.resource.name, ()
+            )
         )
-        told += dict.fromkeys(workload for workload in named if not workload.is_job)
-        return [server for server in told if not service or server.namespace == service.namespace]
+        configured += dict.fromkeys(workload for workload in named if not workload.is_job)
+        return [
+            server for server in configured if not service or server.namespace == service.namespace
+        ]
 
     def secrets(self, endpoint: WebhookEndpoint) -> list[WebhookSecret]:
+        """The certificate Secrets of the endpoint's servers, if the API server verifies TLS."""
         used = {
             secret.name: secret
             for server in (self.servers(endpoint) if endpoint.is_verified else [])
@@ -141,96 +168,138 @@ class Snapshot(NamedTuple):
 
     def issued(self, endpoint: WebhookEndpoint) -> list[Resource]:
         """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
-        found = [
-            c
-            for used in self.secrets(endpoint)
-            for c in issuance.certificates_for_secret(self.release, *used[:2])
-        ]
+        found: list[Resource] = []
+        for secret in self.secrets(endpoint):
+            found += issuance.certificates_for_secret(self.release, secret.namespace, secret.name)
         injected = issuance.injected_certificate(self.release, endpoint.resource)
         return list(dict.fromkeys([*found, injected] if injected else found))
 
 
 def take(connection: Connection, namespace: str, profiles: Profiles) -> Snapshot:
-    """Each round reads what the last one has shown to matter."""
+    """Reads a snapshot, in rounds. Each round reads what the last one has shown to matter."""
     host = Host(kubectl_flags=tuple(connection.kubectl.flags))
-    found = Snapshot(connection, namespace, Release([], "", host, profiles), {}, {}, {}, {}, {})
+    snapshot = Snapshot(connection, namespace, Release([], "", host, profiles), {}, {}, {}, {}, {})
     workloads = [ObjectRef(kind, namespace) for kind in builtin.WORKLOADS]
-    found = _with(found, [*map(ObjectRef, _CALLERS), *workloads])
-    found = _with(found, _surroundings(found) if found.endpoints else [])
+    snapshot = _with_objects(snapshot, [*map(ObjectRef, _ENDPOINT_KINDS), *workloads])
+    snapshot = _with_objects(snapshot, _related_objects(snapshot) if snapshot.endpoints else [])
     if namespace:
-        found = _with(found, _servers_elsewhere(found))
-        found = _with(found, _ring_members(found))
+        snapshot = _with_objects(snapshot, _servers_elsewhere(snapshot))
+        snapshot = _with_objects(snapshot, _cycle_members(snapshot))
     # Only the Secrets that look like a server's certificate are ever read.
-    secrets = {used[:2] for endpoint in found.endpoints for used in found.secrets(endpoint)}
-    return _with_histories(_with(found, [ObjectRef(builtin.SECRETS, *p) for p in sorted(secrets)]))
+    secrets = {
+        ObjectRef(builtin.SECRETS, secret.namespace, secret.name)
+        for endpoint in snapshot.endpoints
+        for secret in snapshot.secrets(endpoint)
+    }
+    return _with_histories(_with_objects(snapshot, sorted(secrets)))
 
 
 def _installed_from(resource: Resource) -> str:
     """The namespace of the Helm release, or the destination of the Argo CD app, that owns it."""
     # APP:GROUP/KIND:NAMESPACE/NAME, where a cluster-scoped object has the app's destination.
-    tracked = resource.annotation("argocd.argoproj.io/tracking-id").as_str().split(":")
-    return owner_of(resource)[1] or (tracked[2].partition("/")[0] if len(tracked) > 2 else "")
+    tracking_id = resource.annotation("argocd.argoproj.io/tracking-id").as_str()
+    tracked = re.match(r"[^:]*:[^:]*:(?P<namespace>[^:/]*)", tracking_id)
+    return owner_of(resource).namespace or (tracked["namespace"] if tracked else "")
 
 
-def _homes(found: Snapshot) -> set[str]:
-    return {endpoint.service.namespace for endpoint in found.endpoints if endpoint.service}
+def _service_namespaces(snapshot: Snapshot) -> set[str]:
+    """The namespaces of the Services that the examined endpoints call."""
+    return {endpoint.service.namespace for endpoint in snapshot.endpoints if endpoint.service}
 
 
-def _servers_elsewhere(found: Snapshot) -> list[ObjectRef]:
+def _servers_elsewhere(snapshot: Snapshot) -> list[ObjectRef]:
     """The workloads behind the webhooks that point out of the examined namespace."""
-    homes = _homes(found) - {found.namespace}
-    return [ObjectRef(kind, home) for home in sorted(homes) for kind in builtin.WORKLOADS]
+    namespaces = _service_namespaces(snapshot) - {snapshot.namespace}
+    return [
+        ObjectRef(kind, namespace) for namespace in sorted(namespaces) for kind in builtin.WORKLOADS
+    ]
 
 
-def _surroundings(found: Snapshot) -> list[ObjectRef]:
-    homes = _homes(found)
-    sources = [endpoint.resource.annotation(INJECT_FROM).as_str() for endpoint in found.endpoints]
-    owners = {found.namespace or owner_of(endpoint.resource)[1] for endpoint in found.endpoints}
+def _related_objects(snapshot: Snapshot) -> list[ObjectRef]:
+    """What else bears on the endpoints: Services, Jobs, Certificates, namespaces and so on."""
+    namespaces = _service_namespaces(snapshot)
+    sources = [
+        endpoint.resource.annotation(INJECT_FROM).as_str() for endpoint in snapshot.endpoints
+    ]
+    owners = {
+        snapshot.namespace or owner_of(endpoint.resource).namespace
+        for endpoint in snapshot.endpoints
+    }
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
-    watched = {operator.watched_namespace_flag.value for operator in found.release.operators}
-    gating = {s.namespace for s in cycles.gating_webhooks(found.release, found.release.webhooks)}
-    labelled = {*homes, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
+    watched = {operator.watched_namespace_flag.value for operator in snapshot.release.operators}
+    gating = {
+        service.namespace
+        for service in cycles.gating_webhooks(snapshot.release, snapshot.release.webhooks)
+    }
+    labels_needed = {*namespaces, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
     return [
-        *(ObjectRef(kind, home) for home in sorted(homes) for kind in _BESIDE_SERVERS),
-        *(ObjectRef(builtin.SERVICES, home) for home in sorted(owners - homes - {""})),
-        *(ObjectRef(builtin.CERTIFICATES, home) for home in sorted(issuing - homes - {""})),
-        *(ObjectRef(builtin.NAMESPACES, name=name) for name in sorted(labelled)),
+        *(
+            ObjectRef(kind, namespace)
+            for namespace in sorted(namespaces)
+            for kind in _KINDS_BESIDE_SERVERS
+        ),
+        *(
+            ObjectRef(builtin.SERVICES, namespace)
+            for namespace in sorted(owners - namespaces - {""})
+        ),
+        *(
+            ObjectRef(builtin.CERTIFICATES, namespace)
+            for namespace in sorted(issuing - namespaces - {""})
+        ),
+        *(ObjectRef(builtin.NAMESPACES, name=name) for name in sorted(labels_needed)),
     ]
 
 
-def _ring_members(found: Snapshot) -> list[ObjectRef]:
-    """The servers in other namespaces that block those of this one, and are blocked by them."""
-    known = found.release.analysis(cycles.existing)
-    own = [known[endpoint.webhook] for endpoint in found.endpoints if endpoint.webhook in known]
-    homes = {member.namespace for ring in own for member in ring.members}
-    homes -= {found.namespace, *_homes(found)}
+def _cycle_members(snapshot: Snapshot) -> list[ObjectRef]:
+    """The servers in other namespaces that form a start-up cycle with an examined one."""
+    cycle_of = snapshot.release.analysis(cycles.existing)
+    examined = [
+        cycle_of[endpoint.webhook]
+        for endpoint in snapshot.endpoints
+        if endpoint.webhook in cycle_of
+    ]
+    namespaces = {member.namespace for cycle in examined for member in cycle.members}
+    namespaces -= {snapshot.namespace, *_service_namespaces(snapshot)}
     return [
-        ObjectRef(kind, home) for home in sorted(homes) for kind in (*_ROUTES, *builtin.WORKLOADS)
+        ObjectRef(kind, namespace)
+        for namespace in sorted(namespaces)
+        for kind in (*_ROUTING_KINDS, *builtin.WORKLOADS)
     ]
 
 
-def _with(found: Snapshot, queries: list[ObjectRef]) -> Snapshot:
-    resources, errors = reader.read_each(found.connection, queries, keeps=_matters)
-    release = found.release.after([*found.release.resources, *resources])
-    return found._replace(release=release, unread=found.unread | errors)
+def _with_objects(snapshot: Snapshot, queries: list[ObjectRef]) -> Snapshot:
+    """The snapshot with these objects read and added, and the failed reads recorded."""
+    resources, errors = reader.read_each(snapshot.connection, queries, keeps=_is_relevant)
+    release = snapshot.release.after([*snapshot.release.resources, *resources])
+    return snapshot._replace(release=release, unread=snapshot.unread | errors)
 
 
-def _with_histories(found: Snapshot) -> Snapshot:
-    owned = [endpoint.resource for endpoint in found.endpoints]
-    owned += [server.resource for endpoint in found.endpoints for server in found.servers(endpoint)]
-    owned += [operator.resource for operator in found.release.operators]
+def _with_histories(snapshot: Snapshot) -> Snapshot:
+    """The snapshot with the history of each Helm release that owns a webhook or a server."""
+    owned = [endpoint.resource for endpoint in snapshot.endpoints]
+    owned += [
+        server.resource for endpoint in snapshot.endpoints for server in snapshot.servers(endpoint)
+    ]
+    owned += [operator.resource for operator in snapshot.release.operators]
     histories, unread = {}, {}
-    for owner in sorted(filter(all, set(map(owner_of, owned))), key=lambda each: each[::-1]):
+    owners = {owner for owner in map(owner_of, owned) if owner.name and owner.namespace}
+    for owner in sorted(owners, key=lambda each: (each.namespace, each.name)):
         try:
-            if history := read_history(found.connection, *owner, found.release.profiles):
+            history = read_history(
+                snapshot.connection, owner.name, owner.namespace, snapshot.release.profiles
+            )
+            if history:
                 histories[owner] = history
         except ApiError as error:
             unread[owner] = error
-    return found._replace(histories=histories, unread_histories=unread)
+    return snapshot._replace(histories=histories, unread_histories=unread)
 
 
-def _matters(item: Object) -> bool:
-    """Pods that have finished or are leaving serve nothing, and most CRDs call nothing."""
+def _is_relevant(item: Object) -> bool:
+    """Whether a listed object is worth keeping.
+
+    Pods that have finished or are terminating serve nothing, and most CRDs have no webhook.
+    """
     if item["kind"] == "Pod":
         finished = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
         return not finished and "deletionTimestamp" not in item["metadata"]
