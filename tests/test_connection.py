@@ -12,7 +12,10 @@ from postrender.cluster.kubectl import Kubectl
 
 @pytest.fixture
 def answering(tmp_path_factory, monkeypatch):
-    """Makes a client whose server gives these answers in turn. Also returns the client's pauses."""
+    """Makes a client whose server gives these answers in turn, and returns it with its pauses.
+
+    An answer is a status, or "STATUS+SECONDS" to add a Retry-After header.
+    """
     pauses, servers = [], []
     monkeypatch.setattr(connection.time, "sleep", pauses.append)
 
@@ -66,6 +69,9 @@ REQUESTS = {
         ("probe", "503 200", 503, []),
     ],
 )
-def test_retries(answering, request_, answers, status, expected_pauses):
+def test_a_transient_failure_is_retried_unless_it_is_a_probes_result(
+    answering, request_, answers, status, expected_pauses
+):
     client, pauses = answering(answers.split())
-    assert (REQUESTS[request_](client).status, pauses) == (status, expected_pauses)
+    assert REQUESTS[request_](client).status == status
+    assert pauses == expected_pauses

@@ -1,4 +1,4 @@
-"""Probes every endpoint, and words what came of it."""
+"""Probes whether the API server can call each endpoint, and turns the results into findings."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,18 +17,25 @@ from postrender.kube.workloads import Workload
 def results(
     snapshot: Snapshot, endpoints: Sequence[WebhookEndpoint]
 ) -> dict[WebhookEndpoint, ProbeResult]:
+    """Probes the endpoints, and returns each one's result."""
     connection = snapshot.connection
     webhooks = [endpoint.webhook for endpoint in endpoints if endpoint.webhook]
-    admitted = probe(connection, webhooks, snapshot.release.webhooks)
-    return {c: admitted[c.webhook] if c.webhook else probe_api(connection, c) for c in endpoints}
+    by_webhook = probe(connection, webhooks, snapshot.release.webhooks)
+    return {
+        each: by_webhook[each.webhook] if each.webhook else probe_api(connection, each)
+        for each in endpoints
+    }
 
 
 def problems(
     snapshot: Snapshot, endpoint: WebhookEndpoint, result: ProbeResult | None, resync: str
 ) -> Iterator[Problem]:
-    """`resync` is the remedy for a certificate that the API server does not trust."""
+    """Reports a call that failed or could not be checked. `result` is None with --no-probe.
+
+    `resync` is the remedy for a certificate that the API server does not trust.
+    """
     place = endpoint.webhook.field if endpoint.webhook else endpoint.client
-    failure = _unavailability(endpoint)
+    failure = _why_unavailable(endpoint)
     if result and result.state != "unchecked":
         failure = (failure or result.detail) if result.state == "failed" else ""
     if failure:
@@ -45,12 +52,12 @@ def problems(
 
 
 def _remedy(snapshot: Snapshot, endpoint: WebhookEndpoint, failure: str) -> str:
-    """A firewall is to blame only where nothing about the pod explains the failure."""
+    """The remedy for a failed call: a crashing pod's, a mesh sidecar's, or else a firewall's."""
     servers = snapshot.servers(endpoint)
     if crash := readiness.keeps_restarting(snapshot, servers):
         remedy = f"{crash.reason} {crash.remedy}"
     else:
-        remedy = _past_a_sidecar(snapshot, endpoint, servers)
+        remedy = _sidecar_remedy(snapshot, endpoint, servers)
     remedy = remedy or (
         f"{hazards.CALL_FAILED.repair} If the call does arrive, the server's log says why it fails."
     )
@@ -59,27 +66,27 @@ def _remedy(snapshot: Snapshot, endpoint: WebhookEndpoint, failure: str) -> str:
     return remedy
 
 
-def _past_a_sidecar(snapshot: Snapshot, endpoint: WebhookEndpoint, servers: list[Workload]) -> str:
-    if (ref := endpoint.service) is None:
+def _sidecar_remedy(snapshot: Snapshot, endpoint: WebhookEndpoint, servers: list[Workload]) -> str:
+    """The remedy if a service mesh's sidecar intercepts the webhook's port, or else ""."""
+    ref = endpoint.service
+    if ref is None:
         return ""
     for server in [each for each in servers if each.resource.kind == "Pod"] or servers:
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
             port = str(routing.pod_port(service, ref.port, server) or ref.port)
-            found, notes = (
-                mesh.mesh_of(snapshot.release, server),
-                server.template / "metadata" / "annotations",
-            )
-            if found and port not in (notes / found.bypass).as_comma_list():
+            service_mesh = mesh.mesh_of(snapshot.release, server)
+            annotations = server.template / "metadata" / "annotations"
+            if service_mesh and port not in (annotations / service_mesh.bypass).as_comma_list():
                 return (
-                    f"The mesh sidecar {found.proxy} takes the calls to port {port}, and the API "
-                    "server is outside the mesh. Give the server's pod template the annotation "
-                    f'{found.bypass}: "{port}".'
+                    f"The mesh sidecar {service_mesh.proxy} takes the calls to port {port}, and "
+                    "the API server is outside the mesh. Give the server's pod template the "
+                    f'annotation {service_mesh.bypass}: "{port}".'
                 )
     return ""
 
 
-def _unavailability(endpoint: WebhookEndpoint) -> str:
-    """The API server checks an APIService by itself, and says why that fails."""
+def _why_unavailable(endpoint: WebhookEndpoint) -> str:
+    """Why an APIService's Available condition is False, or "" if it is not."""
     for condition in (endpoint.resource / "status" / "conditions").items():
         if [(condition / key).text() for key in ("type", "status")] == ["Available", "False"]:
             return (condition / "message").text("it is not available").rstrip(".")

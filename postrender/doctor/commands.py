@@ -5,15 +5,17 @@ from postrender.cluster.snapshot import Snapshot
 DEPLOY = "deploy the release again through postrender"
 
 
-def kubectl(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
+def kubectl(snapshot: Snapshot, *arguments: str, namespace: str = "") -> str:
     """A kubectl command for the cluster that was examined, which need not be the current one."""
-    return snapshot.release.host.kubectl_command(*words, namespace=namespace)
+    return snapshot.release.host.kubectl_command(*arguments, namespace=namespace)
 
 
-def run(snapshot: Snapshot, *words: str, namespace: str = "") -> str:
-    return f"run `{kubectl(snapshot, *words, namespace=namespace)}`"
+def run(snapshot: Snapshot, *arguments: str, namespace: str = "") -> str:
+    """The step "run `kubectl ...`"."""
+    return f"run `{kubectl(snapshot, *arguments, namespace=namespace)}`"
 
 
 def in_order(*steps: str) -> str:
+    """Joins steps into one sentence, "A, then b.", and leaves out the empty ones."""
     text = ", then ".join(step for step in steps if step)
     return f"{text[0].upper()}{text[1:]}."

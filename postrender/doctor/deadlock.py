@@ -1,4 +1,4 @@
-"""The fewest webhooks to open for a moment, so that servers which wait for each other can start."""
+"""Finds webhook servers that are down and block each other's pods, and how to get them started."""
 
 import json
 from collections.abc import Iterator
@@ -9,76 +9,90 @@ from postrender.analysis.outcomes import Problem
 from postrender.checks import interception
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, serving
+from postrender.doctor import commands, services
 from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.webhooks import ServiceRef, Webhook
 
 
 def ways_out(snapshot: Snapshot) -> dict[ServiceRef, str]:
-    """For each server in a deadlock, the commands that break it and those that undo them."""
+    """For each server in a deadlock, the remedy that breaks the deadlock."""
     release = snapshot.release
     down = {
         cycles.server_of(webhook): None
         for webhook in release.webhooks
-        if webhook.service and serving.is_down(snapshot, webhook.service)
+        if webhook.service and services.is_down(snapshot, webhook.service)
     }
     gated = cycles.gating_webhooks(
         release, (w for w in release.webhooks if w.fails_closed and cycles.server_of(w) in down)
     )
-    waits = cycles.startup_dependencies(gated)
+    waits_for = cycles.startup_dependencies(gated)
     found = {}
-    for server in (each for each in gated if each in waits[each]):
-        ring = {each for each in waits[server] if server in waits[each]}
-        inside = {each: [w for w in gated[each] if cycles.server_of(w) in ring] for each in ring}
-        found[server] = _commands(snapshot, _to_open(inside))
+    for server in (each for each in gated if each in waits_for[each]):
+        cycle = {each for each in waits_for[server] if server in waits_for[each]}
+        inside = {each: [w for w in gated[each] if cycles.server_of(w) in cycle] for each in cycle}
+        found[server] = _remedy(snapshot, _webhooks_to_ignore(inside))
     return found
 
 
-def _to_open(gated: cycles.Gates) -> list[Webhook]:
-    """Starts the server with the fewest webhooks in its way, until all are up."""
-    opened: list[Webhook] = []
+def _webhooks_to_ignore(gated: cycles.Gates) -> list[Webhook]:
+    """A small set of webhooks that must fail open for every server to start.
+
+    It takes the server with the fewest webhooks in its way, until all are up.
+    """
+    to_ignore: list[Webhook] = []
     while gated:
         first = min(gated, key=lambda server: (len(gated[server]), server))
-        opened += gated[first]
+        to_ignore += gated[first]
         gated = {
-            server: [w for w in own if w not in opened and cycles.server_of(w) != first]
-            for server, own in gated.items()
+            server: [
+                webhook
+                for webhook in blocking
+                if webhook not in to_ignore and cycles.server_of(webhook) != first
+            ]
+            for server, blocking in gated.items()
             if server != first
         }
-    return opened
+    return to_ignore
 
 
-def _commands(snapshot: Snapshot, opened: list[Webhook]) -> str:
-    def setting(policy: str) -> list[str]:
+def _remedy(snapshot: Snapshot, webhooks: list[Webhook]) -> str:
+    """The remedy that sets the webhooks to Ignore, waits, and sets them back to Fail."""
+
+    def patch_steps(policy: str) -> list[str]:
+        """One `kubectl patch` step for each webhook configuration."""
         steps = []
-        for configuration in dict.fromkeys(webhook.resource for webhook in opened):
-            own = [
+        for configuration in dict.fromkeys(webhook.resource for webhook in webhooks):
+            entries = [
                 {"name": w.name, "failurePolicy": policy}
-                for w in opened
+                for w in webhooks
                 if w.resource is configuration
             ]
-            patch = json.dumps({"webhooks": own}, separators=(",", ":"))
+            patch = json.dumps({"webhooks": entries}, separators=(",", ":"))
             steps.append(commands.run(snapshot, "patch", target_of(configuration), "-p", patch))
         return steps
 
     text = commands.in_order(
-        *setting("Ignore"), "wait until the servers are ready", *setting("Fail")
+        *patch_steps("Ignore"), "wait until the servers are ready", *patch_steps("Fail")
     )
-    writers = {
-        managers.name_of(webhook.resource.at(claim[:3]))
-        for webhook in opened
-        for claim in managers.other_managers(webhook.field / "failurePolicy")
+    manager_names = {
+        managers.manager_at(webhook.resource, path)
+        for webhook in webhooks
+        for path in managers.other_managers(webhook.field / "failurePolicy")
     }
-    for writer in sorted(name for name in writers if not name.startswith("kubectl")):
-        text += f" If {writer} runs and puts the policy back too soon, stop that first."
+    for manager in sorted(name for name in manager_names if not name.startswith("kubectl")):
+        text += f" If {manager} runs and puts the policy back too soon, stop that first."
     return text
 
 
 def explained(
     snapshot: Snapshot, endpoint: WebhookEndpoint, problems: list[Problem], way_out: str
 ) -> Iterator[Problem]:
-    """Where no pod was ever admitted, there is none to describe."""
+    """An endpoint's problems, with the way out of its deadlock added to the cycle's finding.
+
+    "No ready endpoints" is dropped where the deadlock explains it: no pod was ever admitted, so
+    there is none to describe.
+    """
     servers = [server.resource for server in snapshot.servers(endpoint)]
     has_other_cause = any(
         each.as_str("spec", "nodeName") or (each / "spec" / "replicas").value == 0

@@ -21,6 +21,11 @@ from postrender.profiles.facts import Pods
 def problems(
     snapshot: Snapshot, install: Install, served: list[Object], *, is_failing: bool
 ) -> Iterator[Problem]:
+    """Reports new pods that the webhook mutates twice, or not at all.
+
+    It tries the application in `served` that asks for the most. `is_failing` says that another
+    finding already explains why pods are not mutated.
+    """
     if not served:
         return
     pods = install.pods
@@ -28,45 +33,48 @@ def problems(
     path = applications.PODS.path(application["metadata"]["namespace"])
     place = LiveResource(application).root
     for role in pods.roles:
-        answer = snapshot.connection.dry_run("POST", path, _pod(pods, application, role))
-        lacking, repeated = _verdict(pods, application, answer)
+        response = snapshot.connection.dry_run("POST", path, _pod(pods, application, role))
+        lacking, repeated = _lacking_and_repeated(pods, application, response)
         if repeated:
             yield hazards.MUTATED_TWICE.at(
                 place,
                 f"A new {role} pod is mutated twice, and gets these twice: {', '.join(repeated)}.",
-                _one_too_many(snapshot, install),
+                _mutated_twice_remedy(snapshot, install),
             )
         elif lacking and not is_failing:
-            result = "starts without" if answer.succeeded else "is rejected, since it lacks"
+            result = "starts without" if response.succeeded else "is rejected, since it lacks"
             yield hazards.NOT_MUTATED.at(
                 place,
                 f"The webhook does not complete a new {role} pod, which {result}: {lacking}.",
-                _restart(snapshot, install),
+                _not_mutated_remedy(snapshot, install),
             )
-        elif not (lacking or answer.succeeded or is_failing):
-            yield _unchecked(place, answer)
+        elif not (lacking or response.succeeded or is_failing):
+            yield _unchecked(place, response)
 
 
 def _pod(pods: Pods, application: Object, role: str) -> Object:
-    """With the spec of the probe's pod, which Pod Security admits."""
+    """A pod with the labels of the application's role, and a spec that Pod Security admits."""
     pod = added_fields.bare_pod(pods, application, role)
     spec = minimal.BUILT_IN[applications.PODS]["spec"]
     container = {**spec["containers"][0], "name": pods.roles[role][0]}
     return {**pod, "spec": {**spec, "containers": [container]}}
 
 
-def _verdict(pods: Pods, application: Object, answer: Response) -> tuple[str, list[str]]:
-    """What the pod lacks, and what it has twice."""
-    if answer.succeeded:
-        pod = answer.parsed()
+def _lacking_and_repeated(
+    pods: Pods, application: Object, response: Response
+) -> tuple[str, list[str]]:
+    """What the dry-run pod lacks, as text, and the things that it has twice."""
+    if response.succeeded:
+        pod = response.parsed()
         lacking = ", ".join(added_fields.missing(pods, pod, application))
         return lacking, added_fields.repeated(pods, pod, application)
     # Only the fields' paths, since the API server's message may quote a value.
-    twice = re.findall(r"(spec\.\w+)\[\d+\]\.name: Duplicate value", answer.message)
-    return answer.message.partition(added_fields.LACKS)[2], list(dict.fromkeys(twice))
+    twice = re.findall(r"(spec\.\w+)\[\d+\]\.name: Duplicate value", response.message)
+    return response.message.partition(added_fields.LACKS)[2], list(dict.fromkeys(twice))
 
 
-def _one_too_many(snapshot: Snapshot, install: Install) -> str:
+def _mutated_twice_remedy(snapshot: Snapshot, install: Install) -> str:
+    """The remedy for a pod that is mutated twice."""
     release = snapshot.release
     names = sorted(
         {
@@ -83,15 +91,17 @@ def _one_too_many(snapshot: Snapshot, install: Install) -> str:
     )
 
 
-def _restart(snapshot: Snapshot, install: Install) -> str:
+def _not_mutated_remedy(snapshot: Snapshot, install: Install) -> str:
+    """The remedy for a pod that is not mutated."""
     restart = remedies.restart_or_unblock(snapshot, snapshot.release.backends_of(install.service))
     return f"The operator's log says why. To have it register again, {restart}."
 
 
-def _unchecked(place: Field, answer: Response) -> Problem:
+def _unchecked(place: Field, response: Response) -> Problem:
+    """The finding for a dry run that was rejected for an unrelated reason."""
     message = "Could not check a dry run of this application's pods"
-    if isinstance(answer.error, Forbidden):
+    if isinstance(response.error, Forbidden):
         remedy = "Get the permission to create pods there, or pass --no-probe."
-        return hazards.SKIPPED.at(place, f"{message}: {answer.message}.", remedy)
-    status = HTTPStatus(answer.status).phrase
+        return hazards.SKIPPED.at(place, f"{message}: {response.message}.", remedy)
+    status = HTTPStatus(response.status).phrase
     return hazards.SKIPPED.at(place, f"{message}: the API server answered {status}.")

@@ -15,18 +15,18 @@ from postrender.cluster.probe import ProbeResult
 from postrender.cluster.reader import LiveResource
 from postrender.cluster.snapshot import Snapshot, take
 from postrender.doctor import (
-    accounts,
+    application_pods,
     calls,
-    coverage,
     deadlock,
-    outcome,
-    policy,
+    fail_open,
+    namespace_selectors,
     readiness,
     registration,
-    serving,
+    service_accounts,
+    services,
     upgrades,
 )
-from postrender.doctor.served import Handshakes, Served
+from postrender.doctor.served_certificates import Handshakes, Served
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
@@ -37,29 +37,41 @@ from postrender.results import Finding, grouped
 from postrender.rules import single_replica
 from postrender.rules.fail_closed import failure_policy
 
-_UNFILLED = (hazards.EMPTY_BUNDLE, hazards.EMPTY_SECRET, hazards.UNTRUSTED, hazards.UNREGISTERED)
+_NOT_SET_UP = (hazards.EMPTY_BUNDLE, hazards.EMPTY_SECRET, hazards.UNTRUSTED, hazards.UNREGISTERED)
 _LEFT_BEHIND = (hazards.ORPHAN, hazards.STALE, hazards.STALE_POD, hazards.NOT_RELOADED)
-_BY_SPLIT_CA = (hazards.UNTRUSTED, hazards.NOT_RELOADED, hazards.STALE_POD, hazards.CALL_FAILED)
-_EXPLAINS = (
-    ((single_replica.SPLIT,), (*_BY_SPLIT_CA, failure_policy.OPEN)),
-    ((hazards.NO_ACCOUNT, hazards.NO_BINDING), (*_UNFILLED, hazards.NO_ENDPOINTS, hazards.TAKEN)),
-    ((hazards.BYPASSED,), (*_UNFILLED, *_LEFT_BEHIND, hazards.CONFLICT, failure_policy.OPEN)),
+_SPLIT_CA_SYMPTOMS = (
+    hazards.UNTRUSTED,
+    hazards.NOT_RELOADED,
+    hazards.STALE_POD,
+    hazards.CALL_FAILED,
+)
+# Pairs of causes and the symptoms that they explain.
+_SYMPTOMS_BY_CAUSE = (
+    ((single_replica.SPLIT,), (*_SPLIT_CA_SYMPTOMS, failure_policy.OPEN)),
+    ((hazards.NO_ACCOUNT, hazards.NO_BINDING), (*_NOT_SET_UP, hazards.NO_ENDPOINTS, hazards.TAKEN)),
+    ((hazards.BYPASSED,), (*_NOT_SET_UP, *_LEFT_BEHIND, hazards.CONFLICT, failure_policy.OPEN)),
 )
 
 
 class Diagnosis(NamedTuple):
+    """The result of one examination: the findings, and a row of health for each endpoint."""
+
     findings: list[Finding]
     health: list[EndpointHealth]
 
 
 def examine(connection: Connection, settings: Settings, *, probe: bool, share: float) -> Diagnosis:
-    """`share` is the part of a certificate's lifetime below which its end is near."""
+    """Reads the cluster once, and runs every check on it.
+
+    `share` is the fraction of a certificate's lifetime below which it counts as expiring. Without
+    `probe`, no dry run is sent and no server is contacted.
+    """
     snapshot = take(connection, settings.namespace, Profiles(settings.profiles))
     release, health = snapshot.release, []
-    # By what a cause and its effects share: a Helm release, or else a Service.
+    # Grouped by what a cause and its symptoms share: a Helm release, or else a Service.
     faults: dict[Hashable, list[Problem]] = defaultdict(list)
     servers: dict[Hashable, dict[Workload, None]] = defaultdict(dict)
-    scope: Hashable
+    group: Hashable
     for history in snapshot.histories.values():
         faults[history] += upgrades.problems(snapshot, history)
     probed = calls.results(snapshot, snapshot.endpoints) if probe else {}
@@ -69,40 +81,51 @@ def examine(connection: Connection, settings: Settings, *, probe: bool, share: f
         trust = Trust(
             snapshot, endpoint, share, calls_work=bool(result and result.state == "passed")
         )
-        scope = snapshot.history_behind(endpoint) or (
-            endpoint.service[:2] if endpoint.service else ""
-        )
-        own = list(registration.superseded(snapshot, endpoint)) or _problems(
+        service = endpoint.service.without_port if endpoint.service else ""
+        group = snapshot.history_behind(endpoint) or service
+        group_problems = list(registration.superseded(snapshot, endpoint)) or _endpoint_problems(
             snapshot, endpoint, result, trust, handshakes.of(endpoint) if probe else ()
         )
         way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
-        faults[scope] += deadlock.explained(snapshot, endpoint, own, way_out) if way_out else own
-        servers[scope] |= dict.fromkeys(snapshot.servers(endpoint))
+        faults[group] += (
+            deadlock.explained(snapshot, endpoint, group_problems, way_out)
+            if way_out
+            else group_problems
+        )
+        servers[group] |= dict.fromkeys(snapshot.servers(endpoint))
         health.append(EndpointHealth(endpoint, trust.expiries, result.state if result else ""))
     # A pod does not name its Helm release, and shares its faults with its Deployment.
-    owned = {op.service: h for op in release.operators if (h := snapshot.history_of(op.resource))}
+    history_by_service = {}
+    for operator in release.operators:
+        if operator_history := snapshot.history_of(operator.resource):
+            history_by_service[operator.service] = operator_history
     for operator in snapshot.operators:
-        scope = owned.get(operator.service) or operator.service[:2]
-        faults[scope] += registration.problems(snapshot, operator)
-        servers[scope][operator.workload] = None
-    for scope, own_servers in servers.items():
-        faults[scope] += accounts.problems(snapshot, list(own_servers))
-        faults[scope] += registration.split_ca(snapshot, list(own_servers))
-        faults[scope] += blocking_disruption_budgets(release, own_servers)
-    chosen = {endpoint.resource for endpoint in snapshot.endpoints}
-    is_failing = any(_errors(own) for own in faults.values())
+        group = history_by_service.get(operator.service) or operator.service.without_port
+        faults[group] += registration.problems(snapshot, operator)
+        servers[group][operator.workload] = None
+    for group, group_servers in servers.items():
+        faults[group] += service_accounts.problems(snapshot, list(group_servers))
+        faults[group] += registration.split_ca(snapshot, list(group_servers))
+        faults[group] += blocking_disruption_budgets(release, group_servers)
+    examined = {endpoint.resource for endpoint in snapshot.endpoints}
+    is_failing = any(_errors(group_problems) for group_problems in faults.values())
     problems = [
-        *outcome.problems(snapshot, probe=probe, is_failing=is_failing),
-        *_unread(snapshot),
+        *application_pods.problems(snapshot, probe=probe, is_failing=is_failing),
+        *_failed_reads(snapshot),
         *upgrades.unread(snapshot),
-        *(problem for own in faults.values() for problem in _causes(own, settings)),
-        *(problem for problem in tuning.timeouts(release) if problem.field.resource in chosen),
+        *(
+            problem
+            for group_problems in faults.values()
+            for problem in _without_symptoms(group_problems, settings)
+        ),
+        *(problem for problem in tuning.timeouts(release) if problem.field.resource in examined),
     ]
     findings = [found for problem in problems for found in finding_for(problem, "", settings)]
     return Diagnosis(grouped(findings), health)
 
 
-def _unread(snapshot: Snapshot) -> Iterator[Problem]:
+def _failed_reads(snapshot: Snapshot) -> Iterator[Problem]:
+    """Reports each read that failed, since it may hide a fault."""
     for (collection, namespace, name), error in snapshot.unread.items():
         metadata = {"name": name or "*", "namespace": namespace}
         place = LiveResource({"kind": collection.plural, "metadata": metadata}).root
@@ -116,19 +139,18 @@ def _unread(snapshot: Snapshot) -> Iterator[Problem]:
         )
 
 
-def _problems(
+def _endpoint_problems(
     snapshot: Snapshot,
     endpoint: WebhookEndpoint,
     result: ProbeResult | None,
     trust: Trust,
     served: Iterable[Served | Problem],
 ) -> list[Problem]:
-    found = (
-        list(routing.kubelet_port_problems(snapshot.release, endpoint.service))
-        if endpoint.service
-        else []
-    )
-    found = found or list(serving.problems(snapshot, endpoint))
+    """Checks one endpoint: its Service, its certificates, its calls, its policy and selectors."""
+    found: list[Problem] = []
+    if endpoint.service:
+        found += routing.kubelet_port_problems(snapshot.release, endpoint.service)
+    found = found or list(services.problems(snapshot, endpoint))
     if endpoint.is_verified and all(
         p.hazard not in (hazards.ORPHAN, routing.KUBELET) for p in found
     ):
@@ -143,18 +165,18 @@ def _problems(
         is_failing = any(problem.hazard.severity == "error" for problem in found)
         is_unprobed = bool(result and result.state == "unchecked" and not result.lacks_permission)
         is_unproven = is_unprobed and not trust.has_stored_certificate
-        found += policy.problems(
+        found += fail_open.problems(
             snapshot, endpoint, webhook, is_failing=is_failing, is_unproven=is_unproven
         )
         found += interception.of_webhook(snapshot.release, webhook)
-        found += coverage.problems(snapshot, endpoint, webhook)
+        found += namespace_selectors.problems(snapshot, endpoint, webhook)
     return found
 
 
 def _with_secret_remedy(
     snapshot: Snapshot, endpoint: WebhookEndpoint, problems: list[Problem]
 ) -> list[Problem]:
-    """Where a pod waits for its certificate's Secret, restoring that is the only remedy."""
+    """The problems, where a pod that waits for its certificate Secret gets the Secret's remedy."""
     lost = next((problem for problem in problems if problem.hazard is hazards.EMPTY_SECRET), None)
     blocker = lost and readiness.blocker(snapshot, snapshot.servers(endpoint))
     names = {secret.name for secret in snapshot.secrets(endpoint)}
@@ -168,13 +190,18 @@ def _errors(problems: list[Problem]) -> list[Problem]:
     return [problem for problem in problems if problem.severity == "error"]
 
 
-def _causes(problems: list[Problem], settings: Settings) -> list[Problem]:
-    """Leaves out what follows from another finding, unless the user has silenced that."""
+def _without_symptoms(problems: list[Problem], settings: Settings) -> list[Problem]:
+    """The problems, with each cause in `_SYMPTOMS_BY_CAUSE` reported and its symptoms hidden.
+
+    The cause becomes an error if a symptom was one. A cause that the user has silenced hides
+    nothing.
+    """
     problems = [problem for problem in problems if finding_for(problem, "", settings)]
-    for causes, effects in _EXPLAINS:
+    for causes, symptoms in _SYMPTOMS_BY_CAUSE:
         if found := [problem for problem in problems if problem.hazard in causes]:
-            if grave := _errors([problem for problem in problems if problem.hazard in effects]):
-                said = f"{found[0].message} {grave[0].message}"
-                found[0] = found[0]._replace(message=said, severity_override="error")
-            problems = found + [p for p in problems if p.hazard not in (*causes, *effects)]
+            severe = _errors([problem for problem in problems if problem.hazard in symptoms])
+            if severe:
+                message = f"{found[0].message} {severe[0].message}"
+                found[0] = found[0]._replace(message=message, severity_override="error")
+            problems = found + [p for p in problems if p.hazard not in (*causes, *symptoms)]
     return problems

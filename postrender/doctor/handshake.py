@@ -1,4 +1,4 @@
-"""Fetches the certificates that a server really shows."""
+"""Makes TLS handshakes, to see which certificates a server really presents."""
 
 import socket
 import ssl
@@ -22,7 +22,10 @@ def _handshake(context: ssl.SSLContext, host: str, port: int, name: str) -> Iter
 
 
 def served(host: str, port: int, name: str) -> list[Certificate]:
-    """The leaf first. Raises OSError or ValueError."""
+    """The chain that a server presents for the SNI `name`, leaf first, without verifying it.
+
+    Raises OSError or ValueError.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with _handshake(context, host, port, name) as tls:
@@ -35,7 +38,10 @@ def served(host: str, port: int, name: str) -> list[Certificate]:
 
 
 def is_publicly_trusted(host: str, port: int, name: str) -> bool:
-    """Without a caBundle the API server uses its system's roots, for which ours stand in."""
+    """Whether this machine's system CAs trust the server's certificate.
+
+    Without a caBundle the API server uses its own system's CAs, for which ours stand in.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.load_default_certs()

@@ -13,20 +13,29 @@ from postrender.kube.workloads import Workload
 
 
 def failed_to_fill(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Blocker | None:
-    """Among the Jobs whose command or environment names the holder of the caBundle."""
+    """Why the Job that fills the endpoint's caBundle has failed, if it has.
+
+    That is any Job whose command or environment names the object with the caBundle.
+    """
     jobs = [snapshot.release.workloads[job] for job in snapshot.release.of_kind("Job")]
-    return _first_failure(snapshot, [job for job in jobs if _names(job, endpoint.resource.name)])
+    return _first_failure(snapshot, [job for job in jobs if _mentions(job, endpoint.resource.name)])
 
 
 def failed_to_make(
     snapshot: Snapshot, endpoint: WebhookEndpoint, secret: WebhookSecret
 ) -> Blocker | None:
+    """Why the Job that makes a certificate Secret has failed, if it has."""
     jobs = origin.jobs_making(snapshot.release, secret, endpoint.service)
     return _first_failure(snapshot, [snapshot.release.workloads[job] for job in jobs])
 
 
-def _names(job: Workload, name: str) -> bool:
-    texts = (text for c in job.containers for text in (*c.args, *c.env_values.values()))
+def _mentions(job: Workload, name: str) -> bool:
+    """Whether the name is a word in one of the Job's arguments or environment variables."""
+    texts = (
+        text
+        for container in job.containers
+        for text in (*container.args, *container.env_values.values())
+    )
     return any(name in re.findall(r"[\w.-]+", text) for text in texts)
 
 
@@ -35,6 +44,7 @@ def _first_failure(snapshot: Snapshot, jobs: list[Workload]) -> Blocker | None:
 
 
 def _failure(snapshot: Snapshot, workload: Workload) -> Blocker | None:
+    """Why a Job has failed or cannot finish, and how to run it again. None if neither is so."""
     job = workload.resource
     if readiness.condition(job, "Complete", "True"):
         return None
@@ -57,6 +67,6 @@ def _failure(snapshot: Snapshot, workload: Workload) -> Blocker | None:
         return None
     cause = failed.as_str("reason") if failed else "it is still retrying"
     # With OnFailure, Kubernetes deletes the pod of a failed Job, and its log with it.
-    look = run("logs" if workload.pod.as_str("restartPolicy") == "Never" else "describe")
+    inspect = run("logs" if workload.pod.as_str("restartPolicy") == "Never" else "describe")
     reason = f"The Job {job.name} has failed ({cause})."
-    return Blocker(job, reason, [look, "repair what made it fail", *rerun])
+    return Blocker(job, reason, [inspect, "repair what made it fail", *rerun])

@@ -45,14 +45,18 @@ def blocker(snapshot: Snapshot, workloads: list[Workload]) -> Blocker | None:
 
 
 def lasting_blocker(snapshot: Snapshot, workloads: list[Workload]) -> Blocker | None:
-    """A cause that waiting does not remove."""
+    """Like `blocker`, but only a cause that waiting does not remove."""
     found = blocker(snapshot, workloads)
     return found if found and not found.may_pass else None
 
 
 def keeps_restarting(snapshot: Snapshot, workloads: list[Workload]) -> Blocker | None:
-    """A pod that has just ended, and not for the first time. It may be ready at the moment."""
-    found = (_crash(snapshot, w.resource, s) for w in workloads for s in _statuses(w.resource))
+    """The first container that keeps crashing, even if its pod is ready at the moment."""
+    found = (
+        _crash(snapshot, workload.resource, status)
+        for workload in workloads
+        for status in _container_statuses(workload.resource)
+    )
     return next(filter(None, found), None)
 
 
@@ -65,6 +69,7 @@ def condition(resource: Resource, kind: str, status: str) -> Field | None:
 
 
 def _blockers(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
+    """Each reason why a pod is not ready, or why a controller cannot create its pods."""
     resource = workload.resource
     if resource.kind != "Pod":
         if refused := condition(resource, "ReplicaFailure", "True"):
@@ -79,12 +84,13 @@ def _blockers(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
         reason = f"The pod {resource.name} cannot be scheduled: {_message(unscheduled)}."
         step = "add a node that fits, or correct the pod's requests, selectors and tolerations"
         yield Blocker(resource, reason, [step])
-    for status in _statuses(resource):
-        if found := _of_container(snapshot, workload, status):
+    for status in _container_statuses(resource):
+        if found := _container_blocker(snapshot, workload, status):
             yield found
 
 
-def _of_container(snapshot: Snapshot, workload: Workload, status: Field) -> Blocker | None:
+def _container_blocker(snapshot: Snapshot, workload: Workload, status: Field) -> Blocker | None:
+    """Why one container is not ready, from its entry in the pod's status."""
     pod, waiting = workload.resource, status / "state" / "waiting"
     state, title = waiting.as_str("reason"), f"The pod {pod.name}"
     describe = commands.run(snapshot, "describe", target_of(pod), namespace=pod.namespace)
@@ -97,7 +103,9 @@ def _of_container(snapshot: Snapshot, workload: Workload, status: Field) -> Bloc
     if crash := _crash(snapshot, pod, status):
         return crash
     if state in ("ContainerCreating", "PodInitializing"):
-        events = [e for e in snapshot.warnings_about(pod) if e.get("reason") in _START_EVENTS]
+        events = [
+            event for event in snapshot.warnings_about(pod) if event.get("reason") in _START_EVENTS
+        ]
         if events:
             last = max(events, key=lambda event: event.get("lastTimestamp") or "")
             return _cannot_start(pod, f"{last.get('message')} ({last['reason']})", describe)
@@ -111,6 +119,7 @@ def _of_container(snapshot: Snapshot, workload: Workload, status: Field) -> Bloc
 
 
 def _cannot_start(pod: Resource, cause: str, describe: str) -> Blocker:
+    """The blocker for a pod that cannot be set up, such as for want of a Secret."""
     reason = f"The pod {pod.name} cannot start: {cause}."
     missing = re.search(r'\b(secret|configmap) "([^"]+)" not found', cause)
     if missing is None:
@@ -121,6 +130,7 @@ def _cannot_start(pod: Resource, cause: str, describe: str) -> Blocker:
 
 
 def _crash(snapshot: Snapshot, pod: Resource, status: Field) -> Blocker | None:
+    """The blocker for a container that is in a crash loop or has lately restarted again."""
     count, last = (status / "restartCount").integer(0), status / "lastState" / "terminated"
     ended = last.as_str("finishedAt")
     is_recent = bool(ended) and datetime.now(UTC) - datetime.fromisoformat(ended) < _RECENT
@@ -138,7 +148,8 @@ def _crash(snapshot: Snapshot, pod: Resource, status: Field) -> Blocker | None:
     )
 
 
-def _statuses(pod: Resource) -> list[Field]:
+def _container_statuses(pod: Resource) -> list[Field]:
+    """The statuses of a pod's init containers and containers."""
     keys = "initContainerStatuses", "containerStatuses"
     return [status for key in keys for status in (pod / "status" / key).items()]
 

@@ -1,4 +1,4 @@
-"""Whether each configuration is the one that its operator keeps up to date."""
+"""Checks the webhook configurations that operators register, and those left under an old name."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ from postrender.rules import single_replica
 
 
 def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
+    """Reports an operator's webhook configuration that is missing, or is another install's."""
     if (operator.resource / "spec" / "replicas").value == 0 or "$(" in operator.name:
         return
     release, place = snapshot.release, operator.name_flag.field
@@ -26,20 +27,22 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
         found = release.find(collection.kind, operator.name)
         webhooks = [webhook for each in found for webhook in release.webhooks_of[each]]
         if not webhooks:
-            same = [op.workload for op in release.operators if op.service == operator.service]
-            has_policy = any(op.admission_policy for op in release.operators if op.workload in same)
+            servers = [op.workload for op in release.operators if op.service == operator.service]
+            has_policy = any(
+                op.admission_policy for op in release.operators if op.workload in servers
+            )
             harm = "its pods are rejected" if has_policy else "objects are admitted unchanged"
             message = f"{title} is missing or empty, so {harm}."
-            if blocker := readiness.lasting_blocker(snapshot, same):
+            if blocker := readiness.lasting_blocker(snapshot, servers):
                 yield hazards.UNREGISTERED.at(place, f"{message} {blocker.reason}", blocker.remedy)
             else:
-                remedy = commands.in_order(remedies.restart_or_unblock(snapshot, same))
+                remedy = commands.in_order(remedies.restart_or_unblock(snapshot, servers))
                 if not found:
                     remedy += " The rule fail-on-error stops an old pod from removing it."
                 yield hazards.UNREGISTERED.at(place, message, remedy)
-        elif (other := webhooks[0].service) and not ownership.calls_only(
-            found[0], [operator.service]
-        ):
+            continue
+        other = webhooks[0].service
+        if other and not ownership.calls_only(found[0], [operator.service]):
             yield hazards.TAKEN.at(
                 place,
                 f"{title} points at the install in {other.namespace}, so this one is never called.",
@@ -48,7 +51,7 @@ def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
 
 
 def split_ca(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
-    """Replicas that each register their own CA, so that a restart only changes which one works."""
+    """Reports replicas that each register their own CA. A restart only changes which one works."""
     for server in filter(remedies.splits_its_ca, servers):
         problem = single_replica.SPLIT.at(
             server.resource / "spec" / "replicas",
@@ -60,44 +63,52 @@ def split_ca(snapshot: Snapshot, servers: list[Workload]) -> Iterator[Problem]:
 
 
 def superseded(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:
-    """A configuration under a name that was given up, whether the chart's or postrender's."""
+    """Reports a webhook configuration that is left under a name which its release gave up."""
     resource = endpoint.resource
     if not endpoint.webhook or not endpoint.service or _is_in_use(snapshot, endpoint):
         return
     for other in snapshot.endpoints:
-        if _is_twin(snapshot, endpoint, other) and _is_in_use(snapshot, other):
+        if _is_same_webhook(snapshot, endpoint, other) and _is_in_use(snapshot, other):
             hazard = hazards.ORPHAN if endpoint.fails_closed else hazards.STALE
             harm = "reject requests" if endpoint.fails_closed else "fail each call"
             yield hazard.at(
                 resource.root,
                 f"The release now uses the name {other.resource.name}. Nothing updates this "
-                f"configuration, and it will {harm} once its CA is stale.",
+                f"webhook configuration, and it will {harm} once its CA is stale.",
                 f"Run: {commands.kubectl(snapshot, 'delete')}",
             ).step(target_of(resource))
             return
 
 
-def _is_twin(snapshot: Snapshot, endpoint: WebhookEndpoint, other: WebhookEndpoint) -> bool:
-    own, theirs = endpoint.resource, other.resource
-    if own is theirs or own.kind != theirs.kind or endpoint.host != other.host:
+def _is_same_webhook(snapshot: Snapshot, endpoint: WebhookEndpoint, other: WebhookEndpoint) -> bool:
+    """Whether two endpoints are the same webhook under two webhook configuration names."""
+    configuration, other_configuration = endpoint.resource, other.resource
+    if (
+        configuration is other_configuration
+        or configuration.kind != other_configuration.kind
+        or endpoint.host != other.host
+    ):
         return False
-    return own.original_name == theirs.original_name or any(
-        operator.original_name == own.name or endpoint.name == other.name
+    return configuration.original_name == other_configuration.original_name or any(
+        operator.original_name == configuration.name or endpoint.name == other.name
         for operator in snapshot.registrars(other)
     )
 
 
 def _is_in_use(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
-    """By what the server is told, or else by what Helm last rendered."""
+    """Whether the release still uses this webhook configuration's name.
+
+    The server's flags and environment decide. If they name none, Helm's deployed manifest does.
+    """
     release, resource = snapshot.release, endpoint.resource
     names = {
         op.name
         for op in release.operators
-        if endpoint.service and op.service[:2] == endpoint.service[:2]
+        if endpoint.service and op.service.without_port == endpoint.service.without_port
     }
-    names = names.union(
-        *(c.configured_names for s in snapshot.servers(endpoint) for c in s.containers)
-    )
+    for server in snapshot.servers(endpoint):
+        for container in server.containers:
+            names.update(container.configured_names)
     if names:
         return resource.name in names
     history = snapshot.history_behind(endpoint)

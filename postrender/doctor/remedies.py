@@ -12,18 +12,19 @@ from postrender.kube import hooks, managers
 from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 
-_LASTING = (
+_AUTOMATIC_RENEWAL = (
     " To have it renewed and registered with no person, deploy with "
     "`--option cert-manager.enabled=true --option self-heal.enabled=true`."
 )
 
 
 def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
-    owners = [each for each in servers if each.resource.kind != "Pod"]
-    if not owners:
+    """The step that restarts the servers with `kubectl rollout restart`."""
+    controllers = [each for each in servers if each.resource.kind != "Pod"]
+    if not controllers:
         return "restart the server"
-    targets = dict.fromkeys(target_of(each.resource) for each in owners)
-    return run(snapshot, "rollout", "restart", *targets, namespace=owners[0].namespace)
+    targets = dict.fromkeys(target_of(each.resource) for each in controllers)
+    return run(snapshot, "rollout", "restart", *targets, namespace=controllers[0].namespace)
 
 
 def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: str = "") -> str:
@@ -46,7 +47,7 @@ def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: st
 
 
 def splits_its_ca(server: Workload) -> bool:
-    """Whether it has several replicas that each make their own CA."""
+    """Whether a server has several replicas that each make their own CA."""
     replicas = (server.resource / "spec" / "replicas").integer(1)
     return replicas > 1 and any(each.profile.single_replica for each in server.containers)
 
@@ -69,28 +70,32 @@ def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
 
 
 class CertificateRemedies:
-    """`secret` is the one that the server should serve, where that is known."""
+    """The remedies for one endpoint's certificate, which depend on what made it.
+
+    `secret` is the Secret that the server should serve, where that is known.
+    """
 
     def __init__(
         self, snapshot: Snapshot, endpoint: WebhookEndpoint, secret: WebhookSecret | None
     ) -> None:
-        self._snapshot, self._callee, self._secret = snapshot, endpoint, secret
+        self._snapshot, self._endpoint, self._secret = snapshot, endpoint, secret
         self._restart = restart_or_unblock(snapshot, snapshot.servers(endpoint))
         self._deploy = _deploy(snapshot, endpoint)
         self._origin = (
             origin.of_live(snapshot.release, secret, endpoint.service) if secret else "unknown"
         )
-        could_last = secret and origin.registers_mounted_ca(secret)
-        self._advice = _LASTING if could_last and self._origin != "issuer" else ""
+        could_be_automatic = secret and origin.registers_mounted_ca(secret)
+        self._advice = _AUTOMATIC_RENEWAL if could_be_automatic and self._origin != "issuer" else ""
 
     @property
     def reload(self) -> str:
+        """The remedy that has the server load, or make and register, its certificate."""
         return in_order(self._restart) + self._advice
 
     @property
     def resync(self) -> str:
-        """Brings the caBundle and the server in line with the Secret."""
-        snapshot, endpoint = self._snapshot, self._callee
+        """The remedy that brings the caBundle and the server in line with the Secret."""
+        snapshot, endpoint = self._snapshot, self._endpoint
         if snapshot.registrars(endpoint) or self._origin in ("server", "placeholder"):
             return self.reload
         injections = (INJECT_FROM, INJECT_FROM_SECRET)
@@ -105,21 +110,22 @@ class CertificateRemedies:
 
     @property
     def fill_bundle(self) -> str:
-        """For an empty caBundle. A server that does not register it has no need of a restart."""
-        endpoint = self._callee
-        is_from_deploy = self._origin in ("job", "render") and not self._snapshot.registrars(
-            endpoint
-        )
-        return in_order(self._deploy) if is_from_deploy else self.resync
+        """The remedy for an empty caBundle. Only a server that registers it is restarted."""
+        if self._origin in ("job", "render") and not self._snapshot.registrars(self._endpoint):
+            return in_order(self._deploy)
+        return self.resync
 
     @property
     def refill(self) -> str:
-        """For a Secret that is empty or gone."""
+        """The remedy for a Secret that is empty or gone."""
         return self.reload if self._origin in ("server", "placeholder") else self.renew
 
     @property
     def renew(self) -> str:
-        """Never deletes a Secret unless it is known what makes it again."""
+        """The remedy that replaces the certificate.
+
+        It never deletes a Secret unless it is known what makes that again.
+        """
         secret = self._secret
         if secret is None or (self._origin == "unknown" and secret.rendered):
             return in_order(
@@ -127,15 +133,15 @@ class CertificateRemedies:
                 "put its CA in the caBundle",
                 self._restart,
             )
-        if self._origin == "placeholder" and self._snapshot.registrars(self._callee):
+        if self._origin == "placeholder" and self._snapshot.registrars(self._endpoint):
             return self.reload
-        servers = self._snapshot.servers(self._callee)
+        servers = self._snapshot.servers(self._endpoint)
         restart = restart_or_unblock(self._snapshot, servers, restored=secret.name)
         wait = self._run("wait", "--for=create", "--timeout=5m", f"secret/{secret.name}")
-        jobs = origin.jobs_making(self._snapshot.release, secret, self._callee.service)
+        jobs = origin.jobs_making(self._snapshot.release, secret, self._endpoint.service)
         delete = ""
-        if doomed := [*secret.rendered, *jobs]:
-            delete = self._run("delete", *map(target_of, doomed))
+        if to_delete := [*secret.rendered, *jobs]:
+            delete = self._run("delete", *map(target_of, to_delete))
         match self._origin:
             case "issuer":
                 return in_order(delete, wait, restart)
@@ -152,6 +158,7 @@ class CertificateRemedies:
         deploy = f"{DEPLOY} with `--option cert-hooks.generator=job`" if is_install_only else DEPLOY
         return in_order(delete, deploy, wait, restart) + self._advice
 
-    def _run(self, *words: str) -> str:
+    def _run(self, *arguments: str) -> str:
+        """The step that runs kubectl in the Secret's namespace."""
         assert self._secret is not None
-        return run(self._snapshot, *words, namespace=self._secret.namespace)
+        return run(self._snapshot, *arguments, namespace=self._secret.namespace)

@@ -26,7 +26,11 @@ def run_doctor(
     level: Severity,
     on_wait: Callable[[list[Finding], float], None],
 ) -> Diagnosis:
-    """Waits up to `seconds` for no finding to reach `level`, and tells `on_wait` what is left."""
+    """Examines the cluster, again and again for up to `seconds`, until no finding reaches `level`.
+
+    Before each pause, `on_wait` gets those findings and the seconds that are left. `probe` and
+    `share` are as for `examine`.
+    """
     with ExitStack() as stack:
         try:
             connection = stack.enter_context(connect(kubectl))
@@ -47,7 +51,7 @@ def run_doctor(
 
 
 def _require_namespace(connection: Connection, name: str) -> None:
-    """A misspelt name would find no webhook, and so no fault."""
+    """Raises if the namespace does not exist: a misspelt name would find no fault."""
     with suppress(ApiError):
         if name and connection.get(builtin.NAMESPACES, "", name) is None:
             raise ConfigError(

@@ -1,4 +1,4 @@
-"""What Helm's stored release shows: an upgrade without postrender, and conflicts to come."""
+"""Checks a Helm release for an upgrade that skipped postrender, and for conflicts in the next."""
 
 from collections.abc import Iterator
 
@@ -15,18 +15,20 @@ from postrender.rules.live_release import other_field_managers
 
 
 def unread(snapshot: Snapshot) -> Iterator[Problem]:
+    """Reports each Helm release whose history could not be read."""
     for owner, error in snapshot.unread_histories.items():
         yield hazards.SKIPPED.at(
-            _place(*owner),
+            _release_root(owner.name, owner.namespace),
             f"Could not check how the release was last upgraded: {error}.",
             "Run again as a user who may list and get the Secrets of its namespace.",
         )
 
 
 def problems(snapshot: Snapshot, history: History) -> Iterator[Problem]:
+    """Reports a last upgrade without postrender, and fields on which the next will conflict."""
     if history.was_bypassed:
         yield hazards.BYPASSED.at(
-            _place(history.name, history.namespace),
+            _release_root(history.name, history.namespace),
             f"Revision {history.revision} was made without postrender, which undoes its edits.",
             "Run the same upgrade again as `postrender helm upgrade ...`. To leave postrender "
             f"for good, pass `--labels {LABEL}=null` to the next `helm upgrade`.",
@@ -37,15 +39,17 @@ def problems(snapshot: Snapshot, history: History) -> Iterator[Problem]:
             yield from _conflicts(history, resource)
 
 
-def _place(name: str, namespace: str) -> Field:
+def _release_root(name: str, namespace: str) -> Field:
+    """A stand-in object, at which to report a finding about a whole Helm release."""
     metadata = {"name": name, "namespace": namespace}
     return LiveResource({"kind": "Helm release", "metadata": metadata}).root
 
 
 def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
+    """Reports the object's fields on which Helm's next server-side apply will conflict."""
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
         parts = [part for key, part in rendered.root.entries().items() if key != "status"]
-        for field, manager, is_kept in _contested(parts, resource):
+        for field, manager, is_kept in _conflicting_fields(parts, resource):
             if not (is_kept and history.uses_postrender):
                 yield hazards.CONFLICT.at(
                     field,
@@ -67,16 +71,21 @@ def _is_kept(rendered: Field, current: Field) -> bool:
     return not {"caBundle", "data"}.isdisjoint(rendered.path)
 
 
-def _contested(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str, bool]]:
-    """Server-side apply refuses to change a value that another field manager has written."""
+def _conflicting_fields(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str, bool]]:
+    """The live fields that differ from the render and that another field manager owns.
+
+    Server-side apply refuses to change those. Each comes with its manager's name, and with whether
+    `postrender helm` would keep the live value.
+    """
     for field in filter(None, rendered):
         current = same_field(field, live) if field.path != ("webhooks",) else live / "webhooks"
         if not current or data.same(current.value, field.value):
             continue
-        claims = managers.other_managers(current)
-        for whole in (claim for claim in claims if not live.at(claim).value):
-            yield current, managers.name_of(live.at(whole[:3])), _is_kept(field, current)
-        if claims and field.path == ("webhooks",):
-            yield from _contested(field.items(), live)
-        elif claims and isinstance(field.value, dict):
-            yield from _contested(list(field.entries().values()), live)
+        owner_paths = managers.other_managers(current)
+        # An empty entry in managedFields owns the whole value, and any other only some parts.
+        for owner_path in (path for path in owner_paths if not live.at(path).value):
+            yield current, managers.manager_at(live, owner_path), _is_kept(field, current)
+        if owner_paths and field.path == ("webhooks",):
+            yield from _conflicting_fields(field.items(), live)
+        elif owner_paths and isinstance(field.value, dict):
+            yield from _conflicting_fields(list(field.entries().values()), live)

@@ -2,7 +2,7 @@
 
 from postrender.analysis.outcomes import Hazard
 
-_DATES = (
+_CHECK_DATES = (
     "`postrender doctor --format prometheus` gives each certificate's end. For one in a file: "
     "`openssl x509 -noout -dates -in FILE`."
 )
@@ -12,14 +12,16 @@ _RENEW = (
     "Secret never returns."
 )
 _RESTART = "`kubectl -n NAMESPACE rollout restart deployment/NAME`"
-_CONFIGURATION = "`kubectl get mutatingwebhookconfiguration NAME -o yaml`, or its validating twin,"
+_GET_CONFIGURATION = (
+    "`kubectl get mutatingwebhookconfiguration NAME -o yaml` (or validatingwebhookconfiguration)"
+)
 
 EMPTY_BUNDLE = Hazard(
     "ca-bundle-empty",
     "error",
     "The caBundle holds no certificate.",
     cause="A deploy wrote the chart's empty placeholder over it, or whatever fills it has not run.",
-    check=f"{_CONFIGURATION} shows no clientConfig.caBundle.",
+    check=f"{_GET_CONFIGURATION} shows no clientConfig.caBundle.",
     repair=f"If the server registers its own CA, restart it: {_RESTART}. If a hook does, deploy "
     "again, after repairing its Job if that has failed. If cert-manager does, start its "
     "cainjector. The rule ignore-differences keeps a deploy from emptying it.",
@@ -29,7 +31,7 @@ EXPIRED = Hazard(
     "error",
     "The CA or the serving certificate is expired, or not valid yet.",
     cause="Nothing renews a certificate that a render or a Job made, or the renewal has failed.",
-    check=_DATES,
+    check=_CHECK_DATES,
     repair=_RENEW,
 )
 EXPIRING = Hazard(
@@ -37,7 +39,7 @@ EXPIRING = Hazard(
     "warning",
     "The CA or the serving certificate is near the end of its lifetime.",
     cause="Less of its lifetime is left than --expiry-threshold, so nothing seems to renew it.",
-    check=_DATES,
+    check=_CHECK_DATES,
     repair=_RENEW,
 )
 UNTRUSTED = Hazard(
@@ -133,7 +135,7 @@ NO_ACCOUNT = Hazard(
     cause="A rollback or a failed hook deleted it. Running pods lose their token, and no new one "
     "is admitted.",
     check="`kubectl -n NAMESPACE get serviceaccount NAME`",
-    repair="Deploy again, or create the account if it was a hook. Then restart the server.",
+    repair="Deploy again, or create the ServiceAccount if it was a hook. Then restart the server.",
 )
 NO_BINDING = Hazard(
     "binding-missing",
@@ -166,18 +168,18 @@ UNREACHABLE = Hazard(
 UNREGISTERED = Hazard(
     "configuration-missing",
     "error",
-    "The configuration that an operator's flags name is missing.",
+    "The webhook configuration that an operator's flags name is missing.",
     cause="An old pod removed it after the new one had registered, or a deploy emptied it.",
-    check=f"{_CONFIGURATION} finds nothing, or no webhooks.",
+    check=f"{_GET_CONFIGURATION} finds nothing, or no webhooks.",
     repair=f"Restart the operator, which registers it again: {_RESTART}. The rule fail-on-error "
     "stops an old pod from removing it.",
 )
 TAKEN = Hazard(
     "configuration-taken",
     "error",
-    "An operator's configuration points at another install.",
+    "An operator's webhook configuration points at another install.",
     cause="Two installs register the same cluster-wide name, and the last to start wins.",
-    check=f"{_CONFIGURATION} shows a Service in another namespace.",
+    check=f"{_GET_CONFIGURATION} shows a Service in another namespace.",
     repair="Deploy both installs through postrender, whose rule unique-names gives each its own.",
 )
 ORPHAN = Hazard(
@@ -186,13 +188,13 @@ ORPHAN = Hazard(
     "A fail-closed webhook, a conversion webhook or an APIService has outlived its server.",
     cause="An uninstall or a change of name left it behind.",
     check="Its Service is gone or has no pods, or the server's flags name another configuration.",
-    repair="Delete the configuration or the APIService. Never delete a CRD for this, since its "
-    "objects go with it: set its spec.conversion.strategy to None.",
+    repair="Delete the webhook configuration or the APIService. Never delete a CRD for this, "
+    "since its objects go with it: set its spec.conversion.strategy to None.",
 )
 STALE = Hazard(
     "stale-configuration",
     "warning",
-    "A fail-open configuration is left under a name that its release gave up.",
+    "A fail-open webhook configuration is left under a name that its release gave up.",
     cause="The name changed when postrender was adopted, bypassed or rolled back.",
     check="Two configurations point at one Service, and the server's flags name only one.",
     repair="Delete the one that is not named: `kubectl delete mutatingwebhookconfiguration/NAME`.",
@@ -210,7 +212,7 @@ BYPASSED = Hazard(
 CONFLICT = Hazard(
     "field-conflict",
     "warning",
-    "Another writer has changed a field that the chart sets, so Helm 4's next upgrade fails.",
+    "Another field manager changed a field that the chart sets, so Helm 4's next upgrade fails.",
     cause="Server-side apply does not overwrite what another field manager wrote, such as AKS's "
     "terms in a namespaceSelector.",
     check="`kubectl get KIND NAME -o yaml --show-managed-fields` shows who owns the field.",
@@ -220,12 +222,14 @@ CONFLICT = Hazard(
 LEFT_OPEN = Hazard(
     "left-open",
     "info",
-    "A webhook fails open, and postrender would not close it unasked.",
+    "A webhook fails open, and postrender would not set failurePolicy: Fail unasked.",
     cause="Failing closed could block more than the webhook's own objects, or was turned down.",
     check="`postrender check --info` on the render gives the reason.",
-    repair="None is needed. `postrender rules failure-policy` says how to close it on request.",
+    repair="None is needed. `postrender rules failure-policy` says how to ask for Fail.",
 )
-_DRY_RUN = "Create a pod with the application's labels: `kubectl create --dry-run=server -o yaml`."
+_CHECK_BY_DRY_RUN = (
+    "Create a pod with the application's labels: `kubectl create --dry-run=server -o yaml`."
+)
 INCOMPLETE_POD = Hazard(
     "pod-incomplete",
     "error",
@@ -239,7 +243,7 @@ NOT_MUTATED = Hazard(
     "error",
     "A new pod does not get what its application asks for.",
     cause="The API server does not call the webhook, or the operator cannot find the application.",
-    check=_DRY_RUN,
+    check=_CHECK_BY_DRY_RUN,
     repair=f"Read the operator's log, and restart it: {_RESTART}.",
 )
 MUTATED_TWICE = Hazard(
@@ -247,7 +251,7 @@ MUTATED_TWICE = Hazard(
     "error",
     "A new pod gets what its application asks for twice.",
     cause="Two installs serve its namespace, or an old webhook configuration was left behind.",
-    check=_DRY_RUN,
+    check=_CHECK_BY_DRY_RUN,
     repair="Give each install job namespaces of its own, and delete an unused configuration.",
 )
 WEBHOOK_OFF = Hazard(

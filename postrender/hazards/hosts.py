@@ -31,10 +31,10 @@ LOST_TARGET = Hazard(
 REOPENED = Hazard(
     "export-reopens",
     "warning",
-    "The new patches leave a webhook open that the old ones closed.",
+    "The new patches leave a webhook failing open that the old ones made fail closed.",
     cause="An option is missing, or failing closed is no longer known to be safe.",
-    repair="To keep it closed, restore the file. Then export with the options of the last export, "
-    "or name the webhook in failure-policy.webhooks.",
+    repair="To keep failurePolicy: Fail, restore the file. Then export with the options of the "
+    "last export, or name the webhook in failure-policy.webhooks.",
     check="Run `postrender export --into FILE --check` on the render.",
 )
 UNUSED_OPTION = Hazard(

@@ -29,13 +29,13 @@ from tests.support.programs import ROOT, postrender, program
 site = pytest.fixture(planted_site)
 
 
-def on_the_kubelets_port(site):
+def serve_on_the_kubelets_port(site):
     site.api.must("PATCH", f"{site.core}/services/heron", service(10250))
     site.register(pki.issue().pem)
     deploy(site, hostNetwork=True)
 
 
-def under_a_budget(site):
+def add_blocking_disruption_budget(site):
     deploy(site)
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "heron"}}}
     path = f"/apis/policy/v1/namespaces/{site.namespace}/poddisruptionbudgets"
@@ -101,8 +101,8 @@ FAULTS = {
         lambda s: (s.remove("serviceaccounts/heron"), s.api.must("DELETE", s.slices)),
         {"service-account-missing"},
     ),
-    "the kubelet's port": (on_the_kubelets_port, {"kubelet-port"}),
-    "a budget": (under_a_budget, {"budget-blocks-drain"}),
+    "the kubelet's port": (serve_on_the_kubelets_port, {"kubelet-port"}),
+    "a budget": (add_blocking_disruption_budget, {"budget-blocks-drain"}),
     "fails open": (lambda s: s.register(rule=BIRDS, failurePolicy="Ignore"), {"fails-open"}),
 }
 
@@ -149,7 +149,7 @@ def test_a_sidecar_and_a_restarting_server_are_told_from_a_firewall(site):
 
 
 @pytest.mark.parametrize("size", [1, 3])
-def test_a_deadlock_is_broken_by_one_command_and_closed_again_by_another(api, size):
+def test_a_deadlock_remedy_sets_ignore_and_then_restores_fail(api, size):
     names = [api.new_namespace("ring") for _ in range(size)]
     for home, blocked in zip(names, [*names[1:], names[0]], strict=True):
         own, routed, _ = injector(home)
@@ -181,7 +181,7 @@ def test_a_deadlock_is_broken_by_one_command_and_closed_again_by_another(api, si
     eventually(admitted, 0)
 
 
-def test_the_share_of_the_lifetime_can_be_chosen(site):
+def test_the_expiry_threshold_can_be_set(site):
     site.renew((-70, 30))
     assert doctor("-n", site.namespace, "--expiry-threshold=29") == set()
     assert doctor("-n", site.namespace, "--expiry-threshold=31") == {"certificate-expiring"}
@@ -232,11 +232,12 @@ def test_a_namespace_narrows_the_examination(site):
     assert "ca-bundle-empty" in doctor("--no-probe")
     assert doctor("-n", "default") == set()
     done = postrender("doctor", "-n", "no/such", status=2)
-    assert (done.stdout, "no/such" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "no/such" in done.stderr
     assert "does not exist" in postrender("doctor", "-n", "misspelt", status=2).stderr
 
 
-def test_a_webhook_with_a_url(site):
+def test_a_webhook_with_a_url_is_examined(site):
     leaf = pki.issue("127.0.0.1", site.ca)
     server = AdmissionServer(leaf.pem, leaf.key_pem)
     url = f"https://127.0.0.1:{server.server_port}/"
@@ -275,7 +276,8 @@ def test_an_unreachable_cluster_gives_one_line(kind, tmp_path):
         kubeconfig = Api(port, pki.issue().pem, "token").write_kubeconfig(tmp_path / "config")
         done = postrender("doctor", "--kubeconfig", kubeconfig, status=2)
     (line,) = done.stderr.splitlines()
-    assert (done.stdout, "cannot reach the cluster" in line) == ("", True)
+    assert done.stdout == ""
+    assert "cannot reach the cluster" in line
 
 
 def test_a_slow_login_is_waited_for_and_happens_once(api, tmp_path):
@@ -291,4 +293,5 @@ def test_a_slow_login_is_waited_for_and_happens_once(api, tmp_path):
     content["users"][0]["user"] = {"exec": {**login, "apiVersion": credential["apiVersion"]}}
     kubeconfig.write_text(json.dumps(content))
     done = postrender("doctor", "-n", "default", "--kubeconfig", kubeconfig)
-    assert (done.stderr, "No warnings" in done.stdout) == ("Visit the login page\n", True)
+    assert done.stderr == "Visit the login page\n"
+    assert "No warnings" in done.stdout

@@ -20,6 +20,7 @@ API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
 
 
 def rows(site, *options):
+    """The cells of each row of doctor's health table."""
     lines = postrender("doctor", "-n", site.namespace, *options).stdout.splitlines()
     return [re.split(r"  +", line) for line in lines[1:-1]]
 
@@ -43,7 +44,7 @@ def test_a_fail_closed_webhook_that_answers_404(site):
     assert doctor("-n", site.namespace) == {"call-failed"}
 
 
-def test_closing_is_not_advised_while_calls_fail(site):
+def test_failing_closed_is_not_advised_while_calls_fail(site):
     site.register(site.webhook("w", None, "Ignore"))
     assert doctor("-n", site.namespace) == {"call-failed"}
 
@@ -75,7 +76,7 @@ def test_a_healthy_cluster_gives_a_table(site):
     assert server.requests == []
 
 
-def test_prometheus(site):
+def test_health_is_reported_as_prometheus_metrics(site):
     leaf = pki.issue(site.host, site.ca)
     site.register(site.webhook("up", site.serve(leaf)), site.webhook("down", None))
     text = postrender("doctor", "-n", site.namespace, "--format=prometheus", status=1).stdout
@@ -99,7 +100,8 @@ def test_wait_repeats_until_all_is_well(site):
     bad = site.serve(pki.issue(site.host, pki.issue()))
     site.register(site.webhook("w", bad))
     done = postrender("doctor", "-n", site.namespace, "--wait=1s", status=1)
-    assert (done.stdout.count("[ca-mismatch]"), done.stderr) == (1, "")
+    assert done.stdout.count("[ca-mismatch]") == 1
+    assert done.stderr == ""
     # The server repairs itself once it has been seen to fail: by the probe, and by the handshake.
     good, failures = pki.issue(site.host, site.ca), threading.Semaphore(2)
     accept = bad.finish_request
@@ -117,7 +119,8 @@ def test_wait_repeats_until_all_is_well(site):
     assert "90s" in postrender("doctor", "--wait=soon", status=2).stderr
 
 
-def converted(site, server):
+def create_converted_crd(site, server):
+    """Creates a CRD with two versions, whose conversion webhook is the server."""
     versions = [
         {
             "name": name,
@@ -133,7 +136,8 @@ def converted(site, server):
     return site.define("Egg", versions=versions, conversion=conversion)
 
 
-def aggregated(site, server, **fields):
+def create_api_service(site, server, **fields):
+    """Creates an APIService for the server, and returns its path."""
     spec = {"group": f"metrics.{site.group}", "version": "v1", **site.client(server), **fields}
     spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
     name = f"v1.metrics.{site.group}"
@@ -142,6 +146,7 @@ def aggregated(site, server, **fields):
 
 
 def kinds_by_id(site):
+    """Pairs of a finding's id and the kind of an object that it is reported at."""
     return {
         (finding["id"], place["resource"].partition("/")[0])
         for finding in findings("-n", site.namespace)
@@ -151,8 +156,8 @@ def kinds_by_id(site):
 
 def test_a_conversion_webhook_and_an_apiservice_are_called(site):
     server = site.serve()
-    eggs = converted(site, server)
-    aggregated(site, server)
+    eggs = create_converted_crd(site, server)
+    create_api_service(site, server)
     eventually(lambda: site.api.request("GET", f"/apis/metrics.{site.group}/v1")[0], 200)
     eventually(lambda: [row[-1] for row in rows(site)[1:]], ["passed"] * 2)
     assert server.requests
@@ -163,16 +168,17 @@ def test_a_conversion_webhook_and_an_apiservice_are_called(site):
 
 
 def test_a_dead_conversion_webhook_and_apiservice_are_removed_with_no_loss(site):
-    eggs = converted(site, None)
+    eggs = create_converted_crd(site, None)
     egg = {"apiVersion": f"{site.group}/v1", "kind": "Egg", "metadata": {"name": "one"}}
     site.api.must("POST", eggs, egg)
-    address = aggregated(site, None, caBundle=None, insecureSkipTLSVerify=True)
+    address = create_api_service(site, None, caBundle=None, insecureSkipTLSVerify=True)
     site.api.must("DELETE", f"{site.core}/services/heron")
     orphans = [f for f in findings("-n", site.namespace) if f["id"] == "orphaned-webhook"]
     assert len(orphans) == 2
     for finding in orphans:
         follow(finding["remedy"])
-    assert (doctor("-n", site.namespace), site.api.get(address)) == (set(), None)
+    assert doctor("-n", site.namespace) == set()
+    assert site.api.get(address) is None
     eventually(lambda: site.api.request("GET", eggs.replace("/v1/", "/v2/") + "/one")[0], 200)
     assert site.api.get(f"{CRDS}/eggs.{site.group}")
 

@@ -14,6 +14,7 @@ live = pytest.fixture(live_site)
 
 
 def by_id(namespace, *options):
+    """Doctor's findings for the namespace, by id."""
     return {each["id"]: each for each in findings("-n", namespace, *options)}
 
 
@@ -70,7 +71,8 @@ def test_a_mounted_certificate_that_will_fail_is_a_warning_while_calls_work(live
 def test_safe_rollout_is_advice_for_a_server_that_lacks_it(site):
     deploy(site)
     found = by_id(site.namespace, "--no-probe", "--info")["rollout-unprotected"]
-    assert (found["severity"], "safe-rollout.enabled=true" in found["remedy"]) == ("info", True)
+    assert found["severity"] == "info"
+    assert "safe-rollout.enabled=true" in found["remedy"]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,7 @@ def test_a_release_whose_webhook_points_at_another_namespace(site, owner):
 
 
 def waiting(reason, message=""):
+    """The status of a pod whose container is waiting for that reason."""
     state = {"waiting": {"reason": reason, "message": message}}
     return {"containerStatuses": [{"name": "main", "image": "heron:1", "state": state}]}
 

@@ -13,6 +13,7 @@ from tests.support.programs import CHARTS, helm, postrender
 
 @pytest.fixture
 def site(api, install):
+    """An installed operator, with two SparkApplications in its job namespace."""
     with defined(api, [definition(spark.API_VERSION, "SparkApplication")]):
         made = install("empty-secret", "helm4")
         for each in (spark.application("modest", {}), spark.application()):
@@ -22,6 +23,7 @@ def site(api, install):
 
 
 def messages(namespace, *flags):
+    """Doctor's messages by finding id. It also checks that none shows a variable's value."""
     found = findings("-n", namespace, *flags)
     assert spark.VARIABLE["value"] not in json.dumps(found)
     by_id = {}

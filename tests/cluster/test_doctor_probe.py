@@ -21,6 +21,7 @@ site = pytest.fixture(live_site)
 
 
 def probed(wanted, kubeconfig=None):
+    """The probe's results for the webhooks of these (kind, name) webhook configurations."""
     with connect(Kubectl(kubeconfig=kubeconfig)) as connection:
         listed = [item for kind in builtin.CONFIGURATIONS for item in connection.each(kind)]
         release = Release(list(map(LiveResource, listed)), "", Host(), Profiles())
@@ -29,12 +30,14 @@ def probed(wanted, kubeconfig=None):
 
 
 def probe(*wanted, kubeconfig=None):
+    """The probe's results by the first label of each webhook's name."""
     results = probed(wanted, kubeconfig)
     assert all(result.detail and "\n" not in result.detail for result in results)
     return {result.webhook.partition(".")[0]: result for result in results}
 
 
 def states(*wanted, **options):
+    """Like `probe`, but only each result's state."""
     return {name: result.state for name, result in probe(*wanted, **options).items()}
 
 
@@ -141,7 +144,8 @@ def test_what_cannot_be_probed_never_passes(site):
     )
     found = probe(wanted)
     assert found.pop("first").state == "failed"
-    assert ({result.state for result in found.values()}, server.requests) == ({"unchecked"}, [])
+    assert {result.state for result in found.values()} == {"unchecked"}
+    assert server.requests == []
     assert "no namespace" in found["nowhere"].detail
 
 

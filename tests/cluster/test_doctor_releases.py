@@ -21,6 +21,8 @@ QUICK = "--disable-openapi-validation"
 
 
 def repair(installed, finding_id, *values):
+    """Follows the remedy that doctor gives for a finding."""
+
     def settle():
         installed.jobs.run_pending()
         if installed.pod.template != installed.template():
@@ -37,10 +39,12 @@ def repair(installed, finding_id, *values):
 
 
 def secret_of(installed):
+    """The API path of the release's certificate Secret."""
     return f"/api/v1/namespaces/{installed.namespace}/secrets/{installed.release}-webhook-certs"
 
 
 def expire(installed):
+    """Puts an expired certificate into the release's Secret."""
     ca = pki.issue()
     leaf = pki.issue(f"{installed.release}-webhook.{installed.namespace}.svc", ca, (-9, -1))
     installed.api.must("PATCH", secret_of(installed), {"data": pki.secret_data(ca, leaf)})
@@ -111,7 +115,7 @@ def test_a_plain_upgrade_is_one_finding(install):
     assert doctor("-n", installed.namespace) == set()
 
 
-def test_a_lost_account_and_a_lost_binding(install):
+def test_a_lost_service_account_and_a_lost_binding(install):
     installed = install("cert-jobs", "helm4")
     installed.deploy(True)
     account = installed.template()["spec"]["serviceAccountName"]
@@ -201,7 +205,10 @@ class Chart:
 
 
 def served_by(site, server, **options):
-    """Its custom resource does not exist, so the API server never calls it."""
+    """A ValidatingWebhookConfiguration with one webhook that points at the server.
+
+    Its custom resource does not exist, so the API server never calls it.
+    """
     webhook = site.webhook("w", server, rules=[rule("nests", site.group)], **options)
     return configuration(webhook, kind="Validating")
 
@@ -269,7 +276,7 @@ def test_a_conflict_is_foretold_only_where_helm_meets_one(
         assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
-def test_only_what_the_rule_would_close_is_a_warning(site, tmp_path):
+def test_failing_open_is_a_warning_only_where_a_deploy_would_set_fail(site, tmp_path):
     server = site.serve()
     custom = site.webhook("custom", server, "Ignore", [rule("nests", site.group)])
     broad = site.webhook("broad", server, "Ignore", [rule("configmaps")], objectSelector={})
@@ -374,6 +381,7 @@ def test_an_expired_certificate_and_a_wiped_bundle_under_certgen(site):
 
 @pytest.fixture
 def certificates(site):
+    """Installs cert-manager's CRDs, and yields the API path of the site's Certificates."""
     with defined(site.api, cert_manager.DEFINITIONS):
         yield f"/apis/cert-manager.io/v1/namespaces/{site.namespace}/certificates"
 

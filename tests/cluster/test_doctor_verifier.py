@@ -18,15 +18,16 @@ IS_CA = x509.BasicConstraints(ca=True, path_length=None)
 REFUSED, UNTRUSTED, EXPIRED = "certificate-refused", "ca-mismatch", "certificate-expired"
 
 
-def purposes(*listed):
+def extended_key_usage(*listed):
     return x509.ExtendedKeyUsage(listed)
 
 
-def usage(*, signs_certificates):
+def key_usage(*, signs_certificates):
     return x509.KeyUsage(True, False, False, False, False, signs_certificates, False, False, False)
 
 
 def made_by_helm(host, folder, ca_name):
+    """A chain from Helm's own genCA and genSignedCert."""
     (folder / "templates").mkdir(parents=True)
     (folder / "Chart.yaml").write_text("apiVersion: v2\nname: c\nversion: 1.0.0")
     (folder / "templates/c.yaml").write_text(
@@ -40,6 +41,7 @@ def made_by_helm(host, folder, ca_name):
 
 
 def signed_by_openssl(host, folder, ca, digest):
+    """A chain whose leaf openssl signs with that digest."""
     folder.mkdir()
     leaf = pki.issue()
     (folder / "ca").write_bytes(ca.pem + ca.key_pem)
@@ -81,10 +83,16 @@ def chains(host, folder):
         "pinned-leaf": ((pinned, [], [pinned]), None),
         "pinned-link": ((pki.issue(host, link), [], [link]), None),
         "bare-leaf": (leaf(extensions=[]), None),
-        "leaf-is-ca": (leaf(extensions=[IS_CA, usage(signs_certificates=True)]), None),
-        "any-purpose": (leaf(extensions=[purposes(Purpose.ANY_EXTENDED_KEY_USAGE)]), None),
-        "for-servers": (leaf(extensions=[purposes(Purpose.SERVER_AUTH)]), None),
-        "ca-for-servers": (under(extensions=[IS_CA, purposes(Purpose.SERVER_AUTH)]), None),
+        "leaf-is-ca": (leaf(extensions=[IS_CA, key_usage(signs_certificates=True)]), None),
+        "any-purpose": (
+            leaf(extensions=[extended_key_usage(Purpose.ANY_EXTENDED_KEY_USAGE)]),
+            None,
+        ),
+        "for-servers": (leaf(extensions=[extended_key_usage(Purpose.SERVER_AUTH)]), None),
+        "ca-for-servers": (
+            under(extensions=[IS_CA, extended_key_usage(Purpose.SERVER_AUTH)]),
+            None,
+        ),
         "nameless-leaf": (leaf(subject=""), None),
         "nameless-ca": (under(subject=""), None),
         "ed25519": (under(key=ed25519.Ed25519PrivateKey.generate()), None),
@@ -96,11 +104,17 @@ def chains(host, folder):
         "link": (through(), None),
         "renewed-ca": ((pki.issue(host, root), [], [old_root, root]), None),
         "within-names": (within("svc"), None),
-        "for-clients": (leaf(extensions=[purposes(Purpose.CLIENT_AUTH)]), REFUSED),
-        "ca-for-clients": (under(extensions=[IS_CA, purposes(Purpose.CLIENT_AUTH)]), REFUSED),
-        "unconstrained-ca": (under(extensions=[usage(signs_certificates=True)]), REFUSED),
+        "for-clients": (leaf(extensions=[extended_key_usage(Purpose.CLIENT_AUTH)]), REFUSED),
+        "ca-for-clients": (
+            under(extensions=[IS_CA, extended_key_usage(Purpose.CLIENT_AUTH)]),
+            REFUSED,
+        ),
+        "unconstrained-ca": (under(extensions=[key_usage(signs_certificates=True)]), REFUSED),
         "no-ca": (under(extensions=[x509.BasicConstraints(False, None)]), REFUSED),
-        "ca-may-not-sign": (under(extensions=[IS_CA, usage(signs_certificates=False)]), REFUSED),
+        "ca-may-not-sign": (
+            under(extensions=[IS_CA, key_usage(signs_certificates=False)]),
+            REFUSED,
+        ),
         "too-long": (through(pki.issue(extensions=[x509.BasicConstraints(True, 0)])), REFUSED),
         "outside-names": (within("example"), REFUSED),
         "unknown-extension": (leaf(extensions=[unknown]), REFUSED),

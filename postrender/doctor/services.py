@@ -1,4 +1,4 @@
-"""Whether anything is there to answer: the Service, its port and its endpoints."""
+"""Checks that something is there to answer a call: the Service, its port and its endpoints."""
 
 import json
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ _NO_CONVERSION = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
 
 
 def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:
+    """Reports a missing Service or port, pods that are not ready, and an orphaned webhook."""
     service, place = endpoint.service, endpoint.address
     if service is None or not snapshot.was_read(builtin.SERVICES, service.namespace):
         return
@@ -26,14 +27,14 @@ def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]
     title = f"The Service {service.namespace}/{service.name}"
     if not found:
         message = f"{title} does not exist, so every call fails."
-        home = snapshot.namespace or managers.owner_of(endpoint.resource)[1]
-        if home and snapshot.release.find("Service", service.name, home):
+        namespace = snapshot.namespace or managers.owner_of(endpoint.resource).namespace
+        if namespace and snapshot.release.find("Service", service.name, namespace):
             yield hazards.NO_SERVICE.at(
                 place,
-                f"{message} A Service of that name is in the release's namespace, {home}.",
+                f"{message} A Service of that name is in the release's namespace, {namespace}.",
                 commands.in_order(
-                    f"replace {service.namespace} with {home} where the chart or its values name "
-                    "the webhook's Service",
+                    f"replace {service.namespace} with {namespace} where the chart or its values "
+                    "name the webhook's Service",
                     commands.DEPLOY,
                 ),
             )
@@ -58,44 +59,50 @@ def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]
         if stuck := readiness.lasting_blocker(snapshot, snapshot.release.backends_of(service)):
             yield hazards.POD_NOT_READY.at(stuck.resource.root, stuck.reason, stuck.remedy)
         return
-    is_wanted = snapshot.release.backends_of(service) or snapshot.registrars(endpoint)
-    if endpoint.fails_closed and not is_wanted and snapshot.knows_workloads(service.namespace):
+    has_server = snapshot.release.backends_of(service) or snapshot.registrars(endpoint)
+    if endpoint.fails_closed and not has_server and snapshot.knows_workloads(service.namespace):
         yield _orphan(snapshot, endpoint)
 
 
 def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:
+    """Whether the Service exists and is known to have no ready endpoint."""
     found = snapshot.release.find("Service", service.name, service.namespace)
     if not found or found[0].as_str("spec", "type") == "ExternalName":
         return False
     return snapshot.was_read(builtin.ENDPOINT_SLICES, service.namespace) and not any(
         (address / "conditions" / "ready").value is not False
-        for part in snapshot.release.of_kind("EndpointSlice")
-        if (part.namespace, part.labels.get("kubernetes.io/service-name")) == service[:2]
-        for address in (part / "endpoints").items()
+        for endpoint_slice in snapshot.release.of_kind("EndpointSlice")
+        if endpoint_slice.namespace == service.namespace
+        and endpoint_slice.labels.get("kubernetes.io/service-name") == service.name
+        for address in (endpoint_slice / "endpoints").items()
     )
 
 
 def _no_endpoints(snapshot: Snapshot, service: ServiceRef, place: Field, message: str) -> Problem:
+    """The finding for a Service with no ready endpoint, with its cause where that is known."""
     servers = snapshot.release.backends_of(service)
     owners = [server.resource for server in servers]
-    if stopped := [target_of(r) for r in owners if (r / "spec" / "replicas").value == 0]:
+    if stopped := [
+        target_of(owner) for owner in owners if (owner / "spec" / "replicas").value == 0
+    ]:
         arguments = "scale", "--replicas=1", *stopped
         message += " Its server is scaled to zero."
         remedy = commands.in_order(commands.run(snapshot, *arguments, namespace=service.namespace))
     elif blocker := readiness.blocker(snapshot, servers):
         message, remedy = f"{message} {blocker.reason}", blocker.remedy
     else:
-        look = commands.run(snapshot, "describe", "pods", namespace=service.namespace)
-        remedy = commands.in_order(look, "repair what keeps the server from being ready")
+        describe = commands.run(snapshot, "describe", "pods", namespace=service.namespace)
+        remedy = commands.in_order(describe, "repair what keeps the server from being ready")
     return hazards.NO_ENDPOINTS.at(place, message, remedy)
 
 
 def _orphan(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Problem:
+    """The finding for a fail-closed endpoint whose server is gone, and how to remove it."""
     resource = endpoint.resource
-    words = ["delete"]
+    arguments = ["delete"]
     if resource.kind == kinds.CRD:
         # Deleting the CRD would delete every object of its kind.
-        words = ["patch", "--type=merge", f"--patch={json.dumps(_NO_CONVERSION)}"]
+        arguments = ["patch", "--type=merge", f"--patch={json.dumps(_NO_CONVERSION)}"]
         message = (
             "Nothing is left to convert these objects, so they cannot be read in another version. "
             "Without the webhook, they are served with their fields as stored."
@@ -109,5 +116,5 @@ def _orphan(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Problem:
         message = (
             "Nothing is left to serve this API, so discovery fails and no namespace can be deleted."
         )
-    remedy = f"If its release is gone, run: {commands.kubectl(snapshot, *words)}"
+    remedy = f"If its release is gone, run: {commands.kubectl(snapshot, *arguments)}"
     return hazards.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))

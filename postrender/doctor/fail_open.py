@@ -1,4 +1,4 @@
-"""Webhooks that fail open. Only one that postrender's rules would close is worth a warning."""
+"""Reports webhooks that fail open. It is a warning only if a deploy would make them fail closed."""
 
 from collections.abc import Iterator
 
@@ -21,19 +21,21 @@ from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed import admission_policy, fail_on_error, failure_policy
 from postrender.rules.fail_closed.choice import FailClosedSettings
 
-_OPEN = (
+_FAILS_OPEN = (
     "The webhook fails open: whenever a call fails, the object is admitted unchanged and nothing "
     "reports it."
 )
 _DEPLOY = "Deploy the release through postrender."
 _SAFE_ROLLOUT = "Deploy the release through postrender with `--option safe-rollout.enabled=true`."
-_CONTROLLED = Objection("its controller sets the policy", "Use the chart's own setting for that.")
+_SET_BY_CONTROLLER = Objection(
+    "its controller sets the policy", "Use the chart's own setting for that."
+)
 _FAILING = Objection("its calls fail, so Fail would reject every request", "Repair that first.")
 _UNPROVEN = Objection(
     "no probe can reach it and no Secret shows its certificate, so nothing proves that calls work",
     "Try it with an object of your own, then set failurePolicy: Fail by the chart's value.",
 )
-_CHOSEN = Objection(
+_LEFT_BY_OPTIONS = Objection(
     "the options of its last deploy left it so", "Take out the option that turns the rule off."
 )
 
@@ -46,7 +48,11 @@ def problems(
     is_failing: bool,
     is_unproven: bool,
 ) -> Iterator[Problem]:
-    """`is_unproven` says that a deploy would find no evidence that calls work."""
+    """Reports a webhook that fails open, or a fail-closed one whose rollouts are unprotected.
+
+    `is_failing` says that its calls fail or soon will. `is_unproven` says that a deploy would find
+    no evidence that they work.
+    """
     if webhook.fails_closed:
         for server in snapshot.servers(endpoint):
             for problem in rollouts.unprotected(snapshot.release, server):
@@ -56,33 +62,36 @@ def problems(
         return
     place = webhook.field / "failurePolicy"
     objection: Objection | None
-    if policy := next(
-        filter(None, (op.admission_policy for op in snapshot.registrars(endpoint))), ""
-    ):
-        yield from _lost_policy(snapshot, place, policy)
-        return
+    operators = snapshot.registrars(endpoint)
+    for operator in operators:
+        if operator.admission_policy:
+            yield from _missing_admission_policy(snapshot, place, operator.admission_policy)
+            return
     if is_failing:
         objection, remedy = _FAILING, ""
-    elif operators := snapshot.registrars(endpoint):
-        objection, remedy = _through_flag(snapshot, operators)
+    elif operators:
+        objection, remedy = _assess_self_registered(snapshot, operators)
     else:
-        objection, remedy = _in_render(snapshot, endpoint, webhook)
+        objection, remedy = _assess_rendered(snapshot, endpoint, webhook)
     if is_unproven:
         objection = objection or _UNPROVEN
     if objection:
         message = f"The webhook fails open, and postrender leaves it so: {objection.reason}."
         yield hazards.LEFT_OPEN.at(place, message, objection.remedy)
     else:
-        yield failure_policy.OPEN.at(place, _OPEN, remedy)
+        yield failure_policy.OPEN.at(place, _FAILS_OPEN, remedy)
 
 
-def _lost_policy(snapshot: Snapshot, place: Field, name: str) -> Iterator[Problem]:
-    """A webhook may stay at Ignore while an admission policy rejects the pods that it missed."""
+def _missing_admission_policy(snapshot: Snapshot, place: Field, name: str) -> Iterator[Problem]:
+    """Reports an operator's ValidatingAdmissionPolicy, or its binding, that is gone.
+
+    A webhook may stay at Ignore while an admission policy rejects the pods that it missed.
+    """
     for kind in admission_policy.KINDS:
         collection = builtin.collection(f"{kinds.ADMISSION_GROUP}/v1", kind)
         try:
             if snapshot.connection.get(collection, "", name) is None:
-                message = f"{_OPEN} The {kind} {name}, which rejected such pods, is gone."
+                message = f"{_FAILS_OPEN} The {kind} {name}, which rejected such pods, is gone."
                 yield failure_policy.OPEN.at(place, message, _DEPLOY)
                 return
         except ApiError as error:
@@ -91,10 +100,16 @@ def _lost_policy(snapshot: Snapshot, place: Field, name: str) -> Iterator[Proble
             return
 
 
-def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Objection | None, str]:
+def _assess_self_registered(
+    snapshot: Snapshot, operators: list[Operator]
+) -> tuple[Objection | None, str]:
+    """Why a deploy would leave an operator's own webhook failing open, or else the remedy.
+
+    It asks the rule fail-on-error, as if the operator and its Service were a render.
+    """
     operator = min(operators, key=lambda each: each.resource.kind == "Pod")
     if not operator.fail_on_error_flag:
-        return _CONTROLLED, ""
+        return _SET_BY_CONTROLLER, ""
     history, profiles = snapshot.history_of(operator.resource), snapshot.release.profiles
     host = HELM if history else Host()
     services = snapshot.release.find("Service", operator.service.name, operator.service.namespace)
@@ -103,39 +118,44 @@ def _through_flag(snapshot: Snapshot, operators: list[Operator]) -> tuple[Object
     for outcome in fail_on_error.make_fail_closed(alone, operator, defaults, demanded=False):
         if isinstance(outcome, Problem) and outcome.hazard is fail_on_error.REFUSED:
             has_policies = (snapshot.connection.version or POLICIES_SINCE) >= POLICIES_SINCE
-            return (
-                None,
-                f"{_DEPLOY} {outcome.remedy if has_policies else fail_on_error.GIVE_SELECTOR}",
-            )
+            remedy = outcome.remedy if has_policies else fail_on_error.GIVE_SELECTOR
+            return None, f"{_DEPLOY} {remedy}"
     if history and history.uses_postrender and not operator.fails_closed:
-        return _CHOSEN, ""
-    return None, f"{_DEPLOY} Its rule fail-on-error closes the webhook."
+        return _LEFT_BY_OPTIONS, ""
+    return None, f"{_DEPLOY} Its rule fail-on-error makes the webhook fail closed."
 
 
-def _in_render(
+def _assess_rendered(
     snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook
 ) -> tuple[Objection | None, str]:
-    """The rule judges a render. Helm stores the last one, and without it the live objects serve."""
+    """Why a deploy would leave a chart's webhook failing open, or else the remedy.
+
+    The rule failure-policy judges a render. Helm stores the last one, and without that the live
+    objects stand in.
+    """
     profile = snapshot.release.profile_of(webhook.resource)
     if profile.owns_failure_policy or profile.registers_unseen:
-        return _CONTROLLED, ""
+        return _SET_BY_CONTROLLER, ""
     history = snapshot.history_behind(endpoint)
     if history is None:
-        remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook, or says what prevents it."
+        remedy = f"{_DEPLOY} Its rule failure-policy sets Fail, or says what prevents it."
         return fail_closed.objection(_as_rendered(snapshot, endpoint), webhook), remedy
     render = history.render
     for configuration in render.find(webhook.resource.kind, webhook.resource.name):
         for rendered in render.webhooks_of[configuration]:
             if rendered.name == webhook.name:
                 if rendered.fails_closed:
-                    return _CONTROLLED._replace(reason="something changed it after the deploy"), ""
+                    return _SET_BY_CONTROLLER._replace(
+                        reason="something changed it after the deploy"
+                    ), ""
                 objection = fail_closed.objection(render, rendered)
-                remedy = f"{_DEPLOY} Its rule failure-policy closes the webhook."
-                return objection or (_CHOSEN if history.uses_postrender else None), remedy
-    return _CONTROLLED, ""
+                remedy = f"{_DEPLOY} Its rule failure-policy sets failurePolicy: Fail."
+                return objection or (_LEFT_BY_OPTIONS if history.uses_postrender else None), remedy
+    return _SET_BY_CONTROLLER, ""
 
 
 def _as_rendered(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Release:
+    """The endpoint's live objects that a chart would have rendered, as a Release."""
     namespace = endpoint.service.namespace if endpoint.service else ""
     resources = [endpoint.resource, *(server.resource for server in snapshot.servers(endpoint))]
     resources += snapshot.issued(endpoint)

@@ -1,4 +1,4 @@
-"""The certificates that a webhook's servers show: through a port-forward, or from this machine."""
+"""Fetches the certificates that a webhook's servers present, by port-forward or directly."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
@@ -17,23 +17,24 @@ from postrender.kube.workloads import Workload
 
 
 class Served(NamedTuple):
+    """The chain that a server presented, and the pod or address to report its faults at."""
+
     chain: list[Certificate]
     place: Field
     is_publicly_trusted: bool = False
 
 
 class Handshakes:
-    """A server is asked once, however many webhooks it serves."""
+    """Fetches served certificates. Each server is contacted once, for all of its webhooks."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._asked: dict[Hashable, Served | Problem] = {}
+        self._results: dict[Hashable, Served | Problem] = {}
 
     def of(self, endpoint: WebhookEndpoint) -> Iterator[Served | Problem]:
-        service, key = (
-            endpoint.service,
-            (endpoint.resource, endpoint.host, endpoint.port, endpoint.bundle.value),
-        )
+        """What each of the endpoint's servers presents, or the problem in reaching it."""
+        service = endpoint.service
+        key = endpoint.resource, endpoint.host, endpoint.port, endpoint.bundle.value
         if service is None:
             yield self._once(key, _dial, endpoint, endpoint.host)
             return
@@ -49,11 +50,13 @@ class Handshakes:
     def _once(
         self, key: Hashable, dial: Callable[..., Served | Problem], *arguments: object
     ) -> Served | Problem:
-        if key not in self._asked:
-            self._asked[key] = dial(*arguments)
-        return self._asked[key]
+        """Calls `dial` the first time for a key, and returns the same result after that."""
+        if key not in self._results:
+            self._results[key] = dial(*arguments)
+        return self._results[key]
 
     def _dial_pod(self, pod: Resource, port: int, name: str) -> Served | Problem:
+        """Fetches a pod's certificates through `kubectl port-forward`."""
         kubectl = self._snapshot.connection.kubectl
         try:
             with kubectl.forwarded(pod.namespace, pod.name, port) as local:
@@ -71,6 +74,7 @@ class Handshakes:
 
 
 def _dial(endpoint: WebhookEndpoint, host: str) -> Served | Problem:
+    """Fetches a host's certificates from this machine, for a URL or an ExternalName Service."""
     target = host, endpoint.port, endpoint.host
     try:
         chain = handshake.served(*target)
@@ -86,6 +90,7 @@ def _dial(endpoint: WebhookEndpoint, host: str) -> Served | Problem:
 
 
 def _brief(error: Exception) -> str:
+    """An error's text, without its errno."""
     return str(getattr(error, "strerror", None) or error)
 
 

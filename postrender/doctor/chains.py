@@ -1,4 +1,4 @@
-"""What the API server asks of a chain beyond its signatures: Go's rules, laxer than a browser's."""
+"""Verifies a certificate chain as the API server does: by Go's rules, laxer than a browser's."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -21,8 +21,8 @@ from postrender.analysis.certificates.x509 import paths
 
 E = TypeVar("E", bound=x509.ExtensionType)
 
-_SERVING = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
-_WEAK = {
+_SERVER_USAGES = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
+_WEAK_SIGNATURES = {
     SignatureAlgorithmOID.RSA_WITH_MD5,
     SignatureAlgorithmOID.RSA_WITH_SHA1,
     SignatureAlgorithmOID.ECDSA_WITH_SHA1,
@@ -34,31 +34,41 @@ _CA_POLICY = ExtensionPolicy.permit_all().require_present(
 
 
 class Verdict(NamedTuple):
-    """`path` leads from the leaf to a trusted certificate, or is empty. Names are not judged."""
+    """The result of verifying a chain. Host names are not checked.
+
+    `path` leads from the leaf to a trusted certificate, and is empty if there is none. `fault` is
+    why the API server would refuse the chain, or "".
+    """
 
     path: list[Certificate]
     fault: str = ""
 
 
 def verify(chain: list[Certificate], trusted: list[Certificate]) -> Verdict:
-    """The best of the paths, since a caBundle may hold an old CA beside the new."""
+    """Verifies a chain against the trusted CAs.
+
+    It returns the best of the paths, since a caBundle may hold an old CA beside the new.
+    """
     leaf = chain[0]
-    if leaf.signature_algorithm_oid in _WEAK and leaf not in trusted:
+    if leaf.signature_algorithm_oid in _WEAK_SIGNATURES and leaf not in trusted:
         return Verdict([], "it is signed with SHA-1 or MD5")
     verdicts = [Verdict(path, _fault(path)) for path in paths(chain, trusted)]
     return max(verdicts, key=_rank, default=Verdict([]))
 
 
 def _rank(verdict: Verdict) -> tuple[bool, bool, datetime]:
+    """A sort key that prefers a path with no fault, then one valid now, then the last to end."""
     start, end = _validity(verdict.path)
     return not verdict.fault, start <= datetime.now(UTC) <= end, end
 
 
 def _validity(path: list[Certificate]) -> tuple[datetime, datetime]:
+    """The start and end of the time in which every certificate of the path is valid."""
     return max(c.not_valid_before_utc for c in path), min(c.not_valid_after_utc for c in path)
 
 
 def _fault(path: list[Certificate]) -> str:
+    """Why the API server would refuse the path, or ""."""
     try:
         return next(_misuses(path), "") or _verifier_objection(path)
     except (ValueError, x509.DuplicateExtension, UnsupportedAlgorithm):
@@ -66,9 +76,10 @@ def _fault(path: list[Certificate]) -> str:
 
 
 def _misuses(path: list[Certificate]) -> Iterator[str]:
+    """Each way in which a key usage or a basic constraint forbids this use of a certificate."""
     for certificate in path:
         purposes = _extension(certificate, x509.ExtendedKeyUsage)
-        if purposes and _SERVING.isdisjoint(purposes):
+        if purposes and _SERVER_USAGES.isdisjoint(purposes):
             whose = "its" if certificate is path[0] else "its CA's"
             yield f"{whose} extended key usage lacks serverAuth"
     for issuer in path[1:]:
@@ -82,7 +93,10 @@ def _misuses(path: list[Certificate]) -> Iterator[str]:
 
 
 def _verifier_objection(path: list[Certificate]) -> str:
-    """Dates are reported on their own, so the path is verified at a time when it is valid."""
+    """The cryptography library's reason to refuse the path, or "".
+
+    Dates are reported on their own, so the path is verified at a time when it is valid.
+    """
     start, end = _validity(path)
     if start > end or not all(map(_is_supported, path)):
         return ""
@@ -99,7 +113,10 @@ def _verifier_objection(path: list[Certificate]) -> str:
 
 
 def _is_supported(certificate: Certificate) -> bool:
-    """The verifier refuses some things that Go accepts, and no policy changes that."""
+    """Whether the library's verifier can judge the certificate.
+
+    It refuses some things that Go accepts, and no policy changes that.
+    """
     key = certificate.public_key()
     is_usual_key = (isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048) or (
         isinstance(key, ec.EllipticCurvePublicKey) and key.key_size >= 256

@@ -1,4 +1,4 @@
-"""Namespaces in which an operator runs jobs, but for which its webhook is not called."""
+"""Finds namespaces in which an operator runs jobs, but for which its webhook is not called."""
 
 from collections.abc import Iterator
 
@@ -17,18 +17,19 @@ from postrender.kube.webhooks import Webhook
 
 
 def problems(snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook) -> Iterator[Problem]:
+    """Reports each job namespace that the webhook's namespaceSelector does not match."""
     selector, place = webhook.coverage.namespaces, webhook.field / "namespaceSelector"
     if not selector:
         return
     try:
-        homes = dict(_job_namespaces(snapshot, endpoint, webhook))
+        labels_by_namespace = dict(_job_namespaces(snapshot, endpoint, webhook))
     except ApiError as error:
         message = f"Could not check that the selector covers the operator's jobs: {error}."
         yield hazards.SKIPPED.at(place, message, "Run again as a user who may list them.")
         return
     jobs = snapshot.release.profile_of(webhook.resource).jobs
     advice = jobs.advice if jobs and not snapshot.registrars(endpoint) else ""
-    for name, labels in homes.items():
+    for name, labels in labels_by_namespace.items():
         if not matches(selector, labels):
             yield job_namespaces.MISSED.at(
                 place,
@@ -41,30 +42,41 @@ def problems(snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook) ->
 def _job_namespaces(
     snapshot: Snapshot, endpoint: WebhookEndpoint, webhook: Webhook
 ) -> Iterator[tuple[str, Labels]]:
+    """The name and labels of each namespace that the webhook should cover.
+
+    They are those that the operator's flags name. If the flags name none, they are those that hold
+    its custom resources and that no other install's webhook covers.
+    """
     connection, operators = snapshot.connection, snapshot.registrars(endpoint)
-    watched = {op.watched_namespace_flag.value for op in operators} - {""}
-    found = set()
+    watched = {operator.watched_namespace_flag.value for operator in operators} - {""}
+    with_resources = set()
     if not watched:
-        profiles = [op.container.profile for op in operators]
+        profiles = [operator.container.profile for operator in operators]
         profiles.append(snapshot.release.profile_of(webhook.resource))
-        for definition in {name for profile in profiles for name in profile.custom_resources}:
-            found |= snapshot.namespaces_holding(definition)
+        for crd_name in {name for profile in profiles for name in profile.custom_resources}:
+            with_resources |= snapshot.namespaces_holding(crd_name)
     release = snapshot.release
-    for name in sorted(watched | found):
+    for name in sorted(watched | with_resources):
         if namespace := connection.get(builtin.NAMESPACES, "", name):
-            own = namespace["metadata"].get("labels", {})
+            labels = namespace["metadata"].get("labels", {})
             if name in watched or (
-                job_namespaces.may_run_in(release, webhook, name, own)
-                and not any(matches(w.coverage.namespaces, own) for w in _peers(release, webhook))
+                job_namespaces.may_run_in(release, webhook, name, labels)
+                and not any(
+                    matches(peer.coverage.namespaces, labels)
+                    for peer in _other_installs_webhooks(release, webhook)
+                )
             ):
-                yield name, own
+                yield name, labels
 
 
-def _peers(release: Release, webhook: Webhook) -> Iterator[Webhook]:
-    """Those of other installs, of any version. To cover their jobs too would mutate pods twice."""
-    own = set(release.profile_of(webhook.resource).custom_resources)
+def _other_installs_webhooks(release: Release, webhook: Webhook) -> Iterator[Webhook]:
+    """The webhooks of other installs of the same operator, in any version.
+
+    To cover their namespaces too would mutate pods twice.
+    """
+    custom_resources = set(release.profile_of(webhook.resource).custom_resources)
     for other in release.webhooks:
-        is_alike = other.name == webhook.name or not own.isdisjoint(
+        is_alike = other.name == webhook.name or not custom_resources.isdisjoint(
             release.profile_of(other.resource).custom_resources
         )
         if is_alike and other.service != webhook.service:
@@ -72,6 +84,7 @@ def _peers(release: Release, webhook: Webhook) -> Iterator[Webhook]:
 
 
 def _remedy(snapshot: Snapshot, name: str, labels: Labels, selector: Selector, advice: str) -> str:
+    """The command that labels a namespace to match, or advice if the selector lists names."""
     wanted = labels_matching(selector, labels)
     if wanted.get(kinds.NAME_LABEL) != labels.get(kinds.NAME_LABEL):
         return (

@@ -30,33 +30,41 @@ class _Reader:
         self._namespace = cache(partial(connection.get, builtin.NAMESPACES, ""))
 
     def is_served(self, application: Object, install: Install) -> bool:
+        """Whether the install's webhook is the one that should mutate the application's pods."""
         metadata, labels = application["metadata"], {}
         if any(term.key != kinds.NAME_LABEL for term in install.namespaces):
             namespace = self._namespace(metadata["namespace"]) or {"metadata": {}}
             labels = namespace["metadata"].get("labels", {})
-        is_its_share = selectors.matches(install.share, metadata.get("labels", {}))
-        return is_its_share and install.serves(metadata["namespace"], labels)
+        matches_label_filter = selectors.matches(install.share, metadata.get("labels", {}))
+        return matches_label_filter and install.serves(metadata["namespace"], labels)
 
 
 def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[Problem]:
-    """`is_failing` says that another finding already explains why new pods are not mutated."""
+    """Reports incomplete running pods, webhooks that are needed but off, and failed dry runs.
+
+    `is_failing` says that another finding already explains why new pods are not mutated.
+    """
     installs = _installs(snapshot)
     switched_off = [
         operator
         for operator in serving_installs.operators_with_webhook_off(snapshot.release)
         if operator.resource.kind != "Pod"
     ]
-    for pods in _kinds(snapshot, installs):
+    for pods in _application_kinds(snapshot, installs):
         reader = _Reader(snapshot.connection, pods)
-        own = [each for each in installs if each.pods.kind == pods.kind]
-        off = [each for each in switched_off if _kind_of(each) == pods.kind]
+        kind_installs = [each for each in installs if each.pods.kind == pods.kind]
+        kind_switched_off = [each for each in switched_off if _kind_of(each) == pods.kind]
         try:
-            for namespace in _job_namespaces(snapshot, pods, own, off):
+            for namespace in _job_namespaces(snapshot, pods, kind_installs, kind_switched_off):
                 yield from _incomplete_pods(snapshot, reader, namespace)
-            for operator in off:
-                yield from _webhook_off(reader, operator, own)
-            for install in own if probe else ():
-                found = [a for name in _scopes(install) for a in reader.applications(name)]
+            for operator in kind_switched_off:
+                yield from _webhook_off(reader, operator, kind_installs)
+            for install in kind_installs if probe else ():
+                found = [
+                    application
+                    for name in _namespaces_to_list(install)
+                    for application in reader.applications(name)
+                ]
                 served = [each for each in found if reader.is_served(each, install)]
                 yield from dry_run_pods.problems(snapshot, install, served, is_failing=is_failing)
         except ApiError as error:
@@ -64,30 +72,35 @@ def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[P
 
 
 def _installs(snapshot: Snapshot) -> list[Install]:
-    """By what is registered, and for an operator that has not registered, by its flags."""
-    found = {each.service[:2]: each for each in serving_installs.registered(snapshot.release)}
+    """The operator installs, from their registered webhooks or else from their flags."""
+    found = {
+        each.service.without_port: each for each in serving_installs.registered(snapshot.release)
+    }
     for operator in snapshot.release.operators:
         if operator.resource.kind != "Pod":
             for install in serving_installs.of_operator(operator):
-                found.setdefault(install.service[:2], install)
+                found.setdefault(install.service.without_port, install)
     return list(found.values())
 
 
-def _kinds(snapshot: Snapshot, installs: list[Install]) -> list[Pods]:
+def _application_kinds(snapshot: Snapshot, installs: list[Install]) -> list[Pods]:
     """One description for each kind of application, preferring that of the version that runs."""
     known = [*snapshot.release.profiles.pods, *(install.pods for install in installs)]
     return list({pods.kind: pods for pods in known}.values())
 
 
 def _kind_of(operator: Operator) -> str:
+    """The kind of application that the operator runs, or "" if its profile names none."""
     pods = operator.container.profile.pods
     return pods.kind if pods else ""
 
 
-def _scopes(install: Install) -> list[str]:
-    """The namespaces to list in, where the empty name stands for all."""
+def _namespaces_to_list(install: Install) -> list[str]:
+    """The namespaces in which to list an install's applications. The empty name means all."""
     named = [
-        t.values for t in install.namespaces if (t.key, t.operator) == (kinds.NAME_LABEL, "In")
+        term.values
+        for term in install.namespaces
+        if (term.key, term.operator) == (kinds.NAME_LABEL, "In")
     ]
     return sorted(set(named[0]).intersection(*named)) if named else [""]
 
@@ -95,8 +108,11 @@ def _scopes(install: Install) -> list[str]:
 def _job_namespaces(
     snapshot: Snapshot, pods: Pods, installs: list[Install], off: list[Operator]
 ) -> list[str]:
-    """Those that the operators serve, and the examined ones that have such pods."""
-    found = {name for install in installs for name in _scopes(install)}
+    """The namespaces whose pods to check. The empty name means all.
+
+    They are those that the operators serve, and the examined ones that have applications' pods.
+    """
+    found = {name for install in installs for name in _namespaces_to_list(install)}
     found |= {operator.watched_namespace_flag.value for operator in off}
     labels = selectors.equal_to(pods.labels)
     running = snapshot.release.of_kind("Pod")
@@ -105,6 +121,7 @@ def _job_namespaces(
 
 
 def _incomplete_pods(snapshot: Snapshot, reader: _Reader, namespace: str) -> Iterator[Problem]:
+    """Reports running pods that lack something which their application asks for."""
     pods = reader.pods
     running = list(applications.running_pods(snapshot.connection, pods, namespace))
     if not running:
@@ -124,6 +141,7 @@ def _incomplete_pods(snapshot: Snapshot, reader: _Reader, namespace: str) -> Ite
 
 
 def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -> Iterator[Problem]:
+    """Reports applications that need the operator's webhook, if no other install serves them."""
     pods, found = reader.pods, reader.applications(operator.watched_namespace_flag.value)
     needing = [
         application
@@ -139,6 +157,7 @@ def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -
 
 
 def _unchecked(pods: Pods, error: ApiError) -> Problem:
+    """The finding for applications or pods that could not be read."""
     place = LiveResource({"kind": pods.kind, "metadata": {"name": "*"}}).root
     message = f"Could not check that pods have what their {pods.kind} asks for: {error}."
     if isinstance(error, Forbidden):
