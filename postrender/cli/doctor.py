@@ -82,7 +82,7 @@ def command(
         Kubectl(context, kubeconfig),
         settings._replace(namespace=namespace or ""),
         probe=not no_probe,
-        share=expiry_threshold / 100,
+        expiry_threshold=expiry_threshold / 100,
         seconds=wait,
         level=level,
         on_wait=_show_progress,

@@ -71,12 +71,8 @@ def probe(
     # cannot tell which of them failed, the next batch holds half as many.
     limits: dict[CounterKey, int] = {}
     while waiting:
-        batch, sent = {}, Counter[CounterKey]()
-        for webhook, sample in waiting.items():
-            key = key_of(webhook)
-            if sent[key] < limits.get(key, len(waiting)):
-                batch[webhook] = sample
-                sent[key] += 1
+        batch = _next_batch(waiting, limits)
+        sent = Counter(map(key_of, batch))
         before = after or _read_counters(connection)
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
             responses = list(pool.map(lambda sample: _send(connection, sample), batch.values()))
@@ -90,9 +86,8 @@ def probe(
                 if other.name == webhook.name and other is not webhook
             ]
             also_called = [other for other in same_name if samples.reaches(other, sample)]
-            result = _Attempt(webhook, sample, response, same_name, also_called, sent[key]).judge(
-                increase
-            )
+            attempt = _Attempt(webhook, sample, response, same_name, also_called, sent[key])
+            result = attempt.judge(increase)
             if result.state != "unchecked":
                 results[webhook] = result
                 del waiting[webhook]
@@ -103,6 +98,19 @@ def probe(
                 del waiting[webhook]
                 queue_next_sample(webhook)
     return {webhook: results[webhook] for webhook in webhooks}
+
+
+def _next_batch(
+    waiting: dict[Webhook, Sample], limits: dict[CounterKey, int]
+) -> dict[Webhook, Sample]:
+    """The waiting samples to send together, with at most `limits` for the webhooks of one name."""
+    batch, taken = {}, Counter[CounterKey]()
+    for webhook, sample in waiting.items():
+        key = key_of(webhook)
+        if key not in limits or taken[key] < limits[key]:
+            batch[webhook] = sample
+            taken[key] += 1
+    return batch
 
 
 def _allows_dry_runs(webhook: Webhook) -> bool:

@@ -60,68 +60,92 @@ class Diagnosis(NamedTuple):
     health: list[EndpointHealth]
 
 
-def examine(connection: Connection, settings: Settings, *, probe: bool, share: float) -> Diagnosis:
+class _Groups(NamedTuple):
+    """Problems and servers, by what a cause and its symptoms share.
+
+    The key is a Helm release's history, or else a Service.
+    """
+
+    problems: dict[Hashable, list[Problem]]
+    servers: dict[Hashable, dict[Workload, None]]
+
+
+def examine(
+    connection: Connection, settings: Settings, *, probe: bool, expiry_threshold: float
+) -> Diagnosis:
     """Reads the cluster once, and runs every check on it.
 
-    `share` is the fraction of a certificate's lifetime below which it counts as expiring. Without
-    `probe`, no dry run is sent and no server is contacted.
+    `expiry_threshold` is the fraction of a certificate's lifetime below which it counts as
+    expiring. Without `probe`, no dry run is sent and no server is contacted.
     """
     snapshot = take(connection, settings.namespace, Profiles(settings.profiles))
-    release, health = snapshot.release, []
-    # Grouped by what a cause and its symptoms share: a Helm release, or else a Service.
-    faults: dict[Hashable, list[Problem]] = defaultdict(list)
-    servers: dict[Hashable, dict[Workload, None]] = defaultdict(dict)
-    group: Hashable
+    groups = _Groups(defaultdict(list), defaultdict(dict))
     for history in snapshot.histories.values():
-        faults[history] += upgrades.problems(snapshot, history)
-    probed = calls.results(snapshot, snapshot.endpoints) if probe else {}
-    handshakes, ways_out = Handshakes(snapshot), deadlock.ways_out(snapshot)
-    for endpoint in snapshot.endpoints:
-        result = probed.get(endpoint)
-        trust = Trust(
-            snapshot, endpoint, share, calls_work=bool(result and result.state == "passed")
-        )
-        service = endpoint.service.without_port if endpoint.service else ""
-        group = snapshot.history_behind(endpoint) or service
-        group_problems = list(registration.superseded(snapshot, endpoint)) or _endpoint_problems(
-            snapshot, endpoint, result, trust, handshakes.of(endpoint) if probe else ()
-        )
-        way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
-        faults[group] += (
-            deadlock.explained(snapshot, endpoint, group_problems, way_out)
-            if way_out
-            else group_problems
-        )
-        servers[group] |= dict.fromkeys(snapshot.servers(endpoint))
-        health.append(EndpointHealth(endpoint, trust.expiries, result.state if result else ""))
-    # A pod does not name its Helm release, and shares its faults with its Deployment.
-    history_by_service = {}
-    for operator in release.operators:
-        if operator_history := snapshot.history_of(operator.resource):
-            history_by_service[operator.service] = operator_history
-    for operator in snapshot.operators:
-        group = history_by_service.get(operator.service) or operator.service.without_port
-        faults[group] += registration.problems(snapshot, operator)
-        servers[group][operator.workload] = None
-    for group, group_servers in servers.items():
-        faults[group] += service_accounts.problems(snapshot, list(group_servers))
-        faults[group] += registration.split_ca(snapshot, list(group_servers))
-        faults[group] += blocking_disruption_budgets(release, group_servers)
-    examined = {endpoint.resource for endpoint in snapshot.endpoints}
-    is_failing = any(_errors(group_problems) for group_problems in faults.values())
+        groups.problems[history] += upgrades.problems(snapshot, history)
+    health = _check_endpoints(snapshot, groups, probe=probe, expiry_threshold=expiry_threshold)
+    _check_operators(snapshot, groups)
+    _check_servers(snapshot, groups)
+
+    is_failing = any(map(_errors, groups.problems.values()))
     problems = [
         *application_pods.problems(snapshot, probe=probe, is_failing=is_failing),
         *_failed_reads(snapshot),
         *upgrades.unread(snapshot),
-        *(
-            problem
-            for group_problems in faults.values()
-            for problem in _without_symptoms(group_problems, settings)
-        ),
-        *(problem for problem in tuning.timeouts(release) if problem.field.resource in examined),
     ]
+    for related in groups.problems.values():
+        problems += _without_symptoms(related, settings)
+    examined = {endpoint.resource for endpoint in snapshot.endpoints}
+    timeouts = tuning.timeouts(snapshot.release)
+    problems += [problem for problem in timeouts if problem.field.resource in examined]
     findings = [found for problem in problems for found in finding_for(problem, "", settings)]
     return Diagnosis(grouped(findings), health)
+
+
+def _check_endpoints(
+    snapshot: Snapshot, groups: _Groups, *, probe: bool, expiry_threshold: float
+) -> list[EndpointHealth]:
+    """Adds each endpoint's problems and servers to `groups`, and returns each one's health."""
+    results = calls.results(snapshot, snapshot.endpoints) if probe else {}
+    handshakes, ways_out = Handshakes(snapshot), deadlock.ways_out(snapshot)
+    health = []
+    for endpoint in snapshot.endpoints:
+        result = results.get(endpoint)
+        calls_work = bool(result and result.state == "passed")
+        trust = Trust(snapshot, endpoint, expiry_threshold, calls_work=calls_work)
+        problems = list(registration.superseded(snapshot, endpoint))
+        if not problems:
+            served = handshakes.of(endpoint) if probe else ()
+            problems = _endpoint_problems(snapshot, endpoint, result, trust, served)
+        way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
+        if way_out:
+            problems = list(deadlock.explained(snapshot, endpoint, problems, way_out))
+        service = endpoint.service.without_port if endpoint.service else ""
+        group = snapshot.history_behind(endpoint) or service
+        groups.problems[group] += problems
+        groups.servers[group] |= dict.fromkeys(snapshot.servers(endpoint))
+        health.append(EndpointHealth(endpoint, trust.expiries, result.state if result else ""))
+    return health
+
+
+def _check_operators(snapshot: Snapshot, groups: _Groups) -> None:
+    """Adds each operator to `groups`, with the problems of the webhooks that it registers."""
+    # A pod does not name its Helm release, and shares its faults with its Deployment.
+    history_by_service = {}
+    for operator in snapshot.release.operators:
+        if history := snapshot.history_of(operator.resource):
+            history_by_service[operator.service] = history
+    for operator in snapshot.operators:
+        group = history_by_service.get(operator.service) or operator.service.without_port
+        groups.problems[group] += registration.problems(snapshot, operator)
+        groups.servers[group][operator.workload] = None
+
+
+def _check_servers(snapshot: Snapshot, groups: _Groups) -> None:
+    """Adds the problems of each group's servers: their RBAC, replicas and PodDisruptionBudgets."""
+    for group, servers in groups.servers.items():
+        groups.problems[group] += service_accounts.problems(snapshot, list(servers))
+        groups.problems[group] += registration.split_ca(snapshot, list(servers))
+        groups.problems[group] += blocking_disruption_budgets(snapshot.release, servers)
 
 
 def _failed_reads(snapshot: Snapshot) -> Iterator[Problem]:

@@ -21,7 +21,7 @@ def run_doctor(
     settings: Settings,
     *,
     probe: bool,
-    share: float,
+    expiry_threshold: float,
     seconds: float,
     level: Severity,
     on_wait: Callable[[list[Finding], float], None],
@@ -29,7 +29,7 @@ def run_doctor(
     """Examines the cluster, again and again for up to `seconds`, until no finding reaches `level`.
 
     Before each pause, `on_wait` gets those findings and the seconds that are left. `probe` and
-    `share` are as for `examine`.
+    `expiry_threshold` are as for `examine`.
     """
     with ExitStack() as stack:
         try:
@@ -39,7 +39,9 @@ def run_doctor(
         _require_namespace(connection, settings.namespace)
         deadline = time.monotonic() + seconds
         while True:
-            diagnosis = examine(connection, settings, probe=probe, share=share)
+            diagnosis = examine(
+                connection, settings, probe=probe, expiry_threshold=expiry_threshold
+            )
             left = deadline - time.monotonic()
             faults = [finding for finding in diagnosis.findings if finding.reaches(level)]
             if left <= 0 or not faults:

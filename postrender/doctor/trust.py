@@ -43,15 +43,24 @@ class _Fit(NamedTuple):
 class Trust:
     """Checks the certificates of one endpoint.
 
-    `share` is the fraction of a lifetime below which a certificate counts as expiring. `calls_work`
-    says that a probe has passed, which outweighs any guess at which Secret the server uses.
-    `problems` fills `expiries` with the earliest expiry for each holder of a certificate.
+    `expiry_threshold` is the fraction of a lifetime below which a certificate counts as expiring.
+    `calls_work` says that a probe has passed, which outweighs any guess at which Secret the server
+    uses. `problems` fills `expiries` with the earliest expiry for each holder of a certificate.
     """
 
     def __init__(
-        self, snapshot: Snapshot, endpoint: WebhookEndpoint, share: float, *, calls_work: bool
+        self,
+        snapshot: Snapshot,
+        endpoint: WebhookEndpoint,
+        expiry_threshold: float,
+        *,
+        calls_work: bool,
     ) -> None:
-        self._snapshot, self._endpoint, self._share = snapshot, endpoint, share
+        self._snapshot, self._endpoint, self._expiry_threshold = (
+            snapshot,
+            endpoint,
+            expiry_threshold,
+        )
         self._calls_work = calls_work
         self._trusted = x509.in_field(endpoint.bundle)
         self._secrets = snapshot.secrets(endpoint)
@@ -199,7 +208,7 @@ class Trust:
             yield hazards.EXPIRED.at(
                 place, f"{subject} is valid only {span}, so calls fail.", remedy
             )
-        elif end - datetime.now(UTC) < (end - start) * self._share:
+        elif end - datetime.now(UTC) < (end - start) * self._expiry_threshold:
             message = f"{subject} expires at {end:%Y-%m-%d %H:%M} UTC, and calls will then fail."
             yield hazards.EXPIRING.at(place, message, remedy)
 
