@@ -1,6 +1,5 @@
 """`postrender doctor`: diagnoses the webhooks of a live cluster."""
 
-import re
 import sys
 from collections.abc import Sequence
 from typing import cast
@@ -12,17 +11,16 @@ from postrender.cli.findings import print_findings, with_output_options
 from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
+from postrender.kube import durations
 from postrender.report import health, prometheus
 from postrender.results import Finding, Severity, printable
 
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
 
-
-def _duration(context: click.Context, option: click.Parameter, text: str) -> int:
+def _duration(context: click.Context, option: click.Parameter, text: str) -> float:
     """Parses the value of --wait, such as 1h30m, into seconds."""
-    if not re.fullmatch(r"([0-9]{1,6}[hms])+", text):
+    if not durations.is_valid(text):
         raise click.BadParameter("write it as 90s, 5m or 1h30m")
-    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(\D)", text))
+    return durations.in_seconds(text)
 
 
 @click.command("doctor")
@@ -66,7 +64,7 @@ def command(
     kubeconfig: str | None,
     config: str | None,
     no_probe: bool,
-    wait: int,
+    wait: float,
     expiry_threshold: int,
     output_format: str,
     info: bool,

@@ -1,6 +1,5 @@
 """What the Helm commands that work on a cluster share: one connection, and lines for the user."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -16,9 +15,8 @@ from postrender.engine.run import finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.hosts.helm import stored
 from postrender.hosts.helm.invocation import Invocation
+from postrender.kube import durations
 from postrender.results import Finding, grouped, printable
-
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3}
 
 
 class Session(NamedTuple):
@@ -52,8 +50,7 @@ class Session(NamedTuple):
 
     def timeout(self, default: str = "5m") -> float:
         """Helm's --timeout, in seconds."""
-        parts = re.findall(r"([\d.]+)(h|ms|m|s)", self.call.value("timeout", default))
-        return sum(float(number) * _UNITS[unit] for number, unit in parts)
+        return durations.in_seconds(self.call.value("timeout", default))
 
     def findings(self, problems: Sequence[Problem]) -> list[Finding]:
         """The problems as findings, with the user's ignores and severities applied."""
