@@ -43,14 +43,19 @@ def export(text, *flags, form="flux", **options):
 
 
 def patches_of(output):
+    """The `patches` entries in an export of either format."""
     content = yaml.safe_load(output)
     if "patches" in content:
         return content["patches"]
-    return [p for each in content["spec"]["postRenderers"] for p in each["kustomize"]["patches"]]
+    return [
+        patch
+        for renderer in content["spec"]["postRenderers"]
+        for patch in renderer["kustomize"]["patches"]
+    ]
 
 
 def build(folder, text, patches, status=0):
-    """As helm-controller does it."""
+    """Applies the patches to the text with kustomize, as helm-controller does."""
     (folder / "input.yaml").write_text(text)
     kustomization = {"resources": ["input.yaml"], "patches": patches}
     (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
@@ -58,7 +63,7 @@ def build(folder, text, patches, status=0):
 
 
 def comparable(objects):
-    """kustomize sorts objects, and drops an empty `annotations`."""
+    """The objects sorted and with `annotations`, since kustomize sorts and drops empty ones."""
     for each in objects:
         each["metadata"]["annotations"] = annotations(each)
     return sorted(objects, key=identity)
@@ -70,32 +75,37 @@ def identity(each):
 
 
 def applied(folder, text, output):
+    """The objects that result from applying an export's `output` to the text."""
     return comparable(load(build(folder, text, patches_of(output)).stdout))
 
 
 def rendered(text, **options):
+    """The objects that `postrender.render` makes of the text."""
     return comparable(load(api.render(text, **options).output))
 
 
 def flux_config(text):
-    """Under Flux, a certificate Job that is a hook stays one."""
+    """The configuration with which render acts as under Flux, where a hook Job stays a hook."""
     jobs = [part for part in text.split("\n---\n") if "\nkind: Job\n" in f"\n{part}"]
     generator = "keep" if all(HOOK in part for part in jobs) else "auto"
     return {"rules": {"cert-hooks": {"generator": generator}}}
 
 
 def without_argo(objects):
+    """Removes Argo CD's annotations from the objects, and returns the objects."""
     for each in objects:
-        own = annotations(each).items()
-        each["metadata"]["annotations"] = {k: v for k, v in own if "argocd.argoproj.io" not in k}
+        pairs = annotations(each).items()
+        each["metadata"]["annotations"] = {k: v for k, v in pairs if "argocd.argoproj.io" not in k}
     return objects
 
 
 def rendered_for_flux(text, config=(), **options):
+    """The objects that an export for Flux is expected to lead to."""
     return without_argo(rendered(text, config=flux_config(text) | dict(config), **options))
 
 
 def configured(folder, *patches):
+    """Writes a configuration file with these patches, and returns the flags that select it."""
     (folder / "config.yaml").write_text(dump({"patches": list(patches)}))
     return "-c", folder / "config.yaml"
 
@@ -110,7 +120,7 @@ def test_the_patches_give_what_render_gives(tmp_path, name, form, hooks):
     assert applied(tmp_path, sample(name), done.stdout) == expected
 
 
-def test_between_helms_templates_and_its_hooks(tmp_path):
+def test_the_patches_apply_to_helms_templates_and_hooks(tmp_path):
     """Helm 4, which helm-controller embeds, annotates what it hands to a post-renderer."""
     template = (helm(4), "template", "spark", CHARTS / "cert-jobs", "-n", "spark-operator")
     plain = run(*template).stdout
@@ -135,7 +145,8 @@ def test_text_that_ends_a_template_is_not_tested(tmp_path):
     objects = load(sample("cert-jobs"))
     container(objects[-1])["args"].append("two\nlines\n")
     output = export(dump(*objects), "--set", "cert-hooks.generator=job").stdout
-    assert ("value: OnFailure" in output, "lines" in output) == (True, False)
+    assert "value: OnFailure" in output
+    assert "lines" not in output
     settings = thing("v1", "ConfigMap", "c", data={"file": "mutatingWebhook: hooks\n"})
     text = dump(settings, configuration(annotations=INJECTED))
     assert "last line break" in export(text).stderr
@@ -143,7 +154,7 @@ def test_text_that_ends_a_template_is_not_tested(tmp_path):
     assert applied(tmp_path, text, output) == rendered(text, hooks="inert")
 
 
-def test_the_helm_release():
+def test_the_flux_format_is_part_of_a_helm_release():
     with_hooks = yaml.safe_load(export(sample("cert-jobs")).stdout)["spec"]
     assert with_hooks["postRenderStrategy"] == "combined"
     hooks = configuration(webhook(bundle="Cg=="), name="heron.example", annotations=INJECTED)
@@ -155,7 +166,7 @@ def test_the_helm_release():
     }
 
 
-def test_nothing_to_change():
+def test_a_chart_with_nothing_to_change_gets_no_patches():
     assert export(dump(service())).stdout == "spec:\n  postRenderers: []\n"
     assert export(dump(service()), form="kustomize").stdout == "patches: []\n"
 
@@ -192,9 +203,10 @@ def test_a_rename_fails_without_the_annotation_that_it_rests_on(tmp_path):
 
 @pytest.mark.parametrize("form", ["flux", "kustomize"])
 @pytest.mark.parametrize("text", ["", "# none\n", (SAMPLES / "flux/helmrelease.yaml").read_text()])
-def test_input_that_is_no_render(form, text):
+def test_input_that_is_no_render_is_refused(form, text):
     done = export(text, form=form, status=2)
-    assert (done.stdout, "what `helm template` prints" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "what `helm template` prints" in done.stderr
 
 
 def test_a_new_image_and_a_new_ca_need_no_new_patches(tmp_path):
@@ -223,7 +235,8 @@ def test_failing_closed_is_left_out_with_the_object_that_makes_it_safe(tmp_path,
     (tmp_path / "config.yaml").write_text(dump(config))
     flags = ("-c", tmp_path / "config.yaml")
     done = export(sample("cert-jobs"), *flags)
-    assert ("helm.sh~1hook" in done.stdout, "fail-on-error" in done.stdout) == (True, False)
+    assert "helm.sh~1hook" in done.stdout
+    assert "fail-on-error" not in done.stdout
     assert "warning [not-exported] A fix of fail-on-error" in done.stderr
     assert "a patch cannot create MutatingWebhookConfiguration/" in done.stderr
     assert export(sample("cert-jobs"), *flags, "--strict", status=1).stdout == ""
@@ -260,7 +273,8 @@ def test_flux_does_not_patch_the_crds_folder(folder, reached):
         for name, spec in (("a", {}), ("b", {"conversion": conversion}))
     )
     done = export(f"# Source: heron/{folder}/all.yaml\n" + dump(first, second)[4:])
-    assert (bool(patches_of(done.stdout)), "crds folder" in done.stderr) == (reached, not reached)
+    assert bool(patches_of(done.stdout)) == reached
+    assert ("crds folder" in done.stderr) == (not reached)
 
 
 def test_no_secret_value_is_written_or_tested(tmp_path):
@@ -287,7 +301,8 @@ def test_no_secret_value_is_written_or_tested(tmp_path):
         assert value not in done.stdout + done.stderr
     assert done.stderr.count("would show a Secret's value") == 2
     result = {each["metadata"]["name"]: each for each in applied(tmp_path, text, done.stdout)}
-    assert (list(result["heron-certs"]["data"]), result["other"]["data"]) == (["password"], {})
+    assert list(result["heron-certs"]["data"]) == ["password"]
+    assert result["other"]["data"] == {}
     assert container(result["heron"])["args"][-1] == "--new=1"
     assert "hooks" in result
 
@@ -309,12 +324,13 @@ def test_only_the_meant_object_changes_and_only_as_meant(tmp_path):
 
 
 def as_hook_or_not(each):
+    """The object's identity, and whether it is a hook."""
     return identity(each), HOOK in annotations(each)
 
 
 @needs_corpus
 @pytest.mark.parametrize("path", corpus_files(), ids=lambda path: path.stem)
-def test_the_corpus(tmp_path, path):
+def test_the_patches_give_what_render_gives_on_the_corpus(tmp_path, path):
     text = path.read_text()
     with closing(Stream(io.BytesIO(text.encode()), "corpus")) as stream:
         done = exported(stream, merge(Overrides(), None), for_flux=True)
@@ -343,7 +359,8 @@ def test_the_corpus(tmp_path, path):
         result = applied(tmp_path, "---\n".join(given + same), output)
         assert without_argo(result) == comparable(expected)
     else:
-        assert (patches, expected) == ([], [])
+        assert patches == []
+        assert expected == []
 
 
 def test_a_users_labels_and_deletions_are_carried(tmp_path):

@@ -37,20 +37,24 @@ def file(tmp_path):
 
 
 def into(file, render, *flags, **options):
+    """Runs `postrender export --into file` on the render."""
     return export(render, "--into", file, *flags, **options)
 
 
 def write_release(file, *entries, **spec):
+    """Writes a HelmRelease with this spec, and with `entries` last in `postRenderers`."""
     release = yaml.safe_load(RELEASE)
     spec["postRenderers"] = [*spec.get("postRenderers", ()), *entries]
     file.write_text(dump({**release, "spec": spec}))
 
 
 def earlier_spec(name):
+    """The spec that an earlier version of postrender exported for a sample."""
     return yaml.safe_load((EARLIER / f"{name}.yaml").read_text())["spec"]
 
 
-def users(kind, name, *operations):
+def users_renderer(kind, name, *operations):
+    """An item of `postRenderers` with a JSON patch, as a user would write it."""
     patch = {"target": {"kind": kind, "name": name}, "patch": json.dumps(operations)}
     return {"kustomize": {"patches": [patch]}}
 
@@ -60,7 +64,7 @@ def spec_of(file):
 
 
 def deployed(file, render):
-    """helm-controller builds each entry apart."""
+    """The objects that Flux would apply, by kind and name. Each post-renderer is built apart."""
     for entry in spec_of(file)["postRenderers"]:
         (file.parent / "input.yaml").write_text(render)
         kustomization = {"resources": ["input.yaml"], **entry["kustomize"]}
@@ -70,12 +74,17 @@ def deployed(file, render):
 
 
 def policies(file, render):
+    """The failurePolicy that Flux would apply, for each MutatingWebhookConfiguration."""
     found = deployed(file, render).items()
-    return {n: each["webhooks"][0]["failurePolicy"] for (k, n), each in found if k == MUTATING}
+    return {
+        name: each["webhooks"][0]["failurePolicy"]
+        for (kind, name), each in found
+        if kind == MUTATING
+    }
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_only_its_own_parts_come_and_go(file, newline):
+def test_only_postrenders_parts_of_the_file_come_and_go(file, newline):
     original = f"{SOURCE}---\n{RELEASE}".replace("\n", newline).encode()
     file.write_bytes(original)
     file.chmod(0o640)
@@ -85,7 +94,8 @@ def test_only_its_own_parts_come_and_go(file, newline):
     assert into(file, render).stdout == ""
     written = file.read_bytes()
     assert b"# Our mirror\n  - kustomize:\n      images:" in written.replace(b"\r", b"")
-    assert (b"argocd" in written, file.stat().st_mode & 0o777) == (False, 0o640)
+    assert b"argocd" not in written
+    assert file.stat().st_mode & 0o777 == 0o640
     assert policies(file, render) == {"spark-operator": "Fail"}
     assert "up to date" in into(file, render, "--check").stderr
     into(file, sample("empty-secret"))
@@ -95,7 +105,7 @@ def test_only_its_own_parts_come_and_go(file, newline):
     assert file.read_bytes() == original
 
 
-def test_nothing_to_fix(file):
+def test_a_chart_with_nothing_to_fix_leaves_the_file_alone(file):
     file.write_text(RELEASE)
     into(file, dump(configuration(annotations=INJECTED)), "--skip", "failure-policy")
     assert file.read_text() == RELEASE
@@ -114,14 +124,15 @@ def test_a_rename_on_request_stays(file):
 def test_the_last_releases_fragment_is_replaced_and_its_names_stay(file):
     spec = earlier_spec("rendered-config")
     label = {"op": "add", "path": "/metadata/labels", "value": {"a": "b"}}
-    (own,) = users(MUTATING, "spark-operator", label)["kustomize"]["patches"]
-    spec["postRenderers"][0]["kustomize"]["patches"].append(own)
+    (users_patch,) = users_renderer(MUTATING, "spark-operator", label)["kustomize"]["patches"]
+    spec["postRenderers"][0]["kustomize"]["patches"].append(users_patch)
     write_release(file, **spec)
     render = sample("rendered-config") + dump(configuration(annotations=INJECTED))
     assert "warning" not in into(file, render, "--silence", "service-missing").stderr
     (entry,) = spec_of(file)["postRenderers"]
     unmarked = [p for p in entry["kustomize"]["patches"] if not p["patch"].startswith("# post")]
-    assert (unmarked, "argocd" in file.read_text()) == ([own], False)
+    assert unmarked == [users_patch]
+    assert "argocd" not in file.read_text()
     assert policies(file, render).keys() == {"spark-operator-spark-operator", "hooks"}
     ignored = [each["target"]["name"] for each in spec_of(file)["driftDetection"]["ignore"]]
     assert ignored.count("spark-operator-spark-operator") == 2
@@ -136,6 +147,7 @@ def test_a_name_that_cannot_be_kept_stops_the_export(file):
 
 
 def operator_flags(file):
+    """The arguments that Flux would give the operator of the cert-jobs sample."""
     return container(deployed(file, sample("cert-jobs"))["Deployment", "spark-operator"])["args"]
 
 
@@ -153,7 +165,7 @@ def test_the_admission_policy_is_exported_apart_from_the_patches(file):
     assert postrender("export", "--format=policy", stdin=chart, status=2).stdout == ""
 
 
-def test_an_operator_stays_open_until_the_remedy_is_followed(file):
+def test_an_operator_fails_open_until_the_remedy_is_followed(file):
     write_release(file)
     said = into(file, sample("cert-jobs")).stderr
     assert said.count("warning [not-exported]") == 1
@@ -163,7 +175,7 @@ def test_an_operator_stays_open_until_the_remedy_is_followed(file):
     assert "-webhook-fail-on-error=true" in operator_flags(file)
 
 
-def test_an_operator_that_the_last_release_closed_is_not_opened_in_silence(file):
+def test_an_operator_that_failed_closed_does_not_fail_open_in_silence(file):
     write_release(file, **earlier_spec("cert-jobs"))
     assert "survives-uninstall" in into(file, sample("cert-jobs")).stderr
     assert "-webhook-fail-on-error=true" in operator_flags(file)
@@ -180,23 +192,23 @@ def test_an_operator_that_the_last_release_closed_is_not_opened_in_silence(file)
     ],
     ids=["its policy", "what makes closing safe"],
 )
-def test_a_webhook_that_the_user_patches_stays_open(file, operation):
-    write_release(file, users(MUTATING, "spark-.*", operation))
+def test_a_webhook_that_the_user_patches_still_fails_open(file, operation):
+    write_release(file, users_renderer(MUTATING, "spark-.*", operation))
     into(file, sample("rendered-config"), "--strict")
     assert policies(file, sample("rendered-config")) == {"spark-operator": "Ignore"}
 
 
 def test_the_users_own_removal_of_a_placeholder_still_applies(file):
     removal = {"op": "remove", "path": "/data/ca-key.pem"}
-    write_release(file, users("Secret", "spark-webhook-certs", removal))
+    write_release(file, users_renderer("Secret", "spark-webhook-certs", removal))
     into(file, sample("empty-secret"))
     secret = deployed(file, sample("empty-secret"))["Secret", "spark-webhook-certs"]
     assert "ca-key.pem" not in secret["data"]
 
 
-def test_a_patch_that_a_rename_would_lose(file):
+def test_a_patch_that_a_rename_would_lose_is_reported(file):
     timeout = {"op": "add", "path": "/webhooks/0/timeoutSeconds", "value": 3}
-    write_release(file, users(MUTATING, "spark-operator", timeout))
+    write_release(file, users_renderer(MUTATING, "spark-operator", timeout))
     before = file.read_text()
     said = into(file, sample("rendered-config"), "--rename", "--strict", status=1).stderr
     assert "Give its target the name spark-operator-spark-operator." in said
@@ -220,7 +232,7 @@ def test_the_strategy_for_hooks_is_the_users(file):
     assert "use combined or nohooks" in into(file, sample("cert-jobs"), status=2).stderr
 
 
-def test_a_variable_in_the_users_patch(file):
+def test_a_flux_variable_in_the_users_patch_is_accepted(file):
     patch = "- {op: add, path: /webhooks/0/failurePolicy, value: ${POLICY:=Ignore}}"
     write_release(
         file, {"kustomize": {"patches": [{"target": {"name": "spark-.*"}, "patch": patch}]}}
@@ -236,7 +248,7 @@ def test_an_anchor_does_not_cost_the_comments(file):
     assert file.read_text() == text
 
 
-def test_choosing_the_release(file):
+def test_name_chooses_among_several_releases(file):
     render, other = sample("rendered-config"), RELEASE.replace("name: spark,", "name: other,")
     file.write_text(SOURCE)
     assert "holds no HelmRelease" in into(file, render, status=2).stderr

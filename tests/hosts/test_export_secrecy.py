@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from postrender.hosts.export.secrecy import Secrecy
+from postrender.hosts.export.secret_guard import SecretGuard
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 from tests.support import pki
@@ -29,7 +29,7 @@ def render():
     ]
     objects[2]["metadata"]["namespace"] = "namespace"
     resources = resources_of(Stream(io.BytesIO(dump(*objects).encode()), "render"))
-    return Secrecy(resources), {each.kind: each for each in resources}
+    return SecretGuard(resources), {each.kind: each for each in resources}
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,9 @@ def render():
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_copy_of_a_secrets_value(render, value, is_forbidden):
-    secrecy, by_kind = render
-    for forbids in (secrecy.forbids_writing, secrecy.forbids_testing):
+def test_a_copy_of_a_secrets_value_is_neither_written_nor_tested(render, value, is_forbidden):
+    secret_guard, by_kind = render
+    for forbids in (secret_guard.forbids_writing, secret_guard.forbids_testing):
         assert forbids(by_kind["ConfigMap"], ("data", "a"), value) == is_forbidden
 
 
@@ -82,7 +82,9 @@ def test_a_copy_of_a_secrets_value(render, value, is_forbidden):
         ("Widget", NOTE, "1234", False, False),
     ],
 )
-def test_a_place_in_an_object(render, kind, path, value, writing, testing):
-    secrecy, by_kind = render
-    assert secrecy.forbids_writing(by_kind[kind], path, value) == writing
-    assert secrecy.forbids_testing(by_kind[kind], path, value) == testing
+def test_only_a_secrets_data_and_annotations_are_forbidden_fields(
+    render, kind, path, value, writing, testing
+):
+    secret_guard, by_kind = render
+    assert secret_guard.forbids_writing(by_kind[kind], path, value) == writing
+    assert secret_guard.forbids_testing(by_kind[kind], path, value) == testing

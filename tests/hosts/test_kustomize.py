@@ -29,6 +29,7 @@ def build(folder, *flags, **options):
 
 
 def assert_ready_for_kubectl(output):
+    """Asserts that the sample was rewritten, and has none of kustomize's annotations left."""
     objects = load(output)
     assert [each["metadata"]["name"][:-9] for each in objects if each["kind"] == "Job"] == [
         "spark-webhook-init"
@@ -40,10 +41,11 @@ def assert_ready_for_kubectl(output):
 
 @pytest.fixture
 def copy(tmp_path):
+    """A copy of the KRM function's sample that a test may change."""
     return shutil.copytree(SAMPLES, tmp_path / "samples") / "kustomize/function"
 
 
-def test_the_function():
+def test_the_krm_function_rewrites_the_sample():
     assert_ready_for_kubectl(build(SAMPLES / "kustomize/function", *EXEC).stdout)
 
 
@@ -92,7 +94,8 @@ def test_a_bad_function_configuration_fails_the_build(copy):
     with open(copy / "postrender.yaml", "a") as file:
         file.write("skpi: []\n")
     done = build(copy, *EXEC, status=1)
-    assert (done.stdout, "did you mean 'skip'" in done.stderr) == ("", True)
+    assert done.stdout == ""
+    assert "did you mean 'skip'" in done.stderr
 
 
 def test_results_are_filled():
@@ -119,6 +122,7 @@ CONFIG = {"rules": {"unique-names": {"scope": "cluster"}}}
 
 
 def layer(folder, *objects, **kustomization):
+    """Writes a kustomization with these objects into the folder, and returns the folder."""
     folder.mkdir(exist_ok=True)
     if objects:
         (folder / "objects.yaml").write_text(dump(*objects))
@@ -128,7 +132,9 @@ def layer(folder, *objects, **kustomization):
 
 
 def by_identity(objects):
-    """kustomize drops an empty `annotations` from whatever passes through it."""
+    """The objects by kind, namespace and name, each with `annotations`, as kustomize drops empty
+    ones.
+    """
     for each in objects:
         each["metadata"]["annotations"] = annotations(each)
     return {
@@ -153,18 +159,19 @@ def transformed(folder, *objects, legacy=False, config=CONFIG, **kustomization):
 
 
 def placed(namespace, *objects):
+    """Copies of the objects in this namespace."""
     return [{**each, "metadata": {**each["metadata"], "namespace": namespace}} for each in objects]
 
 
 def heron():
-    """Its webhook covers the namespace that the overlays move it to."""
+    """A release whose webhook covers the namespace that the overlays move it to."""
     selector = {"matchLabels": {"kubernetes.io/metadata.name": "reeds"}}
     hooks = configuration(
         webhook(rule=PODS, namespaceSelector=selector),
         annotations={"cert-manager.io/inject-ca-from": "a/b"},
     )
-    own = (service(), secret(data={"tls.crt": ""}), workload(secret="heron-certs"))
-    return [*placed("marsh", *own), hooks]
+    server = (service(), secret(data={"tls.crt": ""}), workload(secret="heron-certs"))
+    return [*placed("marsh", *server), hooks]
 
 
 @pytest.mark.parametrize("legacy", [False, True], ids=["function", "legacy"])
@@ -232,6 +239,7 @@ OPENING = '[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ign
 
 
 def policies(output):
+    """The failurePolicy of each MutatingWebhookConfiguration in the output."""
     found = (each for each in load(output) if each["kind"] == "MutatingWebhookConfiguration")
     return {each["metadata"]["name"]: each["webhooks"][0]["failurePolicy"] for each in found}
 

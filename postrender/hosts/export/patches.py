@@ -1,10 +1,10 @@
-"""One object's change as entries of a kustomization's `patches`."""
+"""Writes one object's change as entries of a kustomization's `patches`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from postrender.hosts.export.operations import JsonPatch, Operation
-from postrender.hosts.export.secrecy import Secrecy
+from postrender.hosts.export.json_patch import JsonPatch, Operation
+from postrender.hosts.export.secret_guard import SecretGuard
 from postrender.hosts.export.targets import PatchTargets
 from postrender.kube import hooks
 from postrender.kube.resource import Resource
@@ -24,23 +24,29 @@ _MERGE_KEYS = {
 }
 
 
-class Writer(NamedTuple):
-    """`tested` has the places in an object that the edits of other objects rest on."""
+class PatchWriter(NamedTuple):
+    """Writes `patches` entries for the objects of one render.
+
+    `tested_paths` has, for each object, the fields that the edits of other objects depend on.
+    """
 
     targets: PatchTargets
-    secrecy: Secrecy
-    tested: Mapping[Resource, list[KeyPath]]
+    secret_guard: SecretGuard
+    tested_paths: Mapping[Resource, list[KeyPath]]
 
     def entries(
-        self, before: Resource, content: Any, *, is_needed: bool = False
+        self, before: Resource, content: Any, *, even_if_unchanged: bool = False
     ) -> list[dict[str, Any]]:
-        """`content` is None for an object that is removed. One that `is_needed` always has some."""
-        patch, target = JsonPatch(before, self.secrecy), self.targets.of(before)
+        """The entries that turn the chart's object into `content`, or delete it if that is None.
+
+        An object with nothing to edit or test gets no entries, unless `even_if_unchanged` is set.
+        """
+        patch, target = JsonPatch(before, self.secret_guard), self.targets.of(before)
         if content is None:
             tests = patch.tests([before.annotation(hooks.HOOK).path])
             return [_json_patch(target, tests), _merge_patch(before, {"$patch": "delete"})]
-        operations = patch.to(content, self.tested.get(before, []))
-        if not (operations or is_needed):
+        operations = patch.operations_to(content, self.tested_paths.get(before, []))
+        if not (operations or even_if_unchanged):
             return []
         # kustomize passes over a target that matches nothing, but fails on a merge patch that does.
         presence = [] if merge_would_change(content) else [_merge_patch(before, {})]
@@ -48,11 +54,13 @@ class Writer(NamedTuple):
 
 
 def _json_patch(target: dict[str, str], operations: list[Operation]) -> dict[str, Any]:
+    """A `patches` entry with a JSON patch, one operation to a line."""
     lines = (f"- {emit.flow(operation, emit.Style())}\n" for operation in operations)
     return {"target": target, "patch": "".join(lines)}
 
 
 def _merge_patch(resource: Resource, content: dict[str, str]) -> dict[str, Any]:
+    """A `patches` entry with a strategic merge patch that names the object and adds `content`."""
     metadata = {"name": resource.name}
     if resource.namespace:
         metadata["namespace"] = resource.namespace
@@ -61,7 +69,11 @@ def _merge_patch(resource: Resource, content: dict[str, str]) -> dict[str, Any]:
 
 
 def merge_would_change(value: Any, key: str = "") -> bool:
-    """Even an empty merge patch drops list items whose key is missing or repeats."""
+    """Whether even an empty strategic merge patch would change this content.
+
+    It drops list items whose merge key is missing or repeats. `key` is the field that holds
+    `value`.
+    """
     if isinstance(value, dict):
         return any(merge_would_change(child, name) for name, child in value.items())
     if not isinstance(value, list):

@@ -1,4 +1,7 @@
-"""The places that an edit is only right with. A patch tests them, so that a new chart stops it."""
+"""The fields that an edit depends on.
+
+A patch tests them, so that it fails on a chart version for which the edit may be wrong.
+"""
 
 from collections.abc import Iterator
 
@@ -11,46 +14,63 @@ from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
 NAME = ("metadata", "name")
-# What a webhook intercepts, and who answers, decide whether its policy is safe.
+# What a webhook intercepts, and who answers, decide whether its failurePolicy is safe.
 _COVERAGE = ("rules", "namespaceSelector", "objectSelector", "matchConditions")
-_INJECTION = (*sorted(issuance.ANNOTATIONS), "cert-manager.io/inject-apiserver-ca")
+_CA_INJECTION_ANNOTATIONS = (*sorted(issuance.ANNOTATIONS), "cert-manager.io/inject-apiserver-ca")
 
 
-def within(resource: Resource, path: KeyPath) -> Iterator[KeyPath]:
-    """Those in the edited object."""
+def in_same_object(resource: Resource, path: KeyPath) -> Iterator[KeyPath]:
+    """The paths in `resource` that an edit of `path` depends on."""
+    # A patch addresses list items by index, so each item on the way must be the same one.
     for end, step in enumerate(path[:-1], 1):
         if isinstance(step, int):
             item = path[:end]
             yield (*item, "name") if data.get(resource.data, (*item, "name")) else item
-    is_policy = resource.kind in kinds.CONFIGURATIONS and path[2:] == ("failurePolicy",)
-    is_rename = resource.kind in kinds.CONFIGURATIONS and path == NAME
-    if is_policy:
-        yield from ((*path[:2], key) for key in _COVERAGE)
-    if is_policy or is_rename:
+    is_webhook_configuration = resource.kind in kinds.CONFIGURATIONS
+    sets_failure_policy = (
+        is_webhook_configuration and len(path) == 3 and path[-1] == "failurePolicy"
+    )
+    is_rename = is_webhook_configuration and path == NAME
+    parent = path[:-1]
+    if sets_failure_policy:
+        yield from ((*parent, key) for key in _COVERAGE)
+    if sets_failure_policy or is_rename:
         yield resource.annotation(hooks.HOOK).path
         for webhook in (resource / "webhooks").items():
-            if (client := webhook / "clientConfig") and (is_rename or webhook.path == path[:2]):
+            client = webhook / "clientConfig"
+            if client and (is_rename or webhook.path == parent):
                 yield from ((client / key).path for key in ("service", "url", "caBundle"))
-    if is_policy or is_rename or path[-1:] == ("caBundle",):
-        yield from (field.path for field in map(resource.annotation, _INJECTION) if field)
+    if sets_failure_policy or is_rename or path[-1:] == ("caBundle",):
+        yield from (
+            field.path for field in map(resource.annotation, _CA_INJECTION_ANNOTATIONS) if field
+        )
     # A Job's template cannot change under one name.
     if resource.kind == "Job" and path == NAME:
         yield ("spec", "template")
 
 
-def elsewhere(chart: Release, run: Run) -> Iterator[Field]:
-    """For each webhook that was closed: the way to its server, and what keeps its pods clear."""
+def in_other_objects(chart: Release, run: Run) -> Iterator[Field]:
+    """The fields of other objects that the webhooks which the run made fail closed depend on.
+
+    They are the Certificate's names, the Service's selector and ports, and the pod labels by which
+    a webhook's objectSelector exempts its server.
+    """
     original = dict(zip(run.resources, chart.resources, strict=True))
-    closed = {(original[w.resource], w.name) for w in run.release.webhooks if w.fails_closed}
+    failing_closed = {
+        (original[webhook.resource], webhook.name)
+        for webhook in run.release.webhooks
+        if webhook.fails_closed
+    }
     for webhook in chart.webhooks:
-        if webhook.fails_closed or (webhook.resource, webhook.name) not in closed:
+        if webhook.fails_closed or (webhook.resource, webhook.name) not in failing_closed:
             continue
         if certificate := issuance.injected_certificate(chart, webhook.resource):
             yield from (certificate / "spec" / key for key in ("dnsNames", "secretName"))
-        if not (service := webhook.service):
+        service = webhook.service
+        if not service:
             continue
-        for found in chart.find("Service", service.name, service.namespace):
-            yield from (found / "spec" / key for key in ("selector", "ports"))
+        for service_object in chart.find("Service", service.name, service.namespace):
+            yield from (service_object / "spec" / key for key in ("selector", "ports"))
         for server in chart.backends_of(service):
             if labels := server.template / "metadata" / "labels":
                 yield from (labels / term.key for term in webhook.coverage.objects)

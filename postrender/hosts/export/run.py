@@ -1,4 +1,4 @@
-"""The edits as kustomize patches, for hosts that run no executable."""
+"""`postrender export`: runs the rules on a render, and turns their edits into patches."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -7,18 +7,24 @@ from typing import Any, NamedTuple
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
-from postrender.engine.run import finding_for, release_of
+from postrender.engine.run import Run, finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.errors import InputError
 from postrender.hazards.hosts import LOST_TARGET, POLICY_APART, REOPENED
-from postrender.hosts.export import earlier, fragment, helm_release, names, preconditions
+from postrender.hosts.export import (
+    flux_spec,
+    helm_release,
+    kept_names,
+    preconditions,
+    previous_export,
+)
 from postrender.hosts.export.helm_release import HelmRelease
-from postrender.hosts.export.partial_run import Limits, run_within
-from postrender.hosts.export.patches import Writer
-from postrender.hosts.export.reach import Reach
-from postrender.hosts.export.secrecy import Secrecy
+from postrender.hosts.export.partial_run import PatchLimits, run_patchable_fixes
+from postrender.hosts.export.patchability import Patchability
+from postrender.hosts.export.patches import PatchWriter
+from postrender.hosts.export.secret_guard import SecretGuard
 from postrender.hosts.export.targets import PatchTargets
-from postrender.hosts.export.users_patches import UsersEdits
+from postrender.hosts.export.users_patches import UsersEdits, renderer_index
 from postrender.kube import hooks, kinds
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
@@ -34,7 +40,10 @@ from postrender.rules.unique_names import rule as unique_names
 
 
 class Export(NamedTuple):
-    """`content` is a part of a kustomization or a HelmRelease, or the whole of the one given."""
+    """The result of an export.
+
+    `content` is a part of a kustomization or of a HelmRelease. With `into`, it has the whole spec.
+    """
 
     content: dict[str, Any]
     changes: list[Change]
@@ -51,9 +60,13 @@ def export(
     into: Resource | None = None,
     renames: bool = False,
 ) -> Export:
+    """Turns the rules' edits into patches for a kustomization or, with `for_flux`, a HelmRelease.
+
+    `into` is an existing HelmRelease to update. Its objects keep their names unless `renames` is
+    set.
+    """
     originals = _require_render(stream)
     target = helm_release.read(into, originals) if into else None
-    written = target.written if target else []
     if target and not settings.namespace and kinds.is_namespace_name(target.namespace):
         settings = settings._replace(namespace=target.namespace)
     hides_hooks = not settings.host.shows_hooks or bool(target and not target.shows_hooks)
@@ -61,50 +74,83 @@ def export(
     if hides_hooks:
         settings = settings._replace(host=settings.host._replace(hooks=""))
     chart = release_of(originals, settings)
-    flags = [operator.fail_on_error_flag.name for operator in chart.operators]
-    closed = earlier.closed(written, flags)
-    given = names.given_by(written)
-    renames = renames or not target or bool(settings.options[unique_names.ID].get("renameExisting"))
-    settings = _for_patches(settings, chart, was_closed=set(closed), for_flux=for_flux)
-    settings = names.giving_again(given, settings, renames=renames)
 
-    secrecy, targets = Secrecy(originals), PatchTargets(originals)
-    reach = Reach(originals, targets, hides_hooks=hides_hooks, for_flux=for_flux)
-    users = target.users if target else UsersEdits()
-    limits = Limits(originals, reach, secrecy, users, None if renames else given)
-    run = run_within(stream, settings, limits)
-    tested = defaultdict(list)
-    for field in preconditions.elsewhere(chart, run):
-        if not reach.obstacle(field.resource, field.path):
-            tested[field.resource].append(field.path)
-    writer, dropped = Writer(targets, secrecy, tested), set(run.dropped)
+    # What a previous export did is taken to be running, and must not be undone unnoticed.
+    previous_patches = target.exported_patches if target else []
+    flags = [operator.fail_on_error_flag.name for operator in chart.operators]
+    fail_closed_before = previous_export.count_fail_closed(previous_patches, flags)
+    live_names = kept_names.from_patches(previous_patches)
+    allow_renames = (
+        renames or not target or bool(settings.options[unique_names.ID].get("renameExisting"))
+    )
+    settings = _settings_for_patches(
+        settings, chart, patched_to_fail_closed=set(fail_closed_before), for_flux=for_flux
+    )
+    settings = kept_names.settings_to_keep(live_names, settings, allow_renames=allow_renames)
+
+    targets = PatchTargets(originals)
+    limits = PatchLimits(
+        originals=originals,
+        patchability=Patchability(originals, targets, hides_hooks=hides_hooks, for_flux=for_flux),
+        secret_guard=SecretGuard(originals),
+        users_edits=target.users_edits if target else UsersEdits(),
+        kept_names=None if allow_renames else live_names,
+    )
+    run = run_patchable_fixes(stream, settings, limits)
+    tested_paths = _tested_paths(chart, run, limits.patchability)
+    writer = PatchWriter(targets, limits.secret_guard, tested_paths)
+    dropped = set(run.dropped)
     changed = {
         before: None if after in dropped else after
         for before, after in zip(originals, run.resources, strict=True)
-        if after.edited is not None or after in dropped or before in tested
+        if after.edited is not None or after in dropped or before in tested_paths
     }
-    added = [each for each in run.added if each.kind in admission_policy.KINDS]
-    policies = [each.data for each in added]
-    steps = [f for each in added[:1] for f in finding_for(_apply_policy(each), "", settings)]
-    run = run._replace(findings=[*grouped(steps), *run.findings])
+
+    added_policies = [added for added in run.added if added.kind in admission_policy.KINDS]
+    policies = [policy.data for policy in added_policies]
+    findings = list(run.findings)
+    if added_policies:
+        step = finding_for(_policy_step(added_policies[0]), "", settings)
+        findings = [*grouped(list(step)), *findings]
     if not for_flux:
-        entries = [e for old, new in changed.items() for e in writer.entries(old, new and new.data)]
-        return Export({"patches": entries}, run.changes, run.findings, policies)
+        entries = []
+        for before, after in changed.items():
+            entries += writer.entries(before, after.data if after else None)
+        return Export({"patches": entries}, run.changes, findings, policies)
 
-    spec = fragment.spec_for(changed, writer, target.users_ignored if target else [])
-    changes = [c for c in run.changes if c.field not in map(data.dotted, fragment.ARGO_ONLY)]
+    spec = flux_spec.spec_for(changed, writer, target.users_drift_rules if target else [])
+    argo_fields = set(map(data.dotted, flux_spec.ARGO_ANNOTATIONS))
+    changes = [change for change in run.changes if change.field not in argo_fields]
     if not target:
-        return Export({"spec": spec}, changes, run.findings, policies)
-    if not renames and unique_names.ID in settings.enabled:
-        names.require(given, run.resources)
-    listed = Field(target.spec.resource, (), data.get(spec, ("postRenderers", 0, "kustomize")))
-    still_closed = earlier.closed(earlier.read((listed / "patches").items()), flags)
-    problems = [*_lost_targets(target, changed), *_reopened(closed - still_closed, run.release)]
-    findings = grouped([f for each in problems for f in finding_for(each, "", settings)])
-    return Export({"spec": target.updated(spec)}, changes, [*findings, *run.findings], policies)
+        return Export({"spec": spec}, changes, findings, policies)
+
+    if not allow_renames and unique_names.ID in settings.enabled:
+        kept_names.require_kept(live_names, run.resources)
+    kustomize = Field(target.spec.resource, (), data.get(spec, ("postRenderers", 0, "kustomize")))
+    new_patches = previous_export.read((kustomize / "patches").items())
+    fail_closed_after = previous_export.count_fail_closed(new_patches, flags)
+    problems = [
+        *_lost_targets(target, changed),
+        *_fail_open_again(fail_closed_before - fail_closed_after, run.release),
+    ]
+    warnings = [finding for problem in problems for finding in finding_for(problem, "", settings)]
+    findings = [*grouped(warnings), *findings]
+    return Export({"spec": target.updated(spec)}, changes, findings, policies)
 
 
-def _apply_policy(policy: Resource) -> Problem:
+def _tested_paths(
+    chart: Release, run: Run, patchability: Patchability
+) -> dict[Resource, list[data.KeyPath]]:
+    """The fields of each object that other objects' edits depend on, and a patch can test."""
+    paths = defaultdict(list)
+    for field in preconditions.in_other_objects(chart, run):
+        if not patchability.objection(field.resource, field.path):
+            paths[field.resource].append(field.path)
+    return paths
+
+
+def _policy_step(policy: Resource) -> Problem:
+    """The step that tells the user to deploy the admission policies beside the patches."""
     return POLICY_APART.at(
         (policy.anchor or policy).root,
         f"A patch cannot create {policy.title}. Until it is applied, incomplete pods are admitted.",
@@ -114,25 +160,38 @@ def _apply_policy(policy: Resource) -> Problem:
 
 
 def _require_render(stream: Stream) -> list[Resource]:
-    """Anything else would give no patches, and so take away those that a release has."""
+    """The stream's objects. Raises an InputError unless they look like a rendered chart.
+
+    Any other input would give no patches, and so take away those that a release has.
+    """
     found = resources_of(stream)
     if all(each.group.endswith(".fluxcd.io") or each.kind == "Namespace" for each in found):
-        held = "only Flux's own objects, and not their charts" if found else "no object"
-        raise InputError(f"{stream.file} holds {held}; give export what `helm template` prints")
+        contents = "only Flux's own objects, and not their charts" if found else "no object"
+        raise InputError(f"{stream.file} holds {contents}; give export what `helm template` prints")
     return found
 
 
-def _for_patches(
-    settings: Settings, chart: Release, *, was_closed: set[str], for_flux: bool
+def _settings_for_patches(
+    settings: Settings, chart: Release, *, patched_to_fail_closed: set[str], for_flux: bool
 ) -> Settings:
+    """The settings, adjusted for a host that can only patch the chart's objects.
+
+    `patched_to_fail_closed` has the `Kind/name` of each object that a previous export made fail
+    closed.
+    """
     options = settings.options
     choice = FailClosedSettings(RuleSettings(settings.enabled, options))
     # With an admission policy the webhook stays at Ignore, and blocks nothing if it is left behind.
-    is_asked = choice.is_demanded or choice.flag.select == "pods"
-    is_closed = any(op.fails_closed or op.resource.title in was_closed for op in chart.operators)
-    # On a host that takes objects over, closing an operator and owning its configuration go
-    # together. No patch can create that, so both are left out.
-    host = settings.host._replace(takes_over=not (is_asked or is_closed), advice="Export with {}")
+    is_requested = choice.is_demanded or choice.flag.select == "pods"
+    already_fails_closed = any(
+        operator.fails_closed or operator.resource.title in patched_to_fail_closed
+        for operator in chart.operators
+    )
+    # On a host that adopts objects, an operator is made to fail closed only together with a
+    # rendered webhook configuration. No patch can create that, so both are left out.
+    host = settings.host._replace(
+        takes_over=not (is_requested or already_fails_closed), advice="Export with {}"
+    )
     # Only a hook brings back a Secret that is gone, and takes the image that Flux gives it later.
     if for_flux and all(map(hooks.is_hook, chart.of_kind("Job"))):
         options = {**options, cert_hooks.ID: {"generator": "keep", **options[cert_hooks.ID]}}
@@ -142,10 +201,13 @@ def _for_patches(
 def _lost_targets(
     target: HelmRelease, changed: dict[Resource, Resource | None]
 ) -> Iterator[Problem]:
-    """Within one entry, kustomize follows a rename."""
-    for patch in (
-        each for each in target.users.patches if int(each.field.path[2]) > target.position
-    ):
+    """A problem for each of the user's patches that would miss an object after its rename.
+
+    Only later items of `postRenderers` are affected: within one item, kustomize follows a rename.
+    """
+    for patch in target.users_edits.patches:
+        if renderer_index(patch.field) <= target.renderer_index:
+            continue
         for before, after in changed.items():
             if (
                 after
@@ -159,13 +221,16 @@ def _lost_targets(
                 )
 
 
-def _reopened(titles: Container[str], release: Release) -> Iterator[Problem]:
-    """A chart that now closes a webhook itself needs no patch for that."""
-    subjects: list[Webhook | Operator] = [*release.webhooks, *release.operators]
-    for subject in subjects:
-        if subject.resource.title in titles and not subject.fails_closed:
+def _fail_open_again(titles: Container[str], release: Release) -> Iterator[Problem]:
+    """A problem for each webhook in these objects that lost its patch and now fails open.
+
+    A webhook that the chart itself now makes fail closed needs no patch.
+    """
+    webhooks: list[Webhook | Operator] = [*release.webhooks, *release.operators]
+    for webhook in webhooks:
+        if webhook.resource.title in titles and not webhook.fails_closed:
             yield REOPENED.at(
-                subject.resource.root,
+                webhook.resource.root,
                 "The old patches made a webhook here fail closed, and the new ones leave it open.",
                 REOPENED.repair,
             )
