@@ -9,15 +9,14 @@ if TYPE_CHECKING:
     from postrender.api import check, render
     from postrender.results import Change, Finding, Location, Result
 else:
-    # On first use, so that the command line can set itself up before the engine is imported.
+    # Imported on first use, so that the command line can set itself up before the engine loads.
     def __getattr__(name):
         from importlib import import_module
 
         if name not in __all__:
             raise AttributeError(f"module 'postrender' has no attribute '{name}'")
-        return getattr(
-            import_module("postrender.api" if name.islower() else "postrender.results"), name
-        )
+        module = "postrender.api" if name in ("check", "render") else "postrender.results"
+        return getattr(import_module(module), name)
 
 
 __all__ = [

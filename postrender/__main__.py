@@ -1,3 +1,5 @@
+"""The entry point of the `postrender` command and of `python -m postrender`."""
+
 import gc
 import sys
 from typing import NoReturn
@@ -12,13 +14,14 @@ def require_posix() -> None:
 
 def main() -> NoReturn:
     require_posix()
-    # A run is short and frees little, so collection only costs time, during the imports too.
+    # A run is short and frees little, so garbage collection only costs time, even in imports.
     gc.disable()
     from postrender.cli.process import run
 
     try:
         run()
     finally:
+        # Spares the collection that Python would run at exit.
         gc.freeze()
 
 

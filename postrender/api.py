@@ -47,18 +47,24 @@ def check(
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
 ) -> list[Finding]:
-    """Every finding, advice included. Several renders are also checked for colliding names."""
+    """Checks rendered manifests without changing them, and returns every finding, advice included.
+
+    Each text is the render of one release. Several are also checked for colliding names. The other
+    arguments are those of `render`.
+    """
     from postrender.engine.auditing import Render, audit
 
     settings = _settings(config, namespace, hooks, options, only, skip)
     with ExitStack() as stack:
         streams = [
-            stack.enter_context(closing(_stream(t, f"<input {i}>"))) for i, t in enumerate(texts, 1)
+            stack.enter_context(closing(_stream(text, f"<input {number}>")))
+            for number, text in enumerate(texts, 1)
         ]
-        return audit([Render(each.file, [each]) for each in streams], settings).findings
+        return audit([Render(stream.file, [stream]) for stream in streams], settings).findings
 
 
 def _stream(text: str, name: str) -> Stream:
+    """The text as a stream of YAML documents, which messages call `name`."""
     return Stream(io.BytesIO(text.encode(errors="surrogatepass")), name)
 
 
@@ -70,12 +76,12 @@ def _settings(
     only: Sequence[str],
     skip: Sequence[str],
 ) -> Settings:
-    stored = None
-    if config is not None:
-        stored = (
-            file.from_mapping(config) if isinstance(config, Mapping) else file.from_path(config)
-        )
+    """The settings for one call. The other arguments override what `config` says."""
+    configuration = None
+    if isinstance(config, Mapping):
+        configuration = file.from_mapping(config)
+    elif config is not None:
+        configuration = file.from_path(config)
     only, skip = (ids.split(",") if isinstance(ids, str) else ids for ids in (only, skip))
-    return merge(
-        Overrides(namespace, hooks, only, skip, None, list((options or {}).items())), stored
-    )
+    overrides = Overrides(namespace, hooks, only, skip, None, list((options or {}).items()))
+    return merge(overrides, configuration)

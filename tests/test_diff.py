@@ -11,6 +11,7 @@ KEY = "a2V5a2V5"
 
 
 def diff(text, tmp_path, *patches):
+    """The lines of `postrender diff` with these patches. Asserts that KEY is shown nowhere."""
     (tmp_path / "c.json").write_text(json.dumps({"patches": patches}))
     done = postrender("diff", "--only=patches", "-c", tmp_path / "c.json", stdin=text)
     assert KEY not in done.stdout + done.stderr
@@ -18,6 +19,7 @@ def diff(text, tmp_path, *patches):
 
 
 def listed(*items, kind="List"):
+    """The YAML of a List with these items."""
     return dump({"apiVersion": "v1", "kind": kind, "items": list(items)})
 
 
@@ -46,7 +48,9 @@ def test_each_changed_item_of_a_list_has_its_own_section_and_reasons(tmp_path):
     items = [thing("v1", "ConfigMap", "same"), thing("v1", "ConfigMap", "same")]
     for item, name in zip(items, "ab", strict=True):
         item["metadata"] |= {"namespace": name, "labels": {"in": name}}
-    patches = [{"target": {"labels": {"in": n}}, "setAnnotations": {"by": n}} for n in "ab"]
+    patches = [
+        {"target": {"labels": {"in": name}}, "setAnnotations": {"by": name}} for name in "ab"
+    ]
     text = listed(items[0], secret(data={"k": KEY}), configuration(webhook()), items[1])
     lines = diff(text, tmp_path, *patches)
     assert [line for line in lines if line.startswith(("---", "#", "+    by"))] == [
@@ -63,8 +67,10 @@ def test_each_changed_item_of_a_list_has_its_own_section_and_reasons(tmp_path):
 @pytest.mark.parametrize("write", [dump, listed])
 def test_a_rules_edit_of_a_secret_shows_with_its_reason(write):
     objects = load(sample("empty-secret"))
-    (own,) = [each for each in objects if each["kind"] == "Secret"]
-    own["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": KEY}
+    (empty_secret,) = [each for each in objects if each["kind"] == "Secret"]
+    empty_secret["metadata"]["annotations"] = {
+        "kubectl.kubernetes.io/last-applied-configuration": KEY
+    }
     shown = postrender("diff", "--only=ignore-differences", stdin=write(*objects)).stdout
     assert "# ignore-differences: " in shown
     assert "+      - /data" in shown

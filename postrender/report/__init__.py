@@ -1,1 +1,1 @@
-"""Results as text, diff, JSON and SARIF."""
+"""Formats results: text, diffs, JSON, SARIF, GitHub annotations, metrics and the manual."""

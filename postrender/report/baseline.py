@@ -1,4 +1,7 @@
-"""Recognises a finding from one run to the next, though lines and list items have moved."""
+"""Compares findings with a baseline, which is the JSON report of an earlier run.
+
+A finding is recognised from one run to the next even if lines and list items have moved.
+"""
 
 import json
 import re
@@ -14,24 +17,28 @@ _REMEDY = "write a baseline with `postrender check --report FILE`"
 
 
 class Occurrence(NamedTuple):
-    """A finding at one of its places."""
+    """A finding at one of its locations."""
 
     finding: Finding
     location: Location
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Without the message, whose wording changes between versions."""
-        place = self.location
-        field = re.sub(r"\[[0-9]+\]", "[]", place.field)
-        return self.finding.id, place.resource, place.namespace, field
+        """What identifies the occurrence across runs: finding id, resource, namespace and field.
+
+        List indexes are left out, and so is the message, whose wording changes between versions.
+        """
+        location = self.location
+        field = re.sub(r"\[[0-9]+\]", "[]", location.field)
+        return self.finding.id, location.resource, location.namespace, field
 
 
 def occurrences(findings: Iterable[Finding]) -> list[Occurrence]:
-    return [Occurrence(finding, place) for finding in findings for place in finding.locations]
+    return [Occurrence(finding, location) for finding in findings for location in finding.locations]
 
 
 def read(path: str) -> list[Occurrence]:
+    """The occurrences in a baseline file. Raises a ConfigError if the file is not usable."""
     try:
         with open(path, "rb") as file:
             report = json.load(file)
@@ -54,12 +61,13 @@ def read(path: str) -> list[Occurrence]:
 
 
 def _is_well_formed(known: Occurrence) -> bool:
+    """Whether an occurrence read from a file has a known severity, and text where text belongs."""
     texts = (*known.identity, known.finding.message, known.location.file)
     return known.finding.severity in SEVERITIES and all(isinstance(text, str) for text in texts)
 
 
-# The closest matches are paired first, so that what is left over is the place that is new.
-_LIKENESSES: tuple[Callable[[Occurrence], Hashable], ...] = (
+# The closest matches are paired first, so that what is left over is the location that is new.
+_MATCH_KEYS: tuple[Callable[[Occurrence], Hashable], ...] = (
     lambda each: (each.identity, each.finding.message, each.location.file, each.location.field),
     lambda each: (each.identity, each.finding.message, each.location.file),
     lambda each: (each.identity, each.location.file),
@@ -68,27 +76,38 @@ _LIKENESSES: tuple[Callable[[Occurrence], Hashable], ...] = (
 
 
 def without(findings: Sequence[Finding], known: Sequence[Occurrence]) -> list[Finding]:
-    """Each known occurrence excuses one of today's, unless that has become graver."""
+    """The findings, less the occurrences that the baseline already has.
+
+    Each known occurrence cancels one current occurrence, unless that has become more severe.
+    """
     new = [
-        (index, Occurrence(finding, place))
+        (index, Occurrence(finding, location))
         for index, finding in enumerate(findings)
-        for place in finding.locations
+        for location in finding.locations
     ]
-    for likeness in _LIKENESSES:
-        alike = defaultdict(list)
+    for match_key in _MATCH_KEYS:
+        known_by_key = defaultdict(list)
         for each in known:
-            alike[likeness(each)].append(each)
-        new = [(index, each) for index, each in new if not _take(alike[likeness(each)], each)]
-        known = [each for left in alike.values() for each in left]
-    places = defaultdict(list)
+            known_by_key[match_key(each)].append(each)
+        new = [
+            (index, each)
+            for index, each in new
+            if not _remove_match(known_by_key[match_key(each)], each)
+        ]
+        known = [each for unmatched in known_by_key.values() for each in unmatched]
+    new_locations = defaultdict(list)
     for index, each in new:
-        places[index].append(each.location)
-    return [findings[index]._replace(locations=tuple(own)) for index, own in places.items()]
+        new_locations[index].append(each.location)
+    return [
+        findings[index]._replace(locations=tuple(locations))
+        for index, locations in new_locations.items()
+    ]
 
 
-def _take(candidates: list[Occurrence], today: Occurrence) -> bool:
+def _remove_match(candidates: list[Occurrence], current: Occurrence) -> bool:
+    """Removes the first candidate at least as severe as `current`, and says if there was one."""
     for index, candidate in enumerate(candidates):
-        if candidate.finding.reaches(today.finding.severity):
+        if candidate.finding.reaches(current.finding.severity):
             del candidates[index]
             return True
     return False

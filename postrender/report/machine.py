@@ -1,4 +1,4 @@
-"""Results for programs: postrender's own JSON report."""
+"""postrender's JSON report, which programs read and which also serves as a baseline."""
 
 import json
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ REPORT_VERSION = 1
 
 
 def report(changes: Sequence[Change], findings: Sequence[Finding], error: str | None = None) -> str:
+    """The report as JSON text. `error` is the message of a run that failed."""
     content = {
         "version": REPORT_VERSION,
         "postrender": __version__,

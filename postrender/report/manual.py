@@ -1,4 +1,4 @@
-"""The manual of rules and checks, written from their definitions."""
+"""Writes the manual of rules and checks from their definitions, as text and as Markdown."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,20 +9,22 @@ from postrender.schemas.declared import Declared
 
 
 def _default(option: Declared) -> str:
-    return (
-        option.default
-        if option.default and isinstance(option.default, str)
-        else json.dumps(option.default)
-    )
+    """An option's default, as a user would type it."""
+    if option.default and isinstance(option.default, str):
+        return option.default
+    return json.dumps(option.default)
 
 
 def _help(option: Declared) -> str:
-    return option.help + (
-        f" One of {', '.join(f'`{c}`' for c in option.choices)}." if option.choices else ""
-    )
+    """An option's help text, followed by its choices if it has any."""
+    if not option.choices:
+        return option.help
+    choices = ", ".join(f"`{choice}`" for choice in option.choices)
+    return f"{option.help} One of {choices}."
 
 
 def overview(rules: Iterable[Rule]) -> list[str]:
+    """The lines of `postrender rules`: each rule's summary, and its options' defaults."""
     lines = []
     for rule in rules:
         lines.append(
@@ -33,6 +35,7 @@ def overview(rules: Iterable[Rule]) -> list[str]:
 
 
 def rule_text(rule: Rule, hazards: Iterable[Hazard]) -> list[str]:
+    """The lines of `postrender rules RULE`: the rule's manual, options and findings."""
     lines = [f"{rule.id}: {rule.manual.strip()}", "", "Options:"]
     lines.append(f"  enabled={json.dumps(rule.on_by_default)}")
     if rule.has_auto:
@@ -43,19 +46,26 @@ def rule_text(rule: Rule, hazards: Iterable[Hazard]) -> list[str]:
 
 
 def hazard_text(hazard: Hazard) -> str:
+    """One line with the id, severity and summary of a kind of finding."""
     return f"{hazard.id} ({hazard.severity}): {hazard.summary}"
 
 
 def explanation(hazard: Hazard) -> list[str]:
+    """The lines of `postrender rules FINDING`: the summary, cause and repair."""
     return [hazard_text(hazard), "", *hazard.guidance]
 
 
 def _hazard_table(hazards: Iterable[Hazard]) -> list[str]:
-    rows = [f"| `{h.id}` | {h.severity} | {h.summary} {h.cause} | {h.repair} |" for h in hazards]
+    """The lines of a Markdown table of these kinds of finding."""
+    rows = [
+        f"| `{hazard.id}` | {hazard.severity} | {hazard.summary} {hazard.cause} | {hazard.repair} |"
+        for hazard in hazards
+    ]
     return ["| Finding | Severity | Meaning and cause | Repair |", "|---|---|---|---|", *rows, ""]
 
 
 def markdown(rules: Sequence[Rule], sections: Mapping[str, Iterable[Hazard]]) -> list[str]:
+    """The lines of docs/rules.md: each rule, and then each of `sections` that is not a rule's."""
     lines = [
         "# Rules and checks",
         "",
@@ -68,7 +78,10 @@ def markdown(rules: Sequence[Rule], sections: Mapping[str, Iterable[Hazard]]) ->
         if not rule.on_by_default:
             lines += [f"Off by default: turn it on with `--option {rule.id}.enabled=true`.", ""]
         if rule.options:
-            rows = [f"| `{o.key}` | `{_default(o)}` | {_help(o)} |" for o in rule.options.values()]
+            rows = [
+                f"| `{option.key}` | `{_default(option)}` | {_help(option)} |"
+                for option in rule.options.values()
+            ]
             lines += ["| Option | Default | Meaning |", "|---|---|---|", *rows, ""]
         lines += _hazard_table(rule.hazards)
     for title, hazards in sections.items():

@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0. GitHub shows only a result's first location, so each has its own."""
+"""Findings as SARIF 2.1.0, the format of GitHub's code scanning."""
 
 import json
 import os
@@ -19,15 +19,23 @@ _LEVELS = {"info": "note", "warning": "warning", "error": "error"}
 
 
 def sarif(findings: Sequence[Finding], hazards: Mapping[str, Hazard], templates: Templates) -> str:
+    """The SARIF log as JSON text. `hazards` has the definition of each finding, by id.
+
+    GitHub shows only a result's first location, so each location gets a result of its own.
+    """
     ids = list(dict.fromkeys(finding.id for finding in findings))
     seen: Counter[tuple[str, ...]] = Counter()
     results = []
-    for each in occurrences(findings):
-        seen[each.identity] += 1
-        digest = sha256(json.dumps(each.identity).encode()).hexdigest()[:32]
-        result = _result(each, f"{digest}:{seen[each.identity]}", templates)
+    for occurrence in occurrences(findings):
+        seen[occurrence.identity] += 1
+        digest = sha256(json.dumps(occurrence.identity).encode()).hexdigest()[:32]
+        result = _result(occurrence, f"{digest}:{seen[occurrence.identity]}", templates)
         results.append(
-            {"ruleId": each.finding.id, "ruleIndex": ids.index(each.finding.id), **result}
+            {
+                "ruleId": occurrence.finding.id,
+                "ruleIndex": ids.index(occurrence.finding.id),
+                **result,
+            }
         )
     rules = [_rule(hazards[name]) for name in ids]
     tool = {"driver": {"name": "postrender", "version": __version__, "rules": rules}}
@@ -40,6 +48,7 @@ def sarif(findings: Sequence[Finding], hazards: Mapping[str, Hazard], templates:
 
 
 def _rule(hazard: Hazard) -> dict[str, Any]:
+    """The SARIF rule that describes one kind of finding."""
     paragraphs = [hazard.summary, *hazard.guidance]
     return {
         "id": hazard.id,
@@ -51,11 +60,12 @@ def _rule(hazard: Hazard) -> dict[str, Any]:
 
 
 def _result(occurrence: Occurrence, fingerprint: str, templates: Templates) -> dict[str, Any]:
+    """A SARIF result, located in the chart's template if that is known, or else in the input."""
     finding, location = occurrence
     template = templates.path_for(location)
-    in_input = _physical(location.file.strip("<>"), location.line)
+    in_input = _physical_location(location.file.strip("<>"), location.line)
     primary = {
-        **(_physical(template, 1) if template else in_input),
+        **(_physical_location(template, 1) if template else in_input),
         "logicalLocations": [{"name": printable(location.resource), "kind": "resource"}],
         "properties": {"field": printable(location.field), "source": printable(location.source)},
     }
@@ -74,7 +84,7 @@ def _result(occurrence: Occurrence, fingerprint: str, templates: Templates) -> d
     }
 
 
-def _physical(path: str, line: int) -> dict[str, Any]:
+def _physical_location(path: str, line: int) -> dict[str, Any]:
     uri = quote(os.fsencode(os.path.normpath(path)))
     artifact = {"uri": f"file://{uri}" if uri.startswith("/") else uri}
     return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line}}}

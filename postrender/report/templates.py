@@ -1,4 +1,4 @@
-"""Finds the file in a repository that a finding is best shown on."""
+"""Finds the chart template in a repository that a finding should be shown on."""
 
 import glob
 import os
@@ -10,27 +10,33 @@ _CHART_DEPTH = 3
 
 
 class Templates:
-    """Helm names a template from its chart's name down, which is seldom its path."""
+    """Maps Helm's `# Source:` comments to files below the working directory.
+
+    Such a comment starts with the chart's name, which is seldom the chart's path. `chart` is the
+    chart's folder, if the user gave it.
+    """
 
     def __init__(self, chart: str | None) -> None:
         self._folder_of = cache(lambda name: chart or _only_chart_named(name))
 
     def path_for(self, location: Location) -> str:
-        """The template, or nothing when the line in the input is the better place."""
-        name, _, inside = location.source.partition("/")
-        if not name or not inside or ".." in location.source.split("/"):
+        """The path of the location's template, or "" if the line in the input is the better place."""
+        chart_name, _, path_in_chart = location.source.partition("/")
+        if not chart_name or not path_in_chart or ".." in location.source.split("/"):
             return ""
-        if (folder := self._folder_of(name)) and os.path.isfile(f"{folder}/{inside}"):
-            return os.path.normpath(f"{folder}/{inside}")
+        folder = self._folder_of(chart_name)
+        if folder and os.path.isfile(f"{folder}/{path_in_chart}"):
+            return os.path.normpath(f"{folder}/{path_in_chart}")
         return "" if is_in_a_file(location) else location.source
 
 
 def is_in_a_file(location: Location) -> bool:
-    """A pipe, and a live cluster, have no line that a reader could open."""
+    """Whether the location is in a file that a reader can open, unlike a pipe or a cluster."""
     return os.path.isfile(location.file)
 
 
 def _only_chart_named(name: str) -> str:
+    """The chart folder of this name near the working directory, or "" unless there is just one."""
     found = [
         path
         for depth in range(_CHART_DEPTH)
