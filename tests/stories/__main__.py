@@ -1,4 +1,4 @@
-"""Lives generated stories, or the given ones, and prints each find in its shortest form."""
+"""Runs generated or given stories, and prints each harm that it finds in its shortest form."""
 
 import argparse
 import itertools
@@ -30,7 +30,8 @@ def _arguments():
     return parser.parse_args()
 
 
-def _drawn(arguments):
+def _generated_stories(arguments):
+    """The stories that match the arguments, each with its seed, until the count or time is up."""
     words = set(arguments.matching.split())
     stories = ((f"seed {seed}", generate(seed)) for seed in itertools.count(arguments.seed))
     wanted = (
@@ -45,6 +46,7 @@ def _drawn(arguments):
 
 
 def _shortest(find, stage):
+    """The find for the shortest story that still breaks the same check."""
     finds = {find.story: find}
 
     def failing_part(story):
@@ -56,19 +58,22 @@ def _shortest(find, stage):
 
 
 def _soak(arguments, stage):
+    """Runs the stories and prints a summary. Returns whether any did harm or could not be run."""
     counts, finds = Counter(), []
-    given = [("given", story) for story in arguments.stories]
-    for name, story in given or _drawn(arguments):
+    explicit = [("given", story) for story in arguments.stories]
+    for name, story in explicit or _generated_stories(arguments):
         print(f"{name}: {story}", flush=True)
         try:
             find = first_find(story, stage)
             is_new = find and not any(find.is_like(each.story, each.check) for each in finds)
-            if is_new and not (given or arguments.no_shrink):
+            if is_new and not (explicit or arguments.no_shrink):
                 find = _shortest(find, stage)
             counts["found" if find else "clean"] += 1
-            if find and (given or is_new):
+            if find and (explicit or is_new):
                 finds.append(find)
-                print(f"FOUND {find}", *[find.log] * arguments.log, sep="\n", flush=True)
+                print(f"FOUND {find}", flush=True)
+                if arguments.log:
+                    print(find.log, flush=True)
         except Exception:
             counts["broken"] += 1
             traceback.print_exc(file=sys.stdout)

@@ -27,6 +27,8 @@ _SYNC_OPTIONS = {
 
 
 class _Applier:
+    """What all appliers share: running commands for one site, and logging them."""
+
     def __init__(self, stage, site, story, log):
         self._stage, self._site, self._story, self._log = stage, site, story, log
         self._major = 3 if story.applier == "helm3" else 4
@@ -34,10 +36,11 @@ class _Applier:
         self._helm, self._postrender = self._variables["HELM_BIN"], stage.postrender
 
     def to_prune(self):
+        """The API paths of the objects that the applier shows as waiting for a prune."""
         return set()
 
     def sync_everything(self):
-        """Only Argo CD can leave objects out of a sync."""
+        """Makes later deploys apply every object. Only Argo CD can leave any out."""
 
     def doctor_advises_a_restart(self):
         started = self._start(self._postrender, "doctor", "-n", self._site.namespace)
@@ -49,34 +52,36 @@ class _Applier:
         return self._stage.start(*command, **self._variables)
 
     def _output(self, *command, stdin=""):
-        """None if the command fails."""
+        """Runs a command, and returns its stdout, or None if it fails."""
         started = self._start(*command)
-        output, said = started.finish(stdin)
-        self._log.append(said)
+        output, stderr = started.finish(stdin)
+        self._log.append(stderr)
         return None if started.returncode else output
 
-    def _chart(self, values):
+    def _chart_arguments(self, values):
         site = self._site
         chart = [site.release, self._stage.copy_of(site.chart), "-n", site.namespace]
         # The API server checks the objects anyway, and its schema is slow to load.
         return [*chart, *(f"--set={value}" for value in values), "--disable-openapi-validation"]
 
-    def _stopping(self, fault):
-        """The values that add the hook of tests/charts/faults.yaml."""
+    def _fault_values(self, fault):
+        """The Helm values that add the hook of tests/charts/faults.yaml for this fault."""
         if fault not in STOPS:
             return []
         return ["fault.phase={},fault.command={}".format(*STOPS[fault])]
 
 
-def _settings(options):
+def _set_flags(options):
     return [f"--set={option}" for option in options]
 
 
-def _if_wrapped(step, options):
+def _options_if_wrapped(step, options):
     return options if "wrapped" in step.words else None
 
 
 class Helm(_Applier):
+    """Deploys with Helm 3 or 4, directly or through `postrender helm`."""
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self._revisions = {}
@@ -88,21 +93,23 @@ class Helm(_Applier):
             fault = "hook-fails"
         if step.verb == "leave" and "--force" not in words:
             words += ("--force-conflicts",)
-        succeeded = self._upgrade([*values, *self._stopping(fault)], options, words)
+        succeeded = self._upgrade([*values, *self._fault_values(fault)], options, words)
         self._revisions[number] = self._latest_revision()
         return succeeded
 
     def race(self, number, step, values, options):
-        """Two deploys. The one that starts first is held back just before it runs Helm."""
+        """Runs two deploys. The one that starts first is held back just before it runs Helm."""
         gate = Path(tempfile.mkdtemp(dir=self._stage.folder))
         body = f"""[ "$1" = upgrade ] && [ "$2" != --help ] && touch {gate}/waiting &&
             until [ -e {gate}/go ]; do sleep 0.05; done
             exec {self._helm} "$@"
         """
-        held = script(gate / "helm", body)
-        tool = [held] if options is None else [self._postrender, "helm", *_settings(options)]
-        words = "upgrade", "--install", *self._chart(values), *self._flags(step.words)
-        other = self._stage.start(*tool, *words, "--timeout=20s", HELM_BIN=str(held))
+        delayed_helm = script(gate / "helm", body)
+        tool = (
+            [delayed_helm] if options is None else [self._postrender, "helm", *_set_flags(options)]
+        )
+        words = "upgrade", "--install", *self._chart_arguments(values), *self._flags(step.words)
+        other = self._stage.start(*tool, *words, "--timeout=20s", HELM_BIN=str(delayed_helm))
         eventually(lambda: (gate / "waiting").exists() or other.poll() is not None, True, 90)
 
         def let_the_other_run():
@@ -110,8 +117,13 @@ class Helm(_Applier):
             self._log.append("the other deploy: " + other.finish()[1])
             return True
 
-        pause = self._stopping("interrupted") if "during" in step.words else []
-        words = "upgrade", "--install", *self._chart([*values, *pause]), *self._flags(step.words)
+        pause = self._fault_values("interrupted") if "during" in step.words else []
+        words = (
+            "upgrade",
+            "--install",
+            *self._chart_arguments([*values, *pause]),
+            *self._flags(step.words),
+        )
         succeeded = self._run(options, *words, at_pause=let_the_other_run)
         if other.returncode is None:
             with self._site.node.running():
@@ -123,37 +135,41 @@ class Helm(_Applier):
         return step.one_of(("--wait", "--atomic"))
 
     def _upgrade(self, values, options, words):
-        return self._run(options, "upgrade", "--install", *self._chart(values), *self._flags(words))
+        return self._run(
+            options, "upgrade", "--install", *self._chart_arguments(values), *self._flags(words)
+        )
 
     def roll_back(self, step, number, values, options):
         revision = [] if "unnumbered" in step.words else [self._revisions[number]]
         release = [self._site.release, *revision, "-n", self._site.namespace]
-        return self._run(_if_wrapped(step, options), "rollback", *release, *self._flags(step.words))
+        return self._run(
+            _options_if_wrapped(step, options), "rollback", *release, *self._flags(step.words)
+        )
 
     def uninstall(self, step, options):
         release = [self._site.release, "-n", self._site.namespace]
         return self._run(
-            _if_wrapped(step, options), "uninstall", *release, *self._flags(step.words)
+            _options_if_wrapped(step, options), "uninstall", *release, *self._flags(step.words)
         )
 
     def _flags(self, words):
+        """The Helm flags among a step's words, as this major version spells them."""
         flags = [word for word in words if word.startswith("--")]
         if self._major == 3:
             return [flag for flag in flags if flag != "--force-conflicts"]
         # Helm 4 replaces only client-side, forces conflicts only server-side, and remembers which.
         self._has_replaced |= "--force" in flags
-        spelt = {
+        helm4_flags = {
             "--atomic": ["--rollback-on-failure"],
             "--force": ["--force-replace", "--server-side=false"],
-            "--force-conflicts": [
-                "--force-conflicts",
-                *["--server-side=true"] * self._has_replaced,
-            ],
         }
-        return [each for flag in flags for each in spelt.get(flag, [flag])]
+        if self._has_replaced:
+            helm4_flags["--force-conflicts"] = ["--force-conflicts", "--server-side=true"]
+        return [each for flag in flags for each in helm4_flags.get(flag, [flag])]
 
     def _run(self, options, *arguments, at_pause=None):
-        tool = [self._helm] if options is None else [self._postrender, "helm", *_settings(options)]
+        """Runs Helm while the node reconciles. By default a `pause` hook interrupts it."""
+        tool = [self._helm] if options is None else [self._postrender, "helm", *_set_flags(options)]
         command = self._start(*tool, *arguments, "--timeout=20s")
         with self._site.node.running(at_pause=at_pause or command.interrupt):
             self._log.append(command.finish()[1])
@@ -169,7 +185,10 @@ class Flux(HelmController, Helm):
 
 
 class ArgoCD(_Applier):
-    """Its user commits what `postrender argocd adopt` prints, with --rename for a new app."""
+    """Deploys as Argo CD does.
+
+    Its user commits what `postrender argocd adopt` prints, with --rename for a new app.
+    """
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -184,13 +203,15 @@ class ArgoCD(_Applier):
         # A sync is stopped between two objects, and needs no hook for that.
         halt = {"interrupted-early": "Deployment", "interrupted": "Job"}.get(step.fault)
         self._argo.spec = self._spec(options)
-        render = self._render(values if halt else [*values, *self._stopping(step.fault)], options)
+        render = self._render(
+            values if halt else [*values, *self._fault_values(step.fault)], options
+        )
         sync = self._argo.self_heal if "self-heal" in step.words else self._argo.sync
         prune = self._prunes or step.verb == "leave"
         return render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
 
     def roll_back(self, step, number, values, options):
-        """Argo CD renders the old source again."""
+        """Renders the old source again and applies it, as Argo CD does."""
         render = self._render(values, options)
         return render is not None and self._succeeds(self._argo.roll_back, render)
 
@@ -201,14 +222,15 @@ class ArgoCD(_Applier):
         return self._argo.to_prune()
 
     def sync_everything(self):
-        """From now on, also the objects that are in sync."""
+        """Makes later syncs also apply the objects that are in sync."""
         with suppress(ValueError):
             self._plain["syncPolicy"]["syncOptions"].remove(_SYNC_OPTIONS["changed-only"])
 
     def _spec(self, options):
+        """The Application's spec: as `argocd adopt` prints it, or plain if `options` is None."""
         if options is None:
             return self._plain
-        flags = ("--rename",) * (_KEEPS_NAMES not in options)
+        flags = () if _KEEPS_NAMES in options else ("--rename",)
         if flags not in self._adopted:
             app = dump(thing("argoproj.io/v1alpha1", "Application", "app", spec=self._plain))
             printed = self._output(self._postrender, "argocd", "adopt", "-", *flags, stdin=app)
@@ -216,9 +238,10 @@ class ArgoCD(_Applier):
         return self._adopted[flags]
 
     def _render(self, values, options):
+        """The manifests that the repo server would give, or None if rendering fails."""
         # Argo CD tells Helm which APIs the cluster serves. cert-manager.enabled=auto reads that.
         served = ["--api-versions", "cert-manager.io/v1"]
-        template = [self._helm, "template", *self._chart(values), *served]
+        template = [self._helm, "template", *self._chart_arguments(values), *served]
         if options is None:
             return self._output(*template)
         helm = self._spec(options)["source"]["helm"]

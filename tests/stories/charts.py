@@ -1,4 +1,4 @@
-"""The charts that stories are told of, and the values that a user changes in them."""
+"""The charts that stories deploy, and the values that a user changes in them."""
 
 from base64 import b64decode
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from tests.support.programs import TEST_CHARTS
 
 
 class Chart(NamedTuple):
+    """A test chart, and what a story needs to know about it."""
+
     path: Path
     # Each webhook intercepts one resource. The value `switch` adds the one for `extra`.
     intercepts: tuple[str, ...] = ("widgets", "ingresses")
@@ -24,7 +26,7 @@ class Chart(NamedTuple):
     rotations: tuple[str, ...] = ("by-deleting",)
     # postrender's options that are worth trying on it.
     options: tuple[str, ...] = ()
-    # What it is always given.
+    # The Helm values and postrender options that every deploy of it gets.
     fixed_values: tuple[str, ...] = ()
     fixed_options: tuple[str, ...] = ()
     has_pods: bool = True
@@ -115,7 +117,11 @@ CHARTS = {
 
 
 class Value(NamedTuple):
-    """`nth(chart, n)` is what the user sets at the nth change, and `live(site)` what is in use."""
+    """A Helm value that a story can change.
+
+    `nth(chart, number)` is what the user sets in the step of that number, and `live(site)` is the
+    set of values in use.
+    """
 
     key: str
     nth: Callable
@@ -133,6 +139,7 @@ def _timeouts(site):
 
 
 def _lifetime(site):
+    """The days for which the served certificate is valid, as a set of one."""
     served = site.server and x509.load_pem_x509_certificate(site.server.certificate)
     return {served and (served.not_valid_after_utc - served.not_valid_before_utc).days}
 
@@ -143,9 +150,11 @@ def _signing_key(site):
 
 
 VALUES = {
-    "image": Value("image", lambda chart, n: f"mirror-{n}.{chart.image}", _running_image),
-    "timeout": Value("webhook.timeout", lambda chart, n: 10 + n, _timeouts),
-    "say": Value("say", lambda chart, n: f"word-{n}", lambda site: {site.node.settings.get("say")}),
-    "days": Value("days", lambda chart, n: 1000 + n, _lifetime),
-    "signing-key": Value("signingKey", lambda chart, n: f"key-{n}", _signing_key),
+    "image": Value("image", lambda chart, number: f"mirror-{number}.{chart.image}", _running_image),
+    "timeout": Value("webhook.timeout", lambda chart, number: 10 + number, _timeouts),
+    "say": Value(
+        "say", lambda chart, number: f"word-{number}", lambda site: {site.node.settings.get("say")}
+    ),
+    "days": Value("days", lambda chart, number: 1000 + number, _lifetime),
+    "signing-key": Value("signingKey", lambda chart, number: f"key-{number}", _signing_key),
 }

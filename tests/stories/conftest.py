@@ -1,3 +1,5 @@
+"""The fixture that all stories of a test file share."""
+
 import pytest
 
 from tests.stories.stage import staged

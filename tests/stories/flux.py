@@ -20,9 +20,9 @@ class HelmController:
         super().__init__(*arguments)
         self._file = self._stage.folder / f"{self._site.namespace}.yaml"
         self._commits = {}
-        self._start_afresh()
+        self._write_plain_release()
 
-    def _start_afresh(self):
+    def _write_plain_release(self):
         metadata = {"name": self._site.release, "namespace": self._site.namespace}
         head = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease"}
         self._file.write_text(
@@ -43,24 +43,33 @@ class HelmController:
 
     def _upgrade(self, values, options, words):
         if options is None:
-            self._start_afresh()
+            self._write_plain_release()
         elif not self._export(values, options):
             return False
         return self._reconcile(values, words)
 
     def _export(self, values, options):
-        render = self._output(self._helm, "template", *self._chart(values))
+        """Runs `export --into` on the HelmRelease, and returns whether that succeeded."""
+        render = self._output(self._helm, "template", *self._chart_arguments(values))
         flags = [f"--set={option}" for option in options if option != _KEEPS_NAMES]
-        flags += ["--rename"] * (_KEEPS_NAMES not in options)
+        if _KEEPS_NAMES not in options:
+            flags.append("--rename")
         export = ["export", "--format=flux", "--into", self._file, *flags]
         return self._output(self._postrender, *export, stdin=render) is not None
 
     def _reconcile(self, values, words):
-        flags = self._flags({*words, "--wait", *["--force-conflicts"] * ("--force" not in words)})
+        """Upgrades the release with the HelmRelease's patches, as helm-controller does."""
+        words = {*words, "--wait"}
+        if "--force" not in words:
+            words.add("--force-conflicts")
+        flags = self._flags(words)
         flags += self._post_renderer(yaml.safe_load(self._file.read_text())["spec"])
-        return self._run(None, "upgrade", "--install", *self._chart(values), *sorted(flags))
+        return self._run(
+            None, "upgrade", "--install", *self._chart_arguments(values), *sorted(flags)
+        )
 
     def _post_renderer(self, spec):
+        """Writes a Helm plugin that applies the spec's patches, and returns the flags to use it."""
         entries = spec.get("postRenderers") or ()
         patches = [patch for entry in entries for patch in entry["kustomize"]["patches"]]
         folder = self._stage.folder / "flux-plugins/flux"
@@ -77,4 +86,4 @@ class HelmController:
         kustomization = {"resources": ["all.yaml"], "patches": patches}
         (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
         self._variables["HELM_PLUGINS"] = str(folder.parent)
-        return ["--post-renderer=flux"] * bool(patches)
+        return ["--post-renderer=flux"] if patches else []

@@ -22,6 +22,7 @@ _FLAG, _SETTING, _OPTION, _ENDS_IN_UNINSTALL = 0.17, 0.3, 0.25, 0.5
 
 
 def generate(seed):
+    """The story for a seed: a possible history in which postrender is used at some point."""
     random = Random(seed)
     applier = _weighted(random, _APPLIERS)
     settings = tuple(each for each in SETTINGS.get(applier, ()) if random.random() < _SETTING)
@@ -37,6 +38,7 @@ def generate(seed):
 
 
 def _weighted(random, weights):
+    """A random key of `weights`, in proportion to its value."""
     return random.choices(list(weights), list(weights.values()))[0]
 
 
@@ -45,7 +47,7 @@ def _has_ended(story):
 
 
 def _extended(random, story, verb):
-    """The story with that step, or as it was if the step cannot be taken."""
+    """The story with one more step of this verb, or unchanged if that step cannot be taken."""
     needed, allowed = story.words_for(verb)
     words = [random.choice(needed)] if needed else []
     words += [word for word in allowed if random.random() < _CHANCES.get(word, _FLAG)]
@@ -57,7 +59,10 @@ def _extended(random, story, verb):
 
 
 def shrink(story, failing_part):
-    """`failing_part` gives a story up to the step that shows the same fault, or else None."""
+    """The simplest story found that shows the same fault.
+
+    `failing_part` gives a story up to the step that shows that fault, or else None.
+    """
     tried = {story}
     while True:
         for simpler in _simpler(story):
@@ -71,7 +76,7 @@ def shrink(story, failing_part):
 
 
 def _simpler(story):
-    """The boldest come first, since each costs a run."""
+    """Simpler variants of a story. The biggest cuts come first, since each costs a run."""
     steps = story.steps
 
     def replacing(start, end, *new):

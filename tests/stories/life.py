@@ -1,4 +1,4 @@
-"""Lives a story once, with or without postrender, and checks the release after each step."""
+"""Runs a story once, with or without postrender, and checks the release after each step."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ from tests.support import pki
 from tests.support.node import MISSING
 
 # A deploy that says this has left work for the next one, which is then not an unchanged deploy.
-_CLOSES_LATER = "deploy sets Fail"
+_FAILS_CLOSED_LATER = "deploy sets Fail"
 
 
 class Outcome(NamedTuple):
-    """`checks` has what could be checked after a step: None where it holds, or what was seen."""
+    """The state of a release after one step.
+
+    `checks` has what could be checked, by name: None where it holds, or else what was seen.
+    """
 
     checks: dict[str, str | None]
     # As the step began, and once it had settled.
@@ -49,14 +52,16 @@ class Life:
         self._fulfilled = None
 
     def live(self):
+        """Takes every step and returns an Outcome for each. Cleans up the cluster afterwards."""
         try:
-            return [self._take(number, step) for number, step in enumerate(self._story.steps)]
+            return [self._take_step(number, step) for number, step in enumerate(self._story.steps)]
         finally:
             for site in (self._site, *self._neighbours):
                 site.close()
             self._stage.api.remove_webhooks()
 
-    def _take(self, number, step):
+    def _take_step(self, number, step):
+        """Takes one step, lets the cluster settle, and checks the release and its neighbours."""
         self.log.append(f"--- {step}")
         site, wish = self._site, self._wishes[number]
         node, injector = site.node, site.node.cert_manager
@@ -66,19 +71,19 @@ class Life:
         was_down = site.is_down()
         node.is_down, injector.injector_is_up = step.verb == "outage", step.fault != "injector-down"
         action = "deploy" if step.verb in DEPLOYS else step.verb.replace("-", "_")
-        pod, pays = node.pod, self._treated and step.verb in ("adopt", "leave")
+        pod, pays_adoption_cost = node.pod, self._treated and step.verb in ("adopt", "leave")
         if CERT_MANAGER in step.options:
             self._pod_before_cert_manager = pod
-        if pays:
+        if pays_adoption_cost:
             self._applier.sync_everything()
         checks = getattr(self, f"_{action}")(step, wish) or {}
-        if pays and self._treated[number].pod_was_replaced and node.pod is pod:
+        if pays_adoption_cost and self._treated[number].pod_was_replaced and node.pod is pod:
             node.delete_pod()
         node.settle()
         self._has_been_bypassed |= self._with_postrender and self._story.bypasses_postrender(number)
-        checks = self._requests_after_doctor(step, wish) | checks
+        checks = self._check_requests_after_doctor(step, wish) | checks
         for neighbour in self._neighbours:
-            found = self._requests(neighbour, Step("deploy"), wish._replace(extra=False))
+            found = self._check_requests(neighbour, Step("deploy"), wish._replace(extra=False))
             checks |= {f"second install: {check}": seen for check, seen in found.items()}
         self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
         rendered = (site.deployment() or {}).get("spec", {}).get("template")
@@ -86,25 +91,26 @@ class Life:
         facts = self._unpruned(), node.pod is not pod, is_old and node.template != rendered
         return Outcome(checks, was_down, site.is_down(), *facts)
 
-    def _requests_after_doctor(self, step, wish):
-        """After a step has bypassed postrender, the user makes a restart that doctor names."""
-        checks = self._requests(self._site, step, wish)
+    def _check_requests_after_doctor(self, step, wish):
+        """Checks requests. After a bypass, first makes a restart if doctor names one."""
+        checks = self._check_requests(self._site, step, wish)
         may_restart = self._has_been_bypassed and not self._is_strict
         if may_restart and any(checks.values()) and self._applier.doctor_advises_a_restart():
             self._has_been_bypassed = False
             self._site.node.delete_pod()
             self._site.node.settle()
-            return self._requests(self._site, step, wish)
+            return self._check_requests(self._site, step, wish)
         return checks
 
     def _unpruned(self):
+        """The resources that only webhook configurations which wait for a prune intercept."""
         if not (waiting := self._applier.to_prune()):
             return frozenset()
-        left, current = set(), set()
+        to_prune, current = set(), set()
         for address, configuration in self._site.configurations().items():
             for rule in (rule for each in configuration["webhooks"] for rule in each["rules"]):
-                (left if address in waiting else current).update(rule["resources"])
-        return frozenset(left - current)
+                (to_prune if address in waiting else current).update(rule["resources"])
+        return frozenset(to_prune - current)
 
     # One method for each verb. It returns the checks that only it can make.
 
@@ -115,23 +121,23 @@ class Life:
             site.delete_certificate()
         values, options = self._values(site, wish, step), self._options(wish, step)
         deploy = self._applier.race if step.verb == "race" else self._applier.deploy
-        checks = _command(deploy(wish.step, step, values, options))
+        checks = _command_check(deploy(wish.step, step, values, options))
         if "by-deleting" in step.words:
             site.node.delete_pod()
         site.node.settle()
         if not step.fault and step.verb != "turn-off":
-            checks |= self._arrivals(wish)
+            checks |= self._check_values_arrived(wish)
         if step.verb == "rotate" and site.server:
             is_new = site.server.certificate != key
             checks["a new key arrives"] = None if is_new else "the old one is served"
-        asked = wish._replace(step=0)
+        desired = wish._replace(step=0)
         is_ordinary = not step.fault and step.verb not in ("bypass", "race")
-        if is_ordinary and step.verb == "deploy" and asked == self._fulfilled:
+        if is_ordinary and step.verb == "deploy" and desired == self._fulfilled:
             for part, content in site.contents().items():
                 checks[f"{part} unchanged"] = None if content == before[part] else "changed"
         succeeded = is_ordinary and not checks["the command succeeds"]
-        is_partial = "self-heal" in step.words or _CLOSES_LATER in self.log[-1]
-        self._fulfilled = asked if succeeded and not is_partial else None
+        is_partial = "self-heal" in step.words or _FAILS_CLOSED_LATER in self.log[-1]
+        self._fulfilled = desired if succeeded and not is_partial else None
         return checks
 
     def _rollback(self, step, wish):
@@ -139,12 +145,12 @@ class Life:
         values, options = self._values(self._site, wish, step), self._options(wish, step)
         if "wrapped" in step.words and self._with_postrender:
             options = options or ()
-        checks = _command(self._applier.roll_back(step, wish.step, values, options))
+        checks = _command_check(self._applier.roll_back(step, wish.step, values, options))
         self._site.node.settle()
-        return checks | self._arrivals(wish)
+        return checks | self._check_values_arrived(wish)
 
     def _uninstall(self, step, wish):
-        return _command(self._applier.uninstall(step, self._options(wish, step)))
+        return _command_check(self._applier.uninstall(step, self._options(wish, step)))
 
     def _second_install(self, step, wish):
         name = self._site.release if "namesake" in step.words else None
@@ -152,7 +158,7 @@ class Life:
         self._neighbours.append(site)
         applier = APPLIERS[self._story.applier](self._stage, site, self._story, self.log)
         values = self._values(site, wish._replace(extra=False), step)
-        checks = _command(applier.deploy(0, step, values, self._options(wish, step)))
+        checks = _command_check(applier.deploy(0, step, values, self._options(wish, step)))
         site.node.settle()
         return checks
 
@@ -170,6 +176,7 @@ class Life:
             self._site.node.pod.pass_time()
 
     def _values(self, site, wish, step):
+        """The Helm values for a step. For a chart without pods, also starts the user's server."""
         chart = self._chart
         values = {
             "jobNamespace": site.users,
@@ -190,19 +197,23 @@ class Life:
         return [*(f"{key}={value}" for key, value in values.items()), *chart.fixed_values]
 
     def _options(self, wish, step):
+        """postrender's options for a step, or None if the step goes without postrender."""
         if not (self._with_postrender and wish.through_postrender) or step.verb == "bypass":
             return None
-        asks = "by-option" in step.words and self._story.runs_helm
-        return wish.options + ("live-release.rotate=true",) * asks
+        if "by-option" in step.words and self._story.runs_helm:
+            return (*wish.options, "live-release.rotate=true")
+        return wish.options
 
-    def _arrivals(self, wish):
+    def _check_values_arrived(self, wish):
+        """A check, for each value that the user has changed, that it is in use."""
         checks = {}
         for name, number in wish.changed:
             live, wanted = VALUES[name].live(self._site), VALUES[name].nth(self._chart, number)
             checks[f"{name} arrives"] = None if live == {wanted} else f"{live}, not {wanted}"
         return checks
 
-    def _requests(self, site, step, wish):
+    def _check_requests(self, site, step, wish):
+        """Checks what becomes of requests, and tries once more if any check fails."""
         checks = self._send_all(site, step, wish)
         if any(checks.values()):
             # Only what is stored counts, and the API server's cache of that can be stale.
@@ -211,6 +222,7 @@ class Life:
         return checks
 
     def _send_all(self, site, step, wish):
+        """Sends a request for each resource, and checks that it is admitted and reviewed as due."""
         chart, checks = self._chart, {}
         is_gone = step.verb in ("uninstall", "turn-off")
         for resource in (*chart.intercepts, chart.extra):
@@ -221,14 +233,14 @@ class Life:
             # After a deploy that stopped half way, the switch may have arrived or not.
             is_settled = resource != chart.extra or not self._story.steps[wish.step].fault
             if is_settled and not is_gone:
-                due = int(resource != chart.extra or wish.extra)
-                check = f"{resource} are {'reviewed once' if due else 'left alone'}"
-                checks[check] = None if times == due else f"reviewed {times} times"
+                expected = int(resource != chart.extra or wish.extra)
+                check = f"{resource} are {'reviewed once' if expected else 'left alone'}"
+                checks[check] = None if times == expected else f"reviewed {times} times"
         if (is_trusting := site.client_is_trusting()) is not None:
             checks["the client trusts the server"] = None if is_trusting else "it has another CA"
         checks["kube-system can start pods"] = site.send("pods", "kube-system")[0]
         return checks
 
 
-def _command(succeeded):
+def _command_check(succeeded):
     return {"the command succeeds": None if succeeded else "it failed"}

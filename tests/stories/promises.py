@@ -11,7 +11,7 @@ The manual states three exceptions, and there are no others:
 
 | Exception | Defined by |
 |---|---|
-| What fails closed rejects requests in an outage | `is_closed_and_down`, `is_closed_and_unpruned` |
+| What fails closed rejects requests in an outage | The two `fails_closed_and_` functions |
 | A step that bypasses postrender may need a deploy or a restart | `steps_after_a_bypass`, `Life` |
 | Adopting and leaving change objects once | `awaits_new_certificate`, `first_find`'s third run |
 """
@@ -27,7 +27,7 @@ _REJECTED_IN_AN_OUTAGE = ("failed calling webhook", "webhook did not complete th
 
 
 class Find(NamedTuple):
-    """The story ends with the step after which the check no longer holds."""
+    """A check that postrender broke, with the story up to the step after which it fails."""
 
     story: Story
     check: str
@@ -47,45 +47,47 @@ class Find(NamedTuple):
         )
 
 
-def is_closed_and_down(story, number, check, without, with_):
-    """A webhook that was closed rejects requests while its server is down.
+def fails_closed_and_is_down(story, number, check, without, with_postrender):
+    """Whether the harm is only that a fail-closed webhook rejects requests in an outage.
 
     Down means that the release is installed and cannot be called: no pod serves, or the webhook
     does not trust its certificate. That has to be so without postrender too. The request is one
-    that the webhook is there for, and the release is in postrender's hands.
+    that the webhook is there for, and the release is deployed through postrender.
 
-    It does not cover closing a webhook that `postrender helm` could see was down already.
+    It does not cover setting `Fail` on a webhook that `postrender helm` could see was down already.
     """
-    closes_knowingly = story.steps[number].verb == "adopt" and story.runs_helm and with_.was_down
+    was_known_down = (
+        story.steps[number].verb == "adopt" and story.runs_helm and with_postrender.was_down
+    )
     return (
         check.endswith("are admitted")
         and not check.startswith("second install")
-        and any(words in with_.checks[check] for words in _REJECTED_IN_AN_OUTAGE)
+        and any(words in with_postrender.checks[check] for words in _REJECTED_IN_AN_OUTAGE)
         and story.wishes()[number].through_postrender
-        and with_.is_down
+        and with_postrender.is_down
         and without.is_down
-        and not closes_knowingly
+        and not was_known_down
     )
 
 
-def is_closed_and_unpruned(story, number, check, without, with_):
-    """The same exception, for a webhook that the user has dropped and has not pruned.
+def fails_closed_and_is_unpruned(story, number, check, without, with_postrender):
+    """Whether the harm comes from a webhook that the user has dropped and has not pruned.
 
-    An operator that was closed does not deregister, so the webhook stays after its server has
+    An operator that fails closed does not deregister, so the webhook stays after its server has
     gone. This covers only an object that the applier itself shows as waiting for a prune.
     """
     extra, wish = CHARTS[story.chart].extra, story.wishes()[number]
     is_about_it = check in (f"{extra} are admitted", f"{extra} are left alone")
-    return is_about_it and not wish.extra and extra in with_.unpruned
+    return is_about_it and not wish.extra and extra in with_postrender.unpruned
 
 
-def awaits_new_certificate(story, number, check, without, with_):
-    """Adopting the cert-manager rule costs what a new certificate does, until the pods have it."""
+def awaits_new_certificate(story, number, check, without, with_postrender):
+    """Whether calls fail only until the pods have the certificate from adopting cert-manager."""
     is_about_calls = check.endswith(("are admitted", "are reviewed once"))
-    return is_about_calls and with_.awaits_new_certificate
+    return is_about_calls and with_postrender.awaits_new_certificate
 
 
-EXCEPTIONS = (is_closed_and_down, is_closed_and_unpruned, awaits_new_certificate)
+EXCEPTIONS = (fails_closed_and_is_down, fails_closed_and_is_unpruned, awaits_new_certificate)
 
 
 def steps_after_a_bypass(story, broken_steps):
@@ -111,10 +113,10 @@ def broken_promises(story, controls, outcomes, is_strict=False):
     """
     broken = [
         (number, check, seen)
-        for number, (without, with_) in enumerate(zip(controls, outcomes, strict=True))
-        for check, seen in with_.checks.items()
+        for number, (without, with_postrender) in enumerate(zip(controls, outcomes, strict=True))
+        for check, seen in with_postrender.checks.items()
         if seen and check in without.checks and not without.checks[check]
-        if not any(allows(story, number, check, without, with_) for allows in EXCEPTIONS)
+        if not any(allows(story, number, check, without, with_postrender) for allows in EXCEPTIONS)
     ]
     excused = set(steps_after_a_bypass(story, {number for number, _, _ in broken}))
     if is_strict:
@@ -123,10 +125,10 @@ def broken_promises(story, controls, outcomes, is_strict=False):
 
 
 def first_find(story, stage, only=None, is_strict=False):
-    """Lives the story with and without postrender. What follows a first find is mostly its effect.
+    """The first harm that postrender does in the story, or None. Later ones mostly follow from it.
 
-    With `only` it looks for that check alone. With `is_strict`, the only exceptions are an outage
-    and a plain upgrade.
+    It runs the story with and without postrender. With `only` it looks for that check alone. With
+    `is_strict`, the only exceptions are an outage and a plain upgrade.
     """
     treated = Life(stage, story, with_postrender=True, is_strict=is_strict)
     outcomes = treated.live()
@@ -141,8 +143,10 @@ def first_find(story, stage, only=None, is_strict=False):
     assert may_fail or not any(controls[0].checks.values()), log
     broken = broken_promises(story, controls, outcomes, is_strict)
     if broken and not is_strict and any(step.verb in ("adopt", "leave") for step in story.steps):
-        paying = Life(stage, story, with_postrender=False, treated=outcomes).live()
-        broken = [each for each in broken if each in broken_promises(story, paying, outcomes)]
+        with_adoption_cost = Life(stage, story, with_postrender=False, treated=outcomes).live()
+        broken = [
+            each for each in broken if each in broken_promises(story, with_adoption_cost, outcomes)
+        ]
     for number, check, seen in broken:
         if only in (None, check):
             return Find(story._replace(steps=story.steps[: number + 1]), check, seen, log)

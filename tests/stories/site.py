@@ -35,10 +35,12 @@ _TERM = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values":
 
 @cache
 def supplied_ca(number):
+    """The CA that the user supplies in the step of this number, or the public one for None."""
     return PUBLIC_CA if number is None else pki.issue()
 
 
 def _trusts(client, served):
+    """Whether a CA of the clientConfig has signed the served certificate."""
     bundle = b64decode(client.get("caBundle", "")) or PUBLIC_CA.pem
     with suppress(ValueError):
         for ca in x509.load_pem_x509_certificates(bundle):
@@ -49,6 +51,8 @@ def _trusts(client, served):
 
 
 class Site:
+    """One install of a chart, with a namespace for its server and one, `users`, for requests."""
+
     def __init__(self, api, chart, release=None):
         self.api, self.chart = api, chart
         self.namespace, self.users = api.new_namespace("server"), api.new_namespace("users")
@@ -61,6 +65,7 @@ class Site:
             api.must("POST", spark.applications(self.users), spark.application())
 
     def close(self):
+        """Stops the servers, and deletes what could disturb later stories."""
         for stop in (self.node.pod and self.node.pod.crash, self._outside and self._outside.stop):
             if stop:
                 stop()
@@ -74,6 +79,7 @@ class Site:
 
     @property
     def server(self):
+        """The admission server that is running, or None."""
         return self._outside or (self.node.pod and self.node.pod.server)
 
     def is_down(self):
@@ -95,7 +101,7 @@ class Site:
         return _trusts({"caBundle": kubeconfig.split()[-1]}, self.server.certificate)
 
     def serve_outside(self, ca):
-        """For a chart without pods: the user's own server gets a certificate from that CA."""
+        """Runs the user's own server, for a chart without pods, with a certificate from that CA."""
         if ca is not self._outside_ca:
             if self._outside:
                 self._outside.stop()
@@ -108,25 +114,30 @@ class Site:
         return next(iter(self.api.items(path)), None)
 
     def delete_certificate(self):
+        """Deletes the Secret that holds the server's certificate."""
         if deployment := self.deployment():
             name = certificate_secret(deployment["spec"]["template"])
             self.api.request("DELETE", f"{self.core}/secrets/{name}")
 
     def configurations(self):
-        """By address, those that call this install, whatever their names."""
+        """The webhook configurations that call this install, whatever their names, by API path."""
         return {
             f"{path}/{each['metadata']['name']}": each
             for path in (MUTATING, VALIDATING)
             for each in self.api.items(path)
-            if any(self._is_mine(webhook["clientConfig"]) for webhook in each.get("webhooks", ()))
+            if any(
+                self._calls_this_site(webhook["clientConfig"])
+                for webhook in each.get("webhooks", ())
+            )
         }
 
-    def _is_mine(self, client):
+    def _calls_this_site(self, client):
         if "url" in client:
             return f":{self.port}/" in client["url"]
         return client["service"]["namespace"] == self.namespace
 
     def edit_webhooks(self, how):
+        """Changes each webhook as another field manager, in one of the ways of story.EDITS."""
         for address, configuration in self.configurations().items():
             for webhook in configuration["webhooks"]:
                 if how == "adds-term":
@@ -148,7 +159,9 @@ class Site:
         }
 
     def send(self, resource, namespace):
-        """Why a new object is rejected, if it is, and else how often this server has had it."""
+        """Creates an object as a dry run. Returns any rejection, and how often this server reviewed
+        it.
+        """
         version, kind, labels, fields = _SAMPLES[resource]
         version = version.format(namespace=self.namespace)
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
@@ -163,8 +176,8 @@ class Site:
         if status != 201:
             return (answer["message"] if isinstance(answer, dict) else f"status {status}"), 0
         if labels:
-            marks = answer["metadata"].get("annotations", {}).get("mutated-by", "")
-            return None, marks.split().count(self.namespace)
+            mutated_by = answer["metadata"].get("annotations", {}).get("mutated-by", "")
+            return None, mutated_by.split().count(self.namespace)
         # A second validation does no harm, and a conversion that fails is a rejection.
         reviewed = self.server and metadata["name"] in self.server.reviewed
         return None, int(bool(reviewed) or resource == "nests")

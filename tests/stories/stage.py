@@ -14,12 +14,15 @@ from tests.support.programs import TEST_CHARTS, isolated_variables, program
 
 
 class Stage(NamedTuple):
+    """The API server, scratch folder, environment and postrender program that stories use."""
+
     api: Api
     folder: Path
     variables: dict[str, str]
     postrender: str
 
     def copy_of(self, chart):
+        """The folder of a copy of the chart that also has the hook of tests/charts/faults.yaml."""
         copy = self.folder / "charts" / chart.path.name
         if not copy.exists():
             shutil.copytree(chart.path, copy)
@@ -27,6 +30,7 @@ class Stage(NamedTuple):
         return copy
 
     def start(self, *command, **variables):
+        """Starts a command in its own process group, with extra environment variables."""
         return Command(
             [str(word) for word in command],
             env=self.variables | variables,
@@ -39,11 +43,14 @@ class Stage(NamedTuple):
 
 
 class Command(subprocess.Popen):
+    """A running command, which is signalled together with its child processes."""
+
     def interrupt(self):
-        """As Ctrl-C does, which reaches the command and all that it has started."""
+        """Sends SIGINT to the command and all that it has started, as Ctrl-C does."""
         self._signal(signal.SIGINT)
 
     def finish(self, stdin=""):
+        """Waits for the command, and returns its stdout and stderr. Kills it if that fails."""
         try:
             return self.communicate(stdin, timeout=300)
         except BaseException:
@@ -57,7 +64,10 @@ class Command(subprocess.Popen):
 
 @contextmanager
 def staged(control_plane, folder):
-    """The variable STORIES_PROGRAM names another postrender to test, such as the last release."""
+    """Yields a Stage with the test CRDs installed.
+
+    The environment variable STORIES_PROGRAM names another postrender, such as the last release.
+    """
     variables = isolated_variables(folder) | {
         "KUBECONFIG": str(control_plane.kubeconfig),
         "HELM_MAX_HISTORY": "0",

@@ -26,7 +26,7 @@ STOPS = {
     "interrupted": ("post", "pause"),
 }
 FAULTS = (*STOPS, "pod-never-starts", "injector-down")
-# What another writer does to each webhook.
+# What another field manager does to each webhook.
 EDITS = ("adds-term", "turns-off", "sets-policy")
 
 # When the second of two deploys, which started first, gets to run Helm.
@@ -64,6 +64,8 @@ class Unsound(ValueError):
 
 
 class Step(NamedTuple):
+    """One thing that happens to a release: a verb of DEPLOYS or OTHERS, and its words."""
+
     verb: str
     words: tuple[str, ...] = ()
 
@@ -71,9 +73,11 @@ class Step(NamedTuple):
         return " ".join((self.verb, *self.words))
 
     def one_of(self, choices):
+        """The step's first word that is among `choices`, or None."""
         return next((word for word in self.words if word in choices), None)
 
     def covers(self, simpler):
+        """Whether the step does all that `simpler` does. Any deploy covers the verb `deploy`."""
         verbs = (self.verb, "deploy" if self.verb in DEPLOYS else None)
         return simpler.verb in verbs and set(simpler.words) <= set(self.words)
 
@@ -100,6 +104,8 @@ class Wish(NamedTuple):
 
 
 class Story(NamedTuple):
+    """A release's history: a chart, the tool that applies it with its settings, and the steps."""
+
     chart: str
     applier: str
     settings: tuple[str, ...]
@@ -111,6 +117,7 @@ class Story(NamedTuple):
 
     @classmethod
     def parse(cls, text):
+        """The story that a line of text describes. Raises Unsound if it cannot happen."""
         head, _, body = text.partition(":")
         chart, applier, *settings = head.split()
         steps = [Step(verb, tuple(words)) for verb, *words in map(str.split, body.split(";"))]
@@ -119,13 +126,17 @@ class Story(NamedTuple):
         return story
 
     def is_sound(self):
+        """Whether a user could take these steps."""
         try:
             return bool(self.wishes())
         except Unsound:
             return False
 
     def wishes(self):
-        """One for each step. A rollback's is that of the step that it returns to."""
+        """What the user has asked for after each step. Raises Unsound for an impossible step.
+
+        A rollback's wish is that of the step that it returns to.
+        """
         if not set(self.settings) <= set(SETTINGS.get(self.applier, ())):
             raise Unsound(f"{self.applier} lacks one of {self.settings}")
         wishes, good, wish = [], [], Wish(options=CHARTS[self.chart].fixed_options)
@@ -140,11 +151,13 @@ class Story(NamedTuple):
                 good = earlier[: earlier.index(wish) + 1]
             elif step.verb in DEPLOYS:
                 wish = self._wish_after(wish._replace(step=number), step)
-                good += [wish] * (not step.fault and step.verb != "bypass")
+                if not step.fault and step.verb != "bypass":
+                    good.append(wish)
             wishes.append(wish)
         return wishes
 
     def _wish_after(self, wish, step):
+        """What the user has asked for once this deploy is added to `wish`."""
         options = [*wish.options, *step.options]
         if step.verb == "adopt" and not self.runs_helm and "renaming" not in step.words:
             options.append("unique-names.enabled=false")
@@ -153,13 +166,13 @@ class Story(NamedTuple):
             changed[step.one_of(CHARTS[self.chart].values)] = wish.step
         through = {"install": "plain" not in step.words, "adopt": True, "leave": False}
         extra = wish.extra and "--reset-values" not in step.words
-        supplies = {"by-supplying": wish.step, "to-public": None}
+        ca_by_word = {"by-supplying": wish.step, "to-public": None}
         return wish._replace(
             through_postrender=through.get(step.verb, wish.through_postrender),
             options=tuple({option.partition("=")[0]: option for option in options}.values()),
             changed=tuple(changed.items()),
             extra={"add-webhook": True, "drop-webhook": False}.get(step.verb, extra),
-            ca=supplies.get(step.one_of(supplies), wish.ca),
+            ca=ca_by_word.get(step.one_of(ca_by_word), wish.ca),
         )
 
     @property
@@ -168,7 +181,7 @@ class Story(NamedTuple):
         return self.applier.startswith("helm")
 
     def words_for(self, verb):
-        """Those of which the verb needs one, and those that it may have. Options are apart."""
+        """The words of which the verb needs one, and those that it may have, besides options."""
         chart, flags = CHARTS[self.chart], FLAGS[self.applier]
         needed = {
             "change": chart.values,
@@ -176,23 +189,25 @@ class Story(NamedTuple):
             "edit": EDITS,
             "race": RACES,
         }.get(verb, ())
-        wrapped = ("wrapped",) * self.runs_helm
-        own = {
-            "install": ("plain",),
-            "adopt": ("renaming",) * (not self.runs_helm),
-            "rollback": (
-                "first",
-                *wrapped,
-                *("unnumbered",) * self.runs_helm,
-                *(f for f in flags if "force" in f or "wait" in f),
-            ),
-            "uninstall": wrapped + ("--keep-history",) * self.runs_helm,
-            "second-install": ("namesake",) * self.runs_helm,
-        }.get(verb, ())
-        lacks = {"pod-never-starts": not chart.has_pods, "injector-down": not chart.has_injector}
-        faults = tuple(fault for fault in FAULTS if not lacks.get(fault))
-        faults *= verb not in ("bypass", "leave", "rotate", "race", "turn-off")
-        return needed, own + (flags + faults) * (verb in DEPLOYS)
+        rollback_flags = tuple(flag for flag in flags if "force" in flag or "wait" in flag)
+        if self.runs_helm:
+            by_verb = {
+                "rollback": ("first", "wrapped", "unnumbered", *rollback_flags),
+                "uninstall": ("wrapped", "--keep-history"),
+                "second-install": ("namesake",),
+            }
+        else:
+            by_verb = {"adopt": ("renaming",), "rollback": ("first", *rollback_flags)}
+        allowed = ("plain",) if verb == "install" else by_verb.get(verb, ())
+        if verb in DEPLOYS:
+            allowed += flags
+            if verb not in ("bypass", "leave", "rotate", "race", "turn-off"):
+                lacks = {
+                    "pod-never-starts": not chart.has_pods,
+                    "injector-down": not chart.has_injector,
+                }
+                allowed += tuple(fault for fault in FAULTS if not lacks.get(fault))
+        return needed, allowed
 
     def _follows_two_good_deploys(self, number):
         last_two = self.steps[:number][-2:]
@@ -209,6 +224,7 @@ class Story(NamedTuple):
         return is_bypass and any(wish.through_postrender for wish in self.wishes()[:number])
 
     def _can_take(self, number, wish):
+        """Whether this step is possible after the earlier ones, which led to `wish`."""
         step, chart = self.steps[number], CHARTS[self.chart]
         before = self.steps[number - 1].verb if number else None
         needed, allowed = self.words_for(step.verb)
@@ -239,7 +255,7 @@ class Story(NamedTuple):
             and before != "uninstall"
             and (before != "turn-off" or step.verb == "uninstall")
             and (before != "bypass" or (repairs and not step.fault and "self-heal" not in words))
-            and all(is_possible.get(word, True) for word in step.words + step[:1])
+            and all(is_possible.get(word, True) for word in (*step.words, step.verb))
             and words <= {*needed, *allowed}
             and len(words & set(needed)) == bool(needed)
             and len(words & set(FAULTS)) <= 1

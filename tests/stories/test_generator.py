@@ -80,14 +80,16 @@ ADMITTED, CALL_FAILED = "widgets are admitted", "failed calling webhook"
         ("install; leave", ADMITTED, CALL_FAILED, False, False, False),
     ],
 )
-def test_the_exceptions(steps, check, seen, down_without, down_with, is_allowed):
+def test_harm_is_allowed_only_where_an_exception_covers_it(
+    steps, check, seen, down_without, down_with, is_allowed
+):
     story = Story.parse(f"lookup helm3: {steps}")
     earlier = [Outcome({}, False, False)] * (len(story.steps) - 1)
     was_down = "hook-fails" in steps
     without = Outcome({check: None}, was_down, down_without)
-    with_ = Outcome({check: seen}, was_down, down_with)
-    broken = list(broken_promises(story, [*earlier, without], [*earlier, with_]))
-    assert broken == [(len(earlier), check, seen)] * (not is_allowed)
+    with_postrender = Outcome({check: seen}, was_down, down_with)
+    broken = list(broken_promises(story, [*earlier, without], [*earlier, with_postrender]))
+    assert broken == ([] if is_allowed else [(len(earlier), check, seen)])
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ HARMFUL = {
 
 
 def assert_never_worse(story, stage, is_strict=False):
+    """Fails the test, with the log of both runs, if postrender does harm in the story."""
     if find := first_find(story, stage, is_strict=is_strict):
         pytest.fail(f"{find}\n{find.log}", pytrace=False)
 

@@ -12,9 +12,10 @@ from tests.support import pki, spark
 
 
 class AdmissionServer(ThreadingHTTPServer):
-    """Adds its mark to the annotation `mutated-by` of each object that `wants` accepts.
+    """A webhook server that appends `mark` to the annotation `mutated-by` of objects.
 
-    Like Spark's mutation, this one is not idempotent: a second call adds the mark again.
+    It mutates only the requests that `wants` accepts. Like Spark's mutation, this one is not
+    idempotent: a second call appends the mark again. `reviewed` has the name in each request.
     """
 
     def __init__(self, certificate, key, *, port=0, mark="server", wants=lambda request: True):
@@ -25,6 +26,7 @@ class AdmissionServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def present(self, certificate, key):
+        """Serves this PEM certificate and key from the next connection on."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         with tempfile.NamedTemporaryFile() as file:
             file.write(certificate + key)
@@ -37,7 +39,7 @@ class AdmissionServer(ThreadingHTTPServer):
             super().finish_request(secured, address)
 
     def handle_error(self, request, address):
-        """Failed handshakes are what many tests are about."""
+        """Prints nothing, since many tests cause failed handshakes on purpose."""
 
     def stop(self):
         # A process that another thread is just starting holds the socket too, and so the port.
@@ -47,13 +49,13 @@ class AdmissionServer(ThreadingHTTPServer):
         self.server_close()
 
 
-def _completion(pod):
-    """For a Spark pod with a role, what `tests.support.spark.application` asks for."""
+def _spark_pod_patch(pod):
+    """The JSON patch that gives a Spark pod what `spark.application` asks for."""
     labels = pod["metadata"].get("labels", {})
     if "spark-role" not in labels:
         return []
-    variables = [*pod["spec"]["containers"][0].get("env", ()), spark.VARIABLE]
-    patch = [{"op": "add", "path": "/spec/containers/0/env", "value": variables}]
+    env = [*pod["spec"]["containers"][0].get("env", ()), spark.VARIABLE]
+    patch = [{"op": "add", "path": "/spec/containers/0/env", "value": env}]
     if labels["spark-role"] == "driver":
         owners = [spark.owner(labels[spark.APPLICATION_LABEL])]
         patch.append({"op": "add", "path": "/metadata/ownerReferences", "value": owners})
@@ -61,6 +63,8 @@ def _completion(pod):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers AdmissionReviews and ConversionReviews."""
+
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review["request"]
@@ -82,12 +86,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
     def _mutation(self, request):
+        """The patch fields of an admission response, or none if the server ignores the object."""
         if not self.server.wants(request):
             return {}
         before = request["object"]["metadata"].get("annotations", {}).get("mutated-by", "")
-        marks = {"mutated-by": f"{before} {self.server.mark}".strip()}
-        patch = [{"op": "add", "path": "/metadata/annotations", "value": marks}]
-        patch += _completion(request["object"])
+        annotations = {"mutated-by": f"{before} {self.server.mark}".strip()}
+        patch = [{"op": "add", "path": "/metadata/annotations", "value": annotations}]
+        patch += _spark_pod_patch(request["object"])
         return {"patchType": "JSONPatch", "patch": pki.encoded(json.dumps(patch).encode())}
 
     def log_message(self, *_):

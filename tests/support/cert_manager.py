@@ -21,21 +21,28 @@ _ISSUED_FOR = "stand-in/issued-for"
 
 
 class CertManager:
+    """Issues and injects certificates, but only when `reconcile` is called."""
+
     def __init__(self, api, namespace):
         self._api, self._namespace = api, namespace
-        self._own = f"/apis/cert-manager.io/v1/namespaces/{namespace}"
+        self._cert_manager_api = f"/apis/cert-manager.io/v1/namespaces/{namespace}"
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self.injector_is_up = True
 
     def reconcile(self):
-        certificates = (self._api.get(f"{self._own}/certificates") or {}).get("items", [])
+        """Issues each Certificate that is due, and injects its CA if the injector is up."""
+        certificates = (self._api.get(f"{self._cert_manager_api}/certificates") or {}).get(
+            "items", []
+        )
         # A CA comes before what it signs.
         for certificate in sorted(certificates, key=lambda each: not each["spec"].get("isCA")):
-            if (data := self._issued(certificate)) and self.injector_is_up:
+            if (data := self._issue(certificate)) and self.injector_is_up:
                 self._inject(certificate["metadata"]["name"], data["ca.crt"])
 
-    def _issued(self, certificate):
-        """The data of its Secret, made anew if the Certificate has changed. None while it waits."""
+    def _issue(self, certificate):
+        """The data of the Certificate's Secret, issued anew if its spec changed. None if it must
+        wait.
+        """
         spec = certificate["spec"]
         address, wanted = f"{self._secrets}/{spec['secretName']}", json.dumps(spec, sort_keys=True)
         secret = self._api.get(address)
@@ -54,20 +61,21 @@ class CertManager:
             self._api.must("POST", self._secrets, {**content, "type": "kubernetes.io/tls"})
         self._api.request(
             "PATCH",
-            f"{self._own}/certificates/{certificate['metadata']['name']}/status",
+            f"{self._cert_manager_api}/certificates/{certificate['metadata']['name']}/status",
             {"status": {"conditions": [{"type": "Ready", "status": "True"}]}},
         )
         return data
 
     def _sign(self, spec):
-        issuer = self._api.get(f"{self._own}/issuers/{spec['issuerRef']['name']}")
+        """New Secret data for a Certificate, or None if its Issuer or CA is missing."""
+        issuer = self._api.get(f"{self._cert_manager_api}/issuers/{spec['issuerRef']['name']}")
         if not issuer:
             return None
         if "selfSigned" in issuer["spec"]:
-            pair = _pair(spec, None)
+            pair = _new_pair(spec, None)
             root = pki.encoded(pair.pem)
         elif signer := self._api.get(f"{self._secrets}/{issuer['spec']['ca']['secretName']}"):
-            pair = _pair(spec, _loaded(signer["data"]))
+            pair = _new_pair(spec, _pair_from_secret(signer["data"]))
             root = signer["data"].get("ca.crt") or signer["data"]["tls.crt"]
         else:
             return None
@@ -78,6 +86,7 @@ class CertManager:
         }
 
     def _inject(self, certificate, bundle):
+        """Writes the CA into each webhook configuration that asks for this Certificate's."""
         for path in (MUTATING, VALIDATING):
             for configuration in self._api.items(path):
                 annotations = configuration["metadata"].get("annotations", {})
@@ -92,7 +101,10 @@ class CertManager:
             "kind": f"{'Mutating' if path == MUTATING else 'Validating'}WebhookConfiguration",
             "metadata": metadata,
             "webhooks": [
-                {"name": webhook["name"], "clientConfig": {"caBundle": _joined(webhook, bundle)}}
+                {
+                    "name": webhook["name"],
+                    "clientConfig": {"caBundle": _merged_ca_bundle(webhook, bundle)},
+                }
                 for webhook in configuration.get("webhooks", ())
             ],
         }
@@ -100,21 +112,23 @@ class CertManager:
             self._api.apply(f"{path}/{metadata['name']}", content, "cert-manager-cainjector")
 
 
-def _joined(webhook, bundle):
+def _merged_ca_bundle(webhook, bundle):
+    """The webhook's caBundle with `bundle` added. A placeholder is replaced."""
     found, new = (b64decode(each) for each in (webhook["clientConfig"].get("caBundle", ""), bundle))
     if b"BEGIN CERTIFICATE" not in found:
         return bundle
     return pki.encoded(found if new in found else found + new)
 
 
-def _loaded(data):
+def _pair_from_secret(data):
     return pki.Pair(
         x509.load_pem_x509_certificate(b64decode(data["tls.crt"])),
         serialization.load_pem_private_key(b64decode(data["tls.key"]), None),
     )
 
 
-def _pair(spec, ca):
+def _new_pair(spec, ca):
+    """A certificate and key for a Certificate's spec, self-signed if `ca` is None."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = spec.get("commonName", spec["secretName"])
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])

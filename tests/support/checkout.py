@@ -18,6 +18,7 @@ _SHIPPED = (
 
 
 def fresh_checkout(folder):
+    """Creates a Git repository in `folder` with the files that users need, and returns it."""
     folder.mkdir()
     for name in _SHIPPED:
         if (ROOT / name).is_dir():

@@ -22,16 +22,20 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 # The API server's only system root, for webhooks that give no caBundle.
 PUBLIC_CA = pki.issue(subject="CN=public")
 CLOSED_PORT = reserved_port()
-_VARIABLES = {"GOGC": "400", "SSL_CERT_FILE": "roots.pem", "SSL_CERT_DIR": "none"}
+_ENVIRONMENT = {"GOGC": "400", "SSL_CERT_FILE": "roots.pem", "SSL_CERT_DIR": "none"}
 
 
 def rule(group, *resources, **fields):
+    """A webhook rule that matches the creation of these resources."""
     every = {"operations": ["CREATE"], "apiVersions": ["*"]}
     return {**every, "apiGroups": [group], "resources": list(resources), **fields}
 
 
 def eventually(observe, expected, seconds=20):
-    """The API server takes a moment to act on new webhooks and permissions."""
+    """Asserts that `observe()` returns `expected` within the time.
+
+    The API server takes a moment to act on new webhooks and permissions.
+    """
     deadline, pause = time.monotonic() + seconds, 0.005
     while (seen := observe()) != expected and time.monotonic() < deadline:
         time.sleep(pause := min(pause * 2, 0.2))
@@ -39,6 +43,8 @@ def eventually(observe, expected, seconds=20):
 
 
 class Api:
+    """A client of the test API server, logged in with one token."""
+
     def __init__(self, port, ca, token):
         self.port, self.ca, self.token = port, ca, token
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -49,7 +55,10 @@ class Api:
         return HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=timeout)
 
     def _connection(self):
-        """A handshake costs more than most requests. The server closes what idles for 90 s."""
+        """A recently used connection, or a new one.
+
+        A handshake costs more than most requests. The server closes what idles for 90 s.
+        """
         with suppress(IndexError):
             connection, used = self._idle.pop()
             if time.monotonic() - used < 30:
@@ -68,6 +77,7 @@ class Api:
         return connection.getresponse()
 
     def request(self, method, path, body=None, **options):
+        """Sends a request, and returns the status and the body, parsed if it is a JSON object."""
         connection = self._connection()
         response = self._send(connection, method, path, body, **options)
         text = response.read()
@@ -75,16 +85,18 @@ class Api:
         return response.status, json.loads(text) if text.startswith(b"{") else text
 
     def must(self, method, path, body=None):
+        """Sends a request that has to succeed, and returns the body."""
         status, answer = self.request(method, path, body)
         assert status < 300, answer
         return answer
 
     def apply(self, address, content, manager):
-        """Server-side, and forcing conflicts, as controllers do."""
+        """Applies the object server-side and forces conflicts, as controllers do."""
         address += f"?fieldManager={manager}&force=true"
         return self.request("PATCH", address, content, patch="apply-patch+yaml")
 
     def get(self, path):
+        """The object at the path, or None if it does not exist."""
         status, answer = self.request("GET", path)
         assert status in (200, 404), answer
         return answer if status == 200 else None
@@ -112,7 +124,7 @@ class Api:
                 follower.join()
 
     def inject(self, address, bundle):
-        """Gives that CA to each webhook of a configuration. False if it cannot be written."""
+        """Sets each caBundle of a webhook configuration. Returns False if it cannot be written."""
         status, configuration = self.request("GET", address)
         if status != 200:
             return False
@@ -124,15 +136,18 @@ class Api:
         return self.request("PUT", address, configuration)[0] == 200
 
     def new_namespace(self, prefix):
+        """Creates a namespace with a random suffix, and returns its name."""
         name = f"{prefix}-{secrets.token_hex(3)}"
         self.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         return name
 
     def as_account(self, namespace, name):
+        """A client that is logged in as this ServiceAccount."""
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
         return Api(self.port, self.ca, self.must("POST", path, {"spec": {}})["status"]["token"])
 
     def try_pod(self, namespace, labels):
+        """Creates a pod with these labels as a dry run, and returns the status and the body."""
         pod = {
             "metadata": {"name": "probe", "labels": labels},
             "spec": {"containers": [{"name": "c", "image": "i"}]},
@@ -140,7 +155,7 @@ class Api:
         return self.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
 
     def catch_up(self, *paths):
-        """Returns once the API server acts on every configuration written so far under those paths.
+        """Waits until the API server acts on every webhook configuration under these paths.
 
         It learns of them in order, so it is enough to add one more and see that reject a pod.
         """
@@ -156,11 +171,11 @@ class Api:
                 "admissionReviewVersions": ["v1"],
             }
             self.must("POST", path, {"metadata": {"name": name}, "webhooks": [marker]})
-            eventually(lambda n=name: f'"{n}' in self._refusal({"marker": n}), True)
+            eventually(lambda n=name: f'"{n}' in self._rejection_message({"marker": n}), True)
             self.must("DELETE", f"{path}/{name}")
 
     def catch_up_on_permissions(self, namespace):
-        """As `catch_up`, for roles and bindings of both scopes."""
+        """Waits until the API server acts on all roles and bindings, of both scopes."""
         name = f"marker-{secrets.token_hex(4)}"
         for kind, root in (("ClusterRole", RBAC), ("Role", f"{RBAC}/namespaces/{namespace}")):
             roles, bindings = f"{root}/{kind.lower()}s", f"{root}/{kind.lower()}bindings"
@@ -177,8 +192,8 @@ class Api:
                 self.must("DELETE", f"{path}/{name}")
 
     def _may_get(self, user, namespace, resource):
-        asked = {"namespace": namespace, "verb": "get", "resource": resource}
-        review = {"spec": {"user": user, "resourceAttributes": asked}}
+        attributes = {"namespace": namespace, "verb": "get", "resource": resource}
+        review = {"spec": {"user": user, "resourceAttributes": attributes}}
         answer = self.must("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
         return answer["status"]["allowed"]
 
@@ -196,10 +211,11 @@ class Api:
                         self.must("PATCH", address, {"metadata": {"annotations": {"touch": value}}})
             self.catch_up(path)
 
-    def _refusal(self, labels):
+    def _rejection_message(self, labels):
         return self.try_pod("default", labels)[1].get("message", "")
 
     def remove_webhooks(self):
+        """Deletes every webhook configuration and admission policy, and waits for the effect."""
         policies = (f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ybindings", "ies"))
         for path in (MUTATING, VALIDATING, *policies):
             self.must("DELETE", path)
@@ -225,10 +241,13 @@ class Api:
 
 
 def _leads_to(client, namespace):
+    """Whether a clientConfig has a URL, or a Service in this namespace."""
     return "url" in client or client["service"]["namespace"] == namespace
 
 
 class ControlPlane:
+    """Runs etcd and kube-apiserver for a `with` block, with their files and logs in `folder`."""
+
     def __init__(self, folder):
         self.folder = folder
         self._processes = []
@@ -289,7 +308,7 @@ class ControlPlane:
     def _start(self, *command):
         with open(self.folder / f"{len(self._processes)}.log", "wb") as log:
             self._processes.append(
-                subprocess.Popen(command, cwd=self.folder, env=_VARIABLES, stdout=log, stderr=log)
+                subprocess.Popen(command, cwd=self.folder, env=_ENVIRONMENT, stdout=log, stderr=log)
             )
 
     def _is_ready(self):

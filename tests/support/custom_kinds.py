@@ -10,6 +10,7 @@ _APPROVAL = {"api-approved.kubernetes.io": "unapproved, for tests"}
 
 
 def definition(api_version, kind, plural=None, scope="Namespaced"):
+    """A CustomResourceDefinition with one version, which accepts any fields."""
     group, version = api_version.split("/")
     plural = plural or f"{kind.lower()}s"
     served = {
@@ -46,7 +47,7 @@ DEFINITIONS = [
 
 @contextmanager
 def defined(api, definitions):
-    """Afterwards they are gone again, since other tests share the API server."""
+    """Installs the CRDs for the block, and removes them afterwards: tests share the API server."""
     addresses = [f"{_DEFINITIONS}/{each['metadata']['name']}" for each in definitions]
     for each in definitions:
         api.must("POST", _DEFINITIONS, each)
@@ -60,5 +61,6 @@ def defined(api, definitions):
 
 
 def _is_listed(api, spec):
+    """Whether the API server's discovery lists the resource yet."""
     listed = api.get(f"/apis/{spec['group']}/{spec['versions'][0]['name']}") or {"resources": []}
     return any(each["name"] == spec["names"]["plural"] for each in listed["resources"])

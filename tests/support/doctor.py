@@ -7,6 +7,7 @@ from tests.support.programs import postrender, run
 
 
 def findings(*arguments, **options):
+    """Runs doctor and returns its findings. Checks its exit status, and that it shows no key."""
     done = postrender("doctor", "--format=json", *arguments, status=None, **options)
     assert "PRIVATE KEY" not in done.stdout + done.stderr
     assert "LS0tLS1" not in done.stdout + done.stderr
@@ -18,15 +19,17 @@ def findings(*arguments, **options):
 
 
 def doctor(*arguments, **options):
+    """Runs doctor and returns the ids of its findings."""
     return {finding["id"] for finding in findings(*arguments, **options)}
 
 
 def remedies(*arguments, **options):
+    """Runs doctor and returns each finding's remedy, by id."""
     return {finding["id"]: finding["remedy"] for finding in findings(*arguments, **options)}
 
 
 def follow(remedy, deploy=None, after_each=lambda: None):
-    """Pastes each command into a shell, and calls `deploy` with its options where it says to."""
+    """Carries out a remedy: runs its kubectl commands, and calls `deploy` where it says to."""
     deploying = r"[Dd]eploy the release (?:again )?through postrender(?: with `(.*?)`)?"
     steps = re.findall(rf"[Rr]un `(kubectl [^`]*)`|[Rr]un: (kubectl .*)|{deploying}", remedy)
     assert steps, remedy

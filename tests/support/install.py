@@ -13,17 +13,13 @@ APPLIERS = (*HELMS, "client-side", "server-side")
 
 
 class Install:
+    """A release of a Spark chart in new namespaces, deployed by one of APPLIERS."""
+
     def __init__(self, api, chart, applier, folder, release=None):
-        self.api, self.chart, self.applier, self._report = (
-            api,
-            chart,
-            applier,
-            folder / "report.json",
-        )
-        self.namespace, self.job_namespace = (
-            api.new_namespace("operator"),
-            api.new_namespace("jobs"),
-        )
+        self.api, self.chart, self.applier = api, chart, applier
+        self._report = folder / "report.json"
+        self.namespace = api.new_namespace("operator")
+        self.job_namespace = api.new_namespace("jobs")
         self.release = release or "spark" + self.namespace[-6:]
         self.jobs = JobRunner(api, self.namespace)
         self.pod = None
@@ -95,14 +91,16 @@ class Install:
         self.pod.terminate()
 
     def template(self):
+        """The pod template of the operator's Deployment."""
         path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{self.release}-operator"
         return self.api.get(path)["spec"]["template"]
 
     def new_pod(self):
+        """Starts a stand-in for a pod of the current template."""
         return StandIn(self.api, self.namespace, self.template()).start(self._port)
 
     def restart(self):
-        """The strategy is Recreate: the old pod goes first, and the new one must be admitted."""
+        """Replaces the pod as Recreate does, and asserts that the new one is admitted."""
         if self.pod:
             self.pod.terminate()
         eventually(
@@ -123,15 +121,18 @@ class Install:
         )
 
     def expect(self, outcome):
+        """Asserts that `admit` soon returns this outcome."""
         eventually(self.admit, outcome)
 
     def secret(self):
+        """The data of the certificate's Secret, or None if the Secret does not exist."""
         found = self.api.get(
             f"/api/v1/namespaces/{self.namespace}/secrets/{self.release}-webhook-certs"
         )
         return found and found.get("data", {})
 
     def configurations(self, path=MUTATING):
+        """The release's webhook configurations, by name."""
         items = self.api.get(path)["items"]
         return {
             item["metadata"]["name"]: item

@@ -21,6 +21,8 @@ _FAILED = {
 
 
 class JobRunner:
+    """Carries out the Jobs of one namespace, and sets their status. `ran` has their names."""
+
     def __init__(self, api, namespace):
         self._api, self._namespace = api, namespace
         self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
@@ -28,7 +30,7 @@ class JobRunner:
 
     @contextmanager
     def watching(self):
-        """For Helm, which waits for each hook before it creates the next."""
+        """Runs Jobs as they appear during the block, since Helm waits for each hook to finish."""
         stopped = threading.Event()
 
         def watch():
@@ -44,10 +46,14 @@ class JobRunner:
                 watcher.result()
 
     def pending(self):
+        """The Jobs that have not run yet."""
         return [job for job in self._api.items(self._jobs) if "conditions" not in job["status"]]
 
     def run_pending(self):
-        """Jobs that start together race on a cluster. Here cleanup, first by name, ends first."""
+        """Runs the pending Jobs in the order of their names, so the cleanup Job ends first.
+
+        On a cluster, Jobs that start together race.
+        """
         for job in self.pending():
             self.run(job)
 
@@ -58,27 +64,31 @@ class JobRunner:
         self._api.request("PATCH", f"{self._jobs}/{name}/status", {"status": status})
 
     def _succeeds(self, pod):
+        """Does what the pod's command would do, and returns whether it would exit with 0."""
         container = pod["containers"][0]
-        words = container.get("command", []) + container.get("args", [])
+        command = container.get("command", []) + container.get("args", [])
         if "kube-webhook-certgen" in container["image"]:
-            account = self._api.as_account(self._namespace, pod["serviceAccountName"])
-            return _certgen(account, words[0], flags_of(container))
-        if words[0].endswith("gencerts.sh"):
+            service_account = self._api.as_account(self._namespace, pod["serviceAccountName"])
+            return _certgen(service_account, command[0], flags_of(container))
+        if command[0].endswith("gencerts.sh"):
             namespace, service, secret = (
-                words[words.index(flag) + 1] for flag in ("-n", "-s", "-r")
+                command[command.index(flag) + 1] for flag in ("-n", "-s", "-r")
             )
             content = {
                 "metadata": {"name": secret},
                 "data": pki.fresh_secret_data(service, namespace),
             }
             self._api.request("POST", f"/api/v1/namespaces/{namespace}/secrets", content)
-        for path in re.findall(r"-X DELETE \$api(\S+)", " ".join(words)):
+        for path in re.findall(r"-X DELETE \$api(\S+)", " ".join(command)):
             self._api.request("DELETE", f"{path}?propagationPolicy=Background")
-        return words != ["false"]
+        return command != ["false"]
 
 
 def _certgen(api, verb, flags):
-    """`create` keeps a Secret that exists. `patch` fails without its configurations."""
+    """Does what kube-webhook-certgen does, and returns whether that succeeds.
+
+    `create` keeps a Secret that exists. `patch` fails without its webhook configurations.
+    """
     secrets, name = f"/api/v1/namespaces/{flags['namespace']}/secrets", flags["secret-name"]
     eventually(lambda: api.request("GET", f"{secrets}/{name}")[0] in (200, 404), True)
     stored = api.get(f"{secrets}/{name}")

@@ -1,3 +1,5 @@
+"""The CRDs and charts that the life-cycle tests use."""
+
 from tests.support.custom_kinds import DEFINITIONS
 from tests.support.programs import TEST_CHARTS
 

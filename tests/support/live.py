@@ -24,8 +24,10 @@ from tests.support import pki
 from tests.support.manifests import Rendered, dump, load
 
 
-def _stream(given):
-    return Stream(io.BytesIO((given if isinstance(given, str) else dump(*given)).encode()), "")
+def _stream(manifests):
+    return Stream(
+        io.BytesIO((manifests if isinstance(manifests, str) else dump(*manifests)).encode()), ""
+    )
 
 
 def release(text):
@@ -46,13 +48,13 @@ class Upgraded(Rendered):
             facts.pop("namespace", "marsh"), "helm", only, assignments=assignments
         )
         settings = merge(overrides, None, HELM)
-        before, now = (
+        deployed, in_cluster = (
             release_of(resources_of(_stream(each)), settings)
             for each in (stored, (stored if objects is None else objects) if readable else "")
         )
         kinds = {"Secret", "ServiceAccount", *CONFIGURATIONS} if readable else ()
         facts.setdefault("started", int(time.time()) - 60)
-        facts |= {"release": before, "objects": now, "kinds_read": frozenset(kinds)}
+        facts |= {"release": deployed, "objects": in_cluster, "kinds_read": frozenset(kinds)}
         parts = [
             part(**{name: facts.pop(name) for name in part._fields if name in facts})
             for part in (Deployed, ClusterState, ApplyMode, ChartFacts)
@@ -108,5 +110,5 @@ def minted(name=None, ca=None, days=(0, 365), key=None):
 
 
 def with_rsa_key(name=None, ca=None, days=(0, 365)):
-    """As `minted`, with another type of key."""
+    """A certificate like Helm's, but with an RSA key."""
     return minted(name, ca, days, rsa.generate_private_key(65537, 1024))

@@ -17,6 +17,7 @@ ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 def rule(resource, group="", operation="CREATE"):
+    """A webhook rule that matches one operation on one resource."""
     return {
         "apiGroups": [group],
         "apiVersions": ["*"],
@@ -26,7 +27,10 @@ def rule(resource, group="", operation="CREATE"):
 
 
 class Server(AdmissionServer):
-    """Allows or denies everything unchanged, converts, lists no resources, and keeps requests."""
+    """A server that allows or denies every request, and records each in `requests`.
+
+    It also answers as a conversion webhook, and as an aggregated API with no resources.
+    """
 
     def __init__(self, certificate, key, *, allows=True, port=0):
         self.allows, self.requests = allows, []
@@ -34,7 +38,7 @@ class Server(AdmissionServer):
         self.RequestHandlerClass = _Handler
 
     def present(self, certificate, key):
-        """Also one that OpenSSL finds too weak, so that the API server is the judge."""
+        """Serves this certificate even if OpenSSL finds it weak: the API server is the judge."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_ciphers("DEFAULT@SECLEVEL=0")
         with tempfile.NamedTemporaryFile(buffering=0) as file:
@@ -57,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         if review["kind"] == "ConversionReview":
             objects = [
-                {**o, "apiVersion": request["desiredAPIVersion"]} for o in request["objects"]
+                {**content, "apiVersion": request["desiredAPIVersion"]}
+                for content in request["objects"]
             ]
             response = {"convertedObjects": objects, "result": {"status": "Success"}}
         else:
@@ -84,32 +89,35 @@ class LiveSite:
         self.core = f"/api/v1/namespaces/{self.namespace}"
         self.ca, self.host = pki.issue(), f"heron.{self.namespace}.svc"
         self.group = f"{self.namespace}.example"
-        self._servers, self._made = [], []
+        self._servers, self._created = [], []
         spec = {"type": "ExternalName", "externalName": "localhost"}
         api.must("POST", f"{self.core}/services", {"metadata": {"name": "heron"}, "spec": spec})
 
     def close(self):
         for server in self._servers:
             server.stop()
-        for path in reversed(self._made):
+        for path in reversed(self._created):
             self.api.request("DELETE", path)
 
     def create(self, path, content):
-        self._made.append(f"{path}/{content['metadata']['name']}")
+        """Creates an object, which `close` deletes again."""
+        self._created.append(f"{path}/{content['metadata']['name']}")
         return self.api.must("POST", path, content)
 
     def serve(self, leaf=None, chain=b"", **options):
+        """Starts a server with the certificate `leaf`, by default a valid one."""
         leaf = leaf or pki.issue(self.host, self.ca)
         self._servers.append(Server(leaf.pem + chain, leaf.key_pem, **options))
         return self._servers[-1]
 
     def client(self, server=None, bundle=None):
-        """Without a server, nothing listens."""
+        """A clientConfig that calls the server, or without one a closed port."""
         port = server.server_port if server else reserved_port()
         service = {"name": "heron", "namespace": self.namespace, "port": port}
         return {"service": service, "caBundle": pki.encoded(bundle or self.ca.pem)}
 
     def webhook(self, name, server, policy="Fail", rules=None, bundle=None, **fields):
+        """A webhook that calls the server for objects in this namespace labelled `for: NAME`."""
         return {
             "name": f"{name}.{self.group}",
             "clientConfig": self.client(server, bundle),
@@ -123,14 +131,17 @@ class LiveSite:
         }
 
     def register(self, *webhooks, kind="Mutating", name="hooks", **metadata):
-        """Returns once the API server calls them, which a last webhook in the list shows."""
-        witness, mark = self.serve(allows=False), f"witness-{kind.lower()}-{name}"
-        last = self.webhook(mark, witness, rules=[rule("podtemplates")])
+        """Creates a webhook configuration, and returns its kind and name once it is in effect.
+
+        A temporary last webhook, which denies a request, shows when that is.
+        """
+        witness, label = self.serve(allows=False), f"witness-{kind.lower()}-{name}"
+        last = self.webhook(label, witness, rules=[rule("podtemplates")])
         path = f"{ADMISSION}/{kind.lower()}webhookconfigurations"
         content = {"metadata": {"name": name, **metadata}, "webhooks": [*webhooks, last]}
         self.create(path, content)
         template = {
-            "metadata": {"name": "witness", "labels": {"for": mark}},
+            "metadata": {"name": "witness", "labels": {"for": label}},
             "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}},
         }
         address = f"{self.core}/podtemplates?dryRun=All"
@@ -139,7 +150,7 @@ class LiveSite:
         return f"{kind}WebhookConfiguration", name
 
     def define(self, kind, schema=ANYTHING, **fields):
-        """A custom kind. Returns the path of its objects in this namespace."""
+        """Creates a CRD, and returns the path of its objects in this namespace."""
         group, plural = self.group, f"{kind.lower()}s"
         version = {"name": "v1", "served": True, "storage": True}
         spec = {
@@ -155,7 +166,7 @@ class LiveSite:
         return path
 
     def account(self, kubeconfig, *roles):
-        """Writes a login that has these ClusterRoles, each given as its rules."""
+        """Writes a kubeconfig for a new ServiceAccount with these roles, each a list of rules."""
         name = kubeconfig.name
         self.api.must("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": name}})
         subject = {"kind": "ServiceAccount", "name": name, "namespace": self.namespace}
@@ -172,7 +183,7 @@ class LiveSite:
 
 
 def live_site(api):
-    """For `pytest.fixture`."""
-    made = LiveSite(api)
-    yield made
-    made.close()
+    """Yields a LiveSite and closes it afterwards. Wrap it with `pytest.fixture`."""
+    site = LiveSite(api)
+    yield site
+    site.close()

@@ -39,6 +39,7 @@ def load(text):
 
 
 def dump(*objects):
+    """The objects as a YAML stream."""
     return yaml.safe_dump_all(objects, sort_keys=False, explicit_start=True)
 
 
@@ -57,7 +58,9 @@ def without_hooks(text):
     parts = text.split("\n---\n")
     return (
         "\n---\n".join(
-            p for p in parts if HOOK not in p or not any(HOOK in annotations(o) for o in load(p))
+            part
+            for part in parts
+            if HOOK not in part or not any(HOOK in annotations(content) for content in load(part))
         )
         + "\n"
     )
@@ -78,10 +81,10 @@ def container(workload):
 
 
 class Rendered:
-    """The result of a run. Every use also checks that a second run changes nothing."""
+    """The result of rendering a text or some objects. Asserts that a second run changes nothing."""
 
-    def __init__(self, *given, **options):
-        self.input = given[0] if isinstance(given[0], str) else dump(*given)
+    def __init__(self, *manifests, **options):
+        self.input = manifests[0] if isinstance(manifests[0], str) else dump(*manifests)
         self.text, self.changes, self.findings = postrender.render(self.input, **options)
         again = postrender.render(self.text, **options)
         assert (again.output, again.changes) == (self.text, [])
@@ -109,7 +112,12 @@ class Rendered:
 
     @property
     def webhooks(self):
-        return [w for each in self.all("WebhookConfiguration") for w in each.get("webhooks", ())]
+        """The webhooks of all the output's webhook configurations."""
+        return [
+            webhook
+            for each in self.all("WebhookConfiguration")
+            for webhook in each.get("webhooks", ())
+        ]
 
     @property
     def policies(self):
@@ -118,7 +126,11 @@ class Rendered:
 
     def message(self, finding_id):
         """The messages and remedies of the findings with this id, as one text."""
-        return " ".join(f"{f.message} {f.remedy}" for f in self.findings if f.id == finding_id)
+        return " ".join(
+            f"{finding.message} {finding.remedy}"
+            for finding in self.findings
+            if finding.id == finding_id
+        )
 
 
 def thing(api_version, kind, name, annotations=None, **fields):
@@ -184,13 +196,15 @@ def secret(name="heron-certs", annotations=None, **fields):
 def certificate(*names, namespace="marsh", **spec):
     """A cert-manager Certificate for these DNS names."""
     spec = {"secretName": "heron-certs", "dnsNames": list(names), **spec}
-    made = thing("cert-manager.io/v1", "Certificate", "heron", spec=spec)
-    made["metadata"]["namespace"] = namespace
-    return made
+    content = thing("cert-manager.io/v1", "Certificate", "heron", spec=spec)
+    content["metadata"]["namespace"] = namespace
+    return content
 
 
 def injector(name, *spared, resource="pods", policy="Fail"):
-    """A server in the namespace `name`, whose webhook leaves out only its own and `spared`."""
+    """A release in the namespace `name`, whose webhook exempts only its own, the system's and
+    `spared`.
+    """
     values = ["kube-system", "kube-public", "kube-node-lease", name, *spared]
     term = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values}
     pod_webhook = webhook(
@@ -229,5 +243,5 @@ def permission(**rule):
 
 
 def working_server():
-    """What failure-policy=auto has to see: a Service, its server, and a role to write the CA."""
+    """The objects that failure-policy=auto needs: a Service, its server, and RBAC for the CA."""
     return service(), workload(), *permission()

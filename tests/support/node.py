@@ -19,8 +19,8 @@ from tests.support.stand_in import CrashLoop
 BROKEN = "-broken"
 # Starts the image of a pod that never runs, so that a rolling update keeps the old one.
 MISSING = "missing.example/"
-_OFF = "-enable-webhook=false"
-_HELM_AT_WORK = "status+in+(pending-install,pending-upgrade,pending-rollback,uninstalling)"
+_WEBHOOK_OFF = "-enable-webhook=false"
+_PENDING_RELEASE = "status+in+(pending-install,pending-upgrade,pending-rollback,uninstalling)"
 
 
 class Node:
@@ -39,11 +39,12 @@ class Node:
         self._policy_versions = []
 
     def has_reviewed(self, name):
+        """Whether the running pod has had an admission request for the object of this name."""
         return bool(self.pod) and name in self.pod.server.reviewed
 
     @contextmanager
     def running(self, at_pause=None):
-        """For the length of a command that may wait for Jobs, Deployments or the webhook.
+        """Reconciles in the background, for a command that waits for Jobs, pods or the webhook.
 
         When a Job whose command is `pause` appears, `at_pause` is called. The Job ends only if that
         returns true.
@@ -70,7 +71,7 @@ class Node:
                 worker.result()
 
     def settle(self):
-        """Afterwards nothing more would happen, and the API server knows of every webhook."""
+        """Reconciles until nothing more happens, and the API server acts on every webhook."""
         while self._reconcile(at_rest=True):
             pass
         self._api.catch_up(MUTATING, VALIDATING)
@@ -82,6 +83,7 @@ class Node:
             catch_up_on_policies(self._api)
 
     def delete_pod(self):
+        """Terminates the pod gracefully. The next reconciliation starts a new one."""
         if self.pod:
             # Whether it may still deregister must not depend on the API server's speed.
             if self.pod.deregisters:
@@ -90,15 +92,18 @@ class Node:
         self.pod = self.template = None
 
     def _reconcile(self, at_rest=False, at_pause=None):
-        """Whether a Job ran. The order of the reads keeps Helm from slipping in between them."""
+        """Runs cert-manager, the rollout and the pending Jobs once. Returns whether a Job ran.
+
+        The order of the reads keeps Helm from slipping in between them.
+        """
         jobs = [job for job in self._jobs.pending() if job["metadata"]["uid"] not in self._paused]
         deployment = next(iter(self._api.items(f"{self._apps}/deployments")), None)
         if deployment:
             self._report_ready(deployment)
-        at_work = f"{self._core}/secrets?labelSelector={_HELM_AT_WORK}"
-        if jobs or at_rest or not self._api.items(at_work):
+        pending_releases = f"{self._core}/secrets?labelSelector={_PENDING_RELEASE}"
+        if jobs or at_rest or not self._api.items(pending_releases):
             self.cert_manager.reconcile()
-            self._roll(deployment)
+            self._roll_out(deployment)
             if self.pod:
                 self.pod.reconcile()
         for job in jobs:
@@ -110,7 +115,8 @@ class Node:
                 self._jobs.run(job)
         return bool(jobs)
 
-    def _roll(self, deployment):
+    def _roll_out(self, deployment):
+        """Brings the pod in line with the Deployment's template, by the Deployment's strategy."""
         template = deployment and deployment["spec"]["template"]
         if template == self.template:
             return
@@ -118,21 +124,24 @@ class Node:
         if (
             not deployment
             or container["image"].endswith(BROKEN)
-            or _OFF in container.get("args", ())
+            or _WEBHOOK_OFF in container.get("args", ())
         ):
             self.delete_pod()
             return
         if deployment["spec"]["strategy"]["type"] == "Recreate":
             self.delete_pod()
         if not (self.is_down or template["spec"]["containers"][0]["image"].startswith(MISSING)):
-            self._replace(template)
+            self._replace_pod(template)
 
-    def _replace(self, template):
-        """In a rolling update the old pod stays until the new one is admitted and has its files."""
+    def _replace_pod(self, template):
+        """Starts a pod of this template in place of the old one, if it can start.
+
+        As in a rolling update, the old pod stays until the new one is admitted and has its files.
+        """
         self._api.catch_up(MUTATING)
-        account = f"{self._core}/serviceaccounts/{template['spec']['serviceAccountName']}"
+        service_account = f"{self._core}/serviceaccounts/{template['spec']['serviceAccountName']}"
         admitted = self._api.try_pod(self._namespace, template["metadata"]["labels"])[0] == 201
-        if not admitted or not self._api.get(account):
+        if not admitted or not self._api.get(service_account):
             return
         try:
             pod = pod_of(self._api, self._namespace, template)
@@ -144,7 +153,7 @@ class Node:
         self.settings = (self._api.get(f"{self._core}/configmaps/settings") or {}).get("data", {})
 
     def _report_ready(self, deployment):
-        """Helm 4 reads the Deployment's status, and Helm 3 its ReplicaSet's."""
+        """Marks the Deployment ready for Helm 4, and a ReplicaSet of it for Helm 3."""
         metadata, spec = deployment["metadata"], deployment["spec"]
         if deployment["status"].get("observedGeneration") == metadata["generation"]:
             return

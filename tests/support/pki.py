@@ -11,6 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 
 class Pair(NamedTuple):
+    """A certificate and its private key."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -49,21 +51,22 @@ def issue(name=None, ca=None, days=(-30, 365), *, extensions=None, key=None, sub
     for extension in extensions:
         builder = builder.add_extension(extension, critical=True)
     if name:
-        own = (
+        alt_name = (
             x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
         )
-        builder = builder.add_extension(x509.SubjectAlternativeName([own]), critical=False)
+        builder = builder.add_extension(x509.SubjectAlternativeName([alt_name]), critical=False)
     signer = ca.key if ca else key
     digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
     return Pair(builder.sign(signer, digest), key)
 
 
 def encoded(content):
+    """The bytes as base64 text, as in a Secret or a caBundle."""
     return b64encode(content).decode()
 
 
 def secret_data(ca, server):
-    """In the keys that Spark's operator uses."""
+    """A Secret's data with the CA and the server's pair, under the Spark operator's keys."""
     files = {
         "ca-cert": ca.pem,
         "ca-key": ca.key_pem,
@@ -74,11 +77,13 @@ def secret_data(ca, server):
 
 
 def fresh_secret_data(service, namespace):
+    """A Secret's data with a new CA, and a new certificate for this Service."""
     ca = issue()
     return secret_data(ca, issue(f"{service}.{namespace}.svc", ca))
 
 
 def loaded(certificate, key):
+    """The Pair for a PEM certificate and key."""
     return Pair(
         x509.load_pem_x509_certificate(certificate), serialization.load_pem_private_key(key, None)
     )

@@ -36,42 +36,47 @@ class Site:
         self.register()
 
     def store(self, server):
+        """Writes this serving certificate, and the site's CA, into the Secret."""
         self.api.must(
             "PATCH", f"{self.core}/secrets/heron-certs", {"data": pki.secret_data(self.ca, server)}
         )
 
     def register(self, bundle=None, url=None, **fields):
+        """Creates the webhook configuration anew, with these changes to its healthy webhook."""
         client = (
             {"url": url} if url else {"service": {"name": "heron", "namespace": self.namespace}}
         )
         client["caBundle"] = pki.encoded(self.ca.pem if bundle is None else bundle)
-        own = webhook(
+        hook = webhook(
             **{"failurePolicy": "Fail", "admissionReviewVersions": ["v1"], "clientConfig": client}
             | fields
         )
-        own["rules"] = [{**rule, "apiVersions": ["v1"]} for rule in own["rules"]]
+        hook["rules"] = [{**rule, "apiVersions": ["v1"]} for rule in hook["rules"]]
         self.api.request("DELETE", f"{MUTATING}/hooks")
-        self.api.must("POST", MUTATING, configuration(own))
+        self.api.must("POST", MUTATING, configuration(hook))
 
     def renew(self, days):
+        """Replaces the CA everywhere by one with this validity."""
         self.ca = pki.issue(days=days)
         self.store(pki.issue(self.name, self.ca))
         self.register()
 
     def remove(self, *paths):
+        """Deletes core objects of the namespace, such as `secrets/heron-certs`."""
         for path in paths:
             self.api.must("DELETE", f"{self.core}/{path}")
 
 
 def planted_site(api):
-    """For `pytest.fixture`."""
-    made = Site(api)
-    yield made
-    api.must("DELETE", f"{made.core}/pods")
+    """Yields a Site and deletes its pods afterwards. Wrap it with `pytest.fixture`."""
+    site = Site(api)
+    yield site
+    api.must("DELETE", f"{site.core}/pods")
 
 
 def deploy(site, **pod):
-    made = workload(secret="heron-certs")
-    made["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
-    made["spec"]["template"]["spec"] |= pod
-    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", made)
+    """Creates the server's Deployment, with these fields in its pod spec."""
+    deployment = workload(secret="heron-certs")
+    deployment["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
+    deployment["spec"]["template"]["spec"] |= pod
+    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", deployment)

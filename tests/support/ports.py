@@ -6,11 +6,11 @@ import sys
 
 
 def reserved_port():
-    """It refuses connections until a server takes it, and no other test is handed it."""
+    """A port that refuses connections until a server takes it, and that no other test gets."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
-    port = holder.getsockname()[1]
+    _host, port = holder.getsockname()
     # Only Linux lets a server bind beside a socket that does not listen.
     if sys.platform == "linux":
         atexit.register(holder.close)

@@ -37,15 +37,18 @@ def isolated_variables(home):
 
 
 def missing(name):
+    """Skips the test for want of this program, or fails it in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def program(name):
+    """The path of a program that the test needs."""
     return shutil.which(name, path=SEARCH_PATH) or missing(name)
 
 
 @cache
 def helm(major):
+    """The path of Helm 3 or Helm 4."""
     for name in (str(ROOT / ".tools/helm3/bin/helm"), "helm", "helm3", "helm4"):
         path = shutil.which(name, path=SEARCH_PATH)
         if path and run(path, "version", "--short").stdout.startswith(f"v{major}."):
@@ -54,7 +57,7 @@ def helm(major):
 
 
 def run(*command, stdin="", env=None, status=0, **options):
-    """Fails the test unless the exit status is the expected one. None accepts any."""
+    """Runs a command, and asserts that it exits with `status`. None accepts any."""
     done = subprocess.run(
         [str(word) for word in command],
         input=stdin,
@@ -75,7 +78,7 @@ def postrender(*arguments, **options):
 
 
 def with_helm(major):
-    """Variables under which `helm` is that major."""
+    """Environment variables under which `helm` is that major version."""
     folder = Path(os.environ["HELM_CACHE_HOME"], f"bin{major}")
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "helm").exists():
@@ -84,6 +87,7 @@ def with_helm(major):
 
 
 def script(path, body):
+    """Writes an executable shell script, and returns its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o700)
@@ -91,7 +95,7 @@ def script(path, body):
 
 
 def install_plugin(name, body):
-    """A Helm command that runs this shell text, on either major."""
+    """Installs a Helm plugin that runs this shell text, for Helm 3 and 4 alike."""
     folder = script(Path(os.environ["HELM_DATA_HOME"], "plugins", name, "run"), body).parent
     manifest = {"name": name, "version": "1.0.0", "command": "$HELM_PLUGIN_DIR/run"}
     (folder / "plugin.yaml").write_text(json.dumps(manifest))

@@ -13,6 +13,7 @@ MUTATE = {"mutate": "true"}
 
 
 def pod_of(api, namespace, template):
+    """A stand-in, not yet started, for the server that this pod template would run."""
     container = template["spec"]["containers"][0]
     if "spark-operator" in container["image"]:
         api.catch_up_on_permissions(namespace)
@@ -22,6 +23,8 @@ def pod_of(api, namespace, template):
 
 
 def serve(certificate, key, port, mark):
+    """Starts an admission server that mutates the objects labelled with MUTATE."""
+
     def wants(request):
         return MUTATE.items() <= request["object"]["metadata"].get("labels", {}).items()
 
@@ -40,6 +43,7 @@ class PlainServer:
         self._pair = self._load()
 
     def _load(self):
+        """The certificate and key from the pod's volumes. Raises CrashLoop if either is missing."""
         files = mounted_files(self._api, self._namespace, self._spec)
         pair = [files.get(self._flags[flag]) for flag in ("tls-cert-file", "tls-key-file")]
         if not all(pair):
@@ -50,12 +54,13 @@ class PlainServer:
         self.server = serve(*self._pair, port, self._namespace)
 
     def reconcile(self):
+        """Reloads the certificate, if the server has the flag for watching it."""
         if "watch-certificate" in self._flags:
             with suppress(CrashLoop):
                 self.server.present(*self._load())
 
     def pass_time(self):
-        """It has no timer."""
+        """Does nothing, since this server has no timer."""
 
     def crash(self):
         if self.server:
@@ -66,7 +71,7 @@ class PlainServer:
 
 
 class SelfSigningServer(PlainServer):
-    """Keeps a certificate of its own in a Secret, and hands out the CA once, as it starts."""
+    """A pod that keeps its own certificate in a Secret, and injects the CA once, at start."""
 
     def _load(self):
         secrets = f"/api/v1/namespaces/{self._namespace}/secrets"

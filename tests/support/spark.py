@@ -11,11 +11,12 @@ VARIABLE = {"name": "LOG_LEVEL", "value": "a-value-never-shown"}
 
 
 def applications(namespace):
+    """The API path of a namespace's SparkApplications."""
     return f"/apis/{API_VERSION}/namespaces/{namespace}/sparkapplications"
 
 
 def application(name="pi", spec=None, labels=None):
-    """By default it asks for the one environment variable that the stand-in adds."""
+    """A SparkApplication, which by default asks for the environment variable that is VARIABLE."""
     if spec is None:
         spec = {role: {"env": [VARIABLE]} for role in ("driver", "executor")}
     metadata = {"name": name, "labels": labels or {}}
@@ -28,10 +29,12 @@ def application(name="pi", spec=None, labels=None):
 
 
 def owner(name):
+    """An ownerReference to the SparkApplication of this name."""
     return {"apiVersion": API_VERSION, "kind": "SparkApplication", "name": name, "uid": "1"}
 
 
 def pod(role, name="pi", container=None, **spec):
+    """A driver or executor pod, as Spark submits it before the webhook mutates it."""
     labels = {
         "sparkoperator.k8s.io/launched-by-spark-operator": "true",
         APPLICATION_LABEL: name,
@@ -47,7 +50,7 @@ def pod(role, name="pi", container=None, **spec):
 
 
 def try_pod(api, namespace, content):
-    """What the policy says that the pod lacks, which is nothing if the pod is admitted."""
+    """Creates the pod as a dry run, and returns what the admission policy says it lacks."""
     status, answer = api.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", content)
     if status == 201:
         return []

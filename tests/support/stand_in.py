@@ -14,21 +14,24 @@ SPARK_POD = {"sparkoperator.k8s.io/launched-by-spark-operator": "true"}
 
 
 class CrashLoop(Exception):
-    pass
+    """The real pod would fail to start, or exit at once."""
 
 
 def flags_of(container):
-    return dict(word.lstrip("-").partition("=")[::2] for word in container["args"])
+    """A container's `-name=value` arguments, by name."""
+    parts = (argument.lstrip("-").partition("=") for argument in container["args"])
+    return {name: value for name, _, value in parts}
 
 
 def certificate_secret(template):
-    """The name of the Secret that a server is told, or else of the first that it mounts."""
+    """The name of the Secret in the server's flags, or else of the first that it mounts."""
     pod = template["spec"]
     mounted = [each["secret"]["secretName"] for each in pod.get("volumes", ()) if "secret" in each]
     return flags_of(pod["containers"][0]).get("webhook-secret-name") or "".join(mounted[:1])
 
 
 def mounted_files(api, namespace, pod):
+    """The files that Secret volumes give the first container, by path. May raise CrashLoop."""
     sources = {volume["name"]: volume.get("secret") for volume in pod.get("volumes", ())}
     files = {}
     for mount in pod["containers"][0].get("volumeMounts", ()):
@@ -46,6 +49,8 @@ def mounted_files(api, namespace, pod):
 
 
 class StandIn:
+    """A Spark operator pod that acts on the flags of its template, as its ServiceAccount."""
+
     def __init__(self, admin, namespace, template, patience=20):
         """`patience` is the seconds that it waits for its permissions to take effect."""
         self._patience = patience
@@ -61,6 +66,7 @@ class StandIn:
         self.deregisters = self._registers and not self._fails_closed
 
     def start(self, port=0):
+        """Serves the webhook, and registers it or injects its CA. May raise CrashLoop."""
         if self._fails_closed and not self.flags.get("webhook-namespace-selector"):
             raise CrashLoop("failing closed needs a namespace selector")
         if not self._registers and "mutating-webhook-name" not in self.flags:
@@ -74,7 +80,7 @@ class StandIn:
             self.register(data["ca-cert.pem"])
         else:
             self._bundle = data["ca-cert.pem"]
-            for address in self._injected() if self._patience else ():
+            for address in self._injected_addresses() if self._patience else ():
                 self._await_access(address)
             self.reconcile()
         return self
@@ -88,9 +94,10 @@ class StandIn:
             raise CrashLoop(f"it may not read {address}") from None
 
     def _certificates(self):
+        """The Secret data to serve with: mounted, read from the API, or generated and stored."""
         stored = self._admin.get(self._secret)
         if "webhook-secret-name" not in self.flags:
-            return self._mounted()
+            return self._mounted_data()
         if stored and stored.get("data") and not self._registers:
             return stored["data"]
         data = pki.fresh_secret_data(self.flags["webhook-svc-name"], self.namespace)
@@ -105,7 +112,7 @@ class StandIn:
             self.api.must("POST", folder, {"metadata": {"name": name}, "data": data})
         return data
 
-    def _mounted(self):
+    def _mounted_data(self):
         files = mounted_files(self._admin, self.namespace, self.template["spec"])
         data = {path.rpartition("/")[2]: pki.encoded(content) for path, content in files.items()}
         if not all(data.get(f"{name}.pem") for name in ("ca-cert", "server-cert", "server-key")):
@@ -116,31 +123,37 @@ class StandIn:
         return b64decode(data["server-cert.pem"]), b64decode(data["server-key.pem"])
 
     def _wants(self, request):
+        """Whether the request is for a Spark pod in a namespace that the operator watches."""
         watched = self.flags.get("namespace", self.flags.get("namespaces"))
         labels = request["object"]["metadata"].get("labels", {})
         return watched in ("", request["namespace"]) and SPARK_POD.items() <= labels.items()
 
     def reload(self):
+        """Serves the certificate that is in the Secret now."""
         self.server.present(*self._pair(self._admin.get(self._secret)["data"]))
 
     def pass_time(self):
-        """One that mounts its Secret reads it every 15 minutes. It does not register the new CA."""
+        """Rereads a mounted Secret, as the operator does every 15 minutes. The CA is not
+        registered.
+        """
         if self.server and "webhook-secret-name" not in self.flags:
             with suppress(CrashLoop):
-                self.server.present(*self._pair(self._mounted()))
+                self.server.present(*self._pair(self._mounted_data()))
 
-    def _paths(self):
-        return [MUTATING, VALIDATING][
-            : 1 + (self.flags.get("enable-resource-quota-enforcement") == "true")
-        ]
+    def _registered_paths(self):
+        """The API paths of the kinds of webhook configuration that version 1 registers."""
+        if self.flags.get("enable-resource-quota-enforcement") == "true":
+            return [MUTATING, VALIDATING]
+        return [MUTATING]
 
     def register(self, bundle):
+        """Creates or updates the operator's webhook configurations, as version 1 does at start."""
         name = self.flags["webhook-config-name"]
         service = {
             "namespace": self.flags["webhook-svc-namespace"],
             "name": self.flags["webhook-svc-name"],
         }
-        for path in self._paths():
+        for path in self._registered_paths():
             group, version, resource = (
                 ("", "v1", "pods")
                 if path == MUTATING
@@ -174,26 +187,28 @@ class StandIn:
             else:
                 self.api.must("POST", path, {"metadata": {"name": name}, "webhooks": [webhook]})
 
-    def _injected(self):
+    def _injected_addresses(self):
+        """The API paths of the webhook configurations that version 2 injects its CA into."""
         return [
             f"{MUTATING}/{self.flags['mutating-webhook-name']}",
             f"{VALIDATING}/{self.flags['validating-webhook-name']}",
         ]
 
     def reconcile(self):
-        """Version 2 watches its configurations, and writes its CA wherever that is missing."""
+        """Writes the CA wherever it is missing, as version 2 does by watching its webhooks."""
         if self.server and self._bundle:
-            for address in self._injected():
+            for address in self._injected_addresses():
                 self.api.inject(address, self._bundle)
 
     def terminate(self):
-        """On SIGTERM the real one deregisters, unless it fails closed."""
+        """Stops as on SIGTERM: deregisters first, unless the operator fails closed."""
         if self.server and self.deregisters:
-            for path in self._paths():
+            for path in self._registered_paths():
                 self.api.request("DELETE", f"{path}/{self.flags['webhook-config-name']}")
         self.crash()
 
     def crash(self):
+        """Stops serving, and cleans nothing up."""
         if self.server:
             self.server.stop()
             self.server = None

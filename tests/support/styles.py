@@ -5,6 +5,7 @@ import re
 
 
 def _scalar(value, rng):
+    """A scalar in a random style: plain, single-quoted or double-quoted."""
     if not isinstance(value, str):
         return rng.choice(["null", "~"]) if value is None else json.dumps(value)
     is_plain = re.fullmatch(r"[a-zA-Z][\w/.-]{5,}|-[a-z][\w=/.-]*|kind|name|data|spec|args", value)
@@ -16,6 +17,8 @@ def _scalar(value, rng):
 
 
 class Writer:
+    """Writes values as YAML with random indentation, quotes, comments and anchors."""
+
     def __init__(self, rng):
         self.rng = rng
         self.anchors = {}
@@ -24,12 +27,14 @@ class Writer:
         return self.rng.random() < probability
 
     def end(self):
+        """A line's end, sometimes with a comment or a blank line."""
         return (
             self.rng.choice(["", "", "", "", " ", " # é: [x", "\n", "\n# note", "\n      # - deep"])
             + "\n"
         )
 
     def flow(self, value, margin):
+        """The value in flow style, which may span lines."""
         comma = self.rng.choice([", ", " , ", f",\n{margin}  ", f", # c\n{margin}  "])
         tail = "," if value and self.chance(0.15) else ""
         if isinstance(value, dict):
@@ -46,7 +51,7 @@ class Writer:
         return _scalar(value, self.rng)
 
     def after(self, value, margin, *, dash):
-        """What follows a colon or a dash."""
+        """The value as the text that follows a colon or, with `dash`, a list item's dash."""
         inner, identity = margin + " " * self.rng.choice([1, 2, 2, 4]), json.dumps(value)
         if identity in self.anchors and self.chance(0.5):
             return f" *{self.anchors[identity]}{self.end()}"
@@ -76,6 +81,7 @@ class Writer:
         return text
 
     def block(self, value, margin):
+        """A mapping or list in block style, sometimes with a merge key or a repeated key."""
         if isinstance(value, list):
             return "".join(f"{margin}-{self.after(item, margin, dash=True)}" for item in value)
         lines = (
@@ -91,7 +97,7 @@ class Writer:
 
 
 def styled(value, rng):
-    """One document, with its separator."""
+    """The value as one YAML document in a random style, with its separator."""
     writer = Writer(rng)
     start = rng.choice(["---\n", "---\n", "--- # c\n", "---\n# Source: a/b.yaml\n"])
     if writer.chance(0.08):
@@ -105,7 +111,7 @@ def styled(value, rng):
 
 
 class _BlockWriter(Writer):
-    """Mostly block style, so that a document still looks as if it could be read in parts."""
+    """A Writer that mostly uses block style, so that a document looks readable in parts."""
 
     def __init__(self, rng):
         super().__init__(rng)

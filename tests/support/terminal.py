@@ -8,5 +8,5 @@ _SPAWN = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.
 
 
 def on_terminal(*command, **options):
-    """All that the terminal showed."""
+    """Runs the command on a pseudo-terminal, and returns all that the terminal showed."""
     return run(sys.executable, "-c", _SPAWN, *command, **options).stdout
