@@ -172,15 +172,21 @@ def ignore_differences(
 def _print_application(
     file: str, name: str | None, entries: list[application.Entry], rendered: list[Resource]
 ) -> None:
-    """Prints the Application's file with the entries merged in, and warns of any that match
-    nothing.
-    """
+    """Prints the file with the entries merged in. Warns of any that match nothing."""
     # The glob library is slow to import, and each render of an app would wait for it.
     from postrender.hosts.argocd import unmatched
 
     with console.reading(file) as stream:
         spec = application.chosen_spec(stream, name)
-        new = application.with_entries(spec.mapping(), entries)
+        respect = not application.would_keep_wrong_ca(spec, entries)
+        new = application.with_entries(spec.mapping(), entries, respect)
+        if not respect:
+            console.say(
+                [
+                    f"note: {application.RESPECT} is left out. The app uses the rule cert-manager, "
+                    "so a rollback could then keep cert-manager's CA, and break the webhook."
+                ]
+            )
         content = user_files.edited(stream, [(spec, new)])
         console.say([printable(f"warning: {line}") for line in unmatched.warnings(spec, rendered)])
     console.write([content])

@@ -8,12 +8,11 @@ from tests.support import cert_manager, pki
 from tests.support.control_plane import MUTATING, VALIDATING, eventually
 from tests.support.custom_kinds import defined
 from tests.support.doctor import doctor, findings, follow, remedies
-from tests.support.life_cycle import TEST_CHARTS
 from tests.support.live_site import live_site, rule
 from tests.support.manifests import configuration, dump, secret, thing, workload
 from tests.support.node import Node
 from tests.support.ports import reserved_port
-from tests.support.programs import helm, program, run
+from tests.support.programs import TEST_CHARTS, helm, program, run
 
 site = pytest.fixture(live_site)
 # The API server checks the objects anyway, and its schema is slow to load.

@@ -245,6 +245,22 @@ def test_the_patch_for_one_application():
     }
 
 
+@pytest.mark.parametrize(("value", "is_respected"), [("auto", False), ("false", True)])
+def test_a_sync_is_not_set_to_keep_the_ca_of_cert_manager(value, is_respected, tmp_path):
+    parameters = [{"name": "postrender.options.cert-manager.enabled", "value": value}]
+    app = thing("argoproj.io/v1alpha1", "Application", "a")
+    app["spec"] = {"source": {"helm": {"parameters": parameters}}}
+    (tmp_path / "app.yaml").write_text(dump(app))
+    command = ("argocd", "ignore-differences", "--application", tmp_path / "app.yaml")
+    injected = {"cert-manager.io/inject-ca-from": "marsh/heron"}
+    render = dump(configuration(webhook(bundle="Cg=="), annotations=injected))
+    done = postrender(*command, stdin=render)
+    spec = load(done.stdout)[0]["spec"]
+    assert spec["ignoreDifferences"][0]["jsonPointers"] == ["/webhooks/0/clientConfig/caBundle"]
+    assert ("syncPolicy" in spec) == is_respected
+    assert ("is left out" in done.stderr) != is_respected
+
+
 @pytest.mark.parametrize("kind", ["Application", "ApplicationSet"])
 def test_merging_into_a_file_keeps_the_rest_and_happens_once(kind, tmp_path):
     spec = {"ignoreDifferences": [{"kind": "Pod"}], "syncPolicy": {"syncOptions": ["Prune=false"]}}

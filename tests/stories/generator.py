@@ -32,7 +32,7 @@ def generate(seed):
         story = _extended(random, story, _weighted(random, _VERBS) if story.steps else "install")
     if random.random() < _ENDS_IN_UNINSTALL:
         story = _extended(random, story, "uninstall")
-    if any(wish.through_postrender for wish in story.wishes()):
+    if any(asked.through_postrender for asked in story.wishes()):
         return story
     return generate(f"{seed} again")
 

@@ -12,21 +12,21 @@ The manual states three exceptions, and there are no others:
 | Exception | Defined by |
 |---|---|
 | What fails closed rejects requests in an outage | The two `fails_closed_and_` functions |
-| A step that bypasses postrender may need a deploy or a restart | `steps_after_a_bypass`, `Life` |
+| A bypass of postrender may need a deploy or a restart | `steps_after_a_bypass`, `StoryRun` |
 | Adopting and leaving change objects once | `awaits_new_certificate`, `first_find`'s third run |
 """
 
 from typing import NamedTuple
 
 from tests.stories.charts import CHARTS
-from tests.stories.life import Life
+from tests.stories.life import StoryRun
 from tests.stories.story import DEPLOYS, Story
 
 # By a webhook that fails closed, and by the admission policy.
 _REJECTED_IN_AN_OUTAGE = ("failed calling webhook", "webhook did not complete this pod")
 
 
-class Find(NamedTuple):
+class Violation(NamedTuple):
     """A check that postrender broke, with the story up to the step after which it fails."""
 
     story: Story
@@ -76,9 +76,9 @@ def fails_closed_and_is_unpruned(story, number, check, without, with_postrender)
     An operator that fails closed does not deregister, so the webhook stays after its server has
     gone. This covers only an object that the applier itself shows as waiting for a prune.
     """
-    extra, wish = CHARTS[story.chart].extra, story.wishes()[number]
+    extra, asked = CHARTS[story.chart].extra, story.wishes()[number]
     is_about_it = check in (f"{extra} are admitted", f"{extra} are left alone")
-    return is_about_it and not wish.extra and extra in with_postrender.unpruned
+    return is_about_it and not asked.extra and extra in with_postrender.unpruned
 
 
 def awaits_new_certificate(story, number, check, without, with_postrender):
@@ -130,12 +130,12 @@ def first_find(story, stage, only=None, is_strict=False):
     It runs the story with and without postrender. With `only` it looks for that check alone. With
     `is_strict`, the only exceptions are an outage and a plain upgrade.
     """
-    treated = Life(stage, story, with_postrender=True, is_strict=is_strict)
+    treated = StoryRun(stage, story, with_postrender=True, is_strict=is_strict)
     outcomes = treated.live()
     checks = [outcome.checks for outcome in outcomes]
     if not any(each.get(only) if only else any(each.values()) for each in checks):
         return None
-    control = Life(stage, story, with_postrender=False)
+    control = StoryRun(stage, story, with_postrender=False)
     controls = control.live()
     log = "\n".join(filter(None, ("WITHOUT", *control.log, "\nWITH POSTRENDER", *treated.log)))
     # A fault of the stand-ins would excuse any of postrender's.
@@ -143,11 +143,11 @@ def first_find(story, stage, only=None, is_strict=False):
     assert may_fail or not any(controls[0].checks.values()), log
     broken = broken_promises(story, controls, outcomes, is_strict)
     if broken and not is_strict and any(step.verb in ("adopt", "leave") for step in story.steps):
-        with_adoption_cost = Life(stage, story, with_postrender=False, treated=outcomes).live()
+        with_adoption_cost = StoryRun(stage, story, with_postrender=False, treated=outcomes).live()
         broken = [
             each for each in broken if each in broken_promises(story, with_adoption_cost, outcomes)
         ]
     for number, check, seen in broken:
         if only in (None, check):
-            return Find(story._replace(steps=story.steps[: number + 1]), check, seen, log)
+            return Violation(story._replace(steps=story.steps[: number + 1]), check, seen, log)
     return None

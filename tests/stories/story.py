@@ -90,7 +90,7 @@ class Step(NamedTuple):
         return tuple(word for word in self.words if "=" in word)
 
 
-class Wish(NamedTuple):
+class UserRequest(NamedTuple):
     """What the user has asked for, as of the step numbered `step`."""
 
     step: int = 0
@@ -139,40 +139,40 @@ class Story(NamedTuple):
         """
         if not set(self.settings) <= set(SETTINGS.get(self.applier, ())):
             raise Unsound(f"{self.applier} lacks one of {self.settings}")
-        wishes, good, wish = [], [], Wish(options=CHARTS[self.chart].fixed_options)
+        wishes, good, asked = [], [], UserRequest(options=CHARTS[self.chart].fixed_options)
         for number, step in enumerate(self.steps):
-            if not self._can_take(number, wish):
+            if not self._can_take(number, asked):
                 raise Unsound(f"step {number + 1} of {self}")
             if step.verb == "rollback":
-                earlier = good[:-1] if good and good[-1] is wish else good
+                earlier = good[:-1] if good and good[-1] is asked else good
                 if not earlier:
                     raise Unsound(f"nothing to roll back to in {self}")
-                wish = earlier[0 if "first" in step.words else -1]
-                good = earlier[: earlier.index(wish) + 1]
+                asked = earlier[0 if "first" in step.words else -1]
+                good = earlier[: earlier.index(asked) + 1]
             elif step.verb in DEPLOYS:
-                wish = self._wish_after(wish._replace(step=number), step)
+                asked = self._wish_after(asked._replace(step=number), step)
                 if not step.fault and step.verb != "bypass":
-                    good.append(wish)
-            wishes.append(wish)
+                    good.append(asked)
+            wishes.append(asked)
         return wishes
 
-    def _wish_after(self, wish, step):
-        """What the user has asked for once this deploy is added to `wish`."""
-        options = [*wish.options, *step.options]
+    def _wish_after(self, asked, step):
+        """What the user has asked for once this deploy is added to `asked`."""
+        options = [*asked.options, *step.options]
         if step.verb == "adopt" and not self.runs_helm and "renaming" not in step.words:
             options.append("unique-names.enabled=false")
-        changed = {} if "--reset-values" in step.words else dict(wish.changed)
+        changed = {} if "--reset-values" in step.words else dict(asked.changed)
         if step.verb == "change":
-            changed[step.one_of(CHARTS[self.chart].values)] = wish.step
+            changed[step.one_of(CHARTS[self.chart].values)] = asked.step
         through = {"install": "plain" not in step.words, "adopt": True, "leave": False}
-        extra = wish.extra and "--reset-values" not in step.words
-        ca_by_word = {"by-supplying": wish.step, "to-public": None}
-        return wish._replace(
-            through_postrender=through.get(step.verb, wish.through_postrender),
+        extra = asked.extra and "--reset-values" not in step.words
+        ca_by_word = {"by-supplying": asked.step, "to-public": None}
+        return asked._replace(
+            through_postrender=through.get(step.verb, asked.through_postrender),
             options=tuple({option.partition("=")[0]: option for option in options}.values()),
             changed=tuple(changed.items()),
             extra={"add-webhook": True, "drop-webhook": False}.get(step.verb, extra),
-            ca=ca_by_word.get(step.one_of(ca_by_word), wish.ca),
+            ca=ca_by_word.get(step.one_of(ca_by_word), asked.ca),
         )
 
     @property
@@ -221,25 +221,25 @@ class Story(NamedTuple):
         is_plain_rollback = step.verb == "rollback" and "wrapped" not in step.words
         # Under Flux, a rollback is a reverted commit with its own patches.
         is_bypass = step.verb == "bypass" or (is_plain_rollback and self.applier != "flux")
-        return is_bypass and any(wish.through_postrender for wish in self.wishes()[:number])
+        return is_bypass and any(asked.through_postrender for asked in self.wishes()[:number])
 
-    def _can_take(self, number, wish):
-        """Whether this step is possible after the earlier ones, which led to `wish`."""
+    def _can_take(self, number, asked):
+        """Whether this step is possible after the earlier ones, which led to `asked`."""
         step, chart = self.steps[number], CHARTS[self.chart]
         before = self.steps[number - 1].verb if number else None
         needed, allowed = self.words_for(step.verb)
         words = set(step.words) - set(step.options)
-        has_rule = CERT_MANAGER in (*wish.options, *step.options)
+        has_rule = CERT_MANAGER in (*asked.options, *step.options)
         is_possible = {
-            "adopt": not wish.through_postrender,
-            "bypass": wish.through_postrender,
-            "leave": wish.through_postrender,
+            "adopt": not asked.through_postrender,
+            "bypass": asked.through_postrender,
+            "leave": asked.through_postrender,
             "turn-off": bool(chart.off_switch),
             "race": self.runs_helm,
             # Otherwise plain Helm would go back to another revision than postrender.
             "unnumbered": "first" not in words and self._follows_two_good_deploys(number),
-            "add-webhook": not wish.extra,
-            "drop-webhook": wish.extra,
+            "add-webhook": not asked.extra,
+            "drop-webhook": asked.extra,
             "rotate": "by-deleting" in words or not has_rule,
             # Plain Helm's is blocked by the chart, and succeeds only where the install has failed.
             "uninstall": "wrapped" in words or not (chart.blocks_itself and self.runs_helm),

@@ -44,7 +44,7 @@ def test_a_rollback_returns_to_the_last_good_deploy():
     story = Story.parse(
         "lookup helm3: install plain; adopt; add-webhook; deploy hook-fails; rollback; rollback"
     )
-    assert [wish.step for wish in story.wishes()] == [0, 1, 2, 3, 2, 1]
+    assert [asked.step for asked in story.wishes()] == [0, 1, 2, 3, 2, 1]
 
 
 def test_shrinking_leaves_what_the_fault_needs():

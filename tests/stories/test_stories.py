@@ -3,7 +3,7 @@
 import pytest
 
 from tests.stories.generator import generate
-from tests.stories.life import Life
+from tests.stories.life import StoryRun
 from tests.stories.promises import first_find
 from tests.stories.story import Story
 
@@ -102,7 +102,7 @@ def test_a_story_that_an_exception_covers(stage, text):
 @pytest.mark.short
 @pytest.mark.parametrize("text", FLAWLESS)
 def test_a_story_in_which_everything_works(stage, text):
-    life = Life(stage, Story.parse(text), with_postrender=True)
+    life = StoryRun(stage, Story.parse(text), with_postrender=True)
     broken = [check for each in life.live() for check, seen in each.checks.items() if seen]
     assert broken == [], "\n".join(life.log)
 

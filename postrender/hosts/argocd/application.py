@@ -8,6 +8,7 @@ from typing import Any
 from postrender.analysis.release import Release
 from postrender.errors import ConfigError, InputError
 from postrender.hosts import user_files
+from postrender.hosts.argocd import opt_in
 from postrender.kube import argo, kinds
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
@@ -60,8 +61,11 @@ def _target_of(entry: Entry) -> list[str]:
     return [entry.get(key) or "" for key in ("group", "kind", "name", "namespace")]
 
 
-def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
-    """The spec with these ignoreDifferences entries merged in, and syncs set to respect them."""
+def with_entries(spec: dict[str, Any], wanted: list[Entry], respect: bool = True) -> dict[str, Any]:
+    """The spec with these ignoreDifferences entries merged in.
+
+    With `respect`, its syncs are also set to leave the ignored fields alone.
+    """
     if not wanted:
         return spec
     merged = list(spec.get("ignoreDifferences") or ())
@@ -75,6 +79,8 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
         else:
             pointers = [*(merged[index].get("jsonPointers") or ()), *entry["jsonPointers"]]
             merged[index] = {**merged[index], "jsonPointers": list(dict.fromkeys(pointers))}
+    if not respect:
+        return {**spec, "ignoreDifferences": merged}
     options = data.get(spec, ("syncPolicy", "syncOptions")) or []
     if RESPECT not in options:
         options = [
@@ -86,6 +92,19 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry]) -> dict[str, Any]:
             {**spec, "ignoreDifferences": merged}, ("syncPolicy", "syncOptions"), options
         )
     )
+
+
+def would_keep_wrong_ca(spec: Field, entries: list[Entry]) -> bool:
+    """Whether newly respecting these entries could break a rollback from the rule cert-manager.
+
+    The sync would copy cert-manager's live caBundle, while the chart's Secret returns with its own.
+    """
+    if RESPECT in (spec / "syncPolicy").as_str_list("syncOptions"):
+        return False
+    settings = (opt_in.settings_of(source).options for source in sources_in(spec))
+    uses_rule = any(each.get(opt_in.CERT_MANAGER_OPTION, "false") != "false" for each in settings)
+    pointers = (pointer for entry in entries for pointer in entry["jsonPointers"])
+    return uses_rule and any(pointer.endswith("/caBundle") for pointer in pointers)
 
 
 def against_replace(spec: Field) -> list[tuple[Field, Any]]:

@@ -94,7 +94,7 @@ class ReferenceTargets:
         self._lookups: dict[str, set[str]] = defaultdict(set)
         self._by_earlier_name: dict[tuple[str, str], list[NameHistory]] = defaultdict(list)
         self._first_in: dict[str, list[Resource]] = {}
-        wanted = {each.kind for own in _BY_REFERRER.values() for each in own}
+        wanted = {each.kind for of_referrer in _BY_REFERRER.values() for each in of_referrer}
         for resource in resources:
             if (
                 resource.kind in wanted
@@ -153,8 +153,8 @@ class ReferenceTargets:
 
 
 def _can_reach(referrer: Resource, target: Resource) -> bool:
-    own, other = history.namespace_of(referrer), history.namespace_of(target)
-    if not own or not other or own == other:
+    of_referrer, other = history.namespace_of(referrer), history.namespace_of(target)
+    if not of_referrer or not other or of_referrer == other:
         return True
     return (referrer.kind, target.kind) == ("RoleBinding", "ServiceAccount") and any(
         subject.as_str("kind") == "ServiceAccount"

@@ -6,5 +6,3 @@ metadata:
     config.kubernetes.io/function: |
       exec:
         path: postrender
-rules:
-  unique-names: {scope: cluster}
