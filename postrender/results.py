@@ -100,19 +100,19 @@ class Result(NamedTuple):
 def grouped(findings: list[tuple[Finding, tuple[str, ...]]]) -> list[Finding]:
     """Merges findings that differ only in location, and sorts the most severe first.
 
-    Each finding comes with operands, such as object names, that are added to the end of its remedy.
+    Each finding comes with arguments, such as object names, that go at the end of its remedy.
     """
     groups: dict[Finding, tuple[dict[Location, None], dict[str, None]]] = {}
-    for finding, operands in findings:
-        locations, all_operands = groups.setdefault(finding._replace(locations=()), ({}, {}))
+    for finding, remedy_arguments in findings:
+        locations, all_arguments = groups.setdefault(finding._replace(locations=()), ({}, {}))
         locations.update(dict.fromkeys(finding.locations))
-        all_operands.update(dict.fromkeys(operands))
+        all_arguments.update(dict.fromkeys(remedy_arguments))
     merged = [
         finding._replace(
             locations=tuple(locations),
             message=printable(finding.message),
-            remedy=printable(" ".join([finding.remedy, *map(shlex.quote, all_operands)])),
+            remedy=printable(" ".join([finding.remedy, *map(shlex.quote, all_arguments)])),
         )
-        for finding, (locations, all_operands) in groups.items()
+        for finding, (locations, all_arguments) in groups.items()
     ]
     return sorted(merged, key=lambda finding: -SEVERITIES.index(finding.severity))

@@ -36,20 +36,20 @@ class Hazard(NamedTuple):
 class Problem(NamedTuple):
     """One occurrence of a hazard, at one field.
 
-    Problems with the same message and remedy become one finding, and their `operands` are added to
-    the end of its remedy. A problem with `provided` is reported only if that function is true of
-    the release after the last rule.
+    Problems with the same message and remedy become one finding. Their `remedy_arguments`, such as
+    object names, are added to the end of its remedy. If `report_if` is set, the problem is reported
+    only where that function is true of the release after the last rule.
     """
 
     hazard: Hazard
     field: Field
     message: str
     remedy: str
-    operands: tuple[str, ...] = ()
+    remedy_arguments: tuple[str, ...] = ()
     is_step: bool = False
     is_fatal: bool = False
     severity_override: Severity | None = None
-    provided: Callable[[Release], bool] | None = None
+    report_if: Callable[[Release], bool] | None = None
 
     @property
     def severity(self) -> Severity:
@@ -63,9 +63,9 @@ class Problem(NamedTuple):
         """A copy with the severity `info`."""
         return self._replace(severity_override="info")
 
-    def step(self, *operands: str) -> "Problem":
-        """A copy that is marked as a step left for the user to do."""
-        return self._replace(is_step=True, operands=operands)
+    def as_manual_step(self, *remedy_arguments: str) -> "Problem":
+        """A copy that asks the user to do something, and so is printed even at severity `info`."""
+        return self._replace(is_step=True, remedy_arguments=remedy_arguments)
 
     def fatal_if(self, demanded: bool) -> "Problem":
         """A copy that ends the run if the user explicitly demanded the refused edit."""
@@ -75,8 +75,10 @@ class Problem(NamedTuple):
 class Fix(NamedTuple):
     """Edits that are made together or not at all. `reason` says what would happen without them.
 
-    `remedy` is what `check` advises where rendering through postrender is not the whole repair, and
-    `advice` is added after that. If `is_minor`, `check` reports it as info, and not as a warning.
+    `notes` are problems that are reported only if the edits are made. The other fields are for
+    `postrender check`, which reports the fix as a finding. `remedy` replaces its usual remedy,
+    which is to render through postrender, and `advice` is a further sentence after either. If
+    `is_minor`, the finding is info, and not a warning.
     """
 
     hazard: Hazard

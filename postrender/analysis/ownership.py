@@ -112,7 +112,7 @@ def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
     }
     if any(job.role == "creates" for job in stored.analysis(cert_jobs)):
         secrets = stored.analysis(server_secrets.serving_secrets)
-        hook_made |= {("Secret", secret.name) for secret in secrets if not secret.rendered}
+        hook_made |= {("Secret", secret.name) for secret in secrets if not secret.objects}
     kinds = {kind for kind, _ in hook_made}
     return [
         resource

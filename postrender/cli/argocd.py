@@ -183,8 +183,9 @@ def _print_application(
         if not respect:
             console.say(
                 [
-                    f"note: {application.RESPECT} is left out. The app uses the rule cert-manager, "
-                    "so a rollback could then keep cert-manager's CA, and break the webhook."
+                    f"note: {application.RESPECT_IGNORE_DIFFERENCES} is left out. The app uses "
+                    "the rule cert-manager, so a rollback could then keep cert-manager's CA, and "
+                    "break the webhook."
                 ]
             )
         content = user_files.edited(stream, [(spec, new)])

@@ -69,7 +69,7 @@ def _targets(release: Release, live: Live) -> list[ObjectRef]:
         wanted += [each for each in dropped if each.kind not in kinds.CONFIGURATIONS]
         for certificate in release.analysis(cert_sets.certificate_sets):
             wanted += (
-                [*certificate.secrets, *cert_sets.dependants(release, certificate)]
+                [*certificate.secrets, *cert_sets.other_secrets_signed_by(release, certificate)]
                 if certificate.secrets
                 else []
             )

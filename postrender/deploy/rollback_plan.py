@@ -63,7 +63,7 @@ def _accounts_and_roles(revision: Release) -> list[Resource]:
 
 
 def _serving_secrets(revision: Release) -> list[Resource]:
-    return [s for used in revision.analysis(server_secrets.serving_secrets) for s in used.rendered]
+    return [s for used in revision.analysis(server_secrets.serving_secrets) for s in used.objects]
 
 
 def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:

@@ -142,4 +142,4 @@ def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Itera
         f"The configuration under the old name was not removed ({cause}), and can block requests.",
         "Once the new pods run, upgrade again, or run: "
         + session.settings.host.kubectl_command("delete", "--ignore-not-found"),
-    ).step(f"{kind.lower()}/{name}")
+    ).as_manual_step(f"{kind.lower()}/{name}")

@@ -137,7 +137,7 @@ def _incomplete_pods(snapshot: Snapshot, reader: _Reader, namespace: str) -> Ite
                 f"Running pods of {pods.kind} {title} lack: {', '.join(lacking)}.",
                 "Repair the webhook first. Then submit the application again, or delete the pods, "
                 f"which fails the run if one is its driver: {command}",
-            ).step(metadata["name"])
+            ).as_manual_step(metadata["name"])
 
 
 def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -> Iterator[Problem]:

@@ -163,5 +163,5 @@ def _as_rendered(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Release:
         resources += snapshot.release.find("Service", endpoint.service.name, namespace)
     for secret in snapshot.secrets(endpoint):
         if origin.of_live(snapshot.release, secret, endpoint.service) == "render":
-            resources += secret.rendered
+            resources += secret.objects
     return Release(resources, namespace, Host(), snapshot.release.profiles)

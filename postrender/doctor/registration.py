@@ -76,7 +76,7 @@ def superseded(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Proble
                 f"The release now uses the name {other.resource.name}. Nothing updates this "
                 f"webhook configuration, and it will {harm} once its CA is stale.",
                 f"Run: {commands.kubectl(snapshot, 'delete')}",
-            ).step(target_of(resource))
+            ).as_manual_step(target_of(resource))
             return
 
 

@@ -127,7 +127,7 @@ class CertificateRemedies:
         It never deletes a Secret unless it is known what makes that again.
         """
         secret = self._secret
-        if secret is None or (self._origin == "unknown" and secret.rendered):
+        if secret is None or (self._origin == "unknown" and secret.objects):
             return in_order(
                 "issue a new certificate in the way that the old one was made",
                 "put its CA in the caBundle",
@@ -140,7 +140,7 @@ class CertificateRemedies:
         wait = self._run("wait", "--for=create", "--timeout=5m", f"secret/{secret.name}")
         jobs = origin.jobs_making(self._snapshot.release, secret, self._endpoint.service)
         delete = ""
-        if to_delete := [*secret.rendered, *jobs]:
+        if to_delete := [*secret.objects, *jobs]:
             delete = self._run("delete", *map(target_of, to_delete))
         match self._origin:
             case "issuer":

@@ -117,4 +117,4 @@ def _orphan(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Problem:
             "Nothing is left to serve this API, so discovery fails and no namespace can be deleted."
         )
     remedy = f"If its release is gone, run: {commands.kubectl(snapshot, *arguments)}"
-    return hazards.ORPHAN.at(resource.root, message, remedy).step(target_of(resource))
+    return hazards.ORPHAN.at(resource.root, message, remedy).as_manual_step(target_of(resource))

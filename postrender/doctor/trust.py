@@ -37,7 +37,7 @@ class _Fit(NamedTuple):
 
     is_for_host: bool
     is_trusted: bool
-    is_accepted: bool
+    has_no_fault: bool
 
 
 class Trust:
@@ -124,7 +124,7 @@ class Trust:
     def _stored_chains(self) -> Iterator[_StoredChain]:
         """Each chain in the server's Secrets, except under the keys that hold a CA."""
         for secret in self._secrets:
-            for resource in secret.rendered:
+            for resource in secret.objects:
                 for value in pem_fields.certificate_values(resource):
                     if not pem_fields.is_ca_entry(value) and (chain := x509.in_field(value)):
                         yield _StoredChain(chain, value, secret)
@@ -233,14 +233,14 @@ class Trust:
         """Reports certificate Secrets that are empty, or are gone while a pod needs them."""
         snapshot = self._snapshot
         for secret in self._secrets:
-            if secret.rendered:
-                values = pem_fields.certificate_values(secret.rendered[0])
+            if secret.objects:
+                values = pem_fields.certificate_values(secret.objects[0])
                 if not all(map(pem_fields.is_blank, values)):
                     continue
                 if self._calls_work and self._stored:
                     # The server's certificate is in another Secret.
                     continue
-                place, message = secret.rendered[0] / "data", "The certificate Secret is empty."
+                place, message = secret.objects[0] / "data", "The certificate Secret is empty."
             elif secret.server and _is_needed(secret):
                 if not snapshot.was_read(builtin.SECRETS, secret.namespace, secret.name):
                     continue

@@ -38,7 +38,7 @@ class Run(NamedTuple):
     """Everything that one run produced.
 
     `resources` are the input's objects, and `release` is what the last rule left. `problems` pairs
-    each single finding with the operands of its remedy, and `findings` are the same, grouped.
+    each single finding with its remedy's arguments, and `findings` are the same, grouped.
     `fixes` and `reported` are the outcomes behind `changes` and `findings`.
     """
 
@@ -115,7 +115,7 @@ def run(
     reported = [
         (problem, rule)
         for problem, rule in reported
-        if problem.provided is None or problem.provided(release)
+        if problem.report_if is None or problem.report_if(release)
     ]
     problems = [each for problem, rule in reported for each in finding_for(problem, rule, settings)]
     if preview:
@@ -209,7 +209,7 @@ def _default_remedy(fix: Fix, rule: str, host: Host) -> str:
 def finding_for(
     problem: Problem, rule: str, settings: Settings
 ) -> list[tuple[Finding, tuple[str, ...]]]:
-    """The problem as a public finding with its remedy's operands, or nothing if it is silenced."""
+    """The problem as a public finding with its remedy's arguments, or nothing if it is silenced."""
     hazard = problem.hazard
     if hazard.id in settings.silenced or opt_out.names(problem.field.resource, SILENCE, hazard.id):
         return []
@@ -217,7 +217,7 @@ def finding_for(
     finding = Finding(
         hazard.id, problem.severity, problem.message, problem.remedy, places, rule, problem.is_step
     )
-    return [(finding, problem.operands)]
+    return [(finding, problem.remedy_arguments)]
 
 
 def locate(field: Field) -> Location:

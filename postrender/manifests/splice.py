@@ -96,7 +96,7 @@ class _Splicer:
         return False
 
     def _mapping(self, node: Node, new: dict[str, Any]) -> bool:
-        """`patch` for a mapping: changes, adds and removes its entries."""
+        """Patches a mapping: changes, adds and removes its entries."""
         old, names = node.value, node.names()
         merges = "<<" in names and "<<" not in old
         kept = [name in new or (merges and name == "<<") for name in names]
@@ -144,7 +144,7 @@ class _Splicer:
         return node.style in ("|", ">")
 
     def _sequence(self, node: Node, new: list[Any]) -> bool:
-        """`patch` for a list: changes, adds and removes its items."""
+        """Patches a list: changes, adds and removes its items."""
         survivors = align(node.value, new)
         if not survivors:
             return False
@@ -237,7 +237,7 @@ class _Splicer:
     def _rearrange_flow(
         self, spans: list[_Span], kept: list[bool], additions: dict[int, list[str]]
     ) -> None:
-        """`_rearrange_block` for a collection in `{}` or `[]`, with the commas that it needs."""
+        """Adds and removes the entries of a collection in `{}` or `[]`, with their commas."""
         last_kept = max(index for index, keep in enumerate(kept) if keep)
         comma = ", "
         if self._starts_line(start := spans[last_kept].start):

@@ -59,7 +59,7 @@ class Stream:
         return self.written(document, new, added).decode()
 
     def written(self, document: Document, new: Any, added: list[Any]) -> bytes:
-        """`replacement`, as UTF-8 bytes."""
+        """The result of `replacement`, as UTF-8 bytes."""
         content = (
             text.end_marker(document.text()).encode() if new is None else document.rewritten(new)
         )

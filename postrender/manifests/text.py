@@ -19,7 +19,7 @@ _PREAMBLE = r"(?:[ \t]*(?:---[ \t]*)?(?:#[^\n]*)?\r?\n|%[^\n]*\n)*"
 
 
 def parse(text: str, *, with_places: bool = True) -> Node | None:
-    """`nodes.parse`, also for text that Kubernetes accepts and the library does not."""
+    """Parses YAML into nodes, also text that Kubernetes accepts and the library does not."""
     if "..." in text and re.fullmatch(_ONLY_END, text):
         return None
     try:

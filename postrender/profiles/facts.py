@@ -140,7 +140,7 @@ class Pods(NamedTuple):
 class Profile(NamedTuple):
     """What is known about one operator and cannot be seen in a render.
 
-    `stated` is the profile as it was written, so that a default never overrules a written value
+    `as_written` is the profile as it was written, so that a default never overrules a written value
     when profiles are merged.
     """
 
@@ -203,4 +203,4 @@ class Profile(NamedTuple):
         "The operator registers its own webhook, as these flags say.",
         {"dependentRequired": {"failOnErrorFlag": ["namespaceSelectorFlag"]}},
     ] = None
-    stated: Mapping[str, Any] = MappingProxyType({})
+    as_written: Mapping[str, Any] = MappingProxyType({})

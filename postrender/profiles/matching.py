@@ -1,4 +1,8 @@
-"""Finds the profiles that apply to a container or a webhook. `builtin.yaml` holds the data."""
+"""Finds the profiles that apply to a container or a webhook.
+
+A profile is what postrender knows about one product that a render cannot show, such as the meaning
+of an operator's flags. `builtin.yaml` holds the built-in ones.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,8 +31,8 @@ class Profiles:
     """
 
     def __init__(self, user_profiles: Sequence[Mapping[str, Any]] = ()) -> None:
-        by_name = {stated["name"]: stated for stated in (*builtin(), *user_profiles)}
-        self._all = [_typed(stated) for stated in by_name.values()]
+        by_name = {as_written["name"]: as_written for as_written in (*builtin(), *user_profiles)}
+        self._all = [_typed(as_written) for as_written in by_name.values()]
         self._matches = [(match, profile) for profile in self._all for match in profile.containers]
         self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
 
@@ -55,18 +59,21 @@ class Profiles:
 
     def merged(self, profiles: Iterable[Profile]) -> Profile:
         """One profile from several. A later value wins, and mappings are merged key by key."""
-        stated: dict[str, Any] = {}
-        for name, value in (fact for profile in profiles for fact in profile.stated.items()):
-            stated[name] = {**stated.get(name, {}), **value} if isinstance(value, dict) else value
-        return _typed(stated) if stated else _NO_FACTS
+        as_written: dict[str, Any] = {}
+        for name, value in (fact for profile in profiles for fact in profile.as_written.items()):
+            as_written[name] = (
+                {**as_written.get(name, {}), **value} if isinstance(value, dict) else value
+            )
+        return _typed(as_written) if as_written else _NO_FACTS
 
 
-def _typed(stated: Mapping[str, Any]) -> Profile:
+def _typed(as_written: Mapping[str, Any]) -> Profile:
     """The `Profile` for a profile as it is written."""
-    return build(Profile, stated)._replace(stated=stated)
+    return build(Profile, as_written)._replace(as_written=as_written)
 
 
 def _matches_container(match: ContainerMatch, image: str, flags: set[str], args: list[str]) -> bool:
+    """Whether a container has the image, an argument like the glob `word`, and no barred flag."""
     return (
         flags.isdisjoint(match.without_flags)
         and fnmatchcase(image, match.image)

@@ -202,7 +202,7 @@ def _ignore_empty_secrets(release: Release) -> Iterator[Outcome]:
     """Ignores the data of each webhook Secret that is rendered without a certificate."""
     required: dict[Resource, set[str]] = {}
     for used in release.analysis(server_secrets.serving_secrets):
-        for secret in used.rendered:
+        for secret in used.objects:
             keys = required.setdefault(secret, set())
             keys |= used.server.required_keys(used.name) if used.server else set()
     for secret, keys in required.items():
@@ -284,7 +284,7 @@ def _cleared_once_note(release: Release, field: Field) -> list[Problem]:
         "first upgrade without the placeholder.",
         "After that upgrade, restart the webhook's pods unless they were just replaced.",
     )
-    return [note.step()]
+    return [note.as_manual_step()]
 
 
 def _ignore_empty_secret(
@@ -409,7 +409,7 @@ def _ignore_certificate_set(
         "Set cert-manager.enabled=true in place of ignore-differences.renderTime. Until then, "
         "apply `postrender argocd ignore-differences`, and after adding a webhook sync the whole "
         "app once without it.",
-    ).step()
+    ).as_manual_step()
 
 
 RULE = rule(ID, __doc__, plan, HAZARDS, Options)

@@ -92,13 +92,13 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
             groups.join(secret, content_of(value))
     trusted = {groups.root(bundle.field.resource) for bundle in filled_bundles}
     mounted = [
-        secret for serving in release.analysis(serving_secrets) for secret in serving.rendered
+        secret for serving in release.analysis(serving_secrets) for secret in serving.objects
     ]
     paired = {groups.root(secret) for secret in mounted if has_key(secret)} & trusted
     links = [
         (secret, serving.server or secret)
         for serving in release.analysis(serving_secrets)
-        for secret in serving.rendered
+        for secret in serving.objects
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
         if secret in certificates and has_key(secret) and groups.root(serving.server) not in paired
     ]
@@ -121,7 +121,7 @@ def sets_by_member(release: Release) -> dict[Resource, CertificateSet]:
     }
 
 
-def dependants(release: Release, cert_set: CertificateSet) -> list[Resource]:
+def other_secrets_signed_by(release: Release, cert_set: CertificateSet) -> list[Resource]:
     """Other Secrets that the set's CA has signed, such as a client's certificate."""
     from postrender.analysis.certificates import x509
 

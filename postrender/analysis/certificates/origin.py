@@ -46,7 +46,7 @@ def unfilled_bundle_problems(
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
     has_certificate = holder in release.analysis(cert_sets.sets_by_member) or any(
-        _is_issued(release, secret) or any(map(_holds_key, secret.rendered))
+        _is_issued(release, secret) or any(map(_holds_key, secret.objects))
         for server in (release.backends_of(service) if release.host.shows_hooks else ())
         for secret in server_secrets.secrets_of(release, server, service.namespace)
     )
@@ -154,14 +154,14 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
         return "issuer"
     if jobs_making(release, secret, service) or registers_mounted_ca(secret):
         return "job"
-    if not secret.rendered:
+    if not secret.objects:
         return "unknown"
     profiles = (
         [container.profile for container in secret.server.containers] if secret.server else []
     )
     if any(profile.registers for profile in profiles) and not secret.mounted:
         return "placeholder"
-    live = secret.rendered[0]
+    live = secret.objects[0]
     if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
         return "job"
     data_managers = [
@@ -175,7 +175,7 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
         return "render" if is_rendered and is_filled else "placeholder"
     is_by_hand = is_rendered or any(manager.startswith("kubectl") for manager in data_managers)
     # A server that is passed the Secret's name may only read it, unless a profile knows the server.
-    is_known = any(profile.stated for profile in profiles)
+    is_known = any(profile.as_written for profile in profiles)
     return "server" if is_known and not secret.mounted and not is_by_hand else "unknown"
 
 

@@ -42,7 +42,7 @@ def _filled_by_their_server(release: Release) -> dict[Resource, set[KeyPath]]:
             continue
         for server in release.backends_of(service):
             for secret in secrets_of(release, server, service.namespace):
-                if secret.rendered and all(map(is_blank, certificate_values(secret.rendered[0]))):
+                if secret.objects and all(map(is_blank, certificate_values(secret.objects[0]))):
                     with_empty_secret.add(service)
             for container in server.containers:
                 flag_values[service.without_port] |= {flag.value for flag in container.flags.all}

@@ -21,15 +21,16 @@ TLS_TYPE = "kubernetes.io/tls"
 class WebhookSecret(NamedTuple):
     """A Secret that holds a webhook server's certificate.
 
-    `rendered` is empty when a Job, a controller or the user makes the Secret. `server` is None if
-    only an inject-ca-from-secret annotation names it.
+    `objects` has the Secret as the release shows it: rendered or, under doctor, live. It is empty
+    in a render when a Job, a controller or the user makes the Secret. `server` is None if only
+    an inject-ca-from-secret annotation names it.
     """
 
     namespace: str
     name: str
     server: Workload | None
     mounted: bool
-    rendered: list[Resource]
+    objects: list[Resource]
 
 
 def webhook_secrets(release: Release) -> list[WebhookSecret]:

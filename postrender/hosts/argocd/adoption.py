@@ -31,8 +31,9 @@ _OPT_IN_KEYS = r"\b(sources|parameters|fileParameters|plugin)[\"']?\s*:"
 class AdoptOptions(NamedTuple):
     """The flags of `postrender argocd adopt`.
 
-    `all_apps` has every app that is adopted in this run. `cert_manager` is None to set that rule's
-    option only for an app that is not opted in yet.
+    `references` are the checkouts of an app's `ref` sources, by name. `renames` is --rename, which
+    lets the rule unique-names run. `all_apps` has every app that is adopted in this run.
+    `cert_manager` is None to set that rule's option only for an app that is not opted in yet.
     """
 
     via: str
@@ -58,13 +59,18 @@ class Adoption:
         self._source = _source_to_opt_in(self._spec, options)
         self._via = "plugin" if self._source / "plugin" else options.via
         self._is_new = not opt_in.is_opted_in(self._source)
-        # Skipping a rename that has been made would undo it, with the same gap.
+        # An app that is opted in keeps its setting for unique-names. Skipping the rule now would
+        # rename its webhook configurations back, and calls could be missed meanwhile.
         self._keeps_names = self._is_new and not options.renames
         renames = options.renames if options.renames or self._is_new else None
         self._opt_in = opt_in.OptIn(self._via, renames, self._sets_cert_manager())
 
     def edits(self) -> list[FieldEdit]:
-        """The edits that opt in the app and its generators' templates, unless it is opted in."""
+        """The edits that the app and its generators' templates still need to be opted in.
+
+        An app that is opted in already may need some too: the file parameter that fails a render
+        without postrender, or the effect of --rename. The list is empty if nothing would change.
+        """
         self._require_no_overriding_patch()
         template_spec = self._new_spec()
         edits = [(self._spec, template_spec)]
@@ -87,11 +93,18 @@ class Adoption:
         return [(field, value) for field, value in edits if field.value != value]
 
     def _new_spec(self) -> dict[str, Any]:
-        """The app's spec with the opt-in, and with the sync settings that Replace=true needs."""
+        """The app's spec with the opt-in.
+
+        Under Replace=true it also gets RespectIgnoreDifferences=true and an ignoreDifferences
+        entry. Raises if the app cannot be opted in.
+        """
         self._require_suitable()
         spec = self._spec.mapping()
         source = self._opt_in.applied_to(self._source)
-        for field, value in [(self._source, source), *application.against_replace(self._spec)]:
+        for field, value in [
+            (self._source, source),
+            *application.edits_for_replace_sync(self._spec),
+        ]:
             spec = data.with_value(spec, field.path[len(self._spec.path) :], value)
         return spec
 
@@ -127,10 +140,13 @@ class Adoption:
             return "the app's configuration may set that rule"
         sync_options = (self._spec / "syncPolicy").as_str_list("syncOptions")
         # Such a sync copies the live caBundle, while the chart's Secret returns with a new CA.
-        if application.RESPECT in sync_options or application.REPLACE in sync_options:
+        if (
+            application.RESPECT_IGNORE_DIFFERENCES in sync_options
+            or application.REPLACE in sync_options
+        ):
             return (
-                f"under {application.RESPECT} a rollback to the chart's own certificate could "
-                "keep cert-manager's CA, and break the webhook"
+                f"under {application.RESPECT_IGNORE_DIFFERENCES} a rollback to the chart's own "
+                "certificate could keep cert-manager's CA, and break the webhook"
             )
         return ""
 
@@ -304,11 +320,11 @@ class Adoption:
         """Warns of sync options, and of a templatePatch, that work against the opt-in."""
         policy = self._spec / "syncPolicy"
         options, automated = policy.as_str_list("syncOptions"), policy / "automated"
-        if application.REPLACE in options and application.RESPECT not in options:
+        if application.REPLACE in options and application.RESPECT_IGNORE_DIFFERENCES not in options:
             self._note(
                 "note",
-                f"with {application.REPLACE} it needs {application.RESPECT}, or a sync empties "
-                "what an operator has registered. Syncs then leave every ignored field alone.",
+                f"with {application.REPLACE} it needs {application.RESPECT_IGNORE_DIFFERENCES}, "
+                "or a sync empties what an operator has registered. Syncs then leave every ignored field alone.",
             )
         if self._keeps_names and {application.REPLACE, "ApplyOutOfSyncOnly=true"} <= {*options}:
             self._note(

@@ -150,7 +150,7 @@ class App:
         return None
 
     def overrides_over(self, base: Overrides) -> Overrides:
-        """`base` with the app's `skip` and `options` parameters added."""
+        """The overrides in `base`, with the app's `skip` and `options` parameters added."""
         assignments = [*base.assignments, *self.map("options").items()]
         return base._replace(skip=[*base.skip, *self.array("skip")], assignments=assignments)
 

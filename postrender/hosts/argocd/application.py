@@ -18,7 +18,7 @@ from postrender.manifests.stream import Stream
 # One item of an Application's spec.ignoreDifferences.
 Entry = dict[str, Any]
 REPLACE = "Replace=true"
-RESPECT = "RespectIgnoreDifferences=true"
+RESPECT_IGNORE_DIFFERENCES = "RespectIgnoreDifferences=true"
 # Ignores the webhooks that an operator registers in the empty webhook configuration which
 # postrender adds. Before its first sync, the live object has no annotation or label, while all that
 # Argo CD renders has one or the other.
@@ -82,10 +82,10 @@ def with_entries(spec: dict[str, Any], wanted: list[Entry], respect: bool = True
     if not respect:
         return {**spec, "ignoreDifferences": merged}
     options = data.get(spec, ("syncPolicy", "syncOptions")) or []
-    if RESPECT not in options:
+    if RESPECT_IGNORE_DIFFERENCES not in options:
         options = [
             *(option for option in options if not option.startswith("RespectIgnoreDifferences=")),
-            RESPECT,
+            RESPECT_IGNORE_DIFFERENCES,
         ]
     return dict(
         data.with_value(
@@ -99,7 +99,7 @@ def would_keep_wrong_ca(spec: Field, entries: list[Entry]) -> bool:
 
     The sync would copy cert-manager's live caBundle, while the chart's Secret returns with its own.
     """
-    if RESPECT in (spec / "syncPolicy").as_str_list("syncOptions"):
+    if RESPECT_IGNORE_DIFFERENCES in (spec / "syncPolicy").as_str_list("syncOptions"):
         return False
     settings = (opt_in.settings_of(source).options for source in sources_in(spec))
     uses_rule = any(each.get(opt_in.CERT_MANAGER_OPTION, "false") != "false" for each in settings)
@@ -107,7 +107,7 @@ def would_keep_wrong_ca(spec: Field, entries: list[Entry]) -> bool:
     return uses_rule and any(pointer.endswith("/caBundle") for pointer in pointers)
 
 
-def against_replace(spec: Field) -> list[tuple[Field, Any]]:
+def edits_for_replace_sync(spec: Field) -> list[tuple[Field, Any]]:
     """The edits that keep a Replace=true sync from emptying an operator's registered webhooks.
 
     No resource can opt out of the app's Replace=true, but a sync can copy its live fields.
@@ -116,10 +116,13 @@ def against_replace(spec: Field) -> list[tuple[Field, Any]]:
     if REPLACE not in options.as_str_list():
         return []
     if "RespectIgnoreDifferences=false" in options.as_str_list():
-        raise options.error(f"has {REPLACE}, which empties an operator's webhook without {RESPECT}")
+        raise options.error(
+            f"has {REPLACE}, which empties an operator's webhook without "
+            + RESPECT_IGNORE_DIFFERENCES
+        )
     sync_options = options.as_str_list()
-    if RESPECT not in sync_options:
-        sync_options = [*sync_options, RESPECT]
+    if RESPECT_IGNORE_DIFFERENCES not in sync_options:
+        sync_options = [*sync_options, RESPECT_IGNORE_DIFFERENCES]
     ignored = [rule.mapping() for rule in rules.items()]
     if _IGNORE_REGISTERED_WEBHOOKS not in ignored:
         ignored.append(_IGNORE_REGISTERED_WEBHOOKS)

@@ -87,7 +87,7 @@ class HelmCall(NamedTuple):
         return file.from_path(CONFIG_FILE) if os.path.exists(CONFIG_FILE) else None
 
     def overrides_over(self, base: Overrides) -> Overrides:
-        """`base` with the app's skipped rules and rule options added."""
+        """The overrides in `base`, with the app's skipped rules and rule options added."""
         return base._replace(
             skip=[*base.skip, *skipped(self.parameters)],
             assignments=[*base.assignments, *options(self.parameters).items()],

@@ -43,7 +43,7 @@ class OptIn(NamedTuple):
         for name, value in wanted.items():
             entries = _with_entry(entries, native.PREFIX + name, "value", value)
         files = [entry.mapping() for entry in (helm / "fileParameters").items()]
-        if not has_guard(source):
+        if not fails_without_postrender(source):
             files = _with_entry(files, native.GUARD, "path", native.GUARD_PATH)
         new = {**helm.mapping(), "parameters": entries, "fileParameters": files}
         return {**source.mapping(), "helm": new}
@@ -116,7 +116,7 @@ def _file_parameters(source: Field) -> dict[str, str]:
     return {entry.as_str("name"): entry.as_str("path") for entry in listed}
 
 
-def has_guard(source: Field) -> bool:
+def fails_without_postrender(source: Field) -> bool:
     """Whether the source has the file parameter that fails a render without postrender."""
     return native.GUARD in _file_parameters(source)
 

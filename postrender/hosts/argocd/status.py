@@ -67,7 +67,10 @@ def _status(app: Object, annotations: "_WarningAnnotations") -> AppStatus:
 
 
 def _opt_in_of(app: Object) -> tuple[str, list[str]]:
-    """How the app is opted in, and what is wrong with that."""
+    """How the app is opted in, and the warnings about that.
+
+    One warning is for a Helm source that would still render if postrender were missing.
+    """
     essentials = {key: app.get(key) for key in ("apiVersion", "kind", "metadata", "spec")}
     with closing(Stream(io.BytesIO(json.dumps(essentials).encode()), "<cluster>")) as stream:
         try:
@@ -81,7 +84,9 @@ def _opt_in_of(app: Object) -> tuple[str, list[str]]:
         helm_sources = [source for source in opted_in_sources if not source / "plugin"]
         if not helm_sources:
             return "plugin", []
-        return "helm", [] if all(map(opt_in.has_guard, helm_sources)) else [_MISSING_GUARD_WARNING]
+        return "helm", [] if all(map(opt_in.fails_without_postrender, helm_sources)) else [
+            _MISSING_GUARD_WARNING
+        ]
 
 
 class _WarningAnnotations:

@@ -10,7 +10,10 @@ _KEYS = ("group", "kind", "name", "namespace")
 
 
 def warnings(spec: Field, rendered: list[Resource]) -> Iterator[str]:
-    """One line for each such entry, with the correction if one key is all that is wrong."""
+    """One line for each ignoreDifferences entry that matches no rendered object.
+
+    It gives the correction if one key is all that is wrong.
+    """
     destination = spec.as_str("destination", "namespace")
     identities = [_identity(resource, destination) for resource in rendered]
     for entry in (spec / "ignoreDifferences").items():

@@ -156,7 +156,7 @@ def _policy_step(policy: Resource) -> Problem:
         f"A patch cannot create {policy.title}. Until it is applied, incomplete pods are admitted.",
         "Run export on the same render and with the same options, but with --format policy and no "
         "--into. Deploy that output beside the release.",
-    ).step()
+    ).as_manual_step()
 
 
 def _require_render(stream: Stream) -> list[Resource]:

@@ -29,7 +29,7 @@ def noted(resource: Resource, key: str) -> list[str]:
 
 
 def _note_rename(resource: Resource, old: str) -> None:
-    """As kustomize notes its own renames, so that a later patch for the old name still applies."""
+    """Records an object's old name as kustomize does, so that a patch for it still applies."""
     # These are kustomize's words for an object's namespace.
     namespace = namespace_of(resource) or "_non_namespaceable_"
     earlier = {"Names": old, "Namespaces": namespace, "Kinds": resource.kind}

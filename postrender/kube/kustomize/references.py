@@ -15,7 +15,10 @@ _FEW_LOOKUPS = 64
 
 
 class Reference(NamedTuple):
-    """`route` passes through lists, and ends at a name, or a mapping with name and namespace."""
+    """A field that holds the name of another object, and that kustomize updates on a rename.
+
+    `route` passes through lists, and ends at a name, or at a mapping with name and namespace.
+    """
 
     kind: str
     route: tuple[str, ...]

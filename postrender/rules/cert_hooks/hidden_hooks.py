@@ -46,7 +46,7 @@ def plan(release: Release) -> Iterator[Outcome]:
     places += [
         secret.server.resource.root
         for secret in release.analysis(webhook_secrets)
-        if secret.server and secret.mounted and not secret.rendered
+        if secret.server and secret.mounted and not secret.objects
         if not any(mount.optional for mount in secret.server.mounts if mount.secret == secret.name)
         if not origin.may_be_created(release, secret)
         and (release.operators or not chart_gives_every_ca)
@@ -59,4 +59,4 @@ def plan(release: Release) -> Iterator[Outcome]:
             "Run `postrender helm upgrade ...` in place of `helm upgrade ... --post-renderer "
             "postrender`. If the chart has no hooks, pass --hooks helm. "
             f"{renewal_advice(release)}".strip(),
-        ).step()
+        ).as_manual_step()

@@ -57,7 +57,7 @@ def point_to_new_secret(
                 f"the hook {resource.title} needs the Secret before it would be issued"
             )
         reference = resource.at(name.path[:-1])
-        if how := _how_read_only_once(release.workloads[resource], secret, reference):
+        if how := _why_renewal_is_missed(release.workloads[resource], secret, reference):
             raise CannotConvert(f"{resource.title} reads it {how}, where a renewal never arrives")
         edits += name.update(new_name)
         key_selectors = (
@@ -78,8 +78,8 @@ def _is_early_hook(resource: Resource) -> bool:
     return is_presync or not {"pre-install", "pre-upgrade"}.isdisjoint(hooks.events(resource))
 
 
-def _how_read_only_once(reader: Workload, secret: ServingSecret, reference: Field) -> str:
-    """How a long-running pod reads the Secret so that no renewal reaches it, or "" if one does."""
+def _why_renewal_is_missed(reader: Workload, secret: ServingSecret, reference: Field) -> str:
+    """Why a long-running pod would miss a renewal of the Secret, or an empty string."""
     if reader.is_job or hooks.is_hook(reader.resource):
         return ""
     if "secretKeyRef" in reference.path:
@@ -117,8 +117,8 @@ def require_no_other_readers(
         raise CannotConvert("the server, or a tool of its vendor, reads the Secret by its name")
     if source.secrets:
         certificates = CertificateSet(source.secrets, [bundle.field for bundle in source.bundles])
-        for secret in cert_sets.dependants(release, certificates):
-            raise CannotConvert(f"the old CA has also signed {secret.title}")
+        if signed := cert_sets.other_secrets_signed_by(release, certificates):
+            raise CannotConvert(f"the old CA has also signed {signed[0].title}")
     handled = {
         (field.resource, field.path)
         for each in serving

@@ -38,6 +38,8 @@ def edits(release: Release, operator: Operator, namespace_selector: str) -> list
     if not naming.is_object_name(operator.original_name):
         return Objection("the render does not show its webhook configuration's name", "")
     namespaces = selectors.parse_pairs(namespace_selector) if namespace_selector else ()
+    # The operator's flags narrow what it serves: by pod labels, by the labels of an application,
+    # and to one "job namespace", where its applications run.
     objects = selectors.parse(operator.object_selector_flag.value)
     applications = selectors.parse(operator.filter_flag.value)
     watched = operator.watched_namespace_flag.value

@@ -323,7 +323,8 @@ def _safe_coverage(
     blocked_own_pods = lockout.server_pod_lockouts(
         release, coverage, operator.service, [operator.workload]
     )
-    for blocked in chain(blocked_own_pods, lockout.system_lockouts(release, coverage)):
+    lockouts = chain(blocked_own_pods, lockout.system_lockouts(release, coverage))
+    if (blocked := next(lockouts, None)) is not None:
         return Objection(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",

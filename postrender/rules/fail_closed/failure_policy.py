@@ -285,7 +285,7 @@ def _fail_on_request(
 
 
 def _namespaces_in_use(release: Release, webhook: Webhook, namespaces: set[str]) -> list[str]:
-    """Those of the namespaces that hold custom resources of the webhook's operator."""
+    """The given namespaces that hold custom resources of the webhook's operator."""
     if release.live is None:
         return []
     in_use = release.live.namespaces_in_use(release.profile_of(webhook.resource))

@@ -85,7 +85,7 @@ def add_to_release(
             f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
             "Deploy with `postrender helm`, or after uninstalling run: "
             + release.host.kubectl_command("delete"),
-        ).step(*ownership.kubectl_names(operator.kinds, operator.name))
+        ).as_manual_step(*ownership.kubectl_names(operator.kinds, operator.name))
         yield problem if has_fail_policy else problem.as_advice()
 
 

@@ -44,7 +44,7 @@ def _empty_secrets(release: Release) -> list[Resource]:
     used = release.analysis(server_secrets.serving_secrets)
     return [
         secret
-        for secret in dict.fromkeys(secret for each in used for secret in each.rendered)
+        for secret in dict.fromkeys(secret for each in used for secret in each.objects)
         if not hooks.is_hook(secret)
         and not any(map(has_content, pem_fields.certificate_values(secret)))
     ]
@@ -123,7 +123,7 @@ def replaced_registrations(release: Release) -> Iterator[Outcome]:
                 "Use `postrender helm`, which keeps the pod, or leave --force out.",
             )
             reason = "only a new pod registers the webhook again"
-            yield Fix(UNREGISTERED, note.field, reason, edits, [note.step()])
+            yield Fix(UNREGISTERED, note.field, reason, edits, [note.as_manual_step()])
 
 
 def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:

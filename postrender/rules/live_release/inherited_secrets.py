@@ -25,7 +25,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
         used.name for used in live.deployed.release.analysis(server_secrets.serving_secrets)
     }
     for used in release.analysis(server_secrets.serving_secrets):
-        is_replaced = used.rendered or not used.server or issuance.issues_for(release, used.server)
+        is_replaced = used.objects or not used.server or issuance.issues_for(release, used.server)
         if used.server and used.name in deployed_secrets and not is_replaced:
             for found in live.cluster.objects.find("Secret", used.name, used.namespace):
                 yield INHERITED.at(

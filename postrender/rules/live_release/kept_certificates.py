@@ -63,7 +63,7 @@ def _values_of_set(release: Release, live: Live, rendered: CertificateSet) -> li
     from postrender.analysis.certificates import x509
 
     trusted = [each for field in rendered.authorities for each in _certificates(field)]
-    secrets = [*rendered.secrets, *cert_sets.dependants(release, rendered)]
+    secrets = [*rendered.secrets, *cert_sets.other_secrets_signed_by(release, rendered)]
     values = [value for secret in secrets for value in pem_fields.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_certificates(value), trusted)]
     # Helm 3 shows hooks from an earlier render, which another CA has signed.

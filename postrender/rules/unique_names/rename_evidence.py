@@ -151,7 +151,7 @@ def _has_certificate_in_hook(release: Release, configuration: Resource) -> bool:
     if release.host.shows_hooks:
         return configuration in release.analysis(cert_sets.sets_by_member)
     return any(
-        used.mounted and not used.rendered
+        used.mounted and not used.objects
         for webhook in release.webhooks_of[configuration]
         if pem_fields.has_content(bundle := webhook.client / "caBundle")
         if not placeholders.is_placeholder(release, bundle)

@@ -65,7 +65,7 @@ def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
             group.field,
             "Webhook configurations were renamed, so that a second install cannot take them over.",
             "A release that already runs under the chart's names should pass --skip unique-names.",
-        ).step()
+        ).as_manual_step()
         yield _delete_old_name_step(release, group)
         if not release.host.takes_over:
             yield from map(owning.ownership_note, group.operators)
@@ -91,7 +91,7 @@ def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
             "controller "
             "fills it in, and rejects requests until then. That can take until new pods are up.",
             "To keep the name, pass --skip unique-names. `postrender helm` keeps it by default.",
-        )._replace(provided=partial(_any_fails_closed, without_ca))
+        )._replace(report_if=partial(_any_fails_closed, without_ca))
 
 
 def _any_fails_closed(webhooks: list[Webhook], finished: Release) -> bool:
@@ -133,4 +133,4 @@ def _delete_old_name_step(release: Release, group: NameGroup) -> Problem:
             "applied without pruning, or when a self-registering operator did not exit cleanly.",
             f"Once the new one works, and unless another install uses the old: {delete}",
         )
-    return problem.step(*ownership.kubectl_names(group.kinds, group.current))
+    return problem.as_manual_step(*ownership.kubectl_names(group.kinds, group.current))
