@@ -324,7 +324,8 @@ class Adoption:
             self._note(
                 "note",
                 f"with {application.REPLACE} it needs {application.RESPECT_IGNORE_DIFFERENCES}, "
-                "or a sync empties what an operator has registered. Syncs then leave every ignored field alone.",
+                "or a sync empties what an operator has registered. Syncs then leave every "
+                "ignored field alone.",
             )
         if self._keeps_names and {application.REPLACE, "ApplyOutOfSyncOnly=true"} <= {*options}:
             self._note(

@@ -15,8 +15,8 @@ PREFIX = "postrender."
 OPTIONS = "options."
 # A file parameter whose file does not exist. postrender takes it out of Helm's arguments, so Helm
 # fails, with this path in its error, exactly where an app would be rendered without postrender.
-GUARD = f"{PREFIX}required"
-GUARD_PATH = "postrender-is-missing-from-the-repo-server"
+REQUIRED_FILE_PARAMETER = f"{PREFIX}required"
+MISSING_FILE = "postrender-is-missing-from-the-repo-server"
 _PARAMETER_NAMES = ("enabled", "skip", "config", "annotateWarnings")
 _SET_FLAGS = ("--set", "--set-string", "--set-file")
 
@@ -52,7 +52,7 @@ class HelmCall(NamedTuple):
                 parameters[require_known(name)] = value
             elif name == "config":
                 config_file = value
-            elif PREFIX + name != GUARD:
+            elif PREFIX + name != REQUIRED_FILE_PARAMETER:
                 raise ConfigError(f"{PREFIX}{name} belongs in parameters, not in fileParameters")
         return cls(arguments, namespace, parameters, config_file)
 

@@ -31,7 +31,7 @@ class OptIn(NamedTuple):
         return list(dict.fromkeys([*skipped, unique_names.ID]))
 
     def _helm_source(self, source: Field) -> dict[str, Any]:
-        """The source with postrender's Helm parameters, and the guard file parameter, added."""
+        """The source with postrender's Helm parameters, and `postrender.required`, added."""
         helm = source / "helm"
         current = parameters.postrender_parameters(helm)
         wanted: dict[str, str | None] = {"enabled": "true"}
@@ -44,7 +44,7 @@ class OptIn(NamedTuple):
             entries = _with_entry(entries, native.PREFIX + name, "value", value)
         files = [entry.mapping() for entry in (helm / "fileParameters").items()]
         if not fails_without_postrender(source):
-            files = _with_entry(files, native.GUARD, "path", native.GUARD_PATH)
+            files = _with_entry(files, native.REQUIRED_FILE_PARAMETER, "path", native.MISSING_FILE)
         new = {**helm.mapping(), "parameters": entries, "fileParameters": files}
         return {**source.mapping(), "helm": new}
 
@@ -118,7 +118,7 @@ def _file_parameters(source: Field) -> dict[str, str]:
 
 def fails_without_postrender(source: Field) -> bool:
     """Whether the source has the file parameter that fails a render without postrender."""
-    return native.GUARD in _file_parameters(source)
+    return native.REQUIRED_FILE_PARAMETER in _file_parameters(source)
 
 
 def enabled_parameter(source: Field) -> str:

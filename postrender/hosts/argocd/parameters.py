@@ -70,7 +70,7 @@ def _of_helm(helm: Field) -> Parameters:
         name, path = entry.as_str("name"), entry.as_str("path")
         if name == f"{native.PREFIX}config":
             parameters["config"] = path
-        elif name != native.GUARD:
+        elif name != native.REQUIRED_FILE_PARAMETER:
             parameters.setdefault("setFile", {})[name] = path
     return parameters | {
         "options": native.options(for_postrender),

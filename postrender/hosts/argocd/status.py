@@ -16,7 +16,7 @@ from postrender.manifests.stream import Stream
 
 _APPLICATIONS = ApiResource("argoproj.io/v1alpha1", "Application", "applications")
 _SAME_CLUSTER = ("https://kubernetes.default.svc", "in-cluster")
-_MISSING_GUARD_WARNING = (
+_RENDERS_WITHOUT_POSTRENDER = (
     "If the repo server loses postrender, this app renders without it and nothing says so. "
     "Run `postrender argocd adopt` on its file again."
 )
@@ -85,7 +85,7 @@ def _opt_in_of(app: Object) -> tuple[str, list[str]]:
         if not helm_sources:
             return "plugin", []
         return "helm", [] if all(map(opt_in.fails_without_postrender, helm_sources)) else [
-            _MISSING_GUARD_WARNING
+            _RENDERS_WITHOUT_POSTRENDER
         ]
 
 
