@@ -104,7 +104,9 @@ class Benchmark:
         commands["The Python API"] = ["python", "-c", API_CALL]
         for name, words in commands.items():
             on_large, on_small = (Command([*words, source]) for source in (large, small))
-            yield self._row(f"{name} on 200 operators, {size(large)}", on_large, "20", on_small)
+            yield self._row(
+                f"{name} on 200 operators, {size(large)}", on_large, "20 operators", on_small
+            )
 
     def helm(self) -> Iterator[Row]:
         words = ["helm", "template", "release", self._chart, "--namespace=operators"]
@@ -163,7 +165,7 @@ def parser() -> argparse.ArgumentParser:
         "renders", nargs="*", type=Path, help="rendered charts (default: the corpus)"
     )
     options.add_argument("--only", action="append", choices=ROWS, help="run these rows; repeatable")
-    options.add_argument("--repeat", type=int, default=5, help="runs of each command (default: 5)")
+    options.add_argument("--repeat", type=int, default=7, help="runs of each command (default: 7)")
     options.add_argument(
         "--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine"
     )
