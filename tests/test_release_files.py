@@ -24,12 +24,14 @@ def build(folder):
     return config_map["data"], deployment["spec"]["template"]["spec"]
 
 
-def install(folder, data=None, **kustomization):
-    """A user's folder with a copy of the component, and this data in argocd-cm."""
+def install(folder, data=None, env=(), **kustomization):
+    """A user's folder with the component, `data` in argocd-cm, and `env` on the repo server."""
     config_map, deployment = yaml.safe_load_all((SAMPLE / "argo-cd-stand-in.yaml").read_text())
     del config_map["data"]
     if data:
         config_map["data"] = data
+    if env:
+        deployment["spec"]["template"]["spec"]["containers"][0]["env"] = env
     for each in (config_map, deployment):
         each["metadata"]["namespace"] = "argocd"
     shutil.copytree(COMPONENT, folder / "postrender")
@@ -96,6 +98,12 @@ def test_the_chart_values_do_what_the_component_does(tmp_path):
 def test_the_component_overwrites_no_setting(key, tmp_path):
     refused = run(program("kustomize"), "build", install(tmp_path, {key: "mine"}), status=1)
     assert f"testing value /data/{key} failed" in refused.stderr
+
+
+def test_the_component_replaces_no_path(tmp_path):
+    env = [{"name": "HELM_SECRETS_BACKEND", "value": "sops"}, {"name": "PATH", "value": "/mine"}]
+    refused = run(program("kustomize"), "build", install(tmp_path, env=env), status=1)
+    assert "testing value /spec/template/spec/containers/0/env/0 failed" in refused.stderr
 
 
 def test_a_users_own_patches_win_and_reach_the_repo_server(tmp_path):

@@ -3,6 +3,17 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 # Each patch has a target, so that it applies whatever namespace your manifests name.
 patches:
+  # Stops the build if the repo server has a PATH of yours, which native-patch.yaml would replace:
+  # see "Beside a secrets plugin" in docs/argocd.md. The merge puts that variable first.
+  - target: {kind: Deployment, name: argocd-repo-server}
+    patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: argocd-repo-server}
+      spec: {template: {spec: {containers: [{name: argocd-repo-server, env: [{name: PATH}]}]}}}
+  - target: {kind: Deployment, name: argocd-repo-server}
+    patch: |
+      - {op: test, path: /spec/template/spec/containers/0/env/0, value: {name: PATH}}
   # For apps with a Helm source.
   - path: native-patch.yaml
     target: {kind: Deployment, name: argocd-repo-server}
