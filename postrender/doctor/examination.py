@@ -22,6 +22,7 @@ from postrender.doctor import (
     namespace_selectors,
     readiness,
     registration,
+    remedies,
     service_accounts,
     services,
     upgrades,
@@ -145,7 +146,8 @@ def _check_servers(snapshot: Snapshot, groups: _Groups) -> None:
     for group, servers in groups.servers.items():
         groups.problems[group] += service_accounts.problems(snapshot, list(servers))
         groups.problems[group] += registration.split_ca(snapshot, list(servers))
-        groups.problems[group] += blocking_disruption_budgets(snapshot.release, servers)
+        for problem in blocking_disruption_budgets(snapshot.release, servers):
+            groups.problems[group].append(problem._replace(remedy=remedies.allow_eviction(servers)))
 
 
 def _failed_reads(snapshot: Snapshot) -> Iterator[Problem]:

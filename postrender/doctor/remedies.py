@@ -1,6 +1,8 @@
 """Remedies that restart a server or renew its certificate."""
 
-from postrender.analysis.certificates import origin, placeholders
+from collections.abc import Collection
+
+from postrender.analysis.certificates import origin, placeholders, x509
 from postrender.analysis.certificates.issuance import INJECT_FROM, INJECT_FROM_SECRET
 from postrender.analysis.certificates.server_secrets import WebhookSecret
 from postrender.analysis.endpoints import WebhookEndpoint
@@ -52,6 +54,21 @@ def splits_its_ca(server: Workload) -> bool:
     return replicas > 1 and any(each.profile.single_replica for each in server.containers)
 
 
+def allow_eviction(servers: Collection[Workload]) -> str:
+    """The remedy for a PodDisruptionBudget that allows no eviction of one of the servers.
+
+    More replicas do not loosen `maxUnavailable: 0` or `minAvailable: 100%`, and they break a
+    server whose replicas each make their own CA.
+    """
+    remedy = (
+        "Give the PodDisruptionBudget `maxUnavailable: 1` and no `minAvailable`, in the chart's "
+        "values if it comes from a chart."
+    )
+    if any(each.profile.single_replica for server in servers for each in server.containers):
+        return f"{remedy} Do not add a replica: each makes its own CA."
+    return f"{remedy} Run at least two replicas, so that one answers during a drain."
+
+
 def repair_other(namespace: str) -> str:
     """The last step for two installs with one name: moving one may delete what both have used."""
     return f"deploy the install in {namespace} in the same way, and restart it"
@@ -67,6 +84,24 @@ def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
         if bundle and not placeholders.is_placeholder(history.render, bundle):
             return f"{DEPLOY} with `--force-conflicts`"
     return DEPLOY
+
+
+def _delete_drifted_api_service(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
+    """The step that lets a deploy restore an APIService's caBundle, or "" if it needs none.
+
+    Without server-side apply, Helm patches an APIService only with what differs between two
+    revisions, so a live change stays. It does create one that is missing, which holds no data.
+    """
+    history, resource = snapshot.history_of(endpoint.resource), endpoint.resource
+    if resource.kind != "APIService" or not history or history.applies_server_side:
+        return ""
+    for rendered in history.render.find(resource.kind, resource.name):
+        bundle = rendered / "spec" / "caBundle"
+        if hooks.is_hook(rendered) or not (rendered_cas := x509.in_field(bundle)):
+            continue
+        if rendered_cas != x509.in_field(endpoint.bundle):
+            return run(snapshot, "delete", target_of(resource))
+    return ""
 
 
 class CertificateRemedies:
@@ -106,13 +141,15 @@ class CertificateRemedies:
                 "cert-manager's cainjector, which writes the caBundle, is up: "
                 f"{run(snapshot, 'get', 'pods', '--all-namespaces', selector)}."
             )
-        return in_order(self._deploy, self._restart)
+        delete = _delete_drifted_api_service(snapshot, endpoint)
+        return in_order(delete, self._deploy, self._restart)
 
     @property
     def fill_bundle(self) -> str:
         """The remedy for an empty caBundle. Only a server that registers it is restarted."""
         if self._origin in ("job", "render") and not self._snapshot.registrars(self._endpoint):
-            return in_order(self._deploy)
+            delete = _delete_drifted_api_service(self._snapshot, self._endpoint)
+            return in_order(delete, self._deploy)
         return self.resync
 
     @property

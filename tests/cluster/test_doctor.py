@@ -114,6 +114,17 @@ def test_a_planted_fault_is_named(site, fault):
     assert doctor("-n", site.namespace, "--no-probe") == expected
 
 
+def test_a_budget_that_no_replica_would_loosen(site):
+    add_blocking_disruption_budget(site)
+    address = f"/apis/policy/v1/namespaces/{site.namespace}/poddisruptionbudgets/heron"
+    site.api.must("PATCH", address, {"spec": {"minAvailable": "100%"}})
+    remedy = remedies("-n", site.namespace, "--no-probe")["budget-blocks-drain"]
+    assert "`maxUnavailable: 1` and no `minAvailable`" in remedy
+    assert "at least two replicas" in remedy
+    site.api.must("PATCH", address, {"spec": {"minAvailable": None, "maxUnavailable": 1}})
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
 def test_a_silenced_cause_hides_no_effect(site, tmp_path):
     FAULTS["no account, and so no pod"][0](site)
     (config := tmp_path / "config").write_text("silence: [service-account-missing]")

@@ -423,3 +423,44 @@ def test_cert_managers_certificate(site, certificates):
     found = remedies("-n", site.namespace)
     assert set(found) == {"certificate-not-reloaded"}
     assert "rollout restart deployment/heron" in found["certificate-not-reloaded"]
+
+
+@pytest.mark.parametrize(("major", "live_bundle"), [(3, "other"), (3, "empty"), (4, "other")])
+def test_an_api_service_gets_its_ca_bundle_back(site, tmp_path, major, live_bundle):
+    ca, name = pki.issue(), f"v1.{site.group}"
+    certificate = pki.issue(f"api.{site.namespace}.svc", ca)
+    spec = {
+        "group": site.group,
+        "version": "v1",
+        "groupPriorityMinimum": 1,
+        "versionPriority": 1,
+        "service": {"name": "api", "namespace": site.namespace},
+        "caBundle": pki.encoded(ca.pem),
+    }
+    server = workload(secret="heron-certs")
+    server["spec"]["selector"] = {"matchLabels": {"app": "heron"}}
+    ports = [{"port": 443}]
+    chart = Chart(
+        site,
+        tmp_path,
+        thing("apiregistration.k8s.io/v1", "APIService", name, spec=spec),
+        thing("v1", "Service", "api", spec={"selector": {"app": "heron"}, "ports": ports}),
+        thing("v1", "ServiceAccount", "heron"),
+        secret(data=pki.secret_data(ca, certificate)),
+        server,
+        major=major,
+    )
+    address = f"/apis/apiregistration.k8s.io/v1/apiservices/{name}"
+    is_empty = live_bundle == "empty"
+    try:
+        chart.upgrade()
+        changed = None if is_empty else pki.encoded(pki.issue().pem)
+        site.api.must("PATCH", address, {"spec": {"caBundle": changed}})
+        found = remedies("-n", site.namespace, "--no-probe")
+        remedy = found["ca-bundle-empty" if is_empty else "ca-mismatch"]
+        assert (" delete " in remedy) == (major == 3)
+        follow(remedy, lambda *flags: chart.upgrade(*flags, through=True))
+        assert site.api.get(address)["spec"]["caBundle"] == spec["caBundle"]
+    finally:
+        # An APIService with no server breaks discovery for the tests that follow.
+        site.api.request("DELETE", address)
