@@ -230,6 +230,9 @@ class Story(NamedTuple):
         needed, allowed = self.words_for(step.verb)
         words = set(step.words) - set(step.options)
         has_rule = CERT_MANAGER in (*asked.options, *step.options)
+        # `argocd adopt` turns that rule on for a certificate that the chart generates.
+        if self.applier == "argocd" and asked.through_postrender:
+            has_rule = has_rule or not words.isdisjoint(("by-option", "by-switch"))
         is_possible = {
             "adopt": not asked.through_postrender,
             "bypass": asked.through_postrender,
@@ -240,6 +243,7 @@ class Story(NamedTuple):
             "unnumbered": "first" not in words and self._follows_two_good_deploys(number),
             "add-webhook": not asked.extra,
             "drop-webhook": asked.extra,
+            # The manual's way to a new key from cert-manager is to delete its Secret.
             "rotate": "by-deleting" in words or not has_rule,
             # Plain Helm's is blocked by the chart, and succeeds only where the install has failed.
             "uninstall": "wrapped" in words or not (chart.blocks_itself and self.runs_helm),

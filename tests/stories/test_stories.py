@@ -27,6 +27,7 @@ REGRESSIONS = [
     "wide-checksum argocd respect-ignored: install; leave",
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
+    "hook-secret argocd: install; rotate by-deleting",
     "all-namespaces flux: install; uninstall",
     "all-namespaces-own-ca argocd: install plain; adopt fail-on-error.select=pods; leave",
     "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",
