@@ -31,7 +31,7 @@ NO_EVICTION = Hazard(
     "warning",
     "A PodDisruptionBudget allows no eviction of the webhook's server.",
     cause="The PodDisruptionBudget asks for as many pods as there are.",
-    repair="Run one more replica, or let the PodDisruptionBudget allow one pod to be unavailable.",
+    repair="Give the PodDisruptionBudget `maxUnavailable: 1` and no `minAvailable`.",
 )
 UNSEEN = Hazard(
     "self-registered",

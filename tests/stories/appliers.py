@@ -6,6 +6,7 @@ whether its command succeeded.
 
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -198,6 +199,7 @@ class ArgoCD(_Applier):
         self._plain = {"source": {"chart": "chart"}, "syncPolicy": {"syncOptions": options}}
         self._argo = ArgoSync(site.api, site.namespace, site.node, self._plain)
         self._adopted = {}
+        self._all_objects_differ = False
 
     def deploy(self, number, step, values, options):
         # A sync is stopped between two objects, and needs no hook for that.
@@ -206,7 +208,10 @@ class ArgoCD(_Applier):
         render = self._render(
             values if halt else [*values, *self._fault_values(step.fault)], options
         )
-        sync = self._argo.self_heal if "self-heal" in step.words else self._argo.sync
+        sync = self._argo.sync
+        if "self-heal" in step.words:
+            sync = partial(self._argo.self_heal, changed_only=not self._all_objects_differ)
+        self._all_objects_differ = False
         prune = self._prunes or step.verb == "leave"
         return render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
 
@@ -222,7 +227,8 @@ class ArgoCD(_Applier):
         return self._argo.to_prune()
 
     def sync_everything(self):
-        """Makes later syncs also apply the objects that are in sync."""
+        """Makes later syncs, and a self-heal that comes next, also apply what is in sync."""
+        self._all_objects_differ = True
         with suppress(ValueError):
             self._plain["syncPolicy"]["syncOptions"].remove(_SYNC_OPTIONS["changed-only"])
 

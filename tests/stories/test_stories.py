@@ -28,6 +28,7 @@ REGRESSIONS = [
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
     "hook-secret argocd: install; rotate by-deleting",
+    "certgen argocd replace: install plain; adopt self-heal; deploy",
     "all-namespaces flux: install; uninstall",
     "all-namespaces-own-ca argocd: install plain; adopt fail-on-error.select=pods; leave",
     "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",

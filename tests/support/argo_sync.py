@@ -59,10 +59,10 @@ class ArgoSync:
         self._node.settle()
         self._run_hooks("PostSync")
 
-    def self_heal(self, render, prune=True, halt_before=None):
-        """Applies only the objects that differ, and runs no hooks."""
+    def self_heal(self, render, prune=True, halt_before=None, changed_only=True):
+        """Applies only the objects that differ, or else all of them, and runs no hooks."""
         self._objects = _load_with_tracking_id(render)
-        self._apply_all(True, prune, halt_before)
+        self._apply_all(changed_only, prune, halt_before)
 
     def roll_back(self, render):
         """Applies an old render, with no hooks, no pruning and the Application's current settings.
