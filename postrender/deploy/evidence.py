@@ -1,6 +1,7 @@
 """Finds out whether a running webhook works, before a deploy sets failurePolicy: Fail on it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from postrender.analysis import failure_policies
 from postrender.analysis.certificates import server_secrets
@@ -20,6 +21,7 @@ from postrender.rules.fail_closed import stale_pods
 
 # A webhook that fails only now and then is what failing closed is for.
 _PROBES_BEFORE_GIVING_UP = 3
+_POLICIES = builtin.collection(f"{kinds.ADMISSION_GROUP}/v1", "ValidatingAdmissionPolicy")
 
 
 def unproven(connection: Connection, release: Release, live: Live) -> dict[WebhookKey, str]:
@@ -28,7 +30,11 @@ def unproven(connection: Connection, release: Release, live: Live) -> dict[Webho
     Each comes with the reason, as a clause.
     """
     deployed = failure_policies.webhooks_by_key(live.deployed.release)
-    wanted = [key for key in failure_policies.newly_fail_closed(release) if key in deployed]
+    wanted = [
+        key
+        for key, subject in failure_policies.newly_fail_closed(release).items()
+        if key in deployed and not _has_live_policy(connection, subject)
+    ]
     if not live.cluster.kinds_read.issuperset(kinds.CONFIGURATIONS):
         return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
     running = {
@@ -62,6 +68,17 @@ def warnings(release: Release, live: Live) -> list[str]:
         for (configuration, name), reason in live.cluster.unproven.items()
         if name and (configuration, name) in failure_policies.failing_open(release)
     ]
+
+
+def _has_live_policy(connection: Connection, subject: failure_policies.WebhookOrOperator) -> bool:
+    """Whether the operator's admission policy is in the cluster already, from a failed deploy.
+
+    It rejects pods whether or not this deploy goes on, and this deploy may be the repair.
+    """
+    if isinstance(subject, Operator) and subject.admission_policy:
+        with suppress(ApiError):
+            return bool(ObjectRef(_POLICIES, "", subject.admission_policy).fetch(connection))
+    return False
 
 
 def _failing(cause: str) -> str:

@@ -52,6 +52,8 @@ def run(session: Session) -> int:
         server_side = history.is_server_side(number) if asked == "auto" else asked != "false"
         now = datetime.now(UTC).isoformat(timespec="seconds")
         writes = rollback.plan(replaces=replaces, server_side=server_side, time=now)
+        if server_side and not call.has("force-conflicts"):
+            _require_no_conflict(rollback, writes)
         left = plan.left_by_failed_revisions(history.failed_since(), target, owner)
         writes = writes._replace(after=[*writes.after, *left])
     status = _run_with_writes(session, call, writes)
@@ -113,6 +115,17 @@ def _require_a_way_back(
             f"the rollback would stop half way at {secrets[0].title}, which the running server has "
             "made. Nothing was changed. Roll back again after: "
             + secrets[0].delete_command(session.settings.host)
+        )
+
+
+def _require_no_conflict(rollback: Rollback, writes: plan.Plan) -> None:
+    """Stops a rollback that Helm would apply to the certificate, and not to the caBundle."""
+    if conflicts := rollback.conflicts_that_keep_a_wrong_ca(writes):
+        field = conflicts[0]
+        raise RefusalError(
+            f"the rollback would stop half way at {field.resource.title}, and leave it with the "
+            f"wrong CA, because another field manager has changed its {field.path[-1]}. Nothing "
+            "was changed. To overwrite that change, roll back with --force-conflicts"
         )
 
 

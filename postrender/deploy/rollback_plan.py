@@ -30,11 +30,13 @@ from postrender.deploy.writes import (
     RestartPods,
     Write,
 )
-from postrender.kube import hooks, kinds
+from postrender.kube import hooks, kinds, managers
 from postrender.kube.resource import KEEP_NAME, Field, Resource
 from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
+from postrender.manifests import data
 from postrender.rules.live_release import dropped_webhooks, inherited_secrets
+from postrender.rules.live_release.other_field_managers import SHARED_FIELDS
 
 _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
@@ -171,6 +173,42 @@ class Rollback(NamedTuple):
             if not self.helm_adopts
             or any(map(pem_fields.is_blank, pem_fields.certificate_values(secret)))
         ]
+
+    def conflicts_that_keep_a_wrong_ca(self, writes: plan.Plan) -> list[Field]:
+        """The live fields on which server-side apply would refuse an object that needs its old CA.
+
+        Helm goes on with the other objects, so the server would get a certificate that the webhook
+        configuration does not trust. A field that one of the `writes` releases is no conflict.
+        """
+        released = {
+            (write.target, owned.address)
+            for write in writes.before
+            if isinstance(write, ReleaseFieldOwnership)
+            for owned in write.fields
+        }
+        conflicts = []
+        for configuration in self.target.configurations:
+            webhooks = self.target.webhooks_of[configuration]
+            for in_cluster in self._live_forms(configuration):
+                bundles = (webhook.client / "caBundle" for webhook in webhooks)
+                if not any(self._changes_ca(bundle, in_cluster) for bundle in bundles):
+                    continue
+                for field in (webhook.field / key for webhook in webhooks for key in SHARED_FIELDS):
+                    current = same_field(field, in_cluster)
+                    if not field or not current or data.same(field.value, current.value):
+                        continue
+                    is_released = (ObjectRef.of(configuration), FieldAddress.of(field)) in released
+                    if managers.other_managers(current) and not is_released:
+                        conflicts.append(current)
+        return conflicts
+
+    def _changes_ca(self, bundle: Field, in_cluster: Resource) -> bool:
+        """Whether the target renders a real CA in that field, and the live object has another."""
+        current = same_field(bundle, in_cluster)
+        is_ca = pem_fields.has_content(bundle) and not placeholders.is_placeholder(
+            self.target, bundle
+        )
+        return is_ca and current is not None and current.value != bundle.value
 
     def plan(self, *, replaces: bool, server_side: bool, time: str) -> plan.Plan:
         """The rollback's writes. `replaces` is Helm's --force, and `time` is now in RFC 3339."""

@@ -28,6 +28,8 @@ REGRESSIONS = [
     "cert-jobs flux: install plain; adopt; uninstall",
     "cert-jobs flux: install; rotate by-deleting",
     "hook-secret argocd: install; rotate by-deleting",
+    "all-namespaces helm4: install plain; adopt --wait pod-never-starts; deploy",
+    "client-has-ca helm4: install; edit sets-policy; deploy; rollback wrapped",
     "certgen argocd replace: install plain; adopt self-heal; deploy",
     "all-namespaces flux: install; uninstall",
     "all-namespaces-own-ca argocd: install plain; adopt fail-on-error.select=pods; leave",
