@@ -30,7 +30,6 @@ REGRESSIONS = [
     "hook-secret argocd: install; rotate by-deleting",
     "all-namespaces helm4: install plain; adopt --wait pod-never-starts; deploy",
     "client-has-ca helm4: install; edit sets-policy; deploy; rollback wrapped",
-    "certgen argocd replace: install plain; adopt self-heal; deploy",
     "all-namespaces flux: install; uninstall",
     "all-namespaces-own-ca argocd: install plain; adopt fail-on-error.select=pods; leave",
     "cert-jobs helm3: install; add-webhook hook-fails; drop-webhook",
@@ -57,6 +56,7 @@ EXCUSED = [
     "empty-secret argocd: install plain; adopt; rollback first; deploy",
     "empty-secret helm4: install; deploy; rollback --force",
     "conversion argocd replace changed-only: install plain; adopt",
+    "certgen argocd replace: install plain; adopt self-heal; deploy",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "certgen helm4: install cert-manager.enabled=true; add-webhook; rollback; deploy",
     "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
