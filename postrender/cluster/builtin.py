@@ -18,6 +18,8 @@ def custom(crd_spec: Object, version: Object) -> ApiResource:
 
 
 CONFIGURATIONS = [collection(f"{kinds.ADMISSION_GROUP}/v1", kind) for kind in kinds.CONFIGURATIONS]
+ADMISSION_POLICIES = collection(f"{kinds.ADMISSION_GROUP}/v1", "ValidatingAdmissionPolicy")
+POLICY_BINDINGS = collection(f"{kinds.ADMISSION_GROUP}/v1", "ValidatingAdmissionPolicyBinding")
 DEFINITIONS = collection("apiextensions.k8s.io/v1", kinds.CRD)
 API_SERVICES = collection("apiregistration.k8s.io/v1", "APIService")
 NAMESPACES = collection("v1", "Namespace")

@@ -17,11 +17,11 @@ from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.webhooks import ServiceRef, Webhook, WebhookKey
+from postrender.kube.workloads import Workload
 from postrender.rules.fail_closed import stale_pods
 
 # A webhook that fails only now and then is what failing closed is for.
 _PROBES_BEFORE_GIVING_UP = 3
-_POLICIES = builtin.collection(f"{kinds.ADMISSION_GROUP}/v1", "ValidatingAdmissionPolicy")
 
 
 def unproven(connection: Connection, release: Release, live: Live) -> dict[WebhookKey, str]:
@@ -77,7 +77,8 @@ def _has_live_policy(connection: Connection, subject: failure_policies.WebhookOr
     """
     if isinstance(subject, Operator) and subject.admission_policy:
         with suppress(ApiError):
-            return bool(ObjectRef(_POLICIES, "", subject.admission_policy).fetch(connection))
+            policy = ObjectRef(builtin.ADMISSION_POLICIES, "", subject.admission_policy)
+            return bool(policy.fetch(connection))
     return False
 
 
@@ -135,15 +136,19 @@ def _has_ready_endpoint(connection: Connection, service: ServiceRef) -> bool:
     return any(each.get("conditions", {}).get("ready") is not False for each in endpoints)
 
 
+def servers_of(release: Release, service: ServiceRef) -> list[Workload]:
+    """The workloads behind a Service, and the operators whose flags name it."""
+    operators = [op.workload for op in release.operators if op.service.host == service.host]
+    return [*release.backends_of(service), *operators]
+
+
 def serving_secrets(
     connection: Connection, release: Release, service: ServiceRef
 ) -> list[Resource]:
     """The live Secrets that hold the certificate of the release's server behind a Service."""
-    servers = release.backends_of(service)
-    servers += [op.workload for op in release.operators if op.service.host == service.host]
     targets = dict.fromkeys(
         ObjectRef(builtin.SECRETS, used.namespace, used.name)
-        for server in servers
+        for server in servers_of(release, service)
         for used in server_secrets.secrets_of(release, server, service.namespace)
     )
     return [secret for target in targets for secret in target.fetch(connection)]

@@ -13,10 +13,7 @@ from postrender.kube import kinds
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import Labels
 
-_POLICY_KINDS = [
-    builtin.collection(f"{kinds.ADMISSION_GROUP}/v1", kind)
-    for kind in ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
-]
+_POLICY_KINDS = (builtin.ADMISSION_POLICIES, builtin.POLICY_BINDINGS)
 _SERVER_KINDS = (builtin.SERVICES, builtin.collection("apps/v1", "Deployment"))
 
 
@@ -63,7 +60,7 @@ def _may_create_policies(
 
     None if that cannot be read.
     """
-    if deployed.of_kind(_POLICY_KINDS[0].kind) and any(
+    if deployed.of_kind(builtin.ADMISSION_POLICIES.kind) and any(
         op.admission_policy for op in deployed.operators
     ):
         return True
