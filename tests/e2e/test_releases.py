@@ -136,20 +136,14 @@ def test_rotation_replaces_the_key_and_the_pods_once(release, helm):
 
 
 @each_helm
-def test_a_safe_rollout_and_its_rollback_lose_no_call(pair):
-    ours, plain = pair
-    slow = ("--set=replicas=2", "--set=startDelay=1")
-    plain.deploy(*slow, "--set=label=one", plain=True)
+def test_a_safe_rollout_and_its_rollback_lose_no_call(release, helm):
+    ours, slow = release("pod-labeler", helm=helm), ("--set=replicas=2", "--set=startDelay=1")
     ours.deploy(*slow, "--set=label=one", options=SAFE_ROLLOUT)
-    wait_until_serving(ours, plain)
+    wait_until_serving(ours)
     certificate = ours.secrets()
 
     with ours.traffic() as outcomes:
-        # Unlike a plain upgrade, a restart loses only the calls that the rollout drops.
-        with plain.traffic() as plain_outcomes:
-            plain.kubectl("rollout", "restart", "deployment")
-            ours.deploy(*slow, "--set=label=two", options=SAFE_ROLLOUT)
-            wait_until_serving(plain)
+        ours.deploy(*slow, "--set=label=two", options=SAFE_ROLLOUT)
         ours.wait_for_rollout()
         assert ours.label() == "two"
 
@@ -157,8 +151,22 @@ def test_a_safe_rollout_and_its_rollback_lose_no_call(pair):
         ours.wait_for_rollout()
         assert ours.label() == "one"
     assert set(outcomes) == {MUTATED}
-    assert UNCHANGED in plain_outcomes
     assert ours.secrets() == certificate
+
+
+def test_only_a_safe_rollout_keeps_the_old_pod_until_the_new_one_listens(release):
+    ours, plain = release("pod-labeler"), release("pod-labeler")
+    plain.deploy(plain=True)
+    ours.deploy(options=SAFE_ROLLOUT)
+    wait_until_serving(ours, plain)
+
+    with ours.traffic() as outcomes:
+        # The new pods start more slowly than the test runs, so the result is not left to a race.
+        for each in (ours, plain):
+            each.kubectl("set", "env", "deployment", each.name, "START_DELAY=3600")
+        plain.wait_for_rollout()
+        plain.expect(UNCHANGED)
+    assert set(outcomes) == {MUTATED}
 
 
 @each_helm
