@@ -7,13 +7,16 @@ from urllib.parse import urlsplit
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Field
-from postrender.kube.webhooks import Webhook, service_of
+from postrender.kube.webhooks import ServiceRef, Webhook, service_of
 
 
 class WebhookEndpoint:
     """One address that the API server calls, with the caBundle that it trusts there.
 
-    `client` is the clientConfig, or an APIService's spec. Only an admission webhook has `webhook`.
+    It answers whether a call can succeed. `AdmissionWebhook` answers which requests lead to one,
+    and only an admission webhook's endpoint has such a `webhook`. An `Operator` has no endpoint
+    until its webhook configuration is in the cluster. `client` is the clientConfig, or an
+    APIService's spec.
     """
 
     def __init__(self, client: Field, webhook: Webhook | None = None) -> None:
@@ -80,3 +83,19 @@ def webhook_endpoints(release: Release) -> list[WebhookEndpoint]:
         WebhookEndpoint(webhook.client, webhook) for webhook in release.webhooks if webhook.client
     ]
     return admission + [WebhookEndpoint(client) for client in other_clients if client]
+
+
+class CaBundle(NamedTuple):
+    """A caBundle field, and the Service whose certificate it has to verify."""
+
+    field: Field
+    service: ServiceRef | None
+
+
+def ca_bundles(release: Release) -> list[CaBundle]:
+    """The caBundle of each endpoint that the API server verifies, even if the field is absent."""
+    return [
+        CaBundle(endpoint.bundle, endpoint.service)
+        for endpoint in release.analysis(webhook_endpoints)
+        if endpoint.is_verified
+    ]

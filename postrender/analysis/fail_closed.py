@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
-from postrender.analysis import failure_policies, lockout, routing
+from postrender.analysis import deployed, lockout, routing
 from postrender.analysis.certificates import cert_sets, issuance, origin, pem_fields, placeholders
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Grant, Permissions
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import WRITES, Coverage, Webhook, WebhookKey
+from postrender.kube.webhooks import WRITES, AdmissionWebhook, Coverage, Webhook
 from postrender.kube.workloads import Workload
 
 _CHANGES = (*WRITES, "DELETE")
@@ -62,8 +62,7 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
         release.profile_of(webhook.resource).safe_to_close,
     )
     yield from _failing_calls(release, webhook)
-    key = WebhookKey(webhook.resource.original_name, webhook.name)
-    if release.live and failure_policies.is_set_to_ignore_by_the_chart(release.live, key):
+    if release.live and deployed.is_set_to_ignore_by_the_chart(release.live, webhook.key):
         yield Objection(
             "the chart's values set Fail before, and now ask for Ignore", _OPT_IN_REMEDY
         )
@@ -207,14 +206,11 @@ def _objects_opt_in(coverage: Coverage) -> bool:
     return wants_label and not lockout.reaches_system_objects(coverage)
 
 
-def fails_today(release: Release, configuration: str, webhook: str = "") -> Objection | None:
-    """The objection to Fail for a running webhook whose calls are not known to work, if any.
-
-    `configuration` is the chart's name for the webhook configuration.
-    """
+def fails_today(release: Release, webhook: AdmissionWebhook) -> Objection | None:
+    """The objection to Fail for a running webhook whose calls are not known to work, if any."""
     if release.live is None:
         return None
-    reason = release.live.cluster.unproven.get(WebhookKey(configuration, webhook))
+    reason = release.live.cluster.unproven.get(webhook.key)
     if not reason:
         return None
     return Objection(
@@ -227,7 +223,7 @@ def fails_today(release: Release, configuration: str, webhook: str = "") -> Obje
 
 def _failing_calls(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """An objection for each reason why calls to the webhook fail, or would fail."""
-    if failing := fails_today(release, webhook.resource.original_name, webhook.name):
+    if failing := fails_today(release, webhook):
         yield failing
     problems = list(issuance.problems(release, webhook.resource, webhook.service))
     problems += origin.unfilled_bundle_problems(

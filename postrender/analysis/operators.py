@@ -6,7 +6,7 @@ from typing import NamedTuple
 from postrender.kube import kinds, naming, selectors
 from postrender.kube.resource import HELM_FILENAME, ORIGINAL_NAME, Edit, Field
 from postrender.kube.selectors import Selector
-from postrender.kube.webhooks import Coverage, RequestRule, ServiceRef
+from postrender.kube.webhooks import AdmissionWebhook, Coverage, RequestRule, ServiceRef, WebhookKey
 from postrender.kube.workloads import Container
 from postrender.profiles.facts import Registration
 
@@ -62,11 +62,14 @@ class RegistrationProbe(NamedTuple):
     objects: str
 
 
-class Operator:
+class Operator(AdmissionWebhook):
     """A container that registers its own webhook configuration at run time.
 
-    `name` is that configuration's name, and `facts` says which flag does what.
+    It stands for the webhooks that it registers, which no render shows. `name` is the webhook
+    configuration's name, and `facts` says which flag does what.
     """
+
+    service: ServiceRef
 
     def __init__(self, container: Container, facts: Registration) -> None:
         def flag(name: str) -> OperatorFlag:
@@ -106,6 +109,18 @@ class Operator:
         return None
 
     @property
+    def key(self) -> WebhookKey:
+        return WebhookKey(self.original_name, "")
+
+    @property
+    def aliases(self) -> list[str]:
+        return [*self.facts.webhooks, self.name, self.original_name]
+
+    @property
+    def is_mutating(self) -> bool:
+        return True
+
+    @property
     def fails_closed(self) -> bool:
         """Whether an outage rejects pods, by the operator's flag or by an admission policy."""
         return self.fail_on_error_flag.is_on or bool(self.admission_policy)
@@ -141,23 +156,27 @@ class Operator:
         """The name of its webhook configuration before any rename by postrender."""
         return self.resource.annotation(ORIGINAL_NAME).as_str() or self.name
 
-    def coverage(self, namespaces: Selector, objects: Selector) -> Coverage:
+    def coverage_with(self, namespaces: Selector, objects: Selector) -> Coverage:
         """The requests that its webhook would intercept with these selectors."""
         rule = RequestRule(("",), self.facts.resources, ("CREATE",))
         return Coverage((rule,), namespaces, objects)
 
     @property
-    def current_coverage(self) -> Coverage:
+    def coverage(self) -> Coverage:
         """The requests that an outage affects. An unreadable selector matches everything."""
         if self.probe:
-            return self.coverage(*map(self._selector, (self.probe.namespaces, self.probe.objects)))
+            return self.coverage_with(
+                *map(self._selector, (self.probe.namespaces, self.probe.objects))
+            )
         namespaces = selectors.parse_pairs(self.namespace_selector_flag.value) or ()
         objects = selectors.parse(self.object_selector_flag.value) or ()
         pods = self.container.profile.pods
         if pods and self.admission_policy and not self.fail_on_error_flag.is_on:
             namespaces += self.watched_namespaces
             objects += selectors.equal_to(pods.labels)
-        return self.coverage(namespaces, objects)
+        return self.coverage_with(namespaces, objects)
+
+    current_coverage = coverage
 
     def _selector(self, text: str) -> Selector:
         """Reads a label selector from a JSON argument of the registration probe."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from postrender.analysis import deployed
 from postrender.analysis.certificates import server_secrets
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.live import Live
@@ -73,8 +74,7 @@ def adoption_obstacle(release: Release, operator: Operator, kind: str, name: str
     if kind in live.cluster.forbidden:
         return f"you may not read, create, patch and delete a {kind}"
     if kind not in live.cluster.kinds_read:
-        is_registered = any(deployed.name == name for deployed in live.deployed.release.operators)
-        return f"its {kind} could not be read" if is_registered else ""
+        return f"its {kind} could not be read" if deployed.is_registered(release, name) else ""
     if holder := other_owner(live, kind, name, [operator.service.namespace]):
         return f"its {kind} belongs to {holder}"
     if not all(

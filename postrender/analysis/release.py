@@ -11,7 +11,7 @@ from postrender.kube.host import Host
 from postrender.kube.name_index import NameIndex
 from postrender.kube.resource import Resource
 from postrender.kube.selectors import LabelIndex
-from postrender.kube.webhooks import ServiceRef, Webhook
+from postrender.kube.webhooks import AdmissionWebhook, ServiceRef, Webhook
 from postrender.kube.workloads import TEMPLATE_PATHS, Container, Workload
 from postrender.profiles.facts import Profile
 from postrender.profiles.matching import Profiles
@@ -93,9 +93,7 @@ class Release:
         """
         if self.explicit_namespace:
             return self.explicit_namespace
-        named = {webhook.service.namespace for webhook in self.webhooks if webhook.service}
-        named |= {operator.service.namespace for operator in self.operators}
-        named.discard("")
+        named = {service.namespace for service in self.called_services} - {""}
         return named.pop() if len(named) == 1 else ""
 
     def namespace_of(self, resource: Resource) -> str:
@@ -139,6 +137,7 @@ class Release:
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
+        """The rendered webhooks. `all_webhooks` has the self-registered ones too."""
         return [webhook for webhooks in self.webhooks_of.values() for webhook in webhooks]
 
     @cached_property
@@ -161,11 +160,15 @@ class Release:
         ]
         return [operator for operator in found if operator.enabled]
 
+    @cached_property
+    def all_webhooks(self) -> list[AdmissionWebhook]:
+        """The rendered webhooks, and then the operators that register theirs at run time."""
+        return [*self.webhooks, *self.operators]
+
     @property
     def called_services(self) -> list[ServiceRef]:
         """The Services of the release's webhooks, whether rendered or registered by an operator."""
-        rendered = [webhook.service for webhook in self.webhooks if webhook.service]
-        return rendered + [operator.service for operator in self.operators]
+        return [webhook.service for webhook in self.all_webhooks if webhook.service]
 
     @cached_property
     def _pods(self) -> LabelIndex[Workload]:

@@ -195,7 +195,7 @@ def find(release: Release) -> Iterator[Problem]:
         yield from _blocked_on_first_install(release, webhook)
     for operator in release.operators:
         if operator.fails_closed and operator.namespace_selector_flag.value:
-            place, coverage = operator.namespace_selector_flag.field, operator.current_coverage
+            place, coverage = operator.namespace_selector_flag.field, operator.coverage
             yield from _outage_effects(release, coverage, place)
             yield from _deadlock(release, coverage, place, operator.service, [operator.workload])
 

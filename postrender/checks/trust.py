@@ -2,15 +2,8 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import mesh
-from postrender.analysis.certificates import (
-    ca_bundles,
-    cert_sets,
-    issuance,
-    origin,
-    pem_fields,
-    placeholders,
-)
+from postrender.analysis import endpoints, mesh
+from postrender.analysis.certificates import cert_sets, issuance, origin, pem_fields, placeholders
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
@@ -50,7 +43,7 @@ HAZARDS = (MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
 
 def find(release: Release) -> Iterator[Problem]:
     """Reports caBundles that stay empty or do not match, and certificates that nothing renews."""
-    for bundle in release.analysis(ca_bundles.bundles):
+    for bundle in release.analysis(endpoints.ca_bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled_bundle_problems(release, *bundle)
         yield from origin.missing_certificate_problems(release, *bundle)
@@ -66,7 +59,7 @@ def find(release: Release) -> Iterator[Problem]:
             yield UNRENEWED.at(operator.name_flag.field, UNRENEWED.summary)
 
 
-def _check_rendered_ca(release: Release, bundle: ca_bundles.CaBundle) -> Iterator[Problem]:
+def _check_rendered_ca(release: Release, bundle: endpoints.CaBundle) -> Iterator[Problem]:
     """Reports a rendered caBundle that has expired, or does not verify the rendered certificate."""
     from postrender.analysis.certificates import x509
 

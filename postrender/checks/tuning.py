@@ -7,7 +7,7 @@ from itertools import product
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.rbac import configuration_kinds
 from postrender.analysis.release import Release
-from postrender.kube import hooks, kinds
+from postrender.kube import hooks
 from postrender.kube.selectors import labels_matching, matches
 from postrender.kube.webhooks import WRITES, Webhook
 
@@ -103,7 +103,7 @@ def find(release: Release) -> Iterator[Problem]:
         yield from _check_settings(webhook)
         yield from _check_scope_and_order(webhook)
     yield from timeouts(release)
-    if release.webhooks or release.operators:
+    if release.all_webhooks:
         yield from _broad_write_access(release)
 
 
@@ -114,8 +114,8 @@ def timeouts(release: Release) -> Iterator[Problem]:
     """
     by_group = defaultdict(list)
     for webhook in release.webhooks:
-        is_mutating = webhook.resource.kind == kinds.MUTATING
-        if is_mutating and not (webhook.fails_closed or (webhook.field / "matchConditions").value):
+        has_conditions = (webhook.field / "matchConditions").value
+        if webhook.is_mutating and not (webhook.fails_closed or has_conditions):
             for group in webhook.coverage.groups:
                 by_group[group].append(webhook)
     for group, webhooks in sorted(by_group.items()):
@@ -212,7 +212,7 @@ def _check_scope_and_order(webhook: Webhook) -> Iterator[Problem]:
         yield UNSCOPED.at(field, message)
     reinvocation = field / "reinvocationPolicy"
     if (
-        webhook.resource.kind == kinds.MUTATING
+        webhook.is_mutating
         and coverage.intercepts("", "pods")
         and reinvocation.text() != "IfNeeded"
     ):

@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from postrender.analysis import failure_policies, serving_installs
-from postrender.analysis.certificates import ca_bundles, cert_sets
+from postrender.analysis import endpoints, failure_policies, serving_installs
+from postrender.analysis.certificates import cert_sets
 from postrender.analysis.live import ApplyMode, ChartFacts, ClusterState, Deployed, Live, Maker
 from postrender.analysis.release import Release
 from postrender.cluster.helm_history import FINISHES_LABEL, LABEL, NOTES_LABEL, History
@@ -123,7 +123,7 @@ class Attempt:
         if self._live is not None:
             return self._live
         connection, live = self.session.connection, self._from_command_and_history(release)
-        has_webhooks = bool(release.analysis(ca_bundles.bundles) or release.operators)
+        has_webhooks = bool(release.analysis(endpoints.ca_bundles) or release.operators)
         # An earlier deploy may have left a keep policy, though the render has no webhook now.
         has_history = live.deployed.made_by != "helm" or bool(live.deployed.release.operators)
         if has_webhooks or has_history or serving_installs.operators_with_webhook_off(release):

@@ -16,7 +16,7 @@ from postrender.cluster.probe import ProbeResult, probe
 from postrender.cluster.reader import ObjectRef
 from postrender.kube import kinds
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import ServiceRef, Webhook, WebhookKey
+from postrender.kube.webhooks import AdmissionWebhook, ServiceRef, Webhook, WebhookKey
 from postrender.kube.workloads import Workload
 from postrender.rules.fail_closed import stale_pods
 
@@ -32,8 +32,8 @@ def unproven(connection: Connection, release: Release, live: Live) -> dict[Webho
     deployed = failure_policies.webhooks_by_key(live.deployed.release)
     wanted = [
         key
-        for key, subject in failure_policies.newly_fail_closed(release).items()
-        if key in deployed and not _has_live_policy(connection, subject)
+        for key, webhook in failure_policies.newly_fail_closed(release).items()
+        if key in deployed and not _has_live_policy(connection, webhook)
     ]
     if not live.cluster.kinds_read.issuperset(kinds.CONFIGURATIONS):
         return dict.fromkeys(wanted, _unknown("the webhook configurations cannot be read"))
@@ -70,14 +70,14 @@ def warnings(release: Release, live: Live) -> list[str]:
     ]
 
 
-def _has_live_policy(connection: Connection, subject: failure_policies.WebhookOrOperator) -> bool:
+def _has_live_policy(connection: Connection, webhook: AdmissionWebhook) -> bool:
     """Whether the operator's admission policy is in the cluster already, from a failed deploy.
 
     It rejects pods whether or not this deploy goes on, and this deploy may be the repair.
     """
-    if isinstance(subject, Operator) and subject.admission_policy:
+    if isinstance(webhook, Operator) and webhook.admission_policy:
         with suppress(ApiError):
-            policy = ObjectRef(builtin.ADMISSION_POLICIES, "", subject.admission_policy)
+            policy = ObjectRef(builtin.ADMISSION_POLICIES, "", webhook.admission_policy)
             return bool(policy.fetch(connection))
     return False
 
@@ -154,7 +154,7 @@ def serving_secrets(
     return [secret for target in targets for secret in target.fetch(connection)]
 
 
-def _live_webhooks(live: Live, deployed: failure_policies.WebhookOrOperator) -> Iterable[Webhook]:
+def _live_webhooks(live: Live, deployed: AdmissionWebhook) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
         found = [
@@ -167,7 +167,9 @@ def _live_webhooks(live: Live, deployed: failure_policies.WebhookOrOperator) -> 
     if (in_cluster := live.in_cluster(deployed.resource)) is None:
         return []
     return [
-        each for each in live.cluster.objects.webhooks_of[in_cluster] if each.name == deployed.name
+        each
+        for each in live.cluster.objects.webhooks_of[in_cluster]
+        if each.name == deployed.key.webhook
     ]
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from postrender.analysis.certificates import ca_bundles, issuance
+from postrender.analysis import endpoints
+from postrender.analysis.certificates import issuance
 from postrender.analysis.live import Live
 from postrender.analysis.release import Release
 from postrender.cluster.connection import ApiResource, Connection
@@ -22,7 +23,7 @@ def with_named_issuer(
         return live
     kind, is_namespaced = rule_options.issuer_kind, rule_options.issuer_kind == "Issuer"
     collection = ApiResource(f"{issuance.GROUP}/v1", kind, f"{kind.lower()}s", is_namespaced)
-    services = [bundle.service for bundle in release.analysis(ca_bundles.bundles)]
+    services = [bundle.service for bundle in release.analysis(endpoints.ca_bundles)]
     services += [operator.service for operator in release.operators]
     namespaces = {each.namespace if is_namespaced else "" for each in services if each}
     try:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from postrender.analysis import failure_policies, ownership
-from postrender.analysis.certificates import ca_bundles, issuance, pem_fields, placeholders
+from postrender.analysis import endpoints, failure_policies, ownership
+from postrender.analysis.certificates import issuance, pem_fields, placeholders
 from postrender.analysis.live import Live
 from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
@@ -93,7 +93,7 @@ def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -
     """
     placeholder_fields = [
         field
-        for field, service in release.analysis(ca_bundles.bundles)
+        for field, service in release.analysis(endpoints.ca_bundles)
         if service and placeholders.is_placeholder(release, field)
         if field.written or not only_rendered
     ]
@@ -229,7 +229,7 @@ def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
 
 def updates(release: Release, live: Live) -> list[Update]:
     """The objects with a caBundle or a webhook that Helm updates in place."""
-    holders = [bundle.field.resource for bundle in release.analysis(ca_bundles.bundles)]
+    holders = [bundle.field.resource for bundle in release.analysis(endpoints.ca_bundles)]
     return [
         Update(holder, deployed, in_cluster)
         for holder in dict.fromkeys([*release.configurations, *holders])
@@ -240,7 +240,7 @@ def updates(release: Release, live: Live) -> list[Update]:
 
 def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFieldOwnership]:
     """The writes without which server-side apply would conflict, or delete a CA that is needed."""
-    bundles = [bundle.field for bundle in release.analysis(ca_bundles.bundles)]
+    bundles = [bundle.field for bundle in release.analysis(endpoints.ca_bundles)]
     shared = [w.field / key for w in release.webhooks for key in other_field_managers.SHARED_FIELDS]
     for update in updates(release, live):
         candidates = (field for field in (*shared, *bundles) if field.resource is update.rendered)

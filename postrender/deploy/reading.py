@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from postrender.analysis import ownership
-from postrender.analysis.certificates import ca_bundles, cert_sets, issuance, server_secrets
+from postrender.analysis import endpoints, ownership
+from postrender.analysis.certificates import cert_sets, issuance, server_secrets
 from postrender.analysis.live import ClusterState, Live
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
@@ -58,10 +58,10 @@ def with_objects(
 def _targets(release: Release, live: Live) -> list[ObjectRef]:
     """The live objects to read for this render."""
     wanted, secrets = release.of_kind("ClusterRole", "ClusterRoleBinding"), []
-    if not (release.analysis(ca_bundles.bundles) or release.operators):
+    if not (release.analysis(endpoints.ca_bundles) or release.operators):
         wanted = []
     if live.is_upgrade:
-        holders = (bundle.field.resource for bundle in release.analysis(ca_bundles.bundles))
+        holders = (bundle.field.resource for bundle in release.analysis(endpoints.ca_bundles))
         wanted += [holder for holder in holders if holder.kind not in kinds.CONFIGURATIONS]
         wanted += filter(hooks.is_hook, release.of_kind(*ownership.RBAC_KINDS))
         wanted += ownership.made_by_hooks(release, live.deployed.release)

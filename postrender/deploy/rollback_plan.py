@@ -3,14 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import failure_policies, restarts
-from postrender.analysis.certificates import (
-    ca_bundles,
-    issuance,
-    pem_fields,
-    placeholders,
-    server_secrets,
-)
+from postrender.analysis import endpoints, failure_policies, restarts
+from postrender.analysis.certificates import issuance, pem_fields, placeholders, server_secrets
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.live import ClusterState, Deployed, Live
 from postrender.analysis.ownership import KEEP
@@ -43,7 +37,7 @@ _ROLLBACK_EVENTS = {"pre-rollback", "post-rollback"}
 
 def objects_to_read(current: Release, target: Release) -> list[ObjectRef]:
     """The live objects that bear on a rollback from one revision to another."""
-    holders = [bundle.field.resource for bundle in target.analysis(ca_bundles.bundles)]
+    holders = [bundle.field.resource for bundle in target.analysis(endpoints.ca_bundles)]
     if not (holders or target.operators or current.operators):
         return []
     wanted = [*_accounts_and_roles(target), *_serving_secrets(target), *holders]
@@ -70,7 +64,7 @@ def _serving_secrets(revision: Release) -> list[Resource]:
 
 def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
     """Whether the rollback may write over a CA that was filled in at run time."""
-    for field, service in target.analysis(ca_bundles.bundles):
+    for field, service in target.analysis(endpoints.ca_bundles):
         holder = field.resource
         if service and not hooks.is_hook(holder) and placeholders.is_placeholder(target, field):
             later = (same_field(field, each) for each in current.find(holder.kind, holder.name))
@@ -137,7 +131,7 @@ class Rollback(NamedTuple):
         """The target's caBundles that the cert-manager rule has since handed to cert-manager."""
         return [
             field
-            for field, _ in self.target.analysis(ca_bundles.bundles)
+            for field, _ in self.target.analysis(endpoints.ca_bundles)
             for later in self.current.find(field.resource.kind, field.resource.name)
             if later.annotation(KEEP_NAME) and issuance.is_injected(later)
             if not issuance.is_injected(field.resource)
@@ -258,7 +252,7 @@ class Rollback(NamedTuple):
             if write.target in taken_back:
                 yield write
         by_object: dict[ObjectRef, list[OwnedField]] = {}
-        for field, service in self.target.analysis(ca_bundles.bundles):
+        for field, service in self.target.analysis(endpoints.ca_bundles):
             if service and field.written and placeholders.is_placeholder(self.target, field):
                 owned = OwnedField(FieldAddress.of(field), "others")
                 by_object.setdefault(ObjectRef.of(field.resource), []).append(owned)

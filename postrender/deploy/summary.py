@@ -11,6 +11,7 @@ from postrender.analysis.release import Release
 from postrender.engine.run import Run
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Resource
+from postrender.kube.webhooks import AdmissionWebhook
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 from postrender.results import Finding
@@ -138,25 +139,24 @@ def _gain(fix: Fix) -> Gain:
     return Gain(_GAINS_AT_ONCE.get(fix.hazard.id, changed))
 
 
-def _fails_closed(release: Release, subject: failure_policies.WebhookOrOperator) -> Gain:
+def _fails_closed(release: Release, webhook: AdmissionWebhook) -> Gain:
     """The gain from setting Fail: which requests are rejected while the webhook is down."""
-    coverage = failure_policies.coverage_of(subject)
+    coverage = webhook.coverage
     resources = list(dict.fromkeys(name for rule in coverage.rules for name in rule.resources))
     what = ", ".join("objects" if name.startswith("*") else name for name in resources)
-    if isinstance(subject, Operator):
-        product, is_mutating = subject.container.profile.product, True
+    if isinstance(webhook, Operator):
+        product = webhook.container.profile.product
     else:
-        product = release.profile_of(subject.resource).product
-        is_mutating = subject.resource.kind == kinds.MUTATING
+        product = release.profile_of(webhook.resource).product
     what = f"{product or 'labelled'} {what}" if coverage.objects else f"all {what}"
     named = [t for t in coverage.namespaces if t.key == kinds.NAME_LABEL and t.operator == "In"]
     selected = " in the selected namespaces" if coverage.namespaces else ""
     where = f" in {', '.join(named[0].values)}" if named else selected
     changed = "started incomplete" if resources == ["pods"] else "stored unchanged"
-    otherwise = changed if is_mutating else "let through unchecked"
+    otherwise = changed if webhook.is_mutating else "let through unchecked"
     clause = f"{what}{where} are rejected, not {otherwise}, while the webhook is down"
     # An operator's flag takes effect when a new pod registers the webhook.
-    return Gain(clause, isinstance(subject, Operator) and not subject.admission_policy)
+    return Gain(clause, isinstance(webhook, Operator) and not webhook.admission_policy)
 
 
 def _is_new(live: Live, edit: Edit, dropped: list[Resource]) -> bool:

@@ -1,5 +1,6 @@
 """Admission webhooks: where they are served, and which requests they intercept."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
@@ -135,7 +136,47 @@ def port_of(service: Resource, number: int) -> Field | None:
     return next((port for port in ports if port.as_str("port") == str(number)), None)
 
 
-class Webhook:
+class AdmissionWebhook(ABC):
+    """An admission webhook of a release, whether the chart renders it or an operator registers it.
+
+    A rendered one is a `Webhook`, and its settings are fields. A self-registered one is an
+    `Operator`, and its settings are flags. Code that only reads a webhook takes this class. Code
+    that edits one needs the subclass.
+
+    `resource` is the object with those settings: the webhook configuration, or the operator's
+    workload. `service` is None for a webhook that is called by URL.
+    """
+
+    resource: Resource
+    service: ServiceRef | None
+
+    @property
+    @abstractmethod
+    def key(self) -> WebhookKey:
+        """What identifies the webhook from one revision to the next."""
+
+    @property
+    @abstractmethod
+    def aliases(self) -> list[str]:
+        """Every name that a user may call it by: its own, and its configuration's old and new."""
+
+    @property
+    @abstractmethod
+    def is_mutating(self) -> bool:
+        """Whether it may change the objects that it admits."""
+
+    @property
+    @abstractmethod
+    def fails_closed(self) -> bool:
+        """Whether requests are rejected while its server is down."""
+
+    @property
+    @abstractmethod
+    def coverage(self) -> Coverage:
+        """The requests that an outage of its server affects."""
+
+
+class Webhook(AdmissionWebhook):
     """One entry in the `webhooks` of a webhook configuration, with its API version's defaults."""
 
     def __init__(self, field: Field) -> None:
@@ -145,6 +186,18 @@ class Webhook:
         self.client = field / "clientConfig"
         self.service = service_of(self.client)
         self.is_beta = self.resource.api_version.endswith("/v1beta1")
+
+    @property
+    def key(self) -> WebhookKey:
+        return WebhookKey(self.resource.original_name, self.name)
+
+    @property
+    def aliases(self) -> list[str]:
+        return [self.name, self.resource.name, self.resource.original_name]
+
+    @property
+    def is_mutating(self) -> bool:
+        return self.resource.kind == kinds.MUTATING
 
     @property
     def timeout(self) -> int:

@@ -43,8 +43,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
+from postrender.analysis import endpoints
 from postrender.analysis.certificates import (
-    ca_bundles,
     cert_sets,
     origin,
     pem_fields,
@@ -150,7 +150,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
 def _placeholder_ca_bundles(release: Release) -> Fields:
     """The caBundles that are absent or a placeholder, and that something may fill at run time."""
     blank: Fields = defaultdict(list)
-    for field, service in release.analysis(ca_bundles.bundles):
+    for field, service in release.analysis(endpoints.ca_bundles):
         if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled_bundle_problems(release, field, service)):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from postrender.analysis.certificates.ca_bundles import bundles
 from postrender.analysis.certificates.issuance import is_injected
 from postrender.analysis.certificates.pem_fields import (
     certificate_values,
@@ -16,6 +15,7 @@ from postrender.analysis.certificates.pem_fields import (
 )
 from postrender.analysis.certificates.server_secrets import serving_secrets
 from postrender.analysis.certificates.unmounted_secrets import UnmountedSecrets
+from postrender.analysis.endpoints import ca_bundles
 from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.resource import Field, Resource
@@ -61,7 +61,7 @@ def certificate_sets(release: Release) -> list[CertificateSet]:
 def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[CertificateSet]:
     """Rendered key pairs for a webhook's Service, where no rendered caBundle holds their CA."""
     filled: dict[Resource, list[Field]] = defaultdict(list)
-    for field, service in release.analysis(bundles):
+    for field, service in release.analysis(ca_bundles):
         if service is None or not is_blank(field) or is_injected(field.resource):
             continue
         for secret in release.analysis(UnmountedSecrets).for_host(service) - taken:
@@ -75,7 +75,9 @@ def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[Certif
 
 def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     """The sets around rendered caBundles: linked by the same CA, or by the same server."""
-    filled_bundles = [bundle for bundle in release.analysis(bundles) if has_content(bundle.field)]
+    filled_bundles = [
+        bundle for bundle in release.analysis(ca_bundles) if has_content(bundle.field)
+    ]
     if not filled_bundles:
         return []
     groups = _DisjointSets()

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from postrender.analysis.certificates import issuance
-from postrender.analysis.certificates.ca_bundles import bundles
 from postrender.analysis.certificates.cert_sets import sets_by_member
 from postrender.analysis.certificates.pem_fields import certificate_values, has_content, is_blank
 from postrender.analysis.certificates.server_secrets import secrets_of
+from postrender.analysis.endpoints import ca_bundles
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Field, Resource
@@ -34,7 +34,7 @@ def _filled_by_their_server(release: Release) -> dict[Resource, set[KeyPath]]:
     The evidence is that the server has a blank caBundle, and also either has an empty certificate
     Secret or has a flag that names the CRD which holds the field.
     """
-    all_bundles = release.analysis(bundles)
+    all_bundles = release.analysis(ca_bundles)
     with_empty_secret: set[ServiceRef] = set()
     flag_values: dict[ServiceRef, set[str | None]] = defaultdict(set)
     for service in {bundle.service for bundle in all_bundles if is_blank(bundle.field)}:

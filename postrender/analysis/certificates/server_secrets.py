@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from postrender.analysis.certificates import issuance
-from postrender.analysis.certificates.ca_bundles import bundles
 from postrender.analysis.certificates.pem_fields import (
     certificate_values,
     values_of,
 )
 from postrender.analysis.certificates.unmounted_secrets import CERTIFICATE_WORD, UnmountedSecrets
+from postrender.analysis.endpoints import ca_bundles
 from postrender.analysis.release import Release
 from postrender.kube.resource import Resource
 from postrender.kube.workloads import Workload
@@ -53,11 +53,11 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
 
 def serving_secrets(release: Release) -> list[WebhookSecret]:
     """The webhooks' Secrets or, where there is no admission webhook, those of the other servers."""
-    if release.webhooks or release.operators:
+    if release.all_webhooks:
         return release.analysis(webhook_secrets)
     return [
         secret
-        for service in dict.fromkeys(bundle.service for bundle in release.analysis(bundles))
+        for service in dict.fromkeys(bundle.service for bundle in release.analysis(ca_bundles))
         if service
         for server in release.backends_of(service)
         for secret in secrets_of(release, server, service.namespace)

@@ -12,8 +12,8 @@ from postrender.analysis.outcomes import Fix, Objection, Outcome, Problem
 from postrender.engine.run import Run, finding_for, run
 from postrender.engine.settings import Settings
 from postrender.hazards.hosts import LEFT_OUT
+from postrender.hosts.export.deployed import Names, existing_renames
 from postrender.hosts.export.flux_spec import ARGO_ANNOTATIONS
-from postrender.hosts.export.kept_names import Names, existing_renames
 from postrender.hosts.export.patchability import USE_RENDER, Patchability
 from postrender.hosts.export.secret_guard import SecretGuard
 from postrender.hosts.export.users_patches import UsersEdits

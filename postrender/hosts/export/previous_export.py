@@ -1,11 +1,9 @@
 """Finds the patches that a previous export left in a HelmRelease, and reads what they change."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from postrender.analysis.operators import ADMISSION_POLICY
 from postrender.hosts.export import patches
 from postrender.hosts.export.flux_spec import DRIFT_COMMENT, MARKER_COMMENT
 from postrender.hosts.export.targets import escape_regex
@@ -35,7 +33,7 @@ class ExportedPatch(NamedTuple):
 
         A Job's new name does not count, since it only tells one pod template from the next.
         """
-        is_renamed = self.kind != "Job" and _annotation_pointer(ORIGINAL_NAME) in self.values
+        is_renamed = self.kind != "Job" and annotation_pointer(ORIGINAL_NAME) in self.values
         return str(self.values.get("/metadata/name", "")) if is_renamed else ""
 
 
@@ -90,7 +88,7 @@ def read(entries: Iterable[Field]) -> Iterator[ExportedPatch]:
         comments = re.findall(f"(?m)^{DRIFT_COMMENT}(.*)", patch.as_str("patch"))
         drift_rules = list(map(text.load, comments))
         # Version 0.1.0 left the list in Argo CD's annotation.
-        if argo_rules := values.get(_annotation_pointer(argo.IGNORE_DIFFERENCES)):
+        if argo_rules := values.get(annotation_pointer(argo.IGNORE_DIFFERENCES)):
             target = (patch / "target").mapping()
             target = {**target, "name": escape_regex(str(values.get("/metadata/name", name)))}
             drift_rules = [
@@ -106,23 +104,5 @@ def _operations(patch: Field) -> list[Field]:
     ).items()
 
 
-def _annotation_pointer(key: str) -> str:
+def annotation_pointer(key: str) -> str:
     return data.pointer(("metadata", "annotations", key))
-
-
-def count_fail_closed(exported: Iterable[ExportedPatch], flags: Iterable[str]) -> Counter[str]:
-    """Counts the patches' edits that make a webhook fail closed, by `Kind/name` of the object.
-
-    Such an edit sets `failurePolicy: Fail`, switches on one of the operators' `flags`, or adds the
-    annotation that names an admission policy.
-    """
-    enabled_flags = [f"-{flag}=true" for flag in flags]
-    return Counter(
-        f"{patch.kind}/{patch.name}"
-        for patch in exported
-        for pointer, value in patch.values.items()
-        if (pointer.endswith("/failurePolicy") and value == "Fail")
-        or any(flag in str(value) for flag in enabled_flags)
-        or pointer == _annotation_pointer(ADMISSION_POLICY)
-        or (isinstance(value, dict) and ADMISSION_POLICY in value)
-    )

@@ -1,20 +1,19 @@
 """`postrender export`: runs the rules on a render, and turns their edits into patches."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
 from postrender.engine.run import Run, finding_for, release_of
 from postrender.engine.settings import Settings
 from postrender.errors import InputError
-from postrender.hazards.hosts import LOST_TARGET, POLICY_APART, REOPENED
+from postrender.hazards.hosts import LOST_TARGET, POLICY_APART
 from postrender.hosts.export import (
+    deployed,
     flux_spec,
     helm_release,
-    kept_names,
     preconditions,
     previous_export,
 )
@@ -28,7 +27,6 @@ from postrender.hosts.export.users_patches import UsersEdits, renderer_index
 from postrender.kube import hooks, kinds
 from postrender.kube.loading import resources_of
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import Webhook
 from postrender.manifests import data
 from postrender.manifests.stream import Stream
 from postrender.results import Change, Finding, grouped
@@ -78,15 +76,15 @@ def export(
     # What a previous export did is taken to be running, and must not be undone unnoticed.
     previous_patches = target.exported_patches if target else []
     flags = [operator.fail_on_error_flag.name for operator in chart.operators]
-    fail_closed_before = previous_export.count_fail_closed(previous_patches, flags)
-    live_names = kept_names.from_patches(previous_patches)
+    fail_closed_before = deployed.count_fail_closed(previous_patches, flags)
+    live_names = deployed.names_from(previous_patches)
     allow_renames = (
         renames or not target or bool(settings.options[unique_names.ID].get("renameExisting"))
     )
     settings = _settings_for_patches(
         settings, chart, patched_to_fail_closed=set(fail_closed_before), for_flux=for_flux
     )
-    settings = kept_names.settings_to_keep(live_names, settings, allow_renames=allow_renames)
+    settings = deployed.settings_that_keep_names(live_names, settings, allow_renames=allow_renames)
 
     targets = PatchTargets(originals)
     limits = PatchLimits(
@@ -125,13 +123,13 @@ def export(
         return Export({"spec": spec}, changes, findings, policies)
 
     if not allow_renames and unique_names.ID in settings.enabled:
-        kept_names.require_kept(live_names, run.resources)
+        deployed.require_names_kept(live_names, run.resources)
     kustomize = Field(target.spec.resource, (), data.get(spec, ("postRenderers", 0, "kustomize")))
     new_patches = previous_export.read((kustomize / "patches").items())
-    fail_closed_after = previous_export.count_fail_closed(new_patches, flags)
+    fail_closed_after = deployed.count_fail_closed(new_patches, flags)
     problems = [
         *_lost_targets(target, changed),
-        *_fail_open_again(fail_closed_before - fail_closed_after, run.release),
+        *deployed.fail_open_again(fail_closed_before - fail_closed_after, run.release),
     ]
     warnings = [finding for problem in problems for finding in finding_for(problem, "", settings)]
     findings = [*grouped(warnings), *findings]
@@ -219,18 +217,3 @@ def _lost_targets(
                     f"This patch misses {before.title}, which postrender's entry renames first.",
                     f"Give its target the name {after.name}.",
                 )
-
-
-def _fail_open_again(titles: Container[str], release: Release) -> Iterator[Problem]:
-    """A problem for each webhook in these objects that lost its patch and now fails open.
-
-    A webhook that the chart itself now makes fail closed needs no patch.
-    """
-    webhooks: list[Webhook | Operator] = [*release.webhooks, *release.operators]
-    for webhook in webhooks:
-        if webhook.resource.title in titles and not webhook.fails_closed:
-            yield REOPENED.at(
-                webhook.resource.root,
-                "The old patches made a webhook here fail closed, and the new ones leave it open.",
-                REOPENED.repair,
-            )

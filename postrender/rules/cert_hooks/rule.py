@@ -109,7 +109,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     outcomes = list(_fix_certificate_jobs(release, options))
     yield from outcomes
     yield from account_hooks.plan(release, may_make_install_only=options.strip == "all")
-    if release.host.repeats_install_hooks and (release.webhooks or release.operators):
+    if release.host.repeats_install_hooks and release.all_webhooks:
         edited = {
             edit.resource for each in outcomes if isinstance(each, Fix) for edit in each.edits
         }

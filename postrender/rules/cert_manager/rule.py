@@ -76,7 +76,8 @@ The rule refuses, and says why, in these cases:
 import time
 from collections.abc import Iterator
 
-from postrender.analysis.certificates import ca_bundles, issuance, pem_fields
+from postrender.analysis import endpoints
+from postrender.analysis.certificates import issuance, pem_fields
 from postrender.analysis.outcomes import Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Field
@@ -191,7 +192,7 @@ def _refuse_the_rest(release: Release, found: list[CertificateSource]) -> Iterat
     ]
     places += [
         field.resource / "metadata" / "name"
-        for field, service in release.analysis(ca_bundles.bundles)
+        for field, service in release.analysis(endpoints.ca_bundles)
         if service and not service.is_api_server and field.resource not in covered
         if not issuance.is_injected(field.resource)
     ]

@@ -5,17 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from postrender.analysis import routing
-from postrender.analysis.certificates import (
-    ca_bundles,
-    cert_sets,
-    origin,
-    pem_fields,
-    server_secrets,
-)
-from postrender.analysis.certificates.ca_bundles import CaBundle
+from postrender.analysis import endpoints, routing
+from postrender.analysis.certificates import cert_sets, origin, pem_fields, server_secrets
 from postrender.analysis.certificates.cert_jobs import cert_jobs
 from postrender.analysis.certificates.pem_fields import content_of, is_ca_entry, is_private_key
+from postrender.analysis.endpoints import CaBundle
 from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
@@ -91,7 +85,7 @@ class ServingSecret(NamedTuple):
 def find(release: Release) -> list[CertificateSource]:
     """The release's certificates that the chart renders, and those that its Jobs create."""
     bundles_by_object: dict[Resource, list[CaBundle]] = defaultdict(list)
-    for bundle in release.analysis(ca_bundles.bundles):
+    for bundle in release.analysis(endpoints.ca_bundles):
         bundles_by_object[bundle.field.resource].append(bundle)
     rendered = []
     for certificates in release.analysis(cert_sets.certificate_sets):

@@ -7,7 +7,7 @@ from postrender.analysis.operators import Operator
 from postrender.analysis.release import Release
 from postrender.errors import ConfigError, suggestion
 from postrender.kube import selectors
-from postrender.kube.webhooks import Webhook
+from postrender.kube.webhooks import AdmissionWebhook
 from postrender.rules.base import RuleSettings
 from postrender.schemas.declared import build
 
@@ -71,10 +71,10 @@ class FailClosedSettings:
         self.globs = policy_options.webhooks
         self.is_demanded = self.policy == "Fail" or bool(self.globs)
 
-    def covers(self, target: Webhook | Operator) -> bool:
-        """Whether `failure-policy.webhooks` is empty, or matches one of the target's names."""
+    def covers(self, webhook: AdmissionWebhook) -> bool:
+        """Whether `failure-policy.webhooks` is empty, or matches one of the webhook's names."""
         return not self.globs or any(
-            fnmatchcase(name, glob) for glob in self.globs for name in _names(target)
+            fnmatchcase(name, glob) for glob in self.globs for name in webhook.aliases
         )
 
     def policy_for(self, operator: Operator) -> Policy:
@@ -88,19 +88,11 @@ class FailClosedSettings:
 
         A misspelt name would otherwise leave the webhook as it is, without a word.
         """
-        targets: list[Webhook | Operator] = [*release.webhooks, *release.operators]
-        if not targets or not self.globs:
+        if not release.all_webhooks or not self.globs:
             return
-        known = {name for target in targets for name in _names(target) if name}
+        known = {name for webhook in release.all_webhooks for name in webhook.aliases if name}
         for glob in self.globs:
             if not any(fnmatchcase(name, glob) for name in known):
                 raise ConfigError(
                     f"{POLICY_ID}.webhooks: no webhook is named '{glob}'; {suggestion(glob, known)}"
                 )
-
-
-def _names(target: Webhook | Operator) -> list[str]:
-    """Every name by which a glob can match: the webhook's, and its configuration's old and new."""
-    if isinstance(target, Operator):
-        return [*target.facts.webhooks, target.name, target.original_name]
-    return [target.name, target.resource.name, target.resource.original_name]

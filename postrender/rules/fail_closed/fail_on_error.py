@@ -42,14 +42,13 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from postrender.analysis import fail_closed, lockout, routing
+from postrender.analysis import deployed, fail_closed, lockout, routing
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds, selectors
 from postrender.kube.selectors import Selector
 from postrender.kube.webhooks import Coverage
-from postrender.rules import deployed
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import admission_policy, deregistration, owning, stale_pods
 from postrender.rules.fail_closed.choice import FLAG_ID, FailClosedSettings, FlagOptions
@@ -198,7 +197,7 @@ def _add_admission_policy(
     if flag.is_on and (requested_selector or not selector_flag.value):
         # The flag needs a selector, and is safe only with one that the chart has chosen.
         edits += [edit._replace(action="update") for edit in flag.set("false")]
-    if objection := fail_closed.fails_today(release, operator.original_name):
+    if objection := fail_closed.fails_today(release, operator):
         return objection
     return Fix(OPEN, flag.field, _REASON, edits)
 
@@ -310,7 +309,7 @@ def _safe_coverage(
             "the input does not tell its namespace, so it might block its own pod",
             "Pass --namespace.",
         )
-    coverage = operator.coverage(namespaces, selectors.parse(object_selector) or ())
+    coverage = operator.coverage_with(namespaces, selectors.parse(object_selector) or ())
     if not _includes_filter(operator, coverage.objects):
         return Objection(
             f"it would reject the pods that -{operator.filter_flag.name} leaves to other operators",
@@ -329,7 +328,7 @@ def _safe_coverage(
             f"failing closed would block {blocked.what} whenever it is down",
             f"Run the jobs outside {blocked.namespace}, and select only their namespaces.",
         )
-    failing = fail_closed.fails_today(release, operator.original_name)
+    failing = fail_closed.fails_today(release, operator)
     return failing or owning.objection(release, operator) or coverage
 
 
@@ -340,7 +339,7 @@ def _drops_used_namespaces(
     if (live := release.live) is None:
         return None
     running = deployed.same_operator(release, operator) or operator
-    selected_today = running.current_coverage.namespaces
+    selected_today = running.coverage.namespaces
     watched = operator.watched_namespace_flag.value
     left_out = [
         name

@@ -62,14 +62,14 @@ at run time, the policy is set through the operator's flag.
 
 from collections.abc import Iterator
 
-from postrender.analysis import cycles, fail_closed, failure_policies, lockout, rollouts
+from postrender.analysis import cycles, deployed, fail_closed, lockout, rollouts
 from postrender.analysis.certificates import cert_jobs, placeholders
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import kinds
 from postrender.kube.resource import Edit, Field, Resource
-from postrender.kube.webhooks import Webhook, WebhookKey
+from postrender.kube.webhooks import Webhook
 from postrender.rules.base import Rule, RuleSettings
 from postrender.rules.fail_closed import fail_on_error
 from postrender.rules.fail_closed.choice import POLICY_ID, FailClosedSettings, PolicyOptions
@@ -169,10 +169,8 @@ def _with_rollout_advice(
 
     A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail.
     """
-    key = WebhookKey(webhook.resource.original_name, webhook.name)
-    was_advised_before = (
-        release.live is not None
-        and failure_policies.was_set_to_fail_by_postrender(release.live, key)
+    was_advised_before = release.live is not None and deployed.was_set_to_fail_by_postrender(
+        release.live, webhook.key
     )
     if not isinstance(outcome, Fix) or was_advised_before:
         return outcome
@@ -252,7 +250,7 @@ def _fail_on_request(
     deadlocks with other webhooks.
     """
     field = webhook.field / "failurePolicy"
-    if failing := fail_closed.fails_today(release, webhook.resource.original_name, webhook.name):
+    if failing := fail_closed.fails_today(release, webhook):
         return _refused(field, failing).fatal_if(True)
     excluded: set[str] = set()
     for blocked in (*fail_closed.lockouts(release, webhook), *mutual_lockouts):

@@ -5,12 +5,11 @@ Such an operator never deletes what it has registered, so only the release's uni
 
 from collections.abc import Iterator
 
-from postrender.analysis import ownership, restarts
+from postrender.analysis import deployed, ownership, restarts
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube.resource import Edit
-from postrender.rules import deployed
 
 UNOWNED = Hazard(
     "survives-uninstall",

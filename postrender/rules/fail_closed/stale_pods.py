@@ -6,14 +6,13 @@ pod reloads the certificate, and fail from then on. A probe cannot see that comi
 
 from collections.abc import Iterator
 
-from postrender.analysis import ownership, restarts
+from postrender.analysis import deployed, ownership, restarts
 from postrender.analysis.certificates import server_secrets
 from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds
-from postrender.rules import deployed
 
 STALE = Hazard(
     "operator-restarted",

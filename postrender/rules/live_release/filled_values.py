@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from postrender.analysis import restarts
-from postrender.analysis.certificates import ca_bundles, pem_fields, placeholders, server_secrets
+from postrender.analysis import endpoints, restarts
+from postrender.analysis.certificates import pem_fields, placeholders, server_secrets
 from postrender.analysis.certificates.pem_fields import has_content, is_blank
 from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Fix, Outcome
@@ -18,7 +18,7 @@ _REASON = "the upgrade would clear the value that was filled in at run time"
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
     """Keeps the live caBundles and Secret keys, and restarts an operator that lost its webhook."""
-    for field, service in release.analysis(ca_bundles.bundles):
+    for field, service in release.analysis(endpoints.ca_bundles):
         if placeholders.is_placeholder(release, field) and not hooks.is_hook(field.resource):
             yield from _keep_ca_bundle(live, field, has_url=service is None)
     for secret in _empty_secrets(release):

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from postrender.analysis import restarts
-from postrender.analysis.certificates import ca_bundles, cert_sets, pem_fields
+from postrender.analysis import endpoints, restarts
+from postrender.analysis.certificates import cert_sets, pem_fields
 from postrender.analysis.certificates.cert_sets import CertificateSet
 from postrender.analysis.certificates.pem_fields import content_of, has_content
 from postrender.analysis.live import Live
@@ -319,7 +319,7 @@ class Rotation(NamedTuple):
 
         service = next(
             each.service
-            for each in self.release.analysis(ca_bundles.bundles)
+            for each in self.release.analysis(endpoints.ca_bundles)
             if (each.field.resource, each.field.path) == (bundle.resource, bundle.path)
         )
         chains = [chain for old in self.live_values.values() if (chain := _certificates(old))]
@@ -330,7 +330,7 @@ class Rotation(NamedTuple):
             for each in (bundle, *self.rendered.bundles)
             for look_up in (self.live.in_cluster, self.live.in_deployed)
         ]
-        deployed_bundles = self.live.deployed.release.analysis(ca_bundles.bundles)
+        deployed_bundles = self.live.deployed.release.analysis(endpoints.ca_bundles)
         for candidate in (*candidates, *(each.field for each in deployed_bundles)):
             if any(x509.chains_to(chain, _certificates(candidate)) for chain in called or serving):
                 return candidate

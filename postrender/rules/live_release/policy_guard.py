@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from postrender.analysis import fail_closed, failure_policies
-from postrender.analysis.failure_policies import NOTES, WebhookOrOperator
+from postrender.analysis import deployed, fail_closed, failure_policies
+from postrender.analysis.failure_policies import NOTES
 from postrender.analysis.live import Live
 from postrender.analysis.operators import Operator
 from postrender.analysis.outcomes import Fix, Outcome, Problem
 from postrender.analysis.release import Release
 from postrender.kube import opt_out
 from postrender.kube.resource import Resource
-from postrender.kube.webhooks import WebhookKey
-from postrender.rules import deployed
+from postrender.kube.webhooks import AdmissionWebhook, Webhook, WebhookKey
 from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, FailClosedSettings
 from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
@@ -35,20 +34,20 @@ def plan(
             notes[webhook.resource]["options"] = _options_that_set_fail(settings)
         elif webhook.fails_closed:
             continue
-        elif failure_policies.is_set_to_ignore_by_the_chart(live, key):
+        elif deployed.is_set_to_ignore_by_the_chart(live, key):
             notes[webhook.resource]["opened"].append(key.webhook)
-        elif failure_policies.was_set_to_fail_by_postrender(live, key) and not (
+        elif deployed.was_set_to_fail_by_postrender(live, key) and not (
             is_allowed or _user_asks_for_ignore(webhook, settings)
         ):
-            back_to_ignore = _return_to_ignore(release, live, key, webhook, settings)
-            yield back_to_ignore or _stop_upgrade(release, live, key, webhook, settings)
+            back_to_ignore = _return_to_ignore(release, live, webhook, settings)
+            yield back_to_ignore or _stop_upgrade(release, live, webhook, settings)
     for resource, note in notes.items():
         text = json.dumps(note, sort_keys=True, separators=(",", ":"))
         reason = "a later upgrade could let the webhook fail open unnoticed"
         yield Fix(REPLACED, resource.root, reason, resource.annotation(NOTES).update(text))
 
 
-def _user_asks_for_ignore(webhook: WebhookOrOperator, settings: RuleSettings) -> bool:
+def _user_asks_for_ignore(webhook: AdmissionWebhook, settings: RuleSettings) -> bool:
     """Whether the user has skipped the rule that set Fail here, or has given `policy=Ignore`."""
     rule = FLAG_ID if isinstance(webhook, Operator) else POLICY_ID
     choice = FailClosedSettings(settings)
@@ -83,34 +82,27 @@ def _forgotten_options(live: Live, key: WebhookKey, settings: RuleSettings) -> l
 
 
 def _return_to_ignore(
-    release: Release,
-    live: Live,
-    key: WebhookKey,
-    webhook: WebhookOrOperator,
-    settings: RuleSettings,
+    release: Release, live: Live, webhook: AdmissionWebhook, settings: RuleSettings
 ) -> Problem | None:
     """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
-    if isinstance(webhook, Operator) or _forgotten_options(live, key, settings):
+    if not isinstance(webhook, Webhook) or _forgotten_options(live, webhook.key, settings):
         return None
     objection = next(fail_closed.lacking_evidence(release, webhook), None)
     if objection is None:
         return None
     return BACK_TO_IGNORE.at(
         webhook.field / "failurePolicy",
-        f"The webhook {key.webhook} returns to the chart's failurePolicy: Ignore, since "
+        f"The webhook {webhook.name} returns to the chart's failurePolicy: Ignore, since "
         f"{objection.reason}.",
-        f"To keep Fail, add {release.host.option.format(f'{POLICY_ID}.webhooks={key.webhook}')}.",
+        f"To keep Fail, add {release.host.option.format(f'{POLICY_ID}.webhooks={webhook.name}')}.",
     )
 
 
 def _stop_upgrade(
-    release: Release,
-    live: Live,
-    key: WebhookKey,
-    webhook: WebhookOrOperator,
-    settings: RuleSettings,
+    release: Release, live: Live, webhook: AdmissionWebhook, settings: RuleSettings
 ) -> Problem:
     """The fatal problem for a webhook that would fail open again, with both ways to go on."""
+    key = webhook.key
     forgotten = _forgotten_options(live, key, settings)
     is_operator = isinstance(webhook, Operator)
     option_to_keep_fail = (

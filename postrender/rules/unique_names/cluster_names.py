@@ -6,12 +6,11 @@ It renames ClusterRoles and their bindings where that is asked for or needed, an
 from collections import defaultdict
 from collections.abc import Iterator
 
-from postrender.analysis import ownership
+from postrender.analysis import deployed, ownership
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
-from postrender.rules import deployed
 
 STILL_SHARED = Hazard(
     "shared-cluster-objects",

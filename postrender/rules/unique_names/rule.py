@@ -46,13 +46,12 @@ chart's names should skip this rule.
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from postrender.analysis import references, serving_installs
+from postrender.analysis import deployed, references, serving_installs
 from postrender.analysis.outcomes import Fix, Hazard, Objection, Outcome, Problem
 from postrender.analysis.references import Mention
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds, naming
 from postrender.kube.resource import KEEP_NAME, Resource
-from postrender.rules import deployed
 from postrender.rules.base import rule
 from postrender.rules.unique_names import (
     cluster_names,

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from postrender.analysis import fail_closed, ownership
+from postrender.analysis import deployed, fail_closed, ownership
 from postrender.analysis.certificates import placeholders
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks
 from postrender.kube.webhooks import Webhook
-from postrender.rules import deployed
 from postrender.rules.fail_closed import owning
 from postrender.rules.unique_names.rename_evidence import NameGroup
 
@@ -74,7 +73,7 @@ def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
     ):
         # The host removes what stays behind, and the live CA moves with the name.
         return
-    elif any(operator.name == group.current for operator in deployed.operators(release)):
+    elif deployed.is_registered(release, group.current):
         yield _delete_old_name_step(release, group)
     elif deployed.configuration_name(release, group.original) != group.current:
         return
