@@ -135,6 +135,7 @@ def _recording_failure(failed: list[str], subject: str) -> Iterator[None]:
 def _adopt(stream: Stream, app: Resource, options: "AdoptOptions") -> list[FieldEdit]:
     """The edits that opt one app in. Prints its notes, and its diff if it can be previewed."""
     from postrender.hosts.argocd.adoption import Adoption
+    from postrender.hosts.argocd.adoption_preview import previewed
     from postrender.report.diff import diff
 
     adoption = Adoption(app, options)
@@ -142,7 +143,7 @@ def _adopt(stream: Stream, app: Resource, options: "AdoptOptions") -> list[Field
     # Text that cannot take the edits fails this app, and not its whole file.
     user_files.edited(stream, edits)
     try:
-        with adoption.preview() as rendering:
+        with previewed(adoption) as rendering:
             if rendering:
                 lines = diff(rendering)
                 heading = "postrender changes this:" if lines else "nothing would change."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from postrender.cli import console
+from postrender.cli.options import with_cluster_options
 from postrender.errors import HostError
 from postrender.results import printable
 
@@ -15,10 +16,7 @@ if TYPE_CHECKING:
 
 @click.command("status")
 @click.option("-n", "--namespace", metavar="NS", help="Only the Applications in this namespace.")
-@click.option("--context", help="The kubeconfig context.")
-@click.option(
-    "--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig file."
-)
+@with_cluster_options
 @click.option(
     "--format",
     "output_format",

@@ -8,6 +8,7 @@ import click
 
 from postrender.cli import console
 from postrender.cli.findings import print_findings, with_output_options
+from postrender.cli.options import with_cluster_options
 from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
 from postrender.config.merge import Overrides, merge
@@ -27,10 +28,7 @@ def _duration(context: click.Context, option: click.Parameter, text: str) -> flo
 @click.option(
     "-n", "--namespace", metavar="NS", help="Only webhooks served or installed from this namespace."
 )
-@click.option("--context", help="The kubeconfig context.")
-@click.option(
-    "--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig file."
-)
+@with_cluster_options
 @click.option(
     "-c",
     "--config",

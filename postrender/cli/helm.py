@@ -18,7 +18,7 @@ from postrender.hosts.helm.arguments import (
     split_command,
 )
 from postrender.hosts.helm.binary import PLUGIN_FOLDER
-from postrender.hosts.helm.result import HelmResult
+from postrender.hosts.helm.invocation import HelmResult
 from postrender.kube.host import HELM, Host
 from postrender.report import text
 from postrender.results import printable

@@ -1,4 +1,4 @@
-"""The options that every command which runs the rules shares."""
+"""The options and arguments that several commands share."""
 
 import os
 from collections.abc import Callable
@@ -116,3 +116,12 @@ def input_file(function: Command) -> Command:
     return click.argument("path", metavar="[FILE]", type=click.Path(readable=False), default="-")(
         function
     )
+
+
+def with_cluster_options(function: Command) -> Command:
+    """A decorator that adds --context and --kubeconfig, which choose the cluster as in kubectl."""
+    context = click.option("--context", help="The kubeconfig context.")
+    kubeconfig = click.option(
+        "--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig file."
+    )
+    return context(kubeconfig(function))

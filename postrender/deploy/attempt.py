@@ -21,9 +21,8 @@ from postrender.engine.rendering import Rendering, render_stream
 from postrender.hosts.helm import chained, chart_files, majors, stored
 from postrender.hosts.helm.arguments import Argument
 from postrender.hosts.helm.chart_files import Files
-from postrender.hosts.helm.invocation import Invocation
+from postrender.hosts.helm.invocation import HelmResult, Invocation
 from postrender.hosts.helm.relay import Wiring
-from postrender.hosts.helm.result import HelmResult
 from postrender.kube.managers import ReleaseRef
 from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream

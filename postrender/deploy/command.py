@@ -19,9 +19,8 @@ from postrender.hosts.helm.arguments import (
     split_command,
     words,
 )
-from postrender.hosts.helm.invocation import Diff, Invocation
+from postrender.hosts.helm.invocation import Diff, HelmResult, Invocation
 from postrender.hosts.helm.relay import Wiring
-from postrender.hosts.helm.result import HelmResult
 from postrender.kube.host import HELM
 from postrender.manifests.stream import Stream
 

@@ -11,7 +11,7 @@ from postrender.deploy.attempt import Attempt, Prepared
 from postrender.deploy.session import Session
 from postrender.deploy.verify import ConfigurationName
 from postrender.deploy.writes import Delete
-from postrender.hosts.helm.result import HelmResult
+from postrender.hosts.helm.invocation import HelmResult
 from postrender.rules.live_release.hazards import ID as LIVE_RELEASE
 from postrender.rules.unique_names.transition import OLD_BLOCKS
 

@@ -9,8 +9,7 @@ from postrender.errors import InputError
 from postrender.manifests import data, emit, text
 from postrender.manifests.blocks import Block, Finder
 from postrender.manifests.data import KeyPath
-from postrender.manifests.limits import MAX_DOCUMENT_BYTES
-from postrender.manifests.nodes import Node, YamlError
+from postrender.manifests.nodes import MAX_DOCUMENT_BYTES, Node, YamlError
 from postrender.manifests.outline import Changed, Fold, unfolded
 from postrender.manifests.skeleton import Skeleton, Unproved
 from postrender.manifests.spool import Spool

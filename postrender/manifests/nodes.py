@@ -18,11 +18,18 @@ from ruamel.yaml.events import (
 )
 from ruamel.yaml.reader import ReaderError
 
-from postrender.manifests import limits, scalars
+from postrender.manifests import scalars
 from postrender.manifests.scalars import NUMBER_START, WORDS, resolve
 
 SCALAR, MAPPING, SEQUENCE, ALIAS = "scalar", "mapping", "sequence", "alias"
 FLOW = "flow"
+
+# Bounds on one document or item. etcd stores 1.5 MiB, but a List in JSON holds a whole release.
+MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
+MAX_LINES_AND_COMMAS = 1_000_000
+MAX_DEPTH = 200
+MAX_ALIAS_NODES = 100_000
+MAX_ALIAS_CHARACTERS = MAX_DOCUMENT_BYTES
 
 # A Node's arguments. Few nodes are ever looked at, and a tuple costs a fraction of an object.
 _Raw = tuple[str, int, int, str, Any, Sequence[Any]]
@@ -109,8 +116,8 @@ def parse(text: str, *, with_places: bool = True) -> Node | None:
     Without `with_places` the parse is quicker, and only the node's `value` may be used.
     """
     # A count of the separators bounds the work before any is done.
-    if text.count("\n") + text.count(",") > limits.MAX_LINES_AND_COMMAS:
-        raise YamlError(f"more than {limits.MAX_LINES_AND_COMMAS:,} lines and commas", 0)
+    if text.count("\n") + text.count(",") > MAX_LINES_AND_COMMAS:
+        raise YamlError(f"more than {MAX_LINES_AND_COMMAS:,} lines and commas", 0)
     try:
         return _parse(text, "", with_places)
     except YamlError as error:
@@ -202,7 +209,7 @@ class _Composer:
                     end = self._end_of_quoted(event) if style else event.end_mark.index
                     inner.append((SCALAR, event.start_mark.index, end, style or "", value, ()))
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
-                if len(outer) >= limits.MAX_DEPTH:
+                if len(outer) >= MAX_DEPTH:
                     raise _too_deep(event.start_mark.index)
                 outer.append((event, values, inner))
                 values, inner = [], []
@@ -262,19 +269,19 @@ class _Composer:
             if isinstance(value, str):
                 self.alias_characters += len(value)
             elif isinstance(value, dict | list):
-                if level >= limits.MAX_DEPTH:
+                if level >= MAX_DEPTH:
                     raise _too_deep(offset)
                 inner = [*value, *value.values()] if isinstance(value, dict) else value
                 pending.extend((child, level + 1) for child in inner)
-            if self.alias_nodes > limits.MAX_ALIAS_NODES:
-                raise YamlError(f"aliases expand past {limits.MAX_ALIAS_NODES:,} values", offset)
-            if self.alias_characters > limits.MAX_ALIAS_CHARACTERS:
+            if self.alias_nodes > MAX_ALIAS_NODES:
+                raise YamlError(f"aliases expand past {MAX_ALIAS_NODES:,} values", offset)
+            if self.alias_characters > MAX_ALIAS_CHARACTERS:
                 raise YamlError("aliases expand past the size limit of a document", offset)
         return self.anchors[anchor]
 
 
 def _too_deep(offset: int) -> YamlError:
-    return YamlError(f"nested deeper than {limits.MAX_DEPTH} levels", offset)
+    return YamlError(f"nested deeper than {MAX_DEPTH} levels", offset)
 
 
 def _placeless(values: list[Any]) -> list[_Raw]:

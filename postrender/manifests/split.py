@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from postrender.manifests.blocks import has_item_after
-from postrender.manifests.limits import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
+from postrender.manifests.nodes import MAX_DOCUMENT_BYTES, MAX_LINES_AND_COMMAS
 
 _MARKER = re.compile(rb"\n(?:---(?=[ \t\r\n])|(?P<document_end>\.\.\.)(?:[ \t\r][^\n]*)?(?=\n))")
 _DIRECTIVES = rb"(?m)^%(?:YAML|TAG) [^\n]*\n(?:(?:[%#][^\n]*|\r?)\n)*\Z"

@@ -8,7 +8,7 @@ from postrender.manifests import emit, text
 from postrender.manifests.blocks import finder_for
 from postrender.manifests.document import Document
 from postrender.manifests.encoding import read_utf8
-from postrender.manifests.limits import MAX_DOCUMENT_BYTES
+from postrender.manifests.nodes import MAX_DOCUMENT_BYTES
 from postrender.manifests.peek import ObjectType, peek
 from postrender.manifests.split import split
 from postrender.manifests.spool import Spool

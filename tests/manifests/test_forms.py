@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 import postrender as api
-from postrender.manifests import limits, text
+from postrender.manifests import nodes, text
 from postrender.manifests.peek import peek
 from tests.support.manifests import configuration, dump, load, sample
 from tests.support.programs import postrender, program, run
@@ -222,7 +222,7 @@ ALIAS_BOMB = "".join(
         ("deep: " + "[" * 100_000, "nested deeper than 200"),
         ("deep:\n" + "- " * 100_000, "nested deeper than 200"),
         (ALIAS_BOMB, "aliases expand past"),
-        ("big: " + "x" * limits.MAX_DOCUMENT_BYTES, "larger than 32 MiB"),
+        ("big: " + "x" * nodes.MAX_DOCUMENT_BYTES, "larger than 32 MiB"),
         ("many: [" + "a," * 3_000_000 + "]", "more than 1,000,000 lines and commas"),
     ],
     ids=["flow", "block", "aliases", "size", "values"],

@@ -20,8 +20,7 @@ from postrender.hosts.helm.arguments import (
     words,
 )
 from postrender.hosts.helm.hook_split import Rendered
-from postrender.hosts.helm.invocation import Invocation, with_rereadable_inputs
-from postrender.hosts.helm.result import HelmResult
+from postrender.hosts.helm.invocation import HelmResult, Invocation, with_rereadable_inputs
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
 _NOT_FOR_COPY = ("repo", "version", "devel", "verify", "dependency-update")

@@ -8,8 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from postrender.errors import HostError, InputError
 from postrender.hosts.helm import chained, relay
 from postrender.hosts.helm.arguments import words
-from postrender.hosts.helm.invocation import Invocation
-from postrender.hosts.helm.result import HelmResult
+from postrender.hosts.helm.invocation import HelmResult, Invocation
 from postrender.manifests.stream import Stream
 
 # Helm 4 takes empty output for a failure, even where its input was empty.

@@ -1,9 +1,9 @@
-"""One Helm command that postrender takes part in, parsed."""
+"""One Helm command that postrender takes part in: its parsed command line, and its result."""
 
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
@@ -14,6 +14,7 @@ from postrender.hosts import programs
 from postrender.hosts.helm.arguments import RENDERING, Argument, is_on, positionals, values, words
 from postrender.hosts.helm.binary import Helm, parsed_variables
 from postrender.manifests.spool import write_all
+from postrender.results import Change, Finding
 from postrender.rules import BY_ID
 
 _KUBE_FLAGS = (
@@ -163,3 +164,28 @@ def _reject_rule_options(arguments: list[Argument]) -> None:
                 "value; put it before Helm's command in `postrender helm`, or in POSTRENDER_SET "
                 "(a chart's own value of that name can go in a values file)"
             )
+
+
+class HelmResult(NamedTuple):
+    """The result of one Helm command that ran with postrender.
+
+    `status` is Helm's exit status, and `error` is postrender's own failure, if it had one.
+    `stopped`: --strict stopped the command because of a finding.
+    `differs`: the status only says that `helm diff` found changes.
+    `bypassed`: a plugin was asked to render, and did not call Helm for it.
+    `summary` is what a command that met a cluster tells the user, and `afterwards` are the
+    findings that it made after Helm had run.
+    """
+
+    status: int
+    changes: Sequence[Change] = ()
+    findings: Sequence[Finding] = ()
+    error: str | None = None
+    stopped: bool = False
+    differs: bool = False
+    bypassed: bool = False
+    summary: Sequence[str] | None = None
+    afterwards: Sequence[Finding] = ()
+    release: str = ""
+    namespace: str = ""
+    helm_stderr: bytes = b""

@@ -1,9 +1,8 @@
 """Chooses between Helm 3's and Helm 4's way of calling a post-renderer."""
 
 from postrender.hosts.helm import helm3, helm4
-from postrender.hosts.helm.invocation import Invocation
+from postrender.hosts.helm.invocation import HelmResult, Invocation
 from postrender.hosts.helm.relay import Wiring
-from postrender.hosts.helm.result import HelmResult
 
 
 def run(call: Invocation, wiring: Wiring) -> HelmResult:

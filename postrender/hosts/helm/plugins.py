@@ -20,8 +20,7 @@ from postrender.errors import HostError, PostrenderError
 from postrender.hosts import programs
 from postrender.hosts.helm.arguments import NOT_RENDERING, RENDERING, split_command
 from postrender.hosts.helm.binary import PLUGIN_FOLDER, Helm
-from postrender.hosts.helm.invocation import Diff
-from postrender.hosts.helm.result import HelmResult
+from postrender.hosts.helm.invocation import Diff, HelmResult
 
 _SETTINGS_FILE = "settings"
 # helm-secrets prefers this to HELM_BIN.

@@ -1,4 +1,4 @@
-"""Renders an Application's source from local checkouts, which stay as they are."""
+"""Makes, from local checkouts, the `App` that Argo CD would hand to the plugin, for a preview."""
 
 import json
 import os
