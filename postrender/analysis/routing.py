@@ -40,7 +40,7 @@ PORT = Hazard(
     "The webhook's port leads nowhere.",
     cause="The ports of the webhook, the Service and the container do not line up.",
     repair="Make the webhook's port the Service's port, and its targetPort the one that the server "
-    "listen_port on.",
+    "listens on.",
 )
 UNDECLARED = Hazard(
     "port-undeclared",
@@ -170,12 +170,10 @@ def _pod_problems(
         listen_port.isdigit() and not is_named_port and listen_port != target.as_str()
     ):
         message = (
-            f"No selected container listen_port on the targetPort {target.as_str()}, "
+            f"No selected container listens on the targetPort {target.as_str()}, "
             "so every call fails."
         )
-        yield PORT.at(
-            target, message, "Make targetPort match the port that the server listen_port on."
-        )
+        yield PORT.at(target, message, "Make targetPort match the port that the server listens on.")
         return
     for workload in serving or selected:
         for policy in network_policies.blocking_policies(release, workload, target.as_str()):
@@ -191,7 +189,7 @@ def _pod_problems(
             "so calls may fail."
         )
         yield UNDECLARED.at(
-            target, message, "Make targetPort match the port that the server listen_port on."
+            target, message, "Make targetPort match the port that the server listens on."
         )
     serving = (
         known_servers
