@@ -9,9 +9,13 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.hazards import doctor as hazards
 from postrender.kube import managers
 from postrender.kube.resource import Field, Resource
-from postrender.kube.webhooks import same_field
 from postrender.manifests import data
 from postrender.rules.live_release import other_field_managers
+
+# How server-side apply merges the objects that doctor compares. It replaces any other list whole,
+# and merges any other mapping by key.
+_LISTS_BY_NAME = ("webhooks", "matchConditions")
+_ATOMIC_MAPPINGS = ("namespaceSelector", "objectSelector")
 
 
 def unread(snapshot: Snapshot) -> Iterator[Problem]:
@@ -48,8 +52,13 @@ def _release_root(name: str, namespace: str) -> Field:
 def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
     """Reports the object's fields on which Helm's next server-side apply will conflict."""
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
-        parts = [part for key, part in rendered.root.entries().items() if key != "status"]
-        for field, manager, is_kept in _conflicting_fields(parts, resource):
+        conflicts = (
+            conflict
+            for key, part in rendered.root.entries().items()
+            if key != "status"
+            for conflict in _conflicting_fields(part, resource / key)
+        )
+        for field, manager, is_kept in conflicts:
             if not (is_kept and history.uses_postrender):
                 yield hazards.CONFLICT.at(
                     field,
@@ -71,21 +80,27 @@ def _is_kept(rendered: Field, current: Field) -> bool:
     return not {"caBundle", "data"}.isdisjoint(rendered.path)
 
 
-def _conflicting_fields(rendered: list[Field], live: Resource) -> Iterator[tuple[Field, str, bool]]:
-    """The live fields that differ from the render and that another field manager owns.
+def _conflicting_fields(rendered: Field, current: Field) -> Iterator[tuple[Field, str, bool]]:
+    """The parts of a live field that differ from the render and that another field manager owns.
 
     Server-side apply refuses to change those. Each comes with its manager's name, and with whether
     `postrender helm` would keep the live value.
+
+    Only a value that is replaced whole can conflict. A manager that has lost its last field in a
+    mapping keeps an empty entry for that mapping in managedFields, which stops nothing.
     """
-    for field in filter(None, rendered):
-        current = same_field(field, live) if field.path != ("webhooks",) else live / "webhooks"
-        if not current or data.same(current.value, field.value):
-            continue
-        owner_paths = managers.other_managers(current)
-        # An empty entry in managedFields owns the whole value, and any other only some parts.
-        for owner_path in (path for path in owner_paths if not live.at(path).value):
-            yield current, managers.manager_at(live, owner_path), _is_kept(field, current)
-        if owner_paths and field.path == ("webhooks",):
-            yield from _conflicting_fields(field.items(), live)
-        elif owner_paths and isinstance(field.value, dict):
-            yield from _conflicting_fields(list(field.entries().values()), live)
+    if not (rendered and current) or data.same(current.value, rendered.value):
+        return
+    if not (owner_paths := managers.other_managers(current)):
+        return
+    if rendered.path[-1] in _LISTS_BY_NAME:
+        live_items = {item.as_str("name"): item for item in current.items()}
+        for item in rendered.items():
+            if live_item := live_items.get(item.as_str("name")):
+                yield from _conflicting_fields(item, live_item)
+    elif isinstance(rendered.value, dict) and rendered.path[-1] not in _ATOMIC_MAPPINGS:
+        for key, part in rendered.entries().items():
+            yield from _conflicting_fields(part, current / key)
+    else:
+        for path in owner_paths:
+            yield current, managers.manager_at(current.resource, path), _is_kept(rendered, current)

@@ -252,12 +252,17 @@ def test_a_bypassed_post_renderer_and_the_name_that_it_gave(site, tmp_path):
         ("namespaceSelector", {"matchLabels": {"added": "by-aks"}}, False),
         ("namespaceSelector/matchExpressions", [{"key": "aks", "operator": "Exists"}], True),
         ("timeoutSeconds", 7, True),
+        ("clientConfig/service/path", "/other", True),
+        ("rules/0/operations", ["UPDATE"], True),
+        ("matchConditions/0/expression", "false", True),
     ],
 )
 def test_a_conflict_is_foretold_only_where_helm_meets_one(
     site, tmp_path, field, value, is_declared
 ):
-    content = served_by(site, site.serve(), timeoutSeconds=3)
+    conditions = [{"name": "always", "expression": "true"}]
+    content = served_by(site, site.serve(), timeoutSeconds=3, matchConditions=conditions)
+    content["webhooks"][0]["clientConfig"]["service"]["path"] = "/validate"
     if not is_declared:
         del content["webhooks"][0][field]
     chart = Chart(site, tmp_path, content)
@@ -273,6 +278,26 @@ def test_a_conflict_is_foretold_only_where_helm_meets_one(
         flags = ["--force-conflicts"] if "--force-conflicts" in remedy else []
         chart.upgrade(*flags, through="postrender helm" in remedy)
         assert doctor("-n", site.namespace, "--no-probe") == set()
+
+
+def test_ownership_that_a_deploy_has_ended_is_no_conflict(site, tmp_path):
+    content = served_by(site, site.serve())
+    client = content["webhooks"][0]["clientConfig"]
+    # The live clientConfig then differs from the render, by the API server's default.
+    del client["service"]["port"]
+    chart = Chart(site, tmp_path, content)
+    chart.upgrade()
+    other = pki.encoded(pki.issue().pem)
+    patch = json.dumps([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": other}])
+    target = "validatingwebhookconfiguration/hooks"
+    run(program("kubectl"), "patch", target, "--type=json", f"--patch={patch}")
+    assert doctor("-n", site.namespace, "--no-probe") == {"field-conflict"}
+
+    client["caBundle"] = pki.encoded(pki.issue().pem)
+    chart.write(content)
+    chart.upgrade("--force-conflicts", through=True)
+    assert doctor("-n", site.namespace, "--no-probe") == set()
+    chart.upgrade()
 
 
 def test_failing_open_is_a_warning_only_where_a_deploy_would_set_fail(site, tmp_path):
