@@ -16,14 +16,22 @@ class Install(NamedTuple):
     """One install of an operator whose webhook mutates pods, such as Spark's.
 
     `configuration` names its webhook configuration, and `namespaces` selects the namespaces that it
-    serves. `share` selects its pods where several installs serve one namespace.
+    serves. `applications` is the operator's label filter, and `objects` the webhook's
+    objectSelector.
     """
 
     pods: Pods
     service: ServiceRef
     configuration: str
     namespaces: Selector
-    share: Selector
+    applications: Selector
+    objects: Selector = ()
+
+    @property
+    def share(self) -> Selector:
+        """What selects the install's pods where several installs serve one namespace."""
+        common = (*self.pods.labels, self.pods.role_label)
+        return tuple(term for term in self.objects if term.key not in common) + self.applications
 
     def serves(self, namespace: str, labels: Labels) -> bool:
         """Whether the install mutates pods in a namespace with this name and these labels."""

@@ -86,6 +86,4 @@ def _install_of(
     namespaces = coverage.namespaces
     if watched and all(watched):
         namespaces += (Term(kinds.NAME_LABEL, "In", tuple(watched)),)
-    common = (*profile.pods.labels, profile.pods.role_label)
-    share = tuple(term for term in coverage.objects if term.key not in common) + applications
-    yield Install(profile.pods, service, configuration, namespaces, share)
+    yield Install(profile.pods, service, configuration, namespaces, applications, coverage.objects)

@@ -15,9 +15,11 @@ from postrender.cluster.connection import Connection, Forbidden, Object
 from postrender.cluster.kubectl import ApiError
 from postrender.cluster.reader import LiveResource
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, dry_run_pods
+from postrender.doctor import commands, dry_run_pods, sample_pods
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, selectors
+from postrender.kube.selectors import Selector
+from postrender.kube.webhooks import Webhook
 from postrender.profiles.facts import Pods
 
 
@@ -30,13 +32,24 @@ class _Reader:
         self._namespace = cache(partial(connection.get, builtin.NAMESPACES, ""))
 
     def is_served(self, application: Object, install: Install) -> bool:
-        """Whether the install's webhook is the one that should mutate the application's pods."""
-        metadata, labels = application["metadata"], {}
-        if any(term.key != kinds.NAME_LABEL for term in install.namespaces):
-            namespace = self._namespace(metadata["namespace"]) or {"metadata": {}}
-            labels = namespace["metadata"].get("labels", {})
-        matches_label_filter = selectors.matches(install.share, metadata.get("labels", {}))
-        return matches_label_filter and install.serves(metadata["namespace"], labels)
+        """Whether the install covers the application, by its namespaces and its label filter."""
+        metadata = application["metadata"]
+        in_filter = selectors.matches(install.applications, metadata.get("labels", {}))
+        return in_filter and self._selects(install.namespaces, metadata["namespace"])
+
+    def is_called_for(self, webhook: Webhook, application: Object, role: str) -> bool:
+        """Whether a webhook's selectors match the application's pods of that role."""
+        coverage = webhook.coverage
+        return not sample_pods.unmatched(
+            self.pods, coverage.objects, application, role
+        ) and self._selects(coverage.namespaces, application["metadata"]["namespace"])
+
+    def _selects(self, selector: Selector, name: str) -> bool:
+        """Whether the selector matches a namespace, which is read only if its labels matter."""
+        labels = {}
+        if any(term.key != kinds.NAME_LABEL for term in selector):
+            labels = (self._namespace(name) or {"metadata": {}})["metadata"].get("labels", {})
+        return selectors.matches(selector, {**labels, kinds.NAME_LABEL: name})
 
 
 def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[Problem]:
@@ -60,15 +73,34 @@ def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[P
             for operator in kind_switched_off:
                 yield from _webhook_off(reader, operator, kind_installs)
             for install in kind_installs if probe else ():
-                found = [
-                    application
-                    for name in _namespaces_to_list(install)
-                    for application in reader.applications(name)
-                ]
-                served = [each for each in found if reader.is_served(each, install)]
-                yield from dry_run_pods.problems(snapshot, install, served, is_failing=is_failing)
+                yield from _new_pods(snapshot, reader, install, is_failing=is_failing)
         except ApiError as error:
             yield _unchecked(pods, error)
+
+
+def _new_pods(
+    snapshot: Snapshot, reader: _Reader, install: Install, *, is_failing: bool
+) -> Iterator[Problem]:
+    """Dry-runs the pods that the install's webhook selects, and those that no webhook selects.
+
+    A pod that only another install's webhook selects is that install's to complete.
+    """
+    served = [
+        application
+        for name in _namespaces_to_list(install)
+        for application in reader.applications(name)
+        if reader.is_served(application, install)
+    ]
+    peers = dry_run_pods.operators_webhooks(snapshot, install)
+    for role in install.pods.roles:
+        selected, left_out = [], []
+        for application in served:
+            if not sample_pods.unmatched(install.pods, install.objects, application, role):
+                selected.append(application)
+            elif not any(reader.is_called_for(peer, application, role) for peer in peers):
+                left_out.append(application)
+        for group in filter(None, (selected, left_out)):
+            yield from dry_run_pods.problems(snapshot, install, group, role, is_failing=is_failing)
 
 
 def _installs(snapshot: Snapshot) -> list[Install]:
@@ -146,7 +178,12 @@ def _webhook_off(reader: _Reader, operator: Operator, installs: list[Install]) -
     needing = [
         application
         for application in applications.needing_the_webhook(operator, pods, found)
-        if not any(reader.is_served(application, install) for install in installs)
+        if not any(
+            reader.is_served(application, install)
+            and not sample_pods.unmatched(pods, install.objects, application, role)
+            for install in installs
+            for role in pods.roles
+        )
     ]
     if needing:
         yield hazards.WEBHOOK_OFF.at(

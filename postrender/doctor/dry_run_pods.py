@@ -7,57 +7,79 @@ from http import HTTPStatus
 from postrender.analysis import added_fields
 from postrender.analysis.installs import Install
 from postrender.analysis.outcomes import Problem
-from postrender.cluster import applications, minimal
+from postrender.cluster import applications
 from postrender.cluster.connection import Forbidden, Object, Response
 from postrender.cluster.reader import LiveResource
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import remedies
+from postrender.doctor import commands, remedies, sample_pods
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds
 from postrender.kube.resource import Field
+from postrender.kube.webhooks import Webhook
 from postrender.profiles.facts import Pods
 
 
 def problems(
-    snapshot: Snapshot, install: Install, served: list[Object], *, is_failing: bool
+    snapshot: Snapshot, install: Install, served: list[Object], role: str, *, is_failing: bool
 ) -> Iterator[Problem]:
-    """Reports new pods that the webhook mutates twice, or not at all.
+    """Reports a new pod of this role that the webhook mutates twice, or not at all.
 
     It tries the application in `served` that asks for the most. `is_failing` says that another
     finding already explains why pods are not mutated.
     """
-    if not served:
-        return
     pods = install.pods
     application = max(served, key=lambda each: len(added_fields.requested_fields(pods, each)))
     path = applications.PODS.path(application["metadata"]["namespace"])
     place = LiveResource(application).root
-    for role in pods.roles:
-        response = snapshot.connection.dry_run("POST", path, _pod(pods, application, role))
-        lacking, repeated = _lacking_and_repeated(pods, application, response)
-        if repeated:
-            yield hazards.MUTATED_TWICE.at(
-                place,
-                f"A new {role} pod is mutated twice, and gets these twice: {', '.join(repeated)}.",
-                _mutated_twice_remedy(snapshot, install),
+    pod = sample_pods.make(pods, install.objects, application, role)
+    response = snapshot.connection.dry_run("POST", path, pod)
+    lacking, repeated = _lacking_and_repeated(pods, application, response)
+    unmatched = sample_pods.unmatched(pods, install.objects, application, role)
+    result = "starts without" if response.succeeded else "is rejected, since it lacks"
+    if repeated:
+        yield hazards.MUTATED_TWICE.at(
+            place,
+            f"A new {role} pod is mutated twice, and gets these twice: {', '.join(repeated)}.",
+            _mutated_twice_remedy(snapshot, install),
+        )
+    elif lacking and unmatched:
+        keys = ", ".join(dict.fromkeys(term.key for term in unmatched))
+        yield hazards.NOT_MUTATED.at(
+            place,
+            f"The objectSelector of {install.configuration} leaves out a new {role} pod by the "
+            f"label {keys}, so the pod {result}: {lacking}.",
+            commands.in_order(
+                "remove or correct the objectSelector in the chart's values", commands.DEPLOY
             )
-        elif lacking and not is_failing:
-            result = "starts without" if response.succeeded else "is rejected, since it lacks"
-            yield hazards.NOT_MUTATED.at(
-                place,
-                f"The webhook does not complete a new {role} pod, which {result}: {lacking}.",
-                _not_mutated_remedy(snapshot, install),
-            )
-        elif not (lacking or response.succeeded or is_failing):
-            yield _unchecked(place, response)
+            + " If the selector is right, give the application's pods the labels that it selects.",
+        )
+    elif lacking and not is_failing:
+        yield hazards.NOT_MUTATED.at(
+            place,
+            f"The webhook does not complete a new {role} pod, which {result}: {lacking}.",
+            _not_mutated_remedy(snapshot, install),
+        )
+    elif not (lacking or response.succeeded or is_failing):
+        yield _unchecked(place, response)
 
 
-def _pod(pods: Pods, application: Object, role: str) -> Object:
-    """A pod with the labels of the application's role, and a spec that Pod Security admits."""
-    pod = added_fields.bare_pod(pods, application, role)
-    spec = minimal.BUILT_IN[applications.PODS]["spec"]
-    container = {**spec["containers"][0], "name": pods.roles[role][0]}
-    return {**pod, "spec": {**spec, "containers": [container]}}
+def operators_webhooks(snapshot: Snapshot, install: Install) -> list[Webhook]:
+    """The cluster's mutating webhooks for pods that belong to any install of this operator.
+
+    Another install's server may be in a namespace that was not read, so this goes by the webhooks.
+    """
+    release = snapshot.release
+    mutating = [
+        webhook
+        for webhook in release.webhooks
+        if webhook.resource.kind == kinds.MUTATING and webhook.coverage.intercepts("", "pods")
+    ]
+    names = {each.name for each in mutating if each.resource.name == install.configuration}
+    return [
+        webhook
+        for webhook in mutating
+        if webhook.name in names or release.profile_of(webhook.resource).custom_resources
+    ]
 
 
 def _lacking_and_repeated(
@@ -75,16 +97,8 @@ def _lacking_and_repeated(
 
 def _mutated_twice_remedy(snapshot: Snapshot, install: Install) -> str:
     """The remedy for a pod that is mutated twice."""
-    release = snapshot.release
-    names = sorted(
-        {
-            webhook.resource.name
-            for webhook in release.webhooks
-            if webhook.resource.kind == kinds.MUTATING and webhook.coverage.intercepts("", "pods")
-            if release.profile_of(webhook.resource).custom_resources
-        }
-        | {install.configuration}
-    )
+    webhooks = operators_webhooks(snapshot, install)
+    names = sorted({install.configuration, *(webhook.resource.name for webhook in webhooks)})
     return (
         f"These MutatingWebhookConfigurations call such an operator: {', '.join(names)}. Give each "
         "install job namespaces of its own, and delete a configuration that no install uses."

@@ -242,9 +242,11 @@ NOT_MUTATED = Hazard(
     "pod-not-mutated",
     "error",
     "A new pod does not get what its application asks for.",
-    cause="The API server does not call the webhook, or the operator cannot find the application.",
+    cause="The webhook's objectSelector leaves the pod out, or the operator cannot find the "
+    "application.",
     check=_CHECK_BY_DRY_RUN,
-    repair=f"Read the operator's log, and restart it: {_RESTART}.",
+    repair="Correct the objectSelector if the finding names it. Otherwise read the operator's log, "
+    f"and restart it: {_RESTART}.",
 )
 MUTATED_TWICE = Hazard(
     "pod-mutated-twice",

@@ -92,6 +92,13 @@
     labels: {sparkoperator.k8s.io/launched-by-spark-operator: "true"}
     applicationLabel: sparkoperator.k8s.io/app-name
     roleLabel: spark-role
+    otherLabels:
+      - spark-app-name
+      - spark-app-selector
+      - spark-exec-id
+      - spark-exec-resourceprofile-id
+      - spark-version
+      - sparkoperator.k8s.io/submission-id
     roles:
       driver: [spark-kubernetes-driver]
       executor: [spark-kubernetes-executor, executor]

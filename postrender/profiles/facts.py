@@ -130,6 +130,7 @@ class Pods(NamedTuple):
     roles: Annotated[Mapping[str, Words], "Each role, with the names its main container may have."]
     fields: Annotated[tuple[AddedField, ...], "What the webhook always adds."]
     without: Annotated[Words, "The names of the fields that this version does not add."] = ()
+    other_labels: Annotated[Words, "The keys of labels that a pod gets only as it is made."] = ()
 
     @property
     def added(self) -> list[AddedField]:

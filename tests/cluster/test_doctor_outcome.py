@@ -1,6 +1,7 @@
 """Whether pods get what their application asks for, as doctor and a deploy report it."""
 
 import json
+import re
 
 import pytest
 
@@ -69,6 +70,44 @@ def test_the_dry_run_sees_a_pod_that_is_mutated_twice_or_not_at_all(site):
     driver, executor = messages(site.namespace)["pod-not-mutated"]
     assert driver.endswith("starts without: env LOG_LEVEL, ownerReferences.")
     assert executor.endswith("starts without: env LOG_LEVEL.")
+
+
+def test_an_object_selector_that_leaves_pods_out_is_named(site):
+    site.deploy(True)
+    site.expect("mutated")
+    ((path, own),) = [(f"{MUTATING}/{c['metadata']['name']}", c) for c in site.api.items(MUTATING)]
+    (webhook,) = own["webhooks"]
+
+    def left_out(labels):
+        """The roles that doctor finds left out, once the webhook selects these labels."""
+        selector = {"matchLabels": labels}
+        site.api.must("PATCH", path, {"webhooks": [{**webhook, "objectSelector": selector}]})
+        site.api.catch_up(MUTATING)
+        found = messages(site.namespace).get("pod-not-mutated", [])
+        return [re.search(r"objectSelector .* a new (\w+) pod", each)[1] for each in found]
+
+    def change(spec):
+        for name in ("pi", "modest"):
+            site.api.must(
+                "PATCH", f"{spark.applications(site.job_namespace)}/{name}", {"spec": spec}
+            )
+
+    assert left_out({"team": "a"}) == ["driver", "executor"]
+    assert left_out({"spark-role": "driver"}) == ["executor"]
+    # Spark itself sets this label.
+    assert left_out({"spark-version": "3.5.0"}) == []
+    change({"driver": {"labels": {"team": "a"}}})
+    assert left_out({"team": "a"}) == ["executor"]
+    change({"sparkConf": {"spark.kubernetes.executor.label.team": "a"}})
+    assert left_out({"team": "a"}) == []
+
+    # Another install has the pods of the team a, even while its server is away.
+    assert left_out({"team": "b"}) == ["driver"]
+    client = {**webhook["clientConfig"], "service": {"name": "away", "namespace": "elsewhere"}}
+    shard = {**webhook, "clientConfig": client, "failurePolicy": "Ignore"}
+    shard["objectSelector"] = {"matchLabels": {"team": "a"}}
+    site.api.must("POST", MUTATING, {"metadata": {"name": "shard"}, "webhooks": [shard]})
+    assert left_out({"team": "b"}) == []
 
 
 def test_a_webhook_that_is_off_is_named_where_an_application_needs_it(site, tmp_path):
