@@ -1,7 +1,7 @@
 """Goes through everything that a cluster's API server calls, and names what is wrong with each."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from postrender.analysis import cycles, routing
@@ -27,7 +27,7 @@ from postrender.doctor import (
     services,
     upgrades,
 )
-from postrender.doctor.served_certificates import Handshakes, Served
+from postrender.doctor.served_certificates import Handshake, Handshakes
 from postrender.doctor.trust import Trust
 from postrender.engine.run import finding_for
 from postrender.engine.settings import Settings
@@ -115,7 +115,7 @@ def _check_endpoints(
         trust = Trust(snapshot, endpoint, expiry_threshold, calls_work=calls_work)
         problems = list(registration.superseded(snapshot, endpoint))
         if not problems:
-            served = handshakes.of(endpoint) if probe else ()
+            served = list(handshakes.of(endpoint)) if probe else []
             problems = _endpoint_problems(snapshot, endpoint, result, trust, served)
         way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
         if way_out:
@@ -170,7 +170,7 @@ def _endpoint_problems(
     endpoint: WebhookEndpoint,
     result: ProbeResult | None,
     trust: Trust,
-    served: Iterable[Served | Problem],
+    served: list[Handshake],
 ) -> list[Problem]:
     """Checks one endpoint: its Service, its certificates, its calls, its policy and selectors."""
     found: list[Problem] = []
@@ -185,7 +185,7 @@ def _endpoint_problems(
         # The API server's own route is the one that counts.
         found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
     if not _errors(found):
-        found += calls.problems(snapshot, endpoint, result, trust.remedies.resync)
+        found += calls.problems(snapshot, endpoint, result, served, trust.remedies.resync)
     if webhook := endpoint.webhook:
         # A fault that calls have not met yet is as good a reason not to set Fail.
         is_failing = any(problem.hazard.severity == "error" for problem in found)

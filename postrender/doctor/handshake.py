@@ -50,3 +50,13 @@ def is_publicly_trusted(host: str, port: int, name: str) -> bool:
             return True
     except ssl.SSLCertVerificationError:
         return False
+
+
+def shows_no_tls_server(error: Exception) -> bool:
+    """Whether a handshake failed because the port is closed, or speaks another protocol.
+
+    A server that sends a TLS alert, such as for want of a client certificate, is there.
+    """
+    if isinstance(error, ssl.SSLError):
+        return "ALERT" not in (error.reason or "")
+    return isinstance(error, ConnectionError)

@@ -24,14 +24,27 @@ class Served(NamedTuple):
     is_publicly_trusted: bool = False
 
 
+class Unanswered(NamedTuple):
+    """A handshake that could not be made.
+
+    `is_refused` says that a port-forward reached the pod, and found no TLS server on the port.
+    """
+
+    problem: Problem
+    is_refused: bool = False
+
+
+Handshake = Served | Unanswered
+
+
 class Handshakes:
     """Fetches served certificates. Each server is contacted once, for all of its webhooks."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._results: dict[Hashable, Served | Problem] = {}
+        self._results: dict[Hashable, Handshake] = {}
 
-    def of(self, endpoint: WebhookEndpoint) -> Iterator[Served | Problem]:
+    def of(self, endpoint: WebhookEndpoint) -> Iterator[Handshake]:
         """What each of the endpoint's servers presents, or the problem in reaching it."""
         service = endpoint.service
         key = endpoint.resource, endpoint.host, endpoint.port, endpoint.bundle.value
@@ -47,15 +60,13 @@ class Handshakes:
                     target = pod.resource, port, endpoint.host
                     yield self._once(target, self._dial_pod, *target)
 
-    def _once(
-        self, key: Hashable, dial: Callable[..., Served | Problem], *arguments: object
-    ) -> Served | Problem:
+    def _once(self, key: Hashable, dial: Callable[..., Handshake], *arguments: object) -> Handshake:
         """Calls `dial` the first time for a key, and returns the same result after that."""
         if key not in self._results:
             self._results[key] = dial(*arguments)
         return self._results[key]
 
-    def _dial_pod(self, pod: Resource, port: int, name: str) -> Served | Problem:
+    def _dial_pod(self, pod: Resource, port: int, name: str) -> Handshake:
         """Fetches a pod's certificates through `kubectl port-forward`."""
         kubectl = self._snapshot.connection.kubectl
         try:
@@ -65,27 +76,29 @@ class Handshakes:
             message = f"Could not check the certificate that this pod serves: {_brief(error)}."
             if "forbidden" in message:
                 remedy = "Get the right to create pods/portforward, or pass --no-probe."
-                return hazards.UNCHECKED.at(pod.root, message, remedy)
+                return Unanswered(hazards.UNCHECKED.at(pod.root, message, remedy))
             remedy = (
                 f"Make sure that the pod serves TLS on port {port}. If no port-forward can reach "
                 "it, pass --no-probe."
             )
-            return hazards.UNREACHABLE.at(pod.root, message, remedy)
+            problem = hazards.UNREACHABLE.at(pod.root, message, remedy)
+            return Unanswered(problem, handshake.shows_no_tls_server(error))
 
 
-def _dial(endpoint: WebhookEndpoint, host: str) -> Served | Problem:
+def _dial(endpoint: WebhookEndpoint, host: str) -> Handshake:
     """Fetches a host's certificates from this machine, for a URL or an ExternalName Service."""
     target = host, endpoint.port, endpoint.host
     try:
         chain = handshake.served(*target)
         is_public = not endpoint.bundle.text() and handshake.is_publicly_trusted(*target)
     except (OSError, ValueError) as error:
-        return hazards.UNREACHABLE.at(
+        problem = hazards.UNREACHABLE.at(
             endpoint.address,
             f"Could not check the served certificate: {host}:{endpoint.port} does not answer from "
             f"here ({_brief(error)}).",
             "Start the server. If only the cluster can reach it, pass --no-probe.",
         )
+        return Unanswered(problem)
     return Served(chain, endpoint.address, is_public)
 
 

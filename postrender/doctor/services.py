@@ -12,7 +12,7 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, readiness
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, managers
-from postrender.kube.resource import Field
+from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, port_of
 
 _NO_CONVERSION = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
@@ -52,6 +52,9 @@ def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]
         message = f"{title} has no port {service.port}, so every call fails."
         yield routing.PORT.at(place, message, "Make the Service's port and the webhook's agree.")
         return
+    elif unknown_port := _unknown_port_name(snapshot, service, found[0], place):
+        yield unknown_port
+        return
     elif is_down(snapshot, service):
         message = f"{title} has no ready endpoint, so every call fails."
         yield _no_endpoints(snapshot, service, place, message)
@@ -75,6 +78,29 @@ def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:
         if endpoint_slice.namespace == service.namespace
         and endpoint_slice.labels.get("kubernetes.io/service-name") == service.name
         for address in (endpoint_slice / "endpoints").items()
+    )
+
+
+def _unknown_port_name(
+    snapshot: Snapshot, ref: ServiceRef, service: Resource, place: Field
+) -> Problem | None:
+    """The finding for a targetPort whose name none of the Service's pods declares."""
+    servers, entry = snapshot.release.backends_of(ref), port_of(service, ref.port)
+    if not (servers and entry) or any(routing.pod_port(service, ref.port, s) for s in servers):
+        return None
+    declared = dict.fromkeys(
+        port.as_str("name") or port.as_str("containerPort")
+        for server in servers
+        for port in server.ports
+    )
+    return routing.PORT.at(
+        place,
+        f"The Service {ref.namespace}/{ref.name} has the targetPort {entry.as_str('targetPort')}, "
+        f"so every call fails. Its pods' ports are: {', '.join(declared) or 'none'}.",
+        commands.in_order(
+            "make the server's port the Service's targetPort in the chart or its values",
+            commands.DEPLOY,
+        ),
     )
 
 

@@ -14,7 +14,7 @@ from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import chains, commands, jobs
 from postrender.doctor.remedies import CertificateRemedies
-from postrender.doctor.served_certificates import Served
+from postrender.doctor.served_certificates import Handshake, Served, Unanswered
 from postrender.hazards import doctor as hazards
 from postrender.kube.resource import Field, Resource
 
@@ -71,15 +71,15 @@ class Trust:
         self.remedies = CertificateRemedies(snapshot, endpoint, secret)
         self.expiries: dict[str, datetime] = {}
 
-    def problems(self, handshakes: Iterable[Served | Problem]) -> Iterator[Problem]:
+    def problems(self, handshakes: Iterable[Handshake]) -> Iterator[Problem]:
         """Reports the faults of Certificates, Secrets, served certificates and the caBundle."""
         endpoint, stored = self._endpoint, self._stored
         yield from self._unready_certificates()
         yield from self._empty_secrets()
         seen = set()
         for served in handshakes:
-            if isinstance(served, Problem):
-                yield served
+            if isinstance(served, Unanswered):
+                yield served.problem
             else:
                 seen.add(served.place.resource)
                 yield from self._served_problems(served)

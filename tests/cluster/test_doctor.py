@@ -148,9 +148,12 @@ def test_a_sidecar_and_a_restarting_server_are_told_from_a_firewall(site):
 
     site.api.must("PATCH", site.core, {"metadata": {"labels": {"istio-injection": "enabled"}}})
     assert "istio-proxy takes the calls to port 8443" in remedy()
-    spared = {"annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "8443"}}
-    site.api.must("PATCH", f"{site.core}/pods/heron", {"metadata": spared})
-    assert "firewall" in remedy()
+    bypass = "traffic.sidecar.istio.io/excludeInboundPorts"
+    pod = f"{site.core}/pods/heron"
+    site.api.must("PATCH", pod, {"metadata": {"annotations": {bypass: "9090"}}})
+    assert remedy().endswith(f'{bypass}: "9090,8443".')
+    site.api.must("PATCH", pod, {"metadata": {"annotations": {bypass: "9090,8443"}}})
+    assert all(word in remedy() for word in ("8443", "firewall", "hostNetwork", "NetworkPolicy"))
     ended = {"exitCode": 137, "reason": "OOMKilled", "finishedAt": f"{datetime.now(UTC):%FT%TZ}"}
     status = {"name": "main", "restartCount": 7, "lastState": {"terminated": ended}}
     site.api.must(

@@ -31,17 +31,24 @@ def test_a_call_that_only_the_api_server_sees_fail(site):
     assert found["id"] == "call-failed"
     # With their URLs, the webhooks of one server would each be a finding.
     assert "https://" not in found["message"]
-    assert all(word in found["remedy"] for word in ("firewall", "hostNetwork", "NetworkPolicy"))
+    assert found["remedy"].startswith("Start the server at localhost:")
     assert doctor("-n", site.namespace, "--no-probe") == set()
 
 
 def test_a_fail_closed_webhook_that_answers_404(site):
     server = site.serve()
-    server.RequestHandlerClass = type(
-        "Lost", (server.RequestHandlerClass,), {"do_POST": lambda self: self.send_error(404)}
-    )
+
+    class Lost(server.RequestHandlerClass):
+        def do_POST(self):
+            # To close the connection with the request unread would reset it.
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(404)
+
+    server.RequestHandlerClass = Lost
     site.register(site.webhook("w", server))
-    assert doctor("-n", site.namespace) == {"call-failed"}
+    (found,) = findings("-n", site.namespace)
+    assert found["id"] == "call-failed"
+    assert found["remedy"].startswith("The call arrives")
 
 
 def test_failing_closed_is_not_advised_while_calls_fail(site):

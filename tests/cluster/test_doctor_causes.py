@@ -6,7 +6,7 @@ from tests.support import pki
 from tests.support.control_plane import MUTATING
 from tests.support.doctor import doctor, findings, follow
 from tests.support.live_site import live_site
-from tests.support.manifests import CORPUS, load, needs_corpus, secret, workload
+from tests.support.manifests import CORPUS, load, needs_corpus, secret, service, workload
 from tests.support.planted_site import deploy, planted_site
 
 site = pytest.fixture(planted_site)
@@ -92,6 +92,14 @@ def test_a_release_whose_webhook_points_at_another_namespace(site, owner):
     (found,) = findings("-n", site.namespace, "--no-probe")
     assert found["id"] == "service-missing"
     assert f"Replace {elsewhere} with {site.namespace}" in found["remedy"]
+
+
+def test_a_target_port_whose_name_no_pod_declares(site):
+    deploy(site)
+    site.api.must("PATCH", f"{site.core}/services/heron", service(target="https"))
+    (found,) = findings("-n", site.namespace, "--no-probe")
+    assert found["id"] == "port-mismatch"
+    assert "targetPort https" in found["message"]
 
 
 def waiting(reason, message=""):
