@@ -261,8 +261,8 @@ def test_dropped_webhooks_become_stubs_that_go_after_helm():
     ]
     names = ["b.birds.example", "d.birds.example"]
     removal = RemoveWebhooks(mutating("hooks"), OWNER, names, only_without_rules=True)
-    assert result.plan == plan.Plan([], [], [removal])
-    assert Upgraded(*given, only=["live-release"]).plan == plan.Plan([], [], [])
+    assert result.plan == plan.Plan([], [], [removal], [])
+    assert Upgraded(*given, only=["live-release"]).plan == plan.Plan([], [], [], [])
 
 
 def adopted(name, annotations=OURS):

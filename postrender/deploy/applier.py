@@ -12,7 +12,15 @@ from postrender.cluster.kubectl import ApiError
 from postrender.cluster.reader import LiveResource, live_view
 from postrender.deploy import waiting
 from postrender.deploy.plan import Plan
-from postrender.deploy.writes import Adopt, ApiRequest, Delete, Restore, Write
+from postrender.deploy.writes import (
+    Adopt,
+    ApiRequest,
+    Delete,
+    DeletePolicy,
+    FailOpenAgain,
+    Restore,
+    Write,
+)
 from postrender.errors import HostError
 from postrender.kube.resource import Resource
 
@@ -69,7 +77,7 @@ class Applier(NamedTuple):
             self.apply(write)
         except ApiError as error:
             command = write.target.delete_command(self.empty_release.host)
-            advice = f" Run: {command}" if isinstance(write, Delete) else ""
+            advice = f" Run: {command}" if isinstance(write, Delete | DeletePolicy) else ""
             self.announce(
                 f"warning: could not {write.verbs.present} {write.subject} ({error}).{advice}"
             )
@@ -106,14 +114,18 @@ class Applier(NamedTuple):
                     raise HostError(
                         f"cannot {write.verbs.present} {write.subject}: {error}"
                     ) from None
-                # The failed revision holds an adopted object, so a rollback needs its marks.
+                # The failed revision holds an adopted object, so a rollback needs its annotations.
                 if applied and not isinstance(write, Adopt):
                     made.append(applied)
+            for write in plan.until_restart:
+                self.apply_or_warn(write)
             with self._restoring(plan.during):
                 yield
         finally:
             if not has_succeeded():
                 self._revert_all(made)
+                for write in plan.until_restart:
+                    self.apply_or_warn(FailOpenAgain(write))
 
     def _revert_all(self, made: Sequence[Applied]) -> None:
         for applied in reversed(made):

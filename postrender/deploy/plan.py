@@ -8,11 +8,15 @@ from postrender.analysis.certificates import issuance, pem_fields, placeholders
 from postrender.analysis.live import Live
 from postrender.analysis.rbac import Permissions
 from postrender.analysis.release import Release
+from postrender.cluster import builtin
 from postrender.cluster.reader import ObjectRef
+from postrender.deploy import operator_restart
 from postrender.deploy.reading import dropped_objects
 from postrender.deploy.writes import (
     Adopt,
     Delete,
+    DeletePolicy,
+    FailUntilRestart,
     FieldAddress,
     OwnedField,
     Owner,
@@ -32,17 +36,21 @@ from postrender.rules.live_release import dropped_webhooks, filled_values, other
 
 
 class Plan(NamedTuple):
-    """The writes before Helm applies, while it runs, and after it has succeeded."""
+    """The writes before Helm applies, while it runs, and after it has succeeded.
+
+    Those in `until_restart` follow the ones in `before`, and Helm runs even if they are refused.
+    """
 
     before: Sequence[Write] = ()
     during: Sequence[Restore] = ()
     after: Sequence[Write] = ()
+    until_restart: Sequence[FailUntilRestart] = ()
 
     def lines(self) -> list[str]:
         """The plan in words, for a dry run."""
         return [
             f"would {each.verbs.present} {each.subject}, if {each.condition}"
-            for each in (*self.before, *self.during, *self.after)
+            for each in (*self.before, *self.until_restart, *self.during, *self.after)
         ]
 
 
@@ -83,7 +91,9 @@ def for_deploy(release: Release, live: Live, failed: Sequence[Release] = ()) -> 
         *_under_old_names(release, live),
     ]
     after += {delete.target: delete for delete in deletes}.values()
-    return Plan(needed(before, live.cluster.objects), during, after)
+    after += forgotten_policies(failed, release, live.owner)
+    until_restart = list(operator_restart.writes(release, live, failed))
+    return Plan(needed(before, live.cluster.objects), during, after, until_restart)
 
 
 def ca_restorations(release: Release, live: Live, only_rendered: bool = False) -> list[Restore]:
@@ -185,6 +195,23 @@ def left_by_failed_revisions(
     }
     reason = "a failed deploy had left"
     return [Delete(target, owner, called, reason=reason) for target, called in services.items()]
+
+
+def forgotten_policies(
+    earlier: Sequence[Release], latest: Release, owner: Owner
+) -> list[DeletePolicy]:
+    """Deletes of the admission policies, and their bindings, that only `earlier` revisions hold.
+
+    After a failed revision, Helm compares with one earlier revision and forgets the others. A
+    policy that stayed would reject pods for good.
+    """
+    names = {operator.admission_policy for each in earlier for operator in each.operators} - {""}
+    return [
+        DeletePolicy(ObjectRef(collection, "", name), owner)
+        for name in sorted(names)
+        for collection in (builtin.POLICY_BINDINGS, builtin.ADMISSION_POLICIES)
+        if not latest.find(collection.kind, name)
+    ]
 
 
 def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:

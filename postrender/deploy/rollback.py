@@ -54,8 +54,12 @@ def run(session: Session) -> int:
         writes = rollback.plan(replaces=replaces, server_side=server_side, time=now)
         if server_side and not call.has("force-conflicts"):
             _require_no_conflict(rollback, writes)
-        left = plan.left_by_failed_revisions(history.failed_since(), target, owner)
-        writes = writes._replace(after=[*writes.after, *left])
+        if failed := history.failed_since():
+            # Helm rolls back from the last revision, so it forgets the deployed one too.
+            earlier = [history.render, *failed]
+            left = plan.left_by_failed_revisions(earlier, target, owner)
+            policies = plan.forgotten_policies(earlier, target, owner)
+            writes = writes._replace(after=[*writes.after, *left, *policies])
     status = _run_with_writes(session, call, writes)
     if not status and (names := rollback_plan.reopened(history.render, target)):
         session.announce(

@@ -42,9 +42,18 @@ def run(session: Session) -> int:
     leftovers = {delete.target: delete for each in found for delete in each.others} | ours
     # A rollback can bring the release back, and would not make the configuration again.
     deletes = [] if call.has("keep-history") else list(ours.values())
+    policies = [
+        delete
+        for history in histories
+        for delete in plan.forgotten_policies(
+            [history.render, *history.failed_since()],
+            history.render_of(history.revision),
+            ReleaseRef(history.name, history.namespace),
+        )
+    ]
     status = call.run()
     if call.dry_run:
-        for line in plan.Plan(after=deletes).lines():
+        for line in plan.Plan(after=[*deletes, *policies]).lines():
             session.announce(line)
         return status
     for delete in leftovers.values():
@@ -53,6 +62,8 @@ def run(session: Session) -> int:
         else:
             _name_if_orphaned(session, delete)
     if not status:
+        for policy in policies:
+            session.applier.apply_or_warn(policy)
         return 0
     blockers = {
         ObjectRef.of(webhook.resource)

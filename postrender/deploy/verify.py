@@ -100,7 +100,7 @@ def _cannot_pass(connection: Connection, release: Release, call: Call) -> bool:
 def _has_no_pods(release: Release, service: ServiceRef) -> bool:
     """Whether the render scales the Service's server to zero, or gives the Service no backend."""
     if servers := evidence.servers_of(release, service):
-        return all((each.resource / "spec" / "replicas").integer(1) == 0 for each in servers)
+        return all(each.replicas == 0 for each in servers)
     return not release.of_kind("Endpoints", "EndpointSlice") and any(
         not (each / "spec" / "selector" or each / "spec" / "externalName")
         for each in release.find("Service", service.name, service.namespace)

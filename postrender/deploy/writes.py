@@ -17,9 +17,10 @@ from postrender.analysis.ownership import KEEP, KEPT_FOR_ROLLBACK
 from postrender.analysis.release import Release
 from postrender.cluster import builtin
 from postrender.cluster.reader import ObjectRef
-from postrender.kube import argo, managers
+from postrender.kube import argo, managers, selectors
 from postrender.kube.managers import owner_of
 from postrender.kube.resource import Field, Resource
+from postrender.kube.selectors import Selector, Term
 from postrender.kube.webhooks import ServiceRef
 from postrender.manifests import data
 from postrender.manifests.data import KeyPath
@@ -27,6 +28,8 @@ from postrender.manifests.data import KeyPath
 # A Helm release's name and namespace.
 Owner = managers.ReleaseRef
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+# No pod has this label, so the term selects all. It shows who set Fail, and until when.
+_UNTIL_RESTART = Term("postrender/fails-closed-until-restart", "DoesNotExist")
 
 
 class ApiRequest(NamedTuple):
@@ -325,6 +328,108 @@ class RestartPods:
 
 
 @dataclass(frozen=True)
+class FailUntilRestart:
+    """Sets failurePolicy: Fail on an operator's live webhook, which its next pod overwrites.
+
+    The webhook's selectors gain the terms `namespaces` and `pods`, so that it rejects only pods
+    that the operator would have mutated.
+    """
+
+    target: ObjectRef
+    owner: Owner
+    service: ServiceRef
+    namespaces: Selector
+    pods: Selector
+
+    verbs = Verbs("set", "set")
+    condition = "it is this release's, calls only its Service, and fails open"
+
+    @property
+    def subject(self) -> str:
+        return (
+            f"failurePolicy: Fail in {self.target.title}, for the operator's own pods and until "
+            "it has restarted"
+        )
+
+    @property
+    def added_terms(self) -> dict[str, list[dict[str, Any]]]:
+        """What is appended to the `matchExpressions` of each selector."""
+        return {
+            "namespaceSelector": selectors.as_expressions(self.namespaces),
+            "objectSelector": selectors.as_expressions((*self.pods, _UNTIL_RESTART)),
+        }
+
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
+        if owner_of(found) != self.owner or not ownership.calls_only(found, [self.service]):
+            return None
+        content = found.data
+        for webhook in (found / "webhooks").items():
+            if webhook.as_str("failurePolicy") == "Ignore":
+                content = data.with_value(content, (webhook / "failurePolicy").path, "Fail")
+                for selector, added in self.added_terms.items():
+                    terms = webhook / selector / "matchExpressions"
+                    content = data.with_value(content, terms.path, (terms.value or []) + added)
+        if content is found.data:
+            return None
+        return ApiRequest("PATCH", {"webhooks": content["webhooks"]})
+
+
+@dataclass(frozen=True)
+class FailOpenAgain:
+    """Takes back a `FailUntilRestart` that no new pod has overwritten."""
+
+    earlier: FailUntilRestart
+
+    verbs = Verbs("put back", "put back")
+    condition = "Helm fails, and no new pod has registered it"
+
+    @property
+    def target(self) -> ObjectRef:
+        return self.earlier.target
+
+    @property
+    def subject(self) -> str:
+        return f"failurePolicy: Ignore in {self.target.title}"
+
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
+        content = found.data
+        for webhook in (found / "webhooks").items():
+            if _UNTIL_RESTART in selectors.read(webhook / "objectSelector"):
+                content = data.with_value(content, (webhook / "failurePolicy").path, "Ignore")
+                for selector, added in self.earlier.added_terms.items():
+                    terms = webhook / selector / "matchExpressions"
+                    remaining = list(terms.value or ())
+                    # Once each, since the operator may have registered the same term.
+                    for term in added:
+                        if term in remaining:
+                            remaining.remove(term)
+                    content = data.with_value(content, terms.path, remaining)
+        if content is found.data or owner_of(found) != self.earlier.owner:
+            return None
+        return ApiRequest("PATCH", {"webhooks": content["webhooks"]})
+
+
+@dataclass(frozen=True)
+class DeletePolicy:
+    """Deletes an operator's ValidatingAdmissionPolicy or its binding, which Helm has forgotten."""
+
+    target: ObjectRef
+    owner: Owner
+
+    verbs = Verbs("delete", "deleted")
+    condition = "it is this release's"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target.title}, which a failed deploy had left"
+
+    def request(self, found: Resource, related: Release) -> ApiRequest | None:
+        if owner_of(found) != self.owner or _user_wants_it_kept(found):
+            return None
+        return ApiRequest("DELETE")
+
+
+@dataclass(frozen=True)
 class Delete:
     """Deletes a webhook configuration that calls only these `services`.
 
@@ -389,5 +494,8 @@ Write = (
     | RemoveWebhooks
     | Restore
     | RestartPods
+    | FailUntilRestart
+    | FailOpenAgain
+    | DeletePolicy
     | Delete
 )

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from postrender.kube.resource import Field
 
@@ -53,6 +53,15 @@ def read(field: Field) -> Selector:
         )
         for term in (field / "matchExpressions").items()
     )
+
+
+def as_expressions(selector: Selector) -> list[dict[str, Any]]:
+    """The selector as the items of `matchExpressions`."""
+    expressions = []
+    for term in dict.fromkeys(selector):
+        values = {"values": list(term.values)} if term.values else {}
+        expressions.append({"key": term.key, "operator": term.operator, **values})
+    return expressions
 
 
 def parse_pairs(text: str) -> Selector | None:

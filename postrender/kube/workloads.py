@@ -77,6 +77,11 @@ class Workload:
             port for container in self.containers for port in (container.field / "ports").items()
         ]
 
+    @property
+    def replicas(self) -> int:
+        """`spec.replicas`, or 1 where it is not set."""
+        return (self.resource / "spec" / "replicas").integer(1)
+
     @cached_property
     def mounts(self) -> list[Mount]:
         """The Secrets in the pod's volumes, including projected ones."""

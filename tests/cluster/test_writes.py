@@ -16,6 +16,9 @@ from postrender.deploy.plan import Plan
 from postrender.deploy.writes import (
     Adopt,
     Delete,
+    DeletePolicy,
+    FailOpenAgain,
+    FailUntilRestart,
     FieldAddress,
     OwnedField,
     ReleaseFieldOwnership,
@@ -26,6 +29,7 @@ from postrender.deploy.writes import (
     RestoreCA,
 )
 from postrender.kube.host import HELM
+from postrender.kube.selectors import equal_to
 from postrender.kube.webhooks import ServiceRef
 from postrender.profiles.matching import Profiles
 from tests.cluster import site as sites
@@ -85,6 +89,24 @@ restore_both = RestoreCA(TARGET, OWNER, json.dumps([CA, NEW_CA]), [place, second
 TWO_SERVICES = [*OWN, ServiceRef("default", "there")]
 BY_HELM = {"app.kubernetes.io/managed-by": "Helm"}
 UNCHANGED, DELETED = "unchanged", "deleted"
+fail = FailUntilRestart(TARGET, OWNER, OWN[0], equal_to({"team": "a"}), equal_to({"job": "b"}))
+TEAM = {"key": "team", "operator": "In", "values": ["a"]}
+JOB = {"key": "job", "operator": "In", "values": ["b"]}
+UNTIL_RESTART = {"key": "postrender/fails-closed-until-restart", "operator": "DoesNotExist"}
+
+
+def selecting(policy, namespaces=(), pods=(), webhook=None):
+    """A webhook with that failurePolicy, and these terms beside a label in its selectors."""
+    return (webhook or entry()) | {
+        "failurePolicy": policy,
+        "namespaceSelector": {"matchLabels": {"c": "d"}, "matchExpressions": list(namespaces)},
+        "objectSelector": {"matchExpressions": list(pods)},
+    }
+
+
+FAILS_OPEN = selecting("Ignore", pods=[JOB])
+FAILS_FOR_NOW = selecting("Fail", [TEAM], [JOB, JOB, UNTIL_RESTART])
+FAILS_BY_FLAG = selecting("Fail", [TEAM], [JOB], SECOND)
 
 
 def with_labels(content, labels):
@@ -186,6 +208,29 @@ ROWS = {
     "restore a CA over a new one": (restore_ca, [old(with_ca("a", NEW_CA), marks=OURS)], UNCHANGED),
     "restore another release's CA": (restore_ca, [old(marks=THEIRS)], UNCHANGED),
     "restore another webhook's CA": (restore_ca, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "fail until a restart": (
+        fail,
+        [old(FAILS_BY_FLAG, FAILS_OPEN, marks=OURS)],
+        old(FAILS_BY_FLAG, FAILS_FOR_NOW, marks=OURS),
+    ),
+    "fail until a restart twice": (fail, [old(FAILS_FOR_NOW, marks=OURS)], UNCHANGED),
+    "fail another release's": (fail, [old(FAILS_OPEN, marks=THEIRS)], UNCHANGED),
+    "fail beside another Service": (fail, [old(FAILS_OPEN, FOREIGN, marks=OURS)], UNCHANGED),
+    "fail open again": (
+        FailOpenAgain(fail),
+        [old(FAILS_BY_FLAG, FAILS_FOR_NOW, marks=OURS)],
+        old(FAILS_BY_FLAG, FAILS_OPEN, marks=OURS),
+    ),
+    "fail open after a restart": (FailOpenAgain(fail), [old(FAILS_BY_FLAG, marks=OURS)], UNCHANGED),
+    "fail open in another release's": (
+        FailOpenAgain(fail),
+        [old(FAILS_FOR_NOW, marks=THEIRS)],
+        UNCHANGED,
+    ),
+    # The guards are the same for any kind of object.
+    "delete a policy": (DeletePolicy(TARGET, OWNER), [old(marks=OURS)], DELETED),
+    "delete a namesake's policy": (DeletePolicy(TARGET, OWNER), [old(marks=NAMESAKE)], UNCHANGED),
+    "delete a kept policy": (DeletePolicy(TARGET, OWNER), [old(marks=OURS | KEEP)], UNCHANGED),
     "restore no CA": (replace(restore_ca, remembered=""), [old(marks=OURS)], UNCHANGED),
 }
 
@@ -299,6 +344,26 @@ def test_a_write_is_taken_back_if_helm_fails_before_it_gets_to_the_object(
             api.must("PATCH", f"{MUTATING}/old", {"metadata": {"labels": {"by": "helm"}}})
         expected = [before] if helm == "fails before the object" else api.items(MUTATING)
     assert list(map(contents, api.items(MUTATING))) == list(map(contents, expected))
+
+
+@pytest.mark.parametrize(("succeeds", "expected"), [(True, FAILS_FOR_NOW), (False, FAILS_OPEN)])
+def test_a_fail_until_restart_goes_if_helm_fails_even_after_the_object(
+    api, connection, succeeds, expected
+):
+    api.must("POST", MUTATING, old(FAILS_OPEN, marks=OURS))
+    with applier(connection, []).around_helm(Plan(until_restart=[fail]), lambda: succeeds):
+        assert api.get(f"{MUTATING}/old")["webhooks"][0]["failurePolicy"] == "Fail"
+        api.must("PATCH", f"{MUTATING}/old", {"metadata": {"labels": {"by": "helm"}}})
+    defaulted = api.must("POST", f"{MUTATING}?dryRun=All", old(expected, name="new"))
+    assert api.get(f"{MUTATING}/old")["webhooks"] == defaulted["webhooks"]
+
+
+def test_helm_runs_even_if_a_fail_until_restart_is_refused(api, connection, monkeypatch):
+    api.must("POST", MUTATING, old(FAILS_OPEN, marks=OURS))
+    monkeypatch.setattr(connection, "write", lambda *_: Response(403, b"no"))
+    said = []
+    with applier(connection, said).around_helm(Plan(until_restart=[fail]), lambda: True):
+        assert said == [f"warning: could not set {fail.subject} (no)."]
 
 
 def test_a_write_that_cannot_be_taken_back_or_made_is_a_warning(api, connection, monkeypatch):

@@ -47,10 +47,14 @@ def test_adoption_ends_the_outages_that_admit_pods_unchanged(release, helm):
     spark.scale(1)
     spark.expect(MUTATED)
 
-    spark.deploy(quota, "--wait")
-    spark.wait_for_rollout()
-    spark.wait(spark.failure_policies, ["Fail", "Fail"])
-    spark.expect(MUTATED)
+    with spark.traffic() as outcomes:
+        spark.deploy(quota, "--wait")
+        spark.wait_for_rollout()
+        spark.wait(spark.failure_policies, ["Fail", "Fail"])
+        spark.expect(MUTATED)
+    # The flag restarts the operator, and no pod slips through meanwhile.
+    assert UNCHANGED not in outcomes
+    assert "until-restart" not in str(spark.webhook_configurations())
     spark.scale(0)
     spark.expect(REJECTED)
 

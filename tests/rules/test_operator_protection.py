@@ -6,6 +6,9 @@ import pytest
 
 import postrender
 from postrender.analysis.installs import Install, Surroundings, shared_namespaces
+from postrender.cluster import builtin
+from postrender.cluster.reader import ObjectRef
+from postrender.deploy.writes import FailUntilRestart
 from postrender.kube import selectors
 from postrender.kube.webhooks import ServiceRef
 from postrender.profiles.matching import Profiles
@@ -15,6 +18,7 @@ from tests.support.manifests import (
     Rendered,
     configuration,
     container,
+    dump,
     load,
     sample,
     secret,
@@ -250,3 +254,76 @@ def test_leaving_postrender_replaces_the_pod_whose_configuration_is_pruned():
     assert result.names("WebhookConfiguration") == [NAME]
     template = result.one("Deployment")["spec"]["template"]
     assert list(template["metadata"]["annotations"]) == ["postrender/restart-registration"]
+
+
+def with_flag(chart, flag):
+    return chart.replace("- -namespace=", f"- {flag}\n            - -namespace=")
+
+
+def until_restart(chart, stored, **facts):
+    """The writes that set Fail for the restart, in a deploy over a running operator."""
+    facts = {"surroundings": MAY_CREATE, "made_by": "postrender-with-notes"} | facts
+    return deployed(chart, stored, [registration()], **facts).plan.until_restart
+
+
+WITH_FLAG, WITH_POLICY = (
+    deployed(chart, chart, [registration()], surroundings=MAY_CREATE).text
+    for chart in (SECRET, EVERYWHERE)
+)
+NEW_POD = with_flag(EVERYWHERE, "-v=9")
+SELECTED = SECRET.replace("-webhook-namespace-selector=", "-webhook-namespace-selector=a=b")
+FILTERED = with_flag(SECRET, "-label-selector-filter=a=b")
+
+
+@pytest.mark.parametrize(
+    ("chart", "stored", "namespaces"),
+    [
+        (SECRET, SECRET, {"kubernetes.io/metadata.name": "spark-jobs"}),
+        (NEW_POD, EVERYWHERE, {}),
+        # Until it ends, the old pod serves all namespaces.
+        (SECRET, EVERYWHERE, {}),
+        (SECRET, WITH_POLICY, {}),
+    ],
+    ids=["flag", "policy", "fewer namespaces", "from policy to flag"],
+)
+def test_an_operator_that_restarts_before_it_is_protected_fails_closed_meanwhile(
+    chart, stored, namespaces
+):
+    assert until_restart(chart, stored) == [
+        FailUntilRestart(
+            ObjectRef(builtin.CONFIGURATIONS[0], "", NAME),
+            ("heron", "spark-operator"),
+            ServiceRef("spark-operator", "spark-webhook"),
+            selectors.equal_to(namespaces),
+            selectors.equal_to({"sparkoperator.k8s.io/launched-by-spark-operator": "true"}),
+        )
+    ]
+
+
+NO_WRITE = {
+    "a first install": (SECRET, "", {}),
+    "no restart": (EVERYWHERE, EVERYWHERE, {}),
+    "no pod afterwards": (SECRET.replace("replicas: 1", "replicas: 0"), SECRET, {}),
+    "no protection": (
+        f"{NEW_POD}---\n{dump(registration())}",
+        EVERYWHERE,
+        {"surroundings": Surroundings()},
+    ),
+    "no evidence": (SECRET, SECRET, {"unproven": {(NAME, ""): "calls fail"}}),
+    "a policy throughout": (NEW_POD, WITH_POLICY, {}),
+    "the flag already": (with_flag(SECRET, "-v=9"), WITH_FLAG, {}),
+    "the chart's own flag": (with_flag(SELECTED, FLAG), SECRET, {}),
+    "other operators' pods": (FILTERED, FILTERED, {}),
+    "restarted by a failed revision": (NEW_POD, EVERYWHERE, {"failed": [NEW_POD]}),
+    "another name": (SECRET.replace(NAME, "other"), SECRET, {}),
+}
+
+
+@pytest.mark.parametrize("row", NO_WRITE)
+def test_the_live_webhook_is_otherwise_left_as_it_is(row):
+    chart, stored, facts = NO_WRITE[row]
+    assert until_restart(chart, stored, **facts) == []
+
+
+def test_a_failed_revision_whose_flag_never_took_effect_does_not_prevent_the_write():
+    assert len(until_restart(SECRET, SECRET, failed=[WITH_FLAG])) == 1

@@ -39,7 +39,8 @@ class Upgraded(Rendered):
     """The result of rendering `new` as an upgrade of the `stored` revision.
 
     `objects` are those in the cluster, and default to the stored ones. `readable=False` is a
-    machine without kubectl. `facts` set fields of the parts of `Live`.
+    machine without kubectl. `failed` are the revisions since. Other `facts` set fields of the parts
+    of `Live`.
     """
 
     def __init__(self, new, stored, objects=None, *, readable=True, only=(), options=None, **facts):
@@ -48,6 +49,7 @@ class Upgraded(Rendered):
             facts.pop("namespace", "marsh"), "helm", only, assignments=assignments
         )
         settings = merge(overrides, None, HELM)
+        failed = [release_of(resources_of(_stream(t)), settings) for t in facts.pop("failed", ())]
         deployed, in_cluster = (
             release_of(resources_of(_stream(each)), settings)
             for each in (stored, (stored if objects is None else objects) if readable else "")
@@ -72,7 +74,7 @@ class Upgraded(Rendered):
         self.text = b"".join(rendering.pieces()).decode()
         self.changes, self.findings = done.changes, done.findings
         self.news = summary.of_run(done, done.release.live)
-        self.plan = plan.for_deploy(done.release, done.release.live)
+        self.plan = plan.for_deploy(done.release, done.release.live, failed)
         self.objects = load(self.text)
         self.ids = {finding.id for finding in self.findings}
         self.warnings = {finding.id for finding in self.findings if finding.severity != "info"}

@@ -101,8 +101,4 @@ def _binding_spec(name: str, applications: Selector) -> dict[str, Any]:
 
 def _label_selector(selector: Selector) -> dict[str, Any]:
     """A selector in the form of a Kubernetes LabelSelector."""
-    terms = []
-    for term in dict.fromkeys(selector):
-        values = {"values": list(term.values)} if term.values else {}
-        terms.append({"key": term.key, "operator": term.operator, **values})
-    return {"matchExpressions": terms} if terms else {}
+    return {"matchExpressions": selectors.as_expressions(selector)} if selector else {}

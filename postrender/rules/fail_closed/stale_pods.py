@@ -38,7 +38,8 @@ def replace(release: Release, operator: Operator) -> Iterator[Outcome]:
 
 def staleness(live: Live, running: Operator, operator: Operator) -> str:
     """Why the `running` operator's registration needs a new pod, or "" if it does not."""
-    if not (_replicas(running) and _replicas(operator)):
+    replicas_now, replicas_after = running.workload.replicas, operator.workload.replicas
+    if not (replicas_now and replicas_after):
         return ""
     found = live.cluster.objects.find(kinds.MUTATING, running.name)
     if not all(ownership.calls_only(each, [running.service]) for each in found):
@@ -48,7 +49,7 @@ def staleness(live: Live, running: Operator, operator: Operator) -> str:
         # Where the release owns the configuration, the rule live-release sees to this.
         is_owned = bool(live.deployed.release.find(kinds.MUTATING, running.name))
         return "" if is_owned else "the running pod's webhook was not registered"
-    if operator.container.profile.single_replica and _replicas(operator) < _replicas(running):
+    if operator.container.profile.single_replica and replicas_after < replicas_now:
         return "the replica that stays may not be the one whose CA is registered"
     # Slow to import, and needed only here.
     from postrender.analysis.certificates import x509
@@ -66,7 +67,3 @@ def staleness(live: Live, running: Operator, operator: Operator) -> str:
     if chains and not any(x509.chains_to(chain, trusted) for chain in chains):
         return "the running pod had registered an older certificate than its Secret holds"
     return ""
-
-
-def _replicas(operator: Operator) -> int:
-    return (operator.resource / "spec" / "replicas").integer(1)
