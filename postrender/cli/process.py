@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
 
-from postrender.cli import console
 from postrender.errors import PostrenderError, explaining_system_faults
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
@@ -76,6 +75,9 @@ def run() -> NoReturn:
         with explaining_system_faults():
             status = _dispatch(sys.argv[1:])
     except PostrenderError as error:
+        # Not imported above, since `_dispatch` starts Helm before it loads the YAML library.
+        from postrender.cli import console
+
         console.fail(str(error))
         # Help that could not be written would be tried again at exit, and fail aloud.
         sys.stdout = None

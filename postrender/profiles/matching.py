@@ -35,6 +35,7 @@ class Profiles:
         self._all = [_typed(as_written) for as_written in by_name.values()]
         self._matches = [(match, profile) for profile in self._all for match in profile.containers]
         self._globs = [(glob, profile) for profile in self._all for glob in profile.webhooks]
+        self._merged_by_names: dict[tuple[str, ...], Profile] = {}
 
     @property
     def pods(self) -> list[Pods]:
@@ -48,14 +49,21 @@ class Profiles:
             for match, profile in self._matches
             if flags.issuperset(match.flags) and _matches_container(match, image, flags, args)
         }
-        return self.merged(matching.values())
+        return self._merged_once(matching)
 
     def for_webhooks(self, names: list[str]) -> Profile:
         """The merged profile for a webhook configuration whose webhooks have these names."""
         matching = {
             profile.name: profile for glob, profile in self._globs if _any_matches(names, glob)
         }
-        return self.merged(matching.values())
+        return self._merged_once(matching)
+
+    def _merged_once(self, by_name: dict[str, Profile]) -> Profile:
+        """`merged`, remembered: each rule that edits the release has its containers read again."""
+        names = tuple(by_name)
+        if names not in self._merged_by_names:
+            self._merged_by_names[names] = self.merged(by_name.values())
+        return self._merged_by_names[names]
 
     def merged(self, profiles: Iterable[Profile]) -> Profile:
         """One profile from several. A later value wins, and mappings are merged key by key."""
