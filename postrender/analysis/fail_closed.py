@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 
-from postrender.analysis import deployed, lockout, routing
+from postrender.analysis import deployed, lockout, routing, serving_installs
 from postrender.analysis.certificates import cert_sets, issuance, origin, pem_fields, placeholders
 from postrender.analysis.outcomes import Objection
 from postrender.analysis.rbac import Grant, Permissions
@@ -57,10 +57,8 @@ def lockout_objection(blocked: lockout.Lockout) -> Objection:
 
 def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """What failurePolicy: Fail would cost, short of a lock-out. A user may accept these."""
-    coverage, profile_allows_fail = (
-        webhook.coverage,
-        release.profile_of(webhook.resource).safe_to_close,
-    )
+    coverage = webhook.coverage
+    profile_allows_fail = release.profile_of(webhook.resource).safe_to_close
     yield from _failing_calls(release, webhook)
     if release.live and deployed.is_set_to_ignore_by_the_chart(release.live, webhook.key):
         yield Objection(
@@ -92,7 +90,7 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
     A deployed revision may have `Fail` in spite of these, and a deploy then returns to `Ignore`.
     """
     bundle, service = webhook.client / "caBundle", webhook.service
-    if not any(map(_has_replicas, routing.servers(release, service))):
+    if not any(map(serving_installs.is_running, routing.servers(release, service))):
         reason = "the render shows no server that runs, and without one Fail rejects every request"
         yield Objection(reason, _OPT_IN_REMEDY)
     elif not origin.shows_ca_source(release, bundle):
@@ -112,10 +110,6 @@ def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
             "and with it an uninstall"
         )
         yield Objection(reason, _OPT_IN_REMEDY)
-
-
-def _has_replicas(server: Workload) -> bool:
-    return (server.resource / "spec" / "replicas").integer(1) > 0
 
 
 def _filled_from_rendered_secrets(release: Release) -> set[Resource]:
@@ -138,8 +132,9 @@ def _fail_closed_by_service(release: Release) -> dict[str, dict[tuple[str, str],
     """By Service host, then by API group and resource, the first fail-closed webhook."""
     found: dict[str, dict[tuple[str, str], Webhook]] = defaultdict(dict)
     for webhook in release.webhooks:
-        for key in _resources(webhook) if webhook.fails_closed else ():
-            found[_service_host(webhook)].setdefault(key, webhook)
+        if webhook.fails_closed:
+            for key in _resources(webhook):
+                found[_service_host(webhook)].setdefault(key, webhook)
     return found
 
 
@@ -176,7 +171,10 @@ def _foreign_groups(release: Release, webhook: Webhook) -> set[str]:
     groups = {
         group for group in webhook.coverage.groups if not f".{webhook.name}".endswith(f".{group}")
     }
-    return groups and groups - release.analysis(_defined_groups)
+    if not groups:
+        # That spares parsing the CRDs.
+        return set()
+    return groups - release.analysis(_defined_groups)
 
 
 def _defined_groups(release: Release) -> set[str]:
@@ -258,7 +256,9 @@ def _blocked_writers(
     """An objection for each workload or hook of the release that an outage would block."""
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     for grant, workloads in release.analysis(_workloads_by_grant).items():
-        for workload in workloads if grant.meets(coverage, _CHANGES) else ():
+        if not grant.allows_intercepted(coverage, _CHANGES):
+            continue
+        for workload in workloads:
             if workload is None:
                 if not profile_allows_fail:
                     reason = (
@@ -274,7 +274,7 @@ def _blocked_writers(
             elif (
                 not profile_allows_fail
                 and workload not in servers
-                and grant.meets(coverage, ("CREATE",))
+                and grant.allows_intercepted(coverage, ("CREATE",))
             ):
                 reason = (
                     f"{workload.resource.title} may create what it intercepts, and would fail "
@@ -288,18 +288,16 @@ def _workloads_by_grant(release: Release) -> dict[Grant, list[Workload | None]]:
 
     Where the host hides hooks, None stands for a ServiceAccount that no visible workload uses.
     """
-    permissions, found = (
-        release.analysis(Permissions),
-        defaultdict[Grant, list[Workload | None]](list),
-    )
-    unused = dict.fromkeys([] if release.host.shows_hooks else permissions.bindings)
+    permissions = release.analysis(Permissions)
+    found: dict[Grant, list[Workload | None]] = defaultdict(list)
+    unused_accounts = dict.fromkeys([] if release.host.shows_hooks else permissions.bindings)
     for resource, workload in release.workloads.items():
         account = permissions.account_of(workload)
-        unused.pop(account, None)
-        if hooks.events(resource) != ["test"]:
+        unused_accounts.pop(account, None)
+        if not hooks.is_test(resource):
             for grant in permissions.grants_of(account):
                 found[grant].append(workload)
-    for account in unused:
+    for account in unused_accounts:
         for grant in permissions.grants_of(account):
             found[grant].append(None)
     return found

@@ -134,9 +134,7 @@ class Inventory:
         label.
         """
         applied = (
-            resource
-            for resource in self._by_kind[group, kind]
-            if hooks.events(resource) != ["test"]
+            resource for resource in self._by_kind[group, kind] if not hooks.is_test(resource)
         )
         entries = (entry for resource in applied for entry in self._entries(resource, group, kind))
         if not any(term.operator in ("In", "Exists") for term in selector):

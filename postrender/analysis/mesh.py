@@ -34,21 +34,19 @@ def mesh_of(release: Release, workload: Workload) -> Mesh | None:
     """The mesh whose proxy is in a workload's pods, or will be injected into them, if any."""
     names = {container.name for container in workload.containers}
     running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)
-    if running or (workload.resource.kind == "Pod" and workload.pod / "nodeName"):
+    is_scheduled_pod = workload.resource.kind == "Pod" and workload.pod / "nodeName"
+    if running or is_scheduled_pod:
         return running
     pod_metadata = (workload.template / "metadata" / "annotations").as_str_map() | workload.labels
     namespace_metadata: dict[str, str] = {}
     for namespace in release.find("Namespace", release.namespace_of(workload.resource)):
-        namespace_metadata |= (
-            namespace / "metadata" / "annotations"
-        ).as_str_map() | namespace.labels
+        annotations = (namespace / "metadata" / "annotations").as_str_map()
+        namespace_metadata |= annotations | namespace.labels
     istio_default = namespace_metadata.get(
         "istio-injection", "enabled" if "istio.io/rev" in namespace_metadata else ""
     )
     if pod_metadata.get("sidecar.istio.io/inject", istio_default) in ("true", "enabled"):
         return _ISTIO
-    return (
-        _LINKERD
-        if (namespace_metadata | pod_metadata).get("linkerd.io/inject") == "enabled"
-        else None
-    )
+    if (namespace_metadata | pod_metadata).get("linkerd.io/inject") == "enabled":
+        return _LINKERD
+    return None

@@ -85,7 +85,10 @@ def adoption_obstacle(release: Release, operator: Operator, kind: str, name: str
 
 
 def missing_configurations(release: Release, operator: Operator, name: str) -> list[Edit]:
-    """Adds the empty webhook configurations that an operator fills, so uninstall removes them."""
+    """The edits that add the empty webhook configurations which an operator fills in.
+
+    The release then owns them, so an uninstall removes them. One that it cannot adopt is left out.
+    """
     live = release.live
     return [
         operator.empty_configuration(kind, name)

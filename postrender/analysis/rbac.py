@@ -44,7 +44,7 @@ class Grant(NamedTuple):
             and self.has_verb(verbs)
         )
 
-    def meets(self, coverage: Coverage, operations: Collection[str]) -> bool:
+    def allows_intercepted(self, coverage: Coverage, operations: Collection[str]) -> bool:
         """Whether the rule allows one of these operations on something a webhook intercepts."""
         return any(
             ("*" in (*rule.groups, *self.groups) or not set(rule.groups).isdisjoint(self.groups))
@@ -128,7 +128,7 @@ class Permissions:
         return [*bindings, *(role for binding in bindings for role in self.roles_of(binding))]
 
     def _granted_by(self, binding: Resource) -> Iterator[Grant]:
-        """The rules that a binding gives its subjects."""
+        """The rules that a binding gives its subjects. A role that is not rendered may give all."""
         roles, name = self.roles_of(binding), binding.as_str("roleRef", "name")
         # A role from outside the release may allow anything, unless it is one of Kubernetes' own.
         if (
@@ -154,10 +154,10 @@ class Permissions:
         return any(grant.allows(group, resource, verbs) for grant in grants)
 
     def _cluster_wide_grants(self, workload: Workload) -> Iterator[Grant]:
-        """The rules that a workload has through ClusterRoleBindings."""
+        """The rules that a workload has through ClusterRoleBindings, but for harmless built-ins."""
         for binding in self.bindings_of(self.account_of(workload)):
-            is_unknown_role = not self.roles_of(binding) and not _is_harmless(binding)
-            if binding.kind == "ClusterRoleBinding" and (self.roles_of(binding) or is_unknown_role):
+            is_harmless = not self.roles_of(binding) and _is_harmless(binding)
+            if binding.kind == "ClusterRoleBinding" and not is_harmless:
                 yield from self._granted_by(binding)
 
     def may_read(self, workload: Workload, configuration: Resource) -> bool:

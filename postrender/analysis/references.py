@@ -25,7 +25,7 @@ _MEANS_OTHER = (
     r"secret|service|svc|dns|host|account|lease|leader|lock|election|deployment|config-?map|image"
     r"|label|selector|role|issuer|namespace|cert|common-?name|server-?name|url|addr|path|dir|file"
 )
-_KEY_BEFORE = r"([\w.-]+)[\"']?[ \t]*[:=][ \t]*[\"']?$"
+_KEY_BEFORE = r"(?P<key>[\w.-]+)[\"']?[ \t]*[:=][ \t]*[\"']?$"
 _FEW_NAMES = 8
 _ALL_BUT_WORDS_TO_SPACES = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
@@ -135,6 +135,7 @@ class _MentionFinder:
         return self.release.analysis(Permissions)
 
     def visit(self, resource: Resource) -> None:
+        """Records the mentions in one object, in the way that suits its kind."""
         if workload := self.release.workloads.get(resource):
             self._visit_workload(workload)
         elif resource.group == kinds.RBAC_GROUP:
@@ -148,9 +149,11 @@ class _MentionFinder:
         return any(map(self.names.__contains__, _TOKEN.findall(field.as_str())))
 
     def _name_matches(self, field: Field) -> Iterator[re.Match[str]]:
+        """Each place in the field's text where one of the names stands as a whole word."""
         return (token for token in _TOKEN.finditer(field.as_str()) if token[0] in self.names)
 
     def _visit_role(self, role: Resource) -> None:
+        """Records the names in the `resourceNames` of rules that cover webhook configurations."""
         if not role.may_contain(b"resourceNames"):
             return
         for rule in (role / "rules").items():
@@ -220,15 +223,15 @@ class _MentionFinder:
         return bool(explicit) or "ConfigMap" not in self.namesakes[name]
 
     def _visit_config_map_or_secret(self, resource: Resource) -> None:
-        for field in (
-            resource / ("data" if resource.kind == "ConfigMap" else "stringData")
-        ).strings():
+        """Records the mentions in the values, judging each by the key that comes before it."""
+        values = resource / ("data" if resource.kind == "ConfigMap" else "stringData")
+        for field in values.strings():
             text = field.as_str()
             for token in self._name_matches(field):
                 name = token[0]
                 line = text[text.rfind("\n", 0, token.start()) + 1 : token.start()]
                 before = re.search(_KEY_BEFORE, line[-200:])
-                key = before[1] if before else ""
+                key = before["key"] if before else ""
                 if text.strip() == name:
                     key = str(field.path[-1])
                 meaning = _key_meaning(key)

@@ -11,6 +11,7 @@ from postrender.analysis.release import Release
 from postrender.kube import naming
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.workloads import Workload
+from postrender.manifests.text import helm_body
 
 PREFIX = "postrender/restart-"
 
@@ -23,7 +24,7 @@ def annotations(workload: Workload) -> Field:
 def restart(
     workload: Workload, cause: Literal["certificate", "account", "registration"], state: object
 ) -> list[Edit]:
-    """Annotates the pod template with a digest of `state`, which restarts the pods.
+    """The edits that restart a workload's pods: an annotation with a digest of `state`.
 
     A rollback to another state restarts them again.
     """
@@ -93,7 +94,6 @@ def _template_outputs(resources: list[Resource]) -> Iterator[bytes]:
 
     Helm trims each document, so the white space around a template's output is guessed.
     """
-    texts = (resource.document.text().partition("# Source: ")[2] for resource in resources)
-    body = "\n---\n".join(text.partition("\n")[2].strip() for text in texts)
+    body = "\n---\n".join(helm_body(resource.document.text()) for resource in resources)
     for leading_newlines, marker, trailing_newlines in product(range(4), ("", "---\n"), range(3)):
         yield ("\n" * leading_newlines + marker + body + "\n" * trailing_newlines).encode()

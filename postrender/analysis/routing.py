@@ -271,7 +271,7 @@ def _listens_on(workload: Workload, port: str) -> bool:
         value for container in workload.containers for value in container.env_values.values()
     ]
     return port.isdigit() and any(
-        text.replace("=", ":").rpartition(":")[2] == port for text in settings if port in text
+        text == port or text.endswith((f"={port}", f":{port}")) for text in settings
     )
 
 

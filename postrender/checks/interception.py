@@ -166,7 +166,7 @@ _EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
 
 
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    """Reports what an outage of one webhook would block in the cluster."""
+    """Reports what an outage of one webhook would block or slow down, and any cycle it is in."""
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     blocks = list(_outage_effects(release, coverage, webhook.field))
     blocks += _deadlock(release, coverage, webhook.field, webhook.service, servers)
@@ -227,8 +227,8 @@ def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Pr
         yield FIRST_INSTALL.at(
             webhook.field,
             f"The release holds {blocked_object.title}, which its own fail-closed webhook "
-            f"intercepts. A "
-            "first install fails if that is applied before the server is up, as it is on Helm 4.",
+            "intercepts. A first install fails if that is applied before the server is up, as it "
+            "is on Helm 4.",
         )._replace(severity_override=severity)
     elif release.host.runs_hooks and release.analysis(_has_post_install_hooks):
         late = (
@@ -239,8 +239,7 @@ def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Pr
                 webhook.field,
                 f"The release's own fail-closed webhook intercepts the post-install hook "
                 f"{blocked_object.title}. Without --wait, Helm creates it before the server is up, "
-                f"and the "
-                "install fails.",
+                "and the install fails.",
                 "Install with --wait.",
             )._replace(severity_override=severity)
 
@@ -297,9 +296,8 @@ def _outage_effects(release: Release, coverage: Coverage, field: Field) -> Itera
             "workloads in kube-system cannot be created or repaired",
             _EXCLUDE.format("kube-system"),
         )
-    if (in_system or lockout.reaches(release, coverage, "kube-node-lease")) and _intercepts_leases(
-        coverage
-    ):
+    reaches_leases = in_system or lockout.reaches(release, coverage, "kube-node-lease")
+    if reaches_leases and _intercepts_leases(coverage):
         remedy = _EXCLUDE.format("kube-node-lease and kube-system")
         yield outage(LEASES, "nodes turn NotReady and controllers lose their leadership", remedy)
     opts_in = any(

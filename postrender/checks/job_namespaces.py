@@ -65,10 +65,8 @@ def may_run_in(release: Release, webhook: Webhook, name: str, labels: Labels) ->
     if not jobs or not (controllers := _controllers(release, webhook, jobs)):
         return True
     for controller in controllers:
-        listed, selector = (
-            _listed_namespaces(controller, jobs),
-            controller.setting(jobs.selector_flag),
-        )
+        listed = _listed_namespaces(controller, jobs)
+        selector = controller.setting(jobs.selector_flag)
         if selector and selectors.matches(selectors.parse(selector) or (), labels):
             return True
         if name in (listed or ()) or (listed is None and not selector):

@@ -19,9 +19,7 @@ HAZARDS = (STALE_NAMESPACE,)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Reports each flag that looks for a Service or a Secret in another namespace than the
-    render's.
-    """
+    """Reports each flag that looks for a Service or a Secret in the wrong namespace."""
     for operator in release.operators:
         container = operator.container
         if routing.lacks_operators_service(release, operator):

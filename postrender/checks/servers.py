@@ -44,7 +44,10 @@ HAZARDS = (ONE_REPLICA, ONE_DOMAIN, NO_EVICTION, UNSEEN)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Reports broken routes to each server, and whatever makes an outage of it likely."""
+    """Reports broken routes to each server, and what makes an outage or blocks a node's drain.
+
+    It also notes the webhooks that are registered at run time, and so cannot be checked.
+    """
     for endpoint in release.analysis(webhook_endpoints):
         if endpoint.service:
             yield from routing.problems(release, endpoint.service, endpoint.address, [], "")
@@ -55,9 +58,13 @@ def find(release: Release) -> Iterator[Problem]:
     for server in release.servers:
         yield from _availability(server)
     fail_closed = dict.fromkeys(each.service for each in release.webhooks if each.fails_closed)
-    critical = [server for service in fail_closed for server in release.backends_of(service)]
-    critical += [operator.workload for operator in release.operators if operator.fails_closed]
-    for server in dict.fromkeys(critical):
+    serving_fail_closed = [
+        server for service in fail_closed for server in release.backends_of(service)
+    ]
+    serving_fail_closed += [
+        operator.workload for operator in release.operators if operator.fails_closed
+    ]
+    for server in dict.fromkeys(serving_fail_closed):
         yield from rollouts.unprotected(release, server)
     yield from blocking_disruption_budgets(release, release.servers)
     yield from _self_registered(release)

@@ -42,7 +42,11 @@ HAZARDS = (MISMATCH, EXPIRED, UNRENEWED, SIDECAR)
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Reports caBundles that stay empty or do not match, and certificates that nothing renews."""
+    """Reports what keeps the API server from trusting a server, now or later.
+
+    That is a faulty CA injection, a caBundle that stays empty, has expired or does not match, a
+    certificate Job that a sidecar keeps from finishing, and a certificate that nothing renews.
+    """
     for bundle in release.analysis(endpoints.ca_bundles):
         yield from issuance.problems(release, bundle.field.resource, bundle.service)
         yield from origin.unfilled_bundle_problems(release, *bundle)

@@ -98,7 +98,7 @@ _REQUEST_SECONDS = 34
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Reports each webhook's costly settings, and roles that may rewrite any webhook."""
+    """Reports costly settings, timeouts that add up, and roles that may rewrite any webhook."""
     for webhook in release.webhooks:
         yield from _check_settings(webhook)
         yield from _check_scope_and_order(webhook)
@@ -133,8 +133,8 @@ def timeouts(release: Release) -> Iterator[Problem]:
             for webhook in slow:
                 message = (
                     f"On one request these webhooks wait {sum(each.timeout for each in slow)} s in "
-                    f"all. "
-                    f"If they hang, it fails after {_REQUEST_SECONDS} s, though they fail open."
+                    f"all. If they hang, it fails after {_REQUEST_SECONDS} s, though they fail "
+                    "open."
                 )
                 yield ADD_UP.at(webhook.field / "timeoutSeconds", message)
 
@@ -147,15 +147,13 @@ def _exceeding_request_timeout(called: list[Webhook]) -> list[Webhook]:
     for namespace_selector, object_selector in dict.fromkeys(
         (each.coverage.namespaces, each.coverage.objects) for each in called
     ):
-        namespace, labels = (
-            labels_matching(namespace_selector, {}),
-            labels_matching(object_selector, {}),
-        )
+        namespace_labels = labels_matching(namespace_selector, {})
+        object_labels = labels_matching(object_selector, {})
         together = [
             webhook
             for webhook in called
-            if matches(webhook.coverage.namespaces, namespace)
-            and matches(webhook.coverage.objects, labels)
+            if matches(webhook.coverage.namespaces, namespace_labels)
+            and matches(webhook.coverage.objects, object_labels)
         ]
         if sum(webhook.timeout for webhook in together) >= _REQUEST_SECONDS:
             return together

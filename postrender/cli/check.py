@@ -64,10 +64,8 @@ def command(
         if repository:
             renders, unbuilt = folders.in_repository(distinct, excluded_files, stack)
         else:
-            renders, unbuilt = (
-                [folders.one_release(path, excluded_files, stack) for path in distinct],
-                [],
-            )
+            renders = [folders.one_release(path, excluded_files, stack) for path in distinct]
+            unbuilt = []
         findings, unexamined = audit(renders, settings, share_a_cluster=not repository)
     unexamined += unbuilt
     stopped = settings.strict and bool(unexamined)
@@ -78,11 +76,8 @@ def command(
     if stopped:
         console.fail(_STRICT_UNEXAMINED)
     if baseline_path and not request.quiet:
-        hidden = sum(len(finding.locations) for finding in findings) - sum(
-            len(finding.locations) for finding in new_findings
-        )
+        hidden = len(baseline.occurrences(findings)) - len(baseline.occurrences(new_findings))
         noun = "occurrence" if hidden == 1 else "occurrences"
         console.say([f"The baseline hides {hidden} known {noun}."])
-    return print_findings(new_findings, output_format, info, fail_on, request.quiet, chart) or int(
-        stopped
-    )
+    status = print_findings(new_findings, output_format, info, fail_on, request.quiet, chart)
+    return 1 if stopped else status

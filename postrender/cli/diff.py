@@ -25,4 +25,4 @@ def command(request: UserRequest, path: str) -> int:
             text.findings(rendering.run.findings)
             + ([] if rendering.run.changes else ["Nothing to change."])
         )
-    return int(settings.stops_on(rendering.run.findings))
+    return 1 if settings.stops_on(rendering.run.findings) else 0

@@ -64,6 +64,11 @@ def print_findings(
             else text.findings(shown)
         )
         console.show(lines + ([] if quiet else [text.tally(shown, len(findings) - len(shown))]))
-    return int(
-        fail_on != "never" and any(finding.reaches(cast(Severity, fail_on)) for finding in findings)
-    )
+    return exit_status(findings, fail_on)
+
+
+def exit_status(findings: list[Finding], fail_on: str) -> int:
+    """1 if a finding is at least as severe as the value of --fail-on, and otherwise 0."""
+    if fail_on == "never":
+        return 0
+    return 1 if any(finding.reaches(cast(Severity, fail_on)) for finding in findings) else 0

@@ -10,20 +10,22 @@ from typing import NoReturn
 from postrender.cli import console
 from postrender.engine.auditing import Render
 from postrender.errors import InputError
-from postrender.hosts.user_files import manifest_files_under
+from postrender.hosts.user_files import KUSTOMIZATION_FILES, manifest_files_under
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 
 _CHART = "Chart.yaml"
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 def one_release(path: str, excluded: Collection[str], stack: ExitStack) -> Render:
-    """A file, or all the manifests under a folder, as the render of one release."""
+    """A file, or all the manifests under a folder, as the render of one release.
+
+    `stack` closes the files. It is an error if the folder holds a chart.
+    """
     if path == "-" or not os.path.isdir(path):
         stream = stack.enter_context(console.reading(path))
         return Render(stream.file, [stream])
-    files = [f for f in _files_in(path, excluded) if os.path.basename(f) not in _KUSTOMIZATIONS]
+    files = [f for f in _files_in(path, excluded) if os.path.basename(f) not in KUSTOMIZATION_FILES]
     for file in files:
         if os.path.basename(file) == _CHART:
             chart = os.path.dirname(file)
@@ -38,7 +40,8 @@ def in_repository(
     by_folder: dict[str, list[Stream]] = defaultdict(list)
     gaps = []
     for path in paths:
-        for file in _files_in(path, excluded) if os.path.isdir(path) else [path]:
+        files = _files_in(path, excluded) if os.path.isdir(path) else [path]
+        for file in files:
             if source := _source_of(file):
                 gaps.append(f"{source} was not built. Check what it renders.")
                 continue
@@ -58,7 +61,7 @@ def _source_of(file: str) -> Path | None:
     """The chart or kustomization that the file is only a part of."""
     folders = Path(os.path.relpath(file)).parents if file != "-" else ()
     candidates = [folder.with_name(_CHART) for folder in folders if folder.name == "templates"]
-    candidates += [folder / name for folder in folders for name in _KUSTOMIZATIONS]
+    candidates += [folder / name for folder in folders for name in KUSTOMIZATION_FILES]
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 

@@ -47,12 +47,11 @@ class _HelmCommand(click.Command):
             argument = rest.pop(0)
             if argument == "--":
                 break
-            if argument.partition("=")[0] in takes_value or argument[:2] in takes_value:
+            long_flag, short_flag = argument.partition("=")[0], argument[: len("-n")]
+            if long_flag in takes_value or short_flag in takes_value:
                 # -q, the only short flag without a value, may lead a group, as in -qn.
-                destination, has_value = (
-                    postrender_args,
-                    takes_value.get("-" + argument[1:].lstrip("q"), False),
-                )
+                last_flag = "-" + argument.removeprefix("-").lstrip("q")
+                destination, has_value = postrender_args, takes_value.get(last_flag, False)
             else:
                 destination, has_value = helm_args, hides_next_word(argument)
             destination.append(argument)
@@ -85,9 +84,9 @@ def command(request: UserRequest, arguments: tuple[str, ...]) -> int:
         return plugins.run_inside(Path(folder), partial(helm_command.run, arguments))
     helm_arguments = list(arguments)
     if _has_namespace_flag() and request.overrides.namespace:
-        helm_arguments[:0] = ["--namespace", request.overrides.namespace]
+        helm_arguments = ["--namespace", request.overrides.namespace, *arguments]
     settings = request.for_release("", request.overrides.namespace).settings(_host())
-    subcommand = split_command(helm_arguments)[0]
+    subcommand, _ = split_command(helm_arguments)
     # helmfile shows what Helm prints to stdout, and its stderr only on failure.
     stderr_is_hidden = not os.isatty(2) and console.parent_name() == "helmfile"
     with (
@@ -103,16 +102,21 @@ def command(request: UserRequest, arguments: tuple[str, ...]) -> int:
     if outcome.bypassed:
         request.save((), (), _BYPASSED)
         console.say([f"postrender: warning: {_BYPASSED}"])
-        return int(settings.strict)
+        return 1 if settings.strict else 0
     _report_result(request, outcome, stderr_is_hidden)
     if outcome.error:
         # From helm-diff, 2 would mean that it found changes.
-        return (subcommand == "diff" and outcome.status) or 2
-    return outcome.status or int(outcome.stopped or settings.stops_on(outcome.afterwards))
+        return outcome.status if subcommand == "diff" and outcome.status else 2
+    if outcome.status:
+        return outcome.status
+    return 1 if outcome.stopped or settings.stops_on(outcome.afterwards) else 0
 
 
 def _report_result(request: UserRequest, outcome: HelmResult, stderr_is_hidden: bool) -> None:
-    """Saves the --report file, and prints the summary, or else the changes and findings."""
+    """Saves the --report file, and prints the summary, or else the changes and findings.
+
+    If postrender failed or --strict stopped the command, that error is printed last.
+    """
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs
     failure = refusal or (f"Helm exited with {outcome.status}" if failed else None)

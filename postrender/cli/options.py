@@ -17,7 +17,8 @@ Command = Callable[..., int | None]
 
 def _option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """A click option that can also be set by an environment variable, POSTRENDER_<NAME>."""
-    env_name = "POSTRENDER_" + next(name for name in names if name.startswith("--"))[2:].upper()
+    long_flag = next(name for name in names if name.startswith("--"))
+    env_name = "POSTRENDER_" + long_flag.removeprefix("--").upper()
     return click.option(*names, envvar=env_name, **settings)
 
 
@@ -76,9 +77,10 @@ def split_assignment(assignment: str) -> tuple[str, str]:
 
 
 def with_request(function: Command) -> Command:
-    """A decorator that adds the shared options, and passes them on as one `UserRequest`.
+    """A decorator that adds the options for running the rules, and passes them as a `UserRequest`.
 
-    If the command fails, the error is also written to the --report file.
+    The assignments in POSTRENDER_SET come before those of --option. If the command fails, the error
+    is also written to the --report file.
     """
 
     @wraps(function)

@@ -27,6 +27,7 @@ def _prepare_standard_streams() -> None:
 
 
 def _terminate(signal_number: int, frame: FrameType | None) -> NoReturn:
+    """The signal handler: exits with 128 plus the signal's number, by way of every clean-up."""
     # A closing terminal sends its signal twice, and the second would cut the clean-up short.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # As an exception, so that Helm is stopped and temporary folders are removed on the way out.
@@ -42,14 +43,16 @@ def _input_if_no_options(arguments: Sequence[str]) -> str | None:
         return None
     if not arguments:
         return None if os.isatty(0) else "-"
-    argument = arguments[0]
-    return (
-        None if len(arguments) > 1 or argument.startswith("-") or argument.isalpha() else argument
-    )
+    first, *others = arguments
+    may_be_option_or_command = first.startswith("-") or first.isalpha()
+    return None if others or may_be_option_or_command else first
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    """Runs the command line, without loading click if possible. Returns the exit status."""
+    """Runs the command line, without loading click if possible. Returns the exit status.
+
+    For `postrender helm`, it first starts `helm env` in the background.
+    """
     # Loading the option parser takes a sixth of a usual run.
     if (path := _input_if_no_options(arguments)) is not None:
         from postrender.cli import filtering, request

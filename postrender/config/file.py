@@ -107,11 +107,15 @@ def from_document(document: Document, at: KeyPath) -> Config:
 
 def _expects_text(path: KeyPath) -> bool:
     """Whether the key takes only text, so that `on`, `no` and `123` are strings there."""
-    path = path[2:] if path[:1] == ("releases",) else path
-    if path[:1] == ("patches",):
-        return len(path) > 2 and path[2] not in ("jsonPatch", "optional", "delete")
-    if path[:1] == ("profiles",):
-        return len(path) > 3 or path[-1] == "name"
+    match path:
+        case ("releases", _release, *in_section):
+            return _expects_text(tuple(in_section))
+        case ("patches", _index, key, *_):
+            return key not in ("jsonPatch", "optional", "delete")
+        case ("profiles", _index, _fact, _inside_fact, *_):
+            return True
+        case ("profiles", *_, last_key):
+            return last_key == "name"
     return path == ("namespace",)
 
 
@@ -123,8 +127,9 @@ def _node_value(node: nodes.Node, path: KeyPath, text: str) -> Any:
         written = {key.value: (key, child) for key, child in node.pairs()}
         result = {}
         for name, value in node.value.items():
-            if name in written and written[name][1].value is value:
-                key, child = written[name]
+            key, child = written.get(name, (None, None))
+            # A value that a `<<` merge has brought in is written elsewhere.
+            if key and child and child.value is value:
                 as_written = text[key.start : key.end]
                 name = as_written if name in ("true", "false") and not key.style else name
                 value = _node_value(child, (*path, name), text)

@@ -85,8 +85,8 @@ class Editor:
             ):
                 raise ConfigError(
                     f"{earlier_author} and {author} write different values to "
-                    f"{edit.resource.title} at "
-                    f"{data.dotted(edit.path)}; change one of them, or skip the rule"
+                    f"{edit.resource.title} at {data.dotted(edit.path)}; change one of them, or "
+                    "skip the rule"
                 )
 
 

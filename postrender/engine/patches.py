@@ -97,10 +97,17 @@ def _containers(release: Release, resource: Resource, patch: Patch) -> list[Cont
     ]
 
 
+def _runs_shell_command(container: Container) -> bool:
+    """Whether the container's command line is like `sh -c SCRIPT`."""
+    match container.args:
+        case [program, option, _script, *_]:
+            return os.path.basename(program) in _SHELLS and fnmatchcase(option, "-*c")
+    return False
+
+
 def _flag_edits(container: Container, patch: Patch, label: str) -> list[Edit]:
     """The edits for a patch's `removeFlags` and `setFlags` in one container."""
-    args = container.args
-    if len(args) > 2 and os.path.basename(args[0]) in _SHELLS and fnmatchcase(args[1], "-*c"):
+    if _runs_shell_command(container):
         raise ConfigError(
             f"{label}: container {container.name} runs a shell command, whose flags cannot be "
             "edited; use jsonPatch"

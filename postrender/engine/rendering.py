@@ -19,7 +19,8 @@ Contents = dict[Document, tuple[Any, list[Any]]]
 class Rendering(NamedTuple):
     """The result of rendering a stream: the run, and the new text of each changed document.
 
-    `replacements` are UTF-8, since one curly quote doubles the size of a string.
+    `touched` has the edited, added and dropped objects of each document, and `contents` its new
+    data. `replacements` are UTF-8, since one curly quote doubles the size of a string.
     """
 
     stream: Stream
@@ -64,7 +65,8 @@ def _new_content(
         if not resource.anchor and resource.edited is not None:
             content = outline.with_edited(content, resource.path, resource.edited)
     # From the end of a List backwards, so that the positions still to come hold.
-    for resource in sorted(touched, key=lambda each: (each.path, each.anchor is None))[::-1]:
+    in_order = sorted(touched, key=lambda each: (each.path, each.anchor is None))
+    for resource in reversed(in_order):
         if resource.anchor and resource.path:
             content = data.with_item(content, resource.path, resource.data)
         elif resource.anchor:

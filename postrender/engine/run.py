@@ -68,7 +68,9 @@ def run(
 ) -> Run:
     """Applies the patches and the enabled rules to the objects, and then runs the checks.
 
-    With `auditing`, each fix is also a finding, and advice is included.
+    The objects are edited in place. If the settings can read the live release, that happens after
+    the patches. With `auditing`, each fix is also a finding, and advice is included. Raises
+    RefusalError if a rule cannot do what the user has demanded.
     """
     preview = builds.preview_of(resources)
     editor = Editor(preview.resources if preview else resources)
@@ -94,7 +96,8 @@ def run(
         editor.apply(edits, author)
         return release.after(editor.resources)
 
-    for index, patch in enumerate(settings.patches if patches.ID in settings.enabled else ()):
+    enabled_patches = settings.patches if patches.ID in settings.enabled else ()
+    for index, patch in enumerate(enabled_patches):
         label = f"patches[{index}]"
         release = step(patches.plan(release, patch, label), patches.ID, label)
         if editor.dropped and not editor.resources:
@@ -156,8 +159,7 @@ def _without_opt_outs(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcom
         ]:
             message = (
                 f"{rule} changed nothing here, since it would also have to edit "
-                f"{opted_out[0].title}, "
-                "which opts out."
+                f"{opted_out[0].title}, which opts out."
             )
             yield OPTED_OUT.at(outcome.field, message, f"Remove {SKIP} there to get the fix.")
         elif outcome.edits:
@@ -167,8 +169,8 @@ def _without_opt_outs(outcomes: Iterable[Outcome], rule: str) -> Iterator[Outcom
 def _change(edit: Edit, fix: Fix, rule: str) -> Change:
     """The public record of one edit."""
     resource, action = edit.resource, _PUBLIC_ACTIONS.get(edit.action, edit.action)
-    where = resource.title, resource.namespace, dotted(edit.path), resource.document.source
-    return Change(rule, action, *where, fix.reason)
+    field, source = dotted(edit.path), resource.document.source
+    return Change(rule, action, resource.title, resource.namespace, field, source, fix.reason)
 
 
 def _problems_to_report(
@@ -211,7 +213,9 @@ def finding_for(
 ) -> list[tuple[Finding, tuple[str, ...]]]:
     """The problem as a public finding with its remedy's arguments, or nothing if it is silenced."""
     hazard = problem.hazard
-    if hazard.id in settings.silenced or opt_out.names(problem.field.resource, SILENCE, hazard.id):
+    if hazard.id in settings.silenced or opt_out.lists_id(
+        problem.field.resource, SILENCE, hazard.id
+    ):
         return []
     places = (locate(problem.field),)
     finding = Finding(

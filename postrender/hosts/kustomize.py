@@ -64,7 +64,7 @@ def render_chart(stream: Stream, settings: Settings) -> Rendering:
     finished = run(resources_of(stream), settings)
     # The only sign that kustomize started Helm is how it lays out the folders that it gives Helm.
     if os.environ.get("HELM_DATA_HOME") == f"{os.environ.get('HELM_CONFIG_HOME')}/.data":
-        history.note_renames(finished.resources)
+        history.record_renames(finished.resources)
     return rendering_of(stream, finished)
 
 
@@ -114,7 +114,7 @@ def install() -> str:
     """Writes the script by which kustomize runs the legacy exec transformer. Returns its path."""
     import shlex
 
-    from postrender.hosts.programs import own_command
+    from postrender.hosts.programs import postrender_command
 
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     plugin_home = os.environ.get("KUSTOMIZE_PLUGIN_HOME") or os.path.join(
@@ -124,7 +124,9 @@ def install() -> str:
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "w", encoding="utf-8") as script:
-            script.write(f'#!/bin/sh\nexec {shlex.join(own_command())} kustomize transform "$@"\n')
+            script.write(
+                f'#!/bin/sh\nexec {shlex.join(postrender_command())} kustomize transform "$@"\n'
+            )
         os.chmod(path, 0o755)
     except OSError as error:
         raise HostError(f"cannot write {path}: {error.strerror}") from None

@@ -12,7 +12,7 @@ from postrender.errors import HostError
 _DRAIN_SECONDS = 2
 
 
-def own_command(module: str = "postrender") -> list[str]:
+def postrender_command(module: str = "postrender") -> list[str]:
     """The command that starts postrender again, with the same Python.
 
     -P keeps the working directory, which may be a stranger's repository, off the import path.

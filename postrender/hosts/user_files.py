@@ -22,6 +22,8 @@ from postrender.manifests.stream import Stream
 # A field of the file, and its new value.
 FieldEdit = tuple[Field, Any]
 
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
 _COMMENT = re.compile(r"(?<![^\s\ufeff])#[^\r\n]*")
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&\S")
 
@@ -54,7 +56,10 @@ def edited(stream: Stream, edits: Sequence[FieldEdit]) -> bytes:
 
 
 def kinds_in(stream: Stream) -> str:
-    """The end of a "not found" message: the file's kinds, so that a misspelt one shows."""
+    """The end of a "not found" message: the file's kinds, so that a misspelt one shows.
+
+    Raises if the file is encrypted with SOPS, since that is then the likely cause.
+    """
     _refuse_sops(stream)
     kinds = dict.fromkeys(
         f"{resource.kind} ({resource.api_version})" for resource in resources_of(stream)

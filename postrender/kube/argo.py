@@ -42,7 +42,7 @@ def ignored_pointers(resource: Resource) -> list[str]:
 
 
 def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
-    """Adds JSON pointers to a resource's ignore-differences annotation."""
+    """The edits that add JSON pointers to a resource's ignore-differences annotation."""
     rules = _ignore_rules(resource)
     if set(pointers).issubset(rules["jsonPointers"]):
         return []
@@ -51,7 +51,7 @@ def ignore(resource: Resource, pointers: list[str]) -> list[Edit]:
 
 
 def apply_server_side(resource: Resource) -> list[Edit]:
-    """Adds the sync option ServerSideApply=true, unless the chart sets it either way."""
+    """The edits that add the sync option ServerSideApply=true, unless the chart sets it at all."""
     annotation = resource.annotation(SYNC_OPTIONS)
     if any(option.startswith("ServerSideApply=") for option in annotation.as_comma_list()):
         return []

@@ -1,5 +1,6 @@
 """A container's command line, read as flags and edited in the spelling that it already uses."""
 
+import posixpath
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -14,7 +15,7 @@ _WRAPPERS = ("tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner"
 class Flag(NamedTuple):
     """One flag of a command line.
 
-    `args` are the one or two items of `command` or `args` that spell it. `run` counts the
+    `args` are the one or two items of `command` or `args` that spell it. `group` counts the
     positional arguments before it, so adjacent flags have the same number.
     """
 
@@ -22,7 +23,7 @@ class Flag(NamedTuple):
     name: str
     value: str | None
     args: tuple[Field, ...]
-    run: int
+    group: int
 
     @property
     def is_on(self) -> bool:
@@ -50,11 +51,11 @@ class Flags:
         self.all: list[Flag] = []
         self._has_stopped = False
         texts = [arg.as_str() for arg in self.args]
-        index = run = 0
+        index = group = 0
         while index < len(texts):
             match = _FLAG.fullmatch(texts[index])
             if match is None:
-                index, run = index + 1, run + 1
+                index, group = index + 1, group + 1
                 continue
             dashes, name, value = match.groups()
             following = texts[index + 1] if index + 1 < len(texts) else "--"
@@ -65,9 +66,11 @@ class Flags:
                 and not _FLAG.fullmatch(following)
             )
             if takes_next:
-                flag = Flag(dashes, name, following, (self.args[index], self.args[index + 1]), run)
+                flag = Flag(
+                    dashes, name, following, (self.args[index], self.args[index + 1]), group
+                )
             else:
-                flag = Flag(dashes, name, value, (self.args[index],), run)
+                flag = Flag(dashes, name, value, (self.args[index],), group)
             self.all.append(flag)
             index += len(flag.args)
 
@@ -76,9 +79,9 @@ class Flags:
 
         Go's flag package stops at the first argument that is no flag, so later flags do nothing.
         """
-        run = next((flag.run for flag in self.all if flag.name == name), None)
-        self.all = [flag for flag in self.all if run in (None, flag.run)]
-        self._has_stopped = run is not None
+        group = next((flag.group for flag in self.all if flag.name == name), None)
+        self.all = [flag for flag in self.all if group in (None, flag.group)]
+        self._has_stopped = group is not None
 
     def get(self, name: str) -> Flag | None:
         """The last flag of this name, which is the one that counts."""
@@ -103,16 +106,16 @@ class Flags:
         if existing := [flag for flag in self._between(0, end) if flag.name == name]:
             flag = existing[-1]
             if value is None and len(flag.args) == 2:
-                return flag.args[1].remove()
+                return flag.args[-1].remove()
             return flag.args[-1].set(flag.spelt(value))
         program_flags = self._between(start, end)
         text = Flag(dashes or _dashes_among(program_flags, name), name, value, (), 0).spelt(value)
         last = program_flags[-1].args[-1] if program_flags else None
         # A flag in `command` may be a wrapper's, such as tini's, when other words follow it.
-        if last is not None and (last.path[-2] == "args" or last is self.args[-1]):
-            return self._insert(last, 1, text)
+        if last is not None and (_list_of(last) == "args" or last is self.args[-1]):
+            return self._insert(text, last, after=True)
         if end < len(self.args):
-            return self._insert(self.args[end], 0, text)
+            return self._insert(text, self.args[end], after=False)
         return (self._container / "args").append(text)
 
     def remove(self, name: str) -> list[Edit]:
@@ -122,10 +125,11 @@ class Flags:
         args = [arg for flag in flags if flag.name == name for arg in flag.args]
         return [edit for arg in args for edit in arg.remove()]
 
-    def _insert(self, beside: Field, offset: int, text: str) -> list[Edit]:
-        """Inserts an argument before (`offset` 0) or after (1) another, in the same list."""
-        key, index = beside.path[-2:]
-        return (self._container / str(key)).insert(int(index) + offset, text)
+    def _insert(self, text: str, beside: Field, *, after: bool) -> list[Edit]:
+        """Inserts an argument before or after another, in the same list."""
+        *_, key, index = beside.path
+        position = int(index) + 1 if after else int(index)
+        return (self._container / str(key)).insert(position, text)
 
     def _between(self, start: int, end: int) -> list[Flag]:
         """The flags that start within this range of `args`."""
@@ -133,7 +137,10 @@ class Flags:
         return [flag for flag in self.all if flag.args[0] in args]
 
     def _program_span(self) -> tuple[int, int]:
-        """The range of `args` where the program reads flags: after a wrapper's `--`, before its."""
+        """The start and end, in `args`, of the arguments that the program reads flags from.
+
+        They start after a wrapper's `--`, and end before the program's own `--`.
+        """
         start = 0
         for index, arg in enumerate(self.args):
             if arg.as_str() == "--":
@@ -147,16 +154,22 @@ class Flags:
         later = self._between(index, len(self.args))
         if self._has_stopped:
             return bool(later)
-        if self.args[start].as_str().rpartition("/")[2] in _WRAPPERS:
+        if posixpath.basename(self.args[start].as_str()) in _WRAPPERS:
             return True
         if index + 1 == len(self.args):
             return False
         following = self.args[index + 1]
-        if following.path[-2] != self.args[index].path[-2]:
+        if _list_of(following) != _list_of(self.args[index]):
             return True
         if not later or later[0].args[0] is following:
             return False
         return "/" in following.as_str() or not self._between(start, index)
+
+
+def _list_of(arg: Field) -> str:
+    """Which list holds an argument: `command` or `args`."""
+    *_, key, _index = arg.path
+    return str(key)
 
 
 def _dashes_among(flags: list[Flag], name: str) -> str:

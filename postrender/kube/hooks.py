@@ -26,6 +26,11 @@ def is_hook(resource: Resource) -> bool:
     return annotations.get(HOOK) is not None or annotations.get(ARGO_HOOK) is not None
 
 
+def is_test(resource: Resource) -> bool:
+    """Whether a resource is a hook for the event `test` alone, which no deploy applies."""
+    return events(resource) == ["test"]
+
+
 def is_short_lived(resource: Resource) -> bool:
     """Whether a resource is a hook that the host deletes as soon as the hooks have run."""
     policies = (

@@ -26,7 +26,10 @@ def resources_of(stream: Stream) -> list[Resource]:
 def _parsed(
     document: Document, path: KeyPath, content: Any, implied: dict[str, Any]
 ) -> Iterator[Resource]:
-    """The objects in parsed content. `implied` is the type that a typed List gives its items."""
+    """The objects in parsed content: itself, or a List's items. Raises if it is no mapping.
+
+    `implied` is the type that a typed List gives its items.
+    """
     if content is None:
         return
     if isinstance(content, Part) and content.type:

@@ -7,7 +7,7 @@ from postrender.kube.resource import SKIP, Field, Resource
 from postrender.kube.workloads import TEMPLATE_PATHS, template_of
 
 
-def listed(resource: Resource, key: str) -> list[Field]:
+def _annotations(resource: Resource, key: str) -> list[Field]:
     """The annotation `key` on a resource and on its pod template.
 
     The template counts because many charts let users annotate only the pod.
@@ -18,16 +18,17 @@ def listed(resource: Resource, key: str) -> list[Field]:
     return found
 
 
-def names(resource: Resource, key: str, listed_id: str) -> bool:
+def lists_id(resource: Resource, key: str, listed_id: str) -> bool:
     """Whether the annotation `key` lists this id, or `all`."""
     return any(
-        not {listed_id, "all"}.isdisjoint(field.as_comma_list()) for field in listed(resource, key)
+        not {listed_id, "all"}.isdisjoint(field.as_comma_list())
+        for field in _annotations(resource, key)
     )
 
 
 def skips(resource: Resource, rule: str) -> bool:
     """Whether a resource opts out of a rule, by the annotation postrender/skip."""
-    return names(resource, SKIP, rule)
+    return lists_id(resource, SKIP, rule)
 
 
 def require_known(resource: Resource, key: str, valid: Collection[str]) -> None:
@@ -35,7 +36,7 @@ def require_known(resource: Resource, key: str, valid: Collection[str]) -> None:
 
     A misspelt opt-out would let through the very edit that it was meant to stop.
     """
-    for field in listed(resource, key):
+    for field in _annotations(resource, key):
         for word in field.as_comma_list():
             if word != "all" and word not in valid:
                 raise field.error(f"names the unknown id '{word}'; {suggestion(word, valid)}")

@@ -56,7 +56,8 @@ class Resource:
     It is identified by its place in the input, since two documents may share a kind and a name.
     `resource / "spec"` gives a `Field`.
 
-    `part` is the text of an item of a List. `anchor` is set on an added object, and is the resource
+    `part` is the text of an item of a List, and `lines` is that or else the document.
+    `anchor` is set on an added object, and is the resource
     that it is written before.
     """
 
@@ -92,7 +93,7 @@ class Resource:
             self.__dict__.pop(name, None)
 
     def sibling(self, content: dict[str, Any]) -> "Resource":
-        """A new object, to be written just before this one."""
+        """A new object for an `add` edit, to be written just before this one."""
         added = Resource(self.document, self.path, content["apiVersion"], content["kind"])
         added.edited, added.anchor = content, self
         return added
@@ -224,9 +225,12 @@ class Field(outline.Cursor):
         """Every string at or below this place."""
         if isinstance(self.value, str):
             yield self
-        elif isinstance(self.value, dict | list):
-            for child in self.items() if isinstance(self.value, list) else self.entries().values():
-                yield from child.strings()
+        elif isinstance(self.value, list):
+            for item in self.items():
+                yield from item.strings()
+        elif isinstance(self.value, dict):
+            for entry in self.entries().values():
+                yield from entry.strings()
 
     def text(self, default: str = "") -> str:
         """The string here. Unlike `as_str`, it refuses a number or a boolean."""
@@ -253,9 +257,11 @@ class Field(outline.Cursor):
         return {key: entry.as_str() for key, entry in self.entries().items()}
 
     def as_comma_list(self) -> list[str]:
+        """The items of the comma-separated string here, without spaces or empty ones."""
         return [part.strip() for part in self.as_str().split(",") if part.strip()]
 
     def integer(self, default: int) -> int:
+        """The whole number here, or the default if the field is absent."""
         if self.value is None:
             return default
         if type(self.value) not in (int, float) or self.value % 1:
@@ -302,4 +308,5 @@ class Field(outline.Cursor):
         return isinstance(parent, list) or self.path[-1] in (parent or ())
 
     def remove(self) -> list[Edit]:
+        """The edit that removes the field, or no edit if it is not `written`."""
         return [Edit("remove", self.resource, self.path)] if self.written else []

@@ -43,6 +43,11 @@ def get(data: Any, path: KeyPath) -> Any:
     return data
 
 
+def children(data: Any) -> Iterable[tuple[str | int, Any]]:
+    """The keys and values of a mapping, or the indexes and items of a list."""
+    return data.items() if isinstance(data, dict) else enumerate(data)
+
+
 def with_value(data: Any, path: KeyPath, value: Any) -> Any:
     """A copy with the value set at the path. Missing and null parents become mappings."""
     if not path:

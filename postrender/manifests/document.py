@@ -209,8 +209,11 @@ class Part(Document, Fold):
 
     def holds(self, path: KeyPath) -> bool:
         """Whether the path leads into its lines, and does not stop at the key above them."""
-        if self.prefix or not path:
-            return bool(self.prefix)
+        is_list_item = bool(self.prefix)
+        if is_list_item:
+            return True
+        if not path:
+            return False
         outline = self.outline
         return path[0] in (outline if isinstance(outline, dict) else range(len(outline)))
 

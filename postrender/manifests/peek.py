@@ -6,8 +6,10 @@ from itertools import chain
 from typing import NamedTuple
 
 _ORDINARY_LINE = re.compile(rb"[A-Za-z][\w.-]*:(?:\s|$)|#|-(?:\s|$)|(?:---|\.\.\.)?\s*(?:#|$)")
-_TYPE = re.compile(rb"(kind|apiVersion):[ \t]+([\"']?)([A-Za-z][\w./-]*)\2(?:\s+#.*|\s*)")
-_NEXT_INDENT = re.compile(rb"\s*\n([ \t]+)[^\s#]")
+_TYPE = re.compile(
+    rb"(?P<key>kind|apiVersion):[ \t]+([\"']?)(?P<value>[A-Za-z][\w./-]*)\2(?:\s+#.*|\s*)"
+)
+_NEXT_INDENT = re.compile(rb"\s*\n(?P<indent>[ \t]+)[^\s#]")
 _TO_FIRST_KEY = re.compile(rb" *-(?:[ \r\n]++(?:#[^\n]*+)?)++(?=[A-Za-z])")
 _OTHER_BREAKS = ("\x85".encode(), "\u2028".encode(), "\u2029".encode())
 
@@ -40,11 +42,11 @@ def peek_item(raw: bytes) -> ObjectType | None:
         return None
     starts = [first.end()]
     margin = first.end() - raw.rfind(b"\n", 0, first.end()) - 1
-    others = re.compile(rb"\n(?!%s)( *+)[^\r\n#]" % (b" " * (margin + 1)))
+    others = re.compile(rb"\n(?!%s)(?P<indent> *+)[^\r\n#]" % (b" " * (margin + 1)))
     for line in others.finditer(raw, first.end()):
-        if len(line[1]) != margin:
+        if len(line["indent"]) != margin:
             return None
-        starts.append(line.end(1))
+        starts.append(line.end("indent"))
     return _type_from_lines(raw, starts, margin)
 
 
@@ -59,12 +61,12 @@ def _type_from_lines(raw: bytes, starts: Iterable[int], margin: int) -> ObjectTy
         line = raw[start:] if end < 0 else raw[start:end]
         if line.startswith((b"kind:", b"apiVersion:")):
             match = _TYPE.fullmatch(line)
-            if match is None or match[1] in found:
+            if match is None or match["key"] in found:
                 return None
             following = _NEXT_INDENT.match(raw, start + len(line))
-            if following and len(following[1]) > margin:
+            if following and len(following["indent"]) > margin:
                 return None
-            found[match[1]] = match[3].decode()
+            found[match["key"]] = match["value"].decode()
         elif line.startswith(b" ") or not _ORDINARY_LINE.match(line):
             return None
     return ObjectType(found[b"apiVersion"], found[b"kind"]) if len(found) == 2 else None

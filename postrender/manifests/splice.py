@@ -96,7 +96,7 @@ class _Splicer:
         return False
 
     def _mapping(self, node: Node, new: dict[str, Any]) -> bool:
-        """Patches a mapping: changes, adds and removes its entries."""
+        """Records the cuts that change, add and remove a mapping's entries. Returns as `patch`."""
         old, names = node.value, node.names()
         merges = "<<" in names and "<<" not in old
         kept = [name in new or (merges and name == "<<") for name in names]
@@ -144,7 +144,7 @@ class _Splicer:
         return node.style in ("|", ">")
 
     def _sequence(self, node: Node, new: list[Any]) -> bool:
-        """Patches a list: changes, adds and removes its items."""
+        """Records the cuts that change, add and remove a list's items. Returns as `patch`."""
         survivors = align(node.value, new)
         if not survivors:
             return False
@@ -206,10 +206,13 @@ class _Splicer:
     def _rearrange_block(
         self, spans: list[_Span], kept: list[bool], additions: dict[int, list[str]]
     ) -> None:
-        """Removes entries, and adds lines before the entry that has their index."""
+        """Records the cuts that remove a block collection's entries that are not `kept`.
+
+        The lines in `additions` go before the entry that has their index.
+        """
         first_kept = kept.index(True)
         shares_line = not self._starts_line(spans[0].start)
-        if shares_line and first_kept:
+        if shares_line and first_kept > 0:
             self.cuts.append(_Cut(spans[0].start, spans[first_kept].start, ""))
         for index, (start, end) in enumerate(spans):
             if not kept[index] and not (shares_line and index < first_kept):
@@ -219,7 +222,7 @@ class _Splicer:
                 self._add_lines(self._next_line(spans[index - 1].end), lines)
             elif lines:
                 start, margin = spans[index].start, " " * _column(self.text, spans[0].start)
-                if not (shares_line or first_kept):
+                if not shares_line and first_kept == 0:
                     start = self._comments_above(start, margin)
                 self.cuts.append(
                     _Cut(start, start, self.style.newline.join([*lines, margin]).lstrip())
@@ -247,19 +250,12 @@ class _Splicer:
                 self.cuts.append(_Cut(spans[index].start, spans[index + 1].start, ""))
         for index, texts in additions.items():
             if index < len(spans):
-                self.cuts.append(
-                    _Cut(
-                        spans[index].start,
-                        spans[index].start,
-                        "".join(item + comma for item in texts),
-                    )
-                )
+                inserted = "".join(item + comma for item in texts)
+                self.cuts.append(_Cut(spans[index].start, spans[index].start, inserted))
             else:
-                self.cuts.append(
-                    _Cut(
-                        spans[last_kept].end, spans[-1].end, "".join(comma + item for item in texts)
-                    )
-                )
+                # This cut also removes the entries after the last one that is kept.
+                appended = "".join(comma + item for item in texts)
+                self.cuts.append(_Cut(spans[last_kept].end, spans[-1].end, appended))
 
     def _add_lines(self, offset: int, lines: list[str]) -> None:
         self.cuts.append(_Cut(offset, offset, "".join(line + self.style.newline for line in lines)))

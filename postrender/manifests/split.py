@@ -19,18 +19,18 @@ _MAX_NOTED_LINES = 64
 class Piece(NamedTuple):
     """The bytes of one document. `is_whole` is false if it was cut short for its size.
 
-    `noted` has the offsets of unindented lines that the search for `---` saw, which saves a second
+    `line_offsets` has the unindented lines that the search for `---` saw, which saves a second
     pass over the text.
     """
 
     raw: bytes
-    noted: list[int] | None = None
+    line_offsets: list[int] | None = None
     is_whole: bool = True
 
     def unindented_lines(self) -> Iterable[int]:
         """The offsets of the unindented lines, other than the first line."""
-        if self.noted is not None and len(self.noted) < _MAX_NOTED_LINES:
-            return self.noted
+        if self.line_offsets is not None and len(self.line_offsets) < _MAX_NOTED_LINES:
+            return self.line_offsets
         return (found.start() + 1 for found in _UNINDENTED.finditer(self.raw))
 
 
@@ -59,7 +59,7 @@ def split(chunks: Iterable[bytes]) -> Iterator[Piece]:
 def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
     """Cuts the stream before each `---` line and after each `...` line."""
     pending, scanned = bytearray(), 0
-    noted: list[int] = []
+    line_offsets: list[int] = []
     for chunk in chunks:
         pending += chunk
         start, whole_lines = 0, pending.rfind(b"\n") + 1
@@ -68,7 +68,7 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
             start = first.end()
             yield Piece(bytes(pending[:start]))
         while True:
-            pattern = _UNINDENTED if len(noted) < _MAX_NOTED_LINES else _MARKER
+            pattern = _UNINDENTED if len(line_offsets) < _MAX_NOTED_LINES else _MARKER
             found = pattern.search(pending, scanned, whole_lines)
             if found is None:
                 break
@@ -77,10 +77,10 @@ def _between_markers(chunks: Iterable[bytes]) -> Iterator[Piece]:
             if marker := _MARKER.match(pending, found.start(), whole_lines):
                 end = marker.end() + 1 if marker["document_end"] else scanned
             if scanned not in (start, end):
-                noted.append(scanned - start)
+                line_offsets.append(scanned - start)
             if end is not None:
-                yield Piece(bytes(memoryview(pending)[start:end]), noted)
-                start, noted = end, []
+                yield Piece(bytes(memoryview(pending)[start:end]), line_offsets)
+                start, line_offsets = end, []
         del pending[:start]
         scanned = max(whole_lines - 1 - start, 0)
         excess = len(pending) - MAX_DOCUMENT_BYTES
@@ -105,19 +105,15 @@ def _json_objects(piece: bytes) -> list[bytes]:
     try:
         text = piece.decode()
         while start < len(text):
-            end = _skip_space(text, decoder.raw_decode(text, _skip_space(text, start))[1])
+            _, object_end = decoder.raw_decode(text, _skip_space(text, start))
+            end = _skip_space(text, object_end)
             objects.append(text[start:end].encode())
             start = end
     except (ValueError, RecursionError):
-        return (
-            [*objects, piece[sum(map(len, objects)) :]] if _more_json(piece, objects) else [piece]
-        )
+        # A malformed object after good ones is a document of its own, so that its error says so.
+        rest = piece[sum(map(len, objects)) :]
+        return [*objects, rest] if rest.startswith(b"{") else [piece]
     return objects
-
-
-def _more_json(piece: bytes, objects: list[bytes]) -> bool:
-    """Whether another JSON object starts after those that were read."""
-    return piece.startswith(b"{", sum(map(len, objects)))
 
 
 def _skip_space(text: str, offset: int) -> int:

@@ -95,6 +95,13 @@ def rewrite(text: str, root: Node, new: Any) -> str:
     return afresh
 
 
+def helm_body(text: str) -> str:
+    """A document's text without the separator and the `# Source:` line that Helm puts first."""
+    _, _, from_source = text.partition("# Source: ")
+    _, _, body = from_source.partition("\n")
+    return body.strip()
+
+
 def end_marker(text: str) -> str:
     """The closing `...` line, which the next document may rely on."""
     last_line = text[text.rfind("\n", 0, -1) + 1 :]

@@ -130,32 +130,32 @@ class Options(NamedTuple):
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
     """Annotates each field that is filled at run time, and removes its placeholder."""
-    blank = _placeholder_ca_bundles(release)
+    blank_bundles = _placeholder_ca_bundles(release)
     # An object has one annotation, so whichever fix writes it takes these fields along.
-    shared = {
+    shared_fields = {
         configuration: fields
         for configuration in release.configurations
         if (fields := _shared_fields(release, configuration, options))
     }
     for certificates in release.analysis(cert_sets.certificate_sets):
         yield from _render_time_certificate(
-            release, certificates, blank, shared, options.render_time
+            release, certificates, blank_bundles, shared_fields, options.render_time
         )
     yield from _ignore_empty_configurations(release)
     yield from _remove_api_service_defaults(release)
-    yield from _ignore_fields(release, blank, shared)
+    yield from _ignore_fields(release, blank_bundles, shared_fields)
     yield from _ignore_empty_secrets(release)
 
 
 def _placeholder_ca_bundles(release: Release) -> Fields:
     """The caBundles that are absent or a placeholder, and that something may fill at run time."""
-    blank: Fields = defaultdict(list)
+    blank_bundles: Fields = defaultdict(list)
     for field, service in release.analysis(endpoints.ca_bundles):
         if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled_bundle_problems(release, field, service)):
-            blank[field.resource].append(field)
-    return blank
+            blank_bundles[field.resource].append(field)
+    return blank_bundles
 
 
 def _ignore_empty_configurations(release: Release) -> Iterator[Fix]:
@@ -178,22 +178,27 @@ def _remove_api_service_defaults(release: Release) -> Iterator[Fix]:
             yield Fix(DRIFT, default, reason, default.remove())
 
 
-def _ignore_fields(release: Release, blank: Fields, shared: Fields) -> Iterator[Outcome]:
-    """Ignores the `blank` caBundles and the `shared` fields, and removes the placeholders."""
-    for resource, fields in blank.items():
+def _ignore_fields(
+    release: Release, blank_bundles: Fields, shared_fields: Fields
+) -> Iterator[Outcome]:
+    """Ignores the blank caBundles and the shared fields, and removes the placeholders.
+
+    A hook that each upgrade recreates keeps its placeholders, and gets a warning unless another
+    hook fills it. An object that has both kinds of field is taken out of `shared_fields`.
+    """
+    for resource, fields in blank_bundles.items():
         removals = _removals(fields)
         if release.host.reruns(resource):
             removals = []
-            yield from _warn_of_recreated_hook(
-                [] if origin.hooks_filling(release, resource) else fields
-            )
-        ignored = [*fields, *shared.pop(resource, ())]
+            if not origin.hooks_filling(release, resource):
+                yield from _warn_of_recreated_hook(fields)
+        ignored = [*fields, *shared_fields.pop(resource, ())]
         edits = argo.ignore(resource, [pointer(field.path) for field in ignored]) + removals
         if removals:
             yield Fix(PLACEHOLDER, fields[0], _WIPES, edits, _cleared_once_note(release, fields[0]))
         else:
             yield Fix(DRIFT, fields[0], _DRIFTS, edits, remedy=_UNDER_ARGO)
-    for resource, fields in shared.items():
+    for resource, fields in shared_fields.items():
         edits = argo.ignore(resource, [pointer(field.path) for field in fields])
         yield Fix(DRIFT, fields[0], _REWRITTEN, edits, remedy=_UNDER_ARGO)
 
@@ -201,10 +206,11 @@ def _ignore_fields(release: Release, blank: Fields, shared: Fields) -> Iterator[
 def _ignore_empty_secrets(release: Release) -> Iterator[Outcome]:
     """Ignores the data of each webhook Secret that is rendered without a certificate."""
     required: dict[Resource, set[str]] = {}
-    for used in release.analysis(server_secrets.serving_secrets):
-        for secret in used.objects:
+    for serving in release.analysis(server_secrets.serving_secrets):
+        for secret in serving.objects:
             keys = required.setdefault(secret, set())
-            keys |= used.server.required_keys(used.name) if used.server else set()
+            if serving.server:
+                keys |= serving.server.required_keys(serving.name)
     for secret, keys in required.items():
         can_be_filled = not (secret / "immutable").value
         if can_be_filled and all(map(is_blank, pem_fields.certificate_values(secret))):
@@ -246,8 +252,9 @@ def _aks_terms(webhook: Webhook) -> list[Field]:
 
 
 def _warn_of_recreated_hook(placeholders: list[Field]) -> Iterator[Problem]:
-    """Warns of each placeholder in a hook. No edit helps there, since the hook is deleted and comes
-    back without the live value.
+    """Warns of each placeholder in a hook.
+
+    No edit helps there, since the hook is deleted and comes back without the live value.
     """
     for field in (each for each in placeholders if each.written):
         yield PLACEHOLDER.at(
@@ -290,7 +297,10 @@ def _cleared_once_note(release: Release, field: Field) -> list[Problem]:
 def _ignore_empty_secret(
     release: Release, secret: Resource, required: set[str]
 ) -> Iterator[Outcome]:
-    """Ignores an empty Secret's data, and removes the placeholders that are not `required`."""
+    """Ignores an empty Secret's data, and removes the placeholders that are not `required`.
+
+    It warns of those that stay. A Secret that loses any gets Argo CD's server-side apply.
+    """
     values, placeholders = pem_fields.values_of(secret), pem_fields.certificate_values(secret)
     if (secret / "type").text() == server_secrets.TLS_TYPE:
         required = required | {"tls.crt", "tls.key"}
@@ -321,11 +331,14 @@ def _ignore_empty_secret(
 def _render_time_certificate(
     release: Release,
     certificates: CertificateSet,
-    blank: Fields,
-    shared: Fields,
+    blank_bundles: Fields,
+    shared_fields: Fields,
     should_ignore: bool,
 ) -> Iterator[Outcome]:
-    """Warns of a certificate that comes with the render or, with `should_ignore`, ignores it."""
+    """Warns of a certificate that comes with the render or, with `should_ignore`, ignores it.
+
+    Ignoring it changes the two mappings, as `_ignore_certificate_set` says.
+    """
     if not certificates.secrets or any(
         release.skips(member, ID) for member in certificates.members
     ):
@@ -335,7 +348,7 @@ def _render_time_certificate(
         return
     place = certificates.secrets[0] / "data"
     if should_ignore and certificates.can_freeze(release):
-        yield from _ignore_certificate_set(certificates, blank, shared)
+        yield from _ignore_certificate_set(certificates, blank_bundles, shared_fields)
         return
     message = (
         "The certificate comes with the render. If each render makes a new one, it shows as drift "
@@ -374,11 +387,12 @@ def _survives_upgrades(release: Release, certificates: CertificateSet) -> bool:
 
 
 def _ignore_certificate_set(
-    certificates: CertificateSet, blank: Fields, shared: Fields
+    certificates: CertificateSet, blank_bundles: Fields, shared_fields: Fields
 ) -> Iterator[Outcome]:
     """Ignores a render-time certificate's Secrets and caBundles in one fix, and warns of the cost.
 
-    It takes those objects' entries out of `blank` and `shared`, since it writes their annotation.
+    It takes those objects' entries out of `blank_bundles` and `shared_fields`, since it writes
+    their annotation. Their placeholders are removed too.
     """
     from postrender.analysis.certificates import x509
 
@@ -388,14 +402,16 @@ def _ignore_certificate_set(
         real = [field for field in pem_fields.certificate_values(secret) if has_content(field)]
         whole = len(real) == len(values) or any(field.path[0] == "stringData" for field in real)
         pointers[secret] = ["/data"] if whole else [pointer(field.path) for field in real]
-    blank_bundles = [field for member in certificates.members for field in blank.pop(member, ())]
-    rewritten = [field for member in certificates.members for field in shared.pop(member, ())]
-    for field in (*certificates.bundles, *blank_bundles, *rewritten):
+    unfilled = [field for member in certificates.members for field in blank_bundles.pop(member, ())]
+    rewritten = [
+        field for member in certificates.members for field in shared_fields.pop(member, ())
+    ]
+    for field in (*certificates.bundles, *unfilled, *rewritten):
         pointers[field.resource].append(pointer(field.path))
     edits = [edit for resource, paths in pointers.items() for edit in argo.ignore(resource, paths)]
     place = certificates.secrets[0] / "data"
     reason = "each render makes new certificates, which would show as drift"
-    yield Fix(DRIFT, place, reason, edits + _removals(blank_bundles), remedy=_UNDER_ARGO)
+    yield Fix(DRIFT, place, reason, edits + _removals(unfilled), remedy=_UNDER_ARGO)
     chains = [
         stored.chain for secret in certificates.secrets for stored in x509.serving_chains(secret)
     ]

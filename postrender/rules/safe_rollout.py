@@ -86,7 +86,7 @@ HAZARDS = (DROPS, REFUSED)
 
 _SLEEP_ACTION_SINCE = (1, 30)
 _DEFAULT_GRACE_SECONDS = 30
-_VERSION = r"v?(\d{1,3})\.(\d{1,3})(\D.*)?"
+_VERSION = r"v?(?P<major>\d{1,3})\.(?P<minor>\d{1,3})(\D.*)?"
 
 
 class Options(NamedTuple):
@@ -107,7 +107,7 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
     """Adds the probe, the delay and `maxUnavailable: 0` to each webhook server that lacks them."""
     version = release.live and release.live.cluster.version
     if not version and (match := re.fullmatch(_VERSION, options.kube_version)):
-        version = int(match[1]), int(match[2])
+        version = int(match["major"]), int(match["minor"])
     for server, port in release.analysis(rollouts.serving_ports).items():
         if reason := rollouts.why_pods_cannot_overlap(release, server):
             yield _refused(server.resource.root, reason)

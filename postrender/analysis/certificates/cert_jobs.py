@@ -47,10 +47,11 @@ def cert_jobs(release: Release) -> list[CertJob]:
 
 
 def run_once_name(job: Resource, content: Any) -> list[Edit]:
-    """Renames a Job after a digest of its pod template, as that is in `content`.
+    """The edits that rename a Job after a digest of its pod template, as that is in `content`.
 
-    A Job's template is immutable, so a changed template needs a new name. The Job gets an explicit
-    selector too, since a replace could not repeat one that the API server generates.
+    A Job's template is immutable, so a changed template needs a new name. An annotation records the
+    chart's name. The Job gets an explicit selector and a pod label too, since a replace could not
+    repeat the selector that the API server generates.
     """
     original, spec = job.original_name, job / "spec"
     template, edits = data.get(content, ("spec", "template")), []

@@ -54,17 +54,17 @@ class CertificateSet(NamedTuple):
 def certificate_sets(release: Release) -> list[CertificateSet]:
     """Each group of Secrets and caBundles that share a rendered certificate."""
     with_bundles = _sets_with_bundles(release)
-    taken = {secret for cert_set in with_bundles for secret in cert_set.secrets}
-    return with_bundles + _sets_without_bundles(release, taken)
+    grouped_secrets = {secret for cert_set in with_bundles for secret in cert_set.secrets}
+    return with_bundles + _sets_without_bundles(release, grouped_secrets)
 
 
-def _sets_without_bundles(release: Release, taken: set[Resource]) -> list[CertificateSet]:
+def _sets_without_bundles(release: Release, grouped_secrets: set[Resource]) -> list[CertificateSet]:
     """Rendered key pairs for a webhook's Service, where no rendered caBundle holds their CA."""
     filled: dict[Resource, list[Field]] = defaultdict(list)
     for field, service in release.analysis(ca_bundles):
         if service is None or not is_blank(field) or is_injected(field.resource):
             continue
-        for secret in release.analysis(UnmountedSecrets).for_host(service) - taken:
+        for secret in release.analysis(UnmountedSecrets).for_host(service) - grouped_secrets:
             filled[secret].append(field)
     return [
         CertificateSet([secret], [], tuple(filled[secret]))
@@ -92,20 +92,23 @@ def _sets_with_bundles(release: Release) -> list[CertificateSet]:
     for secret, values in certificates.items():
         for value in filter(has_content, values):
             groups.join(secret, content_of(value))
-    trusted = {groups.root(bundle.field.resource) for bundle in filled_bundles}
+    groups_with_bundle = {groups.root(bundle.field.resource) for bundle in filled_bundles}
     mounted = [
         secret for serving in release.analysis(serving_secrets) for secret in serving.objects
     ]
-    paired = {groups.root(secret) for secret in mounted if has_key(secret)} & trusted
+    groups_with_key = {groups.root(secret) for secret in mounted if has_key(secret)}
+    complete = groups_with_key & groups_with_bundle
     links = [
         (secret, serving.server or secret)
         for serving in release.analysis(serving_secrets)
         for secret in serving.objects
         # Where a Secret holds the very CA, the server's other Secrets are for something else.
-        if secret in certificates and has_key(secret) and groups.root(serving.server) not in paired
+        if secret in certificates
+        and has_key(secret)
+        and groups.root(serving.server) not in complete
     ]
-    for secret, user in links:
-        groups.join(secret, user)
+    for link in links:
+        groups.join(*link)
     found: dict[Hashable, CertificateSet] = defaultdict(lambda: CertificateSet([], []))
     for bundle in filled_bundles:
         found[groups.root(bundle.field.resource)].bundles.append(bundle.field)

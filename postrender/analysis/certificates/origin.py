@@ -17,6 +17,7 @@ from postrender.kube import hooks, kinds, managers
 from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import ServiceRef, same_field
 from postrender.kube.workloads import Container, Workload
+from postrender.profiles.facts import Profile
 
 # An issuer is cert-manager or OpenShift. A placeholder comes empty, and the server fills it.
 Origin = Literal["issuer", "job", "render", "placeholder", "server", "unknown"]
@@ -45,9 +46,11 @@ def unfilled_bundle_problems(
     holder = bundle.resource
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
+    # A hidden hook may fill the caBundle from a server's Secret, so such a Secret shows nothing.
+    servers = release.backends_of(service) if release.host.shows_hooks else []
     has_certificate = holder in release.analysis(cert_sets.sets_by_member) or any(
         _is_issued(release, secret) or any(map(_holds_key, secret.objects))
-        for server in (release.backends_of(service) if release.host.shows_hooks else ())
+        for server in servers
         for secret in server_secrets.secrets_of(release, server, service.namespace)
     )
     if has_certificate and not may_be_filled(release, holder):
@@ -113,8 +116,10 @@ def may_be_filled(release: Release, holder: Resource) -> bool:
         return holder.name in release.containers_by_configured_name or permissions.anyone_may_write(
             holder.kind, holder.name
         )
-    request = holder.group, kinds.plural(holder.kind), "update", "patch"
-    return any(permissions.allows(workload, *request) for workload in release.workloads.values())
+    return any(
+        permissions.allows(workload, holder.group, kinds.plural(holder.kind), "update", "patch")
+        for workload in release.workloads.values()
+    )
 
 
 def hooks_filling(release: Release, holder: Resource) -> list[Resource]:
@@ -156,9 +161,7 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
         return "job"
     if not secret.objects:
         return "unknown"
-    profiles = (
-        [container.profile for container in secret.server.containers] if secret.server else []
-    )
+    profiles = _server_profiles(secret)
     if any(profile.registers for profile in profiles) and not secret.mounted:
         return "placeholder"
     live = secret.objects[0]
@@ -179,6 +182,11 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
     return "server" if is_known and not secret.mounted and not is_by_hand else "unknown"
 
 
+def _server_profiles(secret: WebhookSecret) -> list[Profile]:
+    """The profile of each container of the server that uses the Secret."""
+    return [container.profile for container in secret.server.containers] if secret.server else []
+
+
 def _is_issued(release: Release, secret: WebhookSecret) -> bool:
     """Whether cert-manager or OpenShift issues the Secret."""
     place = secret.namespace, secret.name
@@ -191,12 +199,9 @@ def registers_mounted_ca(secret: WebhookSecret) -> bool:
 
     Such an operator's chart makes the Secret by a Job, which may have removed itself.
     """
-    profiles = (
-        [container.profile for container in secret.server.containers] if secret.server else []
-    )
     return secret.mounted and any(
         profile.registers and profile.registers.ca_file_flag and profile.harmful_hooks
-        for profile in profiles
+        for profile in _server_profiles(secret)
     )
 
 

@@ -66,4 +66,5 @@ def has_key(secret: Resource) -> bool:
 
 def covers(names: Iterable[str], host: str) -> bool:
     """Whether a certificate's DNS names include the host, exactly or by a wildcard."""
-    return any(name.lower() in (host, "*." + host.partition(".")[2]) for name in names)
+    _, _, domain = host.partition(".")
+    return any(name.lower() in (host, f"*.{domain}") for name in names)

@@ -18,7 +18,7 @@ from postrender.results import printable
 from postrender.rules.cert_manager import rule as cert_manager
 
 # The keys under which a templatePatch would replace an opt-in. Its lists are replaced whole.
-_OPT_IN_KEYS = r"\b(sources|parameters|fileParameters|plugin)[\"']?\s*:"
+_OPT_IN_KEYS = r"\b(?P<key>sources|parameters|fileParameters|plugin)[\"']?\s*:"
 
 
 class AdoptOptions(NamedTuple):
@@ -161,8 +161,8 @@ class Adoption:
         found = re.search(_OPT_IN_KEYS, patch.as_str())
         if found and "postrender" not in patch.as_str():
             raise patch.error(
-                f"sets `{found[1]}`, which would replace the opt-in; add postrender's entries to "
-                "it by hand, and run adopt again"
+                f"sets `{found['key']}`, which would replace the opt-in; add postrender's "
+                "entries to it by hand, and run adopt again"
             )
 
     def _require_suitable(self) -> None:
@@ -205,7 +205,8 @@ def _source_to_opt_in(spec: Field, options: AdoptOptions) -> Field:
     candidates = [source for source in listed if source / "path" or source / "chart"]
     if options.via == "helm":
         candidates = [source for source in candidates if names_a_chart(source)] or candidates
-    candidates = [source for source in candidates if opt_in.is_opted_in(source)][:1] or candidates
+    if opted_in := [source for source in candidates if opt_in.is_opted_in(source)]:
+        return opted_in[0]
     if not candidates:
         raise spec.error("has no such source with a `path` or a `chart`")
     if len(candidates) > 1:

@@ -181,7 +181,10 @@ def template_of(target: Resource) -> Field:
 
 
 def chosen_spec(stream: Stream, name: str | None) -> Field:
-    """The spec of the file's one Application, or of the one with that name."""
+    """The spec of the file's one Application, or of the one with that name.
+
+    Raises if there is none or several, or if a list that is to be edited has the wrong type.
+    """
     targets = applications(stream, name)
     if not targets:
         raise InputError(none_in(stream.file, name) + user_files.kinds_in(stream))

@@ -18,7 +18,7 @@ _FLAG_BY_PARAMETER = {
 
 
 def environment(app: App, scratch: Path) -> dict[str, str]:
-    """The environment variables to run Helm with.
+    """The environment variables to run Helm with. Copies the list of repositories to `scratch`.
 
     Each run has its own Helm folders, so that no app sees another's charts or repositories.
     """
@@ -50,9 +50,8 @@ def render(app: App, scratch: Path) -> bytes:
 def _release_flags(app: App) -> list[str]:
     """Helm's flags for the release name, the namespace and the cluster's capabilities."""
     # Outside Argo CD's own namespace, the app's name comes as NAMESPACE_NAME.
-    name = (
-        app.string("releaseName") or app.environment.get("ARGOCD_APP_NAME", "").rpartition("_")[2]
-    )
+    _, _, app_name = app.environment.get("ARGOCD_APP_NAME", "").rpartition("_")
+    name = app.string("releaseName") or app_name
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
         raise ConfigError(f"{name!r} is not a valid release name; set the parameter releaseName")
     flags = [f"--name-template={name}", f"--namespace={app.namespace or 'default'}"]
@@ -62,7 +61,10 @@ def _release_flags(app: App) -> list[str]:
 
 
 def _values_flags(app: App, scratch: Path) -> list[str]:
-    """Helm's --set, --set-string, --set-file and --values flags for the app's parameters."""
+    """Helm's --set, --set-string, --set-file and --values flags for the app's parameters.
+
+    Inline values, and files whose names Helm would misread, are written to `scratch`.
+    """
 
     def scratch_copy(content: bytes) -> Path:
         """Writes the content to a file with a safe name.
@@ -93,11 +95,9 @@ def _values_flags(app: App, scratch: Path) -> list[str]:
 
 def _escape_commas(value: str) -> str:
     """Escapes commas for --set. A comma is part of the value, except in a list such as {a,b}."""
-    return (
-        value
-        if value.startswith("{") and value.endswith("}")
-        else re.sub(r"(?<!\\),", r"\\,", value)
-    )
+    if value.startswith("{") and value.endswith("}"):
+        return value
+    return re.sub(r"(?<!\\),", r"\\,", value)
 
 
 def _fetch_dependencies(app: App, helm: str, env: dict[str, str]) -> None:

@@ -20,8 +20,7 @@ from postrender.hosts.argocd.repository import (
     strings_under,
     values_of,
 )
-
-FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+from postrender.hosts.user_files import KUSTOMIZATION_FILES
 
 
 class HelmNotEnabled(ConfigError):
@@ -56,7 +55,7 @@ def render(app: App, scratch: Path, enable_helm: bool) -> bytes:
 
 
 def _kustomizations_in(folder: Path) -> list[dict[str, Any]]:
-    return [content for name in FILES for content in mappings_in(folder / name)]
+    return [content for name in KUSTOMIZATION_FILES for content in mappings_in(folder / name)]
 
 
 def _strings_in_lists(lists: list[Any]) -> list[str]:
@@ -65,7 +64,10 @@ def _strings_in_lists(lists: list[Any]) -> list[str]:
 
 
 def _reachable_folders(repository: Repository, first: Path) -> list[Path]:
-    """Every folder that the build may enter. Any list can name one, whatever its key."""
+    """Every folder that the build may enter. Raises if one leads outside the repository.
+
+    Any list in a kustomization can name a folder, whatever its key.
+    """
     found = [first]
     for folder in found:
         lists = [value for content in _kustomizations_in(folder) for value in content.values()]
@@ -107,7 +109,11 @@ def _generator_configs(folder: Path, entry: str, env: dict[str, str]) -> list[di
 
 def _write_helm_guard(app: App, scratch: Path) -> Path:
     """Writes the script that kustomize runs in place of Helm, and returns its path."""
-    command = [*programs.own_command(helm_guard.__name__), str(app.repository.root), str(scratch)]
+    command = [
+        *programs.postrender_command(helm_guard.__name__),
+        str(app.repository.root),
+        str(scratch),
+    ]
     script = scratch / "guarded-helm"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     script.chmod(0o700)

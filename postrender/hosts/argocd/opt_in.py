@@ -105,9 +105,8 @@ def settings_of(source: Field) -> SourceSettings:
             _plugin_options(current), current.get("skip", []), current.get("config", "")
         )
     helm_parameters = parameters.postrender_parameters(source / "helm")
-    config = _file_parameters(source).get(f"{native.PREFIX}config") or helm_parameters.get(
-        "config", ""
-    )
+    config_path = _file_parameters(source).get(f"{native.PREFIX}config")
+    config = config_path or helm_parameters.get("config", "")
     return SourceSettings(native.options(helm_parameters), native.skipped(helm_parameters), config)
 
 

@@ -63,9 +63,8 @@ def _of_helm(helm: Field) -> Parameters:
         if not (name := entry.as_str("name")).startswith(native.PREFIX):
             setter = "setString" if (entry / "forceString").value else "set"
             parameters.setdefault(setter, {})[name] = entry.as_str("value")
-    parameters["config"] = for_postrender.get("config") and native.require_inline(
-        for_postrender["config"]
-    )
+    inline_config = for_postrender.get("config")
+    parameters["config"] = native.require_inline(inline_config) if inline_config else None
     for entry in (helm / "fileParameters").items():
         name, path = entry.as_str("name"), entry.as_str("path")
         if name == f"{native.PREFIX}config":

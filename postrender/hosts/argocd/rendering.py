@@ -34,7 +34,12 @@ def render_app(
     unread: Sequence[str] = (),
     unused: Sequence[str] = (),
 ) -> Rendering:
-    """Runs the rules. `unread` variables of plugin.env and `unused` options each get a warning."""
+    """Runs the rules on an app's manifests, and prepares the output for Argo CD.
+
+    The `unread` variables of plugin.env and the `unused` options each get a warning. With
+    `annotates`, every warning is written into an annotation of its object. Webhook configurations
+    that could stop the sync are exempted from the health check.
+    """
     result = run(resources_of(stream), settings)
     resources = result.release.resources
     # Argo CD runs both routes in the chart's folder.
@@ -47,7 +52,9 @@ def render_app(
     for hazard, message in messages.items():
         if resources:
             # A warning about the whole app goes on an object that lasts. A CRD is costly to parse.
-            lasting = (r for r in resources if r.kind != kinds.CRD and not hooks.is_hook(r))
+            lasting = (
+                each for each in resources if each.kind != kinds.CRD and not hooks.is_hook(each)
+            )
             problem = hazard.at(next(lasting, resources[0]).root, message)
             findings += grouped(finding_for(problem, "", settings))
     _apply_edits(health.exemptions(resources))
@@ -98,5 +105,6 @@ def _annotate_warnings(resources: list[Resource], findings: list[Finding]) -> No
 
 
 def _apply_edits(edits: list[Edit]) -> None:
+    """Sets the values of these edits directly, since the engine's run is over."""
     for edit in edits:
         edit.resource.edited = data.with_value(edit.resource.data, edit.path, edit.value)

@@ -4,6 +4,7 @@ from postrender import temporary
 from postrender.errors import ConfigError
 from postrender.hosts.argocd import chart, directory, kustomization
 from postrender.hosts.argocd.app import App
+from postrender.hosts.user_files import KUSTOMIZATION_FILES
 
 # The plugin parameters that only a Helm chart can take.
 FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
@@ -19,11 +20,14 @@ def is_chart(app: App) -> bool:
 
 
 def _is_kustomization(app: App) -> bool:
-    return any((app.folder / name).exists() for name in kustomization.FILES)
+    return any((app.folder / name).exists() for name in KUSTOMIZATION_FILES)
 
 
 def render(app: App, enable_helm: bool) -> bytes:
-    """The app's manifests before postrender, from the tool that Argo CD would choose."""
+    """The app's manifests before postrender, from the tool that Argo CD would choose.
+
+    Raises if a symlink leads outside the repository, or a parameter does not suit that tool.
+    """
     with temporary.folder() as scratch:
         app.repository.require_confined_links(app.folder)
         is_directory = "include" in app.parameters or "exclude" in app.parameters

@@ -84,9 +84,9 @@ def _opt_in_of(app: Object) -> tuple[str, list[str]]:
         helm_sources = [source for source in opted_in_sources if not source / "plugin"]
         if not helm_sources:
             return "plugin", []
-        return "helm", [] if all(map(opt_in.fails_without_postrender, helm_sources)) else [
-            _RENDERS_WITHOUT_POSTRENDER
-        ]
+        if all(map(opt_in.fails_without_postrender, helm_sources)):
+            return "helm", []
+        return "helm", [_RENDERS_WITHOUT_POSTRENDER]
 
 
 class _WarningAnnotations:

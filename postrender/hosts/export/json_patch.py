@@ -74,7 +74,7 @@ class JsonPatch:
         if not any(self._is_untestable(*leaf, requested) for leaf in leaves(path, value)):
             yield _operation("test", path, value=value)
         elif isinstance(value, dict | list):
-            for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            for step, child in data.children(value):
                 yield from self._tests_of_value((*path, step), child, requested)
 
     def _is_untestable(self, path: KeyPath, value: Any, requested: Container[KeyPath]) -> bool:

@@ -60,8 +60,9 @@ def export(
 ) -> Export:
     """Turns the rules' edits into patches for a kustomization or, with `for_flux`, a HelmRelease.
 
-    `into` is an existing HelmRelease to update. Its objects keep their names unless `renames` is
-    set.
+    `into` is an existing HelmRelease, whose updated spec is returned; no file is written. Its
+    objects keep their names unless `renames` is set, and it is an error if they cannot. A fix that
+    no patch can make becomes a finding.
     """
     originals = _require_render(stream)
     target = helm_release.read(into, originals) if into else None

@@ -7,6 +7,7 @@ from typing import Any
 
 from postrender.analysis.certificates import pem_fields
 from postrender.kube.resource import Field, Resource
+from postrender.manifests import data
 from postrender.manifests.data import KeyPath
 
 # Shorter values, such as `true` and `admin`, turn up everywhere by chance.
@@ -77,7 +78,7 @@ def _is_secret_data(resource: Resource, path: KeyPath, value: Any) -> bool:
 def leaves(path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Any]]:
     """Each scalar inside `value`, with its path. `path` is that of `value` itself."""
     if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+        for step, child in data.children(value):
             yield from leaves((*path, step), child)
     else:
         yield path, value

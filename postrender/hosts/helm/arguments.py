@@ -61,7 +61,9 @@ def hides_next_word(word: str) -> bool:
     """
     if "=" in word or not word.startswith("-"):
         return False
-    return word[2:] not in _GLOBAL_SWITCHES if word.startswith("--") else len(word) == 2
+    return (
+        word.removeprefix("--") not in _GLOBAL_SWITCHES if word.startswith("--") else len(word) == 2
+    )
 
 
 def split_command(command_line: Sequence[str]) -> tuple[str, list[str]]:
@@ -93,7 +95,8 @@ class FlagTable:
     @cached_property
     def _flags_in_help(self) -> list[tuple[str, str, str]]:
         """Each flag's letter, name and type of value."""
-        return _FLAG_HELP.findall(programs.output(self._help).decode().partition("\nFlags:")[2])
+        _, _, flags_section = programs.output(self._help).decode().partition("\nFlags:")
+        return _FLAG_HELP.findall(flags_section)
 
     @property
     def names(self) -> set[str]:
@@ -124,18 +127,22 @@ class FlagTable:
                 parsed.append(Argument("", word))
                 continue
             if word.startswith("--"):
-                name, equals, value = word[2:].partition("=")
+                name, equals, value = word.removeprefix("--").partition("=")
+                has_value = bool(equals)
             else:
-                name, equals, value = self._long_name(word[1]), word[2:], word[2:].removeprefix("=")
-                if equals and equals[0] != "=" and not self._needs_value(name):
-                    rest.insert(0, "-" + value)
-                    equals = ""
-            if not equals and self._needs_value(name):
+                letter, attached = word[1], word[2:]
+                name, value = self._long_name(letter), attached.removeprefix("=")
+                has_value = bool(attached)
+                if attached and not attached.startswith("=") and not self._needs_value(name):
+                    # More short flags follow in the same word.
+                    rest.insert(0, "-" + attached)
+                    has_value = False
+            if not has_value and self._needs_value(name):
                 if not rest:
                     # Helm would take the flag that postrender adds next for the value.
                     raise ConfigError(f"Helm's flag {word} needs a value")
-                equals, value = "=", rest.pop(0)
-            parsed.append(Argument(name, value if equals else None))
+                has_value, value = True, rest.pop(0)
+            parsed.append(Argument(name, value if has_value else None))
         return parsed
 
 

@@ -17,7 +17,7 @@ from postrender.hosts import programs
 PLUGIN_FOLDER = "POSTRENDER_PLUGIN_FOLDER"
 # A `helm` that is really postrender may be a copy or a script, so only running it tells. With
 # this variable set, postrender exits at once with the status below.
-_ASKING = "POSTRENDER_FINDING_HELM"
+_FINDING_HELM = "POSTRENDER_FINDING_HELM"
 _NOT_HELM = 86
 
 
@@ -49,15 +49,18 @@ def parsed_variables(output: bytes) -> dict[str, str]:
 
 def start_finding() -> None:
     """Starts the first run of `helm env`, so that Python can load its modules meanwhile."""
-    if _ASKING not in os.environ:
+    if _FINDING_HELM not in os.environ:
         # `find` meets the same error, at a point where it can be reported.
         with suppress(HostError, StopIteration):
             _start_helm_env(next(_candidates()))
 
 
 def find() -> Helm:
-    """The Helm to run: HELM_BIN, or else the first `helm` on PATH that is not postrender."""
-    if _ASKING in os.environ:
+    """The Helm to run: HELM_BIN, or else the first `helm` on PATH that is not postrender.
+
+    Each candidate is run with `env`. If this process is itself such a candidate, it exits.
+    """
+    if _FINDING_HELM in os.environ:
         sys.exit(_NOT_HELM)
     for path in _candidates():
         done = programs.finish(_start_helm_env(path))
@@ -69,7 +72,8 @@ def find() -> Helm:
 
 @cache
 def _start_helm_env(path: str) -> "subprocess.Popen[bytes]":
-    return programs.start([path, "env"], {**os.environ, _ASKING: "1"})
+    """Starts `helm env`, or returns the process that `start_finding` has started already."""
+    return programs.start([path, "env"], {**os.environ, _FINDING_HELM: "1"})
 
 
 def _candidates() -> Iterator[str]:

@@ -32,7 +32,7 @@ def read(helm: str, arguments: list[Argument], scratch: Path) -> tuple[Files, bo
 
 
 def of_command(call: Invocation) -> Files:
-    """The files of the chart that a command names."""
+    """The files of the chart that a command names. A chart from a repository is pulled again."""
     with temporary.folder() as scratch:
         files, _ = read(call.helm.path, call.arguments, scratch)
     return files
@@ -42,7 +42,8 @@ def in_folder(files: Files, folder: str) -> Iterator[tuple[str, bytes]]:
     """The path and content of each file in a folder such as `crds`, of the subcharts too."""
     for path, content in files.items():
         if re.fullmatch(r"(charts/[^/]+/)*charts/[^/]+\.tgz", path):
-            yield from ((f"{path}/{p}", c) for p, c in in_folder(unpacked(content), folder))
+            for inner_path, inner_content in in_folder(unpacked(content), folder):
+                yield f"{path}/{inner_path}", inner_content
         elif re.match(f"(charts/[^/]+/)*{folder}/", path):
             yield path, content
 
@@ -90,8 +91,8 @@ def unpacked(archive: bytes) -> Files:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for member in tar:
             if member.isfile() and (content := tar.extractfile(member)):
-                path = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
-                files[path] = content.read()
+                _chart_folder, _, path = member.name.replace("\\", "/").partition("/")
+                files[posixpath.normpath(path)] = content.read()
     return files
 
 

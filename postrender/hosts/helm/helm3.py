@@ -19,7 +19,7 @@ from postrender.hosts.helm.arguments import (
     values,
     words,
 )
-from postrender.hosts.helm.hook_split import Rendered
+from postrender.hosts.helm.hook_split import HelmDocument
 from postrender.hosts.helm.invocation import HelmResult, Invocation, with_rereadable_inputs
 
 _NOT_FOR_DRY_RUN = ("output", "show-only", "no-hooks", "skip-tests", "hide-secret", "debug")
@@ -34,11 +34,12 @@ class _DryRun(NamedTuple):
 
     status: int
     manifest: bytes
-    hooks: list[Rendered]
+    hooks: list[HelmDocument]
     release: str = ""
 
 
 def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
+    """Runs the command with the rules applied. Helm runs twice, or three times to edit a hook."""
     if any(values(invocation.arguments, "output-dir")):
         raise HostError(
             "Helm 3 does not post-render with --output-dir; redirect the output to a file"
@@ -48,6 +49,7 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
 
 
 def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> HelmResult:
+    """Does the dry runs, then the user's command. `folder` takes the copy of the chart."""
     arguments = invocation.with_flags(without=chained.FLAGS).arguments
     first = _dry_run(invocation, arguments)
     if first.status:
@@ -89,7 +91,7 @@ def _run(invocation: Invocation, wiring: relay.Wiring, folder: Path) -> HelmResu
 
 
 def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:
-    """Runs the command as a dry run, and collects what Helm renders."""
+    """Runs the command as a dry run, and collects what Helm renders. Prints Helm's error if any."""
     manifests = []
 
     def record(manifest: bytes) -> bytes:
@@ -113,7 +115,7 @@ def _dry_run(invocation: Invocation, arguments: list[Argument]) -> _DryRun:
         return _DryRun(0, manifests[0], hook_split.documents(done.stdout))
     release = json.loads(done.stdout.splitlines()[-1])
     hooks = [
-        Rendered(each["path"], each["manifest"].strip()) for each in release.get("hooks") or ()
+        HelmDocument(each["path"], each["manifest"].strip()) for each in release.get("hooks") or ()
     ]
     return _DryRun(0, manifests[0], hooks, release["name"])
 

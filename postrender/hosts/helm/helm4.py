@@ -17,6 +17,7 @@ _ALIAS = re.compile(rb"[\s\[,]\*\w")
 
 
 def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
+    """Runs the command with the user's post-renderer and then the rules as its post-renderer."""
     outcome, received = HelmResult(0), b""
 
     def post_render(manifest: bytes) -> bytes | None:

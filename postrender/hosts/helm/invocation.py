@@ -93,7 +93,11 @@ class Invocation(NamedTuple):
 
 
 def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -> Invocation:
-    """Works out the release, the namespace and the cluster that the arguments name."""
+    """Works out the release, the namespace and the cluster that the arguments name.
+
+    It may run `helm env` to learn the namespace. --kube-token moves from the arguments to this
+    process's environment. Raises if Helm's --set holds one of postrender's options.
+    """
     _reject_rule_options(arguments)
     # The token moves to a variable, since any user of the machine can read a command line.
     for token in values(arguments, "kube-token"):
@@ -101,9 +105,10 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -
     arguments = [argument for argument in arguments if argument.flag != "kube-token"]
     kube_flags, names = words(arguments, only=_KUBE_FLAGS), positionals(arguments)
     if command in RENDERING:
-        templates = values(arguments, "name-template")[-1:]
-        names = names[:-1] or [name for name in templates if "{{" not in name]
-    namespace = ["", *values(arguments, "namespace")][-1]
+        # The last positional argument is the chart.
+        last_template = values(arguments, "name-template")[-1:]
+        names = names[:-1] or [name for name in last_template if "{{" not in name]
+    namespace = next(reversed(values(arguments, "namespace")), "")
     if not namespace and kube_flags:
         variables = parsed_variables(programs.output([helm.path, "env", *kube_flags]))
         namespace = variables["HELM_NAMESPACE"]

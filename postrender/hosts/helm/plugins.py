@@ -50,7 +50,8 @@ def run(helm: Helm, command_line: Sequence[str], settings: Settings) -> HelmResu
 def run_inside(folder: Path, work: Callable[[Settings, Diff], HelmResult | int]) -> int:
     """Handles one of the plugin's calls of Helm, and leaves the result in the shared folder.
 
-    The outer postrender reports it, because a plugin may hide stderr.
+    The outer postrender reports it, because a plugin may hide stderr. Meanwhile a file there has
+    this process's id, so that the outer one can pass a signal on. Returns the exit status.
     """
     settings, for_diff = pickle.loads((folder / _SETTINGS_FILE).read_bytes())
     running = folder / f"{os.getpid()}.running"
@@ -123,7 +124,7 @@ def _write_script(helm: Helm, folder: Path) -> str:
         shlex.join(["export", *(f"{name}={value}" for name, value in restored.items())]),
         f'case $1 in {"|".join(NOT_RENDERING)}) exec "$HELM_BIN" "$@" ;; esac',
         shlex.join(["export", f"{PLUGIN_FOLDER}={folder}"]),
-        f'exec {shlex.join(programs.own_command())} helm -- "$@"',
+        f'exec {shlex.join(programs.postrender_command())} helm -- "$@"',
     ]
     script = folder / "bin" / "helm"
     script.parent.mkdir()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from postrender.errors import HostError
-from postrender.hosts.helm.hook_split import Rendered
+from postrender.hosts.helm.hook_split import HelmDocument
 from postrender.kube.loading import resources_of
 from postrender.manifests.stream import Stream
 
@@ -17,7 +17,7 @@ def require(first: bytes, second: bytes) -> None:
 
 
 def require_hooks(
-    first: Sequence[Rendered], edited: Sequence[str], second: Sequence[Rendered]
+    first: Sequence[HelmDocument], edited: Sequence[str], second: Sequence[HelmDocument]
 ) -> None:
     """Raises unless the second render has the hooks that remain after the edits.
 

@@ -34,13 +34,14 @@ def kubectl_for(call: Invocation) -> Kubectl:
         for flag, name, kubectl_flag in _SETTINGS
     }
     flags = [f"--{flag}={value}" for flag, value in settings.items() if value]
-    groups = values(call.arguments, "kube-as-group") or variables.get(
-        "HELM_KUBEASGROUPS", ""
-    ).split(",")
+    groups_by_variable = variables.get("HELM_KUBEASGROUPS", "").split(",")
+    groups = values(call.arguments, "kube-as-group") or groups_by_variable
     flags += [f"--as-group={group}" for group in groups if group]
     unverified = "kube-insecure-skip-tls-verify"
-    by_variable = variables.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true"
-    if call.has(unverified) if last(call.arguments, unverified) else by_variable:
+    skips_verification = variables.get("HELM_KUBEINSECURE_SKIP_TLS_VERIFY") == "true"
+    if last(call.arguments, unverified):
+        skips_verification = call.has(unverified)
+    if skips_verification:
         flags.append("--insecure-skip-tls-verify")
     token = variables.get("HELM_KUBETOKEN", "")
     return Kubectl(kubeconfig=call.value("kubeconfig"), flags=flags, token=token)
@@ -61,6 +62,7 @@ def history(call: Invocation, connection: Connection, profiles: Profiles) -> His
             return read_history(connection, *release_ref, profiles, kind)
     try:
         found = _through_helm(call, profiles)
+        # Loaded now, so that a failure is reported before anything has changed.
         _ = found.render
     except (HostError, ApiError) as error:
         raise HostError(
@@ -84,15 +86,18 @@ def _through_helm(call: Invocation, profiles: Profiles) -> History:
 
     def load(revision: int) -> Any:
         # `helm status` leaves the chart out, and `helm history` has it as NAME-VERSION.
-        chart = re.fullmatch(r"(.*?)-(v?\d+(?:\.\d.*)?)", listed[revision].get("chart", ""))
-        metadata = {"name": chart[1], "version": chart[2]} if chart else {}
+        chart = re.fullmatch(
+            r"(?P<name>.*?)-(?P<version>v?\d+(?:\.\d.*)?)", listed[revision].get("chart", "")
+        )
+        metadata = chart.groupdict() if chart else {}
         return helm_json("status", f"--revision={revision}") | {"chart": {"metadata": metadata}}
 
     knows_labels = call.helm.major > 3
-    for revision in sorted(labels)[-2:] if knows_labels else ():
-        labels[revision] |= (
-            helm_json("get", "metadata", f"--revision={revision}").get("labels") or {}
-        )
+    if knows_labels:
+        newest_two = sorted(labels)[-2:]
+        for revision in newest_two:
+            metadata = helm_json("get", "metadata", f"--revision={revision}")
+            labels[revision] |= metadata.get("labels") or {}
     return History(
         (call.release, call.namespace),
         labels,

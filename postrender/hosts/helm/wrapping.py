@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 
 from postrender.errors import HostError
 from postrender.hosts.helm.chart_files import Files, packed, unpacked
-from postrender.hosts.helm.hook_split import Rendered
+from postrender.hosts.helm.hook_split import HelmDocument
 from postrender.manifests import text
 
 # Some lines of a hook, and the lines that replace them.
@@ -27,7 +27,10 @@ _CHANGED = (
 
 
 def wrap(
-    files: Files, ordinary: Sequence[Rendered], hooks: Sequence[Rendered], edited: Sequence[str]
+    files: Files,
+    ordinary: Sequence[HelmDocument],
+    hooks: Sequence[HelmDocument],
+    edited: Sequence[str],
 ) -> None:
     """Changes the chart's `files` so that each of the `hooks` renders as its text in `edited`."""
     outputs: dict[str, str] = defaultdict(str)
@@ -41,11 +44,12 @@ def wrap(
             swaps[hook.source].append((old_part, new_part))
             outputs[hook.source] = outputs[hook.source].replace(old_part, new_part)
     for source, template_swaps in swaps.items():
-        if not _wrap_in_chart(files, source.split("/")[1:], source, template_swaps):
+        _chart_name, *steps = source.split("/")
+        if not _wrap_in_chart(files, steps, source, template_swaps):
             raise HostError(f"cannot find {source} in the chart, so its hooks cannot be edited")
 
 
-def _swaps(hook: Rendered, new: str, output: str) -> list[Swap]:
+def _swaps(hook: HelmDocument, new: str, output: str) -> list[Swap]:
     """The smallest replacements that turn the hook into `new`, each matching `output` once."""
     old_lines, new_lines = hook.text.splitlines(keepends=True), new.splitlines(keepends=True)
     for context in range(1, len(old_lines) + 1):
@@ -92,17 +96,18 @@ def _wrap_in_chart(
     """
     if steps[0] != "charts":
         return _wrap_template(files, chart, "/".join(steps), source, swaps)
-    name, found = _real_name(files, chart, steps[1]), False
+    _charts, alias, *inner_steps = steps
+    name, found = _real_name(files, chart, alias), False
     for path in [path for path in files if path.startswith(f"{chart}charts/")]:
-        parts = path.removeprefix(f"{chart}charts/").split("/")
-        if parts[1:] == ["Chart.yaml"] and _metadata(files, path).get("name") == name:
+        _subchart, *in_subchart = path.removeprefix(f"{chart}charts/").split("/")
+        if in_subchart == ["Chart.yaml"] and _metadata(files, path).get("name") == name:
             found |= _wrap_in_chart(
-                files, steps[2:], source, swaps, path.removesuffix("Chart.yaml")
+                files, inner_steps, source, swaps, path.removesuffix("Chart.yaml")
             )
-        elif len(parts) == 1 and path.endswith(".tgz"):
+        elif not in_subchart and path.endswith(".tgz"):
             inner = unpacked(files[path])
             if _metadata(inner, "Chart.yaml").get("name") == name and _wrap_in_chart(
-                inner, steps[2:], source, swaps
+                inner, inner_steps, source, swaps
             ):
                 files[path], found = packed(inner), True
     return found

@@ -1,4 +1,4 @@
-"""Objects in the middle of a kustomize build, which follows renames only at its end."""
+"""Tells whether the input is an unfinished kustomize build. Other input never loads `preview`."""
 
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,10 @@ _ID = "kustomize.config.k8s.io/id"
 
 
 def preview_of(resources: list[Resource]) -> "Preview | None":
-    """None, unless the objects come from an unfinished build."""
+    """A `Preview` if the objects come from an unfinished kustomize build, and otherwise None.
+
+    Making the preview edits the objects, so the caller has to call its `undo`.
+    """
     if not (resources and resources[0].may_contain(_ID.encode()) and resources[0].annotation(_ID)):
         return None
     from postrender.kube.kustomize.preview import Preview

@@ -56,7 +56,9 @@ _HOOK_STAYS_REMEDY = (
 def plan(release: Release, *, may_make_install_only: bool) -> Iterator[Outcome]:
     """Keeps each server's ServiceAccount hook from running again, or restarts the pods if it must.
 
-    `may_make_install_only` allows an install-only hook where the live release is not known.
+    `may_make_install_only` allows an install-only hook where the live release is not known. Without
+    it, such a hook only gets a warning. Under Argo CD, the hooks of the servers' roles and bindings
+    are applied in place too.
     """
     if not release.host.runs_hooks:
         return
@@ -81,7 +83,8 @@ def keep_permissions(release: Release, live: Live) -> Iterator[Outcome]:
     """Makes each role or binding hook install-only for an upgrade in which it would change nothing.
 
     Helm cannot update a hook, only recreate it. The comparison needs the live object, under the
-    name that it has after any rename.
+    name that it has after any rename. A hook that does run, and was an ordinary object before, gets
+    Helm's keep policy.
     """
     for hook in _permission_hooks(release):
         edits = _keep_from_deletion(live, hook)
@@ -119,11 +122,8 @@ def _pending_state(live: Live, hook: Resource) -> dict[str, Any] | None:
     """The hook's new state if it has to run again to bring that about, or None if it need not."""
     if not live.is_upgrade:
         return None
-    wanted, deployed, in_cluster = (
-        _effective_state(hook),
-        live.in_deployed(hook),
-        live.in_cluster(hook),
-    )
+    wanted = _effective_state(hook)
+    deployed, in_cluster = live.in_deployed(hook), live.in_cluster(hook)
     is_stale = in_cluster is not None and not wanted.items() <= _effective_state(in_cluster).items()
     is_new = deployed is None or not hooks.is_hook(deployed) or live.is_gone(hook)
     if is_new or is_stale or (deployed and _effective_state(deployed) != wanted):

@@ -28,7 +28,9 @@ def renewal_advice(release: Release) -> str:
 
 
 def plan(release: Release) -> Iterator[Outcome]:
-    """Warns where a profile knows of harmful hooks, or a server mounts a Secret that nothing
+    """Warns that hidden hooks may replace a certificate.
+
+    The sign is a profile that knows of such hooks, or a mounted Secret that nothing visible
     creates.
     """
     places = [

@@ -196,7 +196,8 @@ def _make_run_once(
 ) -> Iterator[Outcome]:
     """Keeps a Job that creates or maintains a certificate from running on every upgrade.
 
-    `generator` is the option of that name, which says how.
+    `generator` is the option of that name, which says how. An ordinary Job gets a hashed name, or
+    else a warning that its template cannot be updated.
     """
     resource, creates = job.workload.resource, job.role == "creates"
     if generator == "auto":
@@ -233,7 +234,10 @@ def _is_lasting_plain_maintainer(job: CertJob) -> bool:
 
 
 def _strip_upgrade_hooks(release: Release, job: CertJob) -> Iterator[Outcome]:
-    """Takes the upgrade events from a Job that deletes or rotates a certificate, or warns."""
+    """Takes the upgrade events from a Job that deletes or rotates a certificate, or warns.
+
+    The Job is removed if it has no other event, or if the host would run it as an ordinary Job.
+    """
     resource, host = job.workload.resource, release.host
     place = resource.annotation(HOOK)
     if not hooks.is_hook(resource):
@@ -301,7 +305,10 @@ def _can_be_ordinary_job(release: Release, job: Workload) -> bool:
 def _convert_to_ordinary_job(
     release: Release, job: Resource, secrets: list[str]
 ) -> Iterator[Outcome]:
-    """Turns a Job that creates `secrets` into an ordinary Job, named after its pod template."""
+    """Turns a Job that creates `secrets` into an ordinary Job, named after its pod template.
+
+    It loses its hook annotations and its TTL, and moves to its servers' sync wave if it is later.
+    """
     if job.name == "" or (
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))
     ):
@@ -345,15 +352,19 @@ def _rename_and_rerun_if_needed(release: Release, job: Resource, secrets: list[s
         ),
         "",
     )
-    for used in release.analysis(webhook_secrets):
-        is_read = deployed_jobs and used.name in secrets and "Secret" in live.cluster.kinds_read
+    for secret in release.analysis(webhook_secrets):
+        is_read = deployed_jobs and secret.name in secrets and "Secret" in live.cluster.kinds_read
         if is_read and not live.cluster.objects.find(
-            "Secret", used.name, release.namespace_of(job)
+            "Secret", secret.name, release.namespace_of(job)
         ):
             run_id = str(live.apply.started)
-            edits += restarts.restart(used.server, "certificate", run_id) if used.server else []
-    content = data.with_value(job.data, field.path, run_id) if run_id else job.data
-    return edits + (field.update(run_id) if run_id else []) + run_once_name(job, content)
+            if secret.server:
+                edits += restarts.restart(secret.server, "certificate", run_id)
+    content = job.data
+    if run_id:
+        edits += field.update(run_id)
+        content = data.with_value(content, field.path, run_id)
+    return edits + run_once_name(job, content)
 
 
 def _first_wave(release: Release) -> int:

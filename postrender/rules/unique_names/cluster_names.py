@@ -91,6 +91,7 @@ def _rename(release: Release, resource: Resource, pattern: str, is_taken: bool) 
 def _rename_rbac(release: Release, pattern: str, renames_all: bool) -> Iterator[Outcome]:
     """Renames each ClusterRole together with its bindings, and bindings of roles from elsewhere.
 
+    RBAC rules that name a role gain its new name. A role that cannot be renamed gets a warning.
     Without `renames_all`, it renames only what another install uses or an earlier deploy renamed.
     """
 

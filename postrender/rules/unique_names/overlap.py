@@ -49,19 +49,15 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
                 name for each in called_today for name in shared_namespaces(each, other, namespaces)
             }
             is_new = not shared_today.issuperset(shared)
-            more = (
-                f" and {len(shared) - _NAMESPACES_SHOWN} more"
-                if len(shared) > _NAMESPACES_SHOWN
-                else ""
-            )
+            not_shown = len(shared) - _NAMESPACES_SHOWN
+            more = f" and {not_shown} more" if not_shown > 0 else ""
             server = next(iter(release.servers)).resource
             yield (
                 OVERLAP.at(
                     server.root,
                     f"The install in {other.service.namespace} already serves the namespaces "
                     f"{', '.join(shared[:_NAMESPACES_SHOWN])}{more}. With this one, pods there are "
-                    f"mutated "
-                    "twice, and rejected if they have a volume or a sidecar.",
+                    "mutated twice, and rejected if they have a volume or a sidecar.",
                 )
                 .warning_if(True)
                 .fatal_if(is_new)

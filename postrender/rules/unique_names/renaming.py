@@ -15,7 +15,11 @@ _RESTART_ANNOTATION = "postrender/renamed"
 def edits_for(
     release: Release, group: NameGroup, new_name: str, mentions: list[Mention]
 ) -> list[Edit]:
-    """Renames the group's webhook configurations, its operators' flags and other references."""
+    """The edits that rename the group's webhook configurations, and every reference to them.
+
+    They also record the chart's name, add the empty webhook configurations that an operator fills,
+    and restart the pods that read the name from a ConfigMap.
+    """
     edits = []
     for configuration in group.configurations:
         edits += (configuration / "metadata" / "name").update(new_name)

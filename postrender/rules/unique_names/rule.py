@@ -103,8 +103,7 @@ class Options(NamedTuple):
     rename_existing: Annotated[
         bool,
         "Under `postrender helm`, rename the webhook configurations of a release that is already "
-        "deployed. "
-        "They take their live CA with them.",
+        "deployed. They take their live CA with them.",
     ] = False
 
 
@@ -219,8 +218,10 @@ def _rename_helps(release: Release, group: NameGroup) -> bool:
     if not (shared and has_no_ownership_check):
         return not shared
     # A chart whose other cluster-wide names are fixed too can be installed only once.
-    is_vouched = any(release.profile_of(each).safe_to_close for each in group.configurations)
-    return is_vouched or all(map(_is_named_after_its_release, shared))
+    profile_allows_fail = any(
+        release.profile_of(each).safe_to_close for each in group.configurations
+    )
+    return profile_allows_fail or all(map(_is_named_after_its_release, shared))
 
 
 def _is_named_after_its_release(resource: Resource) -> bool:
@@ -241,8 +242,10 @@ def _refused(group: NameGroup, objection: Objection) -> Problem:
 def _is_rename_expected(release: Release, group: NameGroup, options: Options) -> bool:
     """Whether the user asked for the rename, or a profile says that the operator needs it."""
     is_asked = options._replace(evidence="strict") != Options()
-    vouched = any(release.profile_of(each).safe_to_close for each in group.configurations)
-    return is_asked or vouched or bool(group.operators)
+    profile_allows_fail = any(
+        release.profile_of(each).safe_to_close for each in group.configurations
+    )
+    return is_asked or profile_allows_fail or bool(group.operators)
 
 
 def _name_groups(release: Release) -> dict[str, NameGroup]:
@@ -252,9 +255,8 @@ def _name_groups(release: Release) -> dict[str, NameGroup]:
         if name := configuration.name:
             groups.setdefault(name, NameGroup(name, [], [])).configurations.append(configuration)
     for operator in release.operators:
-        groups.setdefault(operator.name, NameGroup(operator.name, [], [])).operators.append(
-            operator
-        )
+        group = groups.setdefault(operator.name, NameGroup(operator.name, [], []))
+        group.operators.append(operator)
     return groups
 
 

@@ -87,8 +87,8 @@ def notes(release: Release, group: NameGroup) -> Iterator[Problem]:
         yield CA_GAP.at(
             group.field,
             "If this release is running, the renamed webhook configuration has no CA until its "
-            "controller "
-            "fills it in, and rejects requests until then. That can take until new pods are up.",
+            "controller fills it in, and rejects requests until then. That can take until new pods "
+            "are up.",
             "To keep the name, pass --skip unique-names. `postrender helm` keeps it by default.",
         )._replace(report_if=partial(_any_fails_closed, without_ca))
 
@@ -120,16 +120,15 @@ def _delete_old_name_step(release: Release, group: NameGroup) -> Problem:
         problem = OLD_BLOCKS.at(
             group.field,
             "If this release ran under the old name, that webhook configuration stays behind and "
-            "can "
-            "block requests, because it fails closed and the release did not own it.",
+            "can block requests, because it fails closed and the release did not own it.",
             f"Once the new pods run: {delete}",
         )
     else:
         problem = OLD_NAME.at(
             group.field,
             "If this release ran under the old name, that webhook configuration stays behind when "
-            "it is "
-            "applied without pruning, or when a self-registering operator did not exit cleanly.",
+            "it is applied without pruning, or when a self-registering operator did not exit "
+            "cleanly.",
             f"Once the new one works, and unless another install uses the old: {delete}",
         )
     return problem.as_manual_step(*ownership.kubectl_names(group.kinds, group.current))
