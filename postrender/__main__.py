@@ -13,6 +13,7 @@ def require_posix() -> None:
 
 
 def main() -> NoReturn:
+    """Runs the command line with garbage collection off, and exits."""
     require_posix()
     # A run is short and frees little, so garbage collection only costs time, even in imports.
     gc.disable()

@@ -11,6 +11,7 @@ from postrender.hosts.helm import arguments, binary
 
 
 def main() -> NoReturn:
+    """Runs `postrender helm` if postrender takes part in the command, and else becomes Helm."""
     __main__.require_posix()
     given = sys.argv[1:]
     if arguments.needs_postrender(given):

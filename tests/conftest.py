@@ -31,6 +31,7 @@ UNCOUNTED = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Marks the tests in LONG as `long`, and keeps those in UNCOUNTED out of the coverage."""
     for item in items:
         names = {item.path.parent.name, item.path.stem, item.originalname}
         if names & LONG and not item.get_closest_marker("short"):
@@ -41,6 +42,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path_factory, request):
+    """Gives each test its own home folder and a clean environment."""
     variables = isolated_variables(tmp_path_factory.mktemp("home"))
     for name in os.environ.keys() - variables.keys():
         monkeypatch.delenv(name)

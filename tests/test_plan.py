@@ -52,7 +52,8 @@ def live(manager, *path, annotations=None, beside=(), is_helms=True, **fields):
     claims = {"f:webhooks": {'k:{"name":"w.birds.example"}': claim}}
     entry = {"f:webhooks": {'k:{"name":"w.birds.example"}': {".": {}}}}
     made["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": claims}]
-    made["metadata"]["managedFields"] += [{"manager": "helm", "fieldsV1": entry}] * is_helms
+    if is_helms:
+        made["metadata"]["managedFields"].append({"manager": "helm", "fieldsV1": entry})
     return made
 
 

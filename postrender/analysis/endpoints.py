@@ -46,6 +46,7 @@ class WebhookEndpoint:
 
     @property
     def port(self) -> int:
+        """The port that is called, or 0 if a URL's port is invalid."""
         try:
             return self.service.port if self.service else urlsplit(self.address.text()).port or 443
         except ValueError:

@@ -111,6 +111,7 @@ class Inventory:
         return self._names_by_kind[group, kind]
 
     def _names_from_crd(self, group: str, kind: str) -> _ResourceNames | None:
+        """A custom kind's resource name and scope, or None if its CRD is not rendered."""
         if group in kinds.BUILT_IN_GROUPS:
             return None
         definitions = self._release.of_kind(kinds.CRD)

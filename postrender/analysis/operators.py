@@ -176,8 +176,6 @@ class Operator(AdmissionWebhook):
             objects += selectors.equal_to(pods.labels)
         return self.coverage_with(namespaces, objects)
 
-    current_coverage = coverage
-
     def _selector(self, text: str) -> Selector:
         """Reads a label selector from a JSON argument of the registration probe."""
         try:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from postrender.analysis.live import Live
 
 T = TypeVar("T")
+# A key that no real label has, under which `_pods` indexes each workload's namespace.
 _NAMESPACE_KEY = " namespace"
 
 
@@ -142,6 +143,7 @@ class Release:
 
     @cached_property
     def workloads(self) -> dict[Resource, Workload]:
+        """Each object that runs pods, with its `Workload`."""
         return {
             resource: Workload(
                 resource, resource.namespace or self.explicit_namespace, self.profiles
@@ -185,16 +187,15 @@ class Release:
         return list(self._selected[service])
 
     def _select(self, service: Resource) -> list[Workload]:
+        """`selected_by` without the cache. A workload with no namespace is in the Service's."""
         namespace = self.namespace_of(service)
         labels = (service / "spec" / "selector").as_str_map()
+        if not labels:
+            return []
         selector = selectors.equal_to(labels)
         if namespace:
             selector += (selectors.Term(_NAMESPACE_KEY, "In", (namespace, "")),)
-        return (
-            [workload for workload in self._pods.select(selector) if not workload.is_job]
-            if labels
-            else []
-        )
+        return [workload for workload in self._pods.select(selector) if not workload.is_job]
 
     def backends_of(self, service: ServiceRef | None) -> list[Workload]:
         """The long-running workloads that a Service sends requests to."""
@@ -206,6 +207,14 @@ class Release:
             selected = (workload for copy in rendered for workload in self.selected_by(copy))
             self._backends[service] = list(dict.fromkeys(selected))
         return list(self._backends[service])
+
+    def operator_workloads_of(self, service: ServiceRef) -> list[Workload]:
+        """The workloads of the operators whose flags name a Service, which need not be rendered."""
+        return [
+            operator.workload
+            for operator in self.operators
+            if operator.service.without_port == service.without_port
+        ]
 
     @cached_property
     def servers(self) -> dict[Workload, str]:

@@ -24,14 +24,10 @@ def registered(release: Release) -> Iterator[Install]:
     """An install for each mutating webhook for pods whose server is among the workloads."""
     for webhook in release.webhooks:
         service = webhook.service
-        if not service or webhook.resource.kind != kinds.MUTATING:
+        if not service or not webhook.is_mutating:
             continue
         if webhook.coverage.intercepts("", "pods"):
-            operators = [
-                operator.workload
-                for operator in release.operators
-                if operator.service.without_port == service.without_port
-            ]
+            operators = release.operator_workloads_of(service)
             servers = filter(is_running, release.backends_of(service) or operators)
             containers = (container for server in servers for container in server.containers)
             first = next((container for container in containers if container.profile.pods), None)
@@ -53,9 +49,7 @@ def operators_with_webhook_off(release: Release) -> list[Operator]:
 
 def of_operator(operator: Operator) -> list[Install]:
     """The install that an operator's flags describe, if its profile knows its pods."""
-    return list(
-        _install_of(operator.container, operator.service, operator.name, operator.current_coverage)
-    )
+    return list(_install_of(operator.container, operator.service, operator.name, operator.coverage))
 
 
 def is_running(workload: Workload) -> bool:

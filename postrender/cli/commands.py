@@ -39,6 +39,7 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Puts `render` before arguments that name no command. With none, a terminal gets help."""
         first = args[0] if args else ""
         if ctx.resilient_parsing and not args:
             return super().parse_args(ctx, args)

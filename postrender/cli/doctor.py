@@ -7,7 +7,7 @@ from typing import cast
 import click
 
 from postrender.cli import console
-from postrender.cli.findings import print_findings, with_output_options
+from postrender.cli.findings import exit_status, print_findings, with_output_options
 from postrender.cli.options import with_cluster_options
 from postrender.cluster.kubectl import Kubectl
 from postrender.config import file
@@ -85,7 +85,7 @@ def command(
     )
     if output_format == "prometheus":
         console.write([prometheus.metrics(findings, examined).encode()])
-        return int(fail_on != "never" and any(finding.reaches(level) for finding in findings))
+        return exit_status(findings, fail_on)
     if output_format == "text":
         count, scope = len(examined), f" of the namespace {namespace}" if namespace else ""
         noun = "webhook" if count == 1 else "webhooks"

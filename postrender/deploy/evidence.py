@@ -138,8 +138,7 @@ def _has_ready_endpoint(connection: Connection, service: ServiceRef) -> bool:
 
 def servers_of(release: Release, service: ServiceRef) -> list[Workload]:
     """The workloads behind a Service, and the operators whose flags name it."""
-    operators = [op.workload for op in release.operators if op.service.host == service.host]
-    return [*release.backends_of(service), *operators]
+    return [*release.backends_of(service), *release.operator_workloads_of(service)]
 
 
 def serving_secrets(

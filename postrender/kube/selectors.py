@@ -66,8 +66,11 @@ def as_expressions(selector: Selector) -> list[dict[str, Any]]:
 
 def parse_pairs(text: str) -> Selector | None:
     """Reads `key=value,key=value`. It gives None for any other text."""
-    pairs = [re.fullmatch(f"({_KEY})=({_VALUE})", part, re.ASCII) for part in text.split(",")]
-    return equal_to({pair[1]: pair[2] for pair in pairs if pair}) if all(pairs) else None
+    pairs = [
+        re.fullmatch(f"(?P<key>{_KEY})=(?P<value>{_VALUE})", part, re.ASCII)
+        for part in text.split(",")
+    ]
+    return equal_to({pair["key"]: pair["value"] for pair in pairs if pair}) if all(pairs) else None
 
 
 def parse(text: str) -> Selector | None:

@@ -167,11 +167,11 @@ class Container:
     def setting(self, flag: str, default: str = "") -> str:
         """A flag's value with `$(NAME)` filled in. What the render cannot tell stays as it is."""
         value = self.flags.value(flag, default)
-        return re.sub(r"\$\((\w+)\)", self._expand, value) if "$(" in value else value
+        return re.sub(r"\$\((?P<name>\w+)\)", self._expand, value) if "$(" in value else value
 
     def _expand(self, reference: re.Match[str]) -> str:
         """The value for one `$(NAME)`, or that text itself if the render does not show it."""
-        if variable := self.env.get(reference[1]):
+        if variable := self.env.get(reference["name"]):
             if variable / "value":
                 return variable.as_str("value")
             if variable.as_str("valueFrom", "fieldRef", "fieldPath") == "metadata.namespace":

@@ -35,25 +35,25 @@ Finder = Callable[[bytes], Iterator[Block]]
 def finder_for(kind: str) -> Finder | None:
     """The function that finds the blocks in an object of this kind, if it can have any."""
     if kind == "CustomResourceDefinition":
-        return _versions
-    return _items if kind.endswith("List") else None
+        return _versions_block
+    return _item_blocks if kind.endswith("List") else None
 
 
-def _versions(raw: bytes) -> Iterator[Block]:
+def _versions_block(raw: bytes) -> Iterator[Block]:
     """The block of a CRD's `versions`."""
-    if block := _below(raw, rb" versions"):
-        yield block._replace(inner=_schemas)
+    if block := _block_below(raw, rb" versions"):
+        yield block._replace(inner=_schema_blocks)
 
 
-def _schemas(raw: bytes) -> Iterator[Block]:
+def _schema_blocks(raw: bytes) -> Iterator[Block]:
     """The block of each `schema` within a CRD's versions."""
     position = 0
-    while block := _below(raw, rb" schema", position):
+    while block := _block_below(raw, rb" schema", position):
         yield block
         position = block.end
 
 
-def _items(raw: bytes) -> Iterator[Block]:
+def _item_blocks(raw: bytes) -> Iterator[Block]:
     """The blocks of a List: each item, and a ResourceList's functionConfig.
 
     An item that hides its type, or is itself a List, is left to the parser.
@@ -63,7 +63,7 @@ def _items(raw: bytes) -> Iterator[Block]:
         item_type = peek_item(raw[start:end])
         if item_type and not item_type.is_list and raw.endswith(b"\n", start, end):
             found.append(Block("item", start, end, column, finder_for(item_type.kind), item_type))
-    if function_config := _below(raw, rb"\nfunctionConfig"):
+    if function_config := _block_below(raw, rb"\nfunctionConfig"):
         found.append(function_config)
     yield from sorted(found, key=lambda block: block.start)
 
@@ -74,7 +74,7 @@ def _item_spans(raw: bytes) -> Iterator[tuple[int, int, int]]:
         indent = first["indent"]
         start, column = first.start("indent"), len(indent)
         while raw.startswith((indent + b"- ", indent + b"-\n", indent + b"-\r"), start):
-            following = _next_outside(raw, start, column + 1, None)
+            following = _next_line_outside(raw, start, column + 1, None)
             yield start, _before_comments(raw, following, column), column
             start = following
 
@@ -91,32 +91,32 @@ def has_item_after(raw: bytes | bytearray, offset: int) -> bool:
     return first is not None and raw.rfind(b"\n" + first["indent"] + b"- ", offset) >= 0
 
 
-def _below(raw: bytes, key: bytes, position: int = 0) -> Block | None:
+def _block_below(raw: bytes, key: bytes, position: int = 0) -> Block | None:
     """The list or mapping on the lines below the first such key."""
     first = re.compile(key + _FIRST_LINE).search(raw, position)
     if first is None:
         return None
     start, column = first.start("indent"), len(first["indent"])
     if first["dash"]:
-        following = _next_outside(raw, start, column + 1, column)
+        following = _next_line_outside(raw, start, column + 1, column)
     else:
-        following = _next_outside(raw, start, column, None)
+        following = _next_line_outside(raw, start, column, None)
     end = _before_comments(raw, following, column)
     if not raw.endswith(b"\n", start, end):
         return None
     return Block("list" if first["dash"] else "mapping", start, end, column)
 
 
-def _next_outside(raw: bytes, start: int, margin: int, dashes: int | None) -> int:
-    """The offset of the next line that `_outside` matches, or else the end of the text."""
-    found = _outside(margin, dashes).search(raw, start)
+def _next_line_outside(raw: bytes, start: int, margin: int, dash_column: int | None) -> int:
+    """The offset of the next line that `_line_outside_pattern` matches, or else the end of the text."""
+    found = _line_outside_pattern(margin, dash_column).search(raw, start)
     return found.start() + 1 if found else len(raw)
 
 
 @cache
-def _outside(margin: int, dashes: int | None) -> re.Pattern[bytes]:
-    """Matches a line indented less than `margin`, unless it is a dash in column `dashes`."""
-    item = b"" if dashes is None else rb"(?!%s-[ \r\n])" % (b" " * dashes)
+def _line_outside_pattern(margin: int, dash_column: int | None) -> re.Pattern[bytes]:
+    """Matches a line indented less than `margin`, unless it is a dash in `dash_column`."""
+    item = b"" if dash_column is None else rb"(?!%s-[ \r\n])" % (b" " * dash_column)
     return re.compile(rb"\n(?!%s)%s *+[^ \r\n#]" % (b" " * margin, item))
 
 

@@ -51,6 +51,7 @@ class Document:
         return self._spool.read(self._offset, self._size)
 
     def text(self) -> str:
+        """The document's text. Raises an InputError, with the line, if it is not UTF-8."""
         raw = self.raw()
         try:
             return raw.decode()

@@ -47,6 +47,7 @@ def read_utf8(source: IO[bytes], file: str) -> tuple[Encoding, Iterator[bytes]]:
 
 
 def _transcode(chunks: Iterator[bytes], name: str, file: str) -> Iterator[bytes]:
+    """The chunks converted to UTF-8 from the encoding called `name`."""
     try:
         for piece in codecs.iterdecode(chunks, name):
             yield piece.encode()

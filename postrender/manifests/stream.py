@@ -36,6 +36,7 @@ class Stream:
             raise
 
     def _read(self, chunks: Iterator[bytes]) -> None:
+        """Splits the input into `documents`, and notes their `types`. Raises for one too large."""
         line = 1
         for number, piece in enumerate(split(chunks), 1):
             raw = piece.raw

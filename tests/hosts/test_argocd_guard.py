@@ -33,6 +33,7 @@ def kustomization(**content):
 
 @pytest.fixture
 def app(tmp_path):
+    """An app's folder with a chart and a symlink, and another chart outside its repository."""
     folder = write(app_in(tmp_path), {"v.yaml": "a: b", "deep/er/still/.keep": ""})
     probe_chart(folder / "charts/probe")
     (folder / "link").symlink_to("deep/er/still")

@@ -41,6 +41,7 @@ def without_final_newlines(listed):
 
 
 def assert_as_the_pipe(major, *arguments):
+    """Asserts that `postrender helm template` gives the objects of `helm template | postrender`."""
     plain = run(helm(major), "template", *arguments, "-n", "ns").stdout
     output = template(major, *arguments, "-n", "ns").stdout
     ours, piped = objects(output), objects(api.render(plain, namespace="ns", hooks="helm").output)

@@ -249,12 +249,11 @@ def policies(output):
 def test_an_overlays_patch_follows_a_rename(tmp_path, place, name):
     objects, is_base = load(sample("rendered-config")), place == "resources"
     kind = {} if is_base else {"kind": "Component"}
-    inner = layer(tmp_path / "inner", *objects * is_base, transformers=["own.yaml"], **kind)
+    in_inner, in_outer = (objects, []) if is_base else ([], objects)
+    inner = layer(tmp_path / "inner", *in_inner, transformers=["own.yaml"], **kind)
     (inner / "own.yaml").write_text(dump(thing("postrender/v1", "Postrender", "it", FUNCTION)))
     patch = {"target": {"kind": "MutatingWebhookConfiguration", "name": name}, "patch": OPENING}
-    outer = layer(
-        tmp_path / "outer", *objects * (not is_base), patches=[patch], **{place: ["../inner"]}
-    )
+    outer = layer(tmp_path / "outer", *in_outer, patches=[patch], **{place: ["../inner"]})
     output = build(outer, *EXEC).stdout
     assert policies(output) == {"spark-operator-spark-operator": "Ignore"}
     assert "config.kubernetes.io" not in output

@@ -99,6 +99,7 @@ class SourceSettings(NamedTuple):
 
 
 def settings_of(source: Field) -> SourceSettings:
+    """postrender's settings in a source, from its plugin parameters or its Helm parameters."""
     if source / "plugin":
         current = parameters.of_source(source)
         return SourceSettings(

@@ -34,6 +34,7 @@ def of_source(source: Field) -> Parameters:
 
 
 def _parameter_value(parameter: Field) -> Any:
+    """The value of one entry of `plugin.parameters`: a string, a list or a mapping."""
     return (
         parameter.as_str("string")
         or parameter.as_str_list("array")

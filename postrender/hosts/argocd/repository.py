@@ -48,6 +48,7 @@ class Repository(NamedTuple):
         return self.root / below.relative_to(self.sent)
 
     def _outside(self, shown: str) -> ConfigError:
+        """The error for a path that leads outside the repository, or the part that was sent."""
         problem = f"{shown} leads outside the repository"
         if self.sent.parts:
             problem += (

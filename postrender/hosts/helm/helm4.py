@@ -21,6 +21,7 @@ def run(invocation: Invocation, wiring: relay.Wiring) -> HelmResult:
     outcome, received = HelmResult(0), b""
 
     def post_render(manifest: bytes) -> bytes | None:
+        """The manifests for Helm, or None to stop it. Records the rules' result in `outcome`."""
         nonlocal outcome, received
         received = wiring.users_renderer(manifest)
         if not received.strip():

@@ -134,6 +134,7 @@ def with_rereadable_inputs(call: Invocation) -> Iterator[Invocation]:
         saved: dict[str, IO[bytes]] = dict(call.saved_inputs)
 
         def rereadable(path: str) -> str:
+            """The path itself for a plain file. A stream is read, and gets its copy's path."""
             is_stream = path == "-" or path.startswith("/dev/") or Path(path).is_fifo()
             if path in saved or not is_stream:
                 return path

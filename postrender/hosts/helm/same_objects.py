@@ -28,6 +28,7 @@ def require_hooks(
 
 
 def _objects(manifest: bytes) -> Counter[str]:
+    """Counts the objects by `Kind/name` and namespace, as a message would name them."""
     with closing(Stream(io.BytesIO(manifest), "<helm>")) as stream:
         return Counter(
             each.title + (f" in {each.namespace}" if each.namespace else "")

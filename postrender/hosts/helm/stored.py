@@ -75,6 +75,7 @@ def _through_helm(call: Invocation, profiles: Profiles) -> History:
     """The revisions as `helm history` and `helm status` show them, which is slower."""
 
     def helm_json(*words: str) -> Any:
+        """The parsed output of a Helm command on the release, or {} if there is no release."""
         done = programs.run(
             [call.helm.path, *words, "--output=json", *call.cluster_flags, "--", call.release]
         )
