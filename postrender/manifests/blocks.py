@@ -108,7 +108,7 @@ def _block_below(raw: bytes, key: bytes, position: int = 0) -> Block | None:
 
 
 def _next_line_outside(raw: bytes, start: int, margin: int, dash_column: int | None) -> int:
-    """The offset of the next line that `_line_outside_pattern` matches, or else the end of the text."""
+    """The offset of the next line outside the block, or else the end of the text."""
     found = _line_outside_pattern(margin, dash_column).search(raw, start)
     return found.start() + 1 if found else len(raw)
 
