@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from postrender.analysis.outcomes import Hazard, Problem
 from postrender.analysis.release import Release
 from postrender.kube import hooks, kinds
-from postrender.kube.resource import Field, Resource
+from postrender.kube.resource import Field
 
 COLLISION = Hazard(
     "name-collision",
@@ -53,13 +53,9 @@ def cluster_names(release: Release) -> ClusterNames:
         for kind in operator.kinds
     }
     for resource in release.resources:
-        if kinds.is_cluster_scoped(resource.group, resource.kind) and not _is_test_hook(resource):
+        if kinds.is_cluster_scoped(resource.group, resource.kind) and not hooks.is_test(resource):
             found.setdefault((resource.kind, resource.name), resource / "metadata" / "name")
     return found
-
-
-def _is_test_hook(resource: Resource) -> bool:
-    return resource.annotation(hooks.HOOK).as_str().startswith("test")
 
 
 def across(renders: Sequence[ClusterNames]) -> Iterator[Problem]:

@@ -27,8 +27,12 @@ def is_hook(resource: Resource) -> bool:
 
 
 def is_test(resource: Resource) -> bool:
-    """Whether a resource is a hook for the event `test` alone, which no deploy applies."""
-    return events(resource) == ["test"]
+    """Whether a resource is a hook for `helm test` alone, which no deploy applies.
+
+    Helm 2 called the event `test-success` or `test-failure`, and charts still do.
+    """
+    found = events(resource)
+    return bool(found) and {"test", "test-success", "test-failure"}.issuperset(found)
 
 
 def is_short_lived(resource: Resource) -> bool:

@@ -220,6 +220,7 @@ def test_a_risk_keeps_ignore_until_the_user_asks_for_fail(reason):
         [other_workload(), *role_that_may("patch")],
         [other_workload("Job", "pre-upgrade"), *role_that_may("get")],
         [other_workload("Job", "test"), *role_that_may("create")],
+        [other_workload("Job", "test-success"), *role_that_may("create")],
         role_that_may("create", account="heron"),
     ],
 )

@@ -136,7 +136,7 @@ def require_no_other_readers(
     others = [
         resource
         for resource in others
-        if resource.group != kinds.RBAC_GROUP or not _is_test_hook(resource)
+        if resource.group != kinds.RBAC_GROUP or not hooks.is_test(resource)
     ]
     other_names = {resource.name for resource in (*others, *dropped) if resource.kind != "Secret"}
     for field in (field for resource in others for field in resource.root.strings()):
@@ -149,11 +149,6 @@ def require_no_other_readers(
             raise CannotConvert(
                 f"the Secret is also read by {where}, in a way that cannot be followed"
             )
-
-
-def _is_test_hook(resource: Resource) -> bool:
-    events = hooks.events(resource)
-    return bool(events) and all(event.startswith("test") for event in events)
 
 
 def _ca_search_texts(source: CertificateSource) -> set[str]:
