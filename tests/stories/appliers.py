@@ -200,6 +200,8 @@ class ArgoCD(_Applier):
         self._argo = ArgoSync(site.api, site.namespace, site.node, self._plain)
         self._adopted = {}
         self._all_objects_differ = False
+        # After a bypass, the chart's names exist beside postrender's until a sync prunes them.
+        self._has_both_names = False
 
     def deploy(self, number, step, values, options):
         # A sync is stopped between two objects, and needs no hook for that.
@@ -212,8 +214,14 @@ class ArgoCD(_Applier):
         if "self-heal" in step.words:
             sync = partial(self._argo.self_heal, changed_only=not self._all_objects_differ)
         self._all_objects_differ = False
-        prune = self._prunes or step.verb == "leave"
-        return render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
+        repairs_bypass = self._has_both_names and options is not None
+        prune = self._prunes or step.verb == "leave" or repairs_bypass
+        synced = render is not None and self._succeeds(sync, render, prune=prune, halt_before=halt)
+        if options is None:
+            self._has_both_names = ("--rename",) in self._adopted
+        elif synced:
+            self._has_both_names = False
+        return synced
 
     def roll_back(self, step, number, values, options):
         """Renders the old source again and applies it, as Argo CD does."""

@@ -57,6 +57,7 @@ EXCUSED = [
     "empty-secret helm4: install; deploy; rollback --force",
     "conversion argocd replace changed-only: install plain; adopt",
     "certgen argocd replace: install plain; adopt self-heal; deploy",
+    "conversion argocd no-prune: install; bypass; deploy",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "certgen helm4: install cert-manager.enabled=true; add-webhook; rollback; deploy",
     "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"

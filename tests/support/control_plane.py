@@ -102,7 +102,8 @@ class Api:
         return answer if status == 200 else None
 
     def items(self, path):
-        return self.must("GET", path)["items"]
+        # Kubernetes 1.30 leaves the key out of an empty list of admission policies.
+        return self.must("GET", path).get("items", [])
 
     @contextmanager
     def watch(self, path, changed):
