@@ -45,7 +45,10 @@ class Grant(NamedTuple):
         )
 
     def allows_intercepted(self, coverage: Coverage, operations: Collection[str]) -> bool:
-        """Whether the rule allows one of these operations on something a webhook intercepts."""
+        """Whether the rule allows one of these operations on something a webhook intercepts.
+
+        The operations are CREATE, UPDATE or DELETE.
+        """
         return any(
             ("*" in (*rule.groups, *self.groups) or not set(rule.groups).isdisjoint(self.groups))
             and any(
@@ -92,7 +95,7 @@ class Permissions:
             self._writable_by_anyone |= self._writable_through(binding)
             for subject in (binding / "subjects").items():
                 name = subject.as_str("name")
-                if name.startswith("system:"):
+                if subject.as_str("kind") in ("User", "Group"):
                     self._by_user_or_group[name].append(binding)
                 else:
                     namespace = subject.as_str("namespace") or release.namespace_of(binding)

@@ -58,18 +58,21 @@ def rendering_of(
 def _new_content(
     document: Document, touched: list[Resource], dropped: set[Resource]
 ) -> tuple[Any, list[Any]]:
-    """A document's content after the edits, or None if it is dropped, and new objects before it."""
+    """A document's content after the edits, or None if it is dropped, and new objects before it.
+
+    The content is an outline: plain data, in which the parts that nothing has read stay unparsed.
+    """
     content = document.outline
     before: list[Any] = []
     for resource in touched:
-        if not resource.anchor and resource.edited is not None:
+        if not resource.added_before and resource.edited is not None:
             content = outline.with_edited(content, resource.path, resource.edited)
     # From the end of a List backwards, so that the positions still to come hold.
-    in_order = sorted(touched, key=lambda each: (each.path, each.anchor is None))
+    in_order = sorted(touched, key=lambda each: (each.path, each.added_before is None))
     for resource in reversed(in_order):
-        if resource.anchor and resource.path:
+        if resource.added_before and resource.path:
             content = data.with_item(content, resource.path, resource.data)
-        elif resource.anchor:
+        elif resource.added_before:
             before.insert(0, resource.data)
         elif resource in dropped:
             content = data.without(content, resource.path) if resource.path else None

@@ -57,8 +57,8 @@ class Resource:
     `resource / "spec"` gives a `Field`.
 
     `part` is the text of an item of a List, and `lines` is that or else the document.
-    `anchor` is set on an added object, and is the resource
-    that it is written before.
+    `added_before` is set only on an object that a rule has added. It is the object of the input
+    before which the new one is written.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Resource:
         self.group = api_version.rpartition("/")[0]
         self.api_version = api_version
         self._edited: dict[str, Any] | None = None
-        self.anchor: Resource | None = None
+        self.added_before: Resource | None = None
         # JSON and flow style may spell a word with escapes.
         self.is_searchable = part is not None
 
@@ -95,7 +95,7 @@ class Resource:
     def sibling(self, content: dict[str, Any]) -> "Resource":
         """A new object for an `add` edit, to be written just before this one."""
         added = Resource(self.document, self.path, content["apiVersion"], content["kind"])
-        added.edited, added.anchor = content, self
+        added.edited, added.added_before = content, self
         return added
 
     @cached_property
@@ -131,7 +131,7 @@ class Resource:
     @property
     def before_edits(self) -> "Field":
         """The root field before any edit. It is empty for an object that was added."""
-        return Field(self, (), None if self.anchor else self._original)
+        return Field(self, (), None if self.added_before else self._original)
 
     @cached_property
     def name(self) -> str:
@@ -163,7 +163,7 @@ class Resource:
     @cached_property
     def title(self) -> str:
         """Kind and name as they came in, so that messages match the user's input."""
-        content = self.edited if self.anchor else self._original
+        content = self.edited if self.added_before else self._original
         return f"{self.kind}/{data.get(content, ('metadata', 'name')) or ''}"
 
     def may_contain(self, *needles: bytes) -> bool:
@@ -183,7 +183,7 @@ class Resource:
 
     def line_of(self, path: KeyPath) -> int:
         """The line of the input at which a path is written, or else its nearest ancestor."""
-        return self.document.line_of(self.path if self.anchor else self.path + path)
+        return self.document.line_of(self.path if self.added_before else self.path + path)
 
 
 class Field(outline.Cursor):

@@ -6,8 +6,12 @@ import shutil
 import pytest
 
 import postrender as api
+from postrender.config.merge import Overrides, merge
+from postrender.engine.rendering import render_stream
+from postrender.hosts.helm import hook_split
+from postrender.hosts.helm.relay import Wiring
 from tests.hosts.test_helm import CHART, FLAG, assert_fixed, each_major, template
-from tests.support.manifests import load
+from tests.support.manifests import container, dump, load, sample
 from tests.support.programs import helm, postrender, run, with_helm
 
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\n"
@@ -193,3 +197,19 @@ def test_the_users_own_post_renderer_runs_first(major, tmp_path, monkeypatch):
         assert done.stdout == ""
         assert cause in done.stderr
     assert "post-renderer none" in template(major, *given[:3], "none", status=2).stderr
+
+
+def test_an_unchanged_hook_stays_a_hook_when_an_object_is_added_beside_it():
+    *others, operator = load(sample("empty-secret"))
+    operator["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    operator["spec"]["template"]["metadata"]["annotations"] = {}
+    container(operator)["args"] += ["-webhook-fail-on-error", "-webhook-namespace-selector=a=b"]
+    overrides = Overrides(only=["fail-on-error"], assignments=[("fail-on-error.own", True)])
+    settings = merge(overrides, None)
+    wiring = Wiring(settings, lambda same: same, lambda stream: render_stream(stream, settings))
+    hook = hook_split.HelmDocument("operator.yaml", dump(operator).removeprefix("---\n"))
+
+    result = hook_split.render(dump(*others).encode(), [hook], wiring)
+    assert [load(text) for text in result.hooks] == [[operator]]
+    kinds = [each["kind"] for each in load(result.manifest.decode())]
+    assert kinds == [*(each["kind"] for each in others), "MutatingWebhookConfiguration"]

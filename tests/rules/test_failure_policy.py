@@ -222,6 +222,7 @@ def test_a_risk_keeps_ignore_until_the_user_asks_for_fail(reason):
         [other_workload("Job", "test"), *role_that_may("create")],
         [other_workload("Job", "test-success"), *role_that_may("create")],
         role_that_may("create", account="heron"),
+        [other_workload(), *role_that_may("create", {"kind": "User", "name": "other"})],
     ],
 )
 def test_readers_tests_and_the_server_itself_are_no_risk(harmless):

@@ -25,6 +25,7 @@ def environment(app: App, scratch: Path) -> dict[str, str]:
     helm_paths = {
         f"HELM_{name}_HOME": str(scratch / name.lower()) for name in ("CACHE", "CONFIG", "DATA")
     }
+    helm_paths["HELM_REPOSITORY_CACHE"] = str(scratch / "cache" / "repository")
     helm_paths["HELM_REPOSITORY_CONFIG"] = str(scratch / "repositories.yaml")
     if os.path.isfile(mounted := app.environment.get("HELM_REPOSITORY_CONFIG", "")):
         shutil.copyfile(mounted, helm_paths["HELM_REPOSITORY_CONFIG"])
@@ -32,7 +33,7 @@ def environment(app: App, scratch: Path) -> dict[str, str]:
 
 
 def render(app: App, scratch: Path) -> bytes:
-    """The output of `helm template`. Missing dependencies are fetched first."""
+    """The output of `helm template`. If dependencies are missing, fetches them and tries again."""
     helm, env = app.environment.get("HELM_BIN") or "helm", environment(app, scratch)
     command = [helm, "template", ".", *_release_flags(app), *_values_flags(app, scratch)]
     if not app.switch("skipCrds"):

@@ -184,7 +184,7 @@ class _FixFilter(NamedTuple):
             return None
         for edit in fix.edits:
             edited = edit.resource
-            if edit.path in ARGO_ANNOTATIONS or edited.anchor:
+            if edit.path in ARGO_ANNOTATIONS or edited.added_before:
                 continue
             if self.limits.users_edits.interfere_with(
                 self.original[edited], edited.name, edit.path
@@ -197,10 +197,10 @@ class _FixFilter(NamedTuple):
     def _edit_objection(self, edit: Edit) -> Objection | None:
         """Why no patch can make this edit, or None if one can."""
         resource = edit.resource
-        if resource.kind in admission_policy.KINDS and resource.anchor:
+        if resource.kind in admission_policy.KINDS and resource.added_before:
             # `export --format policy` gives these, to be applied beside the patches.
             return None
-        if resource.anchor:
+        if resource.added_before:
             return Objection(f"a patch cannot create {resource.title}", USE_RENDER)
         # A patch can only replace a string whole.
         written = data.get(resource.data, edit.path) if edit.action == "substitute" else edit.value
@@ -219,4 +219,4 @@ def _objects_of(fix: Fix) -> list[Resource]:
     A new object counts as the existing one that it is put beside.
     """
     involved = (fix.field.resource, *(edit.resource for edit in fix.edits))
-    return [resource.anchor or resource for resource in involved]
+    return [resource.added_before or resource for resource in involved]

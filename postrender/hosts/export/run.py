@@ -151,7 +151,7 @@ def _tested_paths(
 def _policy_step(policy: Resource) -> Problem:
     """The step that tells the user to deploy the admission policies beside the patches."""
     return POLICY_APART.at(
-        (policy.anchor or policy).root,
+        (policy.added_before or policy).root,
         f"A patch cannot create {policy.title}. Until it is applied, incomplete pods are admitted.",
         "Run export on the same render and with the same options, but with --format policy and no "
         "--into. Deploy that output beside the release.",

@@ -44,8 +44,9 @@ def documents(output: bytes) -> list[HelmDocument]:
 def render(manifest: bytes, hooks: Sequence[HelmDocument], wiring: Wiring) -> ManifestAndHooks:
     """Runs the rules on the manifests and the hooks as one stream, then parts them again.
 
-    The user's post-renderer runs first, on the manifests alone. A hook that is no longer one, and
-    any object added beside a hook, moves to the manifests.
+    `wiring` has the user's own post-renderer, which runs first and on the manifests alone, and the
+    function that runs the rules. A hook that is no longer one, and any object added beside a hook,
+    moves to the manifests.
     """
     manifest = wiring.users_renderer(manifest)
     head = manifest if manifest.endswith(b"\n") or not manifest else manifest + b"\n"
@@ -60,15 +61,13 @@ def render(manifest: bytes, hooks: Sequence[HelmDocument], wiring: Wiring) -> Ma
             if document.line < first_hook_line:
                 ordinary.append(text)
             elif document not in rendering.contents:
+                # Each hook was given a `---` above, so any other document is no hook.
                 if text.startswith("---"):
                     hook_texts.append(helm_body(text))
             else:
                 content, added = rendering.contents[document]
-                if content is None or not any(
-                    resource.annotation(HOOK)
-                    for resource in rendering.touched[document]
-                    if not resource.anchor
-                ):
+                edited = (each for each in rendering.touched[document] if not each.added_before)
+                if content is None or not all(each.annotation(HOOK) for each in edited):
                     hook_texts.append("")
                     ordinary.append(text)
                 else:
