@@ -9,7 +9,7 @@ from postrender.kube.selectors import LabelIndex
 from postrender.kube.webhooks import ServiceRef, Webhook
 
 # For each server, as a Service without its port, the webhooks that its new pods must pass.
-Gates = dict[ServiceRef, list[Webhook]]
+WebhooksByServer = dict[ServiceRef, list[Webhook]]
 
 
 class Cycle(NamedTuple):
@@ -25,36 +25,38 @@ def server_of(webhook: Webhook) -> ServiceRef:
     return webhook.service.without_port if webhook.service else ServiceRef("", "")
 
 
-def gating_webhooks(release: Release, fail_closed: Iterable[Webhook]) -> Gates:
+def webhooks_by_intercepted_server(
+    release: Release, fail_closed: Iterable[Webhook]
+) -> WebhooksByServer:
     """For each server of these fail-closed webhooks, those of them that intercept its pods.
 
     Webhooks with matchConditions are left out: CEL cannot be judged from here, and is a common way
     to make exclusions.
     """
-    gating = [
+    on_pods = [
         webhook
         for webhook in fail_closed
-        if webhook.service and lockout.gates_pods(webhook.coverage)
+        if webhook.service and lockout.can_block_pods(webhook.coverage)
         if not (webhook.field / "matchConditions").items()
     ]
-    pods = {server: release.backends_of(server) for server in map(server_of, gating)}
+    pods = {server: release.backends_of(server) for server in map(server_of, on_pods)}
     index = LabelIndex(
         (server, joined_labels)
         for server, workloads in pods.items()
         for labels in ({}, *(workload.labels for workload in workloads))
         for joined_labels in inventory.joint_labels(release, server.namespace, labels)
     )
-    found: Gates = {server: [] for server in pods}
-    for webhook in gating:
+    found: WebhooksByServer = {server: [] for server in pods}
+    for webhook in on_pods:
         for server in dict.fromkeys(index.select(inventory.joint_selector(webhook.coverage))):
             if any(lockout.server_pod_lockouts(release, webhook.coverage, server, pods[server])):
                 found[server].append(webhook)
     return found
 
 
-def startup_dependencies(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
+def startup_dependencies(by_server: WebhooksByServer) -> dict[ServiceRef, set[ServiceRef]]:
     """For each server, all the servers that must be up before it can start, even indirectly."""
-    found = {server: set(map(server_of, webhooks)) for server, webhooks in gated.items()}
+    found = {server: set(map(server_of, webhooks)) for server, webhooks in by_server.items()}
     # Warshall's transitive closure: whoever waits for `middle` also waits for what it waits for.
     for middle, needed_by_middle in found.items():
         for needed in found.values():
@@ -65,10 +67,10 @@ def startup_dependencies(gated: Gates) -> dict[ServiceRef, set[ServiceRef]]:
 
 def among(release: Release, fail_closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
     """The webhooks that would be part of a cycle if all of these failed closed."""
-    gated = gating_webhooks(release, fail_closed)
-    waits_for = startup_dependencies(gated)
+    by_server = webhooks_by_intercepted_server(release, fail_closed)
+    waits_for = startup_dependencies(by_server)
     found: dict[Webhook, Cycle] = {}
-    for server, webhooks in gated.items():
+    for server, webhooks in by_server.items():
         members = sorted(other for other in waits_for[server] if server in waits_for[other])
         for webhook in webhooks:
             if server != server_of(webhook) and server in waits_for[server_of(webhook)]:

@@ -25,7 +25,7 @@ class Deployed(NamedTuple):
     # The user's values for it, as JSON.
     values: str = ""
     # False if an upgrade without postrender may have replaced a certificate under the pods.
-    pods_are_current: bool = True
+    pods_have_its_certificate: bool = True
 
 
 class ClusterState(NamedTuple):

@@ -110,7 +110,7 @@ def control_plane_lockouts(coverage: Coverage) -> Iterator[Lockout]:
                 yield Lockout("control-plane", resource)
 
 
-def gates_pods(coverage: Coverage) -> bool:
+def can_block_pods(coverage: Coverage) -> bool:
     """Whether a webhook intercepts a request that every new pod needs, in any namespace."""
     return any(coverage.intercepts(*need) for need in (*_POD_NEEDS, _SCHEDULING))
 

@@ -49,7 +49,10 @@ class Snapshot(NamedTuple):
 
     @property
     def endpoints(self) -> list[WebhookEndpoint]:
-        """The webhooks, conversion webhooks and APIServices to examine."""
+        """The webhooks, conversion webhooks and APIServices to examine.
+
+        A CRD with one version is left out, since its conversion webhook is never called.
+        """
         return [
             endpoint
             for endpoint in self.release.analysis(webhook_endpoints)
@@ -58,7 +61,10 @@ class Snapshot(NamedTuple):
 
     @property
     def operators(self) -> list[Operator]:
-        """The operators in the examined namespace, or elsewhere that serve one of its webhooks."""
+        """The operators to examine, of those that register their webhook at run time.
+
+        They run in the examined namespace, or in one that an examined webhook calls into.
+        """
         namespaces = {self.namespace, *_service_namespaces(self)}
         operators = self.release.operators
         return [
@@ -74,7 +80,8 @@ class Snapshot(NamedTuple):
             return True
         if service and service.namespace == self.namespace:
             return True
-        # An operator's webhook configuration that another install has taken is that install's.
+        # Two installs of an operator may register one name. The webhook configuration then belongs
+        # to the install whose Service it calls.
         return any(
             operator.resource.namespace == self.namespace
             and (service is None or operator.service.host == service.host)
@@ -216,7 +223,11 @@ def _servers_elsewhere(snapshot: Snapshot) -> list[ObjectRef]:
 
 
 def _related_objects(snapshot: Snapshot) -> list[ObjectRef]:
-    """What else bears on the endpoints: Services, Jobs, Certificates, namespaces and so on."""
+    """The objects to read once the endpoints are known.
+
+    They are what stands beside each server, the Certificates whose CA is injected, and each
+    Namespace whose labels a selector is tried on.
+    """
     namespaces = _service_namespaces(snapshot)
     sources = [
         endpoint.resource.annotation(INJECT_FROM).as_str() for endpoint in snapshot.endpoints
@@ -227,11 +238,19 @@ def _related_objects(snapshot: Snapshot) -> list[ObjectRef]:
     }
     issuing = {source.partition("/")[0] for source in sources if "/" in source}
     watched = {operator.watched_namespace_flag.value for operator in snapshot.release.operators}
-    gating = {
+    of_pod_webhooks = {
         service.namespace
-        for service in cycles.gating_webhooks(snapshot.release, snapshot.release.webhooks)
+        for service in cycles.webhooks_by_intercepted_server(
+            snapshot.release, snapshot.release.webhooks
+        )
     }
-    labels_needed = {*namespaces, *gating, *kinds.SYSTEM_NAMESPACES, "default", *watched} - {""}
+    labels_needed = {
+        *namespaces,
+        *of_pod_webhooks,
+        *kinds.SYSTEM_NAMESPACES,
+        "default",
+        *watched,
+    } - {""}
     return [
         *(
             ObjectRef(kind, namespace)

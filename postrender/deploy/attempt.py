@@ -26,8 +26,8 @@ from postrender.hosts.helm.relay import Wiring
 from postrender.kube.managers import ReleaseRef
 from postrender.kube.resource import Resource
 from postrender.manifests.stream import Stream
+from postrender.rules.live_release.hazards import CERTIFICATE_REPLACED
 from postrender.rules.live_release.hazards import ID as LIVE_RELEASE
-from postrender.rules.live_release.hazards import RENEWED
 
 
 class Prepared(NamedTuple):
@@ -92,7 +92,11 @@ class Attempt:
         writes = plan.for_deploy(release, live, self.history.failed_since())
         self.prepared = Prepared(release, writes, summary.of_run(rendering.run, live))
         # Helm 3's second render lacks what the first one's hooks showed.
-        replaced = (p.field.resource.name for p in rendering.run.reported if p.hazard is RENEWED)
+        replaced = (
+            p.field.resource.name
+            for p in rendering.run.reported
+            if p.hazard is CERTIFICATE_REPLACED
+        )
         self._live = live._replace(chart=live.chart._replace(replaced_secrets=frozenset(replaced)))
         adopts = any(isinstance(write, Adopt) for write in writes.before)
         if adopts and call.dry_run and not call.for_diff:
@@ -157,7 +161,7 @@ class Attempt:
             history.render if is_upgrade else empty,
             made_by=_maker(history),
             values=json.dumps(history.stored(history.deployed).get("config")),
-            pods_are_current=not history.was_upgraded_plainly,
+            pods_have_its_certificate=not history.was_upgraded_plainly,
         )
         mode = ApplyMode(
             started=self._started,

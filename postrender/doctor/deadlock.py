@@ -23,34 +23,36 @@ def ways_out(snapshot: Snapshot) -> dict[ServiceRef, str]:
         for webhook in release.webhooks
         if webhook.service and services.is_down(snapshot, webhook.service)
     }
-    gated = cycles.gating_webhooks(
+    by_server = cycles.webhooks_by_intercepted_server(
         release, (w for w in release.webhooks if w.fails_closed and cycles.server_of(w) in down)
     )
-    waits_for = cycles.startup_dependencies(gated)
+    waits_for = cycles.startup_dependencies(by_server)
     found = {}
-    for server in (each for each in gated if each in waits_for[each]):
+    for server in (each for each in by_server if each in waits_for[each]):
         cycle = {each for each in waits_for[server] if server in waits_for[each]}
-        inside = {each: [w for w in gated[each] if cycles.server_of(w) in cycle] for each in cycle}
+        inside = {
+            each: [w for w in by_server[each] if cycles.server_of(w) in cycle] for each in cycle
+        }
         found[server] = _remedy(snapshot, _webhooks_to_ignore(inside))
     return found
 
 
-def _webhooks_to_ignore(gated: cycles.Gates) -> list[Webhook]:
+def _webhooks_to_ignore(by_server: cycles.WebhooksByServer) -> list[Webhook]:
     """A small set of webhooks that must fail open for every server to start.
 
     It takes the server with the fewest webhooks in its way, until all are up.
     """
     to_ignore: list[Webhook] = []
-    while gated:
-        first = min(gated, key=lambda server: (len(gated[server]), server))
-        to_ignore += gated[first]
-        gated = {
+    while by_server:
+        first = min(by_server, key=lambda server: (len(by_server[server]), server))
+        to_ignore += by_server[first]
+        by_server = {
             server: [
                 webhook
                 for webhook in blocking
                 if webhook not in to_ignore and cycles.server_of(webhook) != first
             ]
-            for server, blocking in gated.items()
+            for server, blocking in by_server.items()
             if server != first
         }
     return to_ignore

@@ -19,9 +19,10 @@ class Editor:
         self._writes: dict[Resource, list[tuple[Edit, str]]] = defaultdict(list)
 
     def apply(self, edits: list[Edit], author: str) -> None:
-        """Applies the edits of one rule or patch, named `author`, skipping duplicates.
+        """Applies the edits of one rule or patch, named `author`.
 
-        All the edits were planned on the same view, so their paths refer to that.
+        All the edits were planned on the same view, so their paths refer to that. An edit of a
+        field that is given twice is applied once.
         """
         by_resource: dict[Resource, list[Edit]] = defaultdict(list)
         for edit in edits:
@@ -71,7 +72,7 @@ class Editor:
         resource.edited = content
 
     def _require_agreement(self, edit: Edit, current: Any, author: str) -> None:
-        """Raises ConfigError if the edit contradicts a value that an earlier edit wrote there.
+        """Raises ConfigError if the edit contradicts a value that was written at that very path.
 
         An `update` may replace another author's value. A `set` may not, and no author may
         contradict itself.
@@ -97,9 +98,10 @@ def _position(edit: Edit) -> tuple[list[tuple[bool, Any]], bool]:
 
 def _written_at(earlier: Edit, path: KeyPath) -> Any:
     """The value that an earlier edit wrote at `path`, or None if it wrote none there."""
+    # Later insertions may have moved the item, so it counts at any index of its list.
     if earlier.action == "insert" and earlier.path[:-1] == path[:-1]:
         return earlier.value
-    # A list that was replaced whole also holds items that nobody wrote.
+    # An edit that sets a whole list mostly copies the chart's items, so it claims none of them.
     if path[: len(earlier.path)] == earlier.path and not isinstance(earlier.value, list):
         return data.get(earlier.value, path[len(earlier.path) :])
     return None

@@ -39,7 +39,7 @@ def read_utf8(source: IO[bytes], file: str) -> tuple[Encoding, Iterator[bytes]]:
     )
     if not encoding.mark and start[:2].count(0) == 1:
         raise InputError(
-            f"{file}: the text starts with a zero byte, as UTF-16 without a byte-order mark does; "
+            f"{file}: the first character has a zero byte, as in UTF-16 without a byte-order mark; "
             "save it as UTF-8"
         )
     chunks = chain([start[len(encoding.mark) :]], iter(partial(source.read, _CHUNK_BYTES), b""))

@@ -79,7 +79,12 @@ LOOKS_UP = '{{ lookup "v1" "Secret" "a" "b" | default (genCA "ca" 1) }}'
         ({"days": (0, 3650)}, chart(OLD), {}, "the chart now asks for another lifetime"),
         ({}, chart(OLD, ca=minted(days=(-30, 700))), {}, "the chart now asks for another lifetime"),
         ({"issue": with_rsa_key}, chart(OLD), {}, "the chart now asks for another type of key"),
-        ({}, chart(OLD), {"replaced_secrets": {"heron-certs"}}, "it cannot be kept everywhere"),
+        (
+            {},
+            chart(OLD),
+            {"replaced_secrets": {"heron-certs"}},
+            "it cannot be kept in every object that holds it",
+        ),
         ({"days": (-1, 365)}, chart(OLD), {}, "you supplied another"),
         # Made in this very second, but not by Helm.
         ({"issue": pki.issue}, chart(OLD), {}, "you supplied another"),
@@ -240,13 +245,13 @@ def test_a_render_that_is_only_printed_gets_no_live_key():
 
 def test_a_certificate_that_never_changed_replaces_no_pod_and_cannot_be_rotated():
     same = chart(OLD)
-    assert Upgraded(same, same, pods_are_current=False).objects == same
+    assert Upgraded(same, same, pods_have_its_certificate=False).objects == same
     asked = Upgraded(same, same, options={"live-release.rotate": True})
     assert asked.warnings == {"nothing-to-rotate"}
 
 
 def test_pods_are_replaced_once_after_an_upgrade_that_bypassed_postrender():
-    first = Upgraded(chart(NOW), chart(OLD), pods_are_current=False)
+    first = Upgraded(chart(NOW), chart(OLD), pods_have_its_certificate=False)
     assert list(pod_annotations(first)) == [RESTART]
     second = Upgraded(chart(NOW), first.objects)
     assert second.objects == first.objects

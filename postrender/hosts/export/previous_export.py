@@ -29,9 +29,9 @@ class ExportedPatch(NamedTuple):
 
     @property
     def new_name(self) -> str:
-        """The name that unique-names gave the object, or an empty string.
+        """The name that the rule unique-names gave the object, or an empty string.
 
-        A Job's new name does not count, since it only tells one pod template from the next.
+        A Job's new name does not count. Another rule gives it, so that a changed Job runs again.
         """
         is_renamed = self.kind != "Job" and annotation_pointer(ORIGINAL_NAME) in self.values
         return str(self.values.get("/metadata/name", "")) if is_renamed else ""
@@ -46,8 +46,9 @@ def find_patches(entries: list[Field], render: list[Resource]) -> list[Field]:
 def _find_unmarked(entries: list[Field], render: list[Resource]) -> Iterator[Field]:
     """The entries that version 0.1.0 wrote, which have no marker comment.
 
-    They are recognised by the layout of the JSON patch and by the empty merge patch after it. That
-    merge patch is missing only where it would have changed the object.
+    They are recognised by the layout of the JSON patch and by the merge patch after it, which only
+    names the object. The export left that one out for an object with a list whose keys repeat,
+    since any merge patch makes kustomize drop the repeated items.
     """
     for patch, following in zip(entries, [*entries[1:], None], strict=False):
         if not re.fullmatch(_UNMARKED_LAYOUT, patch.as_str("patch")):

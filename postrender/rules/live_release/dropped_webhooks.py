@@ -13,7 +13,7 @@ from postrender.analysis.outcomes import Fix, Outcome
 from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Field, Resource
-from postrender.rules.live_release.hazards import REPLACED
+from postrender.rules.live_release.hazards import LIVE_VALUE_AT_RISK
 
 _REQUIRED_FIELDS = ("name", "admissionReviewVersions", "sideEffects", "clientConfig")
 
@@ -33,7 +33,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
             for edit in webhooks.append(_stub(entry))
         ]
         reason = "another field manager owns a part of a webhook that the render drops"
-        yield Fix(REPLACED, webhooks, reason, edits)
+        yield Fix(LIVE_VALUE_AT_RISK, webhooks, reason, edits)
 
 
 def find(rendered: Resource, in_cluster: Resource) -> list[Field]:

@@ -11,7 +11,7 @@ from postrender.analysis.release import Release
 from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_field
-from postrender.rules.live_release.hazards import REPLACED, UNREGISTERED
+from postrender.rules.live_release.hazards import LIVE_VALUE_AT_RISK, UNREGISTERED
 
 _REASON = "the upgrade would clear the value that was filled in at run time"
 
@@ -27,7 +27,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
             for value in _values_at_risk(live, secret)
             for edit in _keep_secret_value(live, secret, value)
         ]
-        yield Fix(REPLACED, secret / "data", _REASON, edits)
+        yield Fix(LIVE_VALUE_AT_RISK, secret / "data", _REASON, edits)
     yield from _lost_registrations(release, live)
 
 
@@ -71,7 +71,7 @@ def _keep_ca_bundle(live: Live, field: Field, *, has_url: bool) -> Iterator[Outc
         return
     is_new = deployed.name != field.resource.name or (live.apply.replaces and has_url)
     if is_new or field.written or _is_cleared_by_helm(live, same_field(field, deployed)):
-        yield Fix(REPLACED, field, _REASON, field.update(in_cluster.value))
+        yield Fix(LIVE_VALUE_AT_RISK, field, _REASON, field.update(in_cluster.value))
 
 
 def _values_at_risk(live: Live, secret: Resource) -> Iterator[Field]:

@@ -5,7 +5,7 @@ from postrender.analysis.outcomes import Hazard
 ID = "live-release"
 _DRY_RUN = "Run the upgrade through `postrender helm` with --dry-run=server."
 
-REPLACED = Hazard(
+LIVE_VALUE_AT_RISK = Hazard(
     "live-value-replaced",
     "info",
     "An upgrade would replace or clear a value that the running release needs.",
@@ -14,7 +14,7 @@ REPLACED = Hazard(
     repair="Upgrade with `postrender helm`.",
     check=_DRY_RUN,
 )
-RENEWED = Hazard(
+CERTIFICATE_REPLACED = Hazard(
     "certificate-replaced",
     "info",
     "The rendered certificate replaces the live one, and the pods with it.",
@@ -103,8 +103,8 @@ INHERITED = Hazard(
     check=_DRY_RUN,
 )
 HAZARDS = (
-    REPLACED,
-    RENEWED,
+    LIVE_VALUE_AT_RISK,
+    CERTIFICATE_REPLACED,
     OPENED,
     TAKEN,
     KEPT,

@@ -18,7 +18,12 @@ from postrender.kube import hooks
 from postrender.kube.resource import Edit, Field, Resource, data_after
 from postrender.kube.webhooks import same_field
 from postrender.rules.live_release import checksums
-from postrender.rules.live_release.hazards import KEPT, NOT_ROTATED, RENEWED, REPLACED
+from postrender.rules.live_release.hazards import (
+    CERTIFICATE_REPLACED,
+    KEPT,
+    LIVE_VALUE_AT_RISK,
+    NOT_ROTATED,
+)
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
@@ -66,7 +71,7 @@ def _values_of_set(release: Release, live: Live, rendered: CertificateSet) -> li
     secrets = [*rendered.secrets, *cert_sets.other_secrets_signed_by(release, rendered)]
     values = [value for secret in secrets for value in pem_fields.values_of(secret)]
     signed = [value for value in values if x509.chains_to(_certificates(value), trusted)]
-    # Helm 3 shows hooks from an earlier render, which another CA has signed.
+    # Under Helm 3 the hooks come from a separate dry run, in which the chart made another CA.
     in_hooks = (value for value in values if hooks.is_hook(value.resource) and _certificates(value))
     signed += [
         value
@@ -164,8 +169,9 @@ class Rotation(NamedTuple):
         from postrender.analysis.certificates import x509
 
         live = self.live
+        # Helm 3 renders twice, and only the first render saw the hooks that forced the decision.
         if any(secret.name in live.chart.replaced_secrets for secret in self.secrets):
-            return "it cannot be kept everywhere"
+            return "it cannot be kept in every object that holds it"
         if "Secret" not in live.cluster.kinds_read:
             return "the live one could not be read"
         if not all(self.live_values.values()):
@@ -243,7 +249,8 @@ class Rotation(NamedTuple):
     def replace(self, reason: str) -> Iterator[Outcome]:
         """Lets the new certificate through, and has the pods replaced."""
         place, fields = self.secrets[0] / "data", [*self.live_values, *self.rendered.bundles]
-        # Helm 3 shows hooks from an earlier render, so they count only where nothing else does.
+        # Under Helm 3 the hooks come from a separate dry run, so their certificates are not the
+        # ones that get deployed. They stand for the new set only if it is all in hooks.
         ordinary = [field for field in fields if not hooks.is_hook(field.resource)]
         changing = [
             field
@@ -254,8 +261,10 @@ class Rotation(NamedTuple):
         edits = self._restart(
             [field.text() for field in ordinary or fields if _certificates(field)], changing
         )
-        yield Fix(RENEWED, place, "the running pods would keep the old certificate", edits)
-        yield RENEWED.at(
+        yield Fix(
+            CERTIFICATE_REPLACED, place, "the running pods would keep the old certificate", edits
+        )
+        yield CERTIFICATE_REPLACED.at(
             place,
             f"The webhook's certificate is replaced, and its pods with it, because {reason}.",
             "Calls can fail until the new pods are up.",
@@ -270,11 +279,11 @@ class Rotation(NamedTuple):
             f"You can replace it. {self.release.host.how_to_set('live-release.rotate=true')}",
         )
         reason = "the upgrade would replace the certificate under the running server"
-        yield Fix(REPLACED, place, reason, self._edits_to_keep(), [note])
-        if not (self.live.deployed.pods_are_current and self._is_as_deployed()):
-            state = [old.text() for old in self.live_values.values() if old and _certificates(old)]
+        yield Fix(LIVE_VALUE_AT_RISK, place, reason, self._edits_to_keep(), [note])
+        if not (self.live.deployed.pods_have_its_certificate and self._is_as_deployed()):
+            kept = [old.text() for old in self.live_values.values() if old and _certificates(old)]
             reason = "an earlier upgrade has replaced the certificate under the pods"
-            yield Fix(RENEWED, place, reason, self._restart(state, self.checksums))
+            yield Fix(CERTIFICATE_REPLACED, place, reason, self._restart(kept, self.checksums))
 
     def _is_as_deployed(self) -> bool:
         """Whether the live set is the deployed revision's, and not a failed deploy's."""
@@ -300,14 +309,17 @@ class Rotation(NamedTuple):
                 )
         return edits
 
-    def _restart(self, state: list[str], changing_checksums: list[Field]) -> list[Edit]:
-        """Replaces the pods that mount the set, unless a checksum of the chart's does so anyway."""
+    def _restart(self, certificates: list[str], changing_checksums: list[Field]) -> list[Edit]:
+        """Replaces the pods that mount the set, unless a checksum of the chart's does so anyway.
+
+        The pods get an annotation with a hash of the `certificates`.
+        """
         replaced_anyway = {field.resource for field in changing_checksums}
         return [
             edit
             for reader in restarts.workloads_mounting(self.release, self.secrets)
             if reader.resource not in replaced_anyway
-            for edit in restarts.restart(reader, "certificate", state)
+            for edit in restarts.restart(reader, "certificate", certificates)
         ]
 
     def _live_ca(self, bundle: Field) -> Field | None:

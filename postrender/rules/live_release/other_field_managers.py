@@ -15,7 +15,7 @@ from postrender.kube import hooks, managers
 from postrender.kube.resource import Edit, Field, Resource
 from postrender.kube.webhooks import same_field
 from postrender.manifests import data
-from postrender.rules.live_release.hazards import OPENED, REPLACED
+from postrender.rules.live_release.hazards import LIVE_VALUE_AT_RISK, OPENED
 
 _POLICY = "failurePolicy"
 _SELECTORS = ("namespaceSelector", "objectSelector")
@@ -65,7 +65,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
             note = json.dumps(chart_values, sort_keys=True, separators=(",", ":"))
             edits += configuration.annotation(AS_RENDERED).update(note)
             reason = "the upgrade would undo, or conflict with, what another field manager has set"
-            yield Fix(REPLACED, configuration / "webhooks", reason, edits)
+            yield Fix(LIVE_VALUE_AT_RISK, configuration / "webhooks", reason, edits)
 
 
 def _has_hook_that_sets_policy(release: Release, configuration: Resource) -> bool:

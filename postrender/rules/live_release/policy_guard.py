@@ -16,7 +16,7 @@ from postrender.kube.resource import Resource
 from postrender.kube.webhooks import AdmissionWebhook, Webhook, WebhookKey
 from postrender.rules.base import RuleSettings
 from postrender.rules.fail_closed.choice import FLAG_ID, POLICY_ID, FailClosedSettings
-from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, REOPENS, REPLACED
+from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, LIVE_VALUE_AT_RISK, REOPENS
 
 
 def plan(
@@ -44,7 +44,9 @@ def plan(
     for resource, note in notes.items():
         text = json.dumps(note, sort_keys=True, separators=(",", ":"))
         reason = "a later upgrade could let the webhook fail open unnoticed"
-        yield Fix(REPLACED, resource.root, reason, resource.annotation(NOTES).update(text))
+        yield Fix(
+            LIVE_VALUE_AT_RISK, resource.root, reason, resource.annotation(NOTES).update(text)
+        )
 
 
 def _user_asks_for_ignore(webhook: AdmissionWebhook, settings: RuleSettings) -> bool:

@@ -57,7 +57,7 @@ from postrender.rules.live_release import (
     other_installs,
     policy_guard,
 )
-from postrender.rules.live_release.hazards import HAZARDS, ID, REPLACED
+from postrender.rules.live_release.hazards import HAZARDS, ID, LIVE_VALUE_AT_RISK
 from postrender.rules.unique_names import overlap
 from postrender.schemas.declared import build
 
@@ -100,7 +100,7 @@ def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
     of_certificates = [field for each in rotations for field in each.checksums]
     if edits := checksums.as_deployed(release, live, of_certificates, _edits(outcomes)):
         reason = "the checksum of a certificate that is kept would replace the pods"
-        yield Fix(REPLACED, edits[0].resource.root, reason, edits)
+        yield Fix(LIVE_VALUE_AT_RISK, edits[0].resource.root, reason, edits)
 
 
 def _edits(outcomes: list[Outcome]) -> list[Edit]:
@@ -129,7 +129,10 @@ def _keep_restart_annotations(
                 and (resource, field.path) not in already_edited
             ):
                 yield Fix(
-                    REPLACED, field, "the pods would be replaced for nothing", field.set(value)
+                    LIVE_VALUE_AT_RISK,
+                    field,
+                    "the pods would be replaced for nothing",
+                    field.set(value),
                 )
 
 
