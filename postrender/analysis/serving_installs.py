@@ -20,15 +20,19 @@ def rendered(release: Release) -> list[Install]:
     return found
 
 
-def registered(release: Release) -> Iterator[Install]:
-    """An install for each mutating webhook for pods whose server is among the workloads."""
+def registered(release: Release, *, with_stopped: bool = False) -> Iterator[Install]:
+    """An install for each mutating webhook for pods whose server is among the workloads.
+
+    A server that is scaled to zero counts only `with_stopped`.
+    """
     for webhook in release.webhooks:
         service = webhook.service
         if not service or not webhook.is_mutating:
             continue
         if webhook.coverage.intercepts("", "pods"):
             operators = release.operator_workloads_of(service)
-            servers = filter(is_running, release.backends_of(service) or operators)
+            behind = release.backends_of(service) or operators
+            servers = [each for each in behind if with_stopped or is_running(each)]
             containers = (container for server in servers for container in server.containers)
             first = next((container for container in containers if container.profile.pods), None)
             if first:

@@ -105,9 +105,8 @@ def _new_pods(
 
 def _installs(snapshot: Snapshot) -> list[Install]:
     """The operator installs, from their registered webhooks or else from their flags."""
-    found = {
-        each.service.without_port: each for each in serving_installs.registered(snapshot.release)
-    }
+    registered = serving_installs.registered(snapshot.release, with_stopped=True)
+    found = {each.service.without_port: each for each in registered}
     for operator in snapshot.release.operators:
         if operator.resource.kind != "Pod":
             for install in serving_installs.of_operator(operator):

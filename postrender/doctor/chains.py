@@ -21,6 +21,7 @@ from postrender.analysis.certificates.x509 import paths
 
 E = TypeVar("E", bound=x509.ExtensionType)
 
+NOT_FOR_SERVERS = "its extended key usage lacks serverAuth"
 _SERVER_USAGES = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
 _WEAK_SIGNATURES = {
     SignatureAlgorithmOID.RSA_WITH_MD5,
@@ -80,8 +81,8 @@ def _misuses(path: list[Certificate]) -> Iterator[str]:
     for certificate in path:
         purposes = _extension(certificate, x509.ExtendedKeyUsage)
         if purposes and _SERVER_USAGES.isdisjoint(purposes):
-            whose = "its" if certificate is path[0] else "its CA's"
-            yield f"{whose} extended key usage lacks serverAuth"
+            is_leaf = certificate is path[0]
+            yield NOT_FOR_SERVERS if is_leaf else "its CA's extended key usage lacks serverAuth"
     for issuer in path[1:]:
         constraints = _extension(issuer, x509.BasicConstraints)
         is_old_root = issuer is path[-1] and issuer.version is x509.Version.v1

@@ -117,6 +117,7 @@ def _check_endpoints(
         if not problems:
             served = list(handshakes.of(endpoint)) if probe else []
             problems = _endpoint_problems(snapshot, endpoint, result, trust, served)
+            problems += registration.duplicated(snapshot, endpoint)
         way_out = endpoint.webhook and ways_out.get(cycles.server_of(endpoint.webhook))
         if way_out:
             problems = list(deadlock.explained(snapshot, endpoint, problems, way_out))
@@ -186,6 +187,8 @@ def _endpoint_problems(
         found = [problem for problem in found if problem.hazard is not hazards.UNREACHABLE]
     if not _errors(found):
         found += calls.problems(snapshot, endpoint, result, served, trust.remedies.resync)
+    if not _errors(found):
+        found += services.pods_without_server(snapshot, served)
     if webhook := endpoint.webhook:
         # A fault that calls have not met yet is as good a reason not to set Fail.
         is_failing = any(problem.hazard.severity == "error" for problem in found)

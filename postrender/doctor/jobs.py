@@ -18,7 +18,7 @@ def failed_to_fill(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Blocker | N
     That is any Job whose command or environment names the object with the caBundle.
     """
     jobs = [snapshot.release.workloads[job] for job in snapshot.release.of_kind("Job")]
-    return _first_failure(snapshot, [job for job in jobs if _mentions(job, endpoint.resource.name)])
+    return _first_failure(snapshot, [job for job in jobs if mentions(job, endpoint.resource.name)])
 
 
 def failed_to_make(
@@ -29,11 +29,11 @@ def failed_to_make(
     return _first_failure(snapshot, [snapshot.release.workloads[job] for job in jobs])
 
 
-def _mentions(job: Workload, name: str) -> bool:
-    """Whether the name is a word in one of the Job's arguments or environment variables."""
+def mentions(workload: Workload, name: str) -> bool:
+    """Whether the name is a word in one of the workload's arguments or environment variables."""
     texts = (
         text
-        for container in job.containers
+        for container in workload.containers
         for text in (*container.args, *container.env_values.values())
     )
     return any(name in re.findall(r"[\w.-]+", text) for text in texts)

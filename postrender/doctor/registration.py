@@ -9,7 +9,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, readiness, remedies
+from postrender.doctor import commands, jobs, readiness, remedies
 from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
 from postrender.rules import single_replica
@@ -80,6 +80,25 @@ def superseded(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Proble
             return
 
 
+def duplicated(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]:
+    """Reports a webhook under two names, where nothing shows which name the release gave up."""
+    resource = endpoint.resource
+    if not (endpoint.webhook and endpoint.service):
+        return
+    for other in snapshot.endpoints:
+        # The pair is reported once, at its first name.
+        if resource.name < other.resource.name and _is_same_webhook(snapshot, endpoint, other):
+            if _is_in_use(snapshot, endpoint) == _is_in_use(snapshot, other):
+                yield hazards.STALE.at(
+                    resource.root,
+                    f"{resource.name} and {other.resource.name} are one webhook configuration "
+                    "under two names, so each request is reviewed twice.",
+                    "Sync with pruning, or delete the one that the release's render no longer "
+                    f"has: {commands.kubectl(snapshot, 'delete', resource.kind.lower())} NAME",
+                )
+            return
+
+
 def _is_same_webhook(snapshot: Snapshot, endpoint: WebhookEndpoint, other: WebhookEndpoint) -> bool:
     """Whether two endpoints are the same webhook under two webhook configuration names."""
     configuration, other_configuration = endpoint.resource, other.resource
@@ -96,9 +115,10 @@ def _is_same_webhook(snapshot: Snapshot, endpoint: WebhookEndpoint, other: Webho
 
 
 def _is_in_use(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
-    """Whether the release still uses this webhook configuration's name.
+    """Whether there is evidence that the release still uses this webhook configuration's name.
 
-    The server's flags and environment decide. If they name none, Helm's deployed manifest does.
+    The flags that a profile knows decide, or else Helm's deployed manifest. With neither, as under
+    Argo CD, a name that postrender gave counts if the server's arguments or environment have it.
     """
     release, resource = snapshot.release, endpoint.resource
     names = {
@@ -106,10 +126,14 @@ def _is_in_use(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
         for op in release.operators
         if endpoint.service and op.service.without_port == endpoint.service.without_port
     }
-    for server in snapshot.servers(endpoint):
+    servers = snapshot.servers(endpoint)
+    for server in servers:
         for container in server.containers:
             names.update(container.configured_names)
     if names:
         return resource.name in names
-    history = snapshot.history_behind(endpoint)
-    return bool(history and history.render.find(resource.kind, resource.name))
+    if history := snapshot.history_behind(endpoint):
+        return bool(history.render.find(resource.kind, resource.name))
+    # The chart's own name is often that of its Service or Secret too, so a mention proves nothing.
+    is_renamed = resource.name != resource.original_name
+    return is_renamed and any(jobs.mentions(server, resource.name) for server in servers)

@@ -2,21 +2,27 @@
 
 from collections.abc import Collection
 
-from postrender.analysis.certificates import origin, placeholders, x509
+from postrender.analysis.certificates import issuance, origin, placeholders, x509
 from postrender.analysis.certificates.issuance import INJECT_FROM, INJECT_FROM_SECRET
 from postrender.analysis.certificates.server_secrets import WebhookSecret
 from postrender.analysis.endpoints import WebhookEndpoint
+from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import readiness
+from postrender.doctor import chains, issuers, readiness
 from postrender.doctor.commands import DEPLOY, in_order, run
 from postrender.kube import hooks, managers
+from postrender.kube.resource import Resource
 from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 
 _AUTOMATIC_RENEWAL = (
     " To have it renewed and registered with no person, deploy with "
     "`--option cert-manager.enabled=true --option self-heal.enabled=true`."
+)
+_ISSUE_BY_HAND = "issue a new certificate in the way that the old one was made"
+_PUT_CA = (
+    "put the CA of the server's certificate in the caBundle, by the chart's values if they set it"
 )
 
 
@@ -104,6 +110,35 @@ def _delete_drifted_api_service(snapshot: Snapshot, endpoint: WebhookEndpoint) -
     return ""
 
 
+def _is_bundle_left_to_a_person(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
+    """Whether the release's last render shows that a deploy would not change the caBundle."""
+    history, resource = snapshot.history_of(endpoint.resource), endpoint.resource
+    if history is None:
+        return False
+    for rendered in history.render.find(resource.kind, resource.name):
+        bundle = same_field(endpoint.bundle, rendered)
+        if bundle is None or issuance.is_injected(rendered):
+            return False
+        restores_drift = x509.in_field(bundle) not in ([], x509.in_field(endpoint.bundle))
+        return not (restores_drift or origin.may_be_filled(history.render, rendered))
+    return False
+
+
+def _is_secret_left_to_a_person(snapshot: Snapshot, secret: WebhookSecret) -> bool:
+    """Whether the last render of the server's release neither holds nor makes the Secret."""
+    servers = snapshot.release.workloads.values()
+    users = (
+        server.resource
+        for server in servers
+        if server.namespace == secret.namespace
+        and any(mount.secret == secret.name for mount in server.mounts)
+    )
+    history = next(filter(None, map(snapshot.history_of, users)), None)
+    if history is None or history.render.find("Secret", secret.name, secret.namespace):
+        return False
+    return not origin.may_be_created(history.render, secret)
+
+
 class CertificateRemedies:
     """The remedies for one endpoint's certificate, which depend on what made it.
 
@@ -119,6 +154,12 @@ class CertificateRemedies:
         self._origin = (
             origin.of_live(snapshot.release, secret, endpoint.service) if secret else "unknown"
         )
+        self._certificate: Resource | None = None
+        if secret:
+            issued = issuance.certificates_for_secret(
+                snapshot.release, secret.namespace, secret.name
+            )
+            self._certificate = next(iter(issued), None)
         could_be_automatic = secret and origin.registers_mounted_ca(secret)
         self._advice = _AUTOMATIC_RENEWAL if could_be_automatic and self._origin != "issuer" else ""
 
@@ -133,6 +174,8 @@ class CertificateRemedies:
         snapshot, endpoint = self._snapshot, self._endpoint
         if snapshot.registrars(endpoint) or self._origin in ("server", "placeholder"):
             return self.reload
+        if self._is_secret_gone:
+            return self.renew
         injections = (INJECT_FROM, INJECT_FROM_SECRET)
         if key := next(filter(endpoint.resource.annotation, injections), ""):
             selector = "--selector=app.kubernetes.io/component=cainjector"
@@ -141,6 +184,8 @@ class CertificateRemedies:
                 "cert-manager's cainjector, which writes the caBundle, is up: "
                 f"{run(snapshot, 'get', 'pods', '--all-namespaces', selector)}."
             )
+        if self._origin == "unknown" and _is_bundle_left_to_a_person(snapshot, endpoint):
+            return in_order(_PUT_CA, self._restart)
         delete = _delete_drifted_api_service(snapshot, endpoint)
         return in_order(delete, self._deploy, self._restart)
 
@@ -165,16 +210,22 @@ class CertificateRemedies:
         """
         secret = self._secret
         if secret is None or (self._origin == "unknown" and secret.objects):
-            return in_order(
-                "issue a new certificate in the way that the old one was made",
-                "put its CA in the caBundle",
-                self._restart,
-            )
+            return in_order(_ISSUE_BY_HAND, _PUT_CA, self._restart)
         if self._origin == "placeholder" and self._snapshot.registrars(self._endpoint):
             return self.reload
         servers = self._snapshot.servers(self._endpoint)
         restart = restart_or_unblock(self._snapshot, servers, restored=secret.name)
         wait = self._run("wait", "--for=create", "--timeout=5m", f"secret/{secret.name}")
+        if certificate := self._certificate:
+            if self._is_secret_gone:
+                return in_order(*issuers.unblock(self._snapshot, certificate), wait, restart)
+            steps = [issuers.request_renewal(self._snapshot, certificate)]
+            if issuers.is_pending(certificate):
+                steps = issuers.unblock(self._snapshot, certificate)
+            return in_order(*steps, issuers.wait_for_renewal(self._snapshot, certificate), restart)
+        if self._origin == "unknown" and _is_secret_left_to_a_person(self._snapshot, secret):
+            create = f"create the Secret {secret.name}, which is not in the release's chart"
+            return in_order(create, _PUT_CA, restart)
         jobs = origin.jobs_making(self._snapshot.release, secret, self._endpoint.service)
         delete = ""
         if to_delete := [*secret.objects, *jobs]:
@@ -194,6 +245,47 @@ class CertificateRemedies:
         )
         deploy = f"{DEPLOY} with `--option cert-hooks.generator=job`" if is_install_only else DEPLOY
         return in_order(delete, deploy, wait, restart) + self._advice
+
+    @property
+    def renew_ca(self) -> str:
+        """The remedy that replaces the CA. cert-manager's issuer may go on signing with the old."""
+        if self._certificate is None:
+            return self.renew
+        issuer = self._certificate.as_str("spec", "issuerRef", "name")
+        return f"If the issuer {issuer} still signs with this CA, give it a new CA. {self.renew}"
+
+    def rename(self, host: str) -> str:
+        """The remedy for a certificate that is not for the host."""
+        if self._certificate and not issuers.is_pending(self._certificate):
+            return self._change_certificate(self._certificate, f"add {host} to the dnsNames")
+        return f"Have the certificate made for {host}. {self.renew}"
+
+    def correct(self, fault: str) -> str:
+        """The remedy for a chain that the API server refuses, for this reason."""
+        certificate = self._certificate
+        if certificate and fault == chains.NOT_FOR_SERVERS and not issuers.is_pending(certificate):
+            return self._change_certificate(certificate, 'add "server auth" to the usages')
+        return f"Correct that in whatever makes the certificate. {self.renew}"
+
+    def _change_certificate(self, certificate: Resource, change: str) -> str:
+        """The remedy that changes a Certificate's spec, which is enough to have it issued again."""
+        return in_order(
+            f"{change} of the Certificate {certificate.name} in the chart or its values",
+            DEPLOY,
+            issuers.wait_for_renewal(self._snapshot, certificate),
+            self._restart,
+        )
+
+    @property
+    def _is_secret_gone(self) -> bool:
+        """Whether the server's Secret was looked for, and does not exist."""
+        secret = self._secret
+        return (
+            secret is not None
+            and not secret.objects
+            and secret.mounted
+            and self._snapshot.was_read(builtin.SECRETS, secret.namespace, secret.name)
+        )
 
     def _run(self, *arguments: str) -> str:
         """The step that runs kubectl in the Secret's namespace."""

@@ -10,6 +10,7 @@ from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, readiness
+from postrender.doctor.served_certificates import Handshake, Served, Unanswered
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, managers
 from postrender.kube.resource import Field, Resource
@@ -65,6 +66,24 @@ def problems(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Iterator[Problem]
     has_server = snapshot.release.backends_of(service) or snapshot.registrars(endpoint)
     if endpoint.fails_closed and not has_server and snapshot.knows_workloads(service.namespace):
         yield _orphan(snapshot, endpoint)
+
+
+def pods_without_server(snapshot: Snapshot, handshakes: list[Handshake]) -> Iterator[Problem]:
+    """Reports ready pods that serve no TLS beside one that does. A probe reaches only one pod."""
+    if not any(isinstance(each, Served) for each in handshakes):
+        return
+    for each in handshakes:
+        if isinstance(each, Unanswered) and each.is_refused:
+            pod = each.problem.field.resource
+            if readiness.condition(pod, "Ready", "True"):
+                logs = "logs", "--all-containers", target_of(pod)
+                yield routing.WRONG_PODS.at(
+                    pod.root,
+                    "The Service also sends calls to this pod, which serves no TLS on that port, "
+                    "so some fail.",
+                    "If it is not the webhook's server, narrow the Service's selector. Otherwise "
+                    f"{commands.run(snapshot, *logs, namespace=pod.namespace)}.",
+                )
 
 
 def is_down(snapshot: Snapshot, service: ServiceRef) -> bool:

@@ -12,7 +12,7 @@ from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import chains, commands, jobs
+from postrender.doctor import chains, commands, issuers, jobs
 from postrender.doctor.remedies import CertificateRemedies
 from postrender.doctor.served_certificates import Handshake, Served, Unanswered
 from postrender.hazards import doctor as hazards
@@ -93,7 +93,7 @@ class Trust:
             yield self._empty_bundle()
         elif self._trusted and "caBundle" not in self.expiries:
             best = max(self._trusted, key=lambda ca: (_is_valid(ca), ca.not_valid_after_utc))
-            yield from self._expiry_problems(best, endpoint.bundle, _CA, self.remedies.renew)
+            yield from self._expiry_problems(best, endpoint.bundle, _CA, self.remedies.renew_ca)
 
     def _empty_bundle(self) -> Problem:
         """The finding for an empty caBundle, which names the Job to blame if one failed."""
@@ -173,15 +173,16 @@ class Trust:
         """
         endpoint, leaf, renew = self._endpoint, chain[0], only_remedy or self.remedies.renew
         path, fault = chains.verify(chain, self._trusted)
+        # A self-signed certificate is its own CA.
+        renew_ca = renew if len(path) == 1 else only_remedy or self.remedies.renew_ca
         yield from self._expiry_problems(leaf, place, subject, renew)
         for link in path[1:-1]:
-            yield from self._expiry_problems(link, place, "An intermediate CA", renew)
+            yield from self._expiry_problems(link, place, "An intermediate CA", renew_ca)
         if path:
-            yield from self._expiry_problems(path[-1], endpoint.bundle, _CA, renew)
+            yield from self._expiry_problems(path[-1], endpoint.bundle, _CA, renew_ca)
         if fault:
-            remedy = "Correct that in whatever makes the certificate. " + renew
             message = f"{subject} is refused, so calls fail: {fault}."
-            yield hazards.REFUSED.at(place, message, only_remedy or remedy)
+            yield hazards.REFUSED.at(place, message, only_remedy or self.remedies.correct(fault))
         elif not path and not is_public and (self._trusted or not endpoint.service):
             message = f"{subject} was not signed by the caBundle, so calls fail."
             yield hazards.UNTRUSTED.at(place, message, only_remedy or self.remedies.resync)
@@ -191,7 +192,7 @@ class Trust:
                 place,
                 f"{subject} is for {names}, not for {endpoint.host}, so calls fail.",
                 "If that is another service's, fix the Service's selector and port, and stop "
-                f"there. Otherwise have it made for {endpoint.host}. {renew}",
+                f"there. {only_remedy or self.remedies.rename(endpoint.host)}",
             )
 
     def _expiry_problems(
@@ -209,25 +210,21 @@ class Trust:
                 place, f"{subject} is valid only {span}, so calls fail.", remedy
             )
         elif end - datetime.now(UTC) < (end - start) * self._expiry_threshold:
-            message = f"{subject} expires at {end:%Y-%m-%d %H:%M} UTC, and calls will then fail."
-            yield hazards.EXPIRING.at(place, message, remedy)
+            expires = f"{subject} expires at {end:%Y-%m-%d %H:%M} UTC"
+            issued = self._snapshot.issued(self._endpoint)
+            if due := next(filter(None, (issuers.planned_renewal(c, end) for c in issued)), None):
+                message = f"{expires}. cert-manager renews it at {due:%Y-%m-%d %H:%M} UTC."
+                advice = "Restart the server after that, if it reads its certificate only at start."
+                yield hazards.EXPIRING.at(place, message, advice).as_advice()
+            else:
+                yield hazards.EXPIRING.at(place, f"{expires}, and calls will then fail.", remedy)
 
     def _unready_certificates(self) -> Iterator[Problem]:
-        """Reports the cert-manager Certificates that are not Ready."""
+        """Reports the cert-manager Certificates that are not Ready, or whose renewal is overdue."""
         for issued in self._snapshot.issued(self._endpoint):
-            conditions = (issued / "status" / "conditions").items()
-            ready = next((c for c in conditions if (c / "type").text() == "Ready"), None)
-            if ready is None or (ready / "status").text() != "True":
-                cause = (ready / "message").text() if ready else "cert-manager has not seen it"
-                arguments = "describe", f"certificate.cert-manager.io/{issued.name}"
-                yield hazards.NOT_READY.at(
-                    issued.root,
-                    f"The Certificate is not ready: {cause.rstrip('.') or 'no reason is given'}.",
-                    commands.in_order(
-                        commands.run(self._snapshot, *arguments, namespace=issued.namespace),
-                        "repair the issuer that its events name. With none, start cert-manager",
-                    ),
-                )
+            if message := issuers.fault(issued):
+                remedy = commands.in_order(*issuers.unblock(self._snapshot, issued))
+                yield hazards.NOT_READY.at(issued.root, message, remedy)
 
     def _empty_secrets(self) -> Iterator[Problem]:
         """Reports certificate Secrets that are empty, or are gone while a pod needs them."""

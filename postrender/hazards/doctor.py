@@ -9,7 +9,7 @@ _CHECK_DATES = (
 _RENEW = (
     "Follow doctor's remedy, which depends on what made the certificate: delete its Secret, have "
     "it made again, and restart the server. A Job that runs only once must be deleted too, or the "
-    "Secret never returns."
+    "Secret never returns. Have cert-manager renew its certificate in place."
 )
 _RESTART = "`kubectl -n NAMESPACE rollout restart deployment/NAME`"
 _GET_CONFIGURATION = (
@@ -98,10 +98,11 @@ NOT_RELOADED = Hazard(
 NOT_READY = Hazard(
     "certificate-not-ready",
     "warning",
-    "cert-manager has not issued the server's Certificate.",
+    "cert-manager has not issued the server's Certificate, or is late to renew it.",
     cause="Its issuer is missing or failing, or cert-manager is not running.",
-    check="`kubectl -n NAMESPACE describe certificate.cert-manager.io/NAME`",
-    repair="Repair the issuer that the events name. With no events, start cert-manager.",
+    check="`kubectl -n NAMESPACE get certificaterequests.cert-manager.io -o wide`",
+    repair="Start cert-manager, or repair the issuer of the request that is not ready. Keep the "
+    "Secret, which new pods need.",
 )
 NO_SERVICE = Hazard(
     "service-missing",
@@ -194,10 +195,10 @@ ORPHAN = Hazard(
 STALE = Hazard(
     "stale-configuration",
     "warning",
-    "A fail-open webhook configuration is left under a name that its release gave up.",
+    "A webhook configuration is left under a name that its release gave up.",
     cause="The name changed when postrender was adopted, bypassed or rolled back.",
-    check="Two configurations point at one Service, and the server's flags name only one.",
-    repair="Delete the one that is not named: `kubectl delete mutatingwebhookconfiguration/NAME`.",
+    check="Two configurations point at one Service, and the render has only one of them.",
+    repair="Delete the other: `kubectl delete mutatingwebhookconfiguration/NAME`.",
 )
 BYPASSED = Hazard(
     "postrender-bypassed",

@@ -94,6 +94,20 @@ def test_a_release_whose_webhook_points_at_another_namespace(site, owner):
     assert f"Replace {elsewhere} with {site.namespace}" in found["remedy"]
 
 
+@pytest.mark.parametrize("named", ["hooks", "hooks-renamed"])
+def test_one_webhook_under_two_names_with_no_helm_release(site, named):
+    deploy(site, containers=[{"name": "main", "image": "heron:1", "args": [f"--patch={named}"]}])
+    metadata = {"name": "hooks-renamed", "annotations": {"postrender/original-name": "hooks"}}
+    webhooks = site.api.get(f"{MUTATING}/hooks")["webhooks"]
+    site.api.must("POST", MUTATING, {"metadata": metadata, "webhooks": webhooks})
+    (found,) = findings("-n", site.namespace, "--no-probe")
+    if named == "hooks":
+        assert found["message"].startswith("hooks and hooks-renamed are one")
+    else:
+        follow(found["remedy"])
+        assert [each["metadata"]["name"] for each in site.api.items(MUTATING)] == [named]
+
+
 def test_a_target_port_whose_name_no_pod_declares(site):
     deploy(site)
     site.api.must("PATCH", f"{site.core}/services/heron", service(target="https"))

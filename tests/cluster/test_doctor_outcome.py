@@ -9,6 +9,7 @@ from tests.support import spark
 from tests.support.control_plane import MUTATING, eventually
 from tests.support.custom_kinds import defined, definition
 from tests.support.doctor import findings
+from tests.support.manifests import PODS, configuration, service, webhook, workload
 from tests.support.programs import CHARTS, helm, postrender
 
 
@@ -50,6 +51,31 @@ def test_running_pods_that_lack_something_are_named(site):
         assert found["message"].endswith(f"{site.job_namespace}/pi lack: env LOG_LEVEL.")
 
 
+def test_pods_are_checked_while_a_2_x_server_is_scaled_to_zero(site):
+    flags = (
+        "mutating-webhook-name",
+        "validating-webhook-name",
+        "webhook-secret-name",
+        "webhook-svc-name",
+    )
+    server = workload(*(f"--{flag}=heron" for flag in flags))
+    server["spec"] |= {"replicas": 0, "selector": {"matchLabels": {"app": "heron"}}}
+    api = site.api
+    api.must("POST", f"/api/v1/namespaces/{site.job_namespace}/pods", spark.pod("executor"))
+    namespace = api.new_namespace("operator")
+    api.must("POST", f"/apis/apps/v1/namespaces/{namespace}/deployments", server)
+    api.must("POST", f"/api/v1/namespaces/{namespace}/services", service())
+    hook = webhook(
+        rule=PODS,
+        admissionReviewVersions=["v1"],
+        clientConfig={"service": {"name": "heron", "namespace": namespace}},
+        namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": site.job_namespace}},
+    )
+    hook["rules"] = [{**rule, "apiVersions": ["v1"]} for rule in hook["rules"]]
+    api.must("POST", MUTATING, configuration(hook))
+    assert "pod-incomplete" in messages(namespace, "--no-probe")
+
+
 def test_the_dry_run_sees_a_pod_that_is_mutated_twice_or_not_at_all(site):
     site.deploy(True)
     site.expect("mutated")
@@ -76,12 +102,12 @@ def test_an_object_selector_that_leaves_pods_out_is_named(site):
     site.deploy(True)
     site.expect("mutated")
     ((path, own),) = [(f"{MUTATING}/{c['metadata']['name']}", c) for c in site.api.items(MUTATING)]
-    (webhook,) = own["webhooks"]
+    (registered,) = own["webhooks"]
 
     def left_out(labels):
         """The roles that doctor finds left out, once the webhook selects these labels."""
         selector = {"matchLabels": labels}
-        site.api.must("PATCH", path, {"webhooks": [{**webhook, "objectSelector": selector}]})
+        site.api.must("PATCH", path, {"webhooks": [{**registered, "objectSelector": selector}]})
         site.api.catch_up(MUTATING)
         found = messages(site.namespace).get("pod-not-mutated", [])
         return [re.search(r"objectSelector .* a new (\w+) pod", each)[1] for each in found]
@@ -103,8 +129,8 @@ def test_an_object_selector_that_leaves_pods_out_is_named(site):
 
     # Another install has the pods of the team a, even while its server is away.
     assert left_out({"team": "b"}) == ["driver"]
-    client = {**webhook["clientConfig"], "service": {"name": "away", "namespace": "elsewhere"}}
-    shard = {**webhook, "clientConfig": client, "failurePolicy": "Ignore"}
+    client = {**registered["clientConfig"], "service": {"name": "away", "namespace": "elsewhere"}}
+    shard = {**registered, "clientConfig": client, "failurePolicy": "Ignore"}
     shard["objectSelector"] = {"matchLabels": {"team": "a"}}
     site.api.must("POST", MUTATING, {"metadata": {"name": "shard"}, "webhooks": [shard]})
     assert left_out({"team": "b"}) == []

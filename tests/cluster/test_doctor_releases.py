@@ -1,12 +1,13 @@
 """Faults of real Helm releases. Each remedy is followed to the letter, and has to work."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support import cert_manager, pki
 from tests.support.control_plane import MUTATING, VALIDATING, eventually
-from tests.support.custom_kinds import defined
+from tests.support.custom_kinds import defined, definition
 from tests.support.doctor import doctor, findings, follow, remedies
 from tests.support.live_site import live_site, rule
 from tests.support.manifests import configuration, dump, secret, thing, workload
@@ -406,48 +407,91 @@ def test_an_expired_certificate_and_a_wiped_bundle_under_certgen(site):
 @pytest.fixture
 def certificates(site):
     """Installs cert-manager's CRDs, and yields the API path of the site's Certificates."""
-    with defined(site.api, cert_manager.DEFINITIONS):
+    requests = definition("cert-manager.io/v1", "CertificateRequest")
+    with defined(site.api, [*cert_manager.DEFINITIONS, requests]):
         yield f"/apis/cert-manager.io/v1/namespaces/{site.namespace}/certificates"
 
 
-def test_cert_managers_certificate(site, certificates):
-    secrets = f"{site.core}/secrets"
-    old, new = (pki.issue(site.host, site.ca, days) for days in ((-60, 30), (0, 90)))
-    site.api.must("POST", f"/apis/apps/v1/namespaces/{site.namespace}/deployments", server_of(site))
-    site.api.must("POST", secrets, tls_secret(old))
-    site.register(site.webhook("w", site.serve(old)))
-    for name, secret_name in (("serving", "heron-certs"), ("unrelated", "other")):
-        content = {"metadata": {"name": name}, "spec": {"secretName": secret_name}}
-        site.api.must(
-            "POST",
-            certificates,
-            {"apiVersion": "cert-manager.io/v1", "kind": "Certificate", **content},
+class Issued:
+    """A server whose Secret holds `leaf`, and the Certificate `serving` that stands for it."""
+
+    def __init__(self, site, certificates, leaf):
+        self.site, self.path = site, f"{certificates}/serving"
+        deployments = f"/apis/apps/v1/namespaces/{site.namespace}/deployments"
+        site.api.must("POST", deployments, server_of(site))
+        site.api.must("POST", f"{site.core}/secrets", tls_secret(leaf))
+        site.register(site.webhook("w", site.serve(leaf)))
+        for name, secret_name in (("serving", "heron-certs"), ("unrelated", "other")):
+            spec = {"secretName": secret_name, "issuerRef": {"name": "marsh"}}
+            site.api.must(
+                "POST", certificates, thing("cert-manager.io/v1", "Certificate", name, spec=spec)
+            )
+        self.set_status(revision=1, notAfter=f"{leaf.certificate.not_valid_after_utc:%FT%TZ}")
+
+    def set_status(self, ready="True", **status):
+        conditions = [{"type": "Ready", "status": ready, "message": "The issuer is missing"}]
+        self.site.api.must(
+            "PATCH", f"{self.path}/status", {"status": {"conditions": conditions, **status}}
         )
 
-    def set_ready(status):
-        conditions = [{"type": "Ready", "status": status, "message": "The issuer is missing"}]
-        site.api.must(
-            "PATCH", f"{certificates}/serving/status", {"status": {"conditions": conditions}}
-        )
+    def remedies(self):
+        found = remedies("-n", self.site.namespace)
+        assert not any(" delete " in remedy for remedy in found.values())
+        return found
 
-    def reissue():
-        site.api.request("POST", secrets, tls_secret(new))
 
-    set_ready("False")
-    found = remedies("-n", site.namespace)
-    assert set(found) == {"certificate-not-ready"}
+def in_days(days):
+    return f"{datetime.now(UTC) + timedelta(days=days):%FT%TZ}"
+
+
+def test_cert_manager_renews_a_certificate_in_place(site, certificates):
+    issued = Issued(site, certificates, pki.issue(site.host, site.ca, (-85, 5)))
+
+    def reissue_if_asked():
+        conditions = site.api.get(issued.path)["status"]["conditions"]
+        if any((each["type"], each["status"]) == ("Issuing", "True") for each in conditions):
+            new = tls_secret(pki.issue(site.host, site.ca, (0, 90)))
+            site.api.must("PUT", f"{site.core}/secrets/heron-certs", new)
+            issued.set_status(revision=2)
+
     eventually(
-        lambda: "certificates" in run(program("kubectl"), "api-resources").stdout.split(), True
+        lambda: "certificaterequests" in run(program("kubectl"), "api-resources").stdout, True
+    )
+    follow(issued.remedies()["certificate-expiring"], after_each=reissue_if_asked)
+    # Nothing here restarts the server, so it keeps the old certificate.
+    assert "rollout restart deployment/heron" in issued.remedies()["certificate-not-reloaded"]
+
+
+def test_a_certificate_that_cert_manager_is_late_for(site, certificates):
+    issued = Issued(site, certificates, pki.issue(site.host, site.ca, (-85, 5)))
+    issued.set_status(renewalTime=in_days(2))
+    assert issued.remedies() == {}
+    for ready, due in (("True", -2), ("False", 2)):
+        issued.set_status(ready, renewalTime=in_days(due))
+        found = issued.remedies()
+        assert set(found) == {"certificate-not-ready", "certificate-expiring"}
+        assert all("start cert-manager" in remedy for remedy in found.values())
+    eventually(
+        lambda: "certificaterequests" in run(program("kubectl"), "api-resources").stdout, True
     )
     follow(found["certificate-not-ready"])
-    set_ready("True")
-    assert doctor("-n", site.namespace) == set()
-    remedy = remedies("-n", site.namespace, "--expiry-threshold=50")["certificate-expiring"]
-    follow(remedy, after_each=reissue)
-    # Nothing here restarts the server, so it keeps the old certificate.
-    found = remedies("-n", site.namespace)
-    assert set(found) == {"certificate-not-reloaded"}
-    assert "rollout restart deployment/heron" in found["certificate-not-reloaded"]
+
+    site.api.must("DELETE", f"{site.core}/secrets/heron-certs")
+    assert "start cert-manager" in issued.remedies()["secret-empty"]
+
+
+def test_an_issuers_ca_is_replaced_before_the_certificate(site, certificates):
+    site.ca = pki.issue(days=(-85, 5))
+    issued = Issued(site, certificates, pki.issue(site.host, site.ca))
+    assert issued.remedies()["certificate-expiring"].startswith("If the issuer marsh still signs")
+
+
+def test_a_certificate_that_a_person_made_is_not_left_to_a_deploy(site, tmp_path):
+    Chart(site, tmp_path, server_of(site), served_by(site, site.serve())).upgrade(through=True)
+    found = remedies("-n", site.namespace, "--no-probe")
+    assert found["secret-empty"].startswith("Create the Secret heron-certs")
+    site.api.must("POST", f"{site.core}/secrets", tls_secret(pki.issue(site.host, pki.issue())))
+    assert remedies("-n", site.namespace, "--no-probe")["ca-mismatch"].startswith("Put the CA")
 
 
 @pytest.mark.parametrize(("major", "live_bundle"), [(3, "other"), (3, "empty"), (4, "other")])

@@ -1,6 +1,8 @@
 """doctor's remedies, followed to the letter with real pods."""
 
-from tests.e2e.release import MUTATED
+import json
+
+from tests.e2e.release import MUTATED, REJECTED
 from tests.support.doctor import doctor, findings, follow
 
 
@@ -54,3 +56,28 @@ def test_two_replicas_with_a_ca_each_become_one(release):
     spark.scale(2)
 
     repair(spark, finding(spark, "replicas-split-ca")["remedy"])
+
+
+def test_a_wrong_target_port_is_not_blamed_on_a_firewall(release):
+    labeler, closed = release("pod-labeler", helm=3), "--set=webhook.failurePolicy=Fail"
+    labeler.deploy(closed)
+    labeler.expect(MUTATED)
+    ports = {"spec": {"ports": [{"port": 443, "targetPort": 9443}]}}
+    labeler.kubectl("patch", "service", labeler.name, "-p", json.dumps(ports))
+    labeler.expect(REJECTED)
+
+    remedy = finding(labeler, "call-failed")["remedy"]
+    assert "serves no TLS on port 9443" in remedy
+    assert "firewall" not in remedy
+    repair(labeler, remedy, closed)
+
+
+def test_a_pod_with_no_server_is_named_whichever_pod_the_probe_reaches(release):
+    labeler = release("pod-labeler")
+    labeler.deploy()
+    labeler.expect(MUTATED)
+    labeler.kubectl("run", "other", "--image=pause:1", f"--labels=app={labeler.name}")
+    labeler.kubectl("wait", "--for=condition=Ready", "pod/other")
+
+    (found,) = (f for f in findings("-n", labeler.namespace) if "selector" in f["remedy"])
+    assert "pod/other" in found["remedy"]
