@@ -7,7 +7,7 @@ from postrender.analysis.endpoints import WebhookEndpoint
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.probe import TIMED_OUT
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, readiness
+from postrender.doctor import commands, readiness, remedies
 from postrender.doctor.served_certificates import Handshake, Served, Unanswered
 from postrender.hazards import doctor as hazards
 from postrender.kube.workloads import Workload
@@ -108,7 +108,7 @@ def _wrong_port(
         return f"{reason}{others} " + commands.in_order(
             f"{_read_log(snapshot, pod)} to see whether the server has started, and on which port",
             "make that the Service's targetPort in the chart or its values",
-            commands.DEPLOY,
+            _deploy_service(snapshot, endpoint),
         )
     return ""
 
@@ -140,7 +140,7 @@ def _no_route(
     # A port-forward reaches a server that listens on loopback alone.
     loopback = "Make sure that the server listens on all addresses, and not only on 127.0.0.1."
     if "connection refused" in failure:
-        return f"{loopback} {text}"
+        return f"If the pod has only just started, run doctor again. {loopback} {text}"
     return text if _TIMEOUT.search(failure) else f"{text} {loopback}"
 
 
@@ -150,6 +150,14 @@ def _port(snapshot: Snapshot, endpoint: WebhookEndpoint, pod: Workload) -> str:
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
             return str(routing.pod_port(service, ref.port, pod) or "")
     return ""
+
+
+def _deploy_service(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
+    """The step that deploys the ports of the endpoint's Service."""
+    if ref := endpoint.service:
+        for service in snapshot.release.find("Service", ref.name, ref.namespace):
+            return remedies.deploy_over(snapshot, service / "spec" / "ports")
+    return commands.DEPLOY
 
 
 def _read_log(snapshot: Snapshot, pod: Workload) -> str:

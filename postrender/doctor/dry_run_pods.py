@@ -48,10 +48,7 @@ def problems(
             place,
             f"The objectSelector of {install.configuration} leaves out a new {role} pod by the "
             f"label {keys}, so the pod {result}: {lacking}.",
-            commands.in_order(
-                "remove or correct the objectSelector in the chart's values", commands.DEPLOY
-            )
-            + " If the selector is right, give the application's pods the labels that it selects.",
+            _selector_remedy(snapshot, install),
         )
     elif lacking and not is_failing:
         yield hazards.NOT_MUTATED.at(
@@ -102,6 +99,18 @@ def _mutated_twice_remedy(snapshot: Snapshot, install: Install) -> str:
     return (
         f"These MutatingWebhookConfigurations call such an operator: {', '.join(names)}. Give each "
         "install job namespaces of its own, and delete a configuration that no install uses."
+    )
+
+
+def _selector_remedy(snapshot: Snapshot, install: Install) -> str:
+    """The remedy for an objectSelector that leaves pods out."""
+    deploy = commands.DEPLOY
+    for webhook in operators_webhooks(snapshot, install):
+        if webhook.resource.name == install.configuration:
+            deploy = remedies.deploy_over(snapshot, webhook.field / "objectSelector")
+    return (
+        commands.in_order("remove or correct the objectSelector in the chart's values", deploy)
+        + " If the selector is right, give the application's pods the labels that it selects."
     )
 
 

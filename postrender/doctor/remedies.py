@@ -12,7 +12,7 @@ from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import chains, issuers, readiness
 from postrender.doctor.commands import DEPLOY, in_order, run
 from postrender.kube import hooks, managers
-from postrender.kube.resource import Resource
+from postrender.kube.resource import Field, Resource
 from postrender.kube.webhooks import same_field
 from postrender.kube.workloads import Workload
 
@@ -80,15 +80,25 @@ def repair_other(namespace: str) -> str:
     return f"deploy the install in {namespace} in the same way, and restart it"
 
 
+def deploy_over(snapshot: Snapshot, field: Field) -> str:
+    """The step that deploys a live field. Helm 4 overwrites another manager's only if told to."""
+    history, resource = snapshot.history_of(field.resource), field.resource
+    if history and history.applies_server_side and managers.other_managers(field):
+        rendered = history.render.find(resource.kind, resource.name)
+        if any(same_field(field, each) for each in rendered):
+            return f"{DEPLOY} with `--force-conflicts`"
+    return DEPLOY
+
+
 def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
-    """The step that deploys. Helm 4 overwrites another field manager's caBundle only if told to."""
+    """The step that deploys the caBundle. It forces no placeholder over a real CA."""
     history, resource = snapshot.history_of(endpoint.resource), endpoint.resource
-    if not (history and history.applies_server_side and managers.other_managers(endpoint.bundle)):
+    if history is None:
         return DEPLOY
     for rendered in history.render.find(resource.kind, resource.name):
         bundle = same_field(endpoint.bundle, rendered)
         if bundle and not placeholders.is_placeholder(history.render, bundle):
-            return f"{DEPLOY} with `--force-conflicts`"
+            return deploy_over(snapshot, endpoint.bundle)
     return DEPLOY
 
 

@@ -9,7 +9,7 @@ from postrender.analysis.outcomes import Problem
 from postrender.cluster import builtin
 from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
-from postrender.doctor import commands, readiness
+from postrender.doctor import commands, readiness, remedies
 from postrender.doctor.served_certificates import Handshake, Served, Unanswered
 from postrender.hazards import doctor as hazards
 from postrender.kube import kinds, managers
@@ -118,7 +118,7 @@ def _unknown_port_name(
         f"so every call fails. Its pods' ports are: {', '.join(declared) or 'none'}.",
         commands.in_order(
             "make the server's port the Service's targetPort in the chart or its values",
-            commands.DEPLOY,
+            remedies.deploy_over(snapshot, service / "spec" / "ports"),
         ),
     )
 

@@ -21,7 +21,14 @@ def finding(release, finding_id, text=""):
 
 def repair(release, remedy, *flags):
     """Follows a remedy, and checks that pods are mutated and doctor finds nothing."""
-    follow(remedy, lambda *options: release.deploy(*flags, options=options))
+
+    def deploy(*added):
+        if added == ("--force-conflicts",):
+            release.deploy(*flags, *added)
+        else:
+            release.deploy(*flags, options=added)
+
+    follow(remedy, deploy)
     release.wait_for_rollout()
     release.expect(MUTATED)
     release.wait(lambda: doctor("-n", release.namespace), set())
@@ -59,7 +66,7 @@ def test_two_replicas_with_a_ca_each_become_one(release):
 
 
 def test_a_wrong_target_port_is_not_blamed_on_a_firewall(release):
-    labeler, closed = release("pod-labeler", helm=3), "--set=webhook.failurePolicy=Fail"
+    labeler, closed = release("pod-labeler"), "--set=webhook.failurePolicy=Fail"
     labeler.deploy(closed)
     labeler.expect(MUTATED)
     ports = {"spec": {"ports": [{"port": 443, "targetPort": 9443}]}}
