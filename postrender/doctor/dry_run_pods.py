@@ -117,7 +117,7 @@ def _selector_remedy(snapshot: Snapshot, install: Install) -> str:
 def _not_mutated_remedy(snapshot: Snapshot, install: Install) -> str:
     """The remedy for a pod that is not mutated."""
     restart = remedies.restart_or_unblock(snapshot, snapshot.release.backends_of(install.service))
-    return f"The operator's log says why. To have it register again, {restart}."
+    return f"The operator's log may say why. To have it register again, {restart}."
 
 
 def _unchecked(place: Field, response: Response) -> Problem:
