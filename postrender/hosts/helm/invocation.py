@@ -96,7 +96,7 @@ def parse(helm: Helm, command: str, arguments: list[Argument], for_diff: Diff) -
     """Works out the release, the namespace and the cluster that the arguments name.
 
     It may run `helm env` to learn the namespace. --kube-token moves from the arguments to this
-    process's environment. Raises if Helm's --set holds one of postrender's options.
+    process's environment. Raises if Helm's flags hold one of postrender's options.
     """
     _reject_rule_options(arguments)
     # The token moves to a variable, since any user of the machine can read a command line.
@@ -157,7 +157,12 @@ def with_rereadable_inputs(call: Invocation) -> Iterator[Invocation]:
 
 
 def _reject_rule_options(arguments: list[Argument]) -> None:
-    """Stops if Helm's --set holds one of postrender's options, which Helm would ignore."""
+    """Stops if one of postrender's options stands among Helm's flags, or in Helm's --set."""
+    if any(argument.flag == "option" for argument in arguments):
+        raise ConfigError(
+            "--option is postrender's flag, and Helm does not know it; put it right after "
+            "`postrender helm`, before Helm's command, or give its value in POSTRENDER_SET"
+        )
     assignments = values(arguments, "set-literal", "set-json")
     for listed in values(arguments, "set", "set-string"):
         assignments += re.split(r"(?<!\\),", listed)
