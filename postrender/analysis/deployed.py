@@ -21,8 +21,12 @@ def configuration_name(release: Release, chart_name: str) -> str:
 
     The chart may render the webhook configuration, or an operator may register it.
     """
-    configurations = release.live.deployed.release.configurations if release.live else []
-    return _name_of(chart_name, [*operators(release), *configurations])
+    for operator in operators(release):
+        if operator.original_name == chart_name:
+            return operator.configuration_name
+    return _name_of(
+        chart_name, release.live.deployed.release.configurations if release.live else []
+    )
 
 
 def name_from_postrender(release: Release, resource: Resource) -> str:
@@ -32,7 +36,7 @@ def name_from_postrender(release: Release, resource: Resource) -> str:
     return _name_of(resource.original_name, renamed)
 
 
-def _name_of(chart_name: str, candidates: Iterable[Operator | Resource]) -> str:
+def _name_of(chart_name: str, candidates: Iterable[Resource]) -> str:
     return next((each.name for each in candidates if each.original_name == chart_name), "")
 
 
@@ -43,7 +47,7 @@ def operators(release: Release) -> list[Operator]:
 
 def is_registered(release: Release, name: str) -> bool:
     """Whether a deployed operator registers a webhook configuration of this name."""
-    return any(operator.name == name for operator in operators(release))
+    return any(operator.configuration_name == name for operator in operators(release))
 
 
 def same_operator(release: Release, operator: Operator) -> Operator | None:
@@ -54,7 +58,10 @@ def same_operator(release: Release, operator: Operator) -> Operator | None:
 
 def fails_closed(release: Release, operator: Operator) -> bool:
     """Whether a deployed operator registers the same webhook configuration, and fails closed."""
-    return any(each.name == operator.name and each.fails_closed for each in operators(release))
+    return any(
+        each.configuration_name == operator.configuration_name and each.fails_closed
+        for each in operators(release)
+    )
 
 
 def has_admission_policy(release: Release) -> bool:

@@ -94,7 +94,7 @@ class Operator(AdmissionWebhook):
         self.secret_namespace_flag = flag(facts.secret_namespace_flag)
         self._readiness = container.field / "readinessProbe"
         self.probe = self._registration_probe()
-        self.name = self.probe.name if self.probe else self.name_flag.value
+        self.configuration_name = self.probe.name if self.probe else self.name_flag.value
         namespace = self.service_namespace_flag.value
         if not namespace or "$(" in namespace:
             namespace = self.workload.namespace
@@ -114,7 +114,7 @@ class Operator(AdmissionWebhook):
 
     @property
     def aliases(self) -> list[str]:
-        return [*self.facts.webhooks, self.name, self.original_name]
+        return [*self.facts.webhooks, self.configuration_name, self.original_name]
 
     @property
     def is_mutating(self) -> bool:
@@ -133,12 +133,14 @@ class Operator(AdmissionWebhook):
     @property
     def draft_name(self) -> str:
         """The name that the operator registers when it has a `RegistrationProbe`."""
-        return naming.with_digest(f"{self.name}-draft", self.name, 253)
+        return naming.with_digest(f"{self.configuration_name}-draft", self.configuration_name, 253)
 
     @property
     def names(self) -> list[str]:
         """The names of all the webhook configurations that it may have created."""
-        return [self.name, self.probe.draft] if self.probe else [self.name]
+        return (
+            [self.configuration_name, self.probe.draft] if self.probe else [self.configuration_name]
+        )
 
     @property
     def watched_namespaces(self) -> Selector:
@@ -154,7 +156,7 @@ class Operator(AdmissionWebhook):
     @property
     def original_name(self) -> str:
         """The name of its webhook configuration before any rename by postrender."""
-        return self.resource.annotation(ORIGINAL_NAME).as_str() or self.name
+        return self.resource.annotation(ORIGINAL_NAME).as_str() or self.configuration_name
 
     def coverage_with(self, namespaces: Selector, objects: Selector) -> Coverage:
         """The requests that its webhook would intercept with these selectors."""

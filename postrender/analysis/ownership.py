@@ -93,7 +93,7 @@ def missing_configurations(release: Release, operator: Operator, name: str) -> l
     return [
         operator.empty_configuration(kind, name)
         for kind in operator.kinds
-        if not release.find(kind, operator.name)
+        if not release.find(kind, operator.configuration_name)
         and not adoption_obstacle(release, operator, kind, name)
         # Helm refuses an object that exists and lacks its ownership annotations.
         if not live or live.apply.may_write or not _exists_without_owner(live, kind, name)

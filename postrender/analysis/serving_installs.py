@@ -53,7 +53,11 @@ def operators_with_webhook_off(release: Release) -> list[Operator]:
 
 def of_operator(operator: Operator) -> list[Install]:
     """The install that an operator's flags describe, if its profile knows its pods."""
-    return list(_install_of(operator.container, operator.service, operator.name, operator.coverage))
+    return list(
+        _install_of(
+            operator.container, operator.service, operator.configuration_name, operator.coverage
+        )
+    )
 
 
 def is_running(workload: Workload) -> bool:

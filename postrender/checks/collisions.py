@@ -48,7 +48,7 @@ def find(release: Release) -> Iterator[Problem]:
 def cluster_names(release: Release) -> ClusterNames:
     """The cluster-scoped names that a release uses, including those that its operators register."""
     found = {
-        (kind, operator.name): operator.name_flag.field
+        (kind, operator.configuration_name): operator.name_flag.field
         for operator in release.operators
         for kind in operator.kinds
     }

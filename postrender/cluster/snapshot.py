@@ -141,7 +141,11 @@ class Snapshot(NamedTuple):
     def registrars(self, endpoint: WebhookEndpoint) -> list[Operator]:
         """The operators that register the webhook: their flags name its configuration."""
         operators = self.release.operators if endpoint.webhook else []
-        return [operator for operator in operators if operator.name == endpoint.resource.name]
+        return [
+            operator
+            for operator in operators
+            if operator.configuration_name == endpoint.resource.name
+        ]
 
     def servers(self, endpoint: WebhookEndpoint) -> list[Workload]:
         """The pods that serve an endpoint, and the workloads that run those pods.

@@ -157,7 +157,9 @@ def _live_webhooks(live: Live, deployed: AdmissionWebhook) -> Iterable[Webhook]:
     """The entries that the cluster has for a webhook or an operator of the deployed revision."""
     if isinstance(deployed, Operator):
         found = [
-            c for kind in deployed.kinds for c in live.cluster.objects.find(kind, deployed.name)
+            c
+            for kind in deployed.kinds
+            for c in live.cluster.objects.find(kind, deployed.configuration_name)
         ]
         registrations = [each for each in found if calls_only(each, [deployed.service])]
         return [

@@ -31,7 +31,7 @@ def writes(release: Release, live: Live, failed: Sequence[Release]) -> Iterator[
         # With a filter, the server answers with an error for the pods of other operators.
         if running.filter_flag.value or not _registers_again(running, operator, failed):
             continue
-        for configuration in release.find(kinds.MUTATING, operator.name):
+        for configuration in release.find(kinds.MUTATING, operator.configuration_name):
             yield FailUntilRestart(
                 ObjectRef.of(configuration),
                 live.owner,
@@ -51,7 +51,7 @@ def _protection_changes(live: Live, running: Operator, operator: Operator) -> bo
 
 def _registers_again(running: Operator, operator: Operator, failed: Sequence[Release]) -> bool:
     """Whether this deploy starts a new pod, which overwrites the `running` operator's webhook."""
-    if operator.name != running.name or not operator.workload.replicas:
+    if operator.configuration_name != running.configuration_name or not operator.workload.replicas:
         return False
     earlier = [running]
     # A failed revision may have started that pod already. With the flag, the webhook would show it.

@@ -230,7 +230,12 @@ def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:
 
 def registrations(release: Release) -> list[Resource]:
     """The empty webhook configurations that the release owns, and that its operators fill."""
-    owned = (c for op in release.operators for k in op.kinds for c in release.find(k, op.name))
+    owned = (
+        c
+        for op in release.operators
+        for k in op.kinds
+        for c in release.find(k, op.configuration_name)
+    )
     return [each for each in owned if not release.webhooks_of[each]]
 
 
@@ -249,8 +254,8 @@ def _adoptions(release: Release, live: Live) -> Iterator[Adopt]:
         return
     for operator in release.operators:
         for kind in operator.kinds:
-            if not live.deployed.release.find(kind, operator.name):
-                for owned in release.find(kind, operator.name):
+            if not live.deployed.release.find(kind, operator.configuration_name):
+                for owned in release.find(kind, operator.configuration_name):
                     yield Adopt(ObjectRef.of(owned), live.owner, [operator.service])
 
 
@@ -313,7 +318,9 @@ def lasting_names(release: Release) -> dict[tuple[str, str], str]:
         for each in release.configurations
         if hooks.DELETE.isdisjoint(hooks.events(each))
     }
-    return names | {(k, op.original_name): op.name for op in release.operators for k in op.kinds}
+    return names | {
+        (k, op.original_name): op.configuration_name for op in release.operators for k in op.kinds
+    }
 
 
 def _under_old_names(release: Release, live: Live) -> Iterator[Delete]:

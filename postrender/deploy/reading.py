@@ -102,7 +102,11 @@ def _forbidden_kinds(
                 each.kind == collection.kind for each in live.deployed.release.configurations
             )
             if collection.kind in operator.kinds and not is_owned:
-                names = {"create": "", "patch": operator.name, "delete": operator.name}
+                names = {
+                    "create": "",
+                    "patch": operator.configuration_name,
+                    "delete": operator.configuration_name,
+                }
                 with suppress(ApiError):
                     if not all(connection.allows(v, collection, name) for v, name in names.items()):
                         found.add(collection.kind)

@@ -91,7 +91,9 @@ def _cannot_pass(connection: Connection, release: Release, call: Call) -> bool:
         service = call.webhook.service
     else:
         name = call.configuration.name
-        service = next((each.service for each in release.operators if each.name == name), None)
+        service = next(
+            (each.service for each in release.operators if each.configuration_name == name), None
+        )
     if service is None:
         return "certificate has expired" in call.result.detail
     return _has_no_pods(release, service) or _has_expired(connection, release, service)

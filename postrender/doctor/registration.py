@@ -17,14 +17,14 @@ from postrender.rules import single_replica
 
 def problems(snapshot: Snapshot, operator: Operator) -> Iterator[Problem]:
     """Reports an operator's webhook configuration that is missing, or is another install's."""
-    if (operator.resource / "spec" / "replicas").value == 0 or "$(" in operator.name:
+    if (operator.resource / "spec" / "replicas").value == 0 or "$(" in operator.configuration_name:
         return
     release, place = snapshot.release, operator.name_flag.field
     for collection in builtin.CONFIGURATIONS:
         if collection.kind not in operator.kinds or not snapshot.was_read(collection):
             continue
-        title = f"The operator's {collection.kind} {operator.name}"
-        found = release.find(collection.kind, operator.name)
+        title = f"The operator's {collection.kind} {operator.configuration_name}"
+        found = release.find(collection.kind, operator.configuration_name)
         webhooks = [webhook for each in found for webhook in release.webhooks_of[each]]
         if not webhooks:
             servers = [op.workload for op in release.operators if op.service == operator.service]
@@ -122,7 +122,7 @@ def _is_in_use(snapshot: Snapshot, endpoint: WebhookEndpoint) -> bool:
     """
     release, resource = snapshot.release, endpoint.resource
     names = {
-        op.name
+        op.configuration_name
         for op in release.operators
         if endpoint.service and op.service.without_port == endpoint.service.without_port
     }

@@ -161,7 +161,7 @@ def _placeholder_ca_bundles(release: Release) -> Fields:
 def _ignore_empty_configurations(release: Release) -> Iterator[Fix]:
     """Ignores `webhooks` in each empty webhook configuration that an operator may fill."""
     for empty in (each for each, webhooks in release.webhooks_of.items() if not webhooks):
-        is_named = any(operator.name == empty.name for operator in release.operators)
+        is_named = any(operator.configuration_name == empty.name for operator in release.operators)
         if is_named or (not hooks.is_hook(empty) and origin.may_be_filled(release, empty)):
             edits = argo.ignore(empty, ["/webhooks"])
             yield Fix(DRIFT, empty / "webhooks", _DRIFTS, edits, remedy=_UNDER_ARGO)

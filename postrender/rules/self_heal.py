@@ -101,7 +101,7 @@ def _objection(operator: Operator) -> Objection | None:
     folders = [path for mount in operator.workload.mounts for path in mount.paths]
     if not any(ca_file.startswith(folder.rstrip("/") + "/") for folder in folders):
         return Objection("the operator does not read its CA from a mounted Secret", turn_off)
-    if not operator.port_flag.value.isdigit() or "$(" in operator.name:
+    if not operator.port_flag.value.isdigit() or "$(" in operator.configuration_name:
         return Objection("the render does not show the webhook's port and name", turn_off)
     if (operator.workload.pod / "automountServiceAccountToken").value is False:
         return Objection("the pod has no token for the API server", turn_off)
@@ -112,7 +112,7 @@ def _objection(operator: Operator) -> Objection | None:
 
 def _probe(operator: Operator) -> dict[str, object]:
     """The `livenessProbe` that runs the script with this operator's CA file, port and name."""
-    api_path = f"{kinds.plural(kinds.MUTATING)}/{operator.name}"
+    api_path = f"{kinds.plural(kinds.MUTATING)}/{operator.configuration_name}"
     arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, api_path]
     return {
         "exec": {"command": ["sh", "-c", _SCRIPT, _SCRIPT_NAME, *arguments]},

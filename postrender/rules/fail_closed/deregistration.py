@@ -67,7 +67,7 @@ def _allows_deletion(rule: Field, operator: Operator) -> bool:
         and any(kinds.plural(kind) in rule.as_str_list("resources") for kind in operator.kinds)
         and "*" not in rule.as_str_list("resources")
         and not {"delete", "*"}.isdisjoint(rule.as_str_list("verbs"))
-        and (not names or operator.name in names)
+        and (not names or operator.configuration_name in names)
     )
 
 
@@ -86,7 +86,7 @@ def _remove_delete_verb(release: Release, operator: Operator, rule: Field) -> li
     others = [each for each in rule.as_str_list("resources") if each not in registered]
     deletable_names = _names_to_keep_deletable(release, operator, rule.resource)
     if names:
-        deletable_names = [name for name in names if name != operator.name]
+        deletable_names = [name for name in names if name != operator.configuration_name]
 
     deleting = {**rule.mapping(), "verbs": ["delete"]}
     added = []
@@ -106,7 +106,7 @@ def _remove_delete_verb(release: Release, operator: Operator, rule: Field) -> li
 def _names_to_keep_deletable(release: Release, operator: Operator, role: Resource) -> list[str]:
     """The webhook configurations that a pod of another revision has to delete with this role."""
     live, names = release.live, []
-    if operator.original_name != operator.name:
+    if operator.original_name != operator.configuration_name:
         # Otherwise both webhook configurations would call the operator, and pods be mutated twice.
         namespaces = [operator.service.namespace]
         if not (

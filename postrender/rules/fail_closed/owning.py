@@ -44,7 +44,9 @@ def objection(release: Release, operator: Operator) -> Objection | None:
     if deployed.fails_closed(release, operator):
         return None
     for kind in operator.kinds:
-        if reason := ownership.adoption_obstacle(release, operator, kind, operator.name):
+        if reason := ownership.adoption_obstacle(
+            release, operator, kind, operator.configuration_name
+        ):
             return Objection(
                 f"{reason}, so an uninstall would leave its webhook behind to reject pods",
                 "Deploy with kubectl on PATH, as a user who may manage webhook configurations.",
@@ -60,11 +62,11 @@ def add_to_release(
     It is added only where applying it cannot fail on one that exists, or if `is_asked`.
     `has_fail_policy` is False where an admission policy protects the pods in place of Fail.
     """
-    missing = ownership.missing_configurations(release, operator, operator.name)
+    missing = ownership.missing_configurations(release, operator, operator.configuration_name)
     place = operator.name_flag.field
     if not missing:
         return
-    if release.host.takes_over or is_asked or operator.name != operator.original_name:
+    if release.host.takes_over or is_asked or operator.configuration_name != operator.original_name:
         harm = "blocking pods" if has_fail_policy else "behind"
         reason = (
             f"a fail-closed operator never deregisters, so uninstall would leave its webhook {harm}"
@@ -84,7 +86,7 @@ def add_to_release(
             f"A fail-closed operator never deregisters, so after an uninstall its webhook {harm}.",
             "Deploy with `postrender helm`, or after uninstalling run: "
             + release.host.kubectl_command("delete"),
-        ).as_manual_step(*ownership.kubectl_names(operator.kinds, operator.name))
+        ).as_manual_step(*ownership.kubectl_names(operator.kinds, operator.configuration_name))
         yield problem if has_fail_policy else problem.as_advice()
 
 
@@ -94,7 +96,7 @@ def _restart_on_removal(release: Release, operator: Operator, has_fail_policy: b
     Only a new pod would register the webhook again. A changed flag replaces the pod anyway, and a
     webhook configuration that `postrender helm` adopts is marked to stay.
     """
-    has_new_flags = has_fail_policy or operator.name != operator.original_name
+    has_new_flags = has_fail_policy or operator.configuration_name != operator.original_name
     if has_new_flags or (release.live and release.live.is_upgrade):
         return []
-    return restarts.restart(operator.workload, "registration", operator.name)
+    return restarts.restart(operator.workload, "registration", operator.configuration_name)

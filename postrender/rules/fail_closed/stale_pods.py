@@ -41,13 +41,13 @@ def staleness(live: Live, running: Operator, operator: Operator) -> str:
     replicas_now, replicas_after = running.workload.replicas, operator.workload.replicas
     if not (replicas_now and replicas_after):
         return ""
-    found = live.cluster.objects.find(kinds.MUTATING, running.name)
+    found = live.cluster.objects.find(kinds.MUTATING, running.configuration_name)
     if not all(ownership.calls_only(each, [running.service]) for each in found):
         return ""
     webhooks = [webhook for each in found for webhook in live.cluster.objects.webhooks_of[each]]
     if not webhooks:
         # Where the release owns the configuration, the rule live-release sees to this.
-        is_owned = bool(live.deployed.release.find(kinds.MUTATING, running.name))
+        is_owned = bool(live.deployed.release.find(kinds.MUTATING, running.configuration_name))
         return "" if is_owned else "the running pod's webhook was not registered"
     if operator.container.profile.single_replica and replicas_after < replicas_now:
         return "the replica that stays may not be the one whose CA is registered"

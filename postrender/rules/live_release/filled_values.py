@@ -114,7 +114,7 @@ def replaced_registrations(release: Release) -> Iterator[Outcome]:
     if not release.host.replaces_at:
         return
     for operator in release.operators:
-        if release.find(operator.kinds[0], operator.name):
+        if release.find(operator.kinds[0], operator.configuration_name):
             edits = restarts.restart(operator.workload, "registration", release.host.replaces_at)
             note = UNREGISTERED.at(
                 operator.resource.root,
@@ -133,10 +133,10 @@ def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
     """
     for operator in release.operators:
         kind = operator.kinds[0]
-        is_in_release = bool(live.deployed.release.find(kind, operator.name))
+        is_in_release = bool(live.deployed.release.find(kind, operator.configuration_name))
         if kind not in live.cluster.kinds_read or not is_in_release:
             continue
-        found = live.cluster.objects.find(kind, operator.name)
+        found = live.cluster.objects.find(kind, operator.configuration_name)
         generations = [(each / "metadata" / "generation").integer(1) for each in found]
         # A webhook configuration that has never changed is still waiting for its first pod.
         is_untouched = generations == [1]

@@ -20,7 +20,7 @@ def plan(release: Release, live: Live) -> Iterator[Outcome]:
     }
     for operator in release.operators:
         place = operator.name_flag.field, {operator.service.namespace}
-        wanted |= {(kind, operator.name): place for kind in operator.kinds}
+        wanted |= {(kind, operator.configuration_name): place for kind in operator.kinds}
     for (kind, name), (field, namespaces) in wanted.items():
         other_install = ownership.other_owner(live, kind, name, namespaces)
         if other_install and not live.apply.takes_ownership:
@@ -48,11 +48,23 @@ def _old_pod_deletes_shared_name(release: Release, live: Live) -> Iterator[Outco
     renamed = {operator.original_name: operator for operator in release.operators}
     for old in live.deployed.release.operators:
         new = renamed.get(old.original_name)
-        other_install = ownership.other_owner(live, old.kinds[0], old.name, {old.service.namespace})
-        is_at_risk = other_install and not old.fails_closed and new and new.name != old.name
-        if new and is_at_risk and deregistration.may_deregister(release, new, old.name):
+        other_install = ownership.other_owner(
+            live, old.kinds[0], old.configuration_name, {old.service.namespace}
+        )
+        is_at_risk = (
+            other_install
+            and not old.fails_closed
+            and new
+            and new.configuration_name != old.configuration_name
+        )
+        if (
+            new
+            and is_at_risk
+            and deregistration.may_deregister(release, new, old.configuration_name)
+        ):
             yield UNREGISTERED.at(
                 new.resource.root,
-                f"As it ends, the old pod deletes {old.name}, which belongs to {other_install}.",
+                f"As it ends, the old pod deletes {old.configuration_name}, which belongs to "
+                f"{other_install}.",
                 "Restart that operator once this one's new pod runs.",
             ).warning_if(True)

@@ -255,7 +255,9 @@ def _name_groups(release: Release) -> dict[str, NameGroup]:
         if name := configuration.name:
             groups.setdefault(name, NameGroup(name, [], [])).configurations.append(configuration)
     for operator in release.operators:
-        group = groups.setdefault(operator.name, NameGroup(operator.name, [], []))
+        group = groups.setdefault(
+            operator.configuration_name, NameGroup(operator.configuration_name, [], [])
+        )
         group.operators.append(operator)
     return groups
 
