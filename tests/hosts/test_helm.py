@@ -188,10 +188,3 @@ def test_the_hook_edits_are_in_the_release(major, api):
         "ClusterRole": "pre-install, pre-upgrade",
         "ClusterRoleBinding": "pre-install, pre-upgrade",
     }
-
-
-@pytest.mark.parametrize("flag", ["--option", "--set", "--set-string"])
-def test_an_option_of_postrenders_among_helms_flags_is_refused(flag):
-    done = template(4, "spark", CHART, flag, "fail-on-error.select=pods", status=2)
-    assert "before Helm's command" in done.stderr
-    assert done.stdout == ""

@@ -148,7 +148,12 @@ def test_helm_3s_search_for_hooks_is_always_a_dry_run(flag, api):
 
 
 @pytest.mark.parametrize(
-    "words", [["--set", "fail-on-error.enabled=false"], ["--set-string=a=b,cert-hooks.jobs=x"]]
+    "words",
+    [
+        ["--set", "fail-on-error.enabled=false"],
+        ["--set-string=a=b,cert-hooks.jobs=x"],
+        ["--option", "fail-on-error.select=pods"],
+    ],
 )
 def test_a_rules_option_among_helms_flags(words):
     done = template(4, "s", CHART, *words, status=2)
