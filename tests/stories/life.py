@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tests.stories.appliers import APPLIERS
-from tests.stories.charts import CERT_MANAGER, CHARTS, VALUES
+from tests.stories.charts import CHARTS, VALUES
 from tests.stories.site import Site, supplied_ca
 from tests.stories.story import DEPLOYS, EDITS, Step
 from tests.support import pki
@@ -30,6 +30,12 @@ class Outcome(NamedTuple):
     awaits_new_certificate: bool = False
 
 
+def _mounts_issued_secret(template):
+    """Whether a pod template mounts the Secret of the rule cert-manager, be it on or `auto`."""
+    volumes = (template or {}).get("spec", {}).get("volumes", ())
+    return any("-issued" in each.get("secret", {}).get("secretName", "") for each in volumes)
+
+
 class StoryRun:
     """One run of a story.
 
@@ -40,7 +46,7 @@ class StoryRun:
 
     def __init__(self, stage, story, with_postrender, treated=None, is_strict=False):
         self._is_strict = is_strict
-        self._treated, self._has_been_bypassed, self._pod_before_cert_manager = treated, False, None
+        self._treated, self._has_been_bypassed = treated, False
         self._stage, self._story, self._with_postrender = stage, story, with_postrender
         self._chart, self._wishes = CHARTS[story.chart], story.wishes()
         self.log = []
@@ -72,8 +78,6 @@ class StoryRun:
         node.is_down, injector.injector_is_up = step.verb == "outage", step.fault != "injector-down"
         action = "deploy" if step.verb in DEPLOYS else step.verb.replace("-", "_")
         pod, pays_adoption_cost = node.pod, self._treated and step.verb in ("adopt", "leave")
-        if CERT_MANAGER in step.options:
-            self._pod_before_cert_manager = pod
         if pays_adoption_cost:
             self._applier.sync_everything()
         checks = getattr(self, f"_{action}")(step, asked) or {}
@@ -87,8 +91,8 @@ class StoryRun:
             checks |= {f"second install: {check}": seen for check, seen in found.items()}
         self.log += [f"! {check}: {seen}" for check, seen in checks.items() if seen]
         rendered = (site.deployment() or {}).get("spec", {}).get("template")
-        is_old = node.pod is not None and node.pod is self._pod_before_cert_manager
-        facts = self._unpruned(), node.pod is not pod, is_old and node.template != rendered
+        is_old = node.pod is not None and not _mounts_issued_secret(node.template)
+        facts = self._unpruned(), node.pod is not pod, is_old and _mounts_issued_secret(rendered)
         return Outcome(checks, was_down, site.is_down(), *facts)
 
     def _check_requests_after_doctor(self, step, asked):

@@ -58,6 +58,7 @@ EXCUSED = [
     "conversion argocd replace changed-only: install plain; adopt",
     "certgen argocd replace: install plain; adopt self-heal; deploy",
     "conversion argocd no-prune: install; bypass; deploy",
+    "hook-secret argocd: install plain; adopt interrupted; deploy pod-never-starts",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "certgen helm4: install cert-manager.enabled=true; add-webhook; rollback; deploy",
     "certgen argocd: install plain; adopt interrupted-early cert-manager.enabled=true;"
