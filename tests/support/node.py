@@ -36,7 +36,7 @@ class Node:
         self.settings = {}
         self.is_down = False
         self._paused = set()
-        self._policy_versions = []
+        self._policy_versions, self._policies_have_changed = [], False
 
     def has_reviewed(self, name):
         """Whether the running pod has had an admission request for the object of this name."""
@@ -56,6 +56,8 @@ class Node:
                 # The watches are for speed, and the timeout is for what they do not cover.
                 changed.wait(1)
                 changed.clear()
+                # A command may add a policy and delete it again, as an install with --atomic does.
+                self._note_policies()
                 self._reconcile(at_pause=at_pause)
 
         with ExitStack() as stack:
@@ -75,12 +77,18 @@ class Node:
         while self._reconcile(at_rest=True):
             pass
         self._api.catch_up(MUTATING, VALIDATING)
+        self._note_policies()
+        # That takes a second, so only after a change.
+        if self._policies_have_changed:
+            self._policies_have_changed = False
+            catch_up_on_policies(self._api)
+
+    def _note_policies(self):
+        """Records whether the admission policies have changed since the last look."""
         stored = [each for path in POLICIES for each in self._api.items(path)]
         versions = [each["metadata"]["resourceVersion"] for each in stored]
-        # That takes a second, so only after a change.
         if versions != self._policy_versions:
-            self._policy_versions = versions
-            catch_up_on_policies(self._api)
+            self._policy_versions, self._policies_have_changed = versions, True
 
     def delete_pod(self):
         """Terminates the pod gracefully. The next reconciliation starts a new one."""
