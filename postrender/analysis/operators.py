@@ -65,8 +65,8 @@ class RegistrationProbe(NamedTuple):
 class Operator(AdmissionWebhook):
     """A container that registers its own webhook configuration at run time.
 
-    It stands for the webhooks that it registers, which no render shows. `name` is the webhook
-    configuration's name, and `facts` says which flag does what.
+    It stands for the webhooks that it registers, which no render shows. `configuration_name` is the
+    name of their webhook configuration, and `facts` says which flag does what.
     """
 
     service: ServiceRef

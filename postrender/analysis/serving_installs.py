@@ -62,7 +62,7 @@ def of_operator(operator: Operator) -> list[Install]:
 
 def is_running(workload: Workload) -> bool:
     """Whether a workload is not scaled to zero."""
-    return (workload.resource / "spec" / "replicas").integer(1) > 0
+    return workload.replicas > 0
 
 
 def _install_of(

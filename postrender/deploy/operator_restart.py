@@ -15,7 +15,6 @@ from postrender.analysis.release import Release
 from postrender.cluster.reader import ObjectRef
 from postrender.deploy.writes import FailUntilRestart
 from postrender.kube import kinds, selectors
-from postrender.kube.webhooks import WebhookKey
 
 
 def writes(release: Release, live: Live, failed: Sequence[Release]) -> Iterator[FailUntilRestart]:
@@ -43,7 +42,7 @@ def writes(release: Release, live: Live, failed: Sequence[Release]) -> Iterator[
 
 def _protection_changes(live: Live, running: Operator, operator: Operator) -> bool:
     """Whether postrender gives the operator a flag or a policy that the `running` one lacks."""
-    is_ours = WebhookKey(operator.original_name, "") in live.chart.rendered_fail_open
+    is_ours = operator.key in live.chart.rendered_fail_open
     keeps_policy = bool(running.admission_policy and operator.admission_policy)
     has_flag_already = running.fail_on_error_flag.is_on
     return is_ours and operator.fails_closed and not (keeps_policy or has_flag_already)

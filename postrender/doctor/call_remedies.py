@@ -4,7 +4,6 @@ import re
 
 from postrender.analysis import mesh, routing
 from postrender.analysis.endpoints import WebhookEndpoint
-from postrender.cluster.kubectl import target_of
 from postrender.cluster.probe import TIMED_OUT
 from postrender.cluster.snapshot import Snapshot
 from postrender.doctor import commands, readiness, remedies
@@ -50,7 +49,7 @@ def _wrong_answer(snapshot: Snapshot, failure: str, pods: list[Workload]) -> str
     if not _WRONG_ANSWER.search(failure):
         return ""
     return "The call arrives, and the server's answer is wrong. " + commands.in_order(
-        _read_log(snapshot, pods[0]) if pods else "read the server's log",
+        commands.read_log(snapshot, pods[0].resource) if pods else "read the server's log",
         "correct the path that the API server calls, or repair what the log shows",
     )
 
@@ -103,10 +102,11 @@ def _wrong_port(
         if serving:
             return (
                 f"{reason} Another pod does. If this one is not the webhook's server, narrow the "
-                f"Service's selector. Otherwise {_read_log(snapshot, pod)}."
+                f"Service's selector. Otherwise {commands.read_log(snapshot, pod.resource)}."
             )
         return f"{reason}{others} " + commands.in_order(
-            f"{_read_log(snapshot, pod)} to see whether the server has started, and on which port",
+            f"{commands.read_log(snapshot, pod.resource)} to see whether the server has started, "
+            "and on which port",
             "make that the Service's targetPort in the chart or its values",
             _deploy_service(snapshot, endpoint),
         )
@@ -158,9 +158,3 @@ def _deploy_service(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
         for service in snapshot.release.find("Service", ref.name, ref.namespace):
             return remedies.deploy_over(snapshot, service / "spec" / "ports")
     return commands.DEPLOY
-
-
-def _read_log(snapshot: Snapshot, pod: Workload) -> str:
-    """The step that shows a server's log."""
-    arguments = "logs", "--all-containers", target_of(pod.resource)
-    return commands.run(snapshot, *arguments, namespace=pod.namespace)

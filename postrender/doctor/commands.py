@@ -1,6 +1,8 @@
 """The steps of a remedy, with commands that can be pasted."""
 
+from postrender.cluster.kubectl import target_of
 from postrender.cluster.snapshot import Snapshot
+from postrender.kube.resource import Resource
 
 DEPLOY = "deploy the release again through postrender"
 
@@ -13,6 +15,11 @@ def kubectl(snapshot: Snapshot, *arguments: str, namespace: str = "") -> str:
 def run(snapshot: Snapshot, *arguments: str, namespace: str = "") -> str:
     """The step "run `kubectl ...`"."""
     return f"run `{kubectl(snapshot, *arguments, namespace=namespace)}`"
+
+
+def read_log(snapshot: Snapshot, server: Resource) -> str:
+    """The step that shows the log of a pod, or of one pod of a workload."""
+    return run(snapshot, "logs", "--all-containers", target_of(server), namespace=server.namespace)
 
 
 def in_order(*steps: str) -> str:

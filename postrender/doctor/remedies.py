@@ -56,8 +56,7 @@ def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: st
 
 def splits_its_ca(server: Workload) -> bool:
     """Whether a server has several replicas that each make their own CA."""
-    replicas = (server.resource / "spec" / "replicas").integer(1)
-    return replicas > 1 and any(each.profile.single_replica for each in server.containers)
+    return server.replicas > 1 and any(each.profile.single_replica for each in server.containers)
 
 
 def allow_eviction(servers: Collection[Workload]) -> str:

@@ -76,13 +76,12 @@ def pods_without_server(snapshot: Snapshot, handshakes: list[Handshake]) -> Iter
         if isinstance(each, Unanswered) and each.is_refused:
             pod = each.problem.field.resource
             if readiness.condition(pod, "Ready", "True"):
-                logs = "logs", "--all-containers", target_of(pod)
                 yield routing.WRONG_PODS.at(
                     pod.root,
                     "The Service also sends calls to this pod, which serves no TLS on that port, "
                     "so some fail.",
                     "If it is not the webhook's server, narrow the Service's selector. Otherwise "
-                    f"{commands.run(snapshot, *logs, namespace=pod.namespace)}.",
+                    f"{commands.read_log(snapshot, pod)}.",
                 )
 
 
