@@ -1,11 +1,11 @@
 """The rule cert-manager under `postrender helm`, with a stand-in for cert-manager."""
 
 import re
-from uuid import uuid4
 
 import pytest
 
 from tests.cluster import site as sites
+from tests.support.control_plane import unique_name
 from tests.support.custom_kinds import DEFINITIONS, defined
 from tests.support.programs import ROOT
 
@@ -21,7 +21,7 @@ def mounted(site):
 
 def is_called(site):
     """Whether creating an object reaches the webhook server."""
-    name = uuid4().hex
+    name = unique_name("widget")
     widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}}
     site.api.must("POST", f"/apis/example.com/v1/namespaces/{site.users}/widgets", widget)
     return site.node.has_reviewed(name)

@@ -1,13 +1,12 @@
 """A Helm release with real pods, and what its webhook does to requests."""
 
-import secrets
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.support import programs
-from tests.support.control_plane import MUTATING, VALIDATING, eventually
+from tests.support.control_plane import MUTATING, VALIDATING, eventually, unique_name
 
 # What becomes of a new pod.
 MUTATED, UNCHANGED, REJECTED = "mutated", "unchanged", "rejected"
@@ -27,11 +26,10 @@ class Release:
     """
 
     def __init__(self, api, chart, helm=4, name=None, namespace=None, job_namespace=None):
-        suffix = secrets.token_hex(3)
         self.api, self.chart, self.major = api, programs.CHARTS / chart, helm
-        self.name = name or f"release-{suffix}"
-        self.namespace = namespace or f"server-{suffix}"
-        self.job_namespace = job_namespace or f"jobs-{suffix}"
+        self.name = name or unique_name("release")
+        self.namespace = namespace or unique_name("server")
+        self.job_namespace = job_namespace or unique_name("jobs")
         # An earlier test's namespace of the same name may still be terminating.
         for each in (self.namespace, self.job_namespace):
             self.wait(lambda each=each: api.get(f"/api/v1/namespaces/{each}"), None)

@@ -1,6 +1,5 @@
 """One install of a chart: its namespaces, its server, and what becomes of requests."""
 
-import secrets
 from base64 import b64decode
 from contextlib import suppress
 from functools import cache
@@ -9,7 +8,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
 from tests.support import pki, spark
-from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDATING
+from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDATING, unique_name
 from tests.support.node import Node
 from tests.support.ports import reserved_port
 from tests.support.servers import MUTATE, serve
@@ -165,7 +164,7 @@ class Site:
         version, kind, labels, fields = _SAMPLES[resource]
         version = version.format(namespace=self.namespace)
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-        metadata = {"name": f"probe-{secrets.token_hex(4)}", "labels": {}}
+        metadata = {"name": unique_name("probe"), "labels": {}}
         if namespace == self.users:
             metadata["labels"] = labels
         status, answer = self.api.request(

@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver on loopback, with no nodes, and a small client for it."""
 
+import itertools
 import json
 import secrets
 import socket
@@ -23,6 +24,15 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 PUBLIC_CA = pki.issue(subject="CN=public")
 CLOSED_PORT = reserved_port()
 _ENVIRONMENT = {"GOGC": "400", "SSL_CERT_FILE": "roots.pem", "SSL_CERT_DIR": "none"}
+_NUMBERS = itertools.count(1)
+
+
+def unique_name(prefix):
+    """A name that this process has not given out yet. It ends in six digits of its own.
+
+    They are counted, since random ones would collide now and then among hundreds of namespaces.
+    """
+    return f"{prefix}-{next(_NUMBERS):06}"
 
 
 def rule(group, *resources, **fields):
@@ -137,8 +147,8 @@ class Api:
         return self.request("PUT", address, configuration)[0] == 200
 
     def new_namespace(self, prefix):
-        """Creates a namespace with a random suffix, and returns its name."""
-        name = f"{prefix}-{secrets.token_hex(3)}"
+        """Creates a namespace that no other test has, and returns its name."""
+        name = unique_name(prefix)
         self.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         return name
 
@@ -162,7 +172,7 @@ class Api:
         """
         for path in paths:
             # Mutating webhooks are called in the order of their names, and this must be the first.
-            name = f"0.marker.{secrets.token_hex(4)}"
+            name = unique_name("0.marker.webhook")
             marker = {
                 "name": name,
                 "clientConfig": {"url": f"https://127.0.0.1:{CLOSED_PORT}"},
@@ -177,7 +187,7 @@ class Api:
 
     def catch_up_on_permissions(self, namespace):
         """Waits until the API server acts on all roles and bindings, of both scopes."""
-        name = f"marker-{secrets.token_hex(4)}"
+        name = unique_name("marker")
         for kind, root in (("ClusterRole", RBAC), ("Role", f"{RBAC}/namespaces/{namespace}")):
             roles, bindings = f"{root}/{kind.lower()}s", f"{root}/{kind.lower()}bindings"
             named = {"metadata": {"name": name}}

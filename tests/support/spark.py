@@ -1,8 +1,6 @@
 """SparkApplications and their pods, and waiting for the admission policy that compares them."""
 
-import secrets
-
-from tests.support.control_plane import ADMISSION, eventually
+from tests.support.control_plane import ADMISSION, eventually, unique_name
 
 API_VERSION = "sparkoperator.k8s.io/v1beta2"
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
@@ -63,7 +61,7 @@ def catch_up_on_policies(api):
 
     It compiles them all once a second, so it is enough to add one more and see that deny a pod.
     """
-    name = f"marker-{secrets.token_hex(4)}"
+    name = unique_name("marker")
     pods = {
         "operations": ["CREATE"],
         "apiGroups": [""],
