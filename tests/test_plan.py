@@ -199,15 +199,23 @@ def test_a_registration_of_a_failed_revision_goes_once_no_operator_wants_it(chan
     assert len(deletes) == is_deleted
 
 
-def test_only_the_revisions_after_the_deployed_one_count_as_failed():
-    statuses = enumerate(("superseded", "deployed", "failed", "pending-upgrade"), 1)
+@pytest.mark.parametrize(
+    ("statuses", "failed"),
+    [
+        (["failed", "superseded", "deployed", "failed", "pending-upgrade"], ["r4", "r5"]),
+        (["failed", "failed", "failed"], ["r1", "r2"]),
+        (["superseded", "superseded", "uninstalling"], []),
+        ([], []),
+    ],
+)
+def test_the_failed_revisions_that_helm_does_not_upgrade_from(statuses, failed):
     history = History(
         ("heron", "marsh"),
-        {number: {"status": status} for number, status in statuses},
+        {number: {"status": status} for number, status in enumerate(statuses, 1)},
         lambda number: {"manifest": dump(configuration(name=f"r{number}"))},
         Profiles(),
     )
-    assert [c.name for each in history.failed_since() for c in each.configurations] == ["r3", "r4"]
+    assert [c.name for each in history.failed_since() for c in each.configurations] == failed
 
 
 def test_a_rollback_sees_a_certificate_that_is_for_another_service():

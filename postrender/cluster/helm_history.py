@@ -153,9 +153,18 @@ class History:
         return 0
 
     def failed_since(self) -> list[Release]:
-        """The renders of the revisions after the deployed one, or none if one is unreadable."""
+        """The renders of the revisions after the deployed one, or none if one is unreadable.
+
+        If no revision is deployed, Helm upgrades from the last. These are then the failed ones
+        before it.
+        """
+        if self.label(self.deployed, "status") == "deployed":
+            numbers = [each for each in self._labels if each > self.deployed]
+        else:
+            earlier = (each for each in self._labels if each < self.deployed)
+            numbers = [each for each in earlier if self.label(each, "status") == "failed"]
         with suppress(ApiError):
-            return [self.render_of(each) for each in self._labels if each > self.deployed]
+            return [self.render_of(each) for each in numbers]
         return []
 
     def _parse_render(self, revision: int) -> Release:

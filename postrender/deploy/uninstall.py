@@ -2,14 +2,16 @@
 
 import time
 from contextlib import suppress
+from itertools import chain
 
 from postrender.analysis import inventory
 from postrender.cluster import reader
+from postrender.cluster.helm_history import History
 from postrender.cluster.kubectl import ApiError
 from postrender.cluster.reader import ObjectRef
 from postrender.deploy import plan, waiting
 from postrender.deploy.session import Session
-from postrender.deploy.writes import Delete
+from postrender.deploy.writes import Delete, DeletePolicy
 from postrender.errors import HostError
 from postrender.hosts.helm.arguments import Argument, positionals
 from postrender.kube import hooks
@@ -42,18 +44,10 @@ def run(session: Session) -> int:
     leftovers = {delete.target: delete for each in found for delete in each.others} | ours
     # A rollback can bring the release back, and would not make the configuration again.
     deletes = [] if call.has("keep-history") else list(ours.values())
-    policies = [
-        delete
-        for history in histories
-        for delete in plan.forgotten_policies(
-            [history.render, *history.failed_since()],
-            history.render_of(history.revision),
-            ReleaseRef(history.name, history.namespace),
-        )
-    ]
+    policies = [_forgotten_policies(history) for history in histories]
     status = call.run()
     if call.dry_run:
-        for line in plan.Plan(after=[*deletes, *policies]).lines():
+        for line in plan.Plan(after=[*deletes, *chain(*policies)]).lines():
             session.announce(line)
         return status
     for delete in leftovers.values():
@@ -61,20 +55,43 @@ def run(session: Session) -> int:
             session.applier.apply_or_warn(delete)
         else:
             _name_if_orphaned(session, delete)
-    if not status:
-        for policy in policies:
-            session.applier.apply_or_warn(policy)
-        return 0
-    blockers = {
-        ObjectRef.of(webhook.resource)
-        for history in histories
-        for webhook in inventory.blocking_webhooks(history.render, in_cluster.webhooks, ["DELETE"])
-    }
-    # Helm itself deletes a configuration of the release, after the objects that it has blocked.
-    with suppress(ApiError):
-        if any(not each.fetch(session.connection) for each in blockers & ours.keys()):
-            return _finish(releases)
+    if status:
+        blockers = {
+            ObjectRef.of(webhook.resource)
+            for history in histories
+            for webhook in inventory.blocking_webhooks(
+                history.render, in_cluster.webhooks, ["DELETE"]
+            )
+        }
+        # Helm itself deletes a configuration of the release, after the objects that it has blocked.
+        with suppress(ApiError):
+            if any(not each.fetch(session.connection) for each in blockers & ours.keys()):
+                status = _finish(releases)
+    for release, forgotten in zip(releases, policies, strict=True):
+        if forgotten and (not status or _is_uninstalled(release)):
+            for policy in forgotten:
+                session.applier.apply_or_warn(policy)
     return status
+
+
+def _forgotten_policies(history: History) -> list[DeletePolicy]:
+    """Deletes of the release's admission policies that its last revision does not hold."""
+    return plan.forgotten_policies(
+        [history.render, *history.failed_since()],
+        history.render_of(history.revision),
+        ReleaseRef(history.name, history.namespace),
+    )
+
+
+def _is_uninstalled(release: Session) -> bool:
+    """Whether the release is known to be gone.
+
+    Helm can remove it and still fail: on a post-delete hook, or on another release in the command.
+    """
+    try:
+        return not release.history()
+    except HostError:
+        return False
 
 
 def _name_if_orphaned(session: Session, leftover: Delete) -> None:

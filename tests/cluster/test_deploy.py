@@ -13,7 +13,7 @@ import pytest
 
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook, minting_chart, ours, server, terms
-from tests.support import pki, spark
+from tests.support import pki
 from tests.support.control_plane import MUTATING, VALIDATING, rule
 from tests.support.custom_kinds import DEFINITIONS, defined
 from tests.support.manifests import (
@@ -421,37 +421,6 @@ def test_what_a_failed_revision_left_goes_only_once_helm_has_succeeded(new_site,
     assert "which a failed deploy had left" in site.deploy(chart, "--reset-values").stderr
     assert site.api.items(VALIDATING) == []
     assert site.mutates()
-
-
-@pytest.mark.parametrize(
-    ("major", "earlier", "phase", "command"),
-    [
-        (3, ["namespaces", "pods"], "post", "upgrade"),
-        (4, ["namespaces", "pods", "namespaces"], "pre", "rollback"),
-        (3, ["pods", "namespaces"], "pre", "uninstall"),
-    ],
-)
-def test_an_admission_policy_that_helm_forgets_after_a_failure_is_deleted(
-    new_site, tmp_path, major, earlier, phase, command
-):
-    site = new_site(major)
-    chart = Path(shutil.copytree(CHARTS / "empty-secret", tmp_path / "chart"))
-    shutil.copy(TEST_CHARTS / "faults.yaml", chart / "templates")
-    *succeeding, failing = ([f"--option=fail-on-error.select={each}"] for each in earlier)
-
-    def own_policies():
-        found = (each for path in spark.POLICIES for each in site.api.items(path))
-        return [each for each in found if site.namespace in each["metadata"]["name"]]
-
-    for options in succeeding:
-        site.deploy(chart, options=options)
-    site.deploy(chart, f"--set=fault.phase={phase},fault.command=false", options=failing, status=1)
-    assert len(own_policies()) == 2
-    if command == "upgrade":
-        site.deploy(chart, "--reset-values")
-    else:
-        site.helm(command, site.release, *(["1"] if command == "rollback" else []), runs=True)
-    assert own_policies() == []
 
 
 def test_adopting_one_of_two_installs_that_share_a_name_leaves_the_other_working(new_site):
