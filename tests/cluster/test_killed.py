@@ -1,17 +1,18 @@
-"""After SIGKILL, no file holds a value or a key, and no `kubectl proxy` runs on."""
+"""SIGKILL leaves no value in a file, no `kubectl proxy`, and no half of a manifest with Helm."""
 
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.cluster import site as sites
-from tests.cluster.site import minting_chart
+from tests.cluster.site import each_helm, minting_chart
 from tests.support.control_plane import eventually
 from tests.support.manifests import HOOK, thing
-from tests.support.programs import helm, program
+from tests.support.programs import helm, program, run
 
 new_site = pytest.fixture(sites.new_site)
 
@@ -54,3 +55,34 @@ def test_no_secret_and_no_proxy_is_left_after_sigkill(new_site, tmp_path_factory
         finally:
             # Helm, which still waits for the hook.
             os.killpg(process.pid, signal.SIGKILL)
+
+
+# postrender, killed when it has handed Helm every document but the last.
+KILLED_WHILE_ANSWERING = """
+import os, signal
+from postrender.__main__ import main
+from postrender.hosts.helm import relay
+
+def write_a_part(pipe, manifests):
+    if b"stork" not in manifests:
+        # Helm 3's dry run comes first.
+        return pipe.write(manifests)
+    pipe.write(manifests[: manifests.rindex(b"---")])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+relay.write_all = write_a_part
+main()
+"""
+
+
+@each_helm
+def test_helm_applies_nothing_of_an_answer_that_sigkill_cut_short(new_site, major):
+    site, names = new_site(major), ["egret", "heron", "stork"]
+    chart = site.chart_of(*(thing("v1", "ConfigMap", name) for name in names))
+    site.deploy(chart, runs=False)
+    upgrade = ["helm", "upgrade", site.release, chart, "-n", site.namespace]
+    # Helm holds the output's pipe too, so this returns once Helm has ended.
+    command = [sys.executable, "-c", KILLED_WHILE_ANSWERING, *upgrade]
+    run(*command, env={"HELM_BIN": helm(major)}, status=-signal.SIGKILL)
+    found = site.api.items(f"/api/v1/namespaces/{site.namespace}/configmaps")
+    assert [each["metadata"]["name"] for each in found] == names

@@ -7,7 +7,7 @@ import json
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
 from typing import IO, NamedTuple
@@ -41,14 +41,19 @@ class Wiring(NamedTuple):
 _SHELL = "/bin/sh"
 _PLUGIN = "postrender-run"
 # The manifests hold Secrets, so they go through named pipes and never reach the disk. Each pipe is
-# opened for both directions first, so that nothing waits for a process that is gone.
+# opened for both directions first, as descriptor 3, so that no open waits for a process that is
+# gone. The verdict comes after the answer: an answer that a crash cut short looks whole, and Helm
+# would delete the objects that it lacks.
 _SCRIPT = """
-cd "$1" && exec 3<>answer 4<answer 3<>request 5>request 3>&- || exit
+cd "$1" || exit
+exec 3<>request 4>request || exit
+exec 3<>answer 5<answer || exit
+exec 3<>verdict 6<verdict 3>&- || exit
 echo called 1<>events
-command -p cat >&5 || exit
-exec 5>&-
-read -r verdict <&4 || { echo "stopped by postrender" >&2; exit 2; }
-command -p cat <&4
+command -p cat >&4 || exit
+exec 4>&-
+command -p cat <&5 || exit
+read -r _ <&6 || { echo "stopped by postrender" >&2; exit 2; }
 """
 _HELM_ENDED = b"ended\n"
 
@@ -56,9 +61,10 @@ _HELM_ENDED = b"ended\n"
 def run(
     invocation: Invocation, words: Sequence[str], post_render: PostRender, *, capture: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
-    """Runs the invocation's command with these `words`, and has `post_render` post-render for it.
+    """Runs the invocation's Helm command, and has `post_render` post-render for it.
 
-    Without `capture` the user sees Helm's output, and the result has a copy of its stderr.
+    `words` are the arguments after the command's name. Without `capture` the user sees Helm's
+    output, and the result has a copy of its stderr.
     """
     helm_stderr = bytearray()
     with (
@@ -67,7 +73,8 @@ def run(
         programs.copying_stderr(helm_stderr) as stderr,
         _pipe(folder / "events") as events,
         _pipe(folder / "request") as request,
-        _pipe(folder / "answer") as reply,
+        _pipe(folder / "answer") as answer,
+        _pipe(folder / "verdict") as verdict,
     ):
         (folder / "relay.sh").write_text(_SCRIPT)
         command = [invocation.helm.path, invocation.command, *words, f"--post-renderer={name}"]
@@ -77,23 +84,22 @@ def run(
         helm = programs.start(command, {**os.environ, **variables}, capture=capture, stderr=stderr)
         ended = []
 
-        def wait() -> None:
+        def report_helms_end() -> None:
+            """Waits for Helm, stores its result, and wakes the main thread through `events`."""
             try:
                 ended.append(programs.finish(helm))
             finally:
                 events.write(_HELM_ENDED)
 
-        waiter = Thread(target=wait)
+        waiter = Thread(target=report_helms_end)
         waiter.start()
         try:
-            try:
-                if (event := events.readline()) != _HELM_ENDED:
-                    _serve(request, reply, post_render)
-            finally:
-                # A post-renderer that gets no answer fails, and Helm with it.
-                request.close()
-                reply.close()
-            # Not by joining the thread, which a signal would leave in doubt.
+            # A post-renderer whose pipes close without a verdict fails, and Helm with it.
+            with request, answer, verdict:
+                event = events.readline()
+                if event != _HELM_ENDED and _serve(request, answer, post_render):
+                    verdict.write(b"complete\n")
+            # Not by `waiter.join()`, which can take the thread for ended if a signal interrupts it.
             while event != _HELM_ENDED:
                 event = events.readline()
         except BaseException as error:
@@ -113,16 +119,24 @@ def _pipe(path: Path) -> IO[bytes]:
     return open(path, "r+b", buffering=0)
 
 
-def _serve(request: IO[bytes], reply: IO[bytes], post_render: PostRender) -> None:
-    """Answers the call of the post-renderer, which by now holds the other end of each pipe."""
-    # With only one end of a pipe left to us, the end of the post-renderer shows.
+def _serve(request: IO[bytes], answer: IO[bytes], post_render: PostRender) -> bool:
+    """Reads the post-renderer's manifests, and returns whether it was sent the new ones whole.
+
+    Each pipe is opened again for one direction only. While this process holds both ends, it would
+    get neither an end of file nor a broken pipe when the post-renderer exits.
+    """
     with open(request.name, "rb") as incoming:
         request.close()
         output = post_render(incoming.read())
-    if output is not None:
-        with open(reply.name, "wb", buffering=0) as outgoing, suppress(BrokenPipeError):
-            reply.close()
-            write_all(outgoing, b"go\n" + output)
+    if output is None:
+        return False
+    with open(answer.name, "wb", buffering=0) as outgoing:
+        answer.close()
+        try:
+            write_all(outgoing, output)
+        except BrokenPipeError:
+            return False
+    return True
 
 
 @contextmanager
