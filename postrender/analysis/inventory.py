@@ -25,6 +25,11 @@ class Intercepted(NamedTuple):
     resource: Resource
     namespace: str
 
+    @property
+    def is_workloads_pod(self) -> bool:
+        """Whether this is a pod that a controller makes for `resource`, and not that object."""
+        return self.kind != self.resource.kind
+
 
 class _ResourceNames(NamedTuple):
     """The names that a webhook's rules may use for a kind, and the kind's scope."""
@@ -42,9 +47,10 @@ def joint_selector(coverage: Coverage) -> Selector:
 
 
 def joint_labels(release: Release, namespace: str, labels: Labels) -> Iterator[Labels]:
-    """An object's labels joined with its namespace's, once for each set that those may be.
+    """An object's labels and its namespace's in one mapping, for a `joint_selector`.
 
-    The namespace's keys get a prefix that no real label has.
+    The namespace's keys get a prefix that no real label has. There are two results for the
+    release's namespace, which has one more label if `helm --create-namespace` made it.
     """
     for namespace_labels in release.namespace_labels(namespace):
         yield {
@@ -56,16 +62,14 @@ def joint_labels(release: Release, namespace: str, labels: Labels) -> Iterator[L
 def blocking_webhooks(
     release: Release, webhooks: Sequence[Webhook], operations: Collection[str]
 ) -> list[Webhook]:
-    """The webhooks that fail closed, and that have to admit these operations on the release."""
+    """The fail-closed webhooks that Helm's own `operations` on the release's objects would call."""
     intercepted = release.analysis(Inventory).intercepted
     return [
         webhook
         for webhook in webhooks
         if webhook.fails_closed
         # Helm writes a workload, and not its pods.
-        if any(
-            match.kind == match.resource.kind for match in intercepted(webhook.coverage, operations)
-        )
+        if any(not match.is_workloads_pod for match in intercepted(webhook.coverage, operations))
     ]
 
 
@@ -85,7 +89,10 @@ class Inventory:
     def intercepted(
         self, coverage: Coverage, operations: Collection[str], *, custom_only: bool = False
     ) -> Iterator[Intercepted]:
-        """The objects on which a webhook with this coverage intercepts any of the operations."""
+        """The objects on which a webhook with this coverage intercepts any of the operations.
+
+        `custom_only` leaves out Kubernetes' built-in kinds. An object may come more than once.
+        """
         for group, kind in self._by_kind:
             if not coverage.names_group(group) or (custom_only and group in kinds.BUILT_IN_GROUPS):
                 continue

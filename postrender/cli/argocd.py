@@ -39,14 +39,14 @@ def generate(request: UserRequest, enable_helm: bool) -> int:
     from postrender.hosts.argocd import sources
 
     app = App(os.environ)
-    overrides = app.overrides_over(request.overrides)
+    overrides = app.add_overrides_to(request.overrides)
     host = ARGO_CD_PLUGIN._replace(
         api_versions=tuple(app.api_versions()),
         render_again=lambda: objects_in(sources.render(app, enable_helm)),
     )
     config = app.config()
     settings = request._replace(overrides=overrides).settings(host, config, app.namespace)
-    unused = unused_options(app.overrides_over(Overrides()), config)
+    unused = unused_options(app.add_overrides_to(Overrides()), config)
     annotates = app.switch("annotateWarnings", default=True)
     with closing(Stream(io.BytesIO(sources.render(app, enable_helm)), "<rendered>")) as stream:
         rendering = render_app(stream, settings, annotates, app.unread_variables(), unused)
@@ -66,14 +66,14 @@ def native_helm(request: UserRequest, arguments: tuple[str, ...]) -> int:
     call = HelmCall.parse(arguments)
     if not call.is_enabled():
         return programs.run(call.arguments, capture=False).returncode
-    overrides = call.overrides_over(request.overrides)
+    overrides = call.add_overrides_to(request.overrides)
     host = ARGO_CD._replace(
         api_versions=tuple(call.api_versions()),
         render_again=lambda: objects_in(programs.output(call.arguments)),
     )
     config = call.config()
     settings = request._replace(overrides=overrides).settings(host, config, call.namespace)
-    unused = unused_options(call.overrides_over(Overrides()), config)
+    unused = unused_options(call.add_overrides_to(Overrides()), config)
     helm = programs.run(call.arguments)
     # Argo CD reads Helm's error text to learn that it must fetch dependencies.
     console.say(helm.stderr.decode(errors="replace").splitlines())

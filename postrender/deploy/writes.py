@@ -1,9 +1,13 @@
 """Each kind of write that postrender makes to a cluster, with its precondition.
 
-Every write has a pure method `request(found, related)`. It takes the live object, and returns the
-request to send, or None where the precondition does not hold. It is called when the plan is made,
-and again with what is read just before the write. `verbs`, `subject` and `condition` are the words
-in which the user is told of the write.
+Every write has a pure method `request(found, related)`. `found` is the live object, and `related`
+holds the other live objects that it needs (`Delete.reads`). It returns the request to send, or None
+where the precondition does not hold. It is called when the plan is made, and again with what is
+read just before the write.
+
+`verbs`, `subject` and `condition` are the parts of a sentence for the user: "would VERB SUBJECT, if
+CONDITION". The helpers in `data` return the same object if they change nothing, so
+`content is found.data` means that there is nothing to write.
 """
 
 import json
@@ -63,7 +67,8 @@ def _user_wants_it_kept(found: Resource) -> bool:
 class Adopt:
     """Gives an object Helm's ownership annotations, so that the release can hold it.
 
-    `services` are those of the operator that registered it, and empty if a hook made it.
+    It also gets `helm.sh/resource-policy: keep`, or a rollback to a revision from before would
+    delete it. `services` are those of the operator that registered it, and empty if a hook made it.
     """
 
     target: ObjectRef
@@ -82,9 +87,9 @@ class Adopt:
         if any(owner_of(found)) or not ownership.calls_only(found, self.services):
             return None
         name, namespace = self.owner
-        if not self.services and namespace not in (
-            ownership.referenced_namespaces(found) or {namespace}
-        ):
+        referenced = ownership.referenced_namespaces(found)
+        # Another install's hook may have made an object of the same name.
+        if not self.services and referenced and namespace not in referenced:
             return None
         annotations = {
             "meta.helm.sh/release-name": name,
@@ -231,9 +236,10 @@ class RemoveWebhooks:
 
 @dataclass(frozen=True)
 class Restore:
-    """Puts back what was filled in at run time, the moment that Helm has emptied it.
+    """Puts back a Secret's data, or a configuration's webhooks, as soon as Helm has emptied them.
 
-    In the render it would be stored with the revision, and a rollback would write it when stale.
+    The server fills those in at run time. If they were in the render, Helm would store them with
+    the revision, and a later rollback would write stale values.
     """
 
     target: ObjectRef
@@ -265,6 +271,7 @@ class Restore:
 
 
 def _is_filled(found: Resource) -> bool:
+    """Whether a webhook configuration has any webhook, or a Secret any certificate or key."""
     values = pem_fields.certificate_values(found)
     return bool((found / "webhooks").items()) or any(map(pem_fields.has_content, values))
 
@@ -273,7 +280,7 @@ def _is_filled(found: Resource) -> bool:
 class RestoreCA(Restore):
     """Puts back each caBundle that Helm has emptied, or replaced with one of the `placeholders`.
 
-    `remembered` has the last CA that was seen in each of the `bundles`.
+    `remembered` is a JSON list here, with the last CA that was seen in each of the `bundles`.
     """
 
     bundles: Sequence[FieldAddress] = ()
@@ -288,6 +295,7 @@ class RestoreCA(Restore):
         return pem_fields.has_content(bundle) and bundle.text() not in self.placeholders
 
     def remembering(self, found: Resource) -> "Restore":
+        """The same write, with each CA that this object holds as the one to put back."""
         certificates = [
             bundle.text() if bundle and self._has_ca(bundle) else ca
             for bundle, ca in self._with_remembered(found)
@@ -331,8 +339,9 @@ class RestartPods:
 class FailUntilRestart:
     """Sets failurePolicy: Fail on an operator's live webhook, which its next pod overwrites.
 
-    The webhook's selectors gain the terms `namespaces` and `pods`, so that it rejects only pods
-    that the operator would have mutated.
+    While the deploy restarts the operator, a new pod is then rejected, and does not start
+    incomplete. The webhook's selectors gain the terms `namespaces` and `pods`, so that it rejects
+    only pods that the operator would have mutated.
     """
 
     target: ObjectRef
@@ -347,8 +356,8 @@ class FailUntilRestart:
     @property
     def subject(self) -> str:
         return (
-            f"failurePolicy: Fail in {self.target.title}, for the operator's own pods and until "
-            "it has restarted"
+            f"failurePolicy: Fail in {self.target.title}, for the pods that the operator mutates "
+            "and until it has restarted"
         )
 
     @property
@@ -468,7 +477,11 @@ class Delete:
         return bool((found / "webhooks").items()) and ownership.calls_only(found, self.services)
 
     def may_delete(self, found: Resource) -> bool:
-        """Whether the object is this release's to delete, be it due yet or not."""
+        """Whether the object is this release's to delete, be it due yet or not.
+
+        A user's keep annotation protects it, unless it has a `successor`: the two together would
+        call the webhook twice for each request.
+        """
         if not self.calls_only_our_services(found) or ownership.is_foreign(found, self.owner):
             return False
         if owner_of(found) != self.owner and managers.is_managed_by_another_tool(found):

@@ -162,6 +162,6 @@ def _as_rendered(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Release:
     if endpoint.service:
         resources += snapshot.release.find("Service", endpoint.service.name, namespace)
     for secret in snapshot.secrets(endpoint):
-        if origin.of_live(snapshot.release, secret, endpoint.service) == "render":
+        if origin.of_live_secret(snapshot.release, secret, endpoint.service) == "render":
             resources += secret.objects
     return Release(resources, namespace, Host(), snapshot.release.profiles)

@@ -21,7 +21,7 @@ def _handshake(context: ssl.SSLContext, host: str, port: int, name: str) -> Iter
         yield tls
 
 
-def served(host: str, port: int, name: str) -> list[Certificate]:
+def served_chain(host: str, port: int, name: str) -> list[Certificate]:
     """The chain that a server presents for the SNI `name`, leaf first, without verifying it.
 
     Raises OSError or ValueError.
@@ -38,9 +38,10 @@ def served(host: str, port: int, name: str) -> list[Certificate]:
 
 
 def is_publicly_trusted(host: str, port: int, name: str) -> bool:
-    """Whether this machine's system CAs trust the server's certificate.
+    """Whether one of this machine's system CAs has signed the server's certificate.
 
-    Without a caBundle the API server uses its own system's CAs, for which ours stand in.
+    Without a caBundle the API server uses its own system's CAs, for which ours stand in. `name` is
+    only the SNI: a wrong hostname is a finding of its own, in `trust.py`.
     """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False

@@ -161,7 +161,9 @@ class CertificateRemedies:
         self._restart = restart_or_unblock(snapshot, snapshot.servers(endpoint))
         self._deploy = _deploy(snapshot, endpoint)
         self._origin = (
-            origin.of_live(snapshot.release, secret, endpoint.service) if secret else "unknown"
+            origin.of_live_secret(snapshot.release, secret, endpoint.service)
+            if secret
+            else "unknown"
         )
         self._certificate: Resource | None = None
         if secret:

@@ -71,7 +71,7 @@ class Handshakes:
         kubectl = self._snapshot.connection.kubectl
         try:
             with kubectl.forwarded(pod.namespace, pod.name, port) as local:
-                return Served(handshake.served("127.0.0.1", local, name), pod.root)
+                return Served(handshake.served_chain("127.0.0.1", local, name), pod.root)
         except (ApiError, OSError, ValueError) as error:
             message = f"Could not check the certificate that this pod serves: {_brief(error)}."
             if "forbidden" in message:
@@ -89,7 +89,7 @@ def _dial(endpoint: WebhookEndpoint, host: str) -> Handshake:
     """Fetches a host's certificates from this machine, for a URL or an ExternalName Service."""
     target = host, endpoint.port, endpoint.host
     try:
-        chain = handshake.served(*target)
+        chain = handshake.served_chain(*target)
         is_public = not endpoint.bundle.text() and handshake.is_publicly_trusted(*target)
     except (OSError, ValueError) as error:
         problem = hazards.UNREACHABLE.at(

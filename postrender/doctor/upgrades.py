@@ -71,13 +71,16 @@ def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
                 )
 
 
-def _is_kept(rendered: Field, current: Field) -> bool:
-    """Whether `postrender helm` would put the live value into the render."""
+def _keeps_live_value(rendered: Field, current: Field) -> bool:
+    """Whether an upgrade through `postrender helm` would keep the field's live value.
+
+    It keeps a caBundle and a Secret's data. It merges a webhook's selectors and failurePolicy.
+    """
     if rendered.path[-1] in other_field_managers.SHARED_FIELDS:
         return data.same(
             other_field_managers.merged(rendered, rendered.value, current), current.value
         )
-    return not {"caBundle", "data"}.isdisjoint(rendered.path)
+    return "caBundle" in rendered.path or "data" in rendered.path
 
 
 def _conflicting_fields(rendered: Field, current: Field) -> Iterator[tuple[Field, str, bool]]:
@@ -103,4 +106,8 @@ def _conflicting_fields(rendered: Field, current: Field) -> Iterator[tuple[Field
             yield from _conflicting_fields(part, current / key)
     else:
         for path in owner_paths:
-            yield current, managers.manager_at(current.resource, path), _is_kept(rendered, current)
+            yield (
+                current,
+                managers.manager_at(current.resource, path),
+                _keeps_live_value(rendered, current),
+            )

@@ -105,7 +105,11 @@ class Workload:
         return found
 
     def required_keys(self, secret: str) -> set[str]:
-        """A Secret's keys without which the pod does not start, or gets a folder for a file."""
+        """The keys of a Secret that the pod names in `items`, a `subPath` or a `secretKeyRef`.
+
+        Without such a key the pod may not start, and for a `subPath` the kubelet mounts an empty
+        directory in the file's place. To be safe, optional references count too.
+        """
         keys = {
             key for mount in self.mounts if mount.secret == secret for key in mount.required_keys
         }
@@ -145,6 +149,7 @@ class Container:
         flag_names = {flag.name for flag in self.flags.all}
         self.profile: Profile = profiles.for_container(field.as_str("image"), flag_names, self.args)
         if registers := self.profile.registers:
+            # Such an operator's flags are edited, so they are read again exactly as it reads them.
             self.flags = Flags(field, self.profile.boolean_flags)
             self.flags.stop_after(registers.enabled_flag or registers.name_flag)
 
@@ -160,7 +165,10 @@ class Container:
 
     @property
     def configured_names(self) -> set[str]:
-        """The webhook configurations named in the settings that its profile lists for that."""
+        """The names of the webhook configurations that the container is told to manage.
+
+        Its profile lists the flags and environment variables that hold such a name.
+        """
         keys = self.profile.name_keys
         return {self.setting(key) or self.env_values.get(key, "") for key in keys} - {""}
 

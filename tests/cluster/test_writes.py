@@ -73,7 +73,7 @@ FOREIGN = entry("other", name="b.heron.example")
 BY_URL = hook(clientConfig={"url": "https://heron.invalid"})
 take_over, let_go = Adopt(TARGET, OWNER, OWN), RemoveKeepPolicy(TARGET, OWNER)
 retire, orphan = Delete(TARGET, OWNER, OWN, "new"), Delete(TARGET, OWNER, OWN)
-end_claims = ReleaseFieldOwnership(
+release_ownership = ReleaseFieldOwnership(
     TARGET, OWNER, [OwnedField(FieldAddress("a.heron.example", ("failurePolicy",)), "others")]
 )
 drop = RemoveWebhooks(TARGET, OWNER, ["a.heron.example"])
@@ -174,15 +174,19 @@ ROWS = {
     ),
     "make anew": (replace(orphan, services=TWO_SERVICES, reason="anew"), [old()], DELETED),
     "make another's anew": (replace(orphan, reason="anew"), [old(FOREIGN)], UNCHANGED),
-    "release ownership in another release's": (end_claims, [old(marks=THEIRS)], UNCHANGED),
-    "release ownership of another webhook": (end_claims, [old(FOREIGN, marks=OURS)], UNCHANGED),
+    "release ownership in another release's": (release_ownership, [old(marks=THEIRS)], UNCHANGED),
+    "release ownership of another webhook": (
+        release_ownership,
+        [old(FOREIGN, marks=OURS)],
+        UNCHANGED,
+    ),
     "stop injection": (
-        replace(end_claims, stops_injection=True),
+        replace(release_ownership, stops_injection=True),
         [old(marks=OURS | INJECT)],
         old(marks=OURS),
     ),
     "release ownership and leave the injection": (
-        end_claims,
+        release_ownership,
         [old(marks=OURS | INJECT)],
         old(marks=OURS | INJECT),
     ),
@@ -324,7 +328,7 @@ def test_only_the_releases_own_pods_are_restarted(api, connection, marks, expect
 BEFORE_HELM = {
     "a keep policy": let_go,
     "a webhook": drop,
-    "an injection": replace(end_claims, stops_injection=True),
+    "an injection": replace(release_ownership, stops_injection=True),
     "a configuration": replace(orphan, reason="anew"),
 }
 

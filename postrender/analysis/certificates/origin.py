@@ -22,7 +22,9 @@ from postrender.profiles.facts import Profile
 # An issuer is cert-manager or OpenShift. A placeholder comes empty, and the server fills it.
 Origin = Literal["issuer", "job", "render", "placeholder", "server", "unknown"]
 
+# The keys of a Secret that kube-webhook-certgen has made.
 _CERTGEN_KEYS = {"ca", "cert", "key"}
+# How the field managers of Helm, Argo CD and Flux begin.
 _DEPLOYERS = ("helm", "argocd", "kustomize-controller")
 
 NEVER_FILLED = Hazard(
@@ -39,14 +41,15 @@ HAZARDS = (NEVER_FILLED,)
 def unfilled_bundle_problems(
     release: Release, bundle: Field, service: ServiceRef | None
 ) -> Iterator[Problem]:
-    """A problem if a caBundle is blank, and the certificate's source writes no caBundle.
+    """A problem if the server has a certificate, and nothing writes its CA into a blank caBundle.
 
-    Nothing is reported where the render does not show that source.
+    `missing_certificate_problems` covers a server that has no certificate.
     """
     holder = bundle.resource
     if service is None or not pem_fields.is_blank(bundle) or issuance.is_injected(holder):
         return
-    # A hidden hook may fill the caBundle from a server's Secret, so such a Secret shows nothing.
+    # Helm 3 passes no hooks to a post-renderer. One of them may copy the CA from the server's
+    # Secret, so that Secret counts only where the hooks are in the input.
     servers = release.backends_of(service) if release.host.shows_hooks else []
     has_certificate = holder in release.analysis(cert_sets.sets_by_member) or any(
         _is_issued(release, secret) or any(map(_holds_key, secret.objects))
@@ -153,8 +156,12 @@ def _has_flag_value(workload: Workload, value: str) -> bool:
     return any(flag.value == value for container in containers for flag in container.flags.all)
 
 
-def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None) -> Origin:
-    """Who made a certificate Secret in a cluster, which decides whether it is safe to delete."""
+def of_live_secret(release: Release, secret: WebhookSecret, service: ServiceRef | None) -> Origin:
+    """Who made a live certificate Secret, judged by its issuer, its keys and its field managers.
+
+    doctor chooses its remedy by this. It must not advise deleting a Secret that nothing makes
+    again, so the answer is "unknown" wherever the evidence is not clear.
+    """
     if _is_issued(release, secret):
         return "issuer"
     if jobs_making(release, secret, service) or registers_mounted_ca(secret):
@@ -162,10 +169,11 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
     if not secret.objects:
         return "unknown"
     profiles = _server_profiles(secret)
+    # An operator that registers its own webhook and mounts no certificate fills the Secret itself.
     if any(profile.registers for profile in profiles) and not secret.mounted:
         return "placeholder"
     live = secret.objects[0]
-    if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_deployed(live):
+    if set((live / "data").mapping()) == _CERTGEN_KEYS and not _is_reapplied(live):
         return "job"
     data_managers = [
         managers.name_of(entry) for entry in managers.entries(live) if entry / "fieldsV1" / "f:data"
@@ -173,7 +181,7 @@ def of_live(release: Release, secret: WebhookSecret, service: ServiceRef | None)
     is_rendered = bool(data_managers) and all(
         manager.startswith(_DEPLOYERS) for manager in data_managers
     )
-    if _is_deployed(live):
+    if _is_reapplied(live):
         is_filled = any(map(pem_fields.has_content, pem_fields.certificate_values(live)))
         return "render" if is_rendered and is_filled else "placeholder"
     is_by_hand = is_rendered or any(manager.startswith("kubectl") for manager in data_managers)
@@ -195,9 +203,10 @@ def _is_issued(release: Release, secret: WebhookSecret) -> bool:
 
 
 def registers_mounted_ca(secret: WebhookSecret) -> bool:
-    """Whether the server is an operator that registers the CA from this mounted Secret.
+    """Whether the Secret is mounted by an operator that gets its certificate from a hook Job.
 
-    Such an operator's chart makes the Secret by a Job, which may have removed itself.
+    That Job may have removed itself, so the operator's profile is the evidence: the operator reads
+    its CA from a file, and its chart is known to have certificate hooks.
     """
     return secret.mounted and any(
         profile.registers and profile.registers.ca_file_flag and profile.harmful_hooks
@@ -232,8 +241,11 @@ def secret_made_by(container: Container) -> str:
     return container.setting(facts.name_flag, facts.default_name) if facts else ""
 
 
-def made_by_jobs(release: Release) -> dict[str, list[Workload]]:
-    """The Secrets whose keys a profile knows, each with the Jobs that make or read it."""
+def jobs_by_secret(release: Release) -> dict[str, list[Workload]]:
+    """The certificate Jobs by the name of the Secret that they make or read.
+
+    Only a Job with a profile counts, since that says which flag names the Secret.
+    """
     found = defaultdict(list)
     for job in release.analysis(cert_jobs):
         for name in dict.fromkeys(filter(None, map(secret_made_by, job.workload.containers))):
@@ -241,9 +253,14 @@ def made_by_jobs(release: Release) -> dict[str, list[Workload]]:
     return found
 
 
-def _is_deployed(secret: Resource) -> bool:
-    """Whether the next deploy applies the Secret again. A hook may run on install only."""
+def _is_reapplied(secret: Resource) -> bool:
+    """Whether Helm, Argo CD or Flux applies the Secret on each deploy.
+
+    A hook does not count, since it may run on install only.
+    """
     is_applied = any(
         managers.name_of(entry).startswith(_DEPLOYERS) for entry in managers.entries(secret)
     )
-    return not hooks.is_hook(secret) and (all(managers.owner_of(secret)) or is_applied)
+    owner = managers.owner_of(secret)
+    is_in_a_release = bool(owner.name and owner.namespace)
+    return not hooks.is_hook(secret) and (is_in_a_release or is_applied)

@@ -52,7 +52,10 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
 
 
 def serving_secrets(release: Release) -> list[WebhookSecret]:
-    """The webhooks' Secrets or, where there is no admission webhook, those of the other servers."""
+    """The certificate Secrets of the release's admission webhooks.
+
+    If it has none of those, these are the Secrets of its conversion webhooks and APIServices.
+    """
     if release.all_webhooks:
         return release.analysis(webhook_secrets)
     return [
@@ -66,10 +69,10 @@ def serving_secrets(release: Release) -> list[WebhookSecret]:
 
 def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
     """A server's certificate Secrets: mounted, named in a setting, or read through the API."""
-    index = release.analysis(_named_by_server)
-    if (server, namespace) not in index:
-        index[server, namespace] = list(_named_in_pod(release, server, namespace))
-    named = index[server, namespace]
+    cache = release.analysis(_new_cache)
+    if (server, namespace) not in cache:
+        cache[server, namespace] = list(_named_in_pod(release, server, namespace))
+    named = cache[server, namespace]
     yield from named
     known = {secret.name for secret in named}
     for name in release.analysis(UnmountedSecrets).of(server, namespace, has_other=bool(named)):
@@ -78,8 +81,8 @@ def secrets_of(release: Release, server: Workload, namespace: str) -> Iterator[W
             yield WebhookSecret(namespace, name, server, False, rendered)
 
 
-def _named_by_server(release: Release) -> dict[tuple[Workload, str], list[WebhookSecret]]:
-    """The results of `_named_in_pod` by server and namespace, which `secrets_of` fills in."""
+def _new_cache(release: Release) -> dict[tuple[Workload, str], list[WebhookSecret]]:
+    """An empty cache for `_named_in_pod`. `Release.analysis` keeps one for each release."""
     return {}
 
 

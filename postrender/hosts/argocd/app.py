@@ -149,7 +149,7 @@ class App:
             return file.from_path(os.path.relpath(path))
         return None
 
-    def overrides_over(self, base: Overrides) -> Overrides:
+    def add_overrides_to(self, base: Overrides) -> Overrides:
         """The overrides in `base`, with the app's `skip` and `options` parameters added."""
         assignments = [*base.assignments, *self.map("options").items()]
         return base._replace(skip=[*base.skip, *self.array("skip")], assignments=assignments)

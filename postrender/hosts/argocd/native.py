@@ -86,7 +86,7 @@ class HelmCall(NamedTuple):
             return file.from_source(io.BytesIO(text.encode()), f"the parameter {PREFIX}config")
         return file.from_path(CONFIG_FILE) if os.path.exists(CONFIG_FILE) else None
 
-    def overrides_over(self, base: Overrides) -> Overrides:
+    def add_overrides_to(self, base: Overrides) -> Overrides:
         """The overrides in `base`, with the app's skipped rules and rule options added."""
         return base._replace(
             skip=[*base.skip, *skipped(self.parameters)],

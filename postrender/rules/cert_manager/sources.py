@@ -102,7 +102,7 @@ def _made_by_jobs(
     release: Release, bundles_by_object: dict[Resource, list[CaBundle]]
 ) -> Iterator[CertificateSource]:
     """A source for each Secret that Jobs create and that a webhook's server mounts."""
-    for name, jobs in release.analysis(origin.made_by_jobs).items():
+    for name, jobs in release.analysis(origin.jobs_by_secret).items():
         configured_names = {
             flag.value
             for job in jobs
