@@ -8,7 +8,7 @@ from postrender.cluster.kubectl import Kubectl
 from postrender.deploy import surroundings
 from postrender.profiles.matching import Profiles
 from tests.support import spark
-from tests.support.control_plane import RBAC, eventually
+from tests.support.control_plane import POLICIES, RBAC, eventually
 from tests.support.custom_kinds import defined, definition
 from tests.support.live import release
 from tests.support.manifests import Rendered, sample
@@ -127,7 +127,7 @@ def policy(api):
         api.must("POST", spark.applications(namespace), spark.application(labels=labels))
         result = Rendered(chart, options={"fail-on-error.select": "pods"})
         kinds = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
-        for path, kind in zip(spark.POLICIES, kinds, strict=True):
+        for path, kind in zip(POLICIES, kinds, strict=True):
             api.must("POST", path, result.one(kind))
         # The API server looks for new CRDs every 30 seconds.
         lacking = ["env LOG_LEVEL"]

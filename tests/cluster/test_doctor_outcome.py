@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import spark
-from tests.support.control_plane import MUTATING, eventually
+from tests.support.control_plane import MUTATING, POLICIES, eventually
 from tests.support.custom_kinds import defined, definition
 from tests.support.doctor import findings
 from tests.support.manifests import PODS, configuration, service, webhook, workload
@@ -166,7 +166,7 @@ def test_a_deploy_adds_the_policy_and_doctor_misses_it_when_it_is_gone(site):
     site.restart()
     site.expect("mutated")
 
-    site.api.must("DELETE", spark.POLICIES[1])
+    site.api.must("DELETE", POLICIES[1])
     assert "ValidatingAdmissionPolicyBinding" in messages(site.namespace)["fails-open"][0]
 
 

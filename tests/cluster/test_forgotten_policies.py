@@ -7,8 +7,7 @@ import pytest
 
 from tests.cluster import site as sites
 from tests.cluster.site import each_helm, hook
-from tests.support import spark
-from tests.support.control_plane import VALIDATING, rule
+from tests.support.control_plane import POLICIES, VALIDATING, rule
 from tests.support.manifests import CA, HOOK, configuration, dump, thing
 from tests.support.programs import CHARTS, ROOT
 
@@ -38,7 +37,7 @@ def forget_policy(site, chart):
 
 
 def policies_and_bindings(site):
-    found = (each for path in spark.POLICIES for each in site.api.items(path))
+    found = (each for path in POLICIES for each in site.api.items(path))
     return [each for each in found if site.namespace in each["metadata"]["name"]]
 
 

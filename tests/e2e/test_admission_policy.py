@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.release import MUTATED, REJECTED, UNCHANGED, Release
 from tests.support import spark
-from tests.support.control_plane import RBAC
+from tests.support.control_plane import POLICIES, RBAC
 from tests.support.custom_kinds import defined, definition
 
 EVERYWHERE = "--set=jobNamespace="
@@ -76,6 +76,6 @@ def test_no_pod_starts_incomplete_from_adoption_to_uninstall(api, operator):
 
     operator.helm("uninstall", operator.name, plain=True)
     operator.wait(operator.pods, [])
-    assert [api.items(path) for path in spark.POLICIES] == [[], []]
+    assert [api.items(path) for path in POLICIES] == [[], []]
     assert operator.webhook_configurations() == {}
     operator.expect(UNCHANGED)

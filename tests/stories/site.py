@@ -12,7 +12,6 @@ from tests.support.control_plane import CRDS, MUTATING, PUBLIC_CA, RBAC, VALIDAT
 from tests.support.node import Node
 from tests.support.ports import reserved_port
 from tests.support.servers import MUTATE, serve
-from tests.support.spark import POLICIES
 from tests.support.stand_in import certificate_secret
 
 _BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
@@ -64,14 +63,15 @@ class Site:
             api.must("POST", spark.applications(self.users), spark.application())
 
     def close(self):
-        """Stops the servers, and deletes what could disturb later stories."""
+        """Stops the servers, and deletes what could disturb later stories.
+
+        Webhook configurations and admission policies are left to `Api.remove_webhooks`.
+        """
         for stop in (self.node.pod and self.node.pod.crash, self._outside and self._outside.stop):
             if stop:
                 stop()
         for path in (f"{RBAC}/clusterroles", f"{RBAC}/clusterrolebindings"):
             self.api.request("DELETE", f"{path}/{self.release}-operator")
-        for path in POLICIES:
-            self.api.request("DELETE", f"{path}/{self.release}-webhook-config-{self.namespace}")
         self.api.request("DELETE", spark.applications(self.users))
         self.api.request("DELETE", f"{CRDS}/nests.{self.namespace}.example.com")
         self.api.request("DELETE", f"{self.core}/secrets")

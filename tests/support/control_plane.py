@@ -18,6 +18,7 @@ from tests.support.programs import program
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 MUTATING = f"{ADMISSION}/mutatingwebhookconfigurations"
 VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
+POLICIES = [f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ies", "ybindings")]
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 # The API server's only system root, for webhooks that give no caBundle.
@@ -185,6 +186,26 @@ class Api:
             eventually(lambda n=name: f'"{n}' in self._rejection_message({"marker": n}), True)
             self.must("DELETE", f"{path}/{name}")
 
+    def catch_up_on_policies(self):
+        """Waits until the API server acts on every admission policy written so far.
+
+        It compiles them all once a second, so it is enough to add one more and see that deny a pod.
+        """
+        name = unique_name("marker")
+        constraints = {
+            "objectSelector": {"matchLabels": {"marker": name}},
+            "resourceRules": [rule("", "pods")],
+        }
+        specs = [
+            {"matchConstraints": constraints, "validations": [{"expression": "false"}]},
+            {"policyName": name, "validationActions": ["Deny"]},
+        ]
+        for path, spec in zip(POLICIES, specs, strict=True):
+            self.must("POST", path, {"metadata": {"name": name}, "spec": spec})
+        eventually(lambda: name in self._rejection_message({"marker": name}), True)
+        for path in POLICIES:
+            self.must("DELETE", f"{path}/{name}")
+
     def catch_up_on_permissions(self, namespace):
         """Waits until the API server acts on all roles and bindings, of both scopes."""
         name = unique_name("marker")
@@ -227,11 +248,14 @@ class Api:
 
     def remove_webhooks(self):
         """Deletes every webhook configuration and admission policy, and waits for the effect."""
-        policies = (f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ybindings", "ies"))
-        for path in (MUTATING, VALIDATING, *policies):
+        had_policies = any(self.items(path) for path in POLICIES)
+        for path in (MUTATING, VALIDATING, *POLICIES):
             self.must("DELETE", path)
         # A deleted webhook is still called for a moment, and could reject the next test's pods.
         eventually(lambda: self.try_pod("default", {})[0], 201)
+        # So is a deleted policy. Waiting for that takes a second, so only if there was one.
+        if had_policies:
+            self.catch_up_on_policies()
 
     def write_kubeconfig(self, path):
         cluster = {

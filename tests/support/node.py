@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from tests.support.cert_manager import CertManager
-from tests.support.control_plane import MUTATING, VALIDATING
+from tests.support.control_plane import MUTATING, POLICIES, VALIDATING
 from tests.support.job_runner import JobRunner
 from tests.support.servers import pod_of
-from tests.support.spark import POLICIES, catch_up_on_policies
 from tests.support.stand_in import CrashLoop
 
 # Ends the image of a pod that counts as ready, having no probe, and never serves.
@@ -81,7 +80,7 @@ class Node:
         # That takes a second, so only after a change.
         if self._policies_have_changed:
             self._policies_have_changed = False
-            catch_up_on_policies(self._api)
+            self._api.catch_up_on_policies()
 
     def _note_policies(self):
         """Records whether the admission policies have changed since the last look."""

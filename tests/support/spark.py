@@ -1,10 +1,7 @@
-"""SparkApplications and their pods, and waiting for the admission policy that compares them."""
-
-from tests.support.control_plane import ADMISSION, eventually, unique_name
+"""SparkApplications and their pods, and what the admission policy says of a pod."""
 
 API_VERSION = "sparkoperator.k8s.io/v1beta2"
 APPLICATION_LABEL = "sparkoperator.k8s.io/app-name"
-POLICIES = [f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ies", "ybindings")]
 VARIABLE = {"name": "LOG_LEVEL", "value": "a-value-never-shown"}
 
 
@@ -54,27 +51,3 @@ def try_pod(api, namespace, content):
         return []
     assert "which lacks: " in answer["message"], answer["message"]
     return answer["message"].partition("which lacks: ")[2].split(", ")
-
-
-def catch_up_on_policies(api):
-    """Returns once the API server acts on every admission policy written so far.
-
-    It compiles them all once a second, so it is enough to add one more and see that deny a pod.
-    """
-    name = unique_name("marker")
-    pods = {
-        "operations": ["CREATE"],
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
-        "resources": ["pods"],
-    }
-    constraints = {"objectSelector": {"matchLabels": {"marker": name}}, "resourceRules": [pods]}
-    specs = [
-        {"matchConstraints": constraints, "validations": [{"expression": "false"}]},
-        {"policyName": name, "validationActions": ["Deny"]},
-    ]
-    for path, spec in zip(POLICIES, specs, strict=True):
-        api.must("POST", path, {"metadata": {"name": name}, "spec": spec})
-    eventually(lambda: name in api.try_pod("default", {"marker": name})[1].get("message", ""), True)
-    for path in POLICIES:
-        api.must("DELETE", f"{path}/{name}")
