@@ -47,7 +47,12 @@ class Applier(NamedTuple):
     announce: Callable[[str], None]
 
     def apply(self, write: Write) -> Applied | None:
-        """Reads the object, and makes the write if its precondition holds for that very version."""
+        """Reads the object, and makes the write if its precondition holds for that very version.
+
+        Returns None if the object is absent or the precondition does not hold. After a conflict it
+        reads the object again. Raises an `ApiError` for any other failure, or if the conflicts go
+        on.
+        """
         for _ in range(_TRIES_ON_CONFLICT):
             found = write.target.fetch(self.connection)
             related = write.reads if isinstance(write, Delete) else []
@@ -72,7 +77,7 @@ class Applier(NamedTuple):
         raise answer.error
 
     def apply_or_warn(self, write: Write) -> None:
-        """Makes a write after Helm has run, where an error must not change Helm's result."""
+        """Makes a write that must not fail the command. An error is printed as a warning."""
         try:
             self.apply(write)
         except ApiError as error:
@@ -103,7 +108,8 @@ class Applier(NamedTuple):
     def around_helm(self, plan: Plan, has_succeeded: Callable[[], bool]) -> Iterator[None]:
         """Makes the writes that come before Helm, and those that are due while it runs.
 
-        If Helm has not succeeded by the end of the block, the first kind is taken back.
+        If Helm has not succeeded by the end of the block, the writes that came before it are taken
+        back, except for adoptions. The caller makes those in `plan.after`.
         """
         made: list[Applied] = []
         try:

@@ -79,7 +79,11 @@ class Attempt:
         return call.with_flags(Argument("labels", ",".join(f"{k}={v}" for k, v in labels.items())))
 
     def _render(self, stream: Stream) -> Rendering:
-        """Runs the rules. Helm 3 renders twice, and only the first time reads and plans."""
+        """Runs the rules, and on the first call also plans the writes and sets `prepared`.
+
+        Helm 3 may call it twice. The first call runs the rules again if a probe casts doubt on a
+        webhook that they set to Fail, and in a dry run that would have to adopt an object.
+        """
         settings = self.session.settings._replace(read_live=self._read_live)
         rendering = render_stream(stream, settings)
         if self.prepared or (live := self._live) is None:
@@ -111,7 +115,10 @@ class Attempt:
         return chart_files.of_command(self.session.call)
 
     def _is_crd_unchanged(self, definition: Resource) -> bool:
-        """Whether the cluster lacks a CRD, or sends its conversions where the chart's file does."""
+        """Whether the cluster lacks a CRD, or sends its conversions where the chart's file does.
+
+        A CRD that cannot be read counts as unchanged.
+        """
         path = "spec", "conversion", "webhook", "clientConfig", "service"
         with suppress(ApiError):
             return all(
@@ -181,7 +188,10 @@ class Attempt:
         )
 
     def _templates(self) -> list[str]:
-        """The text of the chart's templates, which shows whether it uses `lookup`."""
+        """The text of the chart's templates, which shows whether it uses `lookup`.
+
+        In a dry run that is not `--dry-run=server`, the word `lookup` is removed from it.
+        """
         call = self.session.call
         found = chart_files.in_folder(self._chart, "templates")
         texts = [content.decode(errors="replace") for _, content in found]

@@ -42,7 +42,11 @@ def _definitions(chart: Files, holding: bytes = b"") -> Iterator[Resource]:
 
 
 def refuse_patches(call: Invocation, settings: Settings) -> None:
-    """Stops before Helm runs, if one of the user's patches is for a CRD in the folder."""
+    """Raises if one of the user's patches is for a CRD in the folder, which it cannot reach.
+
+    Only a patch that names the CRD kind and is not `optional` counts. With --skip-crds, or Helm 3's
+    --include-crds, nothing is refused.
+    """
     wanted: Sequence[dict[str, Any]] = settings.patches if patches.ID in settings.enabled else ()
     for_crds = {
         index: patch

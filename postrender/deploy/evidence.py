@@ -27,7 +27,9 @@ _PROBES_BEFORE_GIVING_UP = 3
 def unproven(connection: Connection, release: Release, live: Live) -> dict[WebhookKey, str]:
     """The running webhooks that this render would set to Fail, with no sign that calls will work.
 
-    Each comes with the reason, as a clause.
+    Each comes with the reason, as a clause. A webhook is left out if the deployed revision lacks
+    it, if its admission policy is in the cluster already, or if this deploy repairs its
+    registration.
     """
     deployed = failure_policies.webhooks_by_key(live.deployed.release)
     wanted = [
@@ -107,7 +109,8 @@ def _probes_not_passed(
 def _doubt_without_probe(connection: Connection, live: Live, webhook: Webhook, why: str) -> str:
     """The reason to doubt a webhook that cannot be probed, or an empty string.
 
-    There is no doubt if its Service has a ready endpoint, and its caBundle trusts its certificate.
+    There is no doubt if its Service has a ready endpoint, and its caBundle trusts an unexpired
+    certificate for that Service in the server's Secrets. `why` says why it cannot be probed.
     """
     from postrender.analysis.certificates import x509
 
@@ -175,7 +178,10 @@ def _live_webhooks(live: Live, deployed: AdmissionWebhook) -> Iterable[Webhook]:
 
 
 def _is_repaired(release: Release, live: Live, key: WebhookKey) -> bool:
-    """Whether the CA is wrong, and the deploy starts an operator that registers the right one."""
+    """Whether the webhook is an operator's, with a stale registration that a new pod repairs.
+
+    `stale_pods.staleness` has the cases, such as a wrong CA or no registered webhook at all.
+    """
     operator, deployed = (
         failure_policies.webhooks_by_key(release)[key],
         failure_policies.webhooks_by_key(live.deployed.release)[key],

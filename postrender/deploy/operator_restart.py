@@ -20,7 +20,8 @@ from postrender.kube import kinds, selectors
 def writes(release: Release, live: Live, failed: Sequence[Release]) -> Iterator[FailUntilRestart]:
     """A write for each operator that restarts before its new protection is in force.
 
-    `failed` are the revisions since the deployed one.
+    `failed` are the revisions since the deployed one. An operator gets no write if it runs with a
+    label filter, or if the render does not hold its MutatingWebhookConfiguration.
     """
     for operator in release.operators:
         running = deployed.same_operator(release, operator)

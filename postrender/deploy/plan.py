@@ -132,7 +132,8 @@ def needed(writes: Sequence[Write], objects: Release) -> list[Write]:
 class Leftovers(NamedTuple):
     """The webhook configurations that call only the Services of a release that is uninstalled.
 
-    postrender deletes those in `ours`, and only names those in `others`.
+    postrender deletes those in `ours`: it may delete them, and the release owns them or could have
+    made them. For those in `others` it only prints the command.
     """
 
     ours: list[Delete]
@@ -159,7 +160,11 @@ def for_uninstall(revision: Release, objects: Release, owner: Owner) -> Leftover
 
 
 def _could_have_made(revision: Release, configuration: Resource) -> bool:
-    """Whether a hook of the release is that configuration, or one of its programs can create it."""
+    """Whether the revision renders that webhook configuration, or could have created it.
+
+    It could if one of its operators registers that name, or if RBAC lets any of its workloads
+    create objects of that kind.
+    """
     if revision.find(configuration.kind, configuration.name):
         return True
     if any(configuration.name in operator.names for operator in revision.operators):
@@ -215,7 +220,10 @@ def forgotten_policies(
 
 
 def _left_by_keep_policy(release: Release, live: Live) -> Iterator[Delete]:
-    """Deletes of the configurations that left an earlier render with postrender's keep policy."""
+    """Deletes of the webhook configurations that only postrender's keep policy has kept.
+
+    They belong to this release, and neither the render nor the deployed revision uses them.
+    """
     for found in live.cluster.objects.configurations:
         is_ours = has_our_keep_policy(found) and managers.owner_of(found) == live.owner
         if is_ours and not any(
@@ -240,7 +248,11 @@ def registrations(release: Release) -> list[Resource]:
 
 
 def restorations(emptied: list[Resource], objects: Release, owner: Owner) -> list[Restore]:
-    """The writes that put back what the live forms of these rendered objects hold."""
+    """The writes that put back the live contents of these objects once Helm has emptied them.
+
+    `emptied` are rendered Secrets and webhook configurations, and `objects` the live objects. One
+    that is not among those gets no write.
+    """
     _, namespace = owner
     writes = (Restore(ObjectRef.of(each, namespace), owner) for each in emptied)
     return [write.remembering(found) for write in writes for found in write.target.among(objects)]
@@ -291,7 +303,13 @@ def field_ownership_releases(release: Release, live: Live) -> Iterator[ReleaseFi
 
 
 def _field_to_release(release: Release, field: Field, update: Update) -> OwnedField | None:
-    """A rendered field with the field managers whose ownership has to end, or None."""
+    """A rendered field with the field managers whose ownership has to end, or None.
+
+    Other managers lose a field that the chart has changed since the deployed revision, unless the
+    new value is a placeholder CA. Helm loses a caBundle that the render leaves out, if the webhook
+    calls a Service and no other manager owns that CA. There is nothing to end where the live value
+    is absent, or equals the rendered one.
+    """
     current, earlier = same_field(field, update.in_cluster), same_field(field, update.deployed)
     if not current or earlier is None or data.same(current.value, field.value):
         return None
@@ -312,7 +330,10 @@ def _field_to_release(release: Release, field: Field, update: Update) -> OwnedFi
 
 
 def lasting_names(release: Release) -> dict[tuple[str, str], str]:
-    """The name that each webhook configuration has from now on, by kind and the chart's name."""
+    """The name that each webhook configuration has from now on, by kind and the chart's name.
+
+    Those that operators register are included. Those that are delete hooks are not.
+    """
     names = {
         (each.kind, each.original_name): each.name
         for each in release.configurations

@@ -94,7 +94,11 @@ def dropped_objects(release: Release, deployed: Release) -> list[Resource]:
 def _forbidden_kinds(
     connection: Connection, release: Release, live: Live, unread: dict[str, ApiError]
 ) -> frozenset[str]:
-    """The kinds of webhook configuration that this user may not read, or may not manage."""
+    """The kinds of webhook configuration that this user may not read, or may not manage.
+
+    To manage is to create, patch and delete. That is asked only for a kind that an operator
+    registers, and of which the deployed revision holds no object.
+    """
     found = {kind for kind in kinds.CONFIGURATIONS if isinstance(unread.get(kind), Forbidden)}
     for collection in builtin.CONFIGURATIONS:
         for operator in release.operators:

@@ -19,13 +19,17 @@ _HELMS_ERROR = re.compile(r"^Error: (.*?)(?=^\S+\.go:\d+: |^level=|\Z)", re.MULT
 _BETWEEN_ERRORS = r" && |\n"
 _PREAMBLE = r".*\d+ errors? occurred:"
 _BEFORE_THE_OBJECTS = r"failed pre-install|pre-upgrade hooks failed"
-# With the first three, Helm removes the webhook's server or rolls it back when it fails. The last
-# deletes its pods in each run.
+# Helm's flags that rule out a second try. With the first three, Helm removes the webhook's server
+# or rolls it back when it fails. The last deletes its pods in each run.
 _FLAGS_AGAINST = ("atomic", "rollback-on-failure", "cleanup-on-fail", "recreate-pods")
 
 
 def unanswered(helm_stderr: bytes, webhooks: Sequence[Webhook]) -> list[Webhook]:
-    """The release's webhooks that Helm could not call, if its failure has no other cause."""
+    """The release's webhooks that Helm could not call, if its failure has no other cause.
+
+    There are none if a pre-install or pre-upgrade hook failed, since Helm has then applied none of
+    the release's ordinary objects.
+    """
     failure = "".join(_HELMS_ERROR.findall(helm_stderr.decode(errors="replace"))[-1:])
     errors = [part.strip() for part in re.split(_BETWEEN_ERRORS, failure)]
     blamed = [
@@ -53,7 +57,10 @@ def flag_against(call: Invocation) -> str:
 
 
 def would_void_token(release: Release) -> bool:
-    """Whether installing again would recreate the ServiceAccount of a server that now runs."""
+    """Whether a webhook server's ServiceAccount is a hook, which a second install would recreate.
+
+    The token of the running server would then no longer be valid.
+    """
     return any(
         hooks.is_hook(account)
         for server in release.servers

@@ -70,7 +70,11 @@ def run(session: Session) -> int:
 
 
 def _revision_to_return_to(session: Session, history: History) -> int:
-    """The revision that the command names, or else the last one that worked. 0 is none."""
+    """The revision that the command names, or else the newest earlier one that succeeded.
+
+    It is 0 if the argument is no number, or there is no earlier revision. Raises if no earlier one
+    has succeeded.
+    """
     _, *revisions = positionals(session.call.arguments) or [""]
     if revisions not in ([], ["0"]):
         return int(revisions[0]) if len(revisions) == 1 and revisions[0].isdecimal() else 0

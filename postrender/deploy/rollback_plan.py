@@ -63,7 +63,12 @@ def _serving_secrets(revision: Release) -> list[Resource]:
 
 
 def may_clear_ca(current: Release, target: Release, *, replaces: bool) -> bool:
-    """Whether the rollback may write over a CA that was filled in at run time."""
+    """Whether the rollback may write over a CA that was filled in at run time.
+
+    That takes a placeholder caBundle in the target, for a Service and not in a hook. Helm writes
+    over the live CA if it `replaces` objects, if the target has the field, or if only the current
+    revision has it.
+    """
     for field, service in target.analysis(endpoints.ca_bundles):
         holder = field.resource
         if service and not hooks.is_hook(holder) and placeholders.is_placeholder(target, field):
@@ -104,6 +109,10 @@ class Rollback(NamedTuple):
         return not all(map(hooks.is_hook, found))
 
     def _exists_outside_current(self, wanted: Resource) -> bool:
+        """Whether an object of the target is live, but no ordinary object of the current revision.
+
+        It is false for a hook of the target.
+        """
         if hooks.is_hook(wanted):
             return False
         return bool(self._live_forms(wanted)) and not self._is_in_current(wanted)
@@ -138,7 +147,11 @@ class Rollback(NamedTuple):
         ]
 
     def holders_of_lost_ca(self) -> list[Resource]:
-        """The objects where a hook had written the CA, and cert-manager has not kept it."""
+        """The objects where a hook had written the CA, and cert-manager has not kept it.
+
+        The target has no CA for them, and a rollback does not run the hook again. The old CA is
+        taken to be lost if the live caBundle holds fewer than two certificates.
+        """
         from postrender.analysis.certificates import x509
 
         return [
@@ -150,7 +163,11 @@ class Rollback(NamedTuple):
         ]
 
     def secrets_for_another_service(self) -> list[str]:
-        """The Secrets that a Job makes only if missing, and that now serve another name."""
+        """The Secrets that the target would reuse, though their certificate is for another Service.
+
+        The target calls a Service that the current revision does not. Its certificate Job makes the
+        Secret only if that is missing, and the current revision uses a Secret of the same name.
+        """
         if inherited_secrets.called_hosts(self.target) <= inherited_secrets.called_hosts(
             self.current
         ):
@@ -160,7 +177,11 @@ class Rollback(NamedTuple):
         return [name for job in jobs for name in job.secrets if name in in_use]
 
     def secrets_in_the_way(self) -> list[ObjectRef]:
-        """The Secrets that the running server has made, where the target renders its own."""
+        """The live Secrets that the target renders, and that the current revision does not hold.
+
+        The running server has made them. If this Helm can adopt objects, one is in the way only if
+        the target renders a blank certificate or key in it.
+        """
         return [
             ObjectRef.of(secret, self.target.namespace)
             for secret in filter(self._exists_outside_current, _serving_secrets(self.target))

@@ -28,6 +28,7 @@ _GAINS_AT_ONCE = {
     "shared-cluster-objects": "the cluster-wide permissions have names of their own",
     "survives-uninstall": "an uninstall removes the webhook that the operator registers",
 }
+# The same, for the fixes that take effect only once the new pods run.
 _GAINS_WITH_NEW_PODS = {
     "certificate-not-managed": "the webhook's certificate comes from cert-manager (roll back past "
     "this only with `postrender helm rollback`)",
@@ -106,7 +107,7 @@ def of_run(done: Run, live: Live) -> Summary:
 def lines(
     summary: Summary, findings: Sequence[Finding], remarks: Sequence[str], most_lines: int
 ) -> list[str]:
-    """The lines of the summary, at most `most_lines` of them.
+    """The lines of the summary, at most `most_lines` of them, or two if that is more.
 
     What the user has to do comes first, and what does not fit is counted.
     """

@@ -58,7 +58,8 @@ def _may_create_policies(
 ) -> bool | None:
     """Whether the cluster serves ValidatingAdmissionPolicies, and this user may manage them.
 
-    None if that cannot be read.
+    The user must also be allowed to read the policy's parameters. Nothing is asked if the deployed
+    revision has such a policy already. None if the answer cannot be read.
     """
     if deployed.of_kind(builtin.ADMISSION_POLICIES.kind) and any(
         op.admission_policy for op in deployed.operators

@@ -107,7 +107,11 @@ def _name_if_orphaned(session: Session, leftover: Delete) -> None:
 
 
 def _finish(releases: list[Session]) -> int:
-    """Uninstalls again, after the release's own webhook has blocked the first try and has gone."""
+    """Uninstalls again, after the release's own webhook has blocked the first try and has gone.
+
+    Returns the exit status. It only prints advice, and returns 1, if a release is not in the status
+    `uninstalling`, or has both pre-delete and post-delete hooks.
+    """
     left = [(session, history) for session in releases if (history := session.history())]
     for session, history in left:
         resources = history.render_of(history.revision).resources

@@ -40,7 +40,12 @@ def run(session: Session) -> HelmResult:
 def _retry_if_own_webhook_failed(
     first: Attempt, prepared: Prepared, outcome: HelmResult
 ) -> tuple[HelmResult, Prepared]:
-    """Runs Helm once more, if it failed only because the release's webhook did not answer yet."""
+    """Runs Helm once more, if it failed only because the release's webhook did not answer yet.
+
+    It first waits for the webhook, within Helm's --timeout. There is no second run with a flag such
+    as --atomic, for a generated release name, if a second install would recreate the server's
+    ServiceAccount, or if another deploy has begun meanwhile.
+    """
     session, call, release = first.session, first.session.call, prepared.release
     if not (unanswered := retry.unanswered(outcome.helm_stderr, release.webhooks)):
         return outcome, prepared
@@ -107,9 +112,11 @@ def _with_summary(attempt: Attempt, outcome: HelmResult, changes: summary.Summar
 
 
 def _delete_old_name(session: Session, delete: Delete, deadline: float) -> Iterator[Problem]:
-    """Deletes the configuration under an old name, once the one under the new name works.
+    """Deletes the webhook configuration under an old name, once the new one has its CA.
 
-    One that fails open is not waited for unasked, since its operator removes it on exit.
+    It waits for that only while the old one fails closed. One that fails open blocks nothing, and
+    its operator removes it on exit. `deadline` is 0 if the user did not ask Helm to wait. Yields a
+    problem if the wait runs out or a request fails.
     """
     cause = "the new one does not work yet"
 

@@ -38,7 +38,10 @@ class Call(NamedTuple):
 def wait_for(
     connection: Connection, release: Release, wanted: Sequence[ConfigurationName], deadline: float
 ) -> list[Call]:
-    """Probes the webhooks of those configurations until none fails, or waiting cannot help."""
+    """Probes the webhooks of those configurations until none fails, or waiting cannot help.
+
+    It also stops at `deadline`, which is by the monotonic clock. Returns the last round of calls.
+    """
     calls: list[Call] = []
 
     def is_settled() -> bool:

@@ -67,8 +67,9 @@ def _user_wants_it_kept(found: Resource) -> bool:
 class Adopt:
     """Gives an object Helm's ownership annotations, so that the release can hold it.
 
-    It also gets `helm.sh/resource-policy: keep`, or a rollback to a revision from before would
-    delete it. `services` are those of the operator that registered it, and empty if a hook made it.
+    Unless it has a resource policy, it also gets `helm.sh/resource-policy: keep`, or a rollback to
+    a revision from before would delete it. `services` are those of the operator that registered it,
+    and empty if a hook made it.
     """
 
     target: ObjectRef
@@ -199,7 +200,8 @@ class ReleaseFieldOwnership:
 class RemoveWebhooks:
     """Removes entries from a webhook configuration, which server-side apply cannot do alone.
 
-    It would leave half of an entry of which another field manager owns a part.
+    Server-side apply would leave half of an entry of which another field manager owns a part. So of
+    the entries in `names`, those are removed or, with `only_without_rules`, the ones with no rules.
     """
 
     target: ObjectRef
@@ -479,8 +481,9 @@ class Delete:
     def may_delete(self, found: Resource) -> bool:
         """Whether the object is this release's to delete, be it due yet or not.
 
-        A user's keep annotation protects it, unless it has a `successor`: the two together would
-        call the webhook twice for each request.
+        It must call only the `services`, and belong to no other release or deploy tool. A user's
+        keep annotation protects it, unless it has a `successor`: the two together would call the
+        webhook twice for each request.
         """
         if not self.calls_only_our_services(found) or ownership.is_foreign(found, self.owner):
             return False
