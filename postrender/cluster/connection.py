@@ -168,9 +168,9 @@ class Connection:
         seconds: int = _READ_SECONDS,
         is_probe: bool = False,
     ) -> Response:
-        """Sends one request, and repeats it after a 429 or a 5xx as client-go does.
+        """Sends one request, and repeats it after a 429 or a 5xx with Retry-After, like client-go.
 
-        A read is repeated without Retry-After too, unless it `is_probe`: its failure is the result.
+        A GET is repeated without that header too, unless it `is_probe`: its failure is the result.
         """
         backoff = iter(_BACKOFF_SECONDS if method == "GET" and not is_probe else ())
         deadline = time.monotonic() + _MAX_RETRY_SECONDS
@@ -218,7 +218,10 @@ class Connection:
         return self._send(method, f"{path}?fieldManager=postrender", content)
 
     def allows(self, verb: str, collection: ApiResource, name: str) -> bool:
-        """Whether RBAC lets the user do `verb` to an object. Asking stores nothing."""
+        """Whether RBAC lets the user do `verb` to an object. Asking stores nothing.
+
+        The question names no namespace, so for a namespaced kind it is about all of them.
+        """
         attributes = {"verb": verb, "group": collection.group, "resource": collection.plural}
         review = {"spec": {"resourceAttributes": {**attributes, "name": name}}}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -231,7 +234,7 @@ class Connection:
         return self._send("GET", path, accept=accept, seconds=seconds)
 
     def probe(self, path: str, seconds: int) -> Response:
-        """Sends a GET for a server behind the API server. A 5xx is a result, not retried."""
+        """Sends a GET for a server behind the API server. A 5xx without Retry-After is a result."""
         return self._send("GET", path, seconds=seconds, is_probe=True)
 
     def get(self, collection: ApiResource, namespace: str, name: str) -> Object | None:

@@ -68,7 +68,7 @@ class History:
 
     @property
     def deployed(self) -> int:
-        """The revision that Helm upgrades from."""
+        """The revision that Helm upgrades from: the newest `deployed` one, or else the last."""
         found = (number for number in self._labels if self.label(number, "status") == "deployed")
         return max(found, default=self.revision)
 
@@ -96,16 +96,20 @@ class History:
         return revision
 
     def is_ours(self, revision: int) -> bool:
-        """Whether `postrender helm` made a revision.
+        """Whether `postrender helm` made a revision, or the one that it is a rollback to.
 
-        Helm carries labels on to later revisions, so the label must hold the revision's own number.
+        Helm carries labels on to later revisions, so the label must hold that revision's own
+        number. For a rollback whose origin cannot be traced, any value counts.
         """
         origin = self.origin(revision)
         label = self.label(origin, LABEL)
         return label == str(origin) or bool(label and self.description(origin).startswith("Rollb"))
 
     def own_label(self, revision: int, key: str) -> str:
-        """A label's value, or "" if the revision only inherited it from an earlier one."""
+        """A label's value, or "" if `postrender helm` did not make the revision.
+
+        Such a revision has only inherited the label from an earlier one.
+        """
         return self.label(revision, key) if self.is_ours(revision) else ""
 
     def is_rewritten(self, revision: int) -> bool:
@@ -122,7 +126,11 @@ class History:
 
     @property
     def was_bypassed(self) -> bool:
-        """Whether the last revision skipped postrender, though the release still uses it."""
+        """Whether the last revision skipped postrender, though an earlier one used it.
+
+        The sign is an inherited label or, for a plain post-renderer, a rename in the revision
+        before. A rollback is judged by the revision that it returned to.
+        """
         origin = self.origin(self.revision)
         if not self or self.is_rewritten(origin):
             return False
@@ -134,13 +142,14 @@ class History:
     def was_upgraded_plainly(self) -> bool:
         """Whether the last revision is an upgrade that `postrender helm` did not make.
 
-        Such an upgrade may have replaced a certificate under the running pods.
+        Such an upgrade may have replaced a certificate under the running pods. It is false where
+        the labels are not known.
         """
         return self._knows_labels and self.revision > 1 and not self.uses_postrender
 
     @property
     def render(self) -> Release:
-        """The manifest and hooks of the deployed revision. It is empty before a first install."""
+        """The manifest and hooks of the deployed revision. It is empty if Helm holds no release."""
         return self.render_of(self.deployed if self else 0)
 
     def last_successful(self) -> int:

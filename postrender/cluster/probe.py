@@ -49,8 +49,8 @@ def probe(
     """Has the API server call each of the webhooks, and returns whether each call worked.
 
     `all_webhooks` holds every webhook of the cluster, since others may have the same name. The
-    counters are megabytes of text. Without `reads_counters`, only a webhook that fails closed can
-    be judged.
+    counters are megabytes of text. Without `reads_counters`, a webhook that fails open stays
+    "unchecked", unless it denies the request or the request times out.
     """
     samples = Samples(connection)
     results: dict[Webhook, ProbeResult] = {}
@@ -241,7 +241,10 @@ class _Attempt(NamedTuple):
         return self._result("passed", f"it answered {self.sample.title}")
 
     def _stopped(self) -> ProbeResult:
-        """The result for a dry run that timed out, or that something else rejected."""
+        """The result for a dry run that did not succeed.
+
+        It is "failed" after a timeout, and "unchecked" if something else rejected the request.
+        """
         if self.response.status == HTTPStatus.GATEWAY_TIMEOUT:
             return self._result("failed", f"{self.sample.title} {TIMED_OUT}")
         error = self.response.error

@@ -110,7 +110,11 @@ class Samples:
     def _candidates(
         self, webhook: Webhook, collection: ApiResource, content: Object
     ) -> Iterator[Sample]:
-        """Samples of one kind: creations if the webhook takes CREATE, or else updates."""
+        """Samples of one kind: creations if the webhook takes CREATE, or else updates.
+
+        For a custom resource, a copy of an existing object comes first. Secrets get no updates,
+        since those would take a list of them all.
+        """
         if _has_rule(webhook, collection, "CREATE"):
             if collection not in minimal.BUILT_IN:
                 yield from islice(self._copies(webhook, collection), 1)

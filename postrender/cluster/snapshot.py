@@ -151,7 +151,7 @@ class Snapshot(NamedTuple):
         """The pods that serve an endpoint, and the workloads that run those pods.
 
         Where the Service selects none, they are the ones whose flags name the webhook
-        configuration.
+        configuration, if they run in the Service's namespace or there is no Service.
         """
         service = endpoint.service
         if selected := self.release.backends_of(service):
@@ -229,8 +229,9 @@ def _servers_elsewhere(snapshot: Snapshot) -> list[ObjectRef]:
 def _related_objects(snapshot: Snapshot) -> list[ObjectRef]:
     """The objects to read once the endpoints are known.
 
-    They are what stands beside each server, the Certificates whose CA is injected, and each
-    Namespace whose labels a selector is tried on.
+    They are the Services, EndpointSlices, Jobs, Certificates and PodDisruptionBudgets in each
+    called Service's namespace, the Services in the namespaces of the owning releases, the
+    Certificates whose CA is injected, and each Namespace whose labels a selector is tried on.
     """
     namespaces = _service_namespaces(snapshot)
     sources = [
