@@ -14,9 +14,10 @@ _CERT_MANAGER = "cert[-_]?manager"
 
 
 def named_in(findings: Sequence[Finding], read_values: Callable[[], bytes]) -> list[Finding]:
-    """The findings, with that value added to the remedy for a certificate made at render time.
+    """The findings, with the chart's own cert-manager switch named in a remedy.
 
-    The chart's default values are read only if there is such a finding.
+    Only the finding for a certificate made at render time gets it, and the chart's default values
+    are read only if there is such a finding.
     """
     if all(finding.id != RENDER_TIME_CERTIFICATE.id for finding in findings):
         return list(findings)

@@ -31,7 +31,9 @@ def start(
 ) -> "subprocess.Popen[bytes]":
     """Starts a program. With `capture` its output goes to pipes, and not to the terminal.
 
-    With `executable`, the command's first word is only the name that the program sees.
+    Its stdin is a pipe with `has_input`, or else /dev/null with `capture`. `stderr` is a
+    descriptor, used only without `capture`. With `executable`, the command's first word is only the
+    name that the program sees.
     """
     pipe, stdin = (subprocess.PIPE, subprocess.DEVNULL) if capture else (None, None)
     try:

@@ -147,7 +147,11 @@ class Adoption:
         return ""
 
     def _config_may_mention(self, rule: str, config: str) -> bool:
-        """Whether the app's configuration mentions the rule, or is in a file not read here."""
+        """Whether the app's configuration mentions the rule, or is a named file, which is not read.
+
+        `config` is the parameter. If it is empty, postrender.yaml is read from the checkout, and
+        without a checkout the answer is no.
+        """
         if config:
             return rule in config or not is_inline(config)
         if not self.options.checkout:
@@ -156,7 +160,10 @@ class Adoption:
         return default.is_file() and rule in str(mappings_in(default))
 
     def _require_no_overriding_patch(self) -> None:
-        """Raises if an ApplicationSet's templatePatch would replace the opt-in."""
+        """Raises if an ApplicationSet's templatePatch would replace the opt-in.
+
+        A patch that mentions postrender is taken to have its own.
+        """
         patch = self.target / "spec" / "templatePatch"
         found = re.search(_OPT_IN_KEYS, patch.as_str())
         if found and "postrender" not in patch.as_str():
@@ -166,7 +173,10 @@ class Adoption:
             )
 
     def _require_suitable(self) -> None:
-        """Raises if the chosen route cannot serve the source, or it is turned off on purpose."""
+        """Raises if the chosen route cannot serve the source, or it is turned off on purpose.
+
+        A source with postrender.enabled=false is refused only if the run has several apps.
+        """
         source, plugin = self.source, self.source / "plugin"
         if plugin and plugin.as_str("name") != parameters.PLUGIN:
             raise plugin.error("is another plugin, and a source can have only one")
@@ -198,7 +208,11 @@ def names_a_chart(source: Field) -> bool:
 
 
 def _source_to_opt_in(spec: Field, options: AdoptOptions) -> Field:
-    """The one source of the app to opt in. Raises if there is none, or the user must choose."""
+    """The one source of the app to opt in. Raises if there is none, or the user must choose.
+
+    Among those that --source leaves, one that is opted in already wins. For the route `helm`, only
+    the Helm sources are considered, if there are any.
+    """
     listed = application.sources_in(spec)
     if options.source_number:
         listed = listed[options.source_number - 1 : options.source_number]

@@ -28,7 +28,7 @@ def previewed(adoption: Adoption) -> Iterator[Rendering | None]:
     """Yields what Argo CD will get once the app is opted in, and adds any risks to its notes.
 
     Yields None unless --checkout is this app's repository or chart. Raises if the source does not
-    suit the chosen route.
+    suit the chosen route, or if the run has only this app and the checkout is not its own.
     """
     source, options = adoption.source, adoption.options
     checkout, all_apps = options.checkout, options.all_apps

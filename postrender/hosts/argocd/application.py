@@ -110,7 +110,8 @@ def would_keep_wrong_ca(spec: Field, entries: list[Entry]) -> bool:
 def edits_for_replace_sync(spec: Field) -> list[tuple[Field, Any]]:
     """The edits that keep a Replace=true sync from emptying an operator's registered webhooks.
 
-    No resource can opt out of the app's Replace=true, but a sync can copy its live fields.
+    No resource can opt out of the app's Replace=true, but a sync can copy its live fields. There
+    are no edits without that option. Raises if the app sets RespectIgnoreDifferences=false.
     """
     options, rules = spec / "syncPolicy" / "syncOptions", spec / "ignoreDifferences"
     if REPLACE not in options.as_str_list():

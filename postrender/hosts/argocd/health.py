@@ -10,7 +10,10 @@ _HEALTH_CHECK_ANNOTATION = "postrender/health-check"
 
 
 def entries(edited_only: bool = False) -> dict[str, str]:
-    """The argocd-cm entries that install health.lua for both kinds of webhook configuration."""
+    """The argocd-cm entries that install health.lua for both kinds of webhook configuration.
+
+    With `edited_only`, the check judges only those that postrender has edited.
+    """
     script = Path(__file__).with_name("health.lua").read_text(encoding="utf-8")
     if edited_only:
         script = script.replace("EDITED_ONLY = false", "EDITED_ONLY = true")
@@ -43,7 +46,10 @@ def exemptions(resources: list[Resource]) -> list[Edit]:
 
 
 def _sync_position(resource: Resource) -> float:
-    """When a sync applies the object, on the scale of sync waves. PostSync hooks come last."""
+    """When a sync applies the object, on the scale of sync waves.
+
+    PostSync hooks come last, and all other hooks but Sync hooks come first.
+    """
     if not resource.may_contain(b"/sync-wave", b"/hook"):
         return 0
     events = resource.annotation(hooks.ARGO_HOOK).as_comma_list() or hooks.events(resource)

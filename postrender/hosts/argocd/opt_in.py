@@ -12,7 +12,11 @@ CERT_MANAGER_OPTION = f"{cert_manager.RULE.id}.enabled"
 
 
 class OptIn(NamedTuple):
-    """What to write into a source. `renames` is None to leave the skipped rules as they are."""
+    """What to write into a source. `via` is the route: `helm` or `plugin`.
+
+    `renames` says whether the rule unique-names runs, and is None to leave the skipped rules as
+    they are. `sets_cert_manager` adds the option cert-manager.enabled=auto.
+    """
 
     via: str
     renames: bool | None

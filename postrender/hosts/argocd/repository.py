@@ -41,7 +41,10 @@ class Repository(NamedTuple):
         return resolved
 
     def from_top(self, path: str) -> Path:
-        """Where a path is on disk that starts, with a slash, at the repository's top."""
+        """Where a path that is relative to the repository's top is on disk.
+
+        Raises if it is outside the part that was sent.
+        """
         below = Path(os.path.normpath(path.lstrip("/")))
         if not below.is_relative_to(self.sent):
             raise self._outside(path)

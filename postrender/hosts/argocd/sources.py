@@ -11,9 +11,10 @@ FOR_CHARTS = ("valueFiles", "values", "set", "setString", "setFile")
 
 
 def is_chart(app: App) -> bool:
-    """Whether the app is rendered with Helm.
+    """Whether the app's folder is a Helm chart, and not a kustomization or plain manifests.
 
-    As in Argo CD, a kustomization wins over a chart, unless Helm settings are given.
+    As in Argo CD, a kustomization wins over a chart, unless Helm settings are given. `render` also
+    passes over the chart if the app has `include` or `exclude`.
     """
     has_settings = any(name in app.parameters for name in FOR_CHARTS)
     return (app.folder / "Chart.yaml").exists() and (has_settings or not _is_kustomization(app))

@@ -42,7 +42,11 @@ def read(connection: Connection, namespace: str) -> list[AppStatus]:
 
 
 def _status(app: Object, annotations: "_WarningAnnotations") -> AppStatus:
-    """How the app is opted in, with Argo CD's render errors and the warnings on its objects."""
+    """How the app is opted in, with Argo CD's render errors and the warnings on its objects.
+
+    The objects' warnings are read only if the app is opted in, and deploys to Argo CD's own
+    cluster.
+    """
     opted_in, warnings = _opt_in_of(app)
     notes = []
     if opted_in != "no":

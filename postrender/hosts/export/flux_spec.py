@@ -64,8 +64,9 @@ def _without_argo_edits(before: Resource, after: Resource) -> Any:
 def _drift_rule(before: Resource, after: Resource, writer: PatchWriter, *, is_patched: bool) -> Any:
     """The `driftDetection.ignore` entry for the fields that Argo CD would be told to ignore.
 
-    None if no entry is needed: Flux looks for no drift in hooks, nor in a field that the chart
-    leaves out.
+    None if no entry is needed: the rules added no ignored field, the object is a Helm hook, or it
+    is not patched and the chart leaves those fields out. Flux looks for no drift in hooks, nor in a
+    field that it does not apply.
     """
     pointers = argo.ignored_pointers(after)
     if is_helm_hook(after) or pointers == argo.ignored_pointers(before):

@@ -39,7 +39,9 @@ class PatchWriter(NamedTuple):
     ) -> list[dict[str, Any]]:
         """The entries that turn the chart's object into `content`, or delete it if that is None.
 
-        An object with nothing to edit or test gets no entries, unless `even_if_unchanged` is set.
+        They are a JSON patch and, where that is safe, a merge patch that makes kustomize fail if
+        the object is missing. An object with nothing to edit or test gets no entries, unless
+        `even_if_unchanged` is set.
         """
         patch, target = JsonPatch(before, self.secret_guard), self.targets.of(before)
         if content is None:

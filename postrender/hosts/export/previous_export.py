@@ -38,7 +38,10 @@ class ExportedPatch(NamedTuple):
 
 
 def find_patches(entries: list[Field], render: list[Resource]) -> list[Field]:
-    """The entries of a HelmRelease's `patches` lists that postrender wrote."""
+    """The entries of a HelmRelease's `patches` lists that postrender wrote.
+
+    They start with the marker comment. Only if none does are they recognised by their layout.
+    """
     marked = [entry for entry in entries if entry.as_str("patch").startswith(f"{MARKER_COMMENT}\n")]
     return marked or list(_find_unmarked(entries, render))
 

@@ -23,7 +23,10 @@ class SecretGuard:
 
     @cached_property
     def _secret_values(self) -> set[str]:
-        """The Secrets' values to look for in other fields, both plain and in base64."""
+        """The Secrets' values to look for in other fields, both plain and in base64.
+
+        Short values are left out, and so are those that an object's name or namespace shows anyway.
+        """
         found = set()
         for secret in (resource for resource in self._resources if resource.kind == "Secret"):
             for field in pem_fields.values_of(secret):

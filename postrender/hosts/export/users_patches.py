@@ -64,7 +64,11 @@ class UsersEdits(NamedTuple):
     images: Sequence[str] = ()
 
     def interfere_with(self, before: Resource, new_name: str, path: KeyPath) -> bool:
-        """Whether the user's edits change this field of the object, or one that it depends on."""
+        """Whether the user's edits change this field of the object, or one that it depends on.
+
+        A Job's new name depends on all of its template, so there any patch for the Job counts, and
+        so does a replacement of one of its images.
+        """
         patches = [
             patch
             for patch in self.patches

@@ -67,7 +67,7 @@ def hides_next_word(word: str) -> bool:
 
 
 def split_command(command_line: Sequence[str]) -> tuple[str, list[str]]:
-    """The command, which is empty if there is none, and the words before and after it."""
+    """Helm's command, which is empty if there is none, and all the other words in order."""
     index = 0
     while index < len(command_line) and (word := command_line[index]) != "--":
         if word and not word.startswith("-"):
@@ -156,7 +156,10 @@ def last(arguments: Sequence[Argument], flag: str) -> Argument | None:
 
 
 def is_on(arguments: Sequence[Argument], switch: str) -> bool:
-    """Whether a switch such as `dry-run` is given, and not set to false."""
+    """Whether a switch such as `dry-run` is given, and not set to false.
+
+    `client` and `server` count as on. `none`, and the strategies of Helm 4's --wait, do not.
+    """
     flag = last(arguments, switch)
     return flag is not None and (flag.value is None or flag.value.lower() in _TRUE_VALUES)
 

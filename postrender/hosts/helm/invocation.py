@@ -47,7 +47,11 @@ class Invocation(NamedTuple):
 
     @property
     def offline(self) -> bool:
-        """Whether the command only prints manifests, with no live release to compare them with."""
+        """Whether the command only prints manifests, with no live release to compare them with.
+
+        That is `helm template`, unless helm-diff runs it for a comparison, and an install that is a
+        dry run on the client. A dry run of an upgrade is never offline.
+        """
         if self.command == "install":
             return self.dry_run and self.value("dry-run") != "server"
         return self.command == "template" and not self.for_diff
@@ -63,7 +67,10 @@ class Invocation(NamedTuple):
             file.seek(0)
 
     def with_flags(self, *added: Argument, without: Collection[str] = ()) -> "Invocation":
-        """The same command, with the flags in `without` removed and the `added` ones appended."""
+        """The same command, with the flags in `without` removed and the `added` ones appended.
+
+        The name "" in `without` removes the positional arguments.
+        """
         kept = [argument for argument in self.arguments if argument.flag not in without]
         return self._replace(arguments=[*kept, *added])
 

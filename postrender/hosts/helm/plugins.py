@@ -29,7 +29,11 @@ _DIFF_FOUND_CHANGES = 2
 
 
 def run(helm: Helm, command_line: Sequence[str], settings: Settings) -> HelmResult | int:
-    """Runs the plugin, and returns the result of its render, or its exit status if it had none."""
+    """Runs the plugin, and returns the result of its render, or its exit status if it had none.
+
+    If a plugin was asked to render and succeeded without calling Helm for it, the result is marked
+    `bypassed`. Of several renders, one that failed wins, and otherwise the last.
+    """
     plugin, rest = split_command(command_line)
     asks_for_render = split_command(rest)[0] in RENDERING and {"-h", "--help"}.isdisjoint(rest)
     with temporary.folder(listable=True) as folder:
@@ -76,7 +80,8 @@ def run_inside(folder: Path, work: Callable[[Settings, Diff], HelmResult | int])
 def _diff_mode(plugin: str, words: Sequence[str]) -> Diff:
     """Whether the plugin is helm-diff comparing with a release, and whether it prints Secrets.
 
-    helm-diff renders for `upgrade`, its default, and for `local`, which knows no release.
+    helm-diff renders for `upgrade`, its default, and for `local`, which knows no release. With a
+    client-side --dry-run it reads no release either.
     """
     offline = {"--dry-run", "--dry-run=client", "--dry-run=true"}
     if plugin != "diff" or split_command(words)[0] == "local" or not offline.isdisjoint(words):

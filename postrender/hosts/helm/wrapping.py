@@ -70,7 +70,8 @@ def _swaps(hook: HelmDocument, new: str, output: str) -> list[Swap]:
 def _pattern(old: str, new: str) -> str:
     """A regular expression for the old lines.
 
-    A certificate or key that the swap removes matches any other, since each render makes a new one.
+    A base64 certificate or key that the swap removes matches any other, since each render makes a
+    new one.
     """
     return "".join(
         _ENCODED_PEM if index % 2 and part not in new else re.escape(part)
