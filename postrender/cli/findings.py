@@ -49,7 +49,10 @@ def print_findings(
     quiet: bool = False,
     chart: str | None = None,
 ) -> int:
-    """Prints the findings, and returns the exit status: 1 if one is as severe as `fail_on`."""
+    """Prints the findings, and returns the exit status: 1 if one is as severe as `fail_on`.
+
+    Advice is shown only with `info`, or if `fail_on` is `info`. `quiet` leaves out the tally.
+    """
     shown = [
         finding for finding in findings if info or fail_on == "info" or finding.reaches("warning")
     ]

@@ -20,7 +20,8 @@ _CHART = "Chart.yaml"
 def one_release(path: str, excluded: Collection[str], stack: ExitStack) -> Render:
     """A file, or all the manifests under a folder, as the render of one release.
 
-    `stack` closes the files. It is an error if the folder holds a chart.
+    `excluded` are the real paths of files to leave out of a folder, whose kustomization files are
+    left out too. `stack` closes the files. It is an error if the folder holds a chart.
     """
     if path == "-" or not os.path.isdir(path):
         stream = stack.enter_context(console.reading(path))
@@ -58,7 +59,11 @@ def in_repository(
 
 
 def _source_of(file: str) -> Path | None:
-    """The chart or kustomization that the file is only a part of."""
+    """The Chart.yaml or kustomization file of which this file is only a part, or None.
+
+    That is the Chart.yaml beside a `templates` folder above the file, or else the nearest
+    kustomization above it, up to the working directory.
+    """
     folders = Path(os.path.relpath(file)).parents if file != "-" else ()
     candidates = [folder.with_name(_CHART) for folder in folders if folder.name == "templates"]
     candidates += [folder / name for folder in folders for name in KUSTOMIZATION_FILES]

@@ -115,7 +115,8 @@ def command(request: UserRequest, arguments: tuple[str, ...]) -> int:
 def _report_result(request: UserRequest, outcome: HelmResult, stderr_is_hidden: bool) -> None:
     """Saves the --report file, and prints the summary, or else the changes and findings.
 
-    If postrender failed or --strict stopped the command, that error is printed last.
+    With --quiet it prints only the warnings' manual steps, unless the command failed. If postrender
+    failed or --strict stopped the command, that error is printed last.
     """
     refusal = outcome.error or (STRICT_STOP if outcome.stopped else None)
     failed = outcome.status != 0 and not outcome.differs

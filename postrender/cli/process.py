@@ -37,7 +37,8 @@ def _terminate(signal_number: int, frame: FrameType | None) -> NoReturn:
 def _input_if_no_options(arguments: Sequence[str]) -> str | None:
     """The input file or `-`, if the run has no command or option to parse, and otherwise None.
 
-    That is how hosts call a post-renderer.
+    That is how hosts call a post-renderer. A POSTRENDER_* environment variable counts as an option.
+    With no argument and a terminal as stdin it is None, so that click prints the help.
     """
     if any(name.startswith(("POSTRENDER_", "_POSTRENDER_")) for name in os.environ):
         return None
