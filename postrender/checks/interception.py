@@ -140,6 +140,7 @@ HAZARDS = (
     SAME_WAVE,
 )
 
+# By intercepted resource: the hazard, and what happens while the webhook is down.
 _CONTROL_PLANE = {
     "nodes": (NODES, "nodes cannot join or report"),
     "nodes/status": (NODES, "nodes cannot join or report"),
@@ -149,6 +150,7 @@ _CONTROL_PLANE = {
     "clusterroles": (RBAC, "a restarting API server cannot reconcile its roles"),
     "clusterrolebindings": (RBAC, "a restarting API server cannot reconcile its roles"),
 }
+# What has to be written to create or repair a workload, as pairs of API group and resource.
 _ESSENTIAL_RESOURCES = (
     *(
         ("", name)
@@ -166,7 +168,11 @@ _EXCLUDE = "Exclude {} with a namespaceSelector on kubernetes.io/metadata.name."
 
 
 def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    """Reports what an outage of one webhook would block or slow down, and any cycle it is in."""
+    """Reports what an outage of one webhook would block or slow down, and any cycle it is in.
+
+    A webhook that fails open or has `matchConditions` gets only the note `intercepts-system` in
+    place of the findings about what it would block.
+    """
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     blocks = list(_outage_effects(release, coverage, webhook.field))
     blocks += _deadlock(release, coverage, webhook.field, webhook.service, servers)
@@ -189,7 +195,10 @@ def of_webhook(release: Release, webhook: Webhook) -> Iterator[Problem]:
 
 
 def find(release: Release) -> Iterator[Problem]:
-    """Reports what each rendered or self-registered webhook would block."""
+    """Reports what each rendered or self-registered webhook would block.
+
+    A self-registered webhook counts only if it fails closed and has a namespace selector.
+    """
     for webhook in release.webhooks:
         yield from of_webhook(release, webhook)
         yield from _blocked_on_first_install(release, webhook)
@@ -201,7 +210,12 @@ def find(release: Release) -> Iterator[Problem]:
 
 
 def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Problem]:
-    """Reports the release's objects that are applied after the webhook, before its server is up."""
+    """Reports the release's objects that are applied after the webhook, before its server is up.
+
+    It looks only at a fail-closed webhook without `matchConditions` whose server is in the render.
+    If the webhook configuration is a hook, it has to be a pre-install one. Except under Argo CD,
+    only the first such object is named.
+    """
     configuration = webhook.resource
     is_early = "pre-install" in hooks.events(configuration)
     if not webhook.fails_closed or (webhook.field / "matchConditions").items():

@@ -26,6 +26,9 @@ def find(release: Release) -> Iterator[Problem]:
     """Reports each controller whose job namespaces are not all covered by its webhook.
 
     Installs that share a namespace cannot be told apart, so what any of them covers counts.
+
+    Only a webhook that is limited to namespaces by name is judged. Beside such a webhook, a
+    controller that selects its namespaces by label is always reported.
     """
     covered: dict[tuple[Container, Jobs], list[set[str] | None]] = {}
     for webhook in release.webhooks:

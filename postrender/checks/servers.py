@@ -92,7 +92,8 @@ def _self_registered(release: Release) -> Iterator[Problem]:
 def _may_create_configurations(release: Release) -> list[Workload]:
     """The workloads whose ClusterRole lets them create webhook configurations.
 
-    A role for every API group does not count, since it says nothing about webhooks.
+    A role for every API group does not count, since it says nothing about webhooks. Jobs and hooks
+    are left out.
     """
     roles = {
         role
@@ -141,9 +142,9 @@ def blocking_disruption_budgets(
 
 
 def _fewest_replicas(release: Release, workload: Resource) -> int:
-    """The fewest replicas that a workload runs: its `replicas`, or its autoscaler's minimum.
+    """The larger of a workload's `replicas` and its autoscaler's `minReplicas`. Both default to 1.
 
-    A chart leaves the number out where an autoscaler sets it.
+    A chart leaves `replicas` out where an autoscaler sets it.
     """
     minimums = [
         (scaler / "spec" / "minReplicas").integer(1)
@@ -162,7 +163,10 @@ def _pod_count(field: Field, pods: int, default: int) -> int:
 
 
 def _availability(server: Workload) -> Iterator[Problem]:
-    """Notes a server with one replica, or with replicas that may all land on one node."""
+    """Notes a server with one replica, or with replicas that may all land on one node.
+
+    It skips a DaemonSet, and an operator whose profile has `singleReplica`.
+    """
     if server.resource.kind == "DaemonSet" or any(
         container.profile.single_replica is not None for container in server.containers
     ):

@@ -64,7 +64,10 @@ def find(release: Release) -> Iterator[Problem]:
 
 
 def _check_rendered_ca(release: Release, bundle: endpoints.CaBundle) -> Iterator[Problem]:
-    """Reports a rendered caBundle that has expired, or does not verify the rendered certificate."""
+    """Reports a rendered caBundle that has expired, or does not verify the rendered certificate.
+
+    It also reports a rendered certificate that has expired, or lacks the Service's DNS name.
+    """
     from postrender.analysis.certificates import x509
 
     trusted = x509.in_field(bundle.field)

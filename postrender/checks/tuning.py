@@ -94,6 +94,7 @@ HAZARDS = (
     EARLY,
     WRITE_ACCESS,
 )
+# The API server gives up on a write after this time, admission included.
 _REQUEST_SECONDS = 34
 
 
@@ -110,7 +111,8 @@ def find(release: Release) -> Iterator[Problem]:
 def timeouts(release: Release) -> Iterator[Problem]:
     """Reports mutating webhooks whose timeouts on one request add up to more than the request has.
 
-    A webhook that fails closed would reject the request anyway, so only the others count.
+    A webhook that fails closed would reject the request anyway, so it does not count. Nor does one
+    with `matchConditions`, which postrender cannot evaluate.
     """
     by_group = defaultdict(list)
     for webhook in release.webhooks:
@@ -195,7 +197,11 @@ def _check_settings(webhook: Webhook) -> Iterator[Problem]:
 
 
 def _check_scope_and_order(webhook: Webhook) -> Iterator[Problem]:
-    """Notes a webhook that matches more requests than it may need, or is called too early."""
+    """Notes a webhook that matches more requests than it may need, or that comes too early.
+
+    Too early is a mutating webhook on pods without reinvocation, or a fail-closed webhook that a
+    pre-install hook registers.
+    """
     coverage, field = webhook.coverage, webhook.field
     for rule in (field / "rules").items():
         wildcard = any(name.startswith("*") for name in rule.as_str_list("resources"))
