@@ -54,6 +54,8 @@ def merge(
     """The Settings for a run, from the overrides, the configuration file and the defaults.
 
     `host` and `namespace` are what the host reports. The user's `hooks` and `namespace` win.
+
+    Raises ConfigError if the file has `releases` and the host cannot tell the release's name.
     """
     config = config or from_mapping({})
     releases = config.data.get("releases") or {}
@@ -73,7 +75,11 @@ def merge(
 def _merge_sections(
     overrides: Overrides, config: Config, sections: list[KeyPath], host: Host, namespace: str
 ) -> Settings:
-    """The Settings from the file's top level, then its `sections`, then the overrides."""
+    """The Settings from the file's top level, then its `sections`, then the overrides.
+
+    `sections` are the key paths of entries under `releases`. A later layer replaces a value, except
+    that the lists `silence` and `patches` are added to.
+    """
     from_file = dict(config.data)
     if from_file.get("namespace") and (problem := _namespace_problem(from_file["namespace"])):
         raise config.error(("namespace",), problem)
@@ -153,7 +159,11 @@ def _apply_section(
 
 
 def _apply_only_and_skip(switches: Switches, only: Sequence[str], skip: Sequence[str]) -> None:
-    """Turns rules off and on in `switches`, as the lists `only` and `skip` say."""
+    """Turns rules off and on in `switches`, as the lists `only` and `skip` say.
+
+    A rule in `only` is turned on even if it is opt-in, and all others are turned off. `skip` wins
+    over `only`.
+    """
     for name in switches:
         if name in skip or (only and name not in only):
             switches[name] = False
