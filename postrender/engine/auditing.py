@@ -57,7 +57,10 @@ def audit(renders: Sequence[Render], settings: Settings, share_a_cluster: bool =
 
 
 def _empty_files(render: Render, resources: list[Resource]) -> list[str]:
-    """A sentence for each file that holds no object. Raises if the render is only other text."""
+    """A sentence for each file that is empty, or that holds text but no Kubernetes object.
+
+    A render with no object at all gets one sentence, or raises InputError if it holds such text.
+    """
     used = {resource.document.file for resource in resources}
     not_manifests = [
         stream.file

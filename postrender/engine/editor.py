@@ -21,8 +21,8 @@ class Editor:
     def apply(self, edits: list[Edit], author: str) -> None:
         """Applies the edits of one rule or patch, named `author`.
 
-        All the edits were planned on the same view, so their paths refer to that. An edit of a
-        field that is given twice is applied once.
+        All the edits were planned before any of them was applied, so a list index in a path counts
+        the items as they were then. An edit that is given twice is applied once.
         """
         by_resource: dict[Resource, list[Edit]] = defaultdict(list)
         for edit in edits:

@@ -31,7 +31,8 @@ _SHELLS = ("sh", "bash", "ash", "dash")
 def plan(release: Release, patch: Patch, label: str) -> Iterator[Outcome]:
     """One fix for each object that the patch targets. `label` names the patch in messages.
 
-    Raises ConfigError if the patch matches nothing and is not optional.
+    Raises ConfigError if the patch matches nothing, unless it is optional or the release is empty.
+    A patch of flags matches only an object that has the named container.
     """
     matched = False
     for resource in release.resources:
@@ -163,7 +164,10 @@ def _json_edits(resource: Resource, operations: list[dict[str, Any]], label: str
 
 
 def _differences(resource: Resource, path: KeyPath, old: Any, new: Any) -> Iterator[Edit]:
-    """The edits that turn `old` into `new`, each as deep in the object as possible."""
+    """The edits that turn `old` into `new`, each as deep in the object as possible.
+
+    A list whose length changes is replaced as a whole.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         yield from (Edit("remove", resource, (*path, key)) for key in old if key not in new)
         for key, value in new.items():

@@ -21,6 +21,7 @@ from postrender.results import Change, Finding, Location, grouped
 from postrender.rules import RULES
 from postrender.rules.base import RuleSettings
 
+# What a `Change` calls an `Edit.action`, where the two differ.
 _PUBLIC_ACTIONS = {
     "update": "set",
     "substitute": "set",
@@ -31,6 +32,7 @@ _PUBLIC_ACTIONS = {
 
 
 # A host's filter. Given one step's outcomes, its rule and its author, it returns those to keep.
+# The author is the rule's id too, except for a patch, where it is a label such as `patches[0]`.
 Screen = Callable[[Iterable[Outcome], str, str], Iterable[Outcome]]
 
 
@@ -69,8 +71,9 @@ def run(
     """Applies the patches and the enabled rules to the objects, and then runs the checks.
 
     The objects are edited in place. If the settings can read the live release, that happens after
-    the patches. With `auditing`, each fix is also a finding, and advice is included. Raises
-    RefusalError if a rule cannot do what the user has demanded.
+    the patches. With `auditing`, each fix of a rule is also a finding, and the checks' problems of
+    severity `info` are included. Raises RefusalError for a fatal problem: a rule cannot do what the
+    user has demanded, or has to stop a deploy.
     """
     preview = builds.preview_of(resources)
     editor = Editor(preview.resources if preview else resources)
@@ -176,9 +179,10 @@ def _change(edit: Edit, fix: Fix, rule: str) -> Change:
 def _problems_to_report(
     outcome: Outcome, rule: str, release: Release, auditing: bool
 ) -> Sequence[Problem]:
-    """The problems that an outcome gives: itself, a fix's notes or, when auditing, the fix.
+    """What to report for an outcome: a problem itself, or a fix's notes.
 
-    Raises RefusalError for a fatal problem.
+    When auditing, a rule's fix is reported as a problem in place of its notes, and a patch's fix is
+    not reported. Raises RefusalError for a fatal problem.
     """
     if isinstance(outcome, Problem):
         if outcome.is_fatal:

@@ -30,7 +30,10 @@ class Settings(NamedTuple):
     by_release: dict[str, "Settings"] = {}  # noqa: RUF012
 
     def for_release(self, name: str, namespace: str) -> "Settings":
-        """The settings for one release, with its section under `releases` if it has one."""
+        """The settings for one release, with its section under `releases` if it has one.
+
+        A section NAMESPACE/NAME is used in place of a section NAME. The two are not merged.
+        """
         settings = self.by_release.get(f"{namespace}/{name}") or self.by_release.get(name, self)
         return settings._replace(namespace=namespace)
 
