@@ -127,7 +127,10 @@ def _refused(place: Field, reason: str) -> Problem:
 
 
 def _add_readiness_probe(container: Container, port: int) -> Iterator[Outcome]:
-    """Adds a TCP readiness probe on the serving port, unless the container has one of any kind."""
+    """Adds a TCP readiness probe on the serving port, unless the container has one of any kind.
+
+    A container that elects a leader gets a warning instead.
+    """
     if (probe := container.field / "readinessProbe").value:
         return
     if rollouts.elects_leader(container):
@@ -141,7 +144,11 @@ def _add_readiness_probe(container: Container, port: int) -> Iterator[Outcome]:
 def _add_pre_stop_sleep(
     container: Container, seconds: int, version: tuple[int, int]
 ) -> Iterator[Outcome]:
-    """Adds a `preStop` sleep and the grace period for it, unless the container has a `preStop`."""
+    """Adds a `preStop` sleep and the grace period for it, unless the container has a `preStop`.
+
+    A grace period that the chart sets stays, and the sleep takes at most half of it. Before
+    Kubernetes 1.30, or if that leaves no time, there is a warning instead.
+    """
     pre_stop = container.field / "lifecycle" / "preStop"
     grace = container.workload.pod / "terminationGracePeriodSeconds"
     if pre_stop.value:
@@ -164,7 +171,9 @@ def _add_pre_stop_sleep(
 def _set_max_unavailable(server: Workload) -> list[Edit]:
     """Sets `maxUnavailable: 0` on a Deployment that needs it and has room for an extra pod.
 
-    The default of 25% is rounded down, so it is already 0 below four replicas.
+    The default of 25% is rounded down, so it is already 0 below four replicas. A Deployment without
+    `replicas` gets the edit, since an autoscaler may run more. Required anti-affinity or a
+    PersistentVolumeClaim counts as no room. The chart's `maxUnavailable` or `maxSurge: 0` wins.
     """
     spec = server.resource / "spec"
     rolling = spec / "strategy" / "rollingUpdate"

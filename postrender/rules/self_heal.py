@@ -53,6 +53,7 @@ REFUSED = Hazard(
 )
 HAZARDS = (STALE, REFUSED)
 
+# Where a pod has its ServiceAccount's token and the API server's CA.
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SCRIPT_NAME = "postrender-self-heal"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.

@@ -119,7 +119,12 @@ def _permission_hooks(release: Release) -> list[Resource]:
 
 
 def _pending_state(live: Live, hook: Resource) -> dict[str, Any] | None:
-    """The hook's new state if it has to run again to bring that about, or None if it need not."""
+    """The state that the hook would bring about, if this upgrade has to run it, or else None.
+
+    It has to run if it was no hook in the deployed revision, is gone from the cluster, differs from
+    the deployed one, or asks for something that the live one lacks. On a first install the result
+    is None.
+    """
     if not live.is_upgrade:
         return None
     wanted = _effective_state(hook)

@@ -83,6 +83,7 @@ VANISHES = Hazard(
 )
 HAZARDS = (ROTATION, RERUN, VANISHES)
 
+# On a Job's pod template. A new value changes the Job's hashed name, so that it runs again.
 _RUN_ANNOTATION = "postrender/run"
 _IMMUTABLE = "an upgrade that changes the Job's pod template would fail, since that is immutable"
 _HOOK_ANNOTATIONS = (HOOK, DELETE_POLICY, "helm.sh/hook-weight", ARGO_HOOK, ARGO_DELETE_POLICY)
@@ -102,7 +103,10 @@ class Options(NamedTuple):
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
-    """Fixes the certificate Jobs, then the ServiceAccount and RBAC hooks, then other Jobs' TTLs."""
+    """Fixes the certificate Jobs, then the ServiceAccount and RBAC hooks, then other Jobs' TTLs.
+
+    The TTLs are fixed only under Argo CD. Where hooks are hidden, it only warns.
+    """
     if not release.host.shows_hooks:
         yield from hidden_hooks.plan(release)
         return
@@ -119,7 +123,10 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
 
 
 def _drop_zero_ttl(release: Release, job: Resource) -> Iterator[Outcome]:
-    """Removes `ttlSecondsAfterFinished: 0` from a hook Job, so that Argo CD sees it finish."""
+    """Removes `ttlSecondsAfterFinished: 0` from a hook Job, so that Argo CD sees it finish.
+
+    It applies to a Job that each sync runs, unless the Job's only delete policy is `hook-failed`.
+    """
     ttl = job / "spec" / "ttlSecondsAfterFinished"
     # Where no policy deletes the Job, only its TTL lets the next sync run it again.
     policies = (
@@ -133,7 +140,11 @@ def _drop_zero_ttl(release: Release, job: Resource) -> Iterator[Outcome]:
 
 
 def _fix_certificate_jobs(release: Release, options: Options) -> Iterator[Outcome]:
-    """Fixes the Jobs that delete or rotate a certificate, and then the Jobs that create one."""
+    """Fixes the Jobs that delete or rotate a certificate, and then the Jobs that create one.
+
+    The first kind is left alone when the webhooks move to other Services. Without `strip=all`, a
+    deleting Job also stays if a Job of unknown role names the same Secret.
+    """
     strips_all = options.strip == "all"
     jobs = release.analysis(cert_jobs)
     written_by_unknown_jobs = {
@@ -196,8 +207,9 @@ def _make_run_once(
 ) -> Iterator[Outcome]:
     """Keeps a Job that creates or maintains a certificate from running on every upgrade.
 
-    `generator` is the option of that name, which says how. An ordinary Job gets a hashed name, or
-    else a warning that its template cannot be updated.
+    `generator` is the option of that name, which says how. A hook that only maintains the
+    certificate keeps its events, unless `strips_all`. An ordinary Job gets a hashed name or, if it
+    creates the Secret and cannot get one, a note that its template cannot be updated.
     """
     resource, creates = job.workload.resource, job.role == "creates"
     if generator == "auto":
@@ -236,7 +248,8 @@ def _is_lasting_plain_maintainer(job: CertJob) -> bool:
 def _strip_upgrade_hooks(release: Release, job: CertJob) -> Iterator[Outcome]:
     """Takes the upgrade events from a Job that deletes or rotates a certificate, or warns.
 
-    The Job is removed if it has no other event, or if the host would run it as an ordinary Job.
+    The Job is removed if it has no other event. Where the host ignores hook annotations, it is also
+    removed if its other events are only for uninstall. A Job that is no hook is left alone.
     """
     resource, host = job.workload.resource, release.host
     place = resource.annotation(HOOK)
@@ -308,6 +321,8 @@ def _convert_to_ordinary_job(
     """Turns a Job that creates `secrets` into an ordinary Job, named after its pod template.
 
     It loses its hook annotations and its TTL, and moves to its servers' sync wave if it is later.
+
+    A Job without a name is left alone, and so is a Helm hook with no install or upgrade event.
     """
     if job.name == "" or (
         hooks.events(job) and (hooks.INSTALL | hooks.UPGRADE).isdisjoint(hooks.events(job))

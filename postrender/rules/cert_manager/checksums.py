@@ -16,7 +16,8 @@ def make_stable(release: Release, source: CertificateSource) -> tuple[list[Edit]
     """The edits that make certificate checksums the same in each render, and notes on unclear ones.
 
     A checksum that is proved to hash only the certificate is removed. One that differs in a second
-    render becomes a hash of the pod's other configuration.
+    render becomes a hash of the pod's other ConfigMaps and Secrets, provided that those are the
+    same in both renders. If they are not, or the host cannot render again, it gets a note.
     """
     edits: list[Edit] = []
     notes = []
@@ -91,9 +92,7 @@ def _has_stable_configuration(
 
 
 def _configuration_checksum(release: Release, workload: Workload, source: CertificateSource) -> str:
-    """A hash of the pod's other ConfigMaps and Secrets, so that a new value still replaces the
-    pods.
-    """
+    """A hash of the pod's other ConfigMaps and Secrets, so that changing one replaces the pods."""
     import hashlib
 
     inputs = _pod_configuration(release, workload, source)

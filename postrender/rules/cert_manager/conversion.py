@@ -70,7 +70,10 @@ def _without_duplicates(edits: list[Edit]) -> list[Edit]:
 
 
 def _set_policy_in_place_of_job(release: Release, source: CertificateSource) -> list[Edit]:
-    """Sets `failurePolicy: Fail` where the removed certificate Job would have set it."""
+    """Sets `failurePolicy: Fail` where the removed certificate Job would have set it.
+
+    Raises CannotConvert if Fail from the start could block something vital.
+    """
     set_to_fail_by_jobs = (
         release.analysis(fail_closed.set_to_fail_by_jobs) if source.jobs else set()
     )

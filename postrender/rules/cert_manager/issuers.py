@@ -17,8 +17,9 @@ from postrender.rules.cert_manager.sources import ServingSecret
 
 
 def add_objects(release: Release, serving: list[ServingSecret], options: Options) -> list[Edit]:
-    """Adds a Certificate for each serving Secret, and a CA for them unless the user names an
-    issuer.
+    """Adds a Certificate for each serving Secret and, unless the user names an issuer, a CA.
+
+    Raises CannotConvert if a Secret or a cert-manager object of the release has one of the names.
     """
     first = serving[0]
     wanted = []
@@ -62,7 +63,8 @@ def add_objects(release: Release, serving: list[ServingSecret], options: Options
 def _lifetime_hours(secret: ServingSecret, options: Options) -> int:
     """The serving certificate's lifetime in hours.
 
-    It is no shorter than the chart's, since a server that loads it only at start needs all of it.
+    The option `duration` wins. Otherwise it is the chart's lifetime, kept between one year and 100,
+    since a server that loads the certificate only at start needs all of it.
     """
     if options.duration:
         return int(options.duration.removesuffix("h"))

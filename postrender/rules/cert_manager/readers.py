@@ -45,7 +45,9 @@ def point_to_new_secret(
 ) -> list[Edit]:
     """Points each volume and environment variable that names the old Secret to the new one.
 
-    Volumes map cert-manager's keys to the file names that the server already reads.
+    Volumes map cert-manager's keys to the file names that the server already reads. Raises
+    CannotConvert if a reader is a plain Job or Pod, is a hook that runs before the Secret is
+    issued, would miss a renewal, or needs a key that cert-manager does not write.
     """
     edits = []
     for name in _all_references(release, secret, dropped):
@@ -79,7 +81,10 @@ def _is_early_hook(resource: Resource) -> bool:
 
 
 def _why_renewal_is_missed(reader: Workload, secret: ServingSecret, reference: Field) -> str:
-    """Why a long-running pod would miss a renewal of the Secret, or an empty string."""
+    """How a long-running pod reads the Secret, as a phrase, if it would miss a renewal, or "".
+
+    Reading only the CA's certificate into an environment variable is allowed.
+    """
     if reader.is_job or hooks.is_hook(reader.resource):
         return ""
     if "secretKeyRef" in reference.path:

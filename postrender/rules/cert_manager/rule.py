@@ -99,7 +99,12 @@ _RENDER_SECONDS = 600
 
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
-    """Hands each of the release's certificates to cert-manager, or says why not."""
+    """Hands each of the release's certificates to cert-manager, or says why not.
+
+    It stops the deploy if the live cluster lacks cert-manager or the named issuer. With `enabled:
+    auto`, it acts only where cert-manager is seen, and only on certificates that Helm has just
+    generated.
+    """
     options = build(Options, settings.options.get(ID, {}))
     is_auto = ID in settings.automatic
     if is_auto and not _shows_cert_manager(release):
@@ -158,9 +163,9 @@ def _refused(place: Field, objection: Objection) -> Problem:
 def _missing_in_cluster(
     release: Release, source: CertificateSource, options: Options
 ) -> Objection | None:
-    """Objects if the live cluster lacks cert-manager or the named issuer.
+    """An objection if the live cluster lacks cert-manager or the named issuer.
 
-    The new pods would then never get their Secret.
+    The new pods would then never get their Secret. An issuer in the render counts as present.
     """
     if (live := release.live) is None:
         return None

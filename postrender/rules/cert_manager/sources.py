@@ -20,6 +20,7 @@ from postrender.rules.cert_manager.declarations import CannotConvert, Options
 
 # The keys of a Secret that cert-manager writes. It has none for the CA's private key.
 CERTIFICATE, KEY, CA = "tls.crt", "tls.key", "ca.crt"
+# Stands for the CA's private key where a Secret's keys are mapped to cert-manager's.
 _CA_KEY = "the CA's key"
 _NAME_LIMIT = 253
 
@@ -72,8 +73,7 @@ class ServingSecret(NamedTuple):
         return f"{self.name}-issued"
 
     def secret_name(self, options: Options) -> str:
-        """The name of the Secret that cert-manager writes. It changes with the DNS names and
-        issuer.
+        """The name of the Secret that cert-manager writes, with a hash of the hosts and issuer.
 
         A new name replaces the pods, and a new pod cannot start before the new certificate is
         there. Under a fixed name it could load the old certificate first, and keep it for good.
@@ -101,7 +101,11 @@ def find(release: Release) -> list[CertificateSource]:
 def _made_by_jobs(
     release: Release, bundles_by_object: dict[Resource, list[CaBundle]]
 ) -> Iterator[CertificateSource]:
-    """A source for each Secret that Jobs create and that a webhook's server mounts."""
+    """A source for each Secret that Jobs create and that a webhook's server mounts.
+
+    A Job's flag has to name the object that holds the caBundle, unless the server registers its
+    webhook itself.
+    """
     for name, jobs in release.analysis(origin.jobs_by_secret).items():
         configured_names = {
             flag.value
@@ -207,7 +211,11 @@ def _lifetime_hours(secret: Resource) -> int | None:
 
 
 def _require_no_hidden_hooks(release: Release, source: CertificateSource) -> None:
-    """Raises if hooks are hidden, and the chart shows signs of having certificate hooks."""
+    """Raises if hooks are hidden, and the chart shows signs of having certificate hooks.
+
+    The signs are a webhook configuration with no rules, and an operator whose profile has
+    `harmfulHooks`.
+    """
     if release.host.shows_hooks:
         return
     is_stub = any(

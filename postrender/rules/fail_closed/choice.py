@@ -78,7 +78,11 @@ class FailClosedSettings:
         )
 
     def policy_for(self, operator: Operator) -> Policy:
-        """The policy that the user asks for on an operator. To name it is to ask for Fail."""
+        """The policy that the user asks for on a self-registering operator.
+
+        It is `auto` if `failure-policy.webhooks` names only others. If that option names the
+        operator, `auto` becomes Fail.
+        """
         if not self.covers(operator):
             return "auto"
         return "Fail" if self.policy == "auto" and self.globs else self.policy

@@ -24,11 +24,16 @@ DEREGISTERS = Hazard(
     "configuration.",
 )
 HAZARDS = (DEREGISTERS,)
+# What replaces the verb `*` in an RBAC rule that loses `delete`.
 _OTHER_VERBS = ["get", "list", "watch", "create", "update", "patch"]
 
 
 def prevent(release: Release, operator: Operator) -> Iterator[Outcome]:
-    """Removes `delete` on the operator's webhook configuration from its ClusterRoles."""
+    """Removes `delete` on the operator's webhook configuration from its ClusterRoles.
+
+    It does nothing if a Job's command line mentions webhook configurations, since that Job may need
+    the same right.
+    """
     permissions = release.analysis(Permissions)
     bindings = permissions.bindings_of(permissions.account_of(operator.workload))
     roles = [
@@ -79,7 +84,11 @@ def _has_cleanup_job(release: Release) -> bool:
 
 
 def _remove_delete_verb(release: Release, operator: Operator, rule: Field) -> list[Edit]:
-    """Removes `delete` from an RBAC rule, and adds rules that allow it for everything else."""
+    """Removes `delete` from an RBAC rule, and adds rules for what may still be deleted.
+
+    That is the rule's other resources, and its other `resourceNames`. If it lists no names, the
+    only webhook configurations that stay deletable are those of `_names_to_keep_deletable`.
+    """
     verbs, names = rule.as_str_list("verbs"), rule.as_str_list("resourceNames")
     registered = [kinds.plural(kind) for kind in operator.kinds]
     configurations = [each for each in rule.as_str_list("resources") if each in registered]

@@ -91,7 +91,11 @@ GIVE_SELECTOR = "Label the job namespaces and set fail-on-error.namespaceSelecto
 
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
-    """Makes each self-registering operator fail closed, and restarts pods with a stale CA."""
+    """Makes each self-registering operator fail closed, and restarts pods with a stale CA.
+
+    An operator whose profile has no fail-on-error flag is skipped. One for which the user asks for
+    Ignore is only restarted, if it needs that.
+    """
     choice = FailClosedSettings(settings)
     for operator in release.operators:
         if not operator.fail_on_error_flag:
@@ -108,8 +112,9 @@ def make_fail_closed(
 ) -> Iterator[Outcome]:
     """Makes one operator fail closed, by its flag or by an admission policy, or says why not.
 
-    With `demanded`, a refusal stops the run. An operator that fails closed also loses the right to
-    delete its webhook configuration, which becomes part of the release.
+    A refusal stops the run with `demanded`, and also if the user has given `select=pods` or
+    `namespaceSelector`. An operator that fails closed also loses the right to delete its webhook
+    configuration, which becomes part of the release.
     """
     options = choice.flag
     is_asked = options.select == "pods" or bool(options.namespace_selector)
@@ -143,7 +148,11 @@ def make_fail_closed(
 
 
 def _flag_or_policy(release: Release, operator: Operator, options: FlagOptions) -> Fix | Objection:
-    """The fix that the option `select` asks for. `auto` tries the flag, and then the policy."""
+    """The fix that the option `select` asks for, or why it cannot be made.
+
+    `auto` tries the flag first. It falls back to the admission policy only if no
+    `namespaceSelector` was given, and the live cluster is known to accept the policy.
+    """
     requested_selector = options.namespace_selector
     if options.select == "pods":
         return _add_admission_policy(release, operator, requested_selector)
@@ -203,7 +212,7 @@ def _add_admission_policy(
 
 
 def _missing_service(release: Release, operator: Operator) -> Objection | None:
-    """Objects if the operator's flags name a Service that the render does not have."""
+    """An objection if the operator's flags name a Service that the render does not have."""
     if not routing.lacks_operators_service(release, operator):
         return None
     service = operator.service
@@ -269,10 +278,11 @@ def _derived_selector(operator: Operator) -> str:
 
 
 def _object_selector(operator: Operator) -> str:
-    """The object selector to set: the chart's or else the profile's, and the operator's filter.
+    """The object selector to set: the chart's or else the profile's, plus the operator's filter.
 
-    The selector stays as it is unless the chart passes that flag, since only then is the flag known
-    to exist. It also stays where the quota webhook is on, which would share it.
+    The filter is the label selector that limits which applications the operator handles. The
+    selector stays as it is unless the chart passes the flag for it, since only then is that flag
+    known to exist. It also stays where the quota webhook is on, which would share it.
     """
     current = operator.object_selector_flag.value
     if not operator.object_selector_flag.is_passed or operator.validating_flag.is_on:
@@ -335,7 +345,11 @@ def _safe_coverage(
 def _drops_used_namespaces(
     release: Release, operator: Operator, selector: Selector
 ) -> Objection | None:
-    """Objects if the selector leaves out a namespace in use whose pods are mutated today."""
+    """An objection if the selector leaves out a namespace in use whose pods are mutated today.
+
+    A namespace is in use if it holds the operator's custom resources. Only a live cluster shows
+    that.
+    """
     if (live := release.live) is None:
         return None
     running = deployed.same_operator(release, operator) or operator

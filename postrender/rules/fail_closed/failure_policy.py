@@ -124,7 +124,11 @@ HAZARDS = (OPEN, REFUSED, ON_REQUEST, EXCLUDED, OVERRULED, CONTROLLED)
 
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
-    """Sets the requested policy on each rendered webhook, and on each operator through its flag."""
+    """Sets the requested policy on each rendered webhook, and on each operator through its flag.
+
+    It leaves a webhook configuration alone if its controller writes failurePolicy. Unless the user
+    asks for a policy or names webhooks, it also leaves one that a Job sets to Fail.
+    """
     choice = FailClosedSettings(settings)
     choice.require_matches(release)
     policy, demanded = choice.policy, choice.is_demanded
@@ -167,7 +171,8 @@ def _with_rollout_advice(
 ) -> Outcome | None:
     """Adds a note to a fix if a rollout of the webhook's server would drop calls.
 
-    A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail.
+    A call that a rollout drops went unnoticed under Ignore, and is a rejection under Fail. The note
+    is not repeated once postrender has set Fail in the deployed revision.
     """
     was_advised_before = release.live is not None and deployed.was_set_to_fail_by_postrender(
         release.live, webhook.key
@@ -210,7 +215,11 @@ def _cycles_if_all_set_to_fail(
 def _plan_webhook(
     release: Release, webhook: Webhook, choice: FailClosedSettings, cycle: cycles.Cycle | None
 ) -> Outcome | None:
-    """The fix or the refusal for one webhook, or None if it intercepts nothing worth protecting."""
+    """The fix or the refusal for one webhook.
+
+    Unless the user asks for a policy or names webhooks, it is None for a webhook that has no rules
+    or intercepts only DELETE.
+    """
     field, policy = webhook.field / "failurePolicy", choice.policy
     reason = (
         "an outage or a wrong certificate would admit objects unchanged; failing closed rejects "
@@ -246,8 +255,9 @@ def _fail_on_request(
 ) -> Outcome:
     """Sets the Fail that the user asked for, or stops the run where that would cause a deadlock.
 
-    With `policy=Fail` it excludes the namespaces that would deadlock. `mutual_lockouts` are the
-    deadlocks with other webhooks.
+    With `policy=Fail` it excludes the namespaces that would deadlock. It also stops the run if one
+    of those holds the operator's custom resources, or if calls to the live webhook are not known to
+    work. `mutual_lockouts` are the deadlocks with other webhooks.
     """
     field = webhook.field / "failurePolicy"
     if failing := fail_closed.fails_today(release, webhook):
@@ -308,7 +318,7 @@ def _needed_before_its_ca(release: Release, refused: list[Webhook]) -> lockout.L
 
 
 def _refuse_until_ca_arrives(fix: Fix, early: lockout.Lockout) -> Problem:
-    """The refusal that replaces a fix, because of the `early` object."""
+    """The refusal that replaces a fix, where `_needed_before_its_ca` has found `early`."""
     return REFUSED.at(
         fix.field,
         f"Still fails open: its webhook configuration intercepts {early.what} before its CA "
@@ -351,7 +361,10 @@ def _with_job_flag_edits(
 def _plan_operator(
     release: Release, operator: Operator, choice: FailClosedSettings
 ) -> Iterator[Outcome]:
-    """Applies an explicit Ignore or Fail to a self-registering operator, through its flag."""
+    """Applies an explicit Ignore or Fail to a self-registering operator, through its flag.
+
+    Fail is applied here only if the rule fail-on-error is off, since that rule does so otherwise.
+    """
     policy = choice.policy_for(operator)
     if policy == "Ignore" and operator.fails_closed:
         place, edits = operator.fail_on_error_flag.field, operator.fail_on_error_flag.set("false")

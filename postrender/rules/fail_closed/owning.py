@@ -40,7 +40,10 @@ def ownership_note(operator: Operator) -> Problem:
 
 
 def objection(release: Release, operator: Operator) -> Objection | None:
-    """Why the release cannot own the webhook configuration, so the operator has to fail open."""
+    """Why the release cannot own the webhook configuration, so the operator has to fail open.
+
+    There is no objection to an operator that already fails closed in the deployed revision.
+    """
     if deployed.fails_closed(release, operator):
         return None
     for kind in operator.kinds:
@@ -59,8 +62,10 @@ def add_to_release(
 ) -> Iterator[Outcome]:
     """Adds an empty webhook configuration for the operator to fill, or warns that it is missing.
 
-    It is added only where applying it cannot fail on one that exists, or if `is_asked`.
-    `has_fail_policy` is False where an admission policy protects the pods in place of Fail.
+    Helm refuses to apply over an object that the operator has already created. So it is added only
+    if the host can adopt such an object, if postrender has renamed it, or if `is_asked`, which is
+    the option `own`. `has_fail_policy` is False where an admission policy protects the pods in
+    place of Fail.
     """
     missing = ownership.missing_configurations(release, operator, operator.configuration_name)
     place = operator.name_flag.field

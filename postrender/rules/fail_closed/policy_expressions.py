@@ -11,6 +11,7 @@ from postrender.analysis.added_fields import LACKS
 from postrender.profiles.facts import AddedField, Pods
 
 _APPLICATION = "variables.application"
+# CEL for the values that count as empty.
 _EMPTY = "[dyn(''), dyn([]), dyn({})]"
 
 

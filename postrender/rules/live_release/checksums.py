@@ -19,7 +19,9 @@ _NAMED_FOR_A_CERTIFICATE = r"cert|tls|webhook|admission|\bca\b"
 def of_certificate(release: Release, reader: Workload, members: Sequence[Resource]) -> list[Field]:
     """The pod annotations that are shown to hash the certificate, or are named for it.
 
-    Hashing cannot prove them all, since a chart's `include` makes yet another certificate.
+    `reader` is a workload that mounts the certificate, and `members` are the objects that hold it
+    or its CA. Not every such checksum can be recomputed, since a chart's `include` runs genCA again
+    and hashes a certificate that is not in the render.
     """
     proved = {field.path for field in restarts.checksums_of(release, reader, members)}
     return [

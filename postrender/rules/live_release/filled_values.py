@@ -53,9 +53,9 @@ def _empty_secrets(release: Release) -> list[Resource]:
 def _is_cleared_by_helm(live: Live, deployed: Field | None) -> bool:
     """Whether Helm removes the field because the deployed revision lists it, and this one does not.
 
-    That happens with client-side apply. Server-side apply removes only what no other field manager
-    owns, and the deploy sees to that. There, a value in the stored revision would make a later
-    rollback conflict with its field manager.
+    `deployed` is the field in that revision. Only client-side apply does this. Server-side apply
+    keeps a field that another field manager owns, and copying its value into the stored revision
+    would make a later rollback conflict with that manager.
     """
     return deployed is not None and deployed.written and not live.apply.server_side
 
@@ -95,8 +95,9 @@ def _values_at_risk(live: Live, secret: Resource) -> Iterator[Field]:
 def _keep_secret_value(live: Live, secret: Resource, value: Field) -> list[Edit]:
     """The edits that keep the upgrade from clearing one live value of a Secret.
 
-    The value goes into the render only where no other field manager keeps it, and only if the
-    render stays secret.
+    Under server-side apply, if another field manager owns the value, the placeholder is removed.
+    Otherwise the live value goes into the render. There are no such edits under `--force`, or if
+    the render would be printed or stored outside a Secret.
     """
     field, in_string_data = (secret / part / str(value.path[-1]) for part in ("data", "stringData"))
     if live.apply.server_side and managers.other_managers(value):
@@ -129,7 +130,8 @@ def replaced_registrations(release: Release) -> Iterator[Outcome]:
 def _lost_registrations(release: Release, live: Live) -> Iterator[Outcome]:
     """Restarts each operator whose live webhook configuration is empty or gone.
 
-    An operator registers only when it starts.
+    An operator registers only when it starts. This covers a webhook configuration that is in the
+    deployed revision, and `stale_pods` covers one that is not.
     """
     for operator in release.operators:
         kind = operator.kinds[0]

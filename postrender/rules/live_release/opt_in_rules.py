@@ -47,7 +47,10 @@ def used_by(revision: Release) -> list[str]:
 
 
 def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
-    """Whether the server mounts the Secret of a Certificate that the rule cert-manager added."""
+    """Whether the server mounts the Secret of a Certificate that the rule cert-manager added.
+
+    Such a Certificate is recognised only by its name, which ends in `-issued`.
+    """
     namespace = revision.servers[server]
     return any(
         certificate.name.endswith("-issued")
@@ -57,7 +60,10 @@ def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
 
 
 def _has_safe_rollout(container: Container) -> bool:
-    """Whether the container has a readiness probe or preStop sleep as safe-rollout writes them."""
+    """Whether the container has a readiness probe or preStop sleep as safe-rollout writes them.
+
+    Any `preStop.sleep` counts, since a chart's own looks the same.
+    """
     probe = container.field / "readinessProbe"
     is_our_probe = probe.mapping().keys() == {"tcpSocket", "periodSeconds"}
     return is_our_probe or bool(container.field / "lifecycle" / "preStop" / "sleep")

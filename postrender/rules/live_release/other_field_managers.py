@@ -25,7 +25,8 @@ SHARED_FIELDS = (*_SELECTORS, _POLICY)
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
     """Merges live selectors and policies into the render, and records the chart's values.
 
-    The record lets the next upgrade tell whether the chart has changed a field since.
+    The record lets the next upgrade tell whether the chart has changed a field since. Nothing is
+    merged under `--force` or `--force-conflicts`, or into a hook.
     """
     if live.apply.replaces or live.apply.forces_conflicts:
         return
@@ -86,6 +87,8 @@ def merged(field: Field, last_rendered: Any, live_field: Field) -> Any:
 
     `field` is the new render's, and `last_rendered` is the chart's value at the last deploy. A live
     policy stays unless the chart has changed it. A selector keeps the terms that others have added.
+    It returns to the chart's value if kubectl wrote it, if its `matchLabels` were changed, or if
+    one of the chart's terms is gone.
     """
     is_unchanged = data.same(field.value, last_rendered)
     if field.path[-1] == _POLICY:

@@ -13,7 +13,11 @@ from postrender.rules.live_release.hazards import TAKEN, UNREGISTERED
 
 
 def plan(release: Release, live: Live) -> Iterator[Outcome]:
-    """Reports each such object. That stops a first install, or an upgrade that takes a binding."""
+    """Reports each ClusterRole, binding or webhook configuration that another install owns.
+
+    That stops a first install, and an upgrade that would apply the other install's
+    ClusterRoleBinding. With Helm's `--take-ownership` it is not reported.
+    """
     wanted = {
         (each.kind, each.name): (each.root, ownership.referenced_namespaces(each))
         for each in release.of_kind("ClusterRole", "ClusterRoleBinding", *kinds.CONFIGURATIONS)

@@ -22,10 +22,11 @@ from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, LIVE_VALUE
 def plan(
     release: Release, live: Live, settings: RuleSettings, *, is_allowed: bool
 ) -> Iterator[Outcome]:
-    """Annotates the webhooks that postrender or the chart has changed, and guards each Fail.
+    """Records which webhooks postrender has set to Fail, and stops an upgrade that would undo one.
 
-    A webhook on which postrender had set Fail may return to Ignore only if `is_allowed`, if the
-    user asked for that, or if the render no longer justifies Fail.
+    The annotation also lists the webhooks that the user has set to Ignore through the chart. A
+    webhook on which postrender had set Fail may return to Ignore in that way, if `is_allowed` (the
+    option `reopen`), if the user asked for Ignore, or if the render no longer justifies Fail.
     """
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
     for key, webhook in failure_policies.webhooks_by_key(release).items():
@@ -86,7 +87,11 @@ def _forgotten_options(live: Live, key: WebhookKey, settings: RuleSettings) -> l
 def _return_to_ignore(
     release: Release, live: Live, webhook: AdmissionWebhook, settings: RuleSettings
 ) -> Problem | None:
-    """A note in place of a stop, where `auto` had set Fail and the render does not justify it."""
+    """A note that the webhook returns to Ignore, if the render no longer justifies Fail.
+
+    It is None, so that the upgrade stops, if the render still justifies Fail, if an option of the
+    last deploy is missing, or if the webhook is self-registered.
+    """
     if not isinstance(webhook, Webhook) or _forgotten_options(live, webhook.key, settings):
         return None
     objection = next(fail_closed.lacking_evidence(release, webhook), None)

@@ -72,7 +72,11 @@ class Options(NamedTuple):
 
 
 def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
-    """Compares the render with the live release, and keeps or guards what is running."""
+    """Compares the render with the live release, and keeps or guards what is running.
+
+    A first install gets only the guards. Without a live release, it only restarts the operators
+    whose webhook configuration Helm's `--force` would empty.
+    """
     if (live := release.live) is None:
         yield from filled_values.replaced_registrations(release)
         return

@@ -46,7 +46,11 @@ def other_cluster_objects(release: Release) -> list[Resource]:
 
 
 def plan(release: Release, scope: str, pattern: str) -> Iterator[Outcome]:
-    """Renames ClusterRoles and their bindings, and notes the objects that stay shared."""
+    """Renames ClusterRoles and their bindings, and notes the objects that stay shared.
+
+    With `scope=cluster` and a known namespace, it renames them all. Otherwise it renames only those
+    that the live cluster shows another install to use, or that an earlier deploy renamed.
+    """
     renames_all = scope == "cluster" and kinds.is_namespace_name(release.namespace)
     if renames_all or release.live:
         yield from _rename_rbac(release, pattern, renames_all)

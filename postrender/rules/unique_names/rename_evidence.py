@@ -27,6 +27,7 @@ _LENIENT = (
     f"{_ONE_INSTALL} If this release already runs under the longer name, set "
     "unique-names.evidence=lenient to keep that."
 )
+# Where the CA injectors of cert-manager and OpenShift run by default.
 _INJECTOR_NAMESPACES = ("cert-manager", "openshift-service-ca")
 
 
@@ -126,7 +127,11 @@ def objection(
 def transition_objection(
     release: Release, group: NameGroup, mentions: list[Mention], *, force: bool
 ) -> Objection | None:
-    """Why a rename that works once in place could harm an upgrade, rollback or uninstall."""
+    """Why an upgrade to the new name, a rollback or an uninstall could do harm, or None.
+
+    These are the objections that `evidence=lenient` overrules. `force` accepts a certificate that
+    may come from a hook.
+    """
     for mention in mentions:
         if mention.meaning == "hint":
             return _unclear_mention(mention)
@@ -215,10 +220,11 @@ def _needs_lenient(reason: str) -> Objection:
 def order_objections(
     release: Release, renames: dict[str, str], already_deployed: set[str]
 ) -> dict[str, Objection]:
-    """Objects to each rename that would change the order in which mutating webhooks are called.
+    """An objection for each rename that would change the order of calls to mutating webhooks.
 
-    The API server calls mutating webhook configurations in the order of their names. `renames` maps
-    current names to new ones, and those in `already_deployed` are never objected to.
+    The API server calls mutating webhook configurations in the order of their names. The order
+    matters only between two that intercept the same resource. `renames` maps current names to new
+    ones, and those in `already_deployed` are never objected to.
     """
     intercepted: dict[str, set[str]] = {}
     for configuration in release.of_kind(kinds.MUTATING):
@@ -268,9 +274,10 @@ def _controller_settings(release: Release, mentions: list[Mention]) -> list[Ment
 def _lacks_evidence(
     release: Release, configuration: Resource, settings: list[Mention], granted: bool
 ) -> Objection | None:
-    """Objects unless the render shows that the renamed webhook configuration will get its CA.
+    """An objection, unless the render shows that the webhook gets its CA under the new name.
 
-    `settings` pass its name to a program. `granted` says that an RBAC rule names it.
+    `settings` pass the webhook configuration's name to a program. `granted` says that an RBAC rule
+    names it.
     """
     if granted and not settings:
         return Objection(

@@ -9,6 +9,7 @@ from postrender.kube import kinds, naming
 from postrender.kube.resource import ORIGINAL_NAME, Edit, Field, Resource
 from postrender.rules.unique_names.rename_evidence import NameGroup
 
+# The start of the key of a pod annotation, which ends in a hash of the new name.
 _RESTART_ANNOTATION = "postrender/renamed"
 
 

@@ -157,7 +157,12 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
 
 
 def _new_name(release: Release, group: NameGroup, options: Options) -> str | Problem:
-    """The name that the group should have, which may be its current one, or why none follows."""
+    """The name that the group should have, or a problem if its namespace is unknown or invalid.
+
+    An upgrade keeps the deployed name, unless another install uses it or `renameExisting` is set.
+    Otherwise the current name stays if the profile has `namespacedNames`, or the object has the
+    annotation `postrender/keep-name`.
+    """
     live = release.live
     deployed_name = deployed.configuration_name(release, group.original)
     keeps_names = live and live.is_upgrade and not options.rename_existing
@@ -201,7 +206,11 @@ def _objection(
 def _rename_helps(release: Release, group: NameGroup) -> bool:
     """Whether the rename gains enough for `check` to warn of the shared name.
 
-    It does where nothing else would stop a takeover, or where a second install would then work.
+    It does for a self-registered webhook configuration or a hook, which Helm's ownership check does
+    not protect. Otherwise it does if the name lacks `-NAMESPACE-`, and all the other cluster-scoped
+    names have the namespace, so that a second install would then work. Argo CD and kubectl have no
+    ownership check, so there it is enough that the other names hold the release's name, or that the
+    profile has `safeToClose`.
     """
     host, namespace = release.host, _namespace(release, group)
     if group.operators or any(map(hooks.is_hook, group.configurations)):
@@ -240,7 +249,11 @@ def _refused(group: NameGroup, objection: Objection) -> Problem:
 
 
 def _is_rename_expected(release: Release, group: NameGroup, options: Options) -> bool:
-    """Whether the user asked for the rename, or a profile says that the operator needs it."""
+    """Whether the user asked for the rename, or a profile says that the operator needs it.
+
+    To ask is to give any option but `evidence` a value other than its default. A profile says so by
+    `safeToClose`, or by describing an operator that registers its own webhook.
+    """
     is_asked = options._replace(evidence="strict") != Options()
     profile_allows_fail = any(
         release.profile_of(each).safe_to_close for each in group.configurations
