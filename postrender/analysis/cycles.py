@@ -66,7 +66,10 @@ def startup_dependencies(by_server: WebhooksByServer) -> dict[ServiceRef, set[Se
 
 
 def among(release: Release, fail_closed: Iterable[Webhook]) -> dict[Webhook, Cycle]:
-    """The webhooks that would be part of a cycle if all of these failed closed."""
+    """The webhooks that would be part of a cycle if all of these failed closed.
+
+    A webhook that blocks only its own server's pods is left out: `lockout` covers that.
+    """
     by_server = webhooks_by_intercepted_server(release, fail_closed)
     waits_for = startup_dependencies(by_server)
     found: dict[Webhook, Cycle] = {}

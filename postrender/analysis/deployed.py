@@ -91,7 +91,8 @@ def was_set_to_fail_by_postrender(live: Live, key: WebhookKey) -> bool:
 def is_set_to_ignore_by_the_chart(live: Live, key: WebhookKey) -> bool:
     """Whether the chart's values changed the webhook from Fail to Ignore.
 
-    That is the user's choice, which postrender must not undo.
+    That is the user's choice, which postrender must not undo. It is false for a self-registered
+    webhook, and where the deployed revision has no notes that say who set Fail.
     """
     notes = _notes(live, key)
     if notes is None or key not in live.chart.rendered_fail_open or not key.webhook:

@@ -87,7 +87,8 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
 def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """Reasons to doubt that calls will succeed, or that the chart fails open by oversight.
 
-    A deployed revision may have `Fail` in spite of these, and a deploy then returns to `Ignore`.
+    It also objects to a webhook that intercepts DELETE, since an outage would block an uninstall. A
+    deployed revision may have `Fail` in spite of these, and a deploy then returns to `Ignore`.
     """
     bundle, service = webhook.client / "caBundle", webhook.service
     if not any(map(serving_installs.is_running, routing.servers(release, service))):
@@ -253,7 +254,12 @@ def _is_made_at_render_time(release: Release, webhook: Webhook) -> bool:
 def _blocked_writers(
     release: Release, webhook: Webhook, profile_allows_fail: bool
 ) -> Iterator[Objection]:
-    """An objection for each workload or hook of the release that an outage would block."""
+    """An objection for each workload or hook of the release that an outage would block.
+
+    RBAC is the evidence. A hook Job counts if it may create, update or delete what the webhook
+    intercepts. Unless `profile_allows_fail`, so does a hook that may be hidden, and a workload
+    other than the server that may create such objects.
+    """
     coverage, servers = webhook.coverage, release.backends_of(webhook.service)
     for grant, workloads in release.analysis(_workloads_by_grant).items():
         if not grant.allows_intercepted(coverage, _CHANGES):
@@ -304,7 +310,11 @@ def _workloads_by_grant(release: Release) -> dict[Grant, list[Workload | None]]:
 
 
 def set_to_fail_by_jobs(release: Release) -> set[str]:
-    """The names of the webhook configurations that a Job sets to Fail after each apply."""
+    """The names of the webhook configurations that a Job sets to Fail after each apply.
+
+    A Job counts if it is no Helm hook, or runs post-install or post-upgrade. For a script that
+    patches failurePolicy, the set has every word of the command, so use it only to look up a name.
+    """
     found = set()
     for resource, workload in release.workloads.items():
         events = hooks.events(resource)

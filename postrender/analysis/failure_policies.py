@@ -31,7 +31,10 @@ def failing_open(release: Release) -> frozenset[WebhookKey]:
 
 
 def newly_fail_closed(release: Release) -> dict[WebhookKey, AdmissionWebhook]:
-    """The webhooks that the rules set to Fail, and that the deployed revision does not."""
+    """The webhooks that the rules set to Fail, and that do not fail closed as deployed.
+
+    It is empty where the live release is not known.
+    """
     if (live := release.live) is None:
         return {}
     deployed = webhooks_by_key(live.deployed.release)

@@ -29,7 +29,11 @@ class Install(NamedTuple):
 
     @property
     def share(self) -> Selector:
-        """What selects the install's pods where several installs serve one namespace."""
+        """The selector for the install's share of the pods, where several serve one namespace.
+
+        It is the label filter and the objectSelector, less the terms on the role label and on the
+        labels that all of the operator's pods have.
+        """
         common = (*self.pods.labels, self.pods.role_label)
         return tuple(term for term in self.objects if term.key not in common) + self.applications
 
@@ -52,7 +56,9 @@ class Surroundings(NamedTuple):
 def shared_namespaces(one: Install, other: Install, known: Mapping[str, Labels]) -> list[str]:
     """The namespaces in which two installs would mutate the same pods.
 
-    `known` has the labels of the cluster's namespaces.
+    Their pods count as the same only if one `share` has all the terms of the other. The namespaces
+    that are tried are `default`, those that the selectors name, and those in `known`, which has the
+    labels of the cluster's namespaces.
     """
     if one.pods.kind != other.pods.kind:
         return []

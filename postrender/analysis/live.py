@@ -93,7 +93,11 @@ class Live(NamedTuple):
         return bool(self.deployed.release.resources)
 
     def in_deployed(self, resource: Resource) -> Resource | None:
-        """A rendered object's form in the deployed revision, even if postrender renamed either."""
+        """A rendered object's form in the deployed revision, or None.
+
+        A webhook configuration is found even if postrender renamed it in either revision. Any other
+        object must have the same name.
+        """
         deployed = self.deployed.release
         found = deployed.analysis(_by_identity).get(_identity(resource), [])
         namespace = deployed.namespace_of(resource)

@@ -54,8 +54,9 @@ _PROCESS_NEEDS = (
 class Lockout(NamedTuple):
     """Something vital that a fail-closed webhook would block during an outage.
 
-    `what` is a phrase for a message. `namespace` is the one to exclude, or is empty when no
-    exclusion can help.
+    `victim` is a `system` namespace, a resource that the `control-plane` writes, the webhook's own
+    pods (`self`), or an object of its `release`. `what` is a phrase for a message. `namespace` is
+    the one to exclude, or is empty when no exclusion can help.
     """
 
     victim: Literal["system", "control-plane", "self", "release"]
@@ -141,7 +142,10 @@ def server_pod_lockouts(
 
 
 def _release_objects(release: Release, coverage: Coverage) -> Iterator[Lockout]:
-    """The lock-outs in which a webhook blocks the objects of its own release."""
+    """The lock-outs in which a webhook blocks the objects of its own release.
+
+    It looks at CREATE and UPDATE, or at DELETE for a webhook that intercepts nothing else.
+    """
     operations = ("DELETE",) if coverage.only_deletes else WRITES
     for blocked in release.analysis(Inventory).intercepted(coverage, operations):
         yield Lockout("release", f"this release's own {blocked.kind} objects", blocked.namespace)

@@ -31,7 +31,11 @@ _LINKERD = Mesh(
 
 
 def mesh_of(release: Release, workload: Workload) -> Mesh | None:
-    """The mesh whose proxy is in a workload's pods, or will be injected into them, if any."""
+    """The mesh whose proxy is in a workload's pods, or will be injected into them, if any.
+
+    A Pod that already has a node is judged by its containers alone. Otherwise the labels and
+    annotations of the pod template count too, and those of its Namespace if the release has that.
+    """
     names = {container.name for container in workload.containers}
     running = next((mesh for mesh in (_ISTIO, _LINKERD) if mesh.proxy in names), None)
     is_scheduled_pod = workload.resource.kind == "Pod" and workload.pod / "nodeName"

@@ -165,7 +165,11 @@ class Operator(AdmissionWebhook):
 
     @property
     def coverage(self) -> Coverage:
-        """The requests that an outage affects. An unreadable selector matches everything."""
+        """The requests that an outage affects. An unreadable selector flag matches everything.
+
+        Where only the admission policy makes it fail closed, they are limited to the operator's own
+        kind of pods, in the namespace that it watches.
+        """
         if self.probe:
             return self.coverage_with(
                 *map(self._selector, (self.probe.namespaces, self.probe.objects))

@@ -21,7 +21,10 @@ KEPT_FOR_ROLLBACK = {KEEP: "keep", "postrender/kept-for": "rollback"}
 
 
 def calls_only(configuration: Resource, services: Iterable[ServiceRef]) -> bool:
-    """Whether every webhook of a configuration calls one of these Services, on any port."""
+    """Whether every webhook of a configuration calls one of these Services, on any port.
+
+    It is true for a configuration with no webhooks, and false if one is called by URL.
+    """
     allowed = {service.without_port for service in services}
     called = (
         service_of(webhook / "clientConfig") for webhook in (configuration / "webhooks").items()
@@ -87,7 +90,8 @@ def adoption_obstacle(release: Release, operator: Operator, kind: str, name: str
 def missing_configurations(release: Release, operator: Operator, name: str) -> list[Edit]:
     """The edits that add the empty webhook configurations which an operator fills in.
 
-    The release then owns them, so an uninstall removes them. One that it cannot adopt is left out.
+    The release then owns them, so an uninstall removes them. One is left out if the chart renders
+    it, or the release cannot adopt it, or adopting it needs a write that this render may not make.
     """
     live = release.live
     return [
@@ -107,7 +111,11 @@ def _exists_without_owner(live: Live, kind: str, name: str) -> bool:
 
 
 def made_by_hooks(release: Release, stored: Release) -> list[Resource]:
-    """Ordinary objects of the render that a hook or a certificate Job of `stored` has made."""
+    """The render's ordinary objects that a hook of the `stored` revision made earlier.
+
+    They are the ServiceAccounts, roles and bindings that were hooks there. If that revision has a
+    Job that creates a certificate, its servers' Secrets that it did not render count too.
+    """
     hook_made = {
         (resource.kind, resource.name)
         for resource in stored.of_kind(*RBAC_KINDS)

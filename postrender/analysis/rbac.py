@@ -36,7 +36,10 @@ class Grant(NamedTuple):
         return "*" in self.verbs or any(verb in self.verbs for verb in verbs)
 
     def allows(self, group: str, resource: str, verbs: Iterable[str], name: str = "") -> bool:
-        """Whether the rule allows any of the verbs on a resource, or on one named object."""
+        """Whether the rule allows any of the verbs on a resource, or on one named object.
+
+        Without `name`, a rule counts even if its resourceNames limit it to some objects.
+        """
         return (
             ("*" in self.groups or group in self.groups)
             and ("*" in self.resources or resource in self.resources)
@@ -152,7 +155,11 @@ class Permissions:
         return list(self._grants[account])
 
     def allows(self, workload: Workload, group: str, resource: str, *verbs: str) -> bool:
-        """Whether a workload may use any of the verbs on a resource."""
+        """Whether a workload may use any of the verbs on some object of a resource.
+
+        A rule counts whatever its namespace and its resourceNames. A role that is not rendered is
+        taken to allow everything, unless it is a `system:` role or a read-only one of Kubernetes.
+        """
         grants = self.grants_of(self.account_of(workload))
         return any(grant.allows(group, resource, verbs) for grant in grants)
 
@@ -194,10 +201,10 @@ class Permissions:
         return (kind, "") in self._writable_by_anyone or (kind, name) in self._writable_by_anyone
 
     def may_write(self, workload: Workload, name: str, *, as_itself: bool = False) -> bool:
-        """Whether a workload may write a webhook configuration of this name.
+        """Whether a workload may create, change or delete a webhook configuration of this name.
 
-        With `as_itself`, only bindings to the ServiceAccount count, and not those to its groups or
-        user name.
+        Either kind of webhook configuration counts. With `as_itself`, only bindings to the
+        ServiceAccount count, and not those to its groups or user name.
         """
         account = self.account_of(workload)
         bindings = self.bindings.get(account, []) if as_itself else self.bindings_of(account)

@@ -54,7 +54,11 @@ def rewritten(mention: Mention, new: str) -> list[Edit]:
 
 
 def mentions(release: Release, names: Collection[str]) -> dict[str, list[Mention]]:
-    """Every mention in the release of these webhook configurations, by name."""
+    """The mentions in the release of these webhook configurations, by name.
+
+    It searches containers, the `resourceNames` of roles, a ConfigMap's `data`, a Secret's
+    `stringData` and custom resources. It does not search CRDs, or decode a Secret's `data`.
+    """
     may_mention = _text_filter(names)
     candidates = [
         resource

@@ -75,9 +75,10 @@ class Release:
         return [resource for kind in wanted for resource in self._by_kind.get(kind, ())]
 
     def find(self, kind: str, name: str, namespace: str = "") -> list[Resource]:
-        """The objects with this kind, name and namespace. A render may hold duplicates.
+        """The objects with this built-in kind, name and namespace. A render may hold duplicates.
 
-        An object that names no namespace is taken to be in the one that is asked for.
+        An object that names no namespace is taken to be in the one that is asked for. An empty
+        `namespace` is no wildcard: it finds only those objects, and cluster-scoped ones.
         """
         if kind not in self._by_kind:
             return []
@@ -101,9 +102,10 @@ class Release:
         return resource.namespace or self.namespace
 
     def namespace_labels(self, name: str) -> list[dict[str, str]]:
-        """Each set of labels that a namespace may have.
+        """Each set of labels that a namespace may have, as far as the release shows them.
 
-        The release's namespace has two, since `helm --create-namespace` adds the label `name`.
+        The release's namespace has two, since `helm --create-namespace` adds the label `name`. That
+        does not apply to `default` or a system namespace, which exist already.
         """
         rendered = [
             item for namespace in self.find("Namespace", name) for item in namespace.labels.items()

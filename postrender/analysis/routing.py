@@ -98,7 +98,7 @@ def problems(
 def _problems_by_route(
     release: Release,
 ) -> dict[tuple[ServiceRef, tuple[Workload, ...], str], list[Problem]]:
-    """What `problems` has found so far, by Service, known servers and their port."""
+    """An empty cache for `problems`. `Release.analysis` keeps one for each release."""
     return {}
 
 

@@ -12,7 +12,10 @@ from postrender.kube.workloads import Container, Workload
 
 
 def rendered(release: Release) -> list[Install]:
-    """The installs in a render: from its webhook configurations and its operators' flags."""
+    """The installs in a render: from its webhook configurations and its operators' flags.
+
+    A server that is scaled to zero is left out.
+    """
     found = list(registered(release))
     for operator in release.operators:
         if is_running(operator.workload):
@@ -23,7 +26,8 @@ def rendered(release: Release) -> list[Install]:
 def registered(release: Release, *, with_stopped: bool = False) -> Iterator[Install]:
     """An install for each mutating webhook for pods whose server is among the workloads.
 
-    A server that is scaled to zero counts only `with_stopped`.
+    The server needs a profile that knows its pods. One that is scaled to zero counts only
+    `with_stopped`.
     """
     for webhook in release.webhooks:
         service = webhook.service
@@ -40,7 +44,7 @@ def registered(release: Release, *, with_stopped: bool = False) -> Iterator[Inst
 
 
 def operators_with_webhook_off(release: Release) -> list[Operator]:
-    """The operators that run with their webhook off."""
+    """The operators that run with their webhook off, and whose profile knows their pods."""
     found = [
         Operator(container, container.profile.registers)
         for workload in release.workloads.values()

@@ -22,7 +22,13 @@ _OVERWRITES = r"\b(apply|replace|patch)\b|(-X|--request)[ =]*(PUT|PATCH)"
 
 
 class CertJob(NamedTuple):
-    """A Job that handles a webhook's certificate, what it does, and the Secrets that it names."""
+    """A Job that handles a webhook's certificate, what it does, and the Secrets that it names.
+
+    `role` comes from a profile, or else from the Job's script. A script `deletes` if it deletes the
+    Secret and writes nothing, `maintains` if it gets the Secret and writes without deleting it, and
+    `rotates` if it generates keys and replaces the Secret. Only a profile gives `creates`. The role
+    is `unknown` if the script is unclear, or the Job's containers have different roles.
+    """
 
     workload: Workload
     role: Role
@@ -30,7 +36,10 @@ class CertJob(NamedTuple):
 
 
 def cert_jobs(release: Release) -> list[CertJob]:
-    """The release's Jobs that handle a certificate, judged by their profiles or their scripts."""
+    """The release's Jobs that handle a certificate, judged by their profiles or their scripts.
+
+    CronJobs are not examined.
+    """
     jobs = [release.workloads[resource] for resource in release.of_kind("Job")]
     secret_names = {secret.name for secret in release.analysis(webhook_secrets)} if jobs else set()
     found = []
@@ -68,7 +77,10 @@ def run_once_name(job: Resource, content: Any) -> list[Edit]:
 
 
 def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
-    """The edits that update a `run_once_name` for values about to be set in the template."""
+    """The edits that rename a Job again, for `settings` that will change its pod template.
+
+    There are none unless `run_once_name` has already renamed the Job after that template.
+    """
     if job.kind != "Job" or not job.annotation(ORIGINAL_NAME):
         return []
     content = job.data
@@ -94,7 +106,7 @@ def _script(release: Release, container: Container) -> str:
 
 
 def _role(container: Container, script: str, secrets: list[str]) -> Role | None:
-    """What a container does to the webhook's Secrets, or None if it leaves them alone."""
+    """What a container does to the webhook's Secrets, or None if at most it reads them."""
     if from_profile := container.profile.certificate_job:
         return from_profile
     names = "|".join(re.escape(name) for name in secrets if name in script)

@@ -33,7 +33,11 @@ class CertificateSet(NamedTuple):
 
     @property
     def authorities(self) -> list[Field]:
-        """Where the render holds the CA's certificate."""
+        """The fields that hold the CA's certificate.
+
+        They are the caBundles, or else the Secrets' entries that are named for a CA, or else all of
+        their certificate and key entries.
+        """
         in_secrets = [value for secret in self.secrets for value in certificate_values(secret)]
         return self.bundles or [value for value in in_secrets if is_ca_entry(value)] or in_secrets
 
@@ -45,7 +49,8 @@ class CertificateSet(NamedTuple):
     def can_freeze(self, release: Release) -> bool:
         """Whether ignoring differences can hold the set at its deployed values.
 
-        It cannot for a hook, which is made anew on each upgrade whatever an ignore rule says.
+        It cannot if the set has no rendered Secret. Nor can it if a member is a hook that the host
+        runs, since that is made anew whatever an ignore rule says.
         """
         recreated = release.host.runs_hooks and any(map(hooks.is_hook, self.members))
         return bool(self.secrets) and not recreated

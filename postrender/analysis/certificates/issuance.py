@@ -59,7 +59,10 @@ def _asks_cert_manager(holder: Resource) -> bool:
 
 
 def shows_injector(release: Release, holder: Resource) -> bool:
-    """Whether the render also issues the certificate that an injection annotation names."""
+    """Whether the render also issues the certificate that an injection annotation names.
+
+    OpenShift's annotation names none, so any Service that asks for a serving certificate counts.
+    """
     namespace, _, secret = holder.annotation(INJECT_FROM_SECRET).as_str().partition("/")
     if injected_certificate(release, holder) or (
         secret and certificates_for_secret(release, namespace, secret)

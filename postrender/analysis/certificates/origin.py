@@ -74,7 +74,11 @@ def shows_ca_source(release: Release, bundle: Field) -> bool:
 def missing_certificate_problems(
     release: Release, bundle: Field, service: ServiceRef | None
 ) -> Iterator[Problem]:
-    """A problem if a caBundle is blank, and its server has no certificate and cannot make one."""
+    """A problem if a caBundle is blank, and its server has no certificate and cannot make one.
+
+    It covers admission webhooks only. It needs the hooks, the servers and their ServiceAccounts to
+    be in the render, and reports nothing if the live caBundle is filled.
+    """
     holder, servers = bundle.resource, release.backends_of(service)
     if service is None or not servers or not release.host.shows_hooks:
         return

@@ -15,7 +15,12 @@ from postrender.manifests.data import KeyPath
 
 
 def is_placeholder(release: Release, bundle: Field) -> bool:
-    """Whether a caBundle is blank, or holds a throwaway CA that is replaced at run time."""
+    """Whether a caBundle is blank, or holds a throwaway CA that is replaced at run time.
+
+    A CA counts as throwaway if no rendered Secret belongs with it, and the render shows what
+    replaces it: a container that is passed the webhook configuration's name, an injector, or the
+    server itself.
+    """
     if is_blank(bundle):
         return True
     holder = bundle.resource

@@ -54,7 +54,8 @@ def webhook_secrets(release: Release) -> list[WebhookSecret]:
 def serving_secrets(release: Release) -> list[WebhookSecret]:
     """The certificate Secrets of the release's admission webhooks.
 
-    If it has none of those, these are the Secrets of its conversion webhooks and APIServices.
+    For a release with no admission webhook, they are those of its conversion webhooks and
+    APIServices.
     """
     if release.all_webhooks:
         return release.analysis(webhook_secrets)
@@ -87,7 +88,11 @@ def _new_cache(release: Release) -> dict[tuple[Workload, str], list[WebhookSecre
 
 
 def _named_in_pod(release: Release, server: Workload, namespace: str) -> Iterator[WebhookSecret]:
-    """The likely certificate Secrets that a volume, a flag or an environment variable names."""
+    """The likely certificate Secrets that a volume, a flag or an environment variable names.
+
+    A rendered Secret with entries is judged by their keys. Any other is judged by its name, and by
+    the volume and mount paths, flag or variable that refers to it.
+    """
     hints = {mount.secret: " ".join([mount.volume, *mount.paths]) for mount in server.mounts}
     mounted = set(hints)
     for container in server.containers:

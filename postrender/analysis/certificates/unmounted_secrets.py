@@ -52,7 +52,7 @@ class UnmountedSecrets:
         return sorted(secret.name for service in services for secret in self.for_host(service))
 
     def _by_rbac(self, server: Workload, namespace: str) -> list[str]:
-        """Secrets with empty certificate keys that a role lets the server fill, by their name."""
+        """The empty key-pair Secrets that the server may write through `resourceNames`."""
         return [
             name
             for name in self._writable_by_name(server)
@@ -60,7 +60,10 @@ class UnmountedSecrets:
         ]
 
     def _by_name(self, server: Workload, namespace: str) -> list[str]:
-        """Secrets that the server may write, and whose name suggests a webhook's certificate."""
+        """Secrets that the server may write, and whose name suggests a webhook's certificate.
+
+        Only those count that are not rendered, or are rendered with no certificate in them.
+        """
         release = self._release
         names = [
             name
@@ -92,7 +95,7 @@ class UnmountedSecrets:
 
     @cached_property
     def _has_named_grants(self) -> bool:
-        """Whether any role may list Secrets by name. This spares most releases parsing roles."""
+        """Whether any role's text may have Secrets in `resourceNames`. This parses no role."""
         roles = self._release.of_kind("Role", "ClusterRole")
         return any(
             role.may_contain(b"resourceNames") and role.may_contain(b"secrets") for role in roles
