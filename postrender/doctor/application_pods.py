@@ -55,7 +55,8 @@ class _Reader:
 def problems(snapshot: Snapshot, *, probe: bool, is_failing: bool) -> Iterator[Problem]:
     """Reports incomplete running pods, webhooks that are needed but off, and failed dry runs.
 
-    `is_failing` says that another finding already explains why new pods are not mutated.
+    Dry runs are sent only with `probe`. `is_failing` says that another finding already explains why
+    new pods are not mutated.
     """
     installs = _installs(snapshot)
     switched_off = [

@@ -79,7 +79,11 @@ def _wrong_port(
     pods: list[Workload],
     handshakes: list[Handshake],
 ) -> str:
-    """The remedy if the Service leads to a port on which a pod serves no TLS, or else ""."""
+    """The remedy if the Service leads to a port on which a pod serves no TLS, or else "".
+
+    The evidence is doctor's own refused handshake, or the API server's "connection refused" on a
+    port that is not among those the pod declares. A call that timed out never gets this remedy.
+    """
     # A closed port answers at once. Some sandboxes refuse every port-forward.
     if _TIMEOUT.search(failure):
         return ""

@@ -35,6 +35,7 @@ def problems(
 ) -> Iterator[Problem]:
     """Reports a call that failed or could not be checked. `result` is None with --no-probe.
 
+    An APIService whose Available condition is False counts as failed, unless the probe passed.
     `resync` is the remedy for a certificate that the API server does not trust.
     """
     place = endpoint.webhook.field if endpoint.webhook else endpoint.client

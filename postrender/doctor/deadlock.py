@@ -93,7 +93,8 @@ def explained(
     """An endpoint's problems, with the way out of its deadlock added to the cycle's finding.
 
     "No ready endpoints" is dropped where the deadlock explains it: no pod was ever admitted, so
-    there is none to describe.
+    there is none to describe. It stays if one of the pods has a node, or the server is scaled to
+    zero.
     """
     servers = [server.resource for server in snapshot.servers(endpoint)]
     has_other_cause = any(

@@ -62,9 +62,9 @@ class Diagnosis(NamedTuple):
 
 
 class _Groups(NamedTuple):
-    """Problems and servers, by what a cause and its symptoms share.
+    """Problems and servers, grouped so that a cause hides only its own symptoms.
 
-    The key is a Helm release's history, or else a Service.
+    The key is the history of the Helm release that they belong to, or else their Service.
     """
 
     problems: dict[Hashable, list[Problem]]
@@ -173,7 +173,11 @@ def _endpoint_problems(
     trust: Trust,
     served: list[Handshake],
 ) -> list[Problem]:
-    """Checks one endpoint: its Service, its certificates, its calls, its policy and selectors."""
+    """Checks one endpoint: its Service, its certificates, its calls, its policy and selectors.
+
+    A failed call is reported only if the checks of the Service and the certificates found no error
+    that would explain it.
+    """
     found: list[Problem] = []
     if endpoint.service:
         found += routing.kubelet_port_problems(snapshot.release, endpoint.service)

@@ -50,8 +50,9 @@ def problems(
 ) -> Iterator[Problem]:
     """Reports a webhook that fails open, or a fail-closed one whose rollouts are unprotected.
 
-    `is_failing` says that its calls fail or soon will. `is_unproven` says that a deploy would find
-    no evidence that they work.
+    A fail-open webhook is not reported if it intercepts only DELETE, or if its operator's admission
+    policy is in place. `is_failing` says that its calls fail or soon will. `is_unproven` says that
+    a deploy would find no evidence that they work.
     """
     if webhook.fails_closed:
         for server in snapshot.servers(endpoint):

@@ -29,7 +29,10 @@ def fault(certificate: Resource) -> str:
 
 
 def is_pending(certificate: Resource) -> bool:
-    """Whether cert-manager already has a reason to issue the Certificate."""
+    """Whether cert-manager is issuing the Certificate, has failed to, or is overdue to.
+
+    That is so if it has an Issuing condition or a `fault`. Asking for a renewal then adds nothing.
+    """
     is_tried = any(readiness.condition(certificate, "Issuing", each) for each in ("True", "False"))
     return is_tried or bool(fault(certificate))
 

@@ -44,7 +44,10 @@ def _first_failure(snapshot: Snapshot, jobs: list[Workload]) -> Blocker | None:
 
 
 def _failure(snapshot: Snapshot, workload: Workload) -> Blocker | None:
-    """Why a Job has failed or cannot finish, and how to run it again. None if neither is so."""
+    """Why a Job has failed or cannot finish, and how to run it again. None if neither is so.
+
+    A Job that is still retrying after a failed pod counts as failed.
+    """
     job = workload.resource
     if readiness.condition(job, "Complete", "True"):
         return None

@@ -39,7 +39,10 @@ class Blocker(NamedTuple):
 
 
 def blocker(snapshot: Snapshot, workloads: list[Workload]) -> Blocker | None:
-    """The most definite cause among these pods and Deployments, if any of them is not ready."""
+    """Why one of these pods is not ready, or a workload cannot create its pods, or None.
+
+    A cause that lasts is preferred to one that `may_pass`.
+    """
     found = [each for workload in workloads for each in _blockers(snapshot, workload)]
     return min(found, key=lambda each: each.may_pass, default=None)
 

@@ -36,10 +36,12 @@ def restart(snapshot: Snapshot, servers: list[Workload]) -> str:
 
 
 def restart_or_unblock(snapshot: Snapshot, servers: list[Workload], restored: str = "") -> str:
-    """The steps that give a server a new pod that works.
+    """The steps that give a server a new pod that works, joined into one phrase.
 
-    Where a pod cannot start, a restart only makes another like it. `restored` names a Secret
-    that earlier steps bring back.
+    Where a pod cannot start, a restart only makes another like it, so the steps remove that cause
+    instead. `restored` names a Secret that earlier steps bring back. The result is "" if a pod
+    waits for that Secret and none is running. A server that `splits_its_ca` is scaled to one
+    replica before its restart.
     """
     blocker = readiness.lasting_blocker(snapshot, servers)
     if blocker and not (restored and blocker.missing_secret == restored):
@@ -90,7 +92,11 @@ def deploy_over(snapshot: Snapshot, field: Field) -> str:
 
 
 def _deploy(snapshot: Snapshot, endpoint: WebhookEndpoint) -> str:
-    """The step that deploys the caBundle. It forces no placeholder over a real CA."""
+    """The step that deploys the caBundle.
+
+    It may ask for `--force-conflicts` only if the last render holds a real CA there, since a forced
+    placeholder would overwrite the live CA.
+    """
     history, resource = snapshot.history_of(endpoint.resource), endpoint.resource
     if history is None:
         return DEPLOY

@@ -45,7 +45,11 @@ class Handshakes:
         self._results: dict[Hashable, Handshake] = {}
 
     def of(self, endpoint: WebhookEndpoint) -> Iterator[Handshake]:
-        """What each of the endpoint's servers presents, or the problem in reaching it."""
+        """What each of the endpoint's servers presents, or the problem in reaching it.
+
+        A URL or an ExternalName Service is dialled from this machine. Behind any other Service,
+        only the pods that are running are tried, each by port-forward.
+        """
         service = endpoint.service
         key = endpoint.resource, endpoint.host, endpoint.port, endpoint.bundle.value
         if service is None:

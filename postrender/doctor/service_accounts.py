@@ -48,6 +48,7 @@ def _lost_permissions(snapshot: Snapshot, server: Workload) -> Iterator[Problem]
     """Reports the server's roles and bindings that Helm deployed and the cluster now lacks.
 
     A binding that no longer names the ServiceAccount counts too: another install may have taken it.
+    A hook counts only if it runs on install, and is not deleted once the hooks have succeeded.
     """
     if (history := snapshot.history_of(server.resource)) is None:
         return

@@ -106,7 +106,7 @@ class Trust:
         return hazards.EMPTY_BUNDLE.at(endpoint.bundle, message, self.remedies.fill_bundle)
 
     def _unless_calls_work(self, problem: Problem) -> Problem:
-        """Lowers a Secret's error to a warning while the server still has a good certificate."""
+        """The problem with a Secret, lowered from an error to a warning if the probe passed."""
         if not self._calls_work or problem.severity != "error":
             return problem
         fault = problem.message.replace(", so calls fail", "")
@@ -114,7 +114,12 @@ class Trust:
         return problem._replace(message=message, severity_override="warning")
 
     def _may_be_served(self, stored: _StoredChain) -> bool:
-        """Whether this can be the server's certificate, and not a CA's or a client's."""
+        """Whether this can be the server's certificate, and not a CA's or a client's.
+
+        If calls work, it must be for the endpoint's host, and be mounted or trusted by the
+        caBundle. Otherwise only a CA is ruled out, and only if it is neither mounted nor for that
+        host.
+        """
         fit = self._fit(stored)
         if self._calls_work:
             return fit.is_for_host and (stored.secret.mounted or fit.is_trusted)

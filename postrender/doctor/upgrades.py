@@ -29,7 +29,11 @@ def unread(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def problems(snapshot: Snapshot, history: History) -> Iterator[Problem]:
-    """Reports a last upgrade without postrender, and fields on which the next will conflict."""
+    """Reports a last upgrade without postrender, and fields on which the next will conflict.
+
+    Conflicts are looked for only if the release uses server-side apply, and only in Secrets and in
+    the objects that hold an endpoint.
+    """
     if history.was_bypassed:
         yield hazards.BYPASSED.at(
             _release_root(history.name, history.namespace),
@@ -50,7 +54,10 @@ def _release_root(name: str, namespace: str) -> Field:
 
 
 def _conflicts(history: History, resource: Resource) -> Iterator[Problem]:
-    """Reports the object's fields on which Helm's next server-side apply will conflict."""
+    """Reports the object's fields on which Helm's next server-side apply will conflict.
+
+    If the release is deployed through postrender, the fields that postrender keeps are left out.
+    """
     for rendered in history.render.find(resource.kind, resource.name, resource.namespace):
         conflicts = (
             conflict
