@@ -88,6 +88,7 @@ class Flags:
         return next((flag for flag in reversed(self.all) if flag.name == name), None)
 
     def value(self, name: str, default: str = "") -> str:
+        """A flag's value. It is `default` if the flag is absent, and "" if it has no value."""
         flag = self.get(name)
         return default if flag is None else flag.value or ""
 
@@ -119,7 +120,7 @@ class Flags:
         return (self._container / "args").append(text)
 
     def remove(self, name: str) -> list[Edit]:
-        """The edits that remove every occurrence of a flag."""
+        """The edits that remove every occurrence of a flag before the program's own `--`."""
         _, end = self._program_span()
         flags = self._between(0, end)
         args = [arg for flag in flags if flag.name == name for arg in flag.args]

@@ -36,7 +36,7 @@ def is_test(resource: Resource) -> bool:
 
 
 def is_short_lived(resource: Resource) -> bool:
-    """Whether a resource is a hook that the host deletes as soon as the hooks have run."""
+    """Whether a resource is a hook that the host deletes once the hooks have succeeded."""
     policies = (
         resource.annotation(key).as_comma_list() for key in (DELETE_POLICY, ARGO_DELETE_POLICY)
     )
@@ -48,8 +48,8 @@ def is_short_lived(resource: Resource) -> bool:
 def detect(resources: list[Resource]) -> str:
     """The value of --hooks that the input suggests: `helm` if it shows hooks, or `hidden`.
 
-    Helm 3 passes a post-renderer neither hooks nor file names, so a stream with either has its
-    hooks.
+    Helm 3 passes a post-renderer no hooks, and does not set the annotation `HELM_FILENAME`. So a
+    stream with a hook or with that annotation is taken to have all of its hooks.
     """
     # CRDs are the slowest to search, so they come last.
     for resource in sorted(resources, key=lambda resource: resource.kind == CRD):

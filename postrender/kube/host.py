@@ -21,7 +21,8 @@ class Host(NamedTuple):
     `hooks` is a value of --hooks, and is empty until it has been detected from the input.
     `takes_over`: it can adopt an object that already exists into the release.
     `has_sync_waves`: it orders objects by Argo CD's waves, and waits until each wave is healthy.
-    `replaces_at`: the time of a run in which it is known to replace each object whole.
+    `replaces_at`: the time of this run in nanoseconds, if the host is known to replace each object
+    whole, as `helm --force` does. Otherwise it is 0.
     `option` spells one option as this host's user gives it, and `advice` is the whole sentence.
     `api_versions`: what the cluster serves, as Helm's --api-versions spells it, if the host tells.
     `render_again` renders the same chart a second time, which shows the values that are random.
@@ -83,7 +84,11 @@ class Host(NamedTuple):
         return not (hooks.INSTALL | hooks.UPGRADE).isdisjoint(helm_events)
 
     def keeps_as_installed(self, resource: Resource) -> bool:
-        """Whether an edit of the resource would not reach an existing release."""
+        """Whether an edit of the resource would not reach an existing release.
+
+        That is so for a hook that runs on install and not on upgrade. It is also so for a Job or a
+        Pod that is applied as an ordinary object, since its pod spec cannot be changed.
+        """
         if self.runs_hooks and hooks.is_hook(resource):
             is_installed = not hooks.INSTALL.isdisjoint(hooks.events(resource))
             return is_installed and not self.reruns(resource)

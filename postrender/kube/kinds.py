@@ -67,5 +67,8 @@ def plural(kind: str) -> str:
 
 
 def is_cluster_scoped(group: str, kind: str) -> bool:
-    """Whether a kind is cluster-scoped. A custom one is if its name starts with Cluster."""
+    """Whether a kind is cluster-scoped. For a custom kind, that is a guess from its name.
+
+    A name such as ClusterIssuer counts as cluster-scoped, and `Cluster` alone does not.
+    """
     return (group, kind) in CLUSTER_SCOPED or (kind.startswith("Cluster") and kind != "Cluster")

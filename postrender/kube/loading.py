@@ -10,7 +10,10 @@ from postrender.manifests.stream import Stream
 
 
 def resources_of(stream: Stream) -> list[Resource]:
-    """The Kubernetes objects of a stream, with each List replaced by its items."""
+    """The Kubernetes objects of a stream, with each List replaced by its items.
+
+    An empty document, or a mapping with no `kind`, gives no object and no error.
+    """
     found = []
     for document in stream.documents:
         object_type = stream.types.get(document)

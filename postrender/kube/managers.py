@@ -44,7 +44,7 @@ def manager_at(resource: Resource, path: KeyPath) -> str:
 
 
 def is_helms(entry: Field) -> bool:
-    """Whether an entry of managedFields is Helm's."""
+    """Whether an entry of managedFields is Helm's. Flux's `helm-controller` counts too."""
     return name_of(entry).startswith(_HELM)
 
 

@@ -78,7 +78,8 @@ class Resource:
         self.api_version = api_version
         self._edited: dict[str, Any] | None = None
         self.added_before: Resource | None = None
-        # JSON and flow style may spell a word with escapes.
+        # Whether `raw` is this object alone, in block style, so that `may_contain` can search it.
+        # JSON and flow style may spell a word with escapes. `resources_of` sets it for a document.
         self.is_searchable = part is not None
 
     @property
@@ -167,7 +168,11 @@ class Resource:
         return f"{self.kind}/{data.get(content, ('metadata', 'name')) or ''}"
 
     def may_contain(self, *needles: bytes) -> bool:
-        """Whether the text may hold any of these words. False is certain, and needs no parse."""
+        """Whether the text may hold any of these words. It needs no parse.
+
+        It is always true for an object that was edited, or that is not `is_searchable`. False is
+        certain, except that a CRD is not checked for words that are spelt with YAML escapes.
+        """
         if self._edited is not None or not self.is_searchable:
             return True
         return any(map(self.raw().__contains__, needles)) or self._may_hide_words

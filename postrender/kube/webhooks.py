@@ -64,7 +64,10 @@ class Coverage:
         *,
         namespaced: bool = True,
     ) -> bool:
-        """Whether a rule names exactly this resource or subresource. Selectors are not asked."""
+        """Whether a rule matches any of the operations on this resource or subresource.
+
+        Wildcards count, and `pods` does not match `pods/exec`. The selectors are not checked.
+        """
         return any(
             names_resource(pattern, resource)
             for rule in self.rules
