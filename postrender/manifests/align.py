@@ -8,7 +8,11 @@ from postrender.manifests.data import same
 
 
 def align(old: list[Any], new: list[Any]) -> dict[int, int]:
-    """Maps the index of each surviving old item to its new index, in order."""
+    """Maps the index of each surviving old item to its new index, in order.
+
+    An item that was changed counts as surviving: it is paired with the new item in its place, or
+    with the most similar one nearby.
+    """
     before, after = list(map(repr, old)), list(map(repr, new))
     if len(old) <= len(new):
         # The usual case needs no diff: items were changed in place, or added at the end.

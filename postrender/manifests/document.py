@@ -209,7 +209,10 @@ class Part(Document, Fold):
         return data.get(self.data, self.prefix)
 
     def holds(self, path: KeyPath) -> bool:
-        """Whether the path leads into its lines, and does not stop at the key above them."""
+        """Whether a path, relative to this part's value, is written within the part's lines.
+
+        The key above a list or mapping block is outside them, so there the path must name a child.
+        """
         is_list_item = bool(self.prefix)
         if is_list_item:
             return True

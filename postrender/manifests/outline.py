@@ -77,7 +77,11 @@ def get(outline: Any, path: KeyPath) -> Any:
 
 
 def editable(outline: Any, paths: Iterable[KeyPath]) -> Any:
-    """The outline, unfolded if a fold is in the way of an edit at any of the paths."""
+    """The outline in a form in which the paths can be edited as plain data.
+
+    If a fold lies on one of the paths or below it, the whole outline is unfolded. Otherwise it is
+    returned as it is.
+    """
     return unfolded(outline) if any(_meets_fold(outline, path) for path in paths) else outline
 
 

@@ -40,6 +40,7 @@ class Skeleton:
         self._placeholder_prefix = f"fold{os.urandom(8).hex()}n"
         starts, ends = [block.start for block in blocks], [block.end for block in blocks]
         gaps = [raw[start:end] for start, end in zip([0, *ends], [*starts, None], strict=True)]
+        # Whether the last block has to be checked for an open quote or bracket, as the others are.
         self._is_last_checked = _may_close(gaps[-1])
         self._placeholders = [
             self._placeholder(index, raw[block.end - 2 : block.end])

@@ -56,7 +56,10 @@ class Stream:
         self._spool.close()
 
     def replacement(self, document: Document, new: Any, added: list[Any]) -> str:
-        """The text for a document's place: `added`, then `new` unless that is None."""
+        """The text that takes a document's place: the `added` objects, then the document.
+
+        `new` is the document's edited data or outline, or None if the document is removed.
+        """
         return self.written(document, new, added).decode()
 
     def written(self, document: Document, new: Any, added: list[Any]) -> bytes:

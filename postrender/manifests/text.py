@@ -70,7 +70,7 @@ def style(text: str, root: Node) -> emit.Style:
 
 
 def edit_in_place(text: str, root: Node, new: Any) -> str | None:
-    """Text that means `new` and differs only where it has to, or None if there is none."""
+    """Text that means `new` and differs only where it has to, or None if splicing fails."""
     layout = style(text, root)
     # Deeply indented blank lines or comments can run into a new block scalar; quotes are immune.
     for literals in (True, False):
@@ -96,7 +96,10 @@ def rewrite(text: str, root: Node, new: Any) -> str:
 
 
 def helm_body(text: str) -> str:
-    """A document's text without the separator and the `# Source:` line that Helm puts first."""
+    """A document's text without the separator and the `# Source:` line that Helm puts first.
+
+    Outer white space is trimmed too. It is "" for a document with no such line.
+    """
     _, _, from_source = text.partition("# Source: ")
     _, _, body = from_source.partition("\n")
     return body.strip()
