@@ -96,7 +96,8 @@ def _namespaces(resource: Resource) -> tuple[str, str]:
 def _masked(before: Any, after: Any) -> tuple[Any, Any]:
     """Both versions of a Secret, with numbered placeholders for whatever could be a secret value.
 
-    Equal values get equal numbers, so that a change still shows.
+    Equal values get equal numbers, so that a change still shows. Left visible are empty values, the
+    fields in `_NOT_SECRET`, and an annotation in `after` that equals no value hidden so far.
     """
     numbers: dict[str, int] = {}
 

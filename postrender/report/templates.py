@@ -20,7 +20,11 @@ class Templates:
         self._folder_of = cache(lambda name: chart or _only_chart_named(name))
 
     def path_for(self, location: Location) -> str:
-        """The path of the location's template, or "" if the input's line is the better place."""
+        """The path of the location's template, or "" if the input's line is the better place.
+
+        If the template is not found and the input is no file either, it is the `# Source:` path as
+        Helm wrote it, which may not exist.
+        """
         chart_name, _, path_in_chart = location.source.partition("/")
         if not chart_name or not path_in_chart or ".." in location.source.split("/"):
             return ""
