@@ -310,6 +310,15 @@ def test_the_hooks_defaults_in_a_repository_of_sources(tmp_path):
         }
 
 
+@pytest.mark.parametrize("folder", ["../renders", "../../far/renders"])
+def test_a_kustomization_in_the_working_directory_claims_no_file_outside_it(tmp_path, folder):
+    overlay = tmp_path / "near/overlay"
+    write(overlay, {"kustomization.yaml": "resources: []"})
+    write(overlay / folder, {"all.yaml": TEXT})
+    findings = check("--repository", folder, cwd=overlay)["findings"]
+    assert {each["file"] for each in findings} == {f"{folder}/all.yaml"}
+
+
 @pytest.mark.parametrize(
     ("version", "kind"),
     [("helm.toolkit.fluxcd.io/v2", "HelmRelease"), ("argoproj.io/v1alpha1", "Application")],

@@ -64,7 +64,10 @@ def _source_of(file: str) -> Path | None:
     That is the Chart.yaml beside a `templates` folder above the file, or else the nearest
     kustomization above it, up to the working directory.
     """
-    folders = Path(os.path.relpath(file)).parents if file != "-" else ()
+    parents = Path(os.path.relpath(file)).parents if file != "-" else ()
+    # The parents of ../b/w.yaml end with the working directory, which does not hold that file.
+    above = Path(os.path.abspath(file)).parents
+    folders = [folder for folder in parents if Path(os.path.abspath(folder)) in above]
     candidates = [folder.with_name(_CHART) for folder in folders if folder.name == "templates"]
     candidates += [folder / name for folder in folders for name in KUSTOMIZATION_FILES]
     return next((candidate for candidate in candidates if candidate.is_file()), None)
