@@ -8,7 +8,7 @@ import click
 
 from postrender.cli import adopt, argocd_status, console, filtering
 from postrender.cli.options import input_file, with_request
-from postrender.cli.request import UserRequest
+from postrender.cli.request import STRICT_STOP, UserRequest
 from postrender.config.merge import Overrides
 from postrender.engine.rendering import render_stream
 from postrender.errors import HostError
@@ -150,15 +150,25 @@ def print_health(edited_only: bool, output_format: str) -> None:
 @with_request
 def ignore_differences(
     request: UserRequest, path: str, target: str | None, name: str | None
-) -> None:
+) -> int:
     """Print an Application's ignoreDifferences for the render in FILE or stdin."""
+    settings = request.settings(BY_HOOKS["argocd"])
     with console.reading(path) as stream:
-        rendering = render_stream(stream, request.settings(BY_HOOKS["argocd"]))
-        entries = application.entries(rendering.run.release)
-        request.save(rendering.run.changes, rendering.run.findings)
+        run = render_stream(stream, settings).run
+        if settings.stops_on(run.findings):
+            request.deliver(settings, run.changes, run.findings)
+            return 1
+        entries = application.entries(run.release)
+        request.save(run.changes, run.findings)
         if target:
-            _print_application(target, name, entries, rendering.run.release.resources)
-            return
+            content, warnings = _merged_application(target, name, entries, run.release.resources)
+            console.say([printable(f"warning: {line}") for line in warnings])
+            if warnings and settings.strict:
+                request.save(run.changes, run.findings, STRICT_STOP)
+                console.fail(STRICT_STOP)
+                return 1
+            console.write([content])
+            return 0
     if entries and not request.quiet:
         console.say(
             [
@@ -167,12 +177,13 @@ def ignore_differences(
             ]
         )
     console.write([emit.document({"spec": application.with_entries({}, entries)}).encode()])
+    return 0
 
 
-def _print_application(
+def _merged_application(
     file: str, name: str | None, entries: list[application.Entry], rendered: list[Resource]
-) -> None:
-    """Prints the file with the entries merged in. Warns of any that match nothing."""
+) -> tuple[bytes, list[str]]:
+    """The file with the entries merged in, and warnings about old entries that match nothing."""
     # The glob library is slow to import, and each render of an app would wait for it.
     from postrender.hosts.argocd import unmatched
 
@@ -188,6 +199,4 @@ def _print_application(
                     "break the webhook."
                 ]
             )
-        content = user_files.edited(stream, [(spec, new)])
-        console.say([printable(f"warning: {line}") for line in unmatched.warnings(spec, rendered)])
-    console.write([content])
+        return user_files.edited(stream, [(spec, new)]), list(unmatched.warnings(spec, rendered))

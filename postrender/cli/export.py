@@ -5,13 +5,17 @@ import click
 from postrender.cli import console
 from postrender.cli.options import input_file, with_request
 from postrender.cli.request import UserRequest
+from postrender.engine.settings import Settings
 from postrender.errors import ConfigError
+from postrender.hazards.hosts import POLICY_APART
 from postrender.hosts import user_files
 from postrender.hosts.export import helm_release
 from postrender.hosts.export.run import export
 from postrender.kube.host import FILTER, KUBECTL
 from postrender.manifests import data, emit
 from postrender.results import printable
+from postrender.rules.fail_closed import admission_policy
+from postrender.rules.fail_closed.choice import FLAG_ID
 
 
 @click.command("export")
@@ -50,16 +54,7 @@ def command(
         raise ConfigError("--into needs --format flux, and a file that holds a HelmRelease")
     settings = request.settings(KUBECTL if output_format == "kustomize" else FILTER)
     if output_format == "policy":
-        with console.reading(path) as stream:
-            policies = export(stream, settings, for_flux=False).policies
-        if not policies:
-            raise ConfigError(
-                "this render gets no admission policy; that takes an operator which registers its "
-                "own webhook, and --option fail-on-error.select=pods"
-            )
-        documents = (emit.document(policy, emit.Style(list_indent=2)) for policy in policies)
-        console.write(["---\n".join(documents).encode()])
-        return 0
+        return _print_policies(request, settings, path)
     if into is None:
         with console.reading(path) as stream:
             exported = export(stream, settings, for_flux=output_format == "flux")
@@ -84,4 +79,31 @@ def command(
         user_files.replace(into, text)
     if not request.quiet:
         console.say([printable(f"Updated {into}." if is_stale else f"{into} is up to date.")])
+    return 0
+
+
+def _print_policies(request: UserRequest, settings: Settings, path: str) -> int:
+    """Prints the render's admission policies and their bindings, and gives the exit status."""
+    with console.reading(path) as stream:
+        exported = export(stream, settings, for_flux=False)
+    if not exported.policies:
+        raise ConfigError(
+            "this render gets no admission policy; that takes an operator which registers its "
+            "own webhook, and --option fail-on-error.select=pods"
+        )
+    # Other rules' changes and findings concern the patches. POLICY_APART asks for this command.
+    changes = [
+        change
+        for change in exported.changes
+        if change.resource.partition("/")[0] in admission_policy.KINDS
+    ]
+    findings = [
+        finding
+        for finding in exported.findings
+        if finding.rule == FLAG_ID and finding.id != POLICY_APART.id
+    ]
+    if not request.deliver(settings, changes, findings):
+        return 1
+    documents = (emit.document(policy, emit.Style(list_indent=2)) for policy in exported.policies)
+    console.write(["---\n".join(documents).encode()])
     return 0

@@ -1,7 +1,7 @@
 """`argocd ignore-differences --application` names the entries that match no rendered object."""
 
 from tests.hosts.test_argocd_adopt import application
-from tests.support.manifests import configuration, dump, load, thing, webhook
+from tests.support.manifests import configuration, dump, load, sample, thing, webhook
 from tests.support.programs import postrender
 
 GROUP = "admissionregistration.k8s.io"
@@ -39,3 +39,19 @@ def test_only_entries_that_match_nothing_are_named(tmp_path):
     assert [line.partition("ignores nothing. ")[2] for line in lines] == list(advice)
     assert f"spec.ignoreDifferences[{len(matching)}] (kind: {kind}, name: {name})" in lines[0]
     assert load(done.stdout)[0]["spec"]["ignoreDifferences"][1:] == entries[1:]
+
+
+def test_strict_stops_on_an_entry_that_matches_nothing_and_on_a_warning_of_the_render(tmp_path):
+    file, chart = tmp_path / "app.yaml", sample("empty-secret")
+    command = ("argocd", "ignore-differences", "--strict", "--application", file)
+    file.write_text(dump(application({"helm": {}})))
+    assert load(postrender(*command, stdin=chart).stdout)[0]["spec"]["ignoreDifferences"]
+
+    unprotected = chart.replace("-namespace=spark-jobs", "-namespace=")
+    done = postrender(*command, stdin=unprotected, status=1)
+    assert (done.stdout, "[fail-on-error-refused]" in done.stderr) == ("", True)
+
+    entry = {"kind": "Nest", "jsonPointers": ["/a"]}
+    file.write_text(dump(application({"helm": {}}, ignoreDifferences=[entry])))
+    done = postrender(*command, stdin=chart, status=1)
+    assert (done.stdout, "ignores nothing" in done.stderr) == ("", True)
