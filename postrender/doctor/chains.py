@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509 import Certificate
 from cryptography.x509.oid import ExtendedKeyUsageOID, SignatureAlgorithmOID
@@ -17,7 +16,7 @@ from cryptography.x509.verification import (
     VerificationError,
 )
 
-from postrender.analysis.certificates.x509 import paths
+from postrender.analysis.certificates.x509 import MALFORMED, paths
 
 E = TypeVar("E", bound=x509.ExtensionType)
 
@@ -72,7 +71,7 @@ def _fault(path: list[Certificate]) -> str:
     """Why the API server would refuse the path, or ""."""
     try:
         return next(_misuses(path), "") or _verifier_objection(path)
-    except (ValueError, x509.DuplicateExtension, UnsupportedAlgorithm):
+    except MALFORMED:
         return "a certificate in its chain is malformed"
 
 
@@ -136,4 +135,5 @@ def _is_supported(certificate: Certificate) -> bool:
 
 
 def _extension(certificate: Certificate, kind: type[E]) -> E | None:
+    """A certificate's extension of this kind, or None. It raises if they cannot be read."""
     return next((e.value for e in certificate.extensions if isinstance(e.value, kind)), None)

@@ -282,8 +282,8 @@ def _is_valid(certificate: Certificate) -> bool:
 
 
 def _is_ca(certificate: Certificate) -> bool:
-    values = (extension.value for extension in certificate.extensions)
-    return any(isinstance(value, BasicConstraints) and value.ca for value in values)
+    constraints = x509.extension(certificate, BasicConstraints)
+    return constraints is not None and constraints.ca
 
 
 def _is_needed(secret: WebhookSecret) -> bool:

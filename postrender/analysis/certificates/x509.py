@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -23,12 +23,24 @@ _SERIAL_BITS = 128
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 _LONGEST_PATH = 6
 
+# What the library raises for a damaged certificate. It decodes most parts only when they are read.
+MALFORMED = (
+    ValueError,
+    TypeError,
+    UnsupportedAlgorithm,
+    x509.DuplicateExtension,
+    x509.InvalidVersion,
+    x509.UnsupportedGeneralNameType,
+)
+
+E = TypeVar("E", bound=x509.ExtensionType)
+
 
 def parse(pem: bytes) -> list[Certificate]:
     """The certificates in PEM text. Malformed blocks are skipped."""
     found = []
     for block in _PEM.findall(pem):
-        with suppress(ValueError):
+        with suppress(*MALFORMED):
             found.append(x509.load_pem_x509_certificate(block))
     return found
 
@@ -66,7 +78,7 @@ def signed(certificate: Certificate, issuer: Certificate) -> bool:
     """Whether `issuer` signed the certificate directly."""
     try:
         certificate.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+    except (InvalidSignature, *MALFORMED):
         return False
     return True
 
@@ -92,11 +104,17 @@ def chains_to(chain: list[Certificate], trusted: list[Certificate]) -> bool:
     return any(paths(chain, trusted))
 
 
+def extension(certificate: Certificate, kind: type[E]) -> E | None:
+    """A certificate's extension of this kind. None if it has none, or they cannot be read."""
+    try:
+        return certificate.extensions.get_extension_for_class(kind).value
+    except (x509.ExtensionNotFound, *MALFORMED):
+        return None
+
+
 def names(certificate: Certificate) -> list[str]:
     """The DNS and IP subject alternative names. The API server ignores the common name."""
-    try:
-        listed = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except (x509.ExtensionNotFound, ValueError):
+    if (listed := extension(certificate, x509.SubjectAlternativeName)) is None:
         return []
     return [
         *listed.get_values_for_type(x509.DNSName),
@@ -113,10 +131,13 @@ def difference(new: Certificate, old: Certificate) -> str:
     # Helm reads the clock once for each end.
     if abs(new_life - old_life) > timedelta(minutes=1):
         return "another lifetime"
-    if _key_type(new) != _key_type(old):
-        return "another type of key"
-    if set(names(new)) != set(names(old)) or new.subject != old.subject:
-        return "other names"
+    try:
+        if _key_type(new) != _key_type(old):
+            return "another type of key"
+        if set(names(new)) != set(names(old)) or new.subject != old.subject:
+            return "other names"
+    except MALFORMED:
+        return "a key or a subject that cannot be compared"
     return ""
 
 
@@ -145,15 +166,11 @@ def is_helm_generated(certificate: x509.Certificate, started: int) -> bool:
 
     The date alone would not do: a script may make a certificate in the second in which Helm starts.
     """
-    uses = [
-        extension.value
-        for extension in certificate.extensions
-        if isinstance(extension.value, x509.ExtendedKeyUsage)
-    ]
+    uses = extension(certificate, x509.ExtendedKeyUsage) or ()
     return (
         started <= certificate.not_valid_before_utc.timestamp() <= time.time()
         and certificate.serial_number.bit_length() <= _SERIAL_BITS
-        and [list(usage) for usage in uses] == [_BOTH_USES]
+        and list(uses) == _BOTH_USES
     )
 
 
@@ -161,6 +178,6 @@ def is_key_of(pem: bytes, certificates: Iterable[x509.Certificate]) -> bool:
     """Whether PEM text is the private key of one of the certificates."""
     try:
         key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return any(certificate.public_key() == key.public_key() for certificate in certificates)
+    except MALFORMED:
         return False
-    return any(certificate.public_key() == key.public_key() for certificate in certificates)
