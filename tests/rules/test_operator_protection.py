@@ -113,10 +113,17 @@ def rule(resources, verbs, names=None):
             [rule([MUTATING], ["delete"], ["other", NAME]), rule([MUTATING], ["get"])],
             [rule([MUTATING], ["get"]), rule([MUTATING], ["delete"], ["other"])],
         ),
+        (
+            [rule(["pods", MUTATING], ["*"])],
+            [
+                rule(["pods", MUTATING], ["get", "list", "watch", "create", "update", "patch"]),
+                rule(["pods"], ["*"]),
+            ],
+        ),
         ([rule(["*"], ["*"])], None),
         ([rule([MUTATING], ["delete"], ["other"])], None),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_the_operator_loses_only_the_right_to_delete_its_configuration(given, expected):
     objects = load(SECRET)

@@ -100,7 +100,8 @@ def _remove_delete_verb(release: Release, operator: Operator, rule: Field) -> li
     deleting = {**rule.mapping(), "verbs": ["delete"]}
     added = []
     if others:
-        added.append({**deleting, "resources": others})
+        # `*` also holds verbs that only some resources have, such as `bind` and `escalate`.
+        added.append({**(rule.mapping() if "*" in verbs else deleting), "resources": others})
     if deletable_names:
         added.append({**deleting, "resources": configurations, "resourceNames": deletable_names})
     edits = [edit for each in added for edit in (rule.resource / "rules").append(each)]
