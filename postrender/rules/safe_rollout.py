@@ -17,6 +17,9 @@ With `maxUnavailable: 0`, a new pod has to start before an old one stops. If a R
 no room for that extra pod, the rollout stalls with `exceeded quota` while the old pods go on
 serving. Raise the quota by one pod, or set `maxUnavailable` in the chart.
 
+Under `postrender helm`, a workload that gets the sleep also gets the annotation
+`postrender/added-sleep`. By that, a later upgrade notices that you have left out the option.
+
 The rule refuses where an old and a new pod must not run at the same time: with the strategy
 `Recreate`, with a host port, or for an operator whose pods each generate a CA or delete the webhook
 configuration as they stop.
@@ -84,6 +87,8 @@ REFUSED = Hazard(
 )
 HAZARDS = (DROPS, REFUSED)
 
+_ADDED_SLEEP = "postrender/added-sleep"
+_PROBE_PERIOD_SECONDS = 5
 _SLEEP_ACTION_SINCE = (1, 30)
 _DEFAULT_GRACE_SECONDS = 30
 _VERSION = r"v?(?P<major>\d{1,3})\.(?P<minor>\d{1,3})(\D.*)?"
@@ -115,11 +120,30 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
             yield _refused(server.pod / "containers", f"no one container declares the port {port}")
         else:
             yield from _add_readiness_probe(container, port)
-            yield from _add_pre_stop_sleep(container, options.delay, version or _SLEEP_ACTION_SINCE)
+            yield from _add_pre_stop_sleep(
+                release, container, options.delay, version or _SLEEP_ACTION_SINCE
+            )
             reason = "pods would be taken away before new ones are ready"
             yield Fix(
                 DROPS, server.resource / "spec" / "strategy", reason, _set_max_unavailable(server)
             )
+
+
+def has_edited(container: Container) -> bool:
+    """Whether the container shows a readiness probe or a `preStop` sleep from this rule.
+
+    Many charts have a sleep of their own. So a sleep counts only with the rule's annotation, or
+    with the grace period that the rule sets.
+    """
+    probe, workload = container.field / "readinessProbe", container.workload
+    has_probe = probe.mapping().keys() == {"tcpSocket", "periodSeconds"}
+    has_period = probe.as_str("periodSeconds") == str(_PROBE_PERIOD_SECONDS)
+    sleep = (container.field / "lifecycle" / "preStop" / "sleep" / "seconds").integer(0)
+    grace = (workload.pod / "terminationGracePeriodSeconds").integer(0)
+    has_sleep = sleep > 0 and (
+        _ADDED_SLEEP in workload.resource.annotations or grace == _DEFAULT_GRACE_SECONDS + sleep
+    )
+    return (has_probe and has_period) or has_sleep
 
 
 def _refused(place: Field, reason: str) -> Problem:
@@ -137,12 +161,12 @@ def _add_readiness_probe(container: Container, port: int) -> Iterator[Outcome]:
         # The rollout would then wait for the new pod, and that for the old one's lease.
         yield _refused(probe, "it elects a leader and may listen only then, so it gets no probe")
     else:
-        edits = probe.set({"tcpSocket": {"port": port}, "periodSeconds": 5})
+        edits = probe.set({"tcpSocket": {"port": port}, "periodSeconds": _PROBE_PERIOD_SECONDS})
         yield Fix(DROPS, probe, "a new pod would get calls before it listens", edits)
 
 
 def _add_pre_stop_sleep(
-    container: Container, seconds: int, version: tuple[int, int]
+    release: Release, container: Container, seconds: int, version: tuple[int, int]
 ) -> Iterator[Outcome]:
     """Adds a `preStop` sleep and the grace period for it, unless the container has a `preStop`.
 
@@ -163,6 +187,8 @@ def _add_pre_stop_sleep(
         edits = pre_stop.set({"sleep": {"seconds": seconds}})
         if not grace:
             edits += grace.set(_DEFAULT_GRACE_SECONDS + seconds)
+        if release.live:
+            edits += container.workload.resource.annotation(_ADDED_SLEEP).set("true")
         yield Fix(
             DROPS, pre_stop, "an old pod would stop while calls are still routed to it", edits
         )

@@ -14,6 +14,7 @@ from tests.support.manifests import (
     Rendered,
     annotations,
     configuration,
+    container,
     load,
     sample,
     secret,
@@ -216,6 +217,28 @@ def test_a_charts_own_pre_stop_delay_is_no_forgotten_rule():
     own = Rendered(*chart(OLD), options={"safe-rollout.enabled": True}).objects
     assert Upgraded(own, own, made_by="postrender-with-notes").objects == own
     assert Upgraded(chart(OLD), own, made_by="helm").warnings == set()
+
+
+def with_own_probe_and_grace_period(**fields):
+    """A chart to which safe-rollout can add only a sleep. `fields` go into its container."""
+    objects = chart(OLD)
+    pod = objects[-1]["spec"]["template"]["spec"]
+    pod["terminationGracePeriodSeconds"] = 10
+    pod["containers"][0] |= {"readinessProbe": {"httpGet": {"port": 8081}}, **fields}
+    return objects
+
+
+def test_a_chart_may_drop_its_own_pre_stop_sleep():
+    old = with_own_probe_and_grace_period(lifecycle={"preStop": {"sleep": {"seconds": 5}}})
+    result = Upgraded(with_own_probe_and_grace_period(), old, made_by="postrender-with-notes")
+    assert "lifecycle" not in container(result.objects[-1])
+
+
+def test_safe_rollout_is_missed_where_it_added_only_the_sleep():
+    objects = with_own_probe_and_grace_period()
+    deployed = Upgraded(objects, objects, options={"safe-rollout.enabled": True}).objects
+    with pytest.raises(postrender.RefusalError, match=r"safe-rollout\.enabled=false once"):
+        Upgraded(objects, deployed, made_by="postrender-with-notes")
 
 
 def test_a_forgotten_self_heal_stops_the_upgrade():

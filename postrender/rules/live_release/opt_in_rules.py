@@ -6,7 +6,7 @@ from postrender.analysis.certificates import issuance
 from postrender.analysis.live import Live
 from postrender.analysis.outcomes import Problem
 from postrender.analysis.release import Release
-from postrender.kube.workloads import Container, Workload
+from postrender.kube.workloads import Workload
 from postrender.rules import safe_rollout, self_heal
 from postrender.rules.base import RuleSettings
 from postrender.rules.cert_manager import declarations as cert_manager
@@ -41,7 +41,7 @@ def used_by(revision: Release) -> list[str]:
     shown = {
         cert_manager.ID: any(_mounts_issued_secret(revision, each) for each in revision.servers),
         self_heal.RULE.id: any(map(self_heal.has_probe, containers)),
-        safe_rollout.RULE.id: any(map(_has_safe_rollout, containers)),
+        safe_rollout.RULE.id: any(map(safe_rollout.has_edited, containers)),
     }
     return [rule for rule, is_shown in shown.items() if is_shown]
 
@@ -57,13 +57,3 @@ def _mounts_issued_secret(revision: Release, server: Workload) -> bool:
         for mount in server.mounts
         for certificate in issuance.certificates_for_secret(revision, namespace, mount.secret)
     )
-
-
-def _has_safe_rollout(container: Container) -> bool:
-    """Whether the container has a readiness probe or preStop sleep as safe-rollout writes them.
-
-    Any `preStop.sleep` counts, since a chart's own looks the same.
-    """
-    probe = container.field / "readinessProbe"
-    is_our_probe = probe.mapping().keys() == {"tcpSocket", "periodSeconds"}
-    return is_our_probe or bool(container.field / "lifecycle" / "preStop" / "sleep")
