@@ -1,5 +1,6 @@
 import json
 import sys
+from types import MappingProxyType
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -234,3 +235,10 @@ def test_options_can_differ_by_release(tmp_path):
     assert "pass --release" in fails("-c", config, stdin=TEXT)
     config.write_text("releases:\n  old:\n    rules: {unique-names: {scop: x}}\n")
     assert "c.yaml:3: releases.old.rules" in fails("-c", config, "--release=new", stdin=TEXT)
+
+
+def test_the_api_takes_any_mapping_as_its_configuration():
+    config = MappingProxyType({"rules": MappingProxyType({"unique-names": {"enabled": False}})})
+    assert api.render(TEXT, config=config) == api.render(TEXT, skip=["unique-names"])
+    with pytest.raises(api.ConfigError, match="configuration: a set cannot"):
+        api.render(TEXT, config={"skip": {"unique-names"}})

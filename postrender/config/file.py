@@ -70,7 +70,13 @@ def _explain(error: Any) -> tuple[KeyPath, str]:
 
 def from_mapping(data: Mapping[str, Any], name: str = "configuration") -> Config:
     """A configuration from Python data. Errors call it `name`."""
-    return Config(json.loads(json.dumps(data)), lambda path: name)
+
+    def as_dict(value: object) -> dict[Any, Any]:
+        if not isinstance(value, Mapping):
+            raise ConfigError(f"{name}: a {type(value).__name__} cannot be a value")
+        return dict(value)
+
+    return Config(json.loads(json.dumps(data, default=as_dict)), lambda path: name)
 
 
 def from_path(path: str | os.PathLike[str]) -> Config:
