@@ -132,6 +132,14 @@ def test_a_mesh_sidecar_in_a_certificate_job_is_found(namespace, pod, expected):
     assert ("sidecar-in-cert-job" in findings_by_id(configuration(), home, job)) == expected
 
 
+def test_only_a_tcp_port_of_the_service_carries_calls():
+    both, udp = service(), {"port": 443, "protocol": "UDP", "targetPort": "quic"}
+    both["spec"]["ports"].insert(0, udp)
+    assert "port-mismatch" not in findings_by_id(configuration(), both, SERVER)
+    both["spec"]["ports"] = [udp | {"targetPort": 8443}]
+    assert "port-mismatch" in findings_by_id(configuration(), both, SERVER)
+
+
 def test_conversions_and_apiservices_get_the_service_checks():
     client = webhook()["clientConfig"]
     conversion = {"conversion": {"webhook": {"clientConfig": client}}}
@@ -245,7 +253,8 @@ def test_a_pod_disruption_budget_that_allows_no_eviction_is_found(replicas, floo
     server = workload()
     server["spec"]["replicas"] = replicas
     spec = {"selector": {"matchLabels": {"app": "heron"}}, **budget}
-    scaling = {"minReplicas": floor, "scaleTargetRef": {"name": "heron" if floor else "other"}}
+    target = {"kind": "Deployment", "name": "heron" if floor else "other"}
+    scaling = {"minReplicas": floor, "scaleTargetRef": target}
     others = (
         thing("policy/v1", "PodDisruptionBudget", "b", spec=spec),
         thing("autoscaling/v2", "HorizontalPodAutoscaler", "h", spec=scaling),
@@ -253,6 +262,17 @@ def test_a_pod_disruption_budget_that_allows_no_eviction_is_found(replicas, floo
     assert (
         "budget-blocks-drain" in findings_by_id(configuration(), service(), server, *others)
     ) == blocks
+
+
+@pytest.mark.parametrize(("kind", "namespace"), [("StatefulSet", "marsh"), ("Deployment", "fen")])
+def test_the_autoscaler_of_a_namesake_does_not_count(kind, namespace):
+    spec = {"selector": {"matchLabels": {"app": "heron"}}, "minAvailable": 1}
+    budget = thing("policy/v1", "PodDisruptionBudget", "b", spec=spec)
+    scaling = {"minReplicas": 3, "scaleTargetRef": {"kind": kind, "name": "heron"}}
+    scaler = thing("autoscaling/v2", "HorizontalPodAutoscaler", "h", spec=scaling)
+    scaler["metadata"]["namespace"] = namespace
+    found = findings_by_id(configuration(), service(), workload(), budget, scaler)
+    assert "budget-blocks-drain" in found
 
 
 @pytest.mark.parametrize(("on_host", "port"), [(True, 10250), (False, 10250), (True, 10260)])

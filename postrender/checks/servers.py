@@ -150,6 +150,8 @@ def _fewest_replicas(release: Release, workload: Resource) -> int:
         (scaler / "spec" / "minReplicas").integer(1)
         for scaler in release.of_kind("HorizontalPodAutoscaler")
         if scaler.as_str("spec", "scaleTargetRef", "name") == workload.name
+        and scaler.as_str("spec", "scaleTargetRef", "kind") == workload.kind
+        and release.namespace_of(scaler) == release.namespace_of(workload)
     ]
     return max([*minimums, (workload / "spec" / "replicas").integer(1)])
 

@@ -134,9 +134,10 @@ def service_of(client: Field) -> ServiceRef | None:
 
 
 def port_of(service: Resource, number: int) -> Field | None:
-    """The entry of a Service's `ports` with this number."""
+    """The TCP entry of a Service's `ports` with this number. A UDP one may have the same."""
     ports = (service / "spec" / "ports").items()
-    return next((port for port in ports if port.as_str("port") == str(number)), None)
+    tcp_ports = (port for port in ports if port.as_str("protocol") in ("", "TCP"))
+    return next((port for port in tcp_ports if port.as_str("port") == str(number)), None)
 
 
 class AdmissionWebhook(ABC):
