@@ -81,10 +81,10 @@ def risks(release: Release, webhook: Webhook) -> Iterator[Objection]:
     if _is_made_at_render_time(release, webhook):
         yield _RENDERED_CERTIFICATE
     yield from _blocked_writers(release, webhook, profile_allows_fail)
-    yield from lacking_evidence(release, webhook)
+    yield from reasons_to_reopen(release, webhook)
 
 
-def lacking_evidence(release: Release, webhook: Webhook) -> Iterator[Objection]:
+def reasons_to_reopen(release: Release, webhook: Webhook) -> Iterator[Objection]:
     """Reasons to doubt that calls will succeed, or that the chart fails open by oversight.
 
     It also objects to a webhook that intercepts DELETE, since an outage would block an uninstall. A

@@ -28,7 +28,7 @@ class Install(NamedTuple):
     objects: Selector = ()
 
     @property
-    def share(self) -> Selector:
+    def pod_selector(self) -> Selector:
         """The selector for the install's share of the pods, where several serve one namespace.
 
         It is the label filter and the objectSelector, less the terms on the role label and on the
@@ -56,14 +56,18 @@ class Surroundings(NamedTuple):
 def shared_namespaces(one: Install, other: Install, known: Mapping[str, Labels]) -> list[str]:
     """The namespaces in which two installs would mutate the same pods.
 
-    Their pods count as the same only if one `share` has all the terms of the other. The namespaces
+    Their pods count as the same only if one `pod_selector` has all the terms of the other.
+    The namespaces
     that are tried are `default`, those that the selectors name, and those in `known`, which has the
     labels of the cluster's namespaces.
     """
     if one.pods.kind != other.pods.kind:
         return []
     # Operators that share a namespace do so by selectors of which neither contains the other.
-    if not (set(one.share) <= set(other.share) or set(other.share) <= set(one.share)):
+    if not (
+        set(one.pod_selector) <= set(other.pod_selector)
+        or set(other.pod_selector) <= set(one.pod_selector)
+    ):
         return []
     terms = (term for term in one.namespaces + other.namespaces if term.key == kinds.NAME_LABEL)
     named: dict[str, Labels] = {name: {} for term in terms for name in term.values}

@@ -311,7 +311,7 @@ def _read_version(connection: Connection, seconds: int) -> None:
     try:
         response = connection.read("/version", seconds=seconds)
     except _Timeout:
-        if not connection.kubectl.logs_in:
+        if not connection.kubectl.uses_exec_plugin:
             raise
         response = connection.read("/version", seconds=LOGIN_SECONDS)
     if response.status != HTTPStatus.FORBIDDEN:

@@ -70,7 +70,7 @@ class Kubectl:
                 process.kill()
 
     @cached_property
-    def logs_in(self) -> bool:
+    def uses_exec_plugin(self) -> bool:
         """Whether the kubeconfig uses an exec credential plugin, which may wait for a person."""
         path = "{.users[0].user.exec.command}"
         arguments = ["config", "view", "--minify", f"--output=jsonpath={path}"]
@@ -99,7 +99,7 @@ class Kubectl:
     def forwarded(self, namespace: str, pod: str, port: int) -> Iterator[int]:
         """Runs `kubectl port-forward` to a pod, and yields the local port on loopback."""
         target = [f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", f":{port}"]
-        seconds = LOGIN_SECONDS if self.logs_in else _START_SECONDS
+        seconds = LOGIN_SECONDS if self.uses_exec_plugin else _START_SECONDS
         with self.serving(["port-forward", *target], seconds) as (_, line):
             local = re.search(r"127\.0\.0\.1:(\d+)", line)
             if local is None:

@@ -177,7 +177,7 @@ class Snapshot(NamedTuple):
         }
         return list(used.values())
 
-    def issued(self, endpoint: WebhookEndpoint) -> list[Resource]:
+    def certificates_of(self, endpoint: WebhookEndpoint) -> list[Resource]:
         """cert-manager's Certificates for the server's Secrets, or for the caBundle."""
         found: list[Resource] = []
         for secret in self.secrets(endpoint):

@@ -107,14 +107,14 @@ class Attempt:
             self._live = live._replace(apply=live.apply._replace(may_write=False))
             rendering = render_stream(stream, settings)
         return crds_folder.with_findings(
-            rendering, call, lambda: self._chart, settings, self._is_crd_unchanged
+            rendering, call, lambda: self._chart, settings, self._is_crd_file_in_effect
         )
 
     @cached_property
     def _chart(self) -> Files:
         return chart_files.of_command(self.session.call)
 
-    def _is_crd_unchanged(self, definition: Resource) -> bool:
+    def _is_crd_file_in_effect(self, definition: Resource) -> bool:
         """Whether the cluster lacks a CRD, or sends its conversions where the chart's file does.
 
         A CRD that cannot be read counts as unchanged.

@@ -80,7 +80,7 @@ def _render_offline(call: Invocation, settings: Settings) -> HelmResult:
         return crds_folder.with_findings(rendering, call, chart, settings)
 
     outcome = majors.run(call, Wiring(settings, chained.users_renderer(call), render))
-    findings = chart_switch.named_in(outcome.findings, partial(_values, call))
+    findings = chart_switch.with_cert_manager_advice(outcome.findings, partial(_values, call))
     return outcome._replace(findings=findings)
 
 

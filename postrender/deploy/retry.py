@@ -51,7 +51,7 @@ def _blamed(error: str, webhooks: Sequence[Webhook]) -> list[Webhook]:
     ]
 
 
-def flag_against(call: Invocation) -> str:
+def flag_preventing_retry(call: Invocation) -> str:
     """The flag that makes a second try pointless or unsafe, if the command has one."""
     return next((f"--{flag}" for flag in _FLAGS_AGAINST if call.has(flag)), "")
 

@@ -51,7 +51,7 @@ def _retry_if_own_webhook_failed(
         return outcome, prepared
     cause = f"Helm failed on the release's own webhook {unanswered[0].name}, which did not answer"
     is_install = not first.history.render.resources
-    if flag := retry.flag_against(call):
+    if flag := retry.flag_preventing_retry(call):
         session.announce(f"{cause}. A deploy without {flag} can finish, once the webhook is up.")
         return outcome, prepared
     if not call.release or (is_install and retry.would_void_token(release)):

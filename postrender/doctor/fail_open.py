@@ -159,7 +159,7 @@ def _as_rendered(snapshot: Snapshot, endpoint: WebhookEndpoint) -> Release:
     """The endpoint's live objects that a chart would have rendered, as a Release."""
     namespace = endpoint.service.namespace if endpoint.service else ""
     resources = [endpoint.resource, *(server.resource for server in snapshot.servers(endpoint))]
-    resources += snapshot.issued(endpoint)
+    resources += snapshot.certificates_of(endpoint)
     if endpoint.service:
         resources += snapshot.release.find("Service", endpoint.service.name, namespace)
     for secret in snapshot.secrets(endpoint):

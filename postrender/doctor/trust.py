@@ -216,7 +216,7 @@ class Trust:
             )
         elif end - datetime.now(UTC) < (end - start) * self._expiry_threshold:
             expires = f"{subject} expires at {end:%Y-%m-%d %H:%M} UTC"
-            issued = self._snapshot.issued(self._endpoint)
+            issued = self._snapshot.certificates_of(self._endpoint)
             if due := next(filter(None, (issuers.planned_renewal(c, end) for c in issued)), None):
                 message = f"{expires}. cert-manager renews it at {due:%Y-%m-%d %H:%M} UTC."
                 advice = "Restart the server after that, if it reads its certificate only at start."
@@ -226,7 +226,7 @@ class Trust:
 
     def _unready_certificates(self) -> Iterator[Problem]:
         """Reports the cert-manager Certificates that are not Ready, or whose renewal is overdue."""
-        for issued in self._snapshot.issued(self._endpoint):
+        for issued in self._snapshot.certificates_of(self._endpoint):
             if message := issuers.fault(issued):
                 remedy = commands.in_order(*issuers.unblock(self._snapshot, issued))
                 yield hazards.NOT_READY.at(issued.root, message, remedy)

@@ -13,7 +13,9 @@ from postrender.rules.ignore_differences import RENDER_TIME_CERTIFICATE
 _CERT_MANAGER = "cert[-_]?manager"
 
 
-def named_in(findings: Sequence[Finding], read_values: Callable[[], bytes]) -> list[Finding]:
+def with_cert_manager_advice(
+    findings: Sequence[Finding], read_values: Callable[[], bytes]
+) -> list[Finding]:
     """The findings, with the chart's own cert-manager switch named in a remedy.
 
     Only the finding for a certificate made at render time gets it, and the chart's default values

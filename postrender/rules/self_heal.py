@@ -54,7 +54,7 @@ REFUSED = Hazard(
 HAZARDS = (STALE, REFUSED)
 
 # Where a pod has its ServiceAccount's token and the API server's CA.
-ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SCRIPT_NAME = "postrender-self-heal"
 # The kubelet expands $(NAME) in a probe, so commands are substituted with backquotes.
 _SCRIPT = """\
@@ -114,7 +114,12 @@ def _objection(operator: Operator) -> Objection | None:
 def _probe(operator: Operator) -> dict[str, object]:
     """The `livenessProbe` that runs the script with this operator's CA file, port and name."""
     api_path = f"{kinds.plural(kinds.MUTATING)}/{operator.configuration_name}"
-    arguments = [operator.ca_file_flag.value, operator.port_flag.value, ACCOUNT, api_path]
+    arguments = [
+        operator.ca_file_flag.value,
+        operator.port_flag.value,
+        SERVICE_ACCOUNT_DIR,
+        api_path,
+    ]
     return {
         "exec": {"command": ["sh", "-c", _SCRIPT, _SCRIPT_NAME, *arguments]},
         "initialDelaySeconds": 60,

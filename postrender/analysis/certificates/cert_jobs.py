@@ -55,7 +55,7 @@ def cert_jobs(release: Release) -> list[CertJob]:
     return found
 
 
-def run_once_name(job: Resource, content: Any) -> list[Edit]:
+def rename_by_template_digest(job: Resource, content: Any) -> list[Edit]:
     """The edits that rename a Job after a digest of its pod template, as that is in `content`.
 
     A Job's template is immutable, so a changed template needs a new name. An annotation records the
@@ -79,14 +79,14 @@ def run_once_name(job: Resource, content: Any) -> list[Edit]:
 def renamed_after(job: Resource, settings: list[Edit]) -> list[Edit]:
     """The edits that rename a Job again, for `settings` that will change its pod template.
 
-    There are none unless `run_once_name` has already renamed the Job after that template.
+    There are none unless `rename_by_template_digest` has already renamed the Job.
     """
     if job.kind != "Job" or not job.annotation(ORIGINAL_NAME):
         return []
     content = job.data
     for edit in settings:
         content = data.with_value(content, edit.path, edit.value)
-    return run_once_name(job, content)
+    return rename_by_template_digest(job, content)
 
 
 def _script(release: Release, container: Container) -> str:

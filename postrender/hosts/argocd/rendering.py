@@ -43,7 +43,9 @@ def render_app(
     result = run(resources_of(stream), settings)
     resources = result.release.resources
     # Argo CD runs both routes in the chart's folder.
-    findings = chart_switch.named_in(result.findings, Path("values.yaml").read_bytes)
+    findings = chart_switch.with_cert_manager_advice(
+        result.findings, Path("values.yaml").read_bytes
+    )
     messages = {}
     if unread:
         messages[UNREAD_ENV] = f"Nothing reads {', '.join(unread)} in the Application's plugin.env."

@@ -43,7 +43,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
 from postrender.analysis import restarts
-from postrender.analysis.certificates.cert_jobs import CertJob, cert_jobs, run_once_name
+from postrender.analysis.certificates.cert_jobs import CertJob, cert_jobs, rename_by_template_digest
 from postrender.analysis.certificates.server_secrets import webhook_secrets
 from postrender.analysis.outcomes import Fix, Hazard, Outcome
 from postrender.analysis.rbac import Permissions
@@ -152,7 +152,7 @@ def _fix_certificate_jobs(release: Release, options: Options) -> Iterator[Outcom
     }
     still_deleted: set[str] = set()
     for job in jobs:
-        if job.role in ("deletes", "rotates") and not _calls_other_services(release):
+        if job.role in ("deletes", "rotates") and not _all_services_are_new(release):
             is_needed = job.role == "deletes" and written_by_unknown_jobs.intersection(job.secrets)
             outcomes = list(
                 _warn_of_kept_hook(release, job)
@@ -176,7 +176,7 @@ def _fix_certificate_jobs(release: Release, options: Options) -> Iterator[Outcom
             yield from _make_run_once(release, job, options.generator, strips_all)
 
 
-def _calls_other_services(release: Release) -> bool:
+def _all_services_are_new(release: Release) -> bool:
     """Whether the webhooks call none of the Services that they call in the deployed revision.
 
     The live certificate is then for another name, so this once the hooks have to replace it.
@@ -221,7 +221,9 @@ def _make_run_once(
     if creates and generator == "job" and _can_be_ordinary_job(release, job.workload):
         yield from _convert_to_ordinary_job(release, resource, job.secrets)
     elif generator == "job" and _is_lasting_plain_maintainer(job):
-        yield Fix(RERUN, resource.root, _IMMUTABLE, run_once_name(resource, resource.data))
+        yield Fix(
+            RERUN, resource.root, _IMMUTABLE, rename_by_template_digest(resource, resource.data)
+        )
     elif creates and not hooks.is_hook(resource):
         yield RERUN.at(
             resource.root,
@@ -351,7 +353,7 @@ def _rename_and_rerun_if_needed(release: Release, job: Resource, secrets: list[s
     upgrades keep that annotation, so that the name stays.
     """
     if (live := release.live) is None:
-        return run_once_name(job, job.data)
+        return rename_by_template_digest(job, job.data)
     edits: list[Edit] = []
     field = restarts.annotations(release.workloads[job]) / _RUN_ANNOTATION
     deployed_jobs = [
@@ -379,7 +381,7 @@ def _rename_and_rerun_if_needed(release: Release, job: Resource, secrets: list[s
     if run_id:
         edits += field.update(run_id)
         content = data.with_value(content, field.path, run_id)
-    return edits + run_once_name(job, content)
+    return edits + rename_by_template_digest(job, content)
 
 
 def _first_wave(release: Release) -> int:

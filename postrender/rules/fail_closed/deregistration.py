@@ -44,7 +44,7 @@ def prevent(release: Release, operator: Operator) -> Iterator[Outcome]:
     ]
     for role in dict.fromkeys(roles):
         rules = [rule for rule in (role / "rules").items() if _allows_deletion(rule, operator)]
-        if rules and not _has_cleanup_job(release):
+        if rules and not _job_mentions_webhook_configurations(release):
             edits = [
                 edit for rule in rules for edit in _remove_delete_verb(release, operator, rule)
             ]
@@ -76,7 +76,7 @@ def _allows_deletion(rule: Field, operator: Operator) -> bool:
     )
 
 
-def _has_cleanup_job(release: Release) -> bool:
+def _job_mentions_webhook_configurations(release: Release) -> bool:
     """Whether a Job may need the same right, to remove the webhook configuration on uninstall."""
     jobs = (workload for workload in release.workloads.values() if workload.is_job)
     args = (arg for job in jobs for container in job.containers for arg in container.args)

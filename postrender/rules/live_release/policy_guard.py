@@ -20,12 +20,12 @@ from postrender.rules.live_release.hazards import BACK_TO_IGNORE, ID, LIVE_VALUE
 
 
 def plan(
-    release: Release, live: Live, settings: RuleSettings, *, is_allowed: bool
+    release: Release, live: Live, settings: RuleSettings, *, may_reopen: bool
 ) -> Iterator[Outcome]:
     """Records which webhooks postrender has set to Fail, and stops an upgrade that would undo one.
 
     The annotation also lists the webhooks that the user has set to Ignore through the chart. A
-    webhook on which postrender had set Fail may return to Ignore in that way, if `is_allowed` (the
+    webhook on which postrender had set Fail may return to Ignore in that way, if `may_reopen` (the
     option `reopen`), if the user asked for Ignore, or if the render no longer justifies Fail.
     """
     notes: dict[Resource, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
@@ -38,7 +38,7 @@ def plan(
         elif deployed.is_set_to_ignore_by_the_chart(live, key):
             notes[webhook.resource]["opened"].append(key.webhook)
         elif deployed.was_set_to_fail_by_postrender(live, key) and not (
-            is_allowed or _user_asks_for_ignore(webhook, settings)
+            may_reopen or _user_asks_for_ignore(webhook, settings)
         ):
             back_to_ignore = _return_to_ignore(release, live, webhook, settings)
             yield back_to_ignore or _stop_upgrade(release, live, webhook, settings)
@@ -94,7 +94,7 @@ def _return_to_ignore(
     """
     if not isinstance(webhook, Webhook) or _forgotten_options(live, webhook.key, settings):
         return None
-    objection = next(fail_closed.lacking_evidence(release, webhook), None)
+    objection = next(fail_closed.reasons_to_reopen(release, webhook), None)
     if objection is None:
         return None
     return BACK_TO_IGNORE.at(

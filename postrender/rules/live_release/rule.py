@@ -85,7 +85,7 @@ def plan(release: Release, settings: RuleSettings) -> Iterator[Outcome]:
         *overlap.plan(release, live),
         *other_installs.plan(release, live),
         *opt_in_rules.plan(release, live, settings),
-        *policy_guard.plan(release, live, settings, is_allowed=options.reopen),
+        *policy_guard.plan(release, live, settings, may_reopen=options.reopen),
     ]
     if not live.is_upgrade:
         yield from outcomes
