@@ -57,9 +57,8 @@ def shared_namespaces(one: Install, other: Install, known: Mapping[str, Labels])
     """The namespaces in which two installs would mutate the same pods.
 
     Their pods count as the same only if one `pod_selector` has all the terms of the other.
-    The namespaces
-    that are tried are `default`, those that the selectors name, and those in `known`, which has the
-    labels of the cluster's namespaces.
+    The namespaces that are tried are `default`, those that the selectors name, and those in
+    `known`, which has the labels of the cluster's namespaces.
     """
     if one.pods.kind != other.pods.kind:
         return []
