@@ -228,7 +228,7 @@ def _blocked_on_first_install(release: Release, webhook: Webhook) -> Iterator[Pr
         inventory = release.analysis(Inventory)
         found = inventory.intercepted(webhook.coverage, ("CREATE",), custom_only=custom_only)
         # A workload's pods are left out, since its controller tries again.
-        return (entry.resource for entry in found if entry.kind == entry.resource.kind)
+        return (entry.resource for entry in found if not entry.is_workloads_pod)
 
     # Helm 4 applies webhook configurations after the built-in kinds, and before custom ones.
     ordinary = (each for each in intercepted(custom_only=not is_early) if not hooks.is_hook(each))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -16,9 +16,7 @@ from cryptography.x509.verification import (
     VerificationError,
 )
 
-from postrender.analysis.certificates.x509 import MALFORMED, paths
-
-E = TypeVar("E", bound=x509.ExtensionType)
+from postrender.analysis.certificates.x509 import MALFORMED, paths, read_extension
 
 NOT_FOR_SERVERS = "its extended key usage lacks serverAuth"
 _SERVER_USAGES = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
@@ -78,16 +76,16 @@ def _fault(path: list[Certificate]) -> str:
 def _misuses(path: list[Certificate]) -> Iterator[str]:
     """Each way in which a key usage or a basic constraint forbids this use of a certificate."""
     for certificate in path:
-        purposes = _extension(certificate, x509.ExtendedKeyUsage)
+        purposes = read_extension(certificate, x509.ExtendedKeyUsage)
         if purposes and _SERVER_USAGES.isdisjoint(purposes):
             is_leaf = certificate is path[0]
             yield NOT_FOR_SERVERS if is_leaf else "its CA's extended key usage lacks serverAuth"
     for issuer in path[1:]:
-        constraints = _extension(issuer, x509.BasicConstraints)
+        constraints = read_extension(issuer, x509.BasicConstraints)
         is_old_root = issuer is path[-1] and issuer.version is x509.Version.v1
         if not is_old_root and not (constraints and constraints.ca):
             yield "its CA lacks basicConstraints with CA:TRUE"
-        usage = _extension(issuer, x509.KeyUsage)
+        usage = read_extension(issuer, x509.KeyUsage)
         if usage and not usage.key_cert_sign:
             yield "its CA's key usage lacks keyCertSign"
 
@@ -132,8 +130,3 @@ def _is_supported(certificate: Certificate) -> bool:
         and 0 < certificate.serial_number < 2**159
         and not has_critical_policy
     )
-
-
-def _extension(certificate: Certificate, kind: type[E]) -> E | None:
-    """A certificate's extension of this kind, or None. It raises if they cannot be read."""
-    return next((e.value for e in certificate.extensions if isinstance(e.value, kind)), None)

@@ -7,14 +7,7 @@ import pytest
 import yaml
 
 from tests.hosts.test_export import INJECTED, export
-from tests.support.manifests import (
-    configuration,
-    container,
-    dump,
-    load,
-    sample,
-    service,
-)
+from tests.support.manifests import configuration, container, dump, load, sample, service
 from tests.support.programs import postrender, program, run
 
 # What version 0.1.0 printed for the samples. For cert-jobs it had --skip unique-names.
@@ -176,14 +169,13 @@ def test_exporting_the_policy_reports_on_the_policy_alone(tmp_path):
     chart, report = sample("empty-secret"), tmp_path / "report.json"
     command = ("export", "--format=policy", "--option=fail-on-error.select=pods", "--strict")
     postrender(*command, "--report", report, stdin=chart)
-    changed = [each["resource"] for each in json.loads(report.read_text())["changes"]]
+    reported = json.loads(report.read_text())
+    changed = [each["resource"] for each in reported["changes"]]
     assert [title.partition("/")[0] for title in changed] == [
         "ValidatingAdmissionPolicy",
         "ValidatingAdmissionPolicyBinding",
     ]
-    assert {each["rule"] for each in json.loads(report.read_text())["findings"]} == {
-        "fail-on-error"
-    }
+    assert {each["rule"] for each in reported["findings"]} == {"fail-on-error"}
 
 
 def test_an_operator_fails_open_until_the_remedy_is_followed(file):

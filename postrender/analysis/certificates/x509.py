@@ -104,11 +104,16 @@ def chains_to(chain: list[Certificate], trusted: list[Certificate]) -> bool:
     return any(paths(chain, trusted))
 
 
+def read_extension(certificate: Certificate, kind: type[E]) -> E | None:
+    """A certificate's extension of this kind, or None. It raises if they cannot be read."""
+    return next((e.value for e in certificate.extensions if isinstance(e.value, kind)), None)
+
+
 def extension(certificate: Certificate, kind: type[E]) -> E | None:
     """A certificate's extension of this kind. None if it has none, or they cannot be read."""
     try:
-        return certificate.extensions.get_extension_for_class(kind).value
-    except (x509.ExtensionNotFound, *MALFORMED):
+        return read_extension(certificate, kind)
+    except MALFORMED:
         return None
 
 
