@@ -10,6 +10,9 @@ then shows the filled value as drift, and each apply can write the empty value o
 - The annotation only hides the diff, so the rule also removes the placeholders: `""`, `Cg==`, or a
   throwaway CA where the render shows that something else fills the field. A Secret keeps `data: {}`
   and gains Argo CD's sync option `ServerSideApply=true`.
+- With the option `placeholdersOnly`, a field that the chart leaves out is not listed. Under the
+  sync option `RespectIgnoreDifferences=true`, Argo CD comes to own each listed field, and would
+  clear it once the app stops using postrender.
 - A certificate that comes with the render gets a warning. It is not ignored by default, because
   that could leave the Secret and the caBundles out of step.
 - `failurePolicy: Ignore` is listed too where a profile says that the controller rewrites it, as
@@ -128,11 +131,16 @@ class Options(NamedTuple):
         "Ignore the two terms that Azure Kubernetes Service appends to a webhook's "
         "`namespaceSelector`.",
     ] = False
+    placeholders_only: Annotated[
+        bool,
+        "List a field that is filled at run time only if the chart has a placeholder for it. "
+        "`argocd adopt` sets this where it is needed.",
+    ] = False
 
 
 def plan(release: Release, options: Options) -> Iterator[Outcome]:
     """Annotates each field that is filled at run time, and removes its placeholder."""
-    blank_bundles = _placeholder_ca_bundles(release)
+    blank_bundles = _placeholder_ca_bundles(release, options)
     # An object has one annotation, so whichever fix writes it takes these fields along.
     shared_fields = {
         configuration: fields
@@ -143,16 +151,22 @@ def plan(release: Release, options: Options) -> Iterator[Outcome]:
         yield from _render_time_certificate(
             release, certificates, blank_bundles, shared_fields, options.render_time
         )
-    yield from _ignore_empty_configurations(release)
+    if not options.placeholders_only:
+        yield from _ignore_empty_configurations(release)
     yield from _remove_api_service_defaults(release)
     yield from _ignore_fields(release, blank_bundles, shared_fields)
-    yield from _ignore_empty_secrets(release)
+    yield from _ignore_empty_secrets(release, options)
 
 
-def _placeholder_ca_bundles(release: Release) -> Fields:
-    """The caBundles that are absent or a placeholder, and that something may fill at run time."""
+def _placeholder_ca_bundles(release: Release, options: Options) -> Fields:
+    """The caBundles that are absent or a placeholder, and that something may fill at run time.
+
+    With the option `placeholdersOnly`, the absent ones are left out.
+    """
     blank_bundles: Fields = defaultdict(list)
     for field, service in release.analysis(endpoints.ca_bundles):
+        if options.placeholders_only and not field.written:
+            continue
         if not placeholders.is_placeholder(release, field) or (service and service.is_api_server):
             continue
         if not any(origin.unfilled_bundle_problems(release, field, service)):
@@ -205,7 +219,7 @@ def _ignore_fields(
         yield Fix(DRIFT, fields[0], _REWRITTEN, edits, remedy=_UNDER_ARGO)
 
 
-def _ignore_empty_secrets(release: Release) -> Iterator[Outcome]:
+def _ignore_empty_secrets(release: Release, options: Options) -> Iterator[Outcome]:
     """Ignores the data of each webhook Secret that is rendered without a certificate.
 
     An immutable Secret is left alone. A hook that each upgrade recreates only gets a warning.
@@ -222,7 +236,7 @@ def _ignore_empty_secrets(release: Release) -> Iterator[Outcome]:
             if release.host.reruns(secret):
                 yield from _warn_of_recreated_hook(pem_fields.certificate_values(secret))
             else:
-                yield from _ignore_empty_secret(release, secret, keys)
+                yield from _ignore_empty_secret(release, secret, keys, options)
 
 
 def _shared_fields(release: Release, configuration: Resource, options: Options) -> list[Field]:
@@ -304,11 +318,12 @@ def _cleared_once_note(release: Release, field: Field) -> list[Problem]:
 
 
 def _ignore_empty_secret(
-    release: Release, secret: Resource, required: set[str]
+    release: Release, secret: Resource, required: set[str], options: Options
 ) -> Iterator[Outcome]:
     """Ignores an empty Secret's data, and removes the placeholders that are not `required`.
 
-    It warns of those that stay. A Secret that loses any gets Argo CD's server-side apply.
+    It warns of those that stay. A Secret that loses any gets Argo CD's server-side apply. With the
+    option `placeholdersOnly`, one that has no placeholder is not ignored.
     """
     values, placeholders = pem_fields.values_of(secret), pem_fields.certificate_values(secret)
     if (secret / "type").text() == server_secrets.TLS_TYPE:
@@ -316,7 +331,9 @@ def _ignore_empty_secret(
     kept = [field for field in placeholders if field.path[-1] in required]
     removed = [field for field in placeholders if field.path[-1] not in required]
     data = secret / "data"
-    if len(values) == len(placeholders):
+    if options.placeholders_only and not placeholders:
+        edits = []
+    elif len(values) == len(placeholders):
         edits = argo.ignore(secret, ["/data"])
     else:
         edits = argo.ignore(secret, [pointer(("data", field.path[-1])) for field in placeholders])

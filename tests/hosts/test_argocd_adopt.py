@@ -141,6 +141,36 @@ def test_under_replace_a_sync_keeps_what_an_operator_registered_and_nothing_else
     assert not is_kept({"annotations": {IGNORE: "jsonPointers:\n- /webhooks/0/clientConfig\n"}})
 
 
+RESPECTING = {"syncOptions": ["RespectIgnoreDifferences=true"]}
+PLACEHOLDERS_ONLY = "ignore-differences.placeholdersOnly"
+
+
+@pytest.mark.parametrize("via", ["helm", "plugin"])
+def test_an_app_that_respects_ignored_fields_lists_only_placeholders_until_it_replaces(via):
+    done = adopt(application({"helm": {}}, syncPolicy=RESPECTING), f"--via={via}")
+    assert PLACEHOLDERS_ONLY in done.stdout and f"{PLACEHOLDERS_ONLY}=true" in done.stderr
+    assert adopt(done.stdout).stdout == done.stdout
+    (app,) = load(done.stdout)
+    app["spec"]["syncPolicy"]["syncOptions"].append("Replace=true")
+    assert source_of(adopt(app)) == source_of(
+        adopt(application({"helm": {}}, syncPolicy=app["spec"]["syncPolicy"]), f"--via={via}")
+    )
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        ON,
+        {"name": f"postrender.options.{PLACEHOLDERS_ONLY}", "value": "false"},
+        {"name": "postrender.skip", "value": "ignore-differences"},
+    ],
+)
+def test_an_app_that_is_opted_in_or_has_chosen_keeps_its_ignored_fields(own):
+    done = adopt(application({"helm": {"parameters": [own]}}, syncPolicy=RESPECTING))
+    added = {"name": f"postrender.options.{PLACEHOLDERS_ONLY}", "value": "true"}
+    assert added not in source_of(done)["helm"]["parameters"]
+
+
 def test_a_first_sync_that_replaces_only_what_changed_gets_a_warning():
     policy = {"syncOptions": ["Replace=true", "ApplyOutOfSyncOnly=true"]}
     done = adopt(application({"helm": {}}, syncPolicy=policy))

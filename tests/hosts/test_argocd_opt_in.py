@@ -91,8 +91,9 @@ def test_the_users_own_setting_of_cert_manager_stays(own):
 def test_an_app_whose_syncs_keep_the_live_ca_is_converted_only_on_request(option):
     given = application({"helm": {}}, syncPolicy={"syncOptions": [option]})
     done = adopt(given)
-    assert source_of(done)["helm"] == guarded(ON, NO_RENAME) and "is left out" in done.stderr
-    assert source_of(adopt(given, "--cert-manager"))["helm"] == guarded(ON, NO_RENAME, AUTO)
+    parameters = source_of(done)["helm"]["parameters"]
+    assert AUTO not in parameters and "is left out" in done.stderr
+    assert source_of(adopt(given, "--cert-manager"))["helm"] == guarded(*parameters, AUTO)
 
 
 def test_a_configuration_file_that_sets_cert_manager_is_not_overruled(tmp_path):

@@ -43,6 +43,29 @@ def run_with_secret(mounted, bundle=None, *others, options=None):
     )
 
 
+PLACEHOLDERS_ONLY = {"ignore-differences.placeholdersOnly": True}
+
+
+def test_with_placeholders_only_a_bundle_that_the_chart_leaves_out_is_not_listed():
+    given = configuration(webhook(bundle="Cg=="), webhook("absent"))
+    assert len(pointers(run(given).one("Configuration"))) == 2
+    assert pointers(run(given, options=PLACEHOLDERS_ONLY).one("Configuration")) == [BUNDLE]
+
+
+@pytest.mark.parametrize(("data", "listed"), [({}, []), ({"tls.crt": ""}, ["/data"])])
+def test_with_placeholders_only_a_secret_without_keys_is_not_listed(data, listed):
+    given = thing("v1", "Secret", "tls", data=data)
+    assert pointers(run_with_secret(given).one("Secret")) == ["/data"]
+    assert pointers(run_with_secret(given, options=PLACEHOLDERS_ONLY).one("Secret")) == listed
+
+
+def test_with_placeholders_only_an_empty_configuration_is_not_listed():
+    given = sample("empty-secret")
+    assert pointers(Rendered(given).one("MutatingWebhookConfiguration")) == ["/webhooks"]
+    result = Rendered(given, options=PLACEHOLDERS_ONLY)
+    assert pointers(result.one("MutatingWebhookConfiguration")) == []
+
+
 @pytest.mark.parametrize("bundle", [None, "", "Cg==", "IA==", " "])
 def test_a_blank_bundle_is_annotated_and_removed(bundle):
     result = run(configuration(webhook(bundle=bundle), webhook("real", bundle=CA)))

@@ -15,6 +15,7 @@ from postrender.hosts.user_files import FieldEdit
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.results import printable
+from postrender.rules import ignore_differences
 from postrender.rules.cert_manager import rule as cert_manager
 
 # The keys under which a templatePatch would replace an opt-in. Its lists are replaced whole.
@@ -59,7 +60,10 @@ class Adoption:
         # rename its webhook configurations back, and calls could be missed meanwhile.
         self.keeps_names = self._is_new and not options.renames
         renames = options.renames if options.renames or self._is_new else None
-        self.opt_in = opt_in.OptIn(self.via, renames, self._sets_cert_manager())
+        rule_options = self._placeholders_only_change()
+        if self._sets_cert_manager():
+            rule_options[opt_in.CERT_MANAGER_OPTION] = "auto"
+        self.opt_in = opt_in.OptIn(self.via, renames, rule_options)
 
     def edits(self) -> list[FieldEdit]:
         """The edits that the app and its generators' templates still need to be opted in.
@@ -103,6 +107,35 @@ class Adoption:
         ]:
             spec = data.with_value(spec, field.path[len(self.spec.path) :], value)
         return spec
+
+    def _placeholders_only_change(self) -> dict[str, str | None]:
+        """The change to the option ignore-differences.placeholdersOnly, if any. Notes the decision.
+
+        A new app with RespectIgnoreDifferences=true gets it. Such a sync applies the live value of
+        each ignored field, so a later sync that no longer ignores the field would remove it. An app
+        that is opted in already does not get it, since its next syncs would do just that.
+
+        An app with Replace=true loses it, because there only an ignored field survives a sync.
+        """
+        option, app_settings = opt_in.PLACEHOLDERS_ONLY_OPTION, opt_in.settings_of(self.source)
+        sync_options = (self.spec / "syncPolicy").as_str_list("syncOptions")
+        if application.REPLACE in sync_options:
+            if app_settings.options.get(option) != "true":
+                return {}
+            self.note("note", f"{option} is removed, since it has {application.REPLACE}.")
+            return {option: None}
+        is_users_choice = (
+            option in app_settings.options or ignore_differences.ID in app_settings.skipped
+        )
+        respects = application.RESPECT_IGNORE_DIFFERENCES in sync_options
+        if is_users_choice or not (self._is_new and respects):
+            return {}
+        self.note(
+            "note",
+            f"it gets {option}=true. Under {application.RESPECT_IGNORE_DIFFERENCES}, Argo CD would "
+            "otherwise clear the webhook's CA once the app stops using postrender.",
+        )
+        return {option: "true"}
 
     def _sets_cert_manager(self) -> bool:
         """Whether to add the parameter cert-manager.enabled=auto. Notes the decision.

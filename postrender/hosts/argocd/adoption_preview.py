@@ -67,10 +67,9 @@ def previewed(adoption: Adoption) -> Iterator[Rendering | None]:
 def _overrides(adoption: Adoption, app: App) -> Overrides:
     """The app's settings as they will be once it is opted in."""
     current = app.add_overrides_to(Overrides())
-    added = [(opt_in.CERT_MANAGER_OPTION, "auto")] if adoption.opt_in.sets_cert_manager else []
     return current._replace(
         skip=adoption.opt_in.skipped(list(current.skip)),
-        assignments=[*current.assignments, *added],
+        assignments=list(adoption.opt_in.options_after(dict(current.assignments)).items()),
     )
 
 

@@ -5,22 +5,24 @@ from typing import Any, NamedTuple
 from postrender.hosts.argocd import native, parameters
 from postrender.kube.resource import Field
 from postrender.manifests import data
+from postrender.rules import ignore_differences
 from postrender.rules.cert_manager import rule as cert_manager
 from postrender.rules.unique_names import rule as unique_names
 
 CERT_MANAGER_OPTION = f"{cert_manager.RULE.id}.enabled"
+PLACEHOLDERS_ONLY_OPTION = f"{ignore_differences.ID}.placeholdersOnly"
 
 
 class OptIn(NamedTuple):
     """What to write into a source. `via` is the route: `helm` or `plugin`.
 
     `renames` says whether the rule unique-names runs, and is None to leave the skipped rules as
-    they are. `sets_cert_manager` adds the option cert-manager.enabled=auto.
+    they are. `options` are the rule options to set, with None for one that is to be removed.
     """
 
     via: str
     renames: bool | None
-    sets_cert_manager: bool
+    options: dict[str, str | None]
 
     def applied_to(self, source: Field) -> dict[str, Any]:
         """The source as it is once opted in."""
@@ -34,6 +36,11 @@ class OptIn(NamedTuple):
             return [rule for rule in skipped if rule != unique_names.ID]
         return list(dict.fromkeys([*skipped, unique_names.ID]))
 
+    def options_after(self, current: dict[str, str]) -> dict[str, str]:
+        """The rule options afterwards, given those that the source has now."""
+        merged = {**current, **self.options}
+        return {name: value for name, value in merged.items() if value is not None}
+
     def _helm_source(self, source: Field) -> dict[str, Any]:
         """The source with postrender's Helm parameters, and `postrender.required`, added."""
         helm = source / "helm"
@@ -41,8 +48,7 @@ class OptIn(NamedTuple):
         wanted: dict[str, str | None] = {"enabled": "true"}
         if (skipped := self.skipped(native.skipped(current))) != native.skipped(current):
             wanted["skip"] = ",".join(skipped) or None
-        if self.sets_cert_manager:
-            wanted[native.OPTIONS + CERT_MANAGER_OPTION] = "auto"
+        wanted |= {native.OPTIONS + name: value for name, value in self.options.items()}
         entries = [entry.mapping() for entry in (helm / "parameters").items()]
         for name, value in wanted.items():
             entries = _with_entry(entries, native.PREFIX + name, "value", value)
@@ -56,8 +62,8 @@ class OptIn(NamedTuple):
         """The source turned into one for the plugin, or with its plugin parameters updated."""
         current = parameters.of_source(source)
         wanted = {**current, "skip": self.skipped(current.get("skip", []))}
-        if self.sets_cert_manager:
-            wanted["options"] = {**_plugin_options(current), CERT_MANAGER_OPTION: "auto"}
+        if self.options:
+            wanted["options"] = self.options_after(_plugin_options(current))
         wanted = {name: value for name, value in wanted.items() if value}
         if not source / "plugin":
             replaced = ("helm", "kustomize", "directory")
@@ -73,7 +79,7 @@ class OptIn(NamedTuple):
             if not isinstance(current.get("options", {}), dict):
                 # They were given as an array of KEY=VALUE.
                 entries = _with_entry(entries, "options", "array", None)
-            entries = _with_entry(entries, "options", "map", wanted["options"])
+            entries = _with_entry(entries, "options", "map", wanted.get("options"))
         return dict(data.with_value(source.mapping(), ("plugin", "parameters"), entries))
 
 
