@@ -15,7 +15,6 @@ from postrender.hosts.user_files import FieldEdit
 from postrender.kube.resource import Field, Resource
 from postrender.manifests import data
 from postrender.results import printable
-from postrender.rules import ignore_differences
 from postrender.rules.cert_manager import rule as cert_manager
 
 # The keys under which a templatePatch would replace an opt-in. Its lists are replaced whole.
@@ -118,17 +117,14 @@ class Adoption:
         An app with Replace=true loses it, because there only an ignored field survives a sync.
         """
         option, app_settings = opt_in.PLACEHOLDERS_ONLY_OPTION, opt_in.settings_of(self.source)
-        sync_options = (self.spec / "syncPolicy").as_str_list("syncOptions")
+        sync_options = application.sync_options_of(self.spec)
         if application.REPLACE in sync_options:
             if app_settings.options.get(option) != "true":
                 return {}
             self.note("note", f"{option} is removed, since it has {application.REPLACE}.")
             return {option: None}
-        is_users_choice = (
-            option in app_settings.options or ignore_differences.ID in app_settings.skipped
-        )
         respects = application.RESPECT_IGNORE_DIFFERENCES in sync_options
-        if is_users_choice or not (self._is_new and respects):
+        if app_settings.decides(option) or not (self._is_new and respects):
             return {}
         self.note(
             "note",
@@ -142,11 +138,11 @@ class Adoption:
 
         The parameter would overrule the user's own setting of that rule, so that setting wins.
         """
-        requested, rule = self.options.cert_manager, cert_manager.RULE.id
+        requested = self.options.cert_manager
         if requested is False or (requested is None and not self._is_new):
             return False
         app_settings = opt_in.settings_of(self.source)
-        if opt_in.CERT_MANAGER_OPTION in app_settings.options or rule in app_settings.skipped:
+        if app_settings.decides(opt_in.CERT_MANAGER_OPTION):
             return False
         if not requested and (reason := self._reason_against_cert_manager(app_settings.config)):
             self.note(
@@ -167,7 +163,7 @@ class Adoption:
         """Why cert-manager.enabled=auto is not safe to add unasked, or "" if it is safe."""
         if self._config_may_mention(cert_manager.RULE.id, config):
             return "the app's configuration may set that rule"
-        sync_options = (self.spec / "syncPolicy").as_str_list("syncOptions")
+        sync_options = application.sync_options_of(self.spec)
         # Such a sync copies the live caBundle, while the chart's Secret returns with a new CA.
         if (
             application.RESPECT_IGNORE_DIFFERENCES in sync_options

@@ -99,7 +99,7 @@ def would_keep_wrong_ca(spec: Field, entries: list[Entry]) -> bool:
 
     The sync would copy cert-manager's live caBundle, while the chart's Secret returns with its own.
     """
-    if RESPECT_IGNORE_DIFFERENCES in (spec / "syncPolicy").as_str_list("syncOptions"):
+    if RESPECT_IGNORE_DIFFERENCES in sync_options_of(spec):
         return False
     settings = (opt_in.settings_of(source).options for source in sources_in(spec))
     uses_rule = any(each.get(opt_in.CERT_MANAGER_OPTION, "false") != "false" for each in settings)
@@ -174,6 +174,11 @@ def sources(target: Resource) -> list[Field]:
 def sources_in(spec: Field) -> list[Field]:
     """The sources in an Application's spec. As in Argo CD, `sources` wins over `source`."""
     return (spec / "sources").items() or [spec / "source"]
+
+
+def sync_options_of(spec: Field) -> list[str]:
+    """The sync options in an Application's spec."""
+    return (spec / "syncPolicy").as_str_list("syncOptions")
 
 
 def template_of(target: Resource) -> Field:

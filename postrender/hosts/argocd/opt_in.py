@@ -107,6 +107,10 @@ class SourceSettings(NamedTuple):
     skipped: list[str]
     config: str
 
+    def decides(self, option: str) -> bool:
+        """Whether the source sets this RULE.OPTION itself, or skips its rule."""
+        return option in self.options or option.partition(".")[0] in self.skipped
+
 
 def settings_of(source: Field) -> SourceSettings:
     """postrender's settings in a source, from its plugin parameters or its Helm parameters."""
