@@ -87,13 +87,24 @@ def test_the_users_own_setting_of_cert_manager_stays(own):
     assert source_of(done)["helm"] == guarded(own, ON)
 
 
-@pytest.mark.parametrize("option", ["RespectIgnoreDifferences=true", "Replace=true"])
-def test_an_app_whose_syncs_keep_the_live_ca_is_converted_only_on_request(option):
+PLACEHOLDERS_ONLY = {
+    "name": "postrender.options.ignore-differences.placeholdersOnly",
+    "value": "true",
+}
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("RespectIgnoreDifferences=true", (ON, NO_RENAME, PLACEHOLDERS_ONLY)),
+        ("Replace=true", (ON, NO_RENAME)),
+    ],
+)
+def test_an_app_whose_syncs_keep_the_live_ca_is_converted_only_on_request(option, expected):
     given = application({"helm": {}}, syncPolicy={"syncOptions": [option]})
     done = adopt(given)
-    parameters = source_of(done)["helm"]["parameters"]
-    assert AUTO not in parameters and "is left out" in done.stderr
-    assert source_of(adopt(given, "--cert-manager"))["helm"] == guarded(*parameters, AUTO)
+    assert source_of(done)["helm"] == guarded(*expected) and "is left out" in done.stderr
+    assert source_of(adopt(given, "--cert-manager"))["helm"] == guarded(*expected, AUTO)
 
 
 def test_a_configuration_file_that_sets_cert_manager_is_not_overruled(tmp_path):

@@ -141,8 +141,6 @@ class StoryRun:
                 checks[f"{part} unchanged"] = None if content == before[part] else "changed"
         succeeded = is_ordinary and not checks["the command succeeds"]
         is_partial = "self-heal" in step.words or _FAILS_CLOSED_LATER in self.log[-1]
-        # That sync still respects the live annotations, so the chart's placeholders come one later.
-        is_partial |= step.verb == "leave" and "respect-ignored" in self._story.settings
         self._fulfilled = desired if succeeded and not is_partial else None
         return checks
 

@@ -13,7 +13,7 @@ The manual states three exceptions, and there are no others:
 |---|---|
 | What fails closed rejects requests in an outage | The two `fails_closed_and_` functions |
 | A bypass of postrender may need a deploy or a restart | `steps_after_a_bypass`, `StoryRun` |
-| Adopting and leaving change objects once | `awaits_new_certificate`, `first_find`'s third run |
+| Adopting and leaving change objects once | The `awaits_` functions, `first_find`'s third run |
 """
 
 from typing import NamedTuple
@@ -87,7 +87,23 @@ def awaits_new_certificate(story, number, check, without, with_postrender):
     return is_about_calls and with_postrender.awaits_new_certificate
 
 
-EXCEPTIONS = (fails_closed_and_is_down, fails_closed_and_is_unpruned, awaits_new_certificate)
+def awaits_charts_placeholder(story, number, check, without, with_postrender):
+    """Whether a Secret changes only because the chart's placeholder returns one sync late.
+
+    Under RespectIgnoreDifferences=true, the sync that leaves postrender still keeps the live data.
+    Without postrender, every sync wipes it.
+    """
+    earlier_deploys = [step.verb for step in story.steps[:number] if step.verb in DEPLOYS]
+    has_just_left = earlier_deploys[-1:] == ["leave"]
+    return check == "Secrets unchanged" and has_just_left and "respect-ignored" in story.settings
+
+
+EXCEPTIONS = (
+    fails_closed_and_is_down,
+    fails_closed_and_is_unpruned,
+    awaits_new_certificate,
+    awaits_charts_placeholder,
+)
 
 
 def steps_after_a_bypass(story, broken_steps):

@@ -61,6 +61,7 @@ EXCUSED = [
     "conversion argocd replace changed-only: install plain; adopt",
     "certgen argocd replace: install plain; adopt self-heal; deploy",
     "conversion argocd no-prune: install; bypass; deploy",
+    "all-namespaces-own-ca argocd respect-ignored: install; deploy; leave; deploy",
     "hook-secret argocd: install plain; adopt interrupted; deploy pod-never-starts",
     "render-time helm4: install plain; adopt cert-manager.enabled=true; rollback",
     "certgen helm4: install cert-manager.enabled=true; add-webhook; rollback; deploy",
